@@ -1,0 +1,1 @@
+"""Who does what in a run, and the rules that they apply. Not public API: import from `moot`."""

@@ -1,0 +1,1 @@
+"""A council: members review one question, and their findings are tiered by agreement."""

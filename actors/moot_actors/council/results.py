@@ -1,0 +1,117 @@
+"""What a council returns."""
+
+from typing import Literal
+
+from moot_actors.results import EnsembleResult, MemberOutcome, Status
+from moot_sandbox.record import Record
+
+CouncilKind = Literal["review", "design"]
+Severity = Literal["high", "medium", "low"]
+Tier = Literal["consensus", "majority", "minority", "singleton"]
+StopReason = Literal[
+    "not_requested",
+    "converged",
+    "unchanged",
+    "max_rounds",
+    "too_few_members",
+    "prompt_too_large",
+    "spend_exhausted",
+    "cancelled",
+]
+
+
+class Source(Record):
+    """A finding as one member wrote it."""
+
+    member: str
+    summary: str
+    severity: Severity
+    category: str
+    location: str | None = None
+    suggested_fix: str | None = None
+
+
+class Finding(Record):
+    """One issue, however many members raised it."""
+
+    id: str
+    """Stays the same across rounds."""
+    tier: Tier
+    support: int
+    """The distinct members that raised it."""
+    attempted: int
+    """What support is shown against."""
+    first_round_support: int
+    """Support before any debate, which alone was independent."""
+    members: list[str]
+    severity: Severity
+    category: str
+    location: str | None = None
+    summary: str
+    suggested_fix: str | None = None
+    ungrounded: bool = False
+    """Whether it quotes code that is not in the context."""
+    sources: list[Source]
+    part: int | None = None
+    """The part of a split diff that it was found in."""
+
+
+class CouncilMember(MemberOutcome):
+    overall: str | None = None
+    """Its own summing up."""
+
+
+class Debate(Record):
+    rounds_run: int = 0
+    stop_reason: StopReason = "not_requested"
+
+
+class Chairman(Record):
+    status: Literal["disabled", "ok", "failed", "skipped"] = "disabled"
+    member: str | None = None
+    verdict: str | None = None
+    recommended_actions: list[str] = []
+    dissent: list[str] = []
+    error: str | None = None
+
+
+class Clerk(Record):
+    """How the final findings were grouped. Unless it is `ok`, they were grouped locally."""
+
+    status: Literal["disabled", "not_needed", "ok", "failed", "skipped"] = "disabled"
+    member: str | None = None
+    error: str | None = None
+
+
+class Part(Record):
+    """One of the scoped councils of a split diff."""
+
+    number: int
+    hunks: list[str]
+    """What it was shown, each as `path:first-last`, or `path` for a change without lines."""
+    characters: int
+    status: Status
+    message: str
+    low_coverage: bool = False
+    members: list[CouncilMember] = []
+
+
+class CouncilResult(EnsembleResult):
+    tool: Literal["council"] = "council"
+    question: str
+    kind: CouncilKind = "review"
+    attempted_members: int = 0
+    successful_members: int = 0
+    quorum: int = 0
+    low_coverage: bool = False
+    """Two or more members answered, but fewer than quorum."""
+    families: int = 0
+    """How many model families answered."""
+    members: list[CouncilMember] = []
+    findings: list[Finding] = []
+    """By tier, then severity, then support."""
+    clerk: Clerk = Clerk.model_construct()
+    debate: Debate = Debate.model_construct()
+    chairman: Chairman = Chairman.model_construct()
+    parts: list[Part] = []
+    """Empty unless the diff was split."""

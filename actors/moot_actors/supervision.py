@@ -1,0 +1,106 @@
+"""The actor kernel: one task and one mailbox a seat, and failures that arrive as messages."""
+
+import logging
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import dataclass
+from types import TracebackType
+from typing import Generic, Self, TypeVar
+
+import trio
+
+logger = logging.getLogger("moot")
+
+Ask = TypeVar("Ask")
+Answer = TypeVar("Answer")
+
+
+@dataclass(frozen=True)
+class Crashed:
+    """The actor raised. It has been restarted, and can be asked again."""
+
+    cause: str
+
+
+@dataclass(frozen=True)
+class Interrupted:
+    """The coordinator interrupted the actor before it answered."""
+
+
+@dataclass(frozen=True)
+class Report(Generic[Answer]):
+    actor: str
+    outcome: Answer | Crashed | Interrupted
+
+
+def describe_crash(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return f"{type(error).__name__}: {error}"
+
+
+class Supervisor(Generic[Ask, Answer]):
+    """A coordinator's children. Each ask brings exactly one report; leaving the block cancels them all."""
+
+    def __init__(self) -> None:
+        self._to_inbox, self._inbox = trio.open_memory_channel[Report[Answer]](0)
+        self._mailboxes: dict[str, trio.MemorySendChannel[tuple[Ask, trio.CancelScope]]] = {}
+        self._busy: dict[str, trio.CancelScope] = {}
+
+    async def __aenter__(self) -> Self:
+        self._nursery_manager = trio.open_nursery()
+        self._nursery = await self._nursery_manager.__aenter__()
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> bool | None:
+        self._nursery.cancel_scope.cancel()
+        return await self._nursery_manager.__aexit__(kind, error, traceback)
+
+    def __contains__(self, actor: str) -> bool:
+        return actor in self._mailboxes
+
+    @property
+    def busy(self) -> Iterator[str]:
+        """The actors whose report has not been received yet."""
+        return iter(list(self._busy))
+
+    @property
+    def idle(self) -> bool:
+        return not self._busy
+
+    def spawn(self, actor: str, behaviour: Callable[[Ask], Awaitable[Answer]]) -> None:
+        self._mailboxes[actor], mailbox = trio.open_memory_channel[tuple[Ask, trio.CancelScope]](1)
+        self._nursery.start_soon(self._live, actor, behaviour, mailbox, name=actor)
+
+    def ask(self, actor: str, message: Ask) -> None:
+        if actor in self._busy:
+            raise RuntimeError(f"{actor} has not answered its last message")
+        self._busy[actor] = scope = trio.CancelScope()
+        self._mailboxes[actor].send_nowait((message, scope))
+
+    def interrupt(self, actor: str) -> None:
+        """Cancel what one actor is doing. Its report still comes."""
+        if actor in self._busy:
+            self._busy[actor].cancel()
+
+    async def receive(self) -> Report[Answer]:
+        report = await self._inbox.receive()
+        del self._busy[report.actor]
+        return report
+
+    async def _live(
+        self,
+        actor: str,
+        behaviour: Callable[[Ask], Awaitable[Answer]],
+        mailbox: trio.MemoryReceiveChannel[tuple[Ask, trio.CancelScope]],
+    ) -> None:
+        async for message, scope in mailbox:
+            outcome: Answer | Crashed | Interrupted = Interrupted()
+            try:
+                with scope:
+                    outcome = await behaviour(message)
+            except Exception as error:
+                logger.debug("%s crashed", actor, exc_info=True)
+                outcome = Crashed(describe_crash(error))
+            await self._to_inbox.send(Report(actor, outcome))

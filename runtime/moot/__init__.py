@@ -1,0 +1,1 @@
+"""Put several AI models to work on one job, and learn how far to trust the outcome."""

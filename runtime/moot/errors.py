@@ -1,0 +1,17 @@
+"""What Moot raises. A refusal or a failed run is a result, not an exception."""
+
+
+class MootError(Exception):
+    """The base of Moot's errors. The message is one that a user can act on."""
+
+
+class UsageError(MootError, ValueError):
+    """An argument is wrong."""
+
+
+class ConfigError(MootError):
+    """A config file is wrong. The message names the file, the key and the cause."""
+
+
+class StateError(MootError):
+    """The state folder cannot be read or written."""

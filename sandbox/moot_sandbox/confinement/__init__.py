@@ -1,0 +1,1 @@
+"""Run a command so that it sees only what it was given and leaves no process behind."""

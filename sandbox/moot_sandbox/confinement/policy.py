@@ -1,0 +1,52 @@
+"""What confinement was asked for, and what this host can give."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from moot_sandbox.record import Record
+
+SandboxMode = Literal["workspace-write", "read-only", "full-access"]
+
+
+class Isolation(Record):
+    """The confinement that the user asked for."""
+
+    mode: SandboxMode = "workspace-write"
+    """What a confined process may write: its workspace, nothing, or anything."""
+    network: bool = False
+    """Whether the built-in agent's commands may use the network."""
+    protected: tuple[str, ...] = ()
+    """Paths in the workspace that stay read-only."""
+    memory_mb: int = Field(default=4096, gt=0)
+    """The most memory that one command and its descendants may hold."""
+
+
+class Mechanism(Record):
+    """The means of confinement that really starts on this host."""
+
+    name: Literal["bubblewrap", "landlock", "none"]
+    overlays: bool = False
+    """Whether a folder can be made writable without the writes reaching it."""
+    unprotected: tuple[str, ...] = ()
+    """What it does not protect, a sentence each."""
+    passed_over: tuple[str, ...] = ()
+    """Why each stronger mechanism was not used, a sentence each."""
+
+    @property
+    def has_namespaces(self) -> bool:
+        """Whether a folder can appear at another path, and loopback is private."""
+        return self.name == "bubblewrap"
+
+
+@dataclass(frozen=True)
+class Mount:
+    """A file or folder that a confined process sees. A later mount covers an earlier one."""
+
+    source: Path
+    access: Literal["read", "write", "overlay"] = "read"
+    """`overlay` discards writes, and is `read` where the mechanism has no overlays."""
+    target: Path | None = None
+    """Where it appears, if not at `source`. Needs a mechanism with namespaces."""
