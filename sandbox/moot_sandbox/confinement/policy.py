@@ -1,6 +1,7 @@
 """What confinement was asked for, and what this host can give."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -43,10 +44,26 @@ class Mechanism(Record):
 
 @dataclass(frozen=True)
 class Mount:
-    """A file or folder that a confined process sees. A later mount covers an earlier one."""
+    """A file or folder that a confined process sees. A later mount covers an earlier one.
+
+    One whose source is missing is left out. Without namespaces, access only adds up: a `read` mount
+    within a `write` mount stays writable.
+    """
 
     source: Path
     access: Literal["read", "write", "overlay"] = "read"
-    """`overlay` discards writes, and is `read` where the mechanism has no overlays."""
+    """`overlay` discards writes when the command ends, and is `read` where the mechanism has no overlays."""
     target: Path | None = None
     """Where it appears, if not at `source`. Needs a mechanism with namespaces."""
+
+    @property
+    def inside(self) -> Path:
+        return self.target or self.source
+
+
+@dataclass(frozen=True)
+class Grant:
+    """The files and variables that a confined process needs for some purpose."""
+
+    mounts: tuple[Mount, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)

@@ -1,0 +1,172 @@
+"""Run one command under the keeper, within its limits."""
+
+import marshal
+import math
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, cast
+
+import trio
+
+from moot_sandbox.confinement.memory import wait_until_over
+from moot_sandbox.confinement.output import Capture
+
+Limit = Literal["time", "memory", "output"]
+
+KEEPER = Path(__file__).with_name("keeper.py")
+KEEPER_GRACE_SECONDS = 10
+LARGEST_PIPE = 1 << 20
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What the keeper starts."""
+
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    cwd: Path
+    rulesets: Sequence[int] = ()
+    """Descriptors of the Landlock rulesets to enter first."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bounds:
+    seconds: float | None
+    memory_mb: int
+    max_output: int
+    keep: int
+
+    def describe(self, limit: Limit) -> str:
+        match limit:
+            case "time":
+                return f"ran past the time limit of {self.seconds:g} s"
+            case "memory":
+                return (
+                    f"passed the memory limit of {self.memory_mb} MB; raise isolation.memoryMb to allow more"
+                )
+            case "output":
+                return f"passed the output limit of {self.max_output:,} bytes"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Completed:
+    exit_code: int
+    """As in a shell: 126 could not start, 127 not found, 128 + N ended by signal N."""
+    stdout: bytes
+    stderr: bytes
+    limit: Limit | None = None
+    """The limit that ended it."""
+    limit_message: str | None = None
+    """That limit in words, to follow a subject: "passed the memory limit of ..."."""
+    truncated: bool = False
+    """Whether the middle of a stream was left out. A line in its place says so."""
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_code == 0 and self.limit is None
+
+
+async def run_kept(
+    launch: Launch,
+    bounds: Bounds,
+    *,
+    stdin: bytes,
+    merge_stderr: bool,
+    on_stdout: Callable[[bytes], None] | None,
+) -> Completed:
+    """However this ends, a cancel included, the command and its descendants are gone when it does."""
+    stdout, stderr = Capture(bounds.keep), Capture(bounds.keep)
+    reached: list[Limit] = []
+
+    def stop(limit: Limit) -> None:
+        reached.append(limit)
+        watchers.cancel_scope.cancel()
+
+    def take(capture: Capture, chunk: bytes) -> None:
+        capture.add(chunk)
+        if stdout.size + stderr.size > bounds.max_output:
+            stop("output")
+        elif on_stdout and chunk and capture is stdout:
+            on_stdout(chunk)
+
+    async def read(pipe: trio.lowlevel.FdStream, capture: Capture) -> None:
+        async for chunk in pipe:
+            take(capture, bytes(chunk))
+
+    async def watch_time() -> None:
+        await trio.sleep(math.inf if bounds.seconds is None else max(0, bounds.seconds))
+        stop("time")
+
+    async def watch_memory() -> None:
+        await wait_until_over(keeper.pid, bounds.memory_mb << 20)
+        stop("memory")
+
+    async with _keeper(launch, merge_stderr) as keeper:
+        streams = (keeper.stdout, stdout), (keeper.stderr, stderr)
+        pipes = [(cast(trio.lowlevel.FdStream, pipe), capture) for pipe, capture in streams if pipe]
+        async with trio.open_nursery() as watchers:
+            watchers.start_soon(_feed, keeper, stdin)
+            watchers.start_soon(watch_time)
+            watchers.start_soon(watch_memory)
+            for pipe, capture in pipes:
+                watchers.start_soon(read, pipe, capture)
+            await keeper.wait()
+            watchers.cancel_scope.cancel()
+        # Take what is left without waiting for the end, which a process that got away could put off.
+        for pipe, capture in pipes:
+            with suppress(BlockingIOError):
+                take(capture, os.read(pipe.fileno(), LARGEST_PIPE))
+
+    code = await keeper.wait()
+    return Completed(
+        exit_code=code if code >= 0 else 128 - code,
+        stdout=stdout.kept(),
+        stderr=stderr.kept(),
+        limit=reached[0] if reached else None,
+        limit_message=bounds.describe(reached[0]) if reached else None,
+        truncated=bool(stdout.left_out or stderr.left_out),
+    )
+
+
+@asynccontextmanager
+async def _keeper(launch: Launch, merge_stderr: bool) -> AsyncIterator[trio.Process]:
+    order = marshal.dumps((list(launch.argv), dict(launch.env), str(launch.cwd), list(launch.rulesets)))
+    ours, theirs = socket.socketpair()
+    with trio.socket.from_stdlib_socket(ours) as lifeline:
+        with theirs:
+            keeper = await trio.lowlevel.open_process(
+                [sys.executable, "-I", "-S", "-X", "utf8", str(KEEPER), str(theirs.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT if merge_stderr else subprocess.PIPE,
+                pass_fds=[theirs.fileno(), *launch.rulesets],
+                cwd="/",
+                # Some builds of Python cannot start without this one.
+                env={name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ},
+                # Ctrl-C must reach the supervisor alone, or the keeper would die with its work undone.
+                start_new_session=True,
+            )
+        try:
+            with suppress(trio.BrokenResourceError):
+                await trio.SocketStream(lifeline).send_all(order)
+            yield keeper
+        finally:
+            lifeline.close()
+            with trio.move_on_after(KEEPER_GRACE_SECONDS, shield=True):
+                await keeper.wait()
+            keeper.kill()
+            for pipe in filter(None, (keeper.stdin, keeper.stdout, keeper.stderr)):
+                await trio.aclose_forcefully(pipe)
+
+
+async def _feed(keeper: trio.Process, data: bytes) -> None:
+    assert keeper.stdin
+    with suppress(trio.BrokenResourceError):  # A command need not read its input.
+        async with keeper.stdin:
+            await keeper.stdin.send_all(data)

@@ -1,0 +1,118 @@
+"""A place to run commands, each of which sees only what it was given."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from moot_sandbox.confinement import bubblewrap, landlock
+from moot_sandbox.confinement.policy import Grant, Mechanism, Mount
+from moot_sandbox.confinement.process import Bounds, Completed, Launch, run_kept
+from moot_sandbox.confinement.system import SYSTEM_PATH
+
+MAX_OUTPUT = 32 << 20
+
+# The shell finds the program inside the sandbox, so a missing one is exit 127 under every mechanism.
+_EXEC = ("/bin/sh", "-c", 'exec "$@"', "sh")
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    """Holds nothing open, so vary one freely with `dataclasses.replace`."""
+
+    mechanism: Mechanism
+    cwd: Path
+    """As seen inside. It is visible only if a mount makes it so."""
+    mounts: Sequence[Mount]
+    """Besides the system's folders and `scratch`."""
+    env: Mapping[str, str]
+    """Laid over PATH, HOME, TMPDIR and LANG. Nothing is inherited."""
+    scratch: Path
+    """The host's folder behind HOME and TMPDIR. Commands write there, so follow no link in it."""
+    network: bool = False
+    memory_mb: int = 4096
+
+    @property
+    def scratch_inside(self) -> Path:
+        return bubblewrap.SCRATCH if self.mechanism.has_namespaces else self.scratch
+
+    def granted(self, *grants: Grant) -> Self:
+        """With more to see. Its own mounts cover the grants'; the grants' variables replace its own."""
+        mounts = [mount for grant in grants for mount in grant.mounts]
+        env = {name: value for grant in grants for name, value in grant.env.items()}
+        return replace(self, mounts=(*dict.fromkeys(mounts), *self.mounts), env={**self.env, **env})
+
+    async def run(
+        self,
+        argv: Sequence[str],
+        *,
+        stdin: bytes = b"",
+        timeout: float | None = None,
+        max_output: int = MAX_OUTPUT,
+        keep: int | None = None,
+        merge_stderr: bool = False,
+        on_stdout: Callable[[bytes], None] | None = None,
+    ) -> Completed:
+        """Run a command to its end or to a limit. No descendant outlives the call, even a cancelled one.
+
+        `timeout` is in seconds. Writing more than `max_output` bytes ends the command. Of each stream the
+        first and last bytes are returned, `keep` in all; by default that is everything.
+        """
+        bounds = Bounds(
+            seconds=timeout, memory_mb=self.memory_mb, max_output=max_output, keep=keep or max_output
+        )
+        self.scratch.mkdir(parents=True, exist_ok=True)
+        with suppress(OSError):  # It is there, or an earlier command has spoilt its own home.
+            (self.scratch / "home").mkdir()
+        with self._launch([*_EXEC, *argv]) as launch:
+            return await run_kept(launch, bounds, stdin=stdin, merge_stderr=merge_stderr, on_stdout=on_stdout)
+
+    @contextmanager
+    def _launch(self, argv: list[str]) -> Iterator[Launch]:
+        env = {
+            "PATH": SYSTEM_PATH,
+            "HOME": str(self.scratch_inside / "home"),
+            "TMPDIR": str(self.scratch_inside),
+            "LANG": "C.UTF-8",
+            "GIT_CONFIG_NOSYSTEM": "1",  # Git takes a config that it may not read for an error.
+            **self.env,
+            "PWD": str(self.cwd),
+        }
+        if not self.mechanism.has_namespaces and any(mount.inside != mount.source for mount in self.mounts):
+            raise ValueError(f"mechanism {self.mechanism.name} cannot show a file at another path")
+        match self.mechanism.name:
+            case "bubblewrap":
+                wrapper = bubblewrap.wrapper(
+                    self._sound_mounts(),
+                    self.scratch,
+                    self.cwd,
+                    network=self.network,
+                    overlays=self.mechanism.overlays,
+                )
+                yield Launch([*wrapper, *argv], env, Path("/"))
+            case "landlock":
+                with landlock.rulesets(self._sound_mounts(), self.scratch, network=self.network) as rulesets:
+                    yield Launch(argv, env, self.cwd, rulesets)
+            case "none":
+                yield Launch(argv, env, self.cwd)
+
+    def _sound_mounts(self) -> list[Mount]:
+        """Leave out what is missing, and what an earlier command may have redirected with a link.
+
+        Mounts are set up from outside, where such a link would lead to any of the user's files.
+        """
+        sound = [Mount(self.scratch, "write", self.scratch_inside)]
+        for mount in self.mounts:
+            under = next((m for m in reversed(sound) if mount.inside.is_relative_to(m.inside)), None)
+            if under and _crosses_link(under, mount.inside):
+                continue
+            if os.path.exists(mount.source):  # noqa: PTH110 (pathlib's raises on an unreadable folder)
+                sound.append(mount)
+        return sound[1:]
+
+
+def _crosses_link(mount: Mount, inside: Path) -> bool:
+    within = inside.relative_to(mount.inside)
+    return any(os.path.islink(mount.source / step) for step in (within, *within.parents) if step.name)  # noqa: PTH114

@@ -1,0 +1,133 @@
+"""Let a confined process use the programs that the user installed, without the credentials beside them."""
+
+# ruff: noqa: PTH110, PTH112, PTH114 (unlike pathlib, os.path does not raise on an unreadable folder)
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from moot_sandbox.confinement.policy import Grant, Mount
+from moot_sandbox.confinement.system import SYSTEM_PATH, is_system
+
+# The variable that names a manager's folder, the folder's usual place, and its parts that hold no login.
+_MANAGERS: tuple[tuple[str, str, tuple[str, ...]], ...] = (
+    ("PYENV_ROOT", ".pyenv", ("bin", "libexec", "plugins", "pyenv.d", "shims", "version", "versions")),
+    ("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", (".",)),
+    ("NVM_DIR", ".nvm", ("versions",)),
+    ("COREPACK_HOME", ".cache/node/corepack", (".",)),
+    ("RUSTUP_HOME", ".rustup", ("settings.toml", "toolchains")),
+    ("CARGO_HOME", ".cargo", ("bin", "registry", "git/checkouts")),
+    ("GOMODCACHE", "go/pkg/mod", (".",)),
+)
+_VERSION_VARIABLES = ("PYENV_VERSION", "RUSTUP_TOOLCHAIN", "GOTOOLCHAIN")
+
+# Programs that are often a link on PATH to an installation elsewhere.
+_TOOLS = (
+    *("python", "python3", "uv", "poetry", "pytest", "mypy", "ruff"),
+    *("node", "npm", "pnpm", "yarn", "cargo", "go", "git", "git-lfs", "make"),
+)
+_PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg", "ssl/cacert.pem", "ssl/cert.pem")
+_MAX_LINKS = 40
+
+_PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+_CERTIFICATE_VARIABLES = (
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"),
+)
+
+
+def toolchains(environ: Mapping[str, str], *, project: Path | None = None) -> Grant:
+    """The user's PATH with what its tools need, read-only. Folders on it within `project` are left out."""
+    home = _home(environ)
+    env = {name: environ[name] for name in _VERSION_VARIABLES if name in environ}
+    paths: list[Path] = []
+    for variable, usual, parts in _MANAGERS:
+        if os.path.isdir(root := Path(environ.get(variable) or home / usual).absolute()):
+            env[variable] = str(root)
+            paths += [root / part for part in parts]
+
+    listed = dict.fromkeys(map(Path, f"{environ.get('PATH', '')}:{SYSTEM_PATH}".split(":")))
+    folders = [
+        folder
+        for folder in listed
+        if folder.is_absolute()
+        and os.path.isdir(folder)
+        and not home.is_relative_to(folder)
+        and not (project and folder.resolve().is_relative_to(project.resolve()))
+    ]
+    env["PATH"] = ":".join(map(str, folders))
+    paths += folders
+    for tool in _TOOLS:
+        if found := shutil.which(tool, path=env["PATH"]):
+            paths += _needed_by(Path(found), env["PATH"])
+    return Grant(_read_only(paths), env)
+
+
+def installation(program: Path, environ: Mapping[str, str]) -> Grant:
+    """What one program needs in order to start: itself, what it links to, its libraries and interpreter."""
+    return Grant(_read_only(_needed_by(program, environ.get("PATH", SYSTEM_PATH))))
+
+
+def network_settings(environ: Mapping[str, str]) -> Grant:
+    """The user's proxies and extra certificates. A proxy's address may hold a password."""
+    proxies = [spelling for name in _PROXY_VARIABLES for spelling in (name, name.lower())]
+    env = {name: environ[name] for name in proxies if name in environ}
+    certificates = {
+        name: Path(environ[name]).absolute() for name in _CERTIFICATE_VARIABLES if environ.get(name)
+    }
+    env |= {name: str(path) for name, path in certificates.items()}
+    return Grant(_read_only(certificates.values()), env)
+
+
+def _home(environ: Mapping[str, str]) -> Path:
+    return Path(environ["HOME"]) if environ.get("HOME") else Path.home()
+
+
+def _needed_by(program: Path, search_path: str) -> Iterator[Path]:
+    yield from _along_links(program)
+    if interpreter := _interpreter(program, search_path):
+        yield from _along_links(interpreter)
+
+
+def _along_links(program: Path) -> Iterator[Path]:
+    for _ in range(_MAX_LINKS):
+        yield from _installed_with(program)
+        if not os.path.islink(program):
+            return
+        program = Path(os.path.normpath(program.parent.resolve() / program.readlink()))
+
+
+def _installed_with(program: Path) -> list[Path]:
+    if packages := [folder for folder in program.parents if folder.name == "node_modules"]:
+        return [packages[-1]]
+    if program.parent.name != "bin":
+        return [program]
+    prefix = program.parent.parent
+    if os.path.isdir(prefix / "pkg/tool"):  # Go compiles its library from the sources beside it.
+        return [prefix]
+    # Never the whole prefix, which may be the user's home or ~/.cargo.
+    return [prefix / part for part in _PREFIX_PARTS]
+
+
+def _interpreter(script: Path, search_path: str) -> Path | None:
+    try:
+        with script.open("rb") as file:
+            first_line = file.readline(512)
+    except OSError:
+        return None
+    if not first_line.startswith(b"#!"):
+        return None
+    words = [word for word in os.fsdecode(first_line[2:]).split() if not word.startswith("-")]
+    named = next((word for word in words if Path(word).name != "env"), None)
+    found = named and shutil.which(named, path=search_path)
+    return Path(found).absolute() if found else None
+
+
+def _read_only(paths: Iterable[Path]) -> tuple[Mount, ...]:
+    """One mount for each path that exists and is not already within another."""
+    outermost: list[Path] = []
+    for path in sorted(set(paths)):
+        covered = is_system(path) or (outermost and path.is_relative_to(outermost[-1]))
+        if not covered and os.path.exists(path):
+            outermost.append(path)
+    return tuple(map(Mount, outermost))
