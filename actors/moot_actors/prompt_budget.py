@@ -35,7 +35,9 @@ def input_window(member: Member) -> int | None:
 def check_prompt(prompt_bytes: int, members: Iterable[Member], limits: PromptLimits) -> PromptBudget:
     problems = []
     if prompt_bytes > limits.max_bytes:
-        problems.append(f"the prompt is {prompt_bytes:,} bytes and modes.maxPromptBytes is {limits.max_bytes:,}")
+        problems.append(
+            f"the prompt is {prompt_bytes:,} bytes and modes.maxPromptBytes is {limits.max_bytes:,}"
+        )
     tokens = limits.tokens(prompt_bytes)
     windows = {member.id: input_window(member) for member in members}
     problems += [

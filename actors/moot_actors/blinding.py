@@ -1,0 +1,42 @@
+"""Taking the names of members, models and vendors out of text that another model will read."""
+
+import re
+from collections.abc import Iterable
+from functools import cached_property
+
+from moot_actors.members import Member
+
+HIDDEN = "[name]"
+
+# Each also hides a version that follows it, as in "Claude Opus 5.5" or "gpt-5-mini".
+_KNOWN_NAMES = (
+    "alibaba", "anthropic", "chatgpt", "claude", "codestral", "codex", "cohere", "copilot", "deepmind",
+    "deepseek", "devstral", "gemini", "gemma", "glm", "google", "gpt", "grok", "groq", "haiku", "kimi",
+    "llama", "magistral", "meta ai", "minimax", "mistral", "mixtral", "moonshot", "ollama", "openai",
+    "opencode", "openrouter", "opus", "qwen", "sonnet", "tongyi", "x.ai", "xai", "zhipu",
+    "通义千问", "深度求索", "智谱", "文心一言",
+)  # fmt: skip
+# Providers and models get such names, and findings need these words.
+_ORDINARY_WORDS = frozenset(
+    {"default", "local", "cloud", "model", "main", "test", "large", "small", "big", "fast", "slow", "command"}
+)
+
+
+class Blinder:
+    def __init__(self, members: Iterable[Member]) -> None:
+        self._members = tuple(members)
+
+    def hide(self, text: str) -> str:
+        return self._pattern.sub(HIDDEN, text)
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        names = set(_KNOWN_NAMES)
+        for member in self._members:
+            parts = {*member.id.split("/"), member.id.partition("/")[2], member.family}
+            names.add(member.id)
+            names.update(part for part in parts if len(part) > 2 and part.lower() not in _ORDINARY_WORDS)
+        choices = "|".join(re.escape(name) for name in sorted(names, key=lambda name: (-len(name), name)))
+        version = r"(?:[ -]?\d[a-z0-9]*(?:[.:-][a-z0-9]+)*)?"
+        # Not \b: a name must be found inside text that has no spaces, and in snake_case.
+        return re.compile(rf"(?<![a-z0-9])(?:{choices}){version}(?![a-z])", re.IGNORECASE)

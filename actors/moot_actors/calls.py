@@ -1,0 +1,125 @@
+"""The one path by which a model is called: deadline, retries, repair, spend, ledger and journal."""
+
+import logging
+from dataclasses import replace
+from typing import Generic
+
+import trio
+
+from moot_actors.attempts import Attempts
+from moot_actors.context import RunContext
+from moot_actors.deadline import Deadline
+from moot_actors.journal import Step
+from moot_actors.members import Member, Seat
+from moot_actors.model import ErrorKind, ModelError, ModelRequest, OnOutput, Reply
+from moot_actors.prompts import Prompt, T
+from moot_actors.replies import read_reply
+from moot_actors.results import MemberOutcome, MemberStatus
+from moot_actors.supervision import describe_crash
+
+logger = logging.getLogger("moot")
+
+
+class Outcome(MemberOutcome, Generic[T]):
+    """How a structured call ended."""
+
+    value: T | None = None
+    """The reply, when the status is `ok`."""
+
+
+async def generate(
+    run: RunContext,
+    member: Member,
+    request: ModelRequest,
+    step: Step,
+    deadline: Deadline,
+    on_text: OnOutput | None = None,
+) -> Reply:
+    """One turn of a conversation, within a deadline that the caller has entered. Raises `ModelError`."""
+    attempts = Attempts(
+        run=run,
+        member=member,
+        step=step,
+        request=lambda _: request,
+        read=lambda reply: reply,
+        on_text=on_text,
+    )
+    return await attempts.one_by_one(deadline)
+
+
+async def structured_call(
+    run: RunContext, seat: Seat, step: Step, prompt: Prompt[T], deadline: Deadline | None = None
+) -> Outcome[T]:
+    """Ask within the seat's timeout, unless the journal has the outcome. A failure is an outcome too."""
+    deadline = deadline or Deadline(seat.timeout.ms)
+    try:
+        outcome = await run.once(
+            journal_key(step, prompt), outcome_type(prompt), lambda: _call(run, seat, step, prompt, deadline)
+        )
+    except trio.Cancelled:
+        run.report_end(step, unanswered(seat, prompt, deadline, "cancelled", "cancelled"))
+        raise
+    run.report_end(step, outcome)
+    return outcome
+
+
+def journal_key(step: Step, prompt: Prompt[T]) -> Step:
+    """Tied to the prompt, so that a resumed run never takes an answer to a different one."""
+    return replace(step, seat=f"{step.seat}:{prompt.digest}")
+
+
+def outcome_type(prompt: Prompt[T]) -> type[Outcome[T]]:
+    return Outcome[prompt.reply]  # type: ignore[name-defined]
+
+
+def unanswered(
+    seat: Seat,
+    prompt: Prompt[T],
+    deadline: Deadline,
+    status: MemberStatus,
+    error: str,
+    kind: ErrorKind | None = None,
+) -> Outcome[T]:
+    return outcome_type(prompt)(
+        id=seat.id,
+        status=status,
+        error=error.encode(errors="replace").decode(),
+        error_kind=kind,
+        timeout_ms=seat.timeout.ms,
+        duration_ms=deadline.elapsed_ms,
+    )
+
+
+async def _call(run: RunContext, seat: Seat, step: Step, prompt: Prompt[T], deadline: Deadline) -> Outcome[T]:
+    attempts = Attempts(
+        run=run,
+        member=seat.member,
+        step=step,
+        request=lambda failure: prompt.request(
+            seat.member, run.policy.effort, second_try=failure is not None and failure.kind == "invalid"
+        ),
+        read=lambda reply: read_reply(reply, prompt),
+        billable=prompt.generations,
+    )
+    run.report(step, "waiting", timeout_ms=seat.timeout.ms)
+    try:
+        with deadline:
+            if run.policy.hedge_after_ms is None or prompt.generations < 2:
+                value = await attempts.one_by_one(deadline)
+            else:
+                value = await attempts.hedged(deadline, run.policy.hedge_after_ms)
+            return outcome_type(prompt)(
+                id=seat.id,
+                status="ok",
+                value=value,
+                timeout_ms=seat.timeout.ms,
+                duration_ms=deadline.elapsed_ms,
+            )
+    except ModelError as error:
+        status: MemberStatus = "invalid" if error.kind == "invalid" else "error"
+        return unanswered(seat, prompt, deadline, status, str(error), error.kind)
+    except Exception as error:
+        logger.debug("%s crashed", seat.id, exc_info=True)
+        return unanswered(seat, prompt, deadline, "error", f"crashed: {describe_crash(error)}", "failed")
+    before = f" (before that: {attempts.last_error})" if attempts.last_error else ""
+    return unanswered(seat, prompt, deadline, "timeout", seat.timeout.describe_expiry() + before)

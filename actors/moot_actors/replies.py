@@ -1,0 +1,97 @@
+"""Reading a structured reply: small slips are mended, and anything else is invalid."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, ValidationError
+
+from moot_actors.model import ModelError, Reply
+from moot_actors.prompts import Prompt, T
+
+_DECODER = json.JSONDecoder(strict=False)
+_OBJECT_START = re.compile(r'\{\s*["}]')
+_REASONING_START = re.compile(r"\s*<(think|thinking|reasoning)>", re.IGNORECASE)
+_REASONING_END = re.compile(r"</(think|thinking|reasoning)>", re.IGNORECASE)
+_STRING_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|,(?=\s*+[}\]])')
+# Each failed parse costs time in proportion to the reply, so their number is bounded.
+_MOST_OBJECTS = 50
+
+
+def read_reply(reply: Reply, prompt: Prompt[T]) -> T:
+    """Raises `ModelError`, `refused` or `invalid`, saying why the reply cannot be used."""
+    if reply.ending == "refused":
+        raise ModelError("refused", "the model declined to answer")
+    if reply.ending == "truncated":
+        raise ModelError("invalid", "the reply was cut off at the model's output limit")
+    problem = "it holds no JSON object" if reply.text.strip() else "it is empty"
+    try:
+        # A model that drafts and then answers means the last one.
+        for candidate in reversed(list(_objects(_without_reasoning(reply.text)))):
+            try:
+                value = prompt.reply.model_validate_json(candidate)
+            except ValidationError as error:
+                first = error.errors()[0]
+                problem = f"{'.'.join(map(str, first['loc'])) or 'the object'}: {first['msg']}"
+                continue
+            if prompt.check:
+                prompt.check(value)
+            return value
+    except (ValueError, RecursionError) as error:
+        problem = str(error)
+    raise ModelError("invalid", f"the reply is not a valid {prompt.name} ({clip(problem, 200)})")
+
+
+def _without_reasoning(text: str) -> str:
+    if text.lstrip().startswith(("{", "```")):
+        return text
+    # Some chat templates put the opening tag in the prompt, so only the closing one is seen.
+    if end := _REASONING_END.search(text):
+        return text[end.end() :]
+    if _REASONING_START.match(text):
+        raise ValueError("its reasoning never ends")
+    return text
+
+
+def _objects(text: str) -> Iterator[bytes]:
+    """The outermost JSON objects in the text."""
+    position = 0
+    for _ in range(_MOST_OBJECTS):
+        if not (start := _OBJECT_START.search(text, position)):
+            return
+        text = text[start.start() :]
+        try:
+            value, position = _DECODER.raw_decode(text)
+        except json.JSONDecodeError:
+            mended = _STRING_OR_TRAILING_COMMA.sub(r"\1", text)
+            try:
+                value, position = _DECODER.raw_decode(mended)
+                text = mended
+            except json.JSONDecodeError as error:
+                if not _OBJECT_START.search(mended, error.pos):
+                    raise ValueError("its JSON is broken or cut off") from None
+                text, position = mended, error.pos
+                continue
+        yield json.dumps(value, ensure_ascii=False).encode(errors="replace")
+    raise ValueError("it holds too many JSON objects")
+
+
+def clip(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def clipped(most: int) -> BeforeValidator:
+    """For a text field of a reply: over-long text is shortened, and a number is taken as text."""
+
+    def mend(value: Any) -> Any:
+        return clip(str(value).strip(), most) if type(value) in (str, int, float) else value
+
+    return BeforeValidator(mend)
+
+
+def _listed(value: Any) -> Any:
+    return [] if value is None else [value] if isinstance(value, str) else value
+
+
+Lines = Annotated[list[Annotated[str, clipped(1_000)]], BeforeValidator(_listed)]
