@@ -1,0 +1,106 @@
+"""Finding config files and turning each into a document."""
+
+import functools
+import json
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import json5
+import platformdirs
+
+from moot.config import ax_code
+from moot.config.documents import Document, without
+from moot.config.keys import unknown_keys
+from moot.config.variables import references
+from moot.errors import ConfigError
+
+FILE_NAME = "moot.json"
+AX_CODE_FILE_NAME = "ax-code.json"
+PROJECT_FILE_NAMES = (FILE_NAME, AX_CODE_FILE_NAME)
+MAX_BYTES = 128 * 1024
+
+
+@dataclass(frozen=True, eq=False)
+class ConfigFile:
+    """A parsed file. The same bytes give the same object, so its identity serves as a cache key."""
+
+    path: Path
+    document: Document
+    """With known keys only, and variables not yet expanded."""
+    variables: frozenset[str]
+    warnings: tuple[str, ...]
+
+
+def user_file() -> Path:
+    return platformdirs.user_config_path("moot", appauthor=False) / FILE_NAME
+
+
+def project_file(folder: Path) -> Path:
+    """The nearest config file from `folder` up to its repository's root, or where a new one belongs."""
+    folders = [folder, *folder.parents]
+    root = next((above for above in folders if (above / ".git").exists()), None)
+    if root is not None:
+        folders = folders[: folders.index(root) + 1]
+    candidates = (above / name for name in PROJECT_FILE_NAMES for above in folders)
+    return next((path for path in candidates if path.is_file()), (root or folder) / FILE_NAME)
+
+
+def read_file(path: Path) -> ConfigFile:
+    """Read the bytes afresh, but parse them only if they are new: JSON5 takes milliseconds a line."""
+    return _parse_file(path, read_bytes(path))
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot be read: {error.strerror}") from None
+    if len(data) > MAX_BYTES:
+        raise ConfigError(f"{path}: is larger than {MAX_BYTES // 1024} KiB, the most for a config file")
+    return data
+
+
+def decode(path: Path, data: bytes) -> str:
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{path}: line {line} is not UTF-8 text; save the file as UTF-8") from None
+
+
+def parse(path: Path, text: str) -> Document:
+    try:
+        document: Any = (
+            json5.loads(text, parse_float=Decimal, allow_duplicate_keys=False) if text.strip() else {}
+        )
+    except ValueError as error:
+        cause = re.sub(r"^<string>:(\d+) U", r"line \1: u", str(error))
+        printable = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in cause)
+        raise ConfigError(f"{path}: is not valid JSON: {printable}") from None
+    except RecursionError:
+        raise ConfigError(f"{path}: is nested too deeply") from None
+    if not isinstance(document, dict):
+        raise ConfigError(f"{path}: should hold one JSON object, in braces")
+    return document
+
+
+@functools.lru_cache(maxsize=64)
+def _parse_file(path: Path, data: bytes) -> ConfigFile:
+    document = without(parse(path, decode(path, data)), [("$schema",)])
+    foreign = path.name == AX_CODE_FILE_NAME
+    if foreign:
+        document = ax_code.translate(document)
+    unknown = unknown_keys(document)
+    warnings = []
+    for key in unknown:
+        is_section = len(key.path) == 1
+        if not is_section and not foreign:
+            raise ConfigError(f"{path}: {key}")
+        if not (is_section and foreign):
+            warnings.append(f"{path}: {key}")
+    document = without(document, [key.path for key in unknown])
+    return ConfigFile(path, document, frozenset(name for _, name in references(document)), tuple(warnings))

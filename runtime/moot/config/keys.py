@@ -1,0 +1,59 @@
+"""Finding the keys that the schema does not have, and what each was probably meant to be."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, get_args, get_origin
+
+from pydantic import BaseModel
+
+from moot.config.documents import Document, KeyPath, show_key
+from moot.config.schema import Config
+
+
+@dataclass(frozen=True)
+class UnknownKey:
+    path: KeyPath
+    advice: str
+
+    def __str__(self) -> str:
+        return f"{show_key(self.path)}: unknown key; {self.advice}"
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    matches = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    return by_lower_case[matches[0]] if matches else None
+
+
+def unknown_keys(document: Document) -> list[UnknownKey]:
+    return list(_unknown_in(document, Config, ()))
+
+
+def _unknown_in(value: Any, annotation: Any, path: KeyPath) -> Iterator[UnknownKey]:
+    if not isinstance(value, dict):
+        return
+    if get_origin(annotation) is Mapping:
+        for key, inner in value.items():
+            yield from _unknown_in(inner, get_args(annotation)[1], (*path, key))
+    elif keys := _keys_of(annotation):
+        for key, inner in value.items():
+            if key in keys:
+                yield from _unknown_in(inner, keys[key], (*path, key))
+            else:
+                yield UnknownKey((*path, key), _advice(key, keys))
+
+
+def _keys_of(annotation: Any) -> dict[str, Any]:
+    """The keys of a section, or of an optional one, with their types."""
+    for option in (annotation, *get_args(annotation)):
+        if isinstance(option, type) and issubclass(option, BaseModel):
+            fields = option.model_fields.items()
+            return {field.alias or name: field.annotation for name, field in fields if not field.exclude}
+    return {}
+
+
+def _advice(key: str, keys: Mapping[str, Any]) -> str:
+    one_level_down = (f"{name}.{key}" for name, annotation in keys.items() if key in _keys_of(annotation))
+    meant = next(one_level_down, None) or nearest(key, keys)
+    return f'did you mean "{meant}"?' if meant else f"the keys here are {', '.join(keys)}"

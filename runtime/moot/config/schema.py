@@ -1,0 +1,248 @@
+"""Every config key, with its default and its bounds."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal, Self, get_args
+
+from pydantic import Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
+
+from moot.config import values as v
+from moot_sandbox.confinement.policy import Isolation
+from moot_sandbox.record import Record
+
+HttpKind = Literal["openai-compatible", "openai", "anthropic", "gemini", "ollama"]
+ProgramKind = Literal["command", "claude-code", "codex", "gemini-cli", "opencode", "qwen-code"]
+
+
+class ModelLimit(Record):
+    """In tokens. Null or 0 leaves a limit to be looked up."""
+
+    context: v.Tokens | None = None
+    """Prompt and reply together."""
+    input: v.Tokens | None = None
+    """The prompt alone."""
+    output: v.Tokens | None = None
+    """The reply alone, reasoning included."""
+
+
+class ModelCost(Record):
+    """In USD a million tokens."""
+
+    input: v.Usd
+    """For the prompt."""
+    output: v.Usd
+    """For the reply, reasoning included."""
+    cache_read: v.Usd | None = None
+    """For input read from the provider's cache; null is the input price."""
+    cache_write: v.Usd | None = None
+    """For input written to the provider's cache; null is the input price."""
+
+
+class ModelConfig(Record):
+    reasoning: bool | None = None
+    """Whether it thinks before it answers, which scales its timeout. Agent programs do unless set."""
+    limit: ModelLimit = Field(default_factory=ModelLimit)
+    cost: ModelCost | None = None
+    family: v.Text | None = None
+    """Its maker, where neither the provider nor the model's id shows that."""
+
+
+class ProviderOptions(Record):
+    base_url: v.Url | None = Field(default=None, alias="baseURL")
+    """Where requests go. Null is the vendor's own address, for a kind or an id that has one."""
+    api_key: v.HeaderValue | None = None
+    """Null is the vendor's usual variable if there is no `baseURL`, and otherwise no key."""
+    headers: Mapping[v.HeaderName, v.HeaderValue] = {}
+    """Sent with every request."""
+
+
+class ProviderConfig(Record):
+    kind: Literal[HttpKind, ProgramKind] = "openai-compatible"
+    """The wire format, or the agent program."""
+    options: ProviderOptions = Field(default_factory=ProviderOptions)
+    local: bool | None = None
+    """Whether text stays on your own machines. Null is true for Ollama, else false, even on loopback."""
+    max_concurrent: v.Count | None = None
+    """Calls at once, over all runs. Null is 64, or 1 for a local provider."""
+    command: tuple[v.Argument, ...] = ()
+    """The program and its arguments. A known CLI needs this only if it is not on PATH."""
+    env: tuple[v.VariableName, ...] = ()
+    """The variables that the program may see."""
+    mounts: tuple[Path, ...] = ()
+    """The folders that the program may read."""
+    models: Mapping[v.ModelId, ModelConfig] = {}
+    """In order of preference. With none, the server is asked for its list."""
+
+    @property
+    def is_program(self) -> bool:
+        return self.kind in get_args(ProgramKind)
+
+    @model_validator(mode="after")
+    def _command_goes_with_kind(self) -> Self:
+        if self.kind == "command" and not self.command:
+            raise ValueError('kind "command" needs "command": the program and its arguments, as a list')
+        if self.command and not self.is_program:
+            raise ValueError('"command" needs "kind": "command", or the kind of a known agent program')
+        return self
+
+
+class HybridConfig(Record):
+    prefer_local_when_available: bool = True
+    """Whether a single agent runs on the local provider when that has a model."""
+    escalate_on_high_complexity: bool = True
+    """Whether a task of high complexity goes to the cloud all the same."""
+    local_provider_id: v.ProviderId = Field(default="ax-engine", alias="localProviderID")
+    """If there is none by this id, the first provider that is local."""
+
+
+class CouncilConfig(Record):
+    enabled: bool = True
+    """Whether councils may run."""
+    max_members: v.Cap = 3
+    """A longer list of members is cut to this."""
+    timeout_ms: v.Milliseconds = 180_000
+    """Each member's deadline for a round, retries included."""
+    reasoning_timeout_scale: v.Factor = 3
+    """Multiplies the deadline of a reasoning model."""
+    member_timeout_ms: Mapping[v.MemberId, v.Milliseconds] = {}
+    """Deadlines by `provider/model` or by `provider`, which are not scaled."""
+    debate_rounds: v.Rounds = 0
+    """Rounds after the first, in which members see an anonymous synthesis."""
+    chairman: bool = False
+    """Whether one more call gives a verdict."""
+    adaptive: bool = False
+    """Whether to start with two members, and add more only while they disagree."""
+    matching: Literal["model", "local"] = "model"
+    """What decides that two findings are one issue: one more call, or their words alone."""
+    straggler_grace_ms: v.Delay | None = None
+    """How much longer to wait once quorum is in. Null waits for every member."""
+    hedge_after_ms: v.Delay | None = None
+    """When to race a second request against a slow one. Null never does."""
+    standby: bool = False
+    """Whether a spare member replaces one that failed."""
+
+
+class TlsConfig(Record):
+    ca_file: Path | None = None
+    """The authority that signed the server's certificate, in PEM. Null is the system's."""
+    cert_file: Path | None = None
+    """A client certificate, in PEM."""
+    key_file: Path | None = None
+    """Its private key, in PEM."""
+    server_name: v.Text | None = None
+    """The name on the server's certificate, if not the host in `address`."""
+
+    @model_validator(mode="after")
+    def _certificate_goes_with_key(self) -> Self:
+        if (self.cert_file is None) != (self.key_file is None):
+            raise ValueError("certFile and keyFile go together")
+        return self
+
+
+class WorkersConfig(Record):
+    address: v.Address
+    """The Temporal server."""
+    task_queue: v.Text = "moot"
+    """The queue that the workers poll."""
+    namespace: v.Text = "default"
+    """The Temporal namespace."""
+    tls: TlsConfig | None = None
+    """Null connects in the clear; `{}` uses TLS with the system's authorities."""
+
+
+class ArenaConfig(Record):
+    enabled: bool = False
+    """Whether arenas may run."""
+    max_contestants: v.Cap = 3
+    """A longer list of contestants is cut to this."""
+    strategy: Literal["verify_first", "diversity", "hybrid_score"] = "verify_first"
+    """How contestants are ordered within a verification tier."""
+    judge: bool = True
+    """Whether a blind judge scores plans. Without one, self-assessed risk ranks them."""
+    timeout_ms: v.Milliseconds = 180_000
+    """Each contestant's deadline for a plan."""
+    implement_timeout_ms: v.Milliseconds = 720_000
+    """Each contestant's deadline for a patch."""
+    verify_timeout_ms: v.Milliseconds = 300_000
+    """The time limit of a check."""
+    reasoning_timeout_scale: v.Factor | None = None
+    """Null is the council's."""
+    member_timeout_ms: Mapping[v.MemberId, v.Milliseconds] = {}
+    """As the council's, which applies to members that are not named here."""
+    setup: tuple[v.ShellCommand, ...] = ()
+    """Shell commands that prepare a worktree."""
+    verify: tuple[v.ShellCommand, ...] | None = None
+    """Shell commands that a patch must pass. Null detects them from the base commit."""
+    cross_tests: bool = True
+    """Whether each contestant's new tests are run on the other patches."""
+    patch_judge: bool = False
+    """Whether a blind judge orders the patches that are still tied."""
+    allow_check_changes: bool = False
+    """Whether a patch that passes only its own version of the checks can win."""
+    allow_known_failures: bool = False
+    """Whether a patch can pass with tests that fail on the base too."""
+    require_fix: bool = False
+    """Whether a winner must mend a check that fails on the base."""
+    keep_worktrees: Literal["all", "winner", "none"] = "all"
+    """Which worktrees stay after a run. Branches always do."""
+    workers: WorkersConfig | None = None
+    """Where contestants run. Null is this machine."""
+
+
+class BudgetConfig(Record):
+    """In USD. A cap that is null does not apply."""
+
+    max_estimated_usd: v.Usd | None = None
+    """Caps a run's worst case, before it starts."""
+    estimated_usd_per_member: v.Usd | None = None
+    """What a call counts as in that worst case. Null uses the models' prices."""
+    max_spend_usd: v.Usd | None = None
+    """Caps what a run really spends."""
+    max_daily_usd: v.Usd | None = None
+    """Caps what all runs of the last 24 hours spend."""
+
+
+class ModesConfig(Record):
+    default: Literal["local", "cloud", "hybrid", "council", "arena"] | None = None
+    """Null is `hybrid` when the local provider has a model, else `cloud`."""
+    hybrid: HybridConfig = Field(default_factory=HybridConfig)
+    council: CouncilConfig = Field(default_factory=CouncilConfig)
+    arena: ArenaConfig = Field(default_factory=ArenaConfig)
+    budget: BudgetConfig = Field(default_factory=BudgetConfig)
+    max_context_chars: v.Count = 24_000
+    """In UTF-16 code units. A longer context is refused, never shortened."""
+    max_prompt_bytes: v.Count = 128_000
+    """The most UTF-8 in one whole prompt."""
+    bytes_per_token: v.Factor = 1
+    """For checking a prompt against a model's window. The default is too few on purpose."""
+    stall_timeout_ms: v.Milliseconds = 120_000
+    """Output that stops for this long is retried."""
+    ensemble_ledger: bool = True
+    """Whether each generation gets a line in the ledger."""
+    run_store: bool = True
+    """Whether runs are stored, so that they can be shown, resumed and applied later."""
+    retention_days: v.Days = 30
+    """How long a stored run is kept."""
+
+
+class Config(Record):
+    discover: bool = True
+    """Whether to look for API keys, local servers and agent programs."""
+    provider: Mapping[v.ProviderId, ProviderConfig] = {}
+    """By id, in order of preference."""
+    model: v.MemberId | None = None
+    """Pins the single agent's model."""
+    small_model: v.MemberId | None = Field(default=None, alias="small_model")
+    """For tasks of low complexity, when `autoRoute` is on."""
+    auto_route: bool = False
+    """Whether tasks of low complexity go to `small_model`."""
+    local_only: bool = False
+    """Whether text may go to local members alone. A project or a request cannot turn this off."""
+    autonomous: bool = True
+    """Whether the single agent writes and runs commands without asking."""
+    isolation: Isolation = Field(default_factory=Isolation)
+    modes: ModesConfig = Field(default_factory=ModesConfig)
+
+    unconnected: SkipJsonSchema[Mapping[str, str]] = Field(default={}, exclude=True)
+    """Not a key. The providers left out of `provider` because they read an unset variable, and why."""
