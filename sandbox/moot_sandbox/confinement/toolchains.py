@@ -38,7 +38,7 @@ _CERTIFICATE_VARIABLES = (
 
 def toolchains(environ: Mapping[str, str], *, project: Path | None = None) -> Grant:
     """The user's PATH with what its tools need, read-only. Folders on it within `project` are left out."""
-    home = _home(environ)
+    home = home_folder(environ)
     env = {name: environ[name] for name in _VERSION_VARIABLES if name in environ}
     paths: list[Path] = []
     for variable, usual, parts in _MANAGERS:
@@ -79,7 +79,7 @@ def network_settings(environ: Mapping[str, str]) -> Grant:
     return Grant(_read_only(certificates.values()), env)
 
 
-def _home(environ: Mapping[str, str]) -> Path:
+def home_folder(environ: Mapping[str, str]) -> Path:
     return Path(environ["HOME"]) if environ.get("HOME") else Path.home()
 
 

@@ -1,0 +1,101 @@
+"""How one vendor's agent CLI is described: how to start it, log it in and read its events."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from moot.providers.programs.login import LoginFile
+from moot_actors.model import Effort, Usage
+
+Event = Mapping[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Order:
+    """What is wanted of one run."""
+
+    model: str | None
+    """None is the CLI's own default."""
+    edits: bool
+    effort: Effort | None
+    cwd: Path
+    home: Path
+    """New for this run, and removed after it."""
+    env: Mapping[str, str]
+    """The variables that it will get."""
+
+    def model_flag(self) -> list[str]:
+        # Joined, so that a model id can never be taken for a flag.
+        return [f"--model={self.model}"] if self.model else []
+
+
+@dataclass(frozen=True)
+class Start:
+    arguments: Sequence[str]
+    env: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, str] = field(default_factory=dict)
+    """Texts to put in its home first, by relative path."""
+
+
+@dataclass(frozen=True)
+class Complaint:
+    """A CLI's own account of why it failed."""
+
+    message: str
+    status: int | None = None
+    """Its API's HTTP status."""
+
+
+@dataclass
+class Account:
+    """What a CLI's events have told so far."""
+
+    record: Callable[[Literal["assistant", "call", "result"], str, str | None], None]
+    answer: str = ""
+    usage: Usage | None = None
+    finished: bool = False
+    complaint: Complaint | None = None
+    hopeless: bool = False
+    """Whether it is retrying what cannot succeed, and should be stopped."""
+
+    def said(self, text: str) -> None:
+        self.answer = text
+        self.record("assistant", text, None)
+
+    def called(self, tool: str, arguments: object) -> None:
+        self.record("call", _as_text(arguments), tool)
+
+    def received(self, output: object, tool: str | None = None) -> None:
+        self.record("result", _as_text(output), tool)
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentCli:
+    executable: str
+    family: str | None
+    """None if it reaches many vendors' models."""
+    package: str
+    """On npm."""
+    login_hint: str
+    keys: tuple[str, ...]
+    """Variables of which any one logs it in."""
+    settings: tuple[str, ...] = ()
+    """Other variables that its login may need."""
+    login_file: LoginFile
+    start: Callable[[Order], Start]
+    read: Callable[[Event, Account], None]
+
+    @property
+    def install_hint(self) -> str:
+        return f"npm install -g {self.package}"
+
+    def has_login(self, environ: Mapping[str, str]) -> bool:
+        return any(environ.get(key) for key in self.keys) or self.login_file.read(environ) is not None
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,79 @@
+"""Claude Code."""
+
+from decimal import Decimal
+
+from moot.providers.programs.agent_cli import Account, AgentCli, Complaint, Event, Order, Start
+from moot.providers.programs.login import LoginFile
+from moot_actors.model import Usage
+
+_EFFORT = {"fast": "low", "balanced": "medium", "deep": "high", "max": "max"}
+
+
+def start(order: Order) -> Start:
+    arguments = ["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"]
+    # Otherwise it runs the hooks and MCP servers that the repository names.
+    arguments += ["--strict-mcp-config", "--setting-sources", "user", *order.model_flag()]
+    if order.effort:
+        arguments += ["--effort", _EFFORT[order.effort]]
+    if order.edits:
+        arguments += ["--permission-mode", "acceptEdits", "--allowedTools", "Bash"]
+    else:
+        arguments += ["--tools", ""]
+    return Start(arguments, {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"})
+
+
+def read(event: Event, account: Account) -> None:
+    match event:
+        case {"type": "assistant" | "user", "message": {"content": [*blocks]}}:
+            read_blocks(blocks, account, from_model=event["type"] == "assistant")
+        case {"subtype": "api_retry", "error_status": 401 as status}:
+            # It would go on trying for minutes.
+            account.complaint, account.hopeless = Complaint("its login was refused", status), True
+        case {"type": "result", "is_error": True}:
+            message = event.get("result") or " ".join(event.get("errors", [])) or event["subtype"]
+            account.complaint = Complaint(str(message), event.get("api_error_status"))
+        case {"type": "result", "result": str(answer)}:
+            account.answer, account.finished = answer, True
+            account.usage = _usage(event)
+
+
+def read_blocks(blocks: list[Event], account: Account, *, from_model: bool) -> None:
+    for block in blocks:
+        match block:
+            case {"type": "text", "text": str(text)} if from_model:
+                account.said(text)
+            case {"type": "tool_use", "name": str(tool), "input": arguments}:
+                account.called(tool, arguments)
+            case {"type": "tool_result", "content": output}:
+                account.received(output)
+
+
+def _usage(result: Event) -> Usage:
+    usage = result["usage"]
+    read, written = usage.get("cache_read_input_tokens", 0), usage.get("cache_creation_input_tokens", 0)
+    return Usage(
+        input_tokens=int(usage["input_tokens"] + read + written),
+        output_tokens=int(usage["output_tokens"]),
+        cache_read_tokens=read,
+        cache_write_tokens=written,
+        usd=Decimal(str(result["total_cost_usd"])) if result.get("total_cost_usd") else None,
+    )
+
+
+CLI = AgentCli(
+    executable="claude",
+    family="anthropic",
+    package="@anthropic-ai/claude-code",
+    login_hint="Run `claude` once to log in or renew the login, or set ANTHROPIC_API_KEY.",
+    keys=("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
+    settings=("ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS"),
+    login_file=LoginFile(
+        folder=".claude",
+        name=".credentials.json",
+        moved_by="CLAUDE_CONFIG_DIR",
+        refresh_token="refreshToken",
+        dropped=("mcpOAuth",),
+    ),
+    start=start,
+    read=read,
+)

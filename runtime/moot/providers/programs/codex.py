@@ -1,0 +1,70 @@
+"""OpenAI's Codex CLI."""
+
+import json
+
+from moot.providers.programs.agent_cli import Account, AgentCli, Complaint, Event, Order, Start
+from moot.providers.programs.login import LoginFile
+from moot_actors.model import Usage
+
+_EFFORT = {"fast": "low", "balanced": "medium", "deep": "high", "max": "xhigh"}
+_TOOL_FEATURES = ("shell_tool", "multi_agent")
+
+
+def start(order: Order) -> Start:
+    arguments = ["exec", "--json", "--ephemeral", "--skip-git-repo-check", *order.model_flag()]
+    config = {"web_search": "disabled"}
+    if order.edits:
+        # Moot's sandbox is around it, and its own cannot start within every mechanism.
+        arguments += ["--sandbox", "danger-full-access"]
+    else:
+        arguments += ["--sandbox", "read-only", *(f"--disable={feature}" for feature in _TOOL_FEATURES)]
+    if order.effort:
+        config["model_reasoning_effort"] = _EFFORT[order.effort]
+    key = next((name for name in CLI.keys if name in order.env), None)
+    # A subscription login comes first, as it does for Codex itself, unless a gateway is named.
+    if key and ("OPENAI_BASE_URL" in order.env or not (order.home / CLI.login_file.copy_path).exists()):
+        config |= {
+            "model_provider": "keyed",
+            "model_providers.keyed.name": "OpenAI API",
+            "model_providers.keyed.base_url": order.env.get("OPENAI_BASE_URL", "https://api.openai.com/v1"),
+            "model_providers.keyed.env_key": key,
+            "model_providers.keyed.wire_api": "responses",
+        }
+    toml = "".join(f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in config.items())
+    return Start([*arguments, "-"], files={".codex/config.toml": toml})
+
+
+def read(event: Event, account: Account) -> None:
+    match event:
+        case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
+            account.said(text)
+        case {"type": "item.started", "item": {"type": "command_execution", "command": command}}:
+            account.called("shell", command)
+        case {"type": "item.completed", "item": {"type": "command_execution", "aggregated_output": output}}:
+            account.received(output, "shell")
+        case {"type": "item.completed", "item": {"type": "file_change", "changes": changes}}:
+            account.called("apply_patch", changes)
+        case {"type": "turn.failed", "error": {"message": str(message)}}:
+            account.complaint = Complaint(message)
+        case {"type": "turn.completed"}:
+            account.finished = True
+            account.usage = Usage(
+                input_tokens=int(event["usage"]["input_tokens"]),
+                output_tokens=int(event["usage"]["output_tokens"]),
+                cache_read_tokens=int(event["usage"].get("cached_input_tokens", 0)),
+            )
+
+
+CLI = AgentCli(
+    executable="codex",
+    family="openai",
+    package="@openai/codex",
+    login_hint="Run `codex` once to log in or renew the login, or set OPENAI_API_KEY.",
+    keys=("CODEX_API_KEY", "OPENAI_API_KEY"),
+    settings=("OPENAI_BASE_URL",),
+    login_file=LoginFile(
+        folder=".codex", name="auth.json", moved_by="CODEX_HOME", refresh_token="refresh_token"
+    ),
+    start=start,
+    read=read,
+)

@@ -1,0 +1,71 @@
+"""Google's Gemini CLI."""
+
+import json
+
+from moot.providers.programs.agent_cli import Account, AgentCli, Complaint, Event, Order, Start
+from moot.providers.programs.login import LoginFile
+from moot_actors.model import Usage
+
+# Its plan mode is no substitute: the model may leave that unasked.
+_DENY_ALL_TOOLS = '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 999\n'
+
+
+def start(order: Order) -> Start:
+    auth = "gemini-api-key" if "GEMINI_API_KEY" in order.env else "oauth-personal"
+    settings = {
+        "security": {"auth": {"selectedType": auth}},
+        "privacy": {"usageStatisticsEnabled": False},
+    }
+    arguments = ["--output-format", "stream-json", "--skip-trust", *order.model_flag()]
+    files = {".gemini/settings.json": json.dumps(settings)}
+    if order.edits:
+        arguments += ["--approval-mode", "yolo"]
+    else:
+        arguments += ["--policy", str(order.home / "deny.toml")]
+        files["deny.toml"] = _DENY_ALL_TOOLS
+    return Start(arguments, {"NO_BROWSER": "true"}, files)
+
+
+def read(event: Event, account: Account) -> None:
+    match event:
+        case {"type": "message", "role": "assistant", "content": str(piece)}:
+            account.answer += piece
+        case {"type": "tool_use", "tool_name": str(tool), "parameters": arguments}:
+            _end_message(account)
+            account.answer = ""
+            account.called(tool, arguments)
+        case {"type": "tool_result"}:
+            account.received(event.get("output") or event.get("error") or event["status"])
+        case {"type": "result", "status": "success"}:
+            _end_message(account)
+            account.finished = True
+            stats = event["stats"]
+            account.usage = Usage(
+                input_tokens=int(stats["input_tokens"]),
+                # Its own figure for output leaves out the thinking.
+                output_tokens=int(max(stats["output_tokens"], stats["total_tokens"] - stats["input_tokens"])),
+                cache_read_tokens=int(stats.get("cached", 0)),
+            )
+        case {"type": "result", "error": {"message": str(message)}}:
+            account.complaint = Complaint(message)
+
+
+def _end_message(account: Account) -> None:
+    if account.answer:
+        account.said(account.answer)
+
+
+CLI = AgentCli(
+    executable="gemini",
+    family="google",
+    package="@google/gemini-cli",
+    login_hint="Run `gemini` once to log in, or set GEMINI_API_KEY.",
+    keys=("GEMINI_API_KEY",),
+    settings=("GOOGLE_GEMINI_BASE_URL", "GOOGLE_CLOUD_PROJECT"),
+    # Google's refresh token does not rotate, and the access token beside it lasts only an hour.
+    login_file=LoginFile(
+        folder=".gemini", name="oauth_creds.json", moved_by="GEMINI_CLI_HOME", within=".gemini"
+    ),
+    start=start,
+    read=read,
+)

@@ -1,0 +1,49 @@
+"""Qwen Code, whose events are modelled on Claude Code's."""
+
+from moot.providers.programs.agent_cli import Account, AgentCli, Complaint, Event, Order, Start
+from moot.providers.programs.claude_code import read_blocks
+from moot.providers.programs.login import LoginFile
+from moot_actors.model import Usage
+
+
+def start(order: Order) -> Start:
+    auth = "openai" if "OPENAI_API_KEY" in order.env else "qwen-oauth"
+    arguments = ["--output-format", "stream-json", "--auth-type", auth, "--safe-mode", *order.model_flag()]
+    if order.edits:
+        arguments += ["--approval-mode", "yolo"]
+    else:
+        arguments += ["--approval-mode", "default", "--max-tool-calls", "0"]
+    return Start(arguments, {"NO_BROWSER": "true"})
+
+
+def read(event: Event, account: Account) -> None:
+    match event:
+        case {"type": "assistant" | "user", "message": {"content": [*blocks]}}:
+            read_blocks(blocks, account, from_model=event["type"] == "assistant")
+        case {"type": "result", "is_error": True, "error": {"message": str(message)}}:
+            account.complaint = Complaint(message)
+        case {"type": "result", "result": str(message)} if message.startswith("[API Error:"):
+            # Versions for Node 20 report this as a success.
+            account.complaint = Complaint(message)
+        case {"type": "result", "is_error": False, "result": str(answer)}:
+            account.answer, account.finished = answer, True
+            account.usage = Usage(
+                input_tokens=int(event["usage"]["input_tokens"]),
+                output_tokens=int(event["usage"]["output_tokens"]),
+                cache_read_tokens=int(event["usage"].get("cache_read_input_tokens", 0)),
+            )
+
+
+CLI = AgentCli(
+    executable="qwen",
+    family="qwen",
+    package="@qwen-code/qwen-code",
+    login_hint="Run `qwen` once to log in or renew the login, or set OPENAI_API_KEY and OPENAI_BASE_URL.",
+    keys=("OPENAI_API_KEY",),
+    settings=("OPENAI_BASE_URL", "OPENAI_MODEL"),
+    login_file=LoginFile(
+        folder=".qwen", name="oauth_creds.json", moved_by="QWEN_HOME", refresh_token="refresh_token"
+    ),
+    start=start,
+    read=read,
+)

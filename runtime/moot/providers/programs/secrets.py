@@ -1,0 +1,33 @@
+"""Keep the credentials that a program was given out of what it says."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Self
+
+_SECRET_NAME = re.compile(r"key|token|secret|passw|credential|auth|headers|^access$|^refresh$", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+# Anything shorter is a switch or a placeholder, and would be found in ordinary words.
+_SHORTEST = 8
+
+
+class Secrets:
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        self._values = sorted({value for value in values if len(value) >= _SHORTEST}, key=len, reverse=True)
+
+    @classmethod
+    def among(cls, *settings: Mapping[str, object]) -> Self:
+        """The values, at any depth, whose name marks them as secret, and the passwords in addresses."""
+        return cls(value for mapping in settings for value in _secret_values(mapping))
+
+    def hide(self, text: str) -> str:
+        for value in self._values:
+            text = text.replace(value, "[hidden]")
+        return text
+
+
+def _secret_values(settings: Mapping[str, object]) -> Iterable[str]:
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            yield from _secret_values(value)
+        elif isinstance(value, str):
+            yield from [value] if _SECRET_NAME.search(name) else _URL_PASSWORD.findall(value)
