@@ -1,7 +1,7 @@
 """Taking the names of members, models and vendors out of text that another model will read."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from moot_actors.members import Member
@@ -28,6 +28,9 @@ class Blinder:
 
     def hide(self, text: str) -> str:
         return self._pattern.sub(HIDDEN, text)
+
+    def hide_values(self, fields: Mapping[str, str | None]) -> dict[str, str]:
+        return {name: self.hide(text) for name, text in fields.items() if text}
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:

@@ -102,14 +102,10 @@ def fit_budget(
     unpriced = [member for member in members if estimate([member]) is None]
     kept = [member for member in members if member not in unpriced]
     remedy = "set modes.budget.estimatedUsdPerMember or the model's cost"
+    unknown = "has no known price, so modes.budget.maxEstimatedUsd cannot be kept"
     if unpriced and len(kept) < fewest:
-        names = ", ".join(member.id for member in unpriced)
-        return BudgetDecision(
-            [], [], f"modes.budget.maxEstimatedUsd is set, but {names} has no known price; {remedy}."
-        )
-    notes = [
-        f"{member.id} was left out: its price is unknown under a budget cap; {remedy}." for member in unpriced
-    ]
+        return BudgetDecision([], [], f"{unpriced[0].id} {unknown}; {remedy}.")
+    notes = [f"Left out: {member.id} {unknown}; {remedy}." for member in unpriced]
     while (needed := estimate(kept) or Decimal(0)) > cap:
         if len(kept) <= fewest:
             shortfall = f"The worst case for {', '.join(member.id for member in kept)} is {usd(needed)}"

@@ -1,0 +1,198 @@
+"""The council's coordinator: it decides on expansion, debate and the end from what it has heard."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from moot_actors.blinding import Blinder
+from moot_actors.budget import Headroom
+from moot_actors.context import RunContext
+from moot_actors.council.clerk import ClerkTask, needs_clerk
+from moot_actors.council.minutes import Minutes
+from moot_actors.council.results import Chairman, Clerk, CouncilResult, Debate, Finding, StopReason
+from moot_actors.council.review import Brief
+from moot_actors.council.synthesis import chairman_prompt, debate_prompt
+from moot_actors.council.tiers import Thresholds, dissent_is_material, has_converged, quorum
+from moot_actors.members import Seat
+from moot_actors.panel import Panel, Patience, Round, open_panel
+from moot_actors.prompts import Prompt
+
+
+@dataclass(frozen=True, kw_only=True)
+class CouncilRules:
+    debate_rounds: int = 0
+    chairman: bool = False
+    adaptive: bool = False
+    clerk: bool = True
+    straggler_grace_ms: int | None = None
+    thresholds: Thresholds = field(default_factory=Thresholds)
+    headroom: Headroom = field(default_factory=Headroom)
+
+
+class Council:
+    def __init__(
+        self,
+        run: RunContext,
+        brief: Brief,
+        seats: Sequence[Seat],
+        rules: CouncilRules,
+        spares: Sequence[Seat] = (),
+    ) -> None:
+        self._run = run
+        self._rules = rules
+        self._invited = list(seats)
+        self._spares = list(spares)
+        self._seats = {seat.id: seat for seat in (*seats, *spares)}
+        self._blinder = Blinder(seat.member for seat in self._seats.values())
+        self._opening = brief.prompt()
+        self._minutes = Minutes(
+            brief,
+            [Round("review", 0, lambda _: self._opening)],
+            clerk=Clerk(status="not_needed" if rules.clerk else "disabled"),
+            debate=Debate(stop_reason="cancelled" if rules.debate_rounds else "not_requested"),
+            chairman=Chairman(status="skipped" if rules.chairman else "disabled"),
+        )
+        self._clerk_calls = 0
+
+    async def run(self) -> None:
+        async with open_panel(self._run) as panel:
+            await self._review(panel)
+            if self._rules.debate_rounds:
+                reason = await self._debate(panel)
+                self._minutes.debate = Debate(rounds_run=len(self._minutes.rounds) - 1, stop_reason=reason)
+            findings = await self._grouped_findings(panel)
+            if self._rules.chairman:
+                self._minutes.chairman = await self._chair(panel, findings)
+
+    def result(self) -> CouncilResult:
+        """From what has been heard, so also after a cancel."""
+        families = {self._seats[member].member.family for member in self._minutes.reviews}
+        return self._minutes.result(self._run.id, len(families))
+
+    async def _review(self, panel: Panel) -> None:
+        first = self._minutes.rounds[0]
+        at_once = 2 if self._rules.adaptive else len(self._invited)
+        patience = Patience(
+            quorum=quorum, straggler_grace_ms=self._rules.straggler_grace_ms, next_spare=self._next_spare
+        )
+        await panel.ask(first, self._invited[:at_once], patience)
+        for seat in self._invited[at_once:]:
+            if first.spend_exhausted or not await self._wants_another_member(panel):
+                break
+            await panel.ask(first, [seat], patience)
+        if unasked := [seat.id for seat in self._invited if seat.id not in first.asked]:
+            self._run.note(f"The council is adaptive, and did not start {', '.join(unasked)}.")
+
+    async def _wants_another_member(self, panel: Panel) -> bool:
+        if len(self._minutes.reviews) < quorum(self._minutes.attempted):
+            return True
+        return dissent_is_material(await self._grouped_findings(panel), self._rules.thresholds)
+
+    def _next_spare(self) -> Seat | None:
+        sizes = (self._opening.size, *(None,) * self._rules.debate_rounds) * 2
+        while self._spares:
+            spare = self._spares.pop(0)
+            fits = self._opening.size <= self._run.prompts.limits.room([spare.member])
+            if fits and self._rules.headroom.take(spare.member, sizes):
+                return spare
+            self._run.note(
+                f"{spare.id} could not stand in: no room in {'the budget' if fits else 'its window'}."
+            )
+        return None
+
+    async def _debate(self, panel: Panel) -> StopReason:
+        minutes = self._minutes
+        before: set[tuple[str, str, str]] | None = None
+        for number in range(1, self._rules.debate_rounds + 1):
+            if minutes.spend_exhausted:
+                return "spend_exhausted"
+            if len(minutes.reviews) < 2 or not minutes.rounds[-1].answers:
+                return "too_few_members"
+            findings = await self._grouped_findings(panel)
+            positions = {(f.id, source.member, source.severity) for f in findings for source in f.sources}
+            if has_converged(findings, self._rules.thresholds):
+                return "converged"
+            if positions == before:
+                return "unchanged"
+            before = positions
+            if not await self._debate_round(panel, number, findings):
+                return "prompt_too_large"
+        return "spend_exhausted" if minutes.spend_exhausted else "max_rounds"
+
+    async def _debate_round(self, panel: Panel, number: int, findings: Sequence[Finding]) -> bool:
+        minutes = self._minutes
+        seats = [self._seats[member] for member in minutes.reviews]
+        prompts = {seat.id: debate_prompt(minutes.brief, findings, seat.id, self._blinder) for seat in seats}
+        for seat in seats:
+            if problem := self._run.prompts.problem(prompts[seat.id].size, [seat.member]):
+                self._run.note(f"Debate round {number} was not held: {problem}.")
+                return False
+        round = Round("debate", number, lambda seat: prompts[seat.id])
+        minutes.rounds.append(round)
+        patience = Patience(
+            quorum=lambda _: quorum(minutes.attempted), straggler_grace_ms=self._rules.straggler_grace_ms
+        )
+        await panel.ask(round, seats, patience)
+        minutes.debate = minutes.debate.model_copy(update={"rounds_run": number})
+        for outcome in round.outcomes:
+            if outcome.status != "ok":
+                self._run.note(
+                    f"{outcome.id} failed in debate round {number} and keeps its last answer: {outcome.error}"
+                )
+        return True
+
+    async def _grouped_findings(self, panel: Panel) -> list[Finding]:
+        if self._minutes.group_new_wordings() and self._rules.clerk:
+            clerk = self._minutes.clerk = await self._consult_clerk(panel)
+            if clerk.error:
+                self._run.note(
+                    f"The clerk gave no grouping, so findings are grouped by wording: {clerk.error}"
+                )
+        return self._minutes.findings()
+
+    async def _consult_clerk(self, panel: Panel) -> Clerk:
+        minutes = self._minutes
+        if not needs_clerk(minutes.held):
+            return Clerk(status="not_needed")
+        number, self._clerk_calls = self._clerk_calls, self._clerk_calls + 1
+        task = ClerkTask(minutes.docket.wordings, self._blinder, self._run.random(f"clerk {number}"))
+        seat = self._steadiest_seat()
+        if obstacle := self._obstacle(seat, task.prompt):
+            return Clerk(status="skipped", error=obstacle)
+        if not self._rules.headroom.take(seat.member, [task.prompt.size]):
+            return Clerk(
+                status="skipped", error="no room is left in the budget (modes.budget.maxEstimatedUsd)"
+            )
+        outcome = await panel.ask_one(seat, "clerk", task.prompt, number)
+        if outcome.value is None:
+            return Clerk(status="failed", member=seat.id, error=outcome.error)
+        minutes.docket = minutes.docket.grouped(task.groups(outcome.value))
+        return Clerk(status="ok", member=seat.id)
+
+    async def _chair(self, panel: Panel, findings: Sequence[Finding]) -> Chairman:
+        minutes = self._minutes
+        if len(minutes.reviews) < 2:
+            return Chairman(status="skipped", error="fewer than two members answered")
+        prompt = chairman_prompt(
+            minutes.brief.question, findings, len(minutes.reviews), minutes.attempted, self._blinder
+        )
+        seat = self._steadiest_seat()
+        if obstacle := self._obstacle(seat, prompt):
+            self._run.note(f"The chairman was skipped: {obstacle}")
+            return Chairman(status="skipped", error=obstacle)
+        outcome = await panel.ask_one(seat, "chairman", prompt)
+        if outcome.value is None:
+            self._run.note(f"The chairman, {seat.id}, failed; the findings stand: {outcome.error}")
+            return Chairman(status="failed", member=seat.id, error=outcome.error)
+        return Chairman(status="ok", member=seat.id, **dict(outcome.value))
+
+    def _steadiest_seat(self) -> Seat:
+        """The first member that answered in the latest round in which any did."""
+        return self._seats[
+            next(member for round in reversed(self._minutes.rounds) for member in round.answers)
+        ]
+
+    def _obstacle(self, seat: Seat, prompt: Prompt[Any]) -> str | None:
+        if self._minutes.spend_exhausted:
+            return "the spend cap was reached"
+        return self._run.prompts.problem(prompt.size, [seat.member])

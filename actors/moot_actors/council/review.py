@@ -1,0 +1,100 @@
+"""What a member is asked, and the shape of its answer."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import Field, model_validator
+
+from moot_actors.council.results import CouncilKind, Severity, Source
+from moot_actors.prompts import Prompt, with_context
+from moot_actors.replies import clipped
+from moot_sandbox.record import Record
+
+MOST_ISSUES = 100
+
+_SEVERITIES: dict[str, Severity] = {
+    **dict.fromkeys(
+        ("high", "critical", "blocker", "blocking", "severe", "major", "error", "p0", "p1"), "high"
+    ),
+    **dict.fromkeys(("low", "minor", "trivial", "nit", "info", "informational", "suggestion", "p3"), "low"),
+}
+
+_ROLES: dict[CouncilKind, str] = {
+    "review": (
+        "You are one of several independent reviewers. Report defects: wrong behaviour, security holes, "
+        "lost data, races, missing error handling and missing tests."
+    ),
+    "design": (
+        "You are one of several independent critics of a design. Report weaknesses: unmet requirements, "
+        "failure modes, costly trade-offs, limits of scale and simpler alternatives."
+    ),
+}
+_MANNER = (
+    "You have only the question and the context. Raise each issue once, as its own entry, the gravest first "
+    "and 20 at most. State what is wrong and why it matters in a sentence or two, and quote code only as it "
+    "stands, in backticks. Where there is nothing to raise, give an empty list. Do not say who you are."
+)
+
+
+class Issue(Record):
+    severity: Severity
+    category: Annotated[str, clipped(60)]
+    """A word such as correctness, security, performance or testing."""
+    summary: Annotated[str, Field(min_length=1), clipped(2_000)]
+    location: Annotated[str | None, clipped(300)] = None
+    """path:line, where there is one."""
+    suggested_fix: Annotated[str | None, clipped(2_000)] = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _mend(cls, raw: Any) -> Any:
+        if not isinstance(raw, dict):
+            return raw
+        severity = _SEVERITIES.get(str(raw.get("severity")).strip().lower(), "medium")
+        return {**raw, "severity": severity, "category": raw.get("category") or "general"}
+
+    def by(self, member: str) -> Source:
+        return Source(
+            member=member,
+            summary=self.summary,
+            severity=self.severity,
+            category=self.category,
+            location=self.location or None,
+            suggested_fix=self.suggested_fix or None,
+        )
+
+
+class Review(Record):
+    overall: Annotated[str, clipped(4_000)]
+    """Your answer to the question, in a few sentences."""
+    issues: list[Issue]
+
+    @model_validator(mode="before")
+    @classmethod
+    def _mend(cls, raw: Any) -> Any:
+        return {**raw, "overall": raw.get("overall") or ""} if isinstance(raw, dict) else raw
+
+
+def _check(review: Review) -> None:
+    if len(review.issues) > MOST_ISSUES:
+        raise ValueError(f"it has {len(review.issues)} issues, and {MOST_ISSUES} is the most")
+    if not review.issues and not review.overall:
+        raise ValueError("it says nothing")
+
+
+@dataclass(frozen=True)
+class Brief:
+    """All that members are told."""
+
+    question: str
+    context: str = ""
+    kind: CouncilKind = "review"
+
+    def prompt(self, addition: str = "") -> Prompt[Review]:
+        return Prompt(
+            name="review",
+            reply=Review,
+            instructions=f"{_ROLES[self.kind]} {_MANNER}",
+            text=with_context("Question", self.question, self.context) + addition,
+            check=_check,
+        )

@@ -1,0 +1,146 @@
+"""A large diff reviewed by several scoped councils at once, with one result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import trio
+
+from moot_actors.context import RunContext
+from moot_actors.council.coordinator import Council, CouncilRules
+from moot_actors.council.docket import in_report_order
+from moot_actors.council.results import Chairman, CouncilMember, CouncilResult, Part
+from moot_actors.council.review import Brief
+from moot_actors.events import Event, MemberChanged, Noted
+from moot_actors.members import Seat
+from moot_actors.results import Status
+
+
+@dataclass(frozen=True)
+class Scope:
+    brief: Brief
+    hunks: Sequence[str]
+
+
+class SplitCouncil:
+    def __init__(
+        self,
+        run: RunContext,
+        scopes: Sequence[Scope],
+        seats: Sequence[Seat],
+        rules: CouncilRules,
+        spares: Sequence[Seat] = (),
+    ) -> None:
+        self._run = run
+        self._scopes = scopes
+        self._part_runs = [self._part_run(number) for number in range(1, len(scopes) + 1)]
+        self._councils = [
+            Council(part_run, scope.brief, seats, rules, spares)
+            for part_run, scope in zip(self._part_runs, scopes, strict=True)
+        ]
+
+    async def run(self) -> None:
+        self._run.note(
+            f"The diff was split into {len(self._scopes)} parts. No member saw it whole, so a fault that "
+            "spans parts may be missed."
+        )
+        try:
+            async with trio.open_nursery() as nursery:
+                for council in self._councils:
+                    nursery.start_soon(council.run)
+        finally:
+            for number, part_run in enumerate(self._part_runs, 1):
+                self._run.timeline += [
+                    span.model_copy(update={"member": _in_part(span.member, number)})
+                    for span in part_run.timeline
+                ]
+
+    def result(self) -> CouncilResult:
+        return merge([council.result() for council in self._councils], self._scopes)
+
+    def _part_run(self, number: int) -> RunContext:
+        def emit(event: Event) -> None:
+            if isinstance(event, Noted):
+                self._run.note(f"Part {number}: {event.text}")
+            elif isinstance(event, MemberChanged):
+                self._run.emit(event.model_copy(update={"member": _in_part(event.member, number)}))
+
+        return replace(self._run, emit=emit, notes=[], timeline=[])
+
+
+def _in_part(member: str, number: int) -> str:
+    return f"{member} (part {number})"
+
+
+def merge(results: Sequence[CouncilResult], scopes: Sequence[Scope]) -> CouncilResult:
+    """One result that claims no more than the weakest part does."""
+    parts = [
+        Part(
+            number=number,
+            hunks=list(scope.hunks),
+            characters=len(scope.brief.context.encode("utf-16-le")) // 2,
+            status=result.status,
+            message=result.message,
+            low_coverage=result.low_coverage,
+            members=result.members,
+        )
+        for number, (result, scope) in enumerate(zip(results, scopes, strict=True), 1)
+    ]
+    findings = [
+        finding.model_copy(update={"id": f"{finding.id}.{number}", "part": number})
+        for number, result in enumerate(results, 1)
+        for finding in result.findings
+    ]
+    weakest = min(results, key=lambda result: result.successful_members - result.quorum)
+    status, message = _verdict(parts)
+    return weakest.model_copy(
+        update={
+            "status": status,
+            "message": message,
+            "low_coverage": any(part.low_coverage for part in parts),
+            "members": _members(parts),
+            "findings": in_report_order(findings),
+            "clerk": max((r.clerk for r in results), key=lambda c: (bool(c.error), c.status == "ok")),
+            "debate": max((r.debate for r in results), key=lambda debate: debate.rounds_run),
+            "chairman": _chairman([result.chairman for result in results]),
+            "parts": parts,
+        }
+    )
+
+
+def _verdict(parts: Sequence[Part]) -> tuple[Status, str]:
+    if short := [part for part in parts if part.status != "ok"]:
+        status: Status = (
+            "spend_exhausted" if any(p.status == "spend_exhausted" for p in short) else "incomplete"
+        )
+        return (
+            status,
+            f"{len(short)} of {len(parts)} parts fell short. Part {short[0].number}: {short[0].message}",
+        )
+    if low := [part for part in parts if part.low_coverage]:
+        return "ok", f"Low coverage in {len(low)} of {len(parts)} parts, where consensus needs quorum."
+    return "ok", f"All {len(parts)} parts were reviewed."
+
+
+def _members(parts: Sequence[Part]) -> list[CouncilMember]:
+    """Each member at its worst: its first failure, else its slowest part."""
+    worst: dict[str, CouncilMember] = {}
+    for part in parts:
+        for member in part.members:
+            so_far = worst.get(member.id)
+            if so_far is None or (
+                so_far.status == "ok" and (member.status != "ok" or member.duration_ms > so_far.duration_ms)
+            ):
+                error = member.error and f"part {part.number}: {member.error}"
+                worst[member.id] = member.model_copy(update={"error": error, "overall": None})
+    return list(worst.values())
+
+
+def _chairman(chairmen: Sequence[Chairman]) -> Chairman:
+    verdicts = [f"Part {number}: {c.verdict}" for number, c in enumerate(chairmen, 1) if c.verdict]
+    return next((chairman for chairman in chairmen if chairman.status != "ok"), chairmen[0]).model_copy(
+        update={
+            "verdict": "\n".join(verdicts) or None,
+            "recommended_actions": [action for c in chairmen for action in c.recommended_actions],
+            "dissent": [note for c in chairmen for note in c.dissent],
+        }
+    )
