@@ -1,0 +1,1 @@
+"""Reaching models: wire formats, programs, and the limits on calling them."""

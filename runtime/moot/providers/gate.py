@@ -1,0 +1,103 @@
+"""What all runs of one runtime share about a provider: its slots, its rate-limit pause and its breakers."""
+
+from collections import OrderedDict, defaultdict
+
+import trio
+
+from moot.providers.breaker import Breaker
+from moot_actors.deadline import Deadline
+from moot_actors.members import Member
+from moot_actors.model import ModelError
+
+PAUSE_WITHOUT_HINT_SECONDS = 0.5
+# One wrong header must not shut a provider out of a long-lived host.
+MAX_PAUSE_SECONDS = 600.0
+
+
+class Slots:
+    """A concurrency limit at which runs take turns, however many calls each has waiting. All steps are O(1)."""
+
+    def __init__(self) -> None:
+        self._limit = 1
+        self._taken = 0
+        self._waiting: OrderedDict[str, OrderedDict[trio.Event, None]] = OrderedDict()
+
+    def resize(self, limit: int) -> None:
+        """Calls in flight keep their slots."""
+        self._limit = limit
+        self._hand_out()
+
+    async def acquire(self, run_id: str, deadline: Deadline) -> None:
+        """The deadline is paused while waiting."""
+        await trio.lowlevel.checkpoint_if_cancelled()
+        if self._taken < self._limit:
+            self._taken += 1
+            return
+        granted = trio.Event()
+        queue = self._waiting.setdefault(run_id, OrderedDict())
+        queue[granted] = None
+        try:
+            with deadline.paused():
+                await granted.wait()
+        except BaseException:
+            if granted.is_set():
+                self.release()
+            else:
+                del queue[granted]
+                if not queue:
+                    del self._waiting[run_id]
+            raise
+
+    def release(self) -> None:
+        self._taken -= 1
+        self._hand_out()
+
+    def _hand_out(self) -> None:
+        while self._waiting and self._taken < self._limit:
+            run_id, queue = self._waiting.popitem(last=False)
+            granted, _ = queue.popitem(last=False)
+            if queue:
+                self._waiting[run_id] = queue
+            self._taken += 1
+            granted.set()
+
+
+class Pause:
+    """One call's rate limit holds back the provider's other calls."""
+
+    def __init__(self) -> None:
+        self._until = -float("inf")
+
+    def extend(self, hint: float | None) -> None:
+        seconds = PAUSE_WITHOUT_HINT_SECONDS if hint is None else min(hint, MAX_PAUSE_SECONDS)
+        self._until = max(self._until, trio.current_time() + seconds)
+
+    async def wait(self, provider: str, deadline: Deadline) -> None:
+        """Wait on the member's clock, or raise `ModelError` at once if that would be in vain."""
+        while (left := self._until - trio.current_time()) > 0:
+            if left >= deadline.remaining:
+                raise ModelError(
+                    "rate_limit",
+                    f"{provider} is rate limited for another {left:.1f} s, which is past the deadline. "
+                    f"Try later, or lower provider.{provider}.maxConcurrent",
+                    retry_after=left,
+                )
+            await trio.sleep_until(self._until)
+
+
+class Gates:
+    """One for each runtime. A provider whose address is edited starts with no pause and fresh breakers."""
+
+    def __init__(self) -> None:
+        self._slots: defaultdict[str, Slots] = defaultdict(Slots)
+        self._pauses: defaultdict[tuple[str, str], Pause] = defaultdict(Pause)
+        self._breakers: defaultdict[tuple[str, str], Breaker] = defaultdict(Breaker)
+
+    def slots(self, member: Member) -> Slots:
+        return self._slots[member.provider]
+
+    def pause(self, member: Member) -> Pause:
+        return self._pauses[member.provider, member.host]
+
+    def breaker(self, member: Member) -> Breaker:
+        return self._breakers[member.id, member.host]

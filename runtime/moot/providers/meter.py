@@ -1,0 +1,150 @@
+"""Admits, pays for and records each generation of one run."""
+
+import hashlib
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+
+import trio
+
+from moot.providers.breaker import Attempt
+from moot.providers.charges import charge_for, prompt_bytes, reported_usage
+from moot.providers.gate import Gates
+from moot.providers.spend import Account, SpendCaps
+from moot.state.ledger import Ledger, LedgerLine
+from moot.state.spending import Charge, Reservation, Spending
+from moot_actors.deadline import Deadline
+from moot_actors.members import Member
+from moot_actors.metering import Generation
+from moot_actors.model import ModelError
+from moot_actors.results import Cost, Tool
+
+
+class RunMeter:
+    """Implements `moot_actors.metering.Meter`."""
+
+    def __init__(
+        self,
+        *,
+        run_id: str,
+        tool: Tool,
+        gates: Gates,
+        caps: SpendCaps,
+        spending: Spending,
+        ledger: Ledger | None,
+    ) -> None:
+        self._run_id = run_id
+        self._tool = tool
+        self._gates = gates
+        self._account = Account(run_id, caps, spending)
+        self._ledger = ledger
+        self._providers_seen: set[str] = set()
+
+    @property
+    def exhausted(self) -> str | None:
+        """Why a spend cap turned a call down, if one did."""
+        return self._account.exhausted
+
+    def cost(self) -> Cost:
+        return self._account.cost()
+
+    async def restore(self) -> None:
+        """Count what the run spent before it was interrupted. Raises `StateError` if that cannot be read."""
+        await self._account.restore()
+
+    @asynccontextmanager
+    async def turn(self, member: Member, deadline: Deadline) -> AsyncIterator[None]:
+        slots = self._gates.slots(member)
+        if member.provider not in self._providers_seen:
+            # Once a run, or the later calls of an old run would undo an edit of the limit.
+            self._providers_seen.add(member.provider)
+            slots.resize(member.max_concurrent)
+        await slots.acquire(self._run_id, deadline)
+        try:
+            yield
+        finally:
+            slots.release()
+
+    @asynccontextmanager
+    async def metered(self, generation: Generation) -> AsyncIterator[None]:
+        reservation, attempt = await self._admit(generation)
+        error: BaseException | None = None
+        try:
+            yield
+        except BaseException as raised:
+            error = raised
+            raise
+        finally:
+            outcome = _outcome(generation, error)
+            charge = charge_for(generation, interrupted=outcome in ("timeout", "cancelled"))
+            self._account.settle(reservation, charge)
+            self._tell_gates(generation, attempt, outcome, error)
+            self._record(generation, attempt, outcome, charge)
+            del error  # Its traceback holds this frame.
+
+    async def _admit(self, generation: Generation) -> tuple[Reservation | None, Attempt]:
+        member = generation.member
+        breaker = self._gates.breaker(member)
+        breaker.check(member.id, trio.current_time())
+        reservation = await self._account.reserve(generation)
+        try:
+            await self._gates.pause(member).wait(member.provider, generation.deadline)
+            attempt = Attempt(trio.current_time(), lambda: generation.began)
+            breaker.admit(member.id, attempt)
+        except BaseException:
+            self._account.settle(reservation, None)
+            raise
+        return reservation, attempt
+
+    def _tell_gates(
+        self, generation: Generation, attempt: Attempt, outcome: str, error: BaseException | None
+    ) -> None:
+        now = trio.current_time()
+        breaker = self._gates.breaker(generation.member)
+        if isinstance(error, ModelError) and error.kind == "rate_limit":
+            self._gates.pause(generation.member).extend(error.retry_after)
+        # A call that was left only the end of its deadline had no fair chance to answer.
+        hung = outcome == "timeout" and (now - attempt.started) * 2000 >= generation.deadline.timeout_ms
+        if generation.began or generation.reply:
+            breaker.answered(attempt)
+        elif outcome in ("unavailable", "stalled"):
+            breaker.failed(attempt, now, str(error))
+        elif hung:
+            breaker.failed(attempt, now, f"no output in {now - attempt.started:.0f} s")
+        elif outcome in ("timeout", "cancelled", "failed"):
+            breaker.abandoned(attempt, now)
+        else:
+            breaker.answered(attempt)
+
+    def _record(self, generation: Generation, attempt: Attempt, outcome: str, charge: Charge | None) -> None:
+        if self._ledger is None:
+            return
+        usage = reported_usage(generation)
+        usd = charge.usd if charge else 0
+        self._ledger.add(
+            LedgerLine(
+                time=datetime.now(UTC),
+                run_id=self._run_id,
+                tool=self._tool,
+                member=generation.member.id,
+                phase=generation.step.phase,
+                round=generation.step.round,
+                outcome=outcome,
+                duration_ms=round((trio.current_time() - attempt.started) * 1000),
+                timeout_ms=generation.deadline.timeout_ms,
+                input_tokens=usage.input_tokens if usage else None,
+                output_tokens=usage.output_tokens if usage else None,
+                cost_usd=None if usd is None else float(usd),
+                prompt_sha256=hashlib.sha256(prompt_bytes(generation.request)).hexdigest(),
+            )
+        )
+
+
+def _outcome(generation: Generation, error: BaseException | None) -> str:
+    if error is None:
+        return "ok"
+    if isinstance(error, ModelError):
+        return error.kind
+    if isinstance(error, Exception):
+        return "failed"
+    return "timeout" if generation.deadline.expired else "cancelled"

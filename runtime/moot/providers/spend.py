@@ -1,0 +1,124 @@
+"""A run's cost, and the spend caps: a call reserves its worst case, and settles on what it used."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import NoReturn
+
+import trio
+
+from moot.errors import StateError
+from moot.providers.charges import cost_is_bounded, is_free, worst_case_usd
+from moot.state.spending import Charge, Reservation, Spending
+from moot_actors.metering import Generation
+from moot_actors.model import ModelError
+from moot_actors.results import Cost
+
+
+@dataclass(frozen=True, kw_only=True)
+class SpendCaps:
+    run_usd: Decimal | None = None
+    daily_usd: Decimal | None = None
+
+    @property
+    def any(self) -> bool:
+        return self.run_usd is not None or self.daily_usd is not None
+
+
+class Account:
+    """One run's spend. `spending` shares it with other runs and processes, and keeps it for a resume."""
+
+    def __init__(self, run_id: str, caps: SpendCaps, spending: Spending) -> None:
+        self.exhausted: str | None = None
+        """Why a call was turned down for want of room, if one was."""
+        self._run_id = run_id
+        self._caps = caps
+        self._spending = spending
+        self._charges: list[Charge] = []
+        self._spent = Decimal(0)
+        self._reserved = Decimal(0)
+        self._settled = trio.Event()
+
+    async def restore(self) -> None:
+        for charge in await self._spending.charges(self._run_id):
+            self._add(charge)
+
+    def cost(self) -> Cost:
+        known = float(sum(charge.usd for charge in self._charges if charge.usd is not None))
+        unpriced = sorted({charge.member for charge in self._charges if charge.usd is None})
+        return Cost(
+            usd=None if unpriced else known,
+            known_usd=known,
+            calls=sum(charge.calls for charge in self._charges),
+            input_tokens=sum(charge.input_tokens for charge in self._charges),
+            output_tokens=sum(charge.output_tokens for charge in self._charges),
+            unpriced_members=unpriced,
+        )
+
+    async def reserve(self, generation: Generation) -> Reservation | None:
+        """Wait, off the member's clock, while calls in flight may leave room. Raise `ModelError` if none can."""
+        member = generation.member
+        if not self._caps.any or is_free(member):
+            return None
+        if member.price is None or not cost_is_bounded(member):
+            raise ModelError(
+                "failed", f"{member.id} was not called: a spend cap is set and its cost has no bound"
+            )
+        reservation = Reservation(
+            run_id=self._run_id,
+            member=member.id,
+            usd=worst_case_usd(member.price, generation.request),
+            daily_cap=self._caps.daily_usd,
+        )
+        with generation.deadline.paused():
+            await self._wait_for_room_in_run(reservation)
+            self._reserved += reservation.usd
+            try:
+                await self._reserve_in_day(reservation)
+            except BaseException:
+                self.settle(reservation, None)
+                raise
+        return reservation
+
+    def settle(self, reservation: Reservation | None, charge: Charge | None) -> None:
+        if charge:
+            self._add(charge)
+        if reservation:
+            self._reserved -= reservation.usd
+            self._settled.set()
+            self._settled = trio.Event()
+        self._spending.settle(self._run_id, reservation, charge)
+
+    def _add(self, charge: Charge) -> None:
+        self._charges.append(charge)
+        self._spent += charge.counted_usd
+
+    async def _wait_for_room_in_run(self, reservation: Reservation) -> None:
+        cap = self._caps.run_usd
+        while cap is not None and self._spent + self._reserved + reservation.usd > cap:
+            if self._spent + reservation.usd > cap:
+                self._refuse(_no_room(reservation, "maxSpendUsd", cap, self._spent, "by this run"))
+            await self._settled.wait()
+
+    async def _reserve_in_day(self, reservation: Reservation) -> None:
+        cap = self._caps.daily_usd
+        try:
+            await self._spending.reserve(reservation)
+        except StateError as error:
+            # A run's own cap holds in memory. The daily one cannot, so it fails closed.
+            if cap is not None:
+                self._refuse(f"modes.budget.maxDailyUsd cannot be checked: {error}")
+        if cap is not None and reservation.verdict == "exhausted":
+            self._refuse(
+                _no_room(reservation, "maxDailyUsd", cap, reservation.spent_today, "in the last 24 hours")
+            )
+
+    def _refuse(self, reason: str) -> NoReturn:
+        self.exhausted = self.exhausted or reason
+        raise ModelError("spend_exhausted", reason)
+
+
+def _no_room(reservation: Reservation, key: str, cap: Decimal, spent: Decimal, when: str) -> str:
+    return (
+        f"a call to {reservation.member} may cost ${reservation.usd:.4f}, and ${spent:.4f} has been spent {when}; "
+        f"raise modes.budget.{key} (${cap}) to allow it"
+    )

@@ -1,0 +1,72 @@
+"""What the user has approved and trusted, by project."""
+
+import os
+from pathlib import Path
+from typing import TypeVar
+
+from moot.state.document import Document, Versioned
+from moot.state.writer import Writer
+from moot_actors.results import RunPlan
+from moot_sandbox.record import Record
+
+# Several are kept, so that going back and forth between branches or members does not ask each time.
+REMEMBERED = 20
+
+Granted = TypeVar("Granted")
+
+
+class Approval(Record):
+    hosts: list[str]
+    commands: list[str]
+    isolation: str | None
+
+    def covers(self, plan: RunPlan) -> bool:
+        return (
+            set(plan.hosts) <= set(self.hosts)
+            and set(plan.commands) <= set(self.commands)
+            and plan.isolation == self.isolation
+        )
+
+
+class ApprovalFile(Versioned):
+    approved: dict[str, dict[str, list[Approval]]] = {}
+    """By project, then tool."""
+    trusted: dict[str, list[str]] = {}
+    """By project: digests of the parts of its config that need trust."""
+
+
+class Approvals:
+    """A damaged file grants nothing. `approve` and `trust` raise `StateError` if they cannot remember."""
+
+    def __init__(self, writer: Writer, folder: Path) -> None:
+        self._file = Document(writer, folder / "approvals.json", ApprovalFile)
+
+    def is_approved(self, project: Path, tool: str, plan: RunPlan) -> bool:
+        """Whether one earlier approval had the same isolation, and all these hosts and commands."""
+        earlier = self._file.read().approved.get(_name(project), {}).get(tool, [])
+        return any(approval.covers(plan) for approval in earlier)
+
+    async def approve(self, project: Path, tool: str, plan: RunPlan) -> None:
+        approval = Approval(hosts=sorted(plan.hosts), commands=plan.commands, isolation=plan.isolation)
+
+        def change(file: ApprovalFile) -> None:
+            _remember(approval, file.approved.setdefault(_name(project), {}).setdefault(tool, []))
+
+        await self._file.changes.commit(change)
+
+    def is_trusted(self, project: Path, digest: str) -> bool:
+        return digest in self._file.read().trusted.get(_name(project), [])
+
+    async def trust(self, project: Path, digest: str) -> None:
+        await self._file.changes.commit(
+            lambda file: _remember(digest, file.trusted.setdefault(_name(project), []))
+        )
+
+
+def _name(project: Path) -> str:
+    # A path need not be UTF-8, and JSON must be.
+    return os.fsencode(project).decode(errors="backslashreplace")
+
+
+def _remember(granted: Granted, earlier: list[Granted]) -> None:
+    earlier[:] = [*(other for other in earlier if other != granted), granted][-REMEMBERED:]

@@ -1,0 +1,54 @@
+"""Where state lives, and opening all of it at once."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import platformdirs
+import trio
+
+from moot.state.approvals import Approvals
+from moot.state.ledger import Ledger
+from moot.state.memory import OutcomeMemory
+from moot.state.spending import Spending
+from moot.state.store import RunStore
+from moot.state.writer import Writer
+
+
+def state_folder(environ: Mapping[str, str]) -> Path:
+    if named := environ.get("MOOT_STATE_DIR"):
+        return Path(named).expanduser().absolute()
+    return platformdirs.user_state_path("moot", appauthor=False)
+
+
+class State:
+    def __init__(self, writer: Writer, folder: Path) -> None:
+        self.folder = folder
+        # Before the store, so that no step is ever stored without what it cost.
+        self.spending = Spending(writer, folder)
+        self.store = RunStore(writer, folder)
+        self.ledger = Ledger(writer, folder)
+        self.memory = OutcomeMemory(writer, folder)
+        self.approvals = Approvals(writer, folder)
+
+
+@asynccontextmanager
+async def open_state(folder: Path) -> AsyncIterator[State]:
+    """Creates nothing until something is written. Leaving writes what is pending, even when cancelled."""
+    writer = Writer()
+    state = State(writer, folder)
+    try:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(writer.run, name="state writer")
+            try:
+                yield state
+            finally:
+                state.store.leave()
+                writer.close()
+    except BaseExceptionGroup as group:
+        # The writer never raises, so the group is only the nursery's wrapping of the caller's own error.
+        error = group.exceptions[0]
+        raise error from error.__cause__
+    finally:
+        state.spending.close()
+        state.store.close()

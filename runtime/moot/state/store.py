@@ -1,0 +1,186 @@
+"""The run store: every run's request, steps, events and result."""
+
+import functools
+import hashlib
+import os
+import sqlite3
+from pathlib import Path
+
+from moot.errors import UsageError
+from moot.state import tables
+from moot.state.database import Database, Row
+from moot.state.owners import is_alive, this_process
+from moot.state.retention import RETENTION_DAYS, Retention
+from moot.state.stored_run import NewRun, StoredRun
+from moot.state.tables import RunEntry, Write
+from moot.state.writer import Outbox, Writer
+from moot_actors.results import Tool
+
+
+class UnknownRun(UsageError):
+    """No stored run has that id."""
+
+
+class RunConflict(UsageError):
+    """The run has another owner or a result, or an idempotency key was used for another request."""
+
+
+class RunStore:
+    """Reads see this process's earlier writes. They, `begin_once` and `claim` may raise `StateError`."""
+
+    def __init__(self, writer: Writer, folder: Path) -> None:
+        self._database = Database(folder / "runs.sqlite", tables.MIGRATIONS)
+        self._outbox = Outbox[Write](writer, self._database.path, self._write)
+        self._retention = Retention()
+        self._open: dict[str, StoredRun] = {}
+        self._unsaved: dict[str, StoredRun] = {}
+        """Finished runs whose result could not be written yet."""
+
+    def begin(self, run: NewRun) -> StoredRun:
+        """Own a new run. End it with `finish` or `release`."""
+        stored = self._open[run.id] = StoredRun(run, self._outbox, self._ended)
+        stored.announce()
+        return stored
+
+    async def begin_once(self, run: NewRun, idempotency_key: str) -> StoredRun | str:
+        """As `begin`, but return the earlier run's id if the project has seen this key."""
+        digest = hashlib.sha256(ascii((str(run.project), idempotency_key)).encode()).hexdigest()
+        stored = StoredRun(run, self._outbox, self._ended)
+
+        def begin_or_find(connection: sqlite3.Connection) -> Row | None:
+            earlier: Row | None = connection.execute(
+                "SELECT run_id, request FROM idempotency_keys JOIN requests USING (run_id) WHERE digest = ?",
+                (digest,),
+            ).fetchone()
+            if earlier is None:
+                tables.put(connection, [*stored.head(), ("idempotency_keys", (digest, run.id))])
+            return earlier
+
+        earlier = await self._database.transact(begin_or_find)
+        if earlier is None:
+            self._open[run.id] = stored
+            return stored
+        if earlier[1] != run.request:
+            raise RunConflict(f"that idempotency key was used for a different request (run {earlier[0]})")
+        return str(earlier[0])
+
+    async def claim(self, run_id: str) -> StoredRun:
+        """Become the one owner of an interrupted or cancelled run, with its finished steps."""
+        await self.find(run_id)
+        stored = await self._database.transact(functools.partial(self._take_over, run_id))
+        self._open[run_id] = stored
+        return stored
+
+    async def entries(
+        self, project: Path | None = None, *, limit: int | None = None, unfinished: bool = False
+    ) -> list[RunEntry]:
+        """Newest first. `unfinished` keeps those that are queued, running or interrupted."""
+        return await self._select(
+            "(?1 IS NULL OR project = ?1) AND (NOT ?2 OR finished IS NULL) ORDER BY created DESC LIMIT ?3",
+            project and os.fsencode(project),
+            unfinished,
+            -1 if limit is None else limit,
+        )
+
+    async def find(self, name: str, project: Path | None = None, *, tool: Tool | None = None) -> RunEntry:
+        """By id, by a prefix that only one id has, or `last`: the newest of this project and tool."""
+        if run := self._unsaved.get(name):
+            return tables.entry_from(run.row(), owner_lives=True)
+        if name == "last":
+            found = await self._select(
+                "(?1 IS NULL OR project = ?1) AND (?2 IS NULL OR tool = ?2) ORDER BY created DESC LIMIT 1",
+                project and os.fsencode(project),
+                tool,
+            )
+            if not found:
+                raise UnknownRun(f"no {tool or 'run'} is stored for {project or 'any project'}")
+        elif name and name.isprintable():
+            found = await self._select("id >= ?1 AND id < ?1 || char(1114111) ORDER BY id LIMIT 4", name)
+        else:
+            found = []
+        if not found:
+            raise UnknownRun(
+                f"no stored run has the id {name[:80]!r}. `moot runs` lists them; they expire after "
+                f"{RETENTION_DAYS} days, and none is stored while modes.runStore is false"
+            )
+        if len(found) > 1 and name != found[0].run_id:
+            some = ", ".join(entry.run_id for entry in found)
+            raise UsageError(f"several runs begin with {name!r}, among them {some}. Give more of the id")
+        return found[0]
+
+    async def result(self, run_id: str) -> str | None:
+        """Its JSON, if the run has finished."""
+        if run := self._unsaved.get(run_id):
+            return run.unsaved_result
+        rows = await self._query("SELECT result FROM results WHERE run_id = ?", run_id)
+        return rows[0][0] if rows else None
+
+    async def events(self, run_id: str, *, after: int = 0, limit: int = 1_000) -> list[tuple[int, str]]:
+        """Each event's number and JSON, in order."""
+        return await self._query(
+            "SELECT number, event FROM events WHERE run_id = ? AND number > ? ORDER BY number LIMIT ?",
+            run_id,
+            after,
+            limit,
+        )
+
+    def leave(self) -> None:
+        """Give up the runs that have no result, and try once more to write the results that are held."""
+        for run in list(self._open.values()):
+            run.release()
+        self._retry_unsaved()
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _ended(self, run: StoredRun) -> None:
+        self._open.pop(run.run.id, None)
+        if run.unsaved_result:
+            self._unsaved[run.run.id] = run
+        elif not self._outbox.problem:
+            self._retry_unsaved()
+
+    def _retry_unsaved(self) -> None:
+        for run in list(self._unsaved.values()):
+            if run.retry_result():
+                del self._unsaved[run.run.id]
+
+    async def _query(self, statement: str, *values: object) -> list[Row]:
+        await self._outbox.flush()
+        return await self._database.query(statement, *values)
+
+    async def _select(self, condition: str, *values: object) -> list[RunEntry]:
+        rows = await self._query(f"SELECT * FROM runs WHERE {condition}", *values)
+        rows = [self._unsaved[row[0]].row() if row[0] in self._unsaved else row for row in rows]
+        lives = {owner: is_alive(owner) for owner in {row[-1] for row in rows}}
+        return [tables.entry_from(row, owner_lives=lives[row[-1]]) for row in rows]
+
+    def _take_over(self, run_id: str, connection: sqlite3.Connection) -> StoredRun:
+        row = connection.execute(
+            "SELECT project, tool, title, status, created, owner, request"
+            " FROM runs JOIN requests ON run_id = id WHERE id = ?",
+            (run_id,),
+        ).fetchone()
+        if row is None:
+            raise UnknownRun(f"the request of run {run_id} is not stored, so it cannot be resumed")
+        project, tool, title, status, created, owner, request = row
+        if is_alive(owner):
+            raise RunConflict(f"run {run_id} is still {status} in process {owner.partition(':')[0]}")
+        if status not in (*tables.UNFINISHED, "cancelled"):
+            raise RunConflict(f"run {run_id} has finished as {status}. `moot show {run_id}` prints it")
+        connection.execute(
+            "UPDATE runs SET status = 'running', finished = NULL, cost_usd = NULL, owner = ? WHERE id = ?",
+            (this_process(), run_id),
+        )
+        connection.execute("DELETE FROM results WHERE run_id = ?", (run_id,))
+        steps = dict(connection.execute("SELECT key, outcome FROM steps WHERE run_id = ?", (run_id,)))
+        (last,) = connection.execute("SELECT max(number) FROM events WHERE run_id = ?", (run_id,)).fetchone()
+        folder = Path(os.fsdecode(project))
+        run = NewRun(id=run_id, project=folder, tool=tool, title=title, request=request, created=created)
+        return StoredRun(run, self._outbox, self._ended, steps, last or 0)
+
+    def _write(self, writes: list[Write]) -> None:
+        with self._database.transaction() as connection:
+            tables.put(connection, writes)
+            if cutoff := self._retention.cutoff_if_due():
+                tables.expire(connection, cutoff)

@@ -1,0 +1,82 @@
+"""The run store's tables, and the rows that go into them."""
+
+import os
+import sqlite3
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Literal
+
+from moot.state.database import Row, execute_for_rows
+from moot_actors.results import Status, Tool
+from moot_sandbox.record import Record
+
+MIGRATIONS = [
+    """
+    CREATE TABLE runs (
+        id TEXT PRIMARY KEY, project BLOB NOT NULL, tool TEXT NOT NULL, title TEXT NOT NULL,
+        status TEXT NOT NULL, created REAL NOT NULL, finished REAL, cost_usd REAL, owner TEXT
+    );
+    CREATE INDEX runs_by_age ON runs (created);
+    CREATE TABLE requests (run_id TEXT PRIMARY KEY, request TEXT NOT NULL);
+    CREATE TABLE results (run_id TEXT PRIMARY KEY, result TEXT NOT NULL);
+    CREATE TABLE steps (run_id TEXT NOT NULL, key TEXT NOT NULL, outcome TEXT NOT NULL, PRIMARY KEY (run_id, key));
+    CREATE TABLE events (
+        run_id TEXT NOT NULL, number INTEGER NOT NULL, event TEXT NOT NULL, PRIMARY KEY (run_id, number)
+    ) WITHOUT ROWID;
+    CREATE TABLE idempotency_keys (digest TEXT PRIMARY KEY, run_id TEXT NOT NULL)
+    """
+]
+
+Table = Literal["runs", "requests", "results", "steps", "events", "idempotency_keys"]
+Write = tuple[Table, Row]
+
+RunStatus = Literal["queued", "running", "interrupted"] | Status
+UNFINISHED = ("queued", "running")
+
+
+class RunEntry(Record):
+    """A run as it is listed."""
+
+    run_id: str
+    project: str
+    tool: Tool
+    title: str
+    """The start of the question or task."""
+    status: RunStatus
+    """`interrupted` if it has no result and no live owner."""
+    created_at: datetime
+    finished_at: datetime | None = None
+    cost_usd: float | None = None
+    """Null if it is unknown, or the run has not finished."""
+
+
+def entry_from(row: Row, *, owner_lives: bool) -> RunEntry:
+    run_id, project, tool, title, status, created, finished, cost_usd, _ = row
+    return RunEntry(
+        run_id=run_id,
+        project=os.fsdecode(project),
+        tool=tool,
+        title=title,
+        status="interrupted" if status in UNFINISHED and not owner_lives else status,
+        created_at=datetime.fromtimestamp(created, UTC),
+        finished_at=None if finished is None else datetime.fromtimestamp(finished, UTC),
+        cost_usd=cost_usd,
+    )
+
+
+def put(connection: sqlite3.Connection, writes: Iterable[Write]) -> None:
+    """Every write is a whole row, and the latest one with a key wins. So a failed write can be made again."""
+    tables: dict[Table, list[Row]] = defaultdict(list)
+    for table, row in writes:
+        tables[table].append(row)
+    for table, rows in tables.items():
+        execute_for_rows(connection, f"INSERT OR REPLACE INTO {table} VALUES {{rows}}", rows)
+
+
+def expire(connection: sqlite3.Connection, cutoff: float) -> None:
+    expired = "SELECT id FROM runs WHERE created < :cutoff AND coalesce(finished, 0) < :cutoff"
+    if connection.execute(expired, {"cutoff": cutoff}).fetchone():
+        for table in ("requests", "results", "steps", "events", "idempotency_keys"):
+            connection.execute(f"DELETE FROM {table} WHERE run_id IN ({expired})", {"cutoff": cutoff})
+        connection.execute(f"DELETE FROM runs WHERE id IN ({expired})", {"cutoff": cutoff})
