@@ -1,0 +1,203 @@
+"""Turns what a server said into a typed error with a remedy.
+
+Status alone misleads: an empty account can be a 429, a bad key a 400, and anything can come inside a 200.
+Many servers send no code, so the wording has to count too. All such knowledge is in this module.
+"""
+
+import json
+import math
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from moot.providers.http.endpoint import Endpoint
+from moot_actors.model import ErrorKind, ModelError
+
+_MAX_QUOTE = 300
+
+RAISE_WINDOW = (
+    "raise the server's context window (Ollama: OLLAMA_CONTEXT_LENGTH or num_ctx; llama.cpp: --ctx-size; "
+    "vLLM: --max-model-len; LM Studio: Context Length), or send less"
+)
+
+
+class Rejection(ModelError):
+    """The server would not take the request as it stood, and might take a plainer one."""
+
+    def __init__(self, message: str, said: str) -> None:
+        super().__init__("bad_request", message)
+        self.said = said
+
+
+def _any_of(*signs: str) -> re.Pattern[str]:
+    return re.compile("|".join(signs), re.IGNORECASE)
+
+
+_NO_CREDIT = _any_of(
+    "insufficient[_ ](quota|balance|credits|funds)",
+    "credit[_ ]balance",
+    "spend(ing)?[_ ]limit",
+    "usage[_ ]limit",
+    "billing_(error|hard_limit|not_active)",
+    "(used all|out of|no) (available )?credits",
+    "credits are depleted",
+    r'quotaId": "[^"]*PerDay',
+    r"limit: 0\b",
+)
+_BAD_KEY = _any_of("api_key_invalid", "(invalid|incorrect)[_ ](x-)?api[_ -]key", "authentication_error")
+_OVERFLOW = _any_of(
+    "context[_ ](length|size|window|limit)",
+    "(prompt|input) (is )?too (long|large)",
+    "request[_ ]too[_ ]large",
+    "maximum prompt length",
+    "input (token count|length).{0,40}exceeds",
+    "maximum model length",
+)
+_UNKNOWN_MODEL = _any_of(
+    "model_not_found",
+    "(invalid|unknown|no such)[_ ]model",
+    "not a valid model",
+    r"\bmodels?\b.{0,120}(not found|not exist|decommissioned)",
+    '"model: ',
+)
+_OUTPUT_CAP = _any_of(r"max_(completion_|output_)?tokens.{0,60}(too large|less than|at most|maximum|range|>)")
+_NO_TOOLS = _any_of("not support tools", "enable-auto-tool-choice", "support tool use")
+_BAD_GENERATION = _any_of("tool_use_failed", "json_validate_failed", "error parsing tool call")
+_NO_ROUTE = _any_of("no endpoints found that")
+_NO_STRUCTURE = _any_of("response_format", "json_schema", "grammar")
+_RATE_LIMIT = _any_of("rate[_ ]limit", "resource_exhausted", "too many requests")
+_CALLERS_FAULT = _any_of("invalid_(request|argument|prompt)", "unexpected endpoint")
+_FILTERED = _any_of("content_(filter|policy)", "flagged")
+
+
+@dataclass(frozen=True)
+class _Complaint:
+    status: int | None
+    """None for an error that came inside a successful response and gave no code."""
+    message: str
+    whole: str
+    """Codes and details included."""
+    retry_after: float | None
+
+
+def failure_from_response(
+    endpoint: Endpoint, status: int, headers: Mapping[str, str], body: bytes
+) -> ModelError:
+    whole = message = body.decode(errors="replace")
+    with suppress(ValueError, RecursionError):
+        parsed = json.loads(whole)
+        whole, message = json.dumps(parsed), _message(parsed)
+    wait = _wait_in_headers(headers)
+    complaint = _Complaint(status, message, whole, _wait_in_body(whole) if wait is None else wait)
+    return _failure(endpoint, complaint, headers.get("x-should-retry"))
+
+
+def failure_in_event(endpoint: Endpoint, event: Mapping[str, Any]) -> ModelError | None:
+    """The error that an event of a successful response reports, if any."""
+    error = event.get("error")
+    if not error and "error" in (event.get("type"), event.get("object")):
+        error = event
+    if not error:
+        return None
+    code = str(error.get("code")) if isinstance(error, dict) else ""
+    status = int(code) if re.fullmatch(r"[45]\d\d", code) else None
+    whole = json.dumps(error)
+    return _failure(endpoint, _Complaint(status, _message(error), whole, _wait_in_body(whole)), None)
+
+
+def quoted(endpoint: Endpoint, text: str) -> str:
+    """One short printable line without credentials. They go first, so that no cut can leave half of one."""
+    line = " ".join(endpoint.redact(text).split())
+    short = line if len(line) <= _MAX_QUOTE else line[:_MAX_QUOTE] + "…"
+    return "".join(filter(str.isprintable, short))
+
+
+def _failure(endpoint: Endpoint, complaint: _Complaint, should_retry: str | None) -> ModelError:
+    kind, cause, remedy = _diagnose(endpoint, complaint)
+    if should_retry == "false" and kind in ("unavailable", "rate_limit"):
+        kind = "failed"
+    status = f"HTTP {complaint.status}" if complaint.status else ""
+    detail = ": ".join(filter(None, (status, quoted(endpoint, complaint.message))))
+    message = f"{endpoint.host} {cause} ({detail}); {remedy}"
+    if kind is None:
+        return Rejection(message, complaint.whole)
+    return ModelError(kind, message, retry_after=complaint.retry_after)
+
+
+def _diagnose(endpoint: Endpoint, complaint: _Complaint) -> tuple[ErrorKind | None, str, str]:
+    """The kind, cause and remedy, by the first rule that matches. A kind of None is a `Rejection`."""
+    status, said = complaint.status, complaint.whole
+    # OpenRouter's 402 with a wait means too much spending in flight.
+    crowded = status == 402 and complaint.retry_after is not None
+    server_fault = status is not None and (status >= 500 or status in (408, 409))
+
+    if status is not None and status < 400:
+        return "bad_request", "redirected the request", "set baseURL to the final address"
+    if not crowded and (status == 402 or _NO_CREDIT.search(said)):
+        return "no_credit", "has no credit or quota left for this account", "add credit or raise its limit"
+    if status == 403 and _FILTERED.search(said):
+        return "refused", "filtered the prompt", "reword it or choose another model"
+    if status == 407:
+        return "auth", "is behind a proxy that wants a login", "put it in HTTP_PROXY"
+    if status == 401 or _BAD_KEY.search(said):
+        remedy = "check the provider's apiKey" if endpoint.key else "set the provider's apiKey"
+        return "auth", "rejected the API key" if endpoint.key else "needs an API key", remedy
+    if status == 413 or _OVERFLOW.search(said):
+        remedy = RAISE_WINDOW if endpoint.local else "send less, or choose a model with a larger window"
+        return "too_large", "found the prompt too large for the model's context window", remedy
+    if crowded or status == 429 or (status is None and _RATE_LIMIT.search(said)):
+        return "rate_limit", "is rate limiting this account", "wait, or lower the provider's maxConcurrent"
+    if _BAD_GENERATION.search(said):
+        return "invalid", "could not parse what the model wrote", "try again or choose another model"
+    if _NO_TOOLS.search(said):
+        return "bad_request", "offers no tool calls for this model", "enable them or choose another model"
+    if _NO_ROUTE.search(said) or (status in (500, 501) and _NO_STRUCTURE.search(said)):
+        return None, "cannot serve the request's options", "choose another model"
+    if not server_fault and _UNKNOWN_MODEL.search(said):
+        pull = ", or fetch it with `ollama pull`" if endpoint.kind == "ollama" else ""
+        return "unknown_model", "does not know the model", f"check its id with `moot doctor`{pull}"
+    if status == 403:
+        return "auth", "denied access", "check that the provider's apiKey may use this model"
+    if server_fault or (status is None and not _CALLERS_FAULT.search(said)):
+        return "unavailable", "is unavailable", "try again later"
+    if _OUTPUT_CAP.search(said):
+        return "bad_request", "allows less output than was asked for", "set the model's limit.output"
+    if _FILTERED.search(said):
+        return "refused", "filtered the prompt", "reword it or choose another model"
+    if status in (404, 405) or "unexpected endpoint" in said.lower():
+        return "bad_request", "has no such path or model", "check the model id, kind and baseURL (often /v1)"
+    return None, "rejected the request", "check the provider's kind and the model's settings"
+
+
+def _message(error: Any) -> str:
+    """Every vendor nests its sentence differently."""
+    if isinstance(error, list) and error:
+        return _message(error[0])
+    if isinstance(error, dict):
+        for name in ("error", "message", "detail"):
+            if error.get(name):
+                return _message(error[name])
+    return error if isinstance(error, str) else json.dumps(error)
+
+
+def _wait_in_headers(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        with suppress(KeyError, ValueError):
+            if math.isfinite(seconds := float(headers[name]) * unit):
+                return max(0.0, seconds)
+    with suppress(KeyError, ValueError, OverflowError):
+        return max(0.0, parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    return None
+
+
+def _wait_in_body(whole: str) -> float | None:
+    """Gemini's `retryDelay`, or the "try again in 2m59.5s" of OpenAI and Groq."""
+    found = re.search(r'(?:"retryDelay": "|try again in )(?:(\d{1,4})m)?(\d{1,6}(?:\.\d+)?)(ms|s)\b', whole)
+    if not found:
+        return None
+    minutes, amount, unit = found.groups("0")
+    return 60 * int(minutes) + float(amount) / (1000 if unit == "ms" else 1)

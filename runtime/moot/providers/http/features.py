@@ -1,0 +1,50 @@
+"""The parts of a request that a server may refuse, and that Moot can do without."""
+
+import re
+from typing import Literal
+
+Feature = Literal[
+    "json_schema",
+    "json_object",
+    "top_effort",
+    "effort",
+    "adaptive_thinking",
+    "thinking",
+    "encrypted_reasoning",
+    "stream_options",
+    "max_tokens",
+    "caching",
+]
+
+# How a refusal names each, in the order in which they are given up.
+_SIGNS: dict[Feature, str] = {
+    "stream_options": r"stream_options|include_usage",
+    "max_tokens": r"max_completion_tokens",
+    "caching": r"cache_control",
+    "encrypted_reasoning": r"encrypted.content",
+    "adaptive_thinking": r"adaptive",
+    "top_effort": r"effort|xhigh",
+    "effort": r"effort|reasoning|think",
+    "thinking": r"thinking",
+}
+# Servers refuse these in too many ways to list, so they are suspected when nothing else is named.
+_STRUCTURE: tuple[Feature, ...] = ("json_schema", "json_object")
+
+
+class Features:
+    """Tells a wire format what it may put in one request, and notes what it did."""
+
+    def __init__(self, refused: frozenset[str]) -> None:
+        self._refused = refused
+        self._used: set[Feature] = set()
+
+    def use(self, feature: Feature) -> bool:
+        if feature in self._refused:
+            return False
+        self._used.add(feature)
+        return True
+
+    def blame(self, said: str) -> Feature | None:
+        """The feature to give up, now that the server rejected the request with these words."""
+        named = [feature for feature, sign in _SIGNS.items() if re.search(sign, said, re.IGNORECASE)]
+        return next((feature for feature in (*named, *_STRUCTURE) if feature in self._used), None)

@@ -1,0 +1,131 @@
+"""What the wire formats have in common."""
+
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any, Literal
+
+from moot.providers.http.endpoint import Endpoint
+from moot.providers.http.failures import failure_in_event
+from moot.providers.http.features import Features
+from moot.providers.http.framing import Json
+from moot.providers.http.schemas import BOUNDS, portable_schema
+from moot_actors.model import Effort, Message, ModelRequest, Reply, ToolResult, ToolSpec, UserMessage
+
+Ending = Literal["complete", "truncated", "refused"]
+
+EFFORT_LEVELS: dict[Effort, str] = {"fast": "low", "balanced": "medium", "deep": "high", "max": "high"}
+# For models that take a number of tokens in place of a level.
+THINKING_BUDGETS: dict[Effort, int] = {"fast": 1_024, "balanced": 4_096, "deep": 12_288, "max": 24_576}
+# JSON mode is refused unless a message has this word in it.
+ASK_FOR_JSON = "Reply in JSON."
+
+
+@dataclass
+class Wire(ABC):
+    """One generation in one format: it writes the request, then gathers the reply from events.
+
+    Events are read as if well formed. The caller turns a wrong shape's exception into a `ModelError`.
+    """
+
+    endpoint: Endpoint
+    model: str
+    request: ModelRequest
+    features: Features
+    context: int | None
+
+    def __post_init__(self) -> None:
+        self.ending: Ending | None = None
+        """Set once the server has said why the model stopped."""
+        self.closed = False
+        """Whether no event of use can follow."""
+
+    @staticmethod
+    def auth(key: str | None) -> dict[str, str]:
+        return {"authorization": f"Bearer {key.strip()}"} if key else {}
+
+    @abstractmethod
+    def url(self) -> str: ...
+
+    @abstractmethod
+    def body(self) -> Json: ...
+
+    @abstractmethod
+    def read(self, event: Json) -> str | None:
+        """Take an event or a whole response. Returns new answer text, "" for other output, or None."""
+
+    @abstractmethod
+    def reply(self, ending: Ending) -> Reply: ...
+
+    def raise_reported_error(self, holder: Json) -> None:
+        if failure := failure_in_event(self.endpoint, holder):
+            raise failure
+
+    def invented_call_id(self, place: int) -> str:
+        """For a call that came without one. Unique in the conversation, in the nine characters Mistral wants."""
+        return f"c{len(self.request.messages):05}{place:03}"
+
+    def strict_schema(self, enforced: frozenset[str] = BOUNDS) -> Json | None:
+        """The schema to hold the model to, if one can be sent."""
+        schema = self.request.schema and portable_schema(self.request.schema, enforced)
+        return schema if schema and self.features.use("json_schema") else None
+
+    def json_mode(self) -> bool:
+        """Whether to ask for any JSON object, the next best thing to a schema."""
+        schema = self.request.schema
+        if schema is None or schema.json_schema.get("type", "object") != "object":
+            return False
+        return self.features.use("json_object")
+
+    def effort_level(self, top: str | None = None) -> str | None:
+        """`top` is the vendor's level above "high", which only some of its models take."""
+        effort = self.request.effort
+        if effort is None or not self.features.use("effort"):
+            return None
+        return top if effort == "max" and top and self.features.use("top_effort") else EFFORT_LEVELS[effort]
+
+
+def named_schema(schema: Json) -> Json:
+    """As both of OpenAI's formats take it."""
+    name = re.sub(r"[^A-Za-z0-9_-]", "_", schema["title"])[:64] or "reply"
+    return {"name": name, "strict": True, "schema": schema}
+
+
+def declaration(tool: ToolSpec, schema_field: str = "parameters") -> Json:
+    return {"name": tool.name, "description": tool.description, schema_field: dict(tool.parameters)}
+
+
+def turns(messages: Iterable[Message]) -> Iterator[Reply | list[UserMessage | ToolResult]]:
+    """For formats in which all that comes between two replies must be one turn."""
+    for _, group in groupby(messages, lambda message: isinstance(message, Reply)):
+        inputs = []
+        for message in group:
+            if isinstance(message, Reply):
+                yield message
+            else:
+                inputs.append(message)
+        if inputs:
+            yield inputs
+
+
+def arguments_text(arguments: Any) -> str:
+    return arguments if isinstance(arguments, str) else json.dumps(arguments or {})
+
+
+def arguments_object(arguments: str) -> Json:
+    """Malformed arguments are sent back empty; the tool's result tells the model what was wrong."""
+    try:
+        value = json.loads(arguments)
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def count(holder: Any, *path: str) -> int:
+    """A nested count of tokens; 0 if it is missing or is nonsense."""
+    for name in path:
+        holder = holder.get(name) if isinstance(holder, dict) else None
+    return int(holder) if isinstance(holder, int | float) and 0 < holder < 10**10 else 0

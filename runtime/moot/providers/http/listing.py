@@ -1,0 +1,171 @@
+"""Asks a server which models it has."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from urllib.parse import urlencode
+
+from moot.providers.http.clients import ClientPool
+from moot.providers.http.endpoint import Endpoint
+from moot.providers.http.failures import failure_in_event
+from moot.providers.http.formats import gemini, messages, ollama
+from moot.providers.http.formats.base import count
+from moot.providers.http.framing import Framer, Json
+from moot.providers.http.models import WIRES
+from moot.providers.http.reading import reading_from
+from moot_actors.members import Limits, Price
+from moot_actors.model import ModelError
+
+_PAGE_SIZE = 1_000
+_MAX_PAGES = 10
+
+
+@dataclass(frozen=True)
+class ListedModel:
+    id: str
+    limits: Limits = Limits()
+    reasoning: bool = False
+    price: Price | None = None
+    hosted: bool = False
+    """Whether the server passes this model's prompts on to a cloud."""
+
+
+async def list_models(endpoint: Endpoint, pool: ClientPool) -> list[ListedModel]:
+    """In the server's order, less those that it says cannot chat. Raises `ModelError`."""
+    server = _Server(endpoint, pool)
+    with reading_from(endpoint):
+        match endpoint.kind:
+            case "anthropic":
+                return await _list_anthropic(server)
+            case "gemini":
+                return await _list_gemini(server)
+            case "ollama":
+                return await _list_ollama(server)
+            case _:
+                page = await server.fetch(f"{endpoint.base_path}/models")
+                return [_openai_model(model) for model in page["data"] if _chats(model)]
+
+
+@dataclass(frozen=True)
+class _Server:
+    endpoint: Endpoint
+    pool: ClientPool
+
+    async def fetch(self, path: str, query: Json | None = None, body: Json | None = None) -> Json:
+        endpoint, framer = self.endpoint, Framer()
+        documents: list[Json] = []
+
+        def receive(chunk: bytes) -> bool:
+            documents.extend(framer.feed(chunk))
+            return False
+
+        await self.pool.exchange(
+            endpoint,
+            endpoint.url(path, urlencode(query or {})),
+            WIRES[endpoint.kind].auth(endpoint.key),
+            json.dumps(body).encode() if body else None,
+            receive,
+        )
+        [document] = [*documents, *framer.finish()]
+        if failure := failure_in_event(endpoint, document):
+            raise failure
+        return document
+
+
+def _chats(model: Json) -> bool:
+    """Mistral says which do."""
+    capabilities = model.get("capabilities")
+    return not isinstance(capabilities, dict) or capabilities.get("completion_chat") is not False
+
+
+def _openai_model(model: Json) -> ListedModel:
+    """OpenAI lists ids alone. The rest is what OpenRouter, Groq, Mistral, vLLM and llama.cpp add."""
+    names = ("context_length", "context_window", "max_context_length", "max_model_len")
+    context = count(model, "meta", "n_ctx") or max(count(model, name) for name in names)
+    output = count(model, "top_provider", "max_completion_tokens") or count(model, "max_completion_tokens")
+    return ListedModel(
+        str(model["id"]),
+        Limits(context=context or None, output=output or None),
+        reasoning="reasoning" in (model.get("supported_parameters") or ()),
+        price=_price(model.get("pricing")),
+    )
+
+
+def _price(pricing: object) -> Price | None:
+    """From OpenRouter's USD a token, where -1 means that it varies."""
+    if not isinstance(pricing, dict):
+        return None
+
+    def a_million(name: str) -> Decimal | None:
+        try:
+            usd = Decimal(str(pricing.get(name)))
+        except InvalidOperation:
+            return None
+        return usd * 1_000_000 if usd.is_finite() and usd >= 0 else None
+
+    prompt, completion = a_million("prompt"), a_million("completion")
+    if prompt is None or completion is None:
+        return None
+    return Price(prompt, completion, a_million("input_cache_read"), a_million("input_cache_write"))
+
+
+async def _list_anthropic(server: _Server) -> list[ListedModel]:
+    models: list[Json] = []
+    query: Json = {"limit": _PAGE_SIZE}
+    for _ in range(_MAX_PAGES):
+        page = await server.fetch(f"{messages.api_path(server.endpoint)}/models", query)
+        models += page["data"]
+        if not page.get("has_more"):
+            break
+        query["after_id"] = page["last_id"]
+    return [
+        ListedModel(
+            str(model["id"]),
+            Limits(input=count(model, "max_input_tokens") or None, output=count(model, "max_tokens") or None),
+            reasoning=bool(((model.get("capabilities") or {}).get("thinking") or {}).get("supported")),
+        )
+        for model in models
+    ]
+
+
+async def _list_gemini(server: _Server) -> list[ListedModel]:
+    models: list[Json] = []
+    query: Json = {"pageSize": _PAGE_SIZE}
+    for _ in range(_MAX_PAGES):
+        page = await server.fetch(f"{gemini.api_path(server.endpoint)}/models", query)
+        models += page.get("models", ())
+        if not page.get("nextPageToken"):
+            break
+        query["pageToken"] = page["nextPageToken"]
+    return [
+        ListedModel(
+            model["name"].removeprefix("models/"),
+            Limits(
+                input=count(model, "inputTokenLimit") or None, output=count(model, "outputTokenLimit") or None
+            ),
+            reasoning=bool(model.get("thinking")),
+        )
+        for model in models
+        if "generateContent" in model.get("supportedGenerationMethods", ["generateContent"])
+    ]
+
+
+async def _list_ollama(server: _Server) -> list[ListedModel]:
+    api = ollama.api_path(server.endpoint)
+    models = []
+    for tag in (await server.fetch(f"{api}/tags"))["models"] or ():
+        name = str(tag["name"])
+        details: Json = {}
+        # One damaged model must not hide the others.
+        with suppress(ModelError):
+            details = await server.fetch(f"{api}/show", body={"model": name})
+        capabilities = details.get("capabilities") or ["completion"]
+        if "completion" in capabilities:
+            facts = details.get("model_info") or {}
+            context = count(facts, f"{facts.get('general.architecture')}.context_length")
+            hosted = bool(tag.get("remote_host")) or name.endswith((":cloud", "-cloud"))
+            models.append(
+                ListedModel(name, Limits(context or None), "thinking" in capabilities, hosted=hosted)
+            )
+    return models

@@ -1,0 +1,101 @@
+"""Turns one response's bytes into output and a reply."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from moot.providers.http.endpoint import Endpoint
+from moot.providers.http.failures import quoted
+from moot.providers.http.formats.base import Wire
+from moot.providers.http.framing import Framer, Json, NotJson
+from moot_actors.model import ModelError, OnOutput, Reply
+
+MAX_REPLY_CHARACTERS = 2_000_000
+
+
+class Reading:
+    def __init__(self, wire: Wire, on_output: OnOutput) -> None:
+        self.began = False
+        self._wire = wire
+        self._on_output = on_output
+        self._framer = Framer()
+        self._events = 0
+        self._characters = 0
+
+    def feed(self, chunk: bytes) -> bool:
+        self._take(self._framer.feed(chunk))
+        return self._wire.closed or self._framer.done
+
+    def finish(self) -> Reply:
+        wire, endpoint = self._wire, self._wire.endpoint
+        if not (wire.closed or self._framer.done):
+            self._take(self._framer.finish())
+        # Some servers end with `[DONE]` and never give a reason.
+        ending = wire.ending or ("complete" if self._framer.done and self.began else None)
+        if ending is None:
+            if self._events and not self.began and not self._framer.streamed:
+                raise _wrong_format(endpoint)
+            raise ModelError(
+                "unavailable", f"{endpoint.host} ended its response before the reply was complete"
+            )
+        with reading_from(endpoint):
+            reply = wire.reply(ending)
+        self._check_size(len(reply.text) + sum(len(call.arguments) for call in reply.tool_calls))
+        # Calls that were cut short must never run.
+        if ending != "complete" and reply.tool_calls:
+            reply = replace(reply, tool_calls=(), native=None)
+        # No generation reads nothing and writes nothing, so zeros mean "not counted", not "free".
+        counted = reply.usage and (reply.usage.input_tokens or reply.usage.output_tokens or reply.usage.usd)
+        return replace(
+            reply,
+            text=endpoint.redact_answer(_well_formed(reply.text)),
+            usage=reply.usage if counted else None,
+        )
+
+    def _take(self, events: Iterable[Json]) -> None:
+        pieces = []
+        try:
+            with reading_from(self._wire.endpoint):
+                for event in events:
+                    self._events += 1
+                    self._wire.raise_reported_error(event)
+                    if (piece := self._wire.read(event)) is not None:
+                        pieces.append(_well_formed(piece))
+        finally:
+            # Output that came before an error is still billable.
+            if pieces:
+                self.began = True
+                text = "".join(pieces)
+                self._characters += len(text)
+                self._on_output(self._wire.endpoint.redact_answer(text))
+        self._check_size(self._characters)
+
+    @staticmethod
+    def _check_size(characters: int) -> None:
+        if characters > MAX_REPLY_CHARACTERS:
+            raise ModelError("invalid", f"the reply passed the limit of {MAX_REPLY_CHARACTERS:,} characters")
+
+
+def _well_formed(text: str) -> str:
+    """JSON can carry half of a surrogate pair, which UTF-8 cannot. Join the halves that meet."""
+    return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+@contextmanager
+def reading_from(endpoint: Endpoint) -> Iterator[None]:
+    """Blame the server for data of the wrong shape."""
+    try:
+        yield
+    except NotJson as error:
+        if error.text.startswith(("{", "[")):
+            raise ModelError("unavailable", f"{endpoint.host} sent JSON that was cut or damaged") from None
+        raise _wrong_format(endpoint, f" ({quoted(endpoint, error.text)})") from None
+    except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
+        raise _wrong_format(endpoint) from None
+
+
+def _wrong_format(endpoint: Endpoint, sample: str = "") -> ModelError:
+    return ModelError(
+        "invalid",
+        f"{endpoint.host} did not answer in the {endpoint.kind} format{sample}; check its kind and baseURL",
+    )

@@ -1,0 +1,33 @@
+"""Notices a server that cut a prompt to fit its window and answered all the same."""
+
+import re
+
+from moot.providers.http.failures import RAISE_WINDOW
+from moot_actors.model import ModelError, ModelRequest, Usage
+
+# No window is this small, so such a count is a placeholder or the uncached tail of a prompt.
+_SMALLEST_WINDOW = 128
+_MOST_CHARACTERS_PER_TOKEN = 5
+# Pieces that tokenizers seldom join: a few CJK characters, a word, some digits, a run of punctuation.
+_PIECE = re.compile(r"[\u3040-\ud7af]{1,3}|[^\w\s]?[^\W\d]{1,16}|\d{1,3}|[^\w\s]+")
+_MARGIN = 0.8
+
+
+def check_prompt_was_read(request: ModelRequest, usage: Usage | None) -> None:
+    """Raise `ModelError` if the reported input is too small by two measures, length and pieces.
+
+    Moot has no tokenizer, so it errs towards silence. Tools are left out, as some templates ignore them.
+    """
+    if usage is None or usage.input_tokens < _SMALLEST_WINDOW:
+        return
+    # Servers disagree on whether the count includes cached tokens.
+    read = usage.input_tokens + usage.cache_read_tokens
+    texts = [request.system, *(message.text for message in request.messages)]
+    if read * _MOST_CHARACTERS_PER_TOKEN >= sum(map(len, texts)):
+        return
+    sent = int(_MARGIN * sum(len(_PIECE.findall(text)) for text in texts))
+    if read < sent:
+        raise ModelError(
+            "too_large",
+            f"the server read only {usage.input_tokens:,} tokens of a prompt of at least {sent:,}; {RAISE_WINDOW}",
+        )
