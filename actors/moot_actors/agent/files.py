@@ -1,0 +1,207 @@
+"""The tools that read and change files.
+
+Every access is a command in the sandbox, so a link or an absolute path reaches only what the sandbox shows.
+The model reads and writes plain LF text; a file keeps its own line endings and byte-order mark.
+"""
+
+import codecs
+import re
+from itertools import accumulate
+
+import trio
+from pydantic import Field
+
+from moot_actors.agent.assignment import Assignment
+from moot_actors.agent.shell import passable, run_for_output
+from moot_actors.agent.tool import Arguments, ToolError, clip
+from moot_actors.agent.window import output_room
+from moot_sandbox.confinement.process import Completed
+from moot_sandbox.confinement.sandbox import Sandbox
+
+MAX_FILE_BYTES = 8 << 20
+
+_SECONDS = 60
+_MISSING = 44
+_NOT_SEARCHED = (".git", "node_modules", ".venv", "__pycache__", ".mypy_cache", ".tox")
+# Opening a pipe or a device could wait for ever.
+_LOAD = f"""[ -e "$1" ] || exit {_MISSING}
+[ -f "$1" ] || {{ echo "it is not a regular file" >&2; exit 1; }}
+exec cat <"$1"
+"""
+_SAVE = 'mkdir -p -- "$(dirname -- "$1")" && exec cat >"$1"'
+
+
+class OneFile(Arguments):
+    path: str = Field(min_length=1)
+    """Relative to the workspace."""
+
+    @property
+    def summary(self) -> str:
+        return self.path
+
+
+class Reading(OneFile):
+    """Read a text file. Each line comes after its number and a tab, which are not part of the file."""
+
+    offset: int = Field(default=1, ge=0)
+    """The number of the first line to show."""
+    limit: int = Field(default=2000, gt=0)
+    """The most lines to show."""
+
+
+class Searching(Arguments):
+    """Find the lines that match a pattern, in the text files under a path."""
+
+    pattern: str = Field(min_length=1)
+    """An extended regular expression, as for grep -E."""
+    path: str = "."
+    glob: str = ""
+    """Only files whose name matches, such as *.py."""
+
+    @property
+    def summary(self) -> str:
+        return f"{self.pattern} in {self.path}"
+
+
+class Editing(OneFile):
+    """Replace text in a file."""
+
+    old: str = Field(min_length=1)
+    """Exactly as in the file, with enough around it to occur only once."""
+    new: str
+    everywhere: bool = False
+    """Replace every occurrence."""
+
+
+class Writing(OneFile):
+    """Create a file, or replace all of one. Missing folders are made."""
+
+    content: str
+
+
+class Read:
+    name = "read"
+    arguments = Reading
+
+    async def use(self, arguments: Reading, assignment: Assignment) -> str:
+        data = await _load_text(assignment.sandbox, arguments.path)
+        if not data:
+            return "[The file is empty.]"
+        lines = re.split(r"\r?\n", data.decode("utf-8-sig", errors="replace").removesuffix("\n"))
+        skipped = max(0, arguments.offset - 1)
+        if skipped >= len(lines):
+            raise ToolError(f"{arguments.path} has only {len(lines):,} lines.")
+        room = output_room(assignment.member) - 200
+        wanted = enumerate(lines[skipped : skipped + arguments.limit], skipped + 1)
+        rows = [f"{number}\t{clip(line.removesuffix(chr(13)), room // 2)}\n" for number, line in wanted]
+        shown = sum(size <= room for size in accumulate(map(len, rows)))
+        following = skipped + shown + 1
+        more = f"[{len(lines):,} lines in all. Go on with offset {following}.]"
+        return "".join(rows[:shown]) + (more if following <= len(lines) else "")
+
+
+class Search:
+    name = "search"
+    arguments = Searching
+
+    async def use(self, arguments: Searching, assignment: Assignment) -> str:
+        filters = [f"--exclude-dir={folder}" for folder in _NOT_SEARCHED]
+        if arguments.glob:
+            filters.append(f"--include={arguments.glob.rpartition('/')[2]}")
+        argv = [
+            "grep",
+            "-rnHIE",
+            "-D",
+            "skip",
+            *filters,
+            "-e",
+            arguments.pattern,
+            "--",
+            arguments.path or ".",
+        ]
+        done = await run_for_output(assignment, argv, _SECONDS)
+        found = done.stdout.decode(errors="replace").replace("\r\n", "\n")
+        if done.limit:
+            raise ToolError(f"The search {done.limit_message}. Narrow it.")
+        if done.exit_code > 1:
+            raise ToolError(found)
+        return found or "[No line matches.]"
+
+
+class Edit:
+    name = "edit"
+    arguments = Editing
+
+    async def use(self, arguments: Editing, assignment: Assignment) -> str:
+        data = await _load_text(assignment.sandbox, arguments.path)
+        old = re.compile(rb"\r?\n".join(map(re.escape, _lines(arguments.old))))
+        edited, count = old.subn(
+            lambda found: _ending(found[0] if b"\n" in found[0] else data).join(_lines(arguments.new)), data
+        )
+        if not count:
+            raise ToolError(
+                f"That text is not in {arguments.path}. Read the file, and copy the text exactly."
+            )
+        if count > 1 and not arguments.everywhere:
+            raise ToolError(
+                f"That text is in {arguments.path} {count} times. Give more of it, or set everywhere."
+            )
+        await _save(assignment.sandbox, arguments.path, edited)
+        return f"Replaced {count} occurrence{'s' * (count > 1)} in {arguments.path}."
+
+
+class Write:
+    name = "write"
+    arguments = Writing
+
+    async def use(self, arguments: Writing, assignment: Assignment) -> str:
+        before = await _load(assignment.sandbox, arguments.path) or b""
+        data = arguments.content.encode()
+        if _ending(before) == b"\r\n":
+            data = b"\r\n".join(_lines(arguments.content))
+        if before.startswith(codecs.BOM_UTF8):
+            data = codecs.BOM_UTF8 + data.removeprefix(codecs.BOM_UTF8)
+        await _save(assignment.sandbox, arguments.path, data)
+        return f"Wrote {len(data):,} bytes to {arguments.path}."
+
+
+def _lines(text: str) -> list[bytes]:
+    return re.split(rb"\r?\n", text.encode())
+
+
+def _ending(data: bytes) -> bytes:
+    """The line ending that most of the lines have."""
+    return b"\r\n" if 2 * data.count(b"\r\n") > data.count(b"\n") else b"\n"
+
+
+async def _load(sandbox: Sandbox, path: str) -> bytes | None:
+    argv = passable(["sh", "-c", _LOAD, "sh", path])
+    done = await sandbox.run(argv, timeout=_SECONDS, max_output=MAX_FILE_BYTES)
+    if done.limit == "output":
+        raise ToolError(f"{path} is over {MAX_FILE_BYTES >> 20} MB. Use search or bash on it.")
+    if done.exit_code == _MISSING:
+        return None
+    _require_success(done, f"{path} cannot be read")
+    return done.stdout
+
+
+async def _load_text(sandbox: Sandbox, path: str) -> bytes:
+    data = await _load(sandbox, path)
+    if data is None:
+        raise ToolError(f"There is no file {path}.")
+    if b"\0" in data:
+        raise ToolError(f"{path} is not a text file.")
+    return data
+
+
+async def _save(sandbox: Sandbox, path: str, data: bytes) -> None:
+    # A cancel between emptying the file and filling it would lose what it held.
+    with trio.CancelScope(shield=True):
+        done = await sandbox.run(passable(["sh", "-c", _SAVE, "sh", path]), stdin=data, timeout=_SECONDS)
+    _require_success(done, f"{path} cannot be written")
+
+
+def _require_success(done: Completed, failure: str) -> None:
+    if not done.ok:
+        cause = f"it {done.limit_message}" if done.limit else done.stderr.decode(errors="replace").strip()
+        raise ToolError(f"{failure}: {cause}")

@@ -1,0 +1,74 @@
+"""What a model has been told so far.
+
+Some models sign their reasoning together with everything before it, so a history is only appended to. Where
+it has to change, a new one begins with an account of the old in plain text.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from moot_actors.agent.tool import clip
+from moot_actors.agent.transcript import storable
+from moot_actors.model import Message, Reply, ToolResult, ToolSpec, UserMessage
+from moot_actors.prompts import fenced
+
+_CALL_CHARACTERS = 600
+_RESULT_CHARACTERS = 2_000
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a history is bound to."""
+
+    member: str
+    system: str
+    tools: tuple[ToolSpec, ...]
+
+
+@dataclass
+class History:
+    setting: Setting | None = None
+    messages: list[Message] = field(default_factory=list)
+
+    def begin_turn(self, setting: Setting, prompt: str) -> None:
+        if self.messages and setting != self.setting:
+            self.begin_again(self.account(), prompt)
+        else:
+            self._answer_open_calls()
+            self.messages.append(UserMessage(prompt))
+        self.setting = setting
+
+    def begin_again(self, account: str, prompt: str) -> None:
+        self.messages = [
+            UserMessage(
+                f"This conversation goes on from an earlier part:\n{fenced('EARLIER', account)}\n\n"
+                f"Carry on from there with the user's latest request:\n{prompt}"
+            )
+        ]
+
+    def account(self) -> str:
+        return storable("\n\n".join(line for message in self.messages for line in _retell(message)))
+
+    def _answer_open_calls(self) -> None:
+        """A turn that was cancelled leaves calls without results, which providers refuse."""
+        answered = 0
+        for message in reversed(self.messages):
+            if isinstance(message, ToolResult):
+                answered += 1
+                continue
+            calls = message.tool_calls[answered:] if isinstance(message, Reply) else ()
+            self.messages += [ToolResult(call, "Interrupted before it finished.", True) for call in calls]
+            return
+
+
+def _retell(message: Message) -> Iterable[str]:
+    match message:
+        case UserMessage(text):
+            yield f"User: {text}"
+        case Reply(text, calls):
+            if text:
+                yield f"Agent: {text}"
+            for call in calls:
+                yield f"Agent calls {call.name}: {clip(call.arguments, _CALL_CHARACTERS)}"
+        case ToolResult(call, text, is_error):
+            yield f"{'Error from' if is_error else 'Result of'} {call.name}: {clip(text, _RESULT_CHARACTERS)}"

@@ -1,0 +1,45 @@
+"""Making room in a conversation that has outgrown its model's window."""
+
+from dataclasses import replace
+
+from moot_actors.agent.assignment import Assignment
+from moot_actors.agent.history import History
+from moot_actors.agent.tool import clip
+from moot_actors.agent.window import BYTES_PER_TOKEN, output_room, window_tokens
+from moot_actors.calls import generate
+from moot_actors.model import ModelError, ModelRequest, UserMessage
+from moot_actors.prompts import DATA_RULE, fenced
+
+_INSTRUCTIONS = (
+    "Summarise this record of a coding agent's work, so that it can carry on from your summary alone. Keep "
+    "what the user asked for and ruled out, what was learnt, which files were changed and how, what failed, "
+    f"and what is left to do. Give paths and names exactly. Use at most 500 words. {DATA_RULE}"
+)
+_SHORTEST_ACCOUNT = 2_000
+
+
+async def continue_from_summary(history: History, assignment: Assignment) -> None:
+    """Raises `ModelError`, and then leaves the history as it was."""
+    summary = await _summarise(history.account(), assignment)
+    history.begin_again(clip(summary, output_room(assignment.member)), assignment.prompt)
+    assignment.run.note(f"{assignment.step.seat} ran short of room and went on from a summary of its work.")
+
+
+async def _summarise(account: str, assignment: Assignment) -> str:
+    member = assignment.member
+    room = min(len(account), window_tokens(member) * BYTES_PER_TOKEN // 2)
+    while True:
+        request = ModelRequest(
+            system=_INSTRUCTIONS,
+            messages=(UserMessage(fenced("RECORD", clip(account, room))),),
+            max_output_tokens=member.output_tokens,
+        )
+        try:
+            step = replace(assignment.step, phase="summary")
+            reply = await generate(assignment.run, member, request, step, assignment.deadline)
+        except ModelError as error:
+            if error.kind != "too_large" or room <= _SHORTEST_ACCOUNT:
+                raise
+            room //= 2
+        else:
+            return reply.text.strip() or clip(account, _SHORTEST_ACCOUNT)
