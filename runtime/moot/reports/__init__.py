@@ -1,0 +1,1 @@
+"""Results and progress as people and other tools read them."""

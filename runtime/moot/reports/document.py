@@ -1,0 +1,154 @@
+"""A report before it has a format.
+
+Views choose the words and hand them over as plain strings. Each format escapes every string itself, so a
+view cannot forget to.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from moot.reports.text import one_line, printable
+from moot_actors.results import Span
+
+Tone = Literal["plain", "good", "warning", "bad", "quiet"]
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+@dataclass(frozen=True)
+class Label:
+    """Moot's own words, set in bold. Never text from outside."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A state, coloured where the format has colours."""
+
+    text: str
+    tone: Tone
+
+
+Piece = str | Code | Label | Mark
+Text = Piece | Sequence["Text"]
+"""One line."""
+
+
+@dataclass(frozen=True)
+class Heading:
+    level: int
+    text: Text
+
+
+@dataclass(frozen=True)
+class Paragraph:
+    text: Text
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Bullets:
+    items: Sequence[Text]
+    numbered: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[Text]
+    rows: Sequence[Sequence[Text]]
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Text whose lines and spaces matter."""
+
+    text: str
+    language: Literal["", "sh", "diff"] = ""
+
+
+@dataclass(frozen=True)
+class Card:
+    """Blocks that belong together."""
+
+    blocks: Sequence["Block"]
+    tone: Tone = "plain"
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """A section that only a page has room for. Its blocks may be any of those below as well."""
+
+    title: str
+    blocks: Sequence["Block"]
+
+
+@dataclass(frozen=True)
+class Timeline:
+    spans: Sequence[Span]
+
+
+@dataclass(frozen=True)
+class SideBySide:
+    columns: Sequence[Card]
+
+
+@dataclass(frozen=True)
+class Folded:
+    title: Text
+    blocks: Sequence["Block"]
+
+
+Block = Heading | Paragraph | Bullets | Table | Listing | Card | Exhibit | Timeline | SideBySide | Folded
+
+_BACKTICKED = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
+_FENCED = re.compile(r"^ *```[^`\n]*\n(.*?)\n *``` *$", re.M | re.S)
+_WHITE_SPACE = re.compile(r"\s+")
+
+
+def pieces(text: Text) -> Iterator[Piece]:
+    """The text as a flat run of printable pieces. Backticks are the one markup that authors keep."""
+    if isinstance(text, str):
+        parts = _BACKTICKED.split(_WHITE_SPACE.sub(" ", printable(text)))
+        for index, part in enumerate(parts):
+            yield from pieces(Code(part)) if index % 2 else [part] if part else []
+    elif isinstance(text, Code):
+        if code := printable(text.text).replace("\n", " ").strip():
+            yield Code(code)
+    elif isinstance(text, Mark):
+        yield Mark(one_line(text.text), text.tone)
+    elif isinstance(text, Label):
+        yield text
+    else:
+        for inner in text:
+            yield from pieces(inner)
+
+
+def plain(text: Text) -> str:
+    return "".join(piece if isinstance(piece, str) else piece.text for piece in pieces(text)).strip()
+
+
+def joined(items: Iterable[Text | None], separator: str = ", ") -> Text:
+    """Leaves out the empty items."""
+    return [part for item in items if item for part in (separator, item)][1:]
+
+
+def codes(items: Iterable[str]) -> Text:
+    return joined(map(Code, items))
+
+
+def passage(text: str, lead: Text = "") -> list[Block]:
+    """Someone's text of several lines: a paragraph a line, and fenced code as it was written."""
+    blocks: list[Block] = []
+    for index, part in enumerate(_FENCED.split(printable(text))):
+        blocks += (
+            [Listing(part)] if index % 2 else [Paragraph(line) for line in part.split("\n") if line.strip()]
+        )
+    if blocks and isinstance(first := blocks[0], Paragraph):
+        return [Paragraph([lead, first.text]), *blocks[1:]]
+    return [Paragraph(lead), *blocks] if lead and blocks else blocks

@@ -1,0 +1,68 @@
+"""Progress on standard error while a run goes."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TextIO
+
+from moot.reports.figures import duration, phase_name
+from moot.reports.text import one_line
+from moot_actors.events import Event, MemberChanged, Noted, RunFinished, RunStarted, ToolUsed
+
+MAX_LINE_CHARACTERS = 300
+
+OnEvent = Callable[[Event], None]
+
+
+@contextmanager
+def live_progress(stream: TextIO | None = None) -> Iterator[OnEvent]:
+    """Yields an `on_event` that keeps a row a member on a terminal, and elsewhere writes a line an event.
+
+    Nothing is drawn before the run starts or after it ends, so questions for the user are left alone. A
+    single agent gets lines even on a terminal, because it may ask in mid-run.
+    """
+    stream = stream or sys.stderr
+    board: OnEvent | None = None
+    board_run: str | None = None
+
+    def on_event(event: Event) -> None:
+        nonlocal board, board_run
+        # Progress that can no longer be written is no reason to lose the run.
+        with suppress(OSError):
+            if isinstance(event, RunStarted) and event.tool != "run" and board is None and stream.isatty():
+                from moot.reports.live_board import open_board  # rich is slow to import.
+
+                board, board_run = drawing.enter_context(open_board(stream)), event.run_id
+            if board is None:
+                _write_line(event, stream)
+            elif isinstance(event, RunFinished) and event.run_id == board_run:
+                board = None
+                drawing.close()
+            else:
+                board(event)
+
+    with ExitStack() as drawing:
+        yield on_event
+
+
+def _write_line(event: Event, stream: TextIO) -> None:
+    if line := _describe(event):
+        print(f"[{event.at_ms / 1000:6.1f} s] {one_line(line, MAX_LINE_CHARACTERS)}", file=stream, flush=True)
+
+
+def _describe(event: Event) -> str | None:
+    match event:
+        case RunStarted():
+            return f"{event.tool} {event.run_id} started with {', '.join(event.members)}"
+        case MemberChanged() if event.state != "waiting" or event.detail:
+            starting = event.timeout_ms if event.state == "running" else None
+            deadline = f", deadline {duration(starting)}" if starting else ""
+            detail = f": {event.detail}" if event.detail else ""
+            return f"{event.member} {phase_name(event.phase, event.round)} {event.state}{deadline}{detail}"
+        case ToolUsed():
+            return f"{event.member} {event.tool}: {event.summary}"
+        case Noted():
+            return f"note: {event.text}"
+        case RunFinished():
+            return f"finished: {event.status}"
+    return None

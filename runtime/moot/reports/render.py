@@ -1,0 +1,47 @@
+"""A result in the format that was asked for."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from moot.errors import UsageError
+from moot.reports.document import Block
+from moot.reports.markdown import to_markdown
+from moot.reports.sarif import to_sarif
+from moot.reports.text import printable_json
+from moot.reports.views.council import council_report
+from moot.reports.views.general import general_report
+from moot.reports.views.implement_arena import implement_report
+from moot.reports.views.plan_arena import plan_report
+from moot_actors.arena.results import ArenaResult
+from moot_actors.council.results import CouncilResult
+from moot_actors.results import RunResult
+
+Format = Literal["markdown", "json", "html", "sarif"]
+FORMATS: tuple[Format, ...] = ("markdown", "json", "html", "sarif")
+
+
+def render(result: RunResult, format: Format = "markdown") -> str:
+    """The whole report, ending in a newline and safe to write to a terminal.
+
+    Raises `UsageError` for `sarif` unless the result is a council's.
+    """
+    match format:
+        case "markdown":
+            return to_markdown(_report(result))
+        case "json":
+            return printable_json(result.model_dump(mode="json")) + "\n"
+        case "html":
+            from moot.reports.html import to_html  # Jinja2 is slow to import.
+
+            return to_html(list(_report(result)))
+        case "sarif" if isinstance(result, CouncilResult):
+            return printable_json(to_sarif(result)) + "\n"
+    raise UsageError(f"This {result.tool} result has no {format} format. Use markdown, json or html.")
+
+
+def _report(result: RunResult) -> Iterator[Block]:
+    if isinstance(result, CouncilResult):
+        return council_report(result)
+    if isinstance(result, ArenaResult):
+        return plan_report(result) if result.mode == "plan" else implement_report(result)
+    return general_report(result)

@@ -1,0 +1,82 @@
+"""A council's findings as SARIF 2.1.0, within what GitHub code scanning accepts."""
+
+from pathlib import PurePosixPath
+from urllib.parse import quote
+
+from moot.reports.document import Text, plain
+from moot.reports.views.council import coverage_caveat, shortfalls
+from moot.reports.views.findings import TIER_MEANINGS, UNGROUNDED, support
+from moot_actors.council.locations import parse_location
+from moot_actors.council.results import CouncilResult, Finding, Severity
+
+# Code scanning rejects a whole upload if one result has no file.
+NO_FILE = "no-file"
+
+_LEVELS: dict[Severity, str] = {"high": "error", "medium": "warning", "low": "note"}
+
+Json = dict[str, object]
+
+
+def to_sarif(result: CouncilResult) -> Json:
+    succeeded = result.status == "ok" and not result.dry_run
+    warnings = filter(None, [coverage_caveat(result), *shortfalls(result), *result.notes])
+    notifications = [] if succeeded else [{"level": "error", "message": _message(result.message)}]
+    notifications += [{"level": "warning", "message": _message(warning)} for warning in warnings]
+    run = {
+        "tool": {"driver": {"name": "Moot", "rules": [_rule(*entry) for entry in TIER_MEANINGS.items()]}},
+        "invocations": [{"executionSuccessful": succeeded, "toolExecutionNotifications": notifications}],
+        "results": [_result(finding, result) for finding in result.findings],
+        "properties": {"runId": result.run_id, "status": result.status},
+    }
+    return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
+
+
+def _rule(tier: str, meaning: str) -> Json:
+    return {
+        "id": f"moot/{tier}",
+        "name": f"{tier.capitalize()}Finding",
+        "shortDescription": {"text": f"{tier.capitalize()} finding of a council of models"},
+        "fullDescription": {"text": meaning},
+        "help": {"text": f"{meaning} Agreement is evidence, not proof."},
+    }
+
+
+def _result(finding: Finding, result: CouncilResult) -> Json:
+    location = _location(finding)
+    lines = [
+        finding.summary,
+        f"Fix: {finding.suggested_fix}" if finding.suggested_fix else "",
+        f"Location: {finding.location}" if finding.location and location is None else "",
+        UNGROUNDED if finding.ungrounded else "",
+        f"Support {support(finding, result)}: {', '.join(finding.members)}",
+    ]
+    return {
+        "ruleId": f"moot/{finding.tier}",
+        "level": _LEVELS[finding.severity],
+        "message": _message(*filter(None, lines)),
+        "locations": [{"physicalLocation": location or _physical_location(NO_FILE, 1, 1)}],
+        "properties": finding.model_dump(
+            include={"id", "tier", "severity", "category", "support", "attempted", "members", "ungrounded"}
+        ),
+    }
+
+
+def _message(*lines: Text) -> Json:
+    text = "\n".join(map(plain, lines))
+    # In SARIF's plain text, `{0}` is a placeholder and `[words](target)` is a link.
+    return {"text": text.replace("{", "{{").replace("}", "}}").replace("](", "] (")}
+
+
+def _location(finding: Finding) -> Json | None:
+    """The first wording's place that is a file inside the repository."""
+    for text in [finding.location, *(source.location for source in finding.sources)]:
+        place = parse_location(text)
+        path = PurePosixPath(place.path or "")
+        if path.parts and not path.is_absolute() and ".." not in path.parts:
+            first, last = place.lines or (1, 1)
+            return _physical_location(quote(str(path)), max(1, first), max(1, last))
+    return None
+
+
+def _physical_location(uri: str, first: int, last: int) -> Json:
+    return {"artifactLocation": {"uri": uri}, "region": {"startLine": first, "endLine": last}}

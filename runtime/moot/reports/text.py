@@ -1,0 +1,31 @@
+"""Making text from models, files and users safe to show."""
+
+import json
+import re
+
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+_LINE_BREAKS = re.compile(r"\r\n?|[\x85\u2028\u2029]")
+_SURROGATES = re.compile(r"[\ud800-\udfff]")
+# Controls but tab and newline, whatever reorders text, and invisible characters that can hide a message.
+# The joiners stay, since several scripts need them.
+_UNSAFE = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff\U000e0000-\U000e007f]"
+)
+
+
+def printable(text: str) -> str:
+    """The text without colours, and with anything else that a terminal would obey spelled out, as `\\x1b`."""
+    text = _SURROGATES.sub("\ufffd", _LINE_BREAKS.sub("\n", _COLOURS.sub("", text)))
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str, limit: int | None = None) -> str:
+    """`printable` on a single line, cut with an ellipsis to `limit` characters."""
+    line = " ".join(printable(text).split())
+    return line if limit is None or len(line) <= limit else line[: limit - 1].rstrip() + "…"
+
+
+def printable_json(value: object) -> str:
+    """JSON that is safe on a terminal and parses back to `value`, lone surrogates aside."""
+    text = _SURROGATES.sub("\ufffd", json.dumps(value, indent=2, ensure_ascii=False))
+    return _UNSAFE.sub(lambda match: json.dumps(match[0])[1:-1], text)

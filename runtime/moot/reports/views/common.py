@@ -1,0 +1,141 @@
+"""What the reports of all tools say alike."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import get_args
+
+from moot.reports.document import (
+    Block,
+    Bullets,
+    Card,
+    Code,
+    Exhibit,
+    Heading,
+    Label,
+    Mark,
+    Paragraph,
+    Text,
+    Timeline,
+    Tone,
+    codes,
+    joined,
+    passage,
+)
+from moot.reports.figures import count, dollars, duration
+from moot.reports.text import one_line
+from moot_actors.results import Cost, EnsembleResult, MemberOutcome, RefusalStatus, RunPlan, RunResult
+
+MAX_REQUEST_CHARACTERS = 400
+MAX_GRID_HEADER_CHARACTERS = 72
+
+_TONES: dict[str, Tone] = {
+    "ok": "good",
+    "pass": "good",
+    "cancelled": "warning",
+    "changed_checks": "warning",
+    "no_winner": "warning",
+    "unavailable": "warning",
+    "unknown": "warning",
+}
+
+
+def tone(state: str) -> Tone:
+    return _TONES.get(state, "bad")
+
+
+def status_mark(state: str) -> Mark:
+    return Mark(state, tone(state))
+
+
+def was_refused(result: RunResult) -> bool:
+    return result.status in get_args(RefusalStatus)
+
+
+def opening(
+    name: str, result: RunResult, shortfalls: Sequence[Text] = (), caveat: Text = "", asked: Text = ""
+) -> Iterator[Block]:
+    """The status, then whatever failed, was skipped or was assumed. `caveat` comes before all else."""
+    state = (
+        Mark("dry run", "quiet") if result.dry_run and result.status == "ok" else status_mark(result.status)
+    )
+    yield Heading(1, [name, ": ", state])
+    if caveat:
+        yield Card([Paragraph(caveat)], "warning")
+    yield from passage(result.message)
+    if items := [*shortfalls, *result.notes, *_assumptions(result)]:
+        yield Card([Paragraph(Label("Shortfall" if shortfalls else "Notes")), Bullets(items)], "warning")
+    yield Paragraph(asked)
+    if result.plan and (result.dry_run or was_refused(result)):
+        yield from _plan(result.plan)
+
+
+def request(label: str, text: str) -> Text:
+    """A reminder of what was asked. The JSON result has all of it."""
+    return [Label(label), " ", one_line(text, MAX_REQUEST_CHARACTERS)]
+
+
+def failures(members: Iterable[MemberOutcome]) -> list[Text]:
+    return [
+        [Code(member.id), " (", status_mark(member.status), ")", f": {member.error}" if member.error else ""]
+        for member in members
+        if member.status != "ok"
+    ]
+
+
+def failed_role(role: str, member: str | None, error: str | None, result: RunResult) -> list[Text]:
+    """Why the clerk, chairman or judge gave nothing, unless a note says so already."""
+    if not error or any(error in note for note in result.notes):
+        return []
+    return [[f"The {role}", [" (", Code(member), ")"] if member else "", f" gave no result: {error}"]]
+
+
+def member_columns(members: list[str]) -> tuple[list[Text], Text]:
+    """Headers for a column a member, and a key to them if the ids were too long to use."""
+    if sum(map(len, members)) <= MAX_GRID_HEADER_CHARACTERS:
+        return [Code(member) for member in members], ""
+    labels = [f"M{number}" for number in range(1, len(members) + 1)]
+    key = joined([f"{label} is ", Code(member)] for label, member in zip(labels, members, strict=True))
+    return list(labels), [key, "."]
+
+
+def closing(result: RunResult) -> Iterator[Block]:
+    if result.timeline:
+        yield Exhibit("Timeline", [Timeline(result.timeline)])
+    took = duration(result.duration_ms) if result.duration_ms else None
+    yield Paragraph(joined([["Run ", Code(result.run_id)], took, _cost(result.cost)], " · "), "quiet")
+
+
+def _assumptions(result: RunResult) -> Iterator[Text]:
+    if not isinstance(result, EnsembleResult) or result.prompt_budget is None:
+        return
+    said = " ".join([result.message, *result.notes])
+    yield from (f"Too large: {problem}." for problem in result.prompt_budget.problems if problem not in said)
+    if unknown := result.prompt_budget.unknown_limit_members:
+        yield ["The prompt was assumed to fit where no input limit is known: ", codes(unknown), "."]
+
+
+def _plan(plan: RunPlan) -> Iterator[Block]:
+    estimate = "cost unknown" if plan.estimated_usd is None else dollars(plan.estimated_usd)
+    calls = None if plan.max_calls is None else count(plan.max_calls, "call")
+    facts = {
+        "Members": codes(plan.members),
+        "Families": joined(plan.families),
+        "Text goes to": codes(plan.hosts),
+        "Commands": codes(plan.commands),
+        "Isolation": plan.isolation,
+        "Worst case": joined([calls, estimate]),
+    }
+    yield Heading(2, "What would run")
+    yield Bullets([[Label(f"{name}:"), " ", value] for name, value in facts.items() if value])
+
+
+def _cost(cost: Cost) -> Text:
+    if not cost.calls and cost.usd == 0:
+        return "no billable calls"
+    calls = count(cost.calls, "call")
+    if cost.input_tokens or cost.output_tokens:
+        calls += f", {cost.input_tokens:,} tokens in and {cost.output_tokens:,} out"
+    if cost.usd is not None:
+        return f"{calls} · cost {dollars(cost.usd)}"
+    known = f", of which {dollars(cost.known_usd)} is known" if cost.known_usd else ""
+    unpriced = [" (no price for ", codes(cost.unpriced_members), ")"] if cost.unpriced_members else ""
+    return [f"{calls} · cost unknown{known}", unpriced]

@@ -1,0 +1,144 @@
+"""The report of a council."""
+
+from collections.abc import Iterator
+
+from moot.reports.document import (
+    Block,
+    Bullets,
+    Card,
+    Code,
+    Heading,
+    Label,
+    Paragraph,
+    Table,
+    Text,
+    codes,
+    passage,
+)
+from moot.reports.figures import count, duration
+from moot.reports.views.common import closing, failed_role, failures, opening, request, status_mark
+from moot.reports.views.findings import findings_by_tier, who_said_what
+from moot_actors.council.results import Chairman, CouncilResult, Part, StopReason
+
+_DEBATE_ENDINGS: dict[StopReason, str] = {
+    "converged": "the members had converged",
+    "unchanged": "a round changed nothing",
+    "max_rounds": "that was the limit",
+    "too_few_members": "too few members were left",
+    "prompt_too_large": "the next prompt did not fit",
+    "spend_exhausted": "the spend cap was reached",
+    "cancelled": "the run was cancelled",
+}
+
+
+def council_report(result: CouncilResult) -> Iterator[Block]:
+    name = "Council review" if result.kind == "review" else "Council design critique"
+    yield from opening(
+        name, result, shortfalls(result), coverage_caveat(result), request("Question:", result.question)
+    )
+    if result.successful_members or result.findings:
+        yield from findings_by_tier(result)
+        yield from who_said_what(result)
+        yield from _chairman(result.chairman)
+    if result.parts:
+        yield from _parts(result.parts)
+    if result.members:
+        yield from _members(result)
+    yield from closing(result)
+
+
+def coverage_caveat(result: CouncilResult) -> Text:
+    if not result.low_coverage:
+        return ""
+    if short := [str(part.number) for part in result.parts if part.low_coverage]:
+        extent = f"fewer members than that answered in {'parts' if short[1:] else 'part'} {', '.join(short)}"
+    else:
+        extent = f"{_answered(result)} and quorum is {result.quorum}"
+    return [Label("Low coverage:"), f" consensus needs quorum; {extent}."]
+
+
+def shortfalls(result: CouncilResult) -> list[Text]:
+    items = [] if result.parts else failures(result.members)
+    for part in result.parts:
+        if part.status != "ok":
+            items.append(
+                f"Part {part.number} ({count(len(part.hunks), 'hunk')}) is {part.status}: {part.message}"
+            )
+        items += [[f"Part {part.number}: ", failure] for failure in failures(part.members)]
+    items += failed_role("clerk", result.clerk.member, result.clerk.error, result)
+    items += failed_role("chairman", result.chairman.member, result.chairman.error, result)
+    return items
+
+
+def _answered(result: CouncilResult) -> str:
+    return f"{result.successful_members} of {result.attempted_members} answered"
+
+
+def _chairman(chairman: Chairman) -> Iterator[Block]:
+    if chairman.status != "ok":
+        return
+    blocks = passage(chairman.verdict or "", [Label("Verdict:"), " "])
+    if chairman.recommended_actions:
+        blocks += [
+            Paragraph(Label("Recommended actions")),
+            Bullets(chairman.recommended_actions, numbered=True),
+        ]
+    if chairman.dissent:
+        blocks += [Paragraph(Label("Dissent")), Bullets(chairman.dissent)]
+    yield Heading(2, "Chairman")
+    yield Paragraph(["One model's reading of the findings, by ", Code(chairman.member or ""), "."], "quiet")
+    yield Card(blocks)
+
+
+def _parts(parts: list[Part]) -> Iterator[Block]:
+    hunks = count(sum(len(part.hunks) for part in parts), "hunk")
+    yield Heading(2, "Parts")
+    yield Paragraph(
+        f"The diff was split: {hunks} in {count(len(parts), 'part')}. Each part had a council of its own, "
+        "so an issue that spans parts may have been missed.",
+        "quiet",
+    )
+    rows: list[list[Text]] = [
+        [
+            str(part.number),
+            status_mark(part.status),
+            f"{sum(member.status == 'ok' for member in part.members)}/{len(part.members)}",
+            f"{part.characters:,}",
+            codes(part.hunks),
+        ]
+        for part in parts
+    ]
+    yield Table(["Part", "Status", "Answered", "Characters", "Hunks"], rows)
+
+
+def _members(result: CouncilResult) -> Iterator[Block]:
+    yield Heading(2, "Members")
+    rows: list[list[Text]] = [
+        [
+            Code(member.id),
+            status_mark(member.status),
+            duration(member.duration_ms),
+            duration(member.timeout_ms),
+        ]
+        for member in result.members
+    ]
+    yield Table(["Member", "Status", "Time", "Deadline"], rows)
+    yield Bullets([[Code(member.id), ": ", member.overall] for member in result.members if member.overall])
+    if result.successful_members:
+        yield Paragraph(list(_method(result)), "quiet")
+
+
+def _method(result: CouncilResult) -> Iterator[Text]:
+    yield (
+        f"{_answered(result)}, from "
+        f"{count(result.families, 'model family', 'model families')}; quorum is {result.quorum}. "
+    )
+    if result.clerk.status == "ok":
+        yield ["A clerk (", Code(result.clerk.member or ""), ") grouped the findings. "]
+    elif result.findings and result.clerk.status != "not_needed":
+        yield "Findings were grouped by their words and places, which can miss a paraphrase. "
+    if ending := _DEBATE_ENDINGS.get(result.debate.stop_reason):
+        yield f"The debate stopped after {count(result.debate.rounds_run, 'round')}: {ending}. "
+    if result.debate.rounds_run:
+        yield "Only first-round support was independent. "
+    yield "Agreement is evidence, not proof: models share blind spots, most of all within a family."

@@ -1,0 +1,167 @@
+"""The report of an implement arena."""
+
+import shlex
+from collections.abc import Iterator
+
+from moot.reports.document import (
+    Block,
+    Bullets,
+    Card,
+    Code,
+    Exhibit,
+    Folded,
+    Heading,
+    Label,
+    Listing,
+    Paragraph,
+    SideBySide,
+    Table,
+    Text,
+    codes,
+    joined,
+    passage,
+)
+from moot.reports.figures import count, duration
+from moot.reports.views.arena import arena_opening, place
+from moot.reports.views.checks import check_findings, check_table, cross_test_grid
+from moot.reports.views.common import closing, status_mark
+from moot_actors.agent.assignment import TranscriptEntry
+from moot_actors.arena.results import ArenaResult, Contestant, IsolationReport
+
+_EVIDENCE = {
+    "fixed": "Something that fails on the base commit passes on its patch.",
+    "no_regression": "That shows only that nothing broke: no check tells its patch from the base commit.",
+}
+_SPEAKERS = {"user": "Task", "assistant": "Agent", "call": "Call", "result": "Result"}
+
+
+def implement_report(result: ArenaResult) -> Iterator[Block]:
+    yield from arena_opening("Implement arena", result)
+    if result.contestants:
+        yield from _ranking(result)
+    yield from check_table(result)
+    yield from cross_test_grid(result.contestants)
+    if result.contestants:
+        yield Heading(2, "Contestants")
+        for contestant in result.contestants:
+            yield Card(
+                list(_contestant(contestant, result)), "good" if contestant.id == result.winner else "plain"
+            )
+        yield from _exhibits(result.contestants)
+    if result.isolation:
+        yield from _isolation(result.isolation)
+    if result.contestants:
+        yield from _next_steps(result)
+    yield from closing(result)
+
+
+def _size(contestant: Contestant) -> str:
+    if not contestant.changed_files:
+        return "no change"
+    files = count(len(contestant.changed_files), "file")
+    return f"{files}, +{contestant.added_lines} -{contestant.removed_lines}"
+
+
+def _ranking(result: ArenaResult) -> Iterator[Block]:
+    yield Heading(2, "Ranking")
+    if winner := next((entry for entry in result.contestants if entry.id == result.winner), None):
+        passed = codes(check.name for check in winner.checks if check.counted and check.status == "pass")
+        claim: Text = [" passed these checks: ", passed] if passed else " broke none of these checks"
+        evidence = _EVIDENCE[winner.evidence] if winner.evidence else ""
+        yield Paragraph([Label("Winner:"), " ", Code(winner.id), claim, ". ", evidence])
+    rows: list[list[Text]] = [
+        [
+            str(contestant.rank),
+            Code(contestant.id),
+            status_mark(contestant.verification),
+            contestant.evidence or "–",
+            _size(contestant),
+            duration(contestant.duration_ms),
+        ]
+        for contestant in result.contestants
+    ]
+    yield Table(["Rank", "Contestant", "Verification", "Evidence", "Patch", "Time"], rows)
+    base = ["Base commit ", Code(result.base_commit)] if result.base_commit else None
+    judge = ["ties judged by ", Code(result.judge.member or "")] if result.judge.status == "ok" else None
+    yield Paragraph(joined([base, ["strategy ", Code(result.strategy)], judge], " · "), "quiet")
+
+
+def _contestant(contestant: Contestant, result: ArenaResult) -> Iterator[Block]:
+    yield from place(contestant, result)
+    yield from passage(contestant.summary or "", [Label("In its own words:"), " "])
+    for check in contestant.checks:
+        yield from check_findings(check)
+    where = {"Worktree": contestant.worktree, "Branch": contestant.branch, "Range": contestant.commit_range}
+    if facts := [[Label(f"{name}:"), " ", Code(value)] for name, value in where.items() if value]:
+        yield Paragraph(Label("Where it is"))
+        yield Bullets(facts)
+
+
+def _exhibits(contestants: list[Contestant]) -> Iterator[Block]:
+    patches = [
+        Card(
+            [
+                Heading(3, [f"{entry.rank}. ", Code(entry.id), " ", status_mark(entry.verification)]),
+                Listing(entry.diff, "diff"),
+            ]
+        )
+        for entry in contestants
+        if entry.diff
+    ]
+    if patches:
+        yield Exhibit("Patches", [SideBySide(patches)])
+    transcripts = [
+        Folded(
+            [Code(entry.id), f" · {count(len(entry.transcript), 'entry', 'entries')}"],
+            [block for step in entry.transcript for block in _step(step)],
+        )
+        for entry in contestants
+        if entry.transcript
+    ]
+    if transcripts:
+        yield Exhibit("Transcripts", transcripts)
+
+
+def _step(entry: TranscriptEntry) -> list[Block]:
+    return [
+        Paragraph([Label(_SPEAKERS[entry.role]), " ", Code(entry.tool or "")], "quiet"),
+        Listing(entry.text),
+    ]
+
+
+def _isolation(isolation: IsolationReport) -> Iterator[Block]:
+    network = "on" if isolation.network else "off"
+    yield Heading(2, "Isolation")
+    yield Paragraph(
+        [
+            [
+                "Mechanism ",
+                Code(isolation.mechanism),
+                ", mode ",
+                Code(isolation.mode),
+                f", network {network}.",
+            ],
+            " What it does not protect:" if isolation.unprotected else "",
+        ]
+    )
+    yield Bullets(isolation.unprotected)
+
+
+def _next_steps(result: ArenaResult) -> Iterator[Block]:
+    patched = [entry for entry in result.contestants if entry.commit_range and entry.changed_files]
+    steps = [
+        (f"read the patch ranked {entry.rank}", ["git", "diff", entry.commit_range or ""])
+        for entry in patched
+    ]
+    steps.append(
+        ("all patches and transcripts, as a page", ["moot", "show", result.run_id, "--format", "html"])
+    )
+    if result.winner:
+        steps.append(("bring the winner into this checkout", ["moot", "apply", result.run_id]))
+    elif patched:
+        apply = ["moot", "apply", result.run_id, "--contestant", patched[0].id]
+        steps.append(("bring in the first patch although it did not win", apply))
+    steps.append(("free the worktrees; the branches stay", ["moot", "clean"]))
+    yield Heading(2, "Next steps")
+    yield Paragraph("Nothing was merged.")
+    yield Listing("\n".join(f"{shlex.join(command)}  # {purpose}" for purpose, command in steps), "sh")
