@@ -1,0 +1,136 @@
+"""Dividing a context that is too large for one council, by file, then by hunk, then by line."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from moot.errors import MootError
+from moot.evidence.sections import Hunk, Section, outline
+
+Item = TypeVar("Item")
+
+# How much longer than the original the `@@` line of a part of a hunk can be.
+_HEADER_GROWTH = " " * 24
+
+
+class SplitError(MootError):
+    """The context cannot be divided into pieces of the size asked for."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    text: str
+    hunks: list[str]
+    """What it shows, each as `path:first-last`, or `path` for a change without lines."""
+
+
+@dataclass(frozen=True)
+class _Room:
+    characters: int
+    bytes: int
+
+    def after(self, text: str) -> "_Room":
+        return _Room(self.characters - _characters(text), self.bytes - len(text.encode(errors="replace")))
+
+    def __add__(self, other: "_Room") -> "_Room":
+        return _Room(self.characters + other.characters, self.bytes + other.bytes)
+
+    @property
+    def overdrawn(self) -> bool:
+        return self.characters < 0 or self.bytes < 0
+
+
+def largest_files(context: str, count: int = 5) -> list[tuple[str, int]]:
+    """The paths that take most of a context, with their sizes in UTF-16 code units."""
+    sizes: dict[str, int] = {}
+    for section in outline(context).sections:
+        sizes[section.path] = sizes.get(section.path, 0) + _characters(section.text)
+    return sorted(sizes.items(), key=lambda entry: -entry[1])[:count]
+
+
+def split_context(context: str, max_characters: int, max_bytes: int) -> list[Piece]:
+    """Few pieces within both limits, with every line of every hunk in exactly one. Raises `SplitError`.
+
+    A context that fits is one piece, unchanged. Text that belongs to no file opens every piece.
+    """
+    whole = _Room(max_characters, max_bytes)
+    parts = outline(context)
+    if not whole.after(context).overdrawn:
+        return [Piece(context, _labels(parts.sections))]
+    if not parts.sections:
+        raise SplitError("the context holds no diff and no file to divide; pass it with --file or --diff")
+    prose = f"{parts.prose}\n\n" if parts.prose else ""
+    room = whole.after(prose)
+    if room.overdrawn:
+        raise SplitError(
+            f"the {_characters(prose):,} characters outside the diff go into every part, "
+            "and alone are more than a part can hold; shorten them"
+        )
+    portions = [portion for section in parts.sections for portion in _divide_section(section, room)]
+    return [
+        Piece(prose + "".join(section.text for section in group), _labels(group))
+        for group in _pack(portions, room)
+    ]
+
+
+def _divide_section(section: Section, room: _Room) -> list[Section]:
+    if not room.after(section.text).overdrawn:
+        return [section]
+    room = room.after(section.header)
+    if room.overdrawn:
+        raise SplitError(f"the header of {section.path} is more than a part can hold; leave that file out")
+    hunks = [part for hunk in section.hunks for part in _divide_hunk(section.path, hunk, room)]
+    return [replace(section, hunks=run) for run in _runs(hunks, lambda hunk: hunk.text, room)]
+
+
+def _divide_hunk(path: str, hunk: Hunk, room: _Room) -> list[Hunk]:
+    if not room.after(hunk.text).overdrawn:
+        return [hunk]
+    room = room.after(hunk.header and hunk.header + _HEADER_GROWTH)
+    for line in hunk.lines:
+        if room.after(line.text).overdrawn:
+            raise SplitError(
+                f"line {line.old if line.marker == '-' else line.new} of {path} has "
+                f"{_characters(line.text):,} characters, more than a part has room for; "
+                "leave that file out or raise --max-context"
+            )
+    return [hunk.part(run) for run in _runs(hunk.lines, lambda line: line.text, room)]
+
+
+def _runs(items: Iterable[Item], text_of: Callable[[Item], str], room: _Room) -> Iterator[tuple[Item, ...]]:
+    """Adjacent items, as many at a time as fit. Each fits alone."""
+    run: list[Item] = []
+    left = room
+    for item in items:
+        if (left := left.after(text_of(item))).overdrawn:
+            yield tuple(run)
+            run, left = [], room.after(text_of(item))
+        run.append(item)
+    yield tuple(run)
+
+
+def _pack(sections: list[Section], room: _Room) -> list[list[Section]]:
+    """First fit, largest first; then everything goes back into the order of the context."""
+    costs = [_Room(0, 0).after(section.text) for section in sections]
+    groups: list[list[int]] = []
+    left: list[_Room] = []
+    for index in sorted(range(len(sections)), key=lambda index: costs[index].bytes):
+        place = next((n for n, free in enumerate(left) if not (free + costs[index]).overdrawn), len(left))
+        if place == len(left):
+            groups.append([])
+            left.append(room)
+        groups[place].append(index)
+        left[place] += costs[index]
+    return [[sections[index] for index in group] for group in sorted(map(sorted, groups))]
+
+
+def _labels(sections: Iterable[Section]) -> list[str]:
+    return [
+        label
+        for section in sections
+        for label in [f"{section.path}:{hunk.span}" for hunk in section.hunks] or [section.path]
+    ]
+
+
+def _characters(text: str) -> int:
+    return len(text.encode("utf-16-le", errors="surrogatepass")) // 2
