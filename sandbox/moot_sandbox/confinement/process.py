@@ -162,7 +162,7 @@ async def _keeper(launch: Launch, merge_stderr: bool) -> AsyncIterator[trio.Proc
                 await keeper.wait()
             keeper.kill()
             for pipe in filter(None, (keeper.stdin, keeper.stdout, keeper.stderr)):
-                await trio.aclose_forcefully(pipe)
+                cast(trio.lowlevel.FdStream, pipe).close()
 
 
 async def _feed(keeper: trio.Process, data: bytes) -> None:

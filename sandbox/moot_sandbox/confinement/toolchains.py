@@ -14,7 +14,6 @@ from moot_sandbox.confinement.system import SYSTEM_PATH, is_system
 _MANAGERS: tuple[tuple[str, str, tuple[str, ...]], ...] = (
     ("PYENV_ROOT", ".pyenv", ("bin", "libexec", "plugins", "pyenv.d", "shims", "version", "versions")),
     ("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", (".",)),
-    ("NVM_DIR", ".nvm", ("versions",)),
     ("COREPACK_HOME", ".cache/node/corepack", (".",)),
     ("RUSTUP_HOME", ".rustup", ("settings.toml", "toolchains")),
     ("CARGO_HOME", ".cargo", ("bin", "registry", "git/checkouts")),
@@ -22,7 +21,7 @@ _MANAGERS: tuple[tuple[str, str, tuple[str, ...]], ...] = (
 )
 _VERSION_VARIABLES = ("PYENV_VERSION", "RUSTUP_TOOLCHAIN", "GOTOOLCHAIN")
 
-# Programs that are often a link on PATH to an installation elsewhere.
+# Programs that need more than their folder on PATH: nvm's Node, a tool from uv or pipx, a conda's Python.
 _TOOLS = (
     *("python", "python3", "uv", "poetry", "pytest", "mypy", "ruff"),
     *("node", "npm", "pnpm", "yarn", "cargo", "go", "git", "git-lfs", "make"),

@@ -1,0 +1,208 @@
+"""What a confined command can and cannot reach. Everything that it aims at belongs to the test."""
+
+import os
+import socket
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import trio
+
+from moot_sandbox.confinement.policy import Mount
+from support.ordinary_user import rerun_as_ordinary_user
+from support.sandboxes import CONFINING, make_sandbox, until
+
+CONNECT = "import socket, sys; socket.create_connection(('127.0.0.1', int(sys.argv[1])))"
+
+
+@pytest.fixture(params=CONFINING)
+async def sandbox(request, tmp_path):
+    return await make_sandbox(request.param, tmp_path)
+
+
+@pytest.fixture
+def outside(tmp_path):
+    (tmp_path / "outside").mkdir()
+    (tmp_path / "outside/secret").write_text("the secret")
+    return tmp_path / "outside"
+
+
+@pytest.fixture
+def port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        yield str(server.getsockname()[1])
+
+
+async def shell(sandbox, script, *arguments):
+    return await sandbox.run(["sh", "-ec", script, "sh", *map(str, arguments)])
+
+
+async def python(sandbox, code, *arguments):
+    return await sandbox.run([sys.executable, "-S", "-c", code, *map(str, arguments)])
+
+
+def also(sandbox, *mounts):
+    return replace(sandbox, mounts=[*sandbox.mounts, *mounts])
+
+
+def admits(sandbox, words):
+    return any(words in gap for gap in sandbox.mechanism.unprotected)
+
+
+async def test_the_workspace_can_be_changed_freely(sandbox):
+    rename = "import os; os.rename('a/file', 'b/file')"
+    assert (await shell(sandbox, "mkdir a b; echo one > a/file; echo two > a/file; ln -s b link")).ok
+    assert (await python(sandbox, rename)).ok
+    assert (sandbox.cwd / "link/file").read_text() == "two\n"
+
+
+async def test_home_and_the_temporary_folder_last_across_commands(sandbox, home):
+    assert (await shell(sandbox, 'echo h > ~/note; echo t > "$TMPDIR/note"')).ok
+    assert (await shell(sandbox, 'cat ~/note "$1/note"', sandbox.scratch_inside)).stdout == b"h\nt\n"
+    assert (sandbox.scratch / "note").read_text() == "t\n"
+    assert not (home / "note").exists()
+
+
+async def test_outside_files_can_be_neither_read_nor_changed(sandbox, outside):
+    (sandbox.cwd / "link").symlink_to(outside / "secret")
+    for attempt in 'cat "$1/secret"', "cat link", 'echo x > "$1/secret"', 'touch "$1/new"', 'rm "$1/secret"':
+        assert not (await shell(sandbox, attempt, outside)).ok, attempt
+    assert {file.name: file.read_text() for file in outside.iterdir()} == {"secret": "the secret"}
+
+
+async def test_a_read_mount_can_be_read_and_not_changed(sandbox, outside):
+    sandbox = also(sandbox, Mount(outside), Mount(outside.with_name("missing")))
+    assert (await shell(sandbox, 'cat "$1/secret"', outside)).stdout == b"the secret"
+    for attempt in ': > "$1/secret"', 'mv "$1/secret" .', 'ln "$1/secret" mine; echo x > mine':
+        assert not (await shell(sandbox, attempt, outside)).ok, attempt
+    assert (outside / "secret").read_text() == "the secret"
+
+
+async def test_writes_to_an_overlay_never_reach_it(sandbox, outside):
+    done = await shell(
+        also(sandbox, Mount(outside, "overlay")), 'cat "$1/secret"; echo x > "$1/secret"', outside
+    )
+    assert (done.stdout, done.ok) == (b"the secret", sandbox.mechanism.overlays)
+    assert (outside / "secret").read_text() == "the secret"
+
+
+async def test_a_protected_file_is_safe_or_the_mechanism_says_that_it_is_not(sandbox):
+    config = sandbox.cwd / "moot.json"
+    config.write_text("{}")
+    await shell(also(sandbox, Mount(config)), "echo changed > moot.json")
+    assert (config.read_text() != "{}") == admits(sandbox, "Protected paths")
+
+
+async def test_a_planted_link_does_not_redirect_the_next_mount(sandbox, outside):
+    assert (await shell(sandbox, 'ln -s "$1" settings', outside)).ok
+    done = await shell(also(sandbox, Mount(sandbox.cwd / "settings/secret")), "echo ran; cat settings/secret")
+    assert done.stdout == b"ran\n"
+
+
+async def test_only_the_given_variables_are_seen(sandbox, monkeypatch):
+    monkeypatch.setenv("SOME_API_KEY", "dummy")
+    done = await replace(sandbox, env={"GIVEN": "yes"}).run(["env"])
+    seen = dict(line.split("=", 1) for line in done.stdout.decode().splitlines())
+    assert seen.keys() - {"SHLVL", "_"} == {
+        "GIVEN",
+        "PATH",
+        "HOME",
+        "TMPDIR",
+        "LANG",
+        "PWD",
+        "GIT_CONFIG_NOSYSTEM",
+    }
+
+
+async def test_another_process_is_out_of_reach(sandbox):
+    other = await trio.lowlevel.open_process(["sleep", "100"], env={"KEY": "dummy"}, stdin=subprocess.DEVNULL)
+    try:
+        assert (await shell(sandbox, 'cat "/proc/$1/environ"', other.pid)).stdout == b""
+        assert (await shell(sandbox, 'kill -0 "$1"', other.pid)).ok == admits(sandbox, "can be signalled")
+    finally:
+        other.kill()
+        await other.wait()
+
+
+async def test_a_command_holds_no_privilege_and_no_stray_descriptor(sandbox):
+    assert (await shell(sandbox, "grep CapEff /proc/self/status")).stdout.split()[1] == b"0" * 16
+    assert (await shell(sandbox, "ls /proc/$$/fd; true")).stdout.split() == [b"0", b"1", b"2"]
+    assert not (await shell(sandbox, "ls /etc/apt")).ok
+
+
+async def test_a_unix_socket_outside_is_closed_or_the_mechanism_says_that_it_is_not(sandbox, tmp_path):
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(tmp_path / "s"))
+        server.listen()
+        connect = "import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])"
+        assert (await python(sandbox, connect, tmp_path / "s")).ok == admits(sandbox, "Unix sockets")
+
+
+async def test_a_test_suite_can_use_loopback_and_semaphores_with_the_network_off(sandbox):
+    suite = (
+        "import multiprocessing, socket; multiprocessing.Lock();"
+        "server = socket.create_server(('localhost', 0)); socket.create_connection(server.getsockname())"
+    )
+    done = await python(sandbox, suite)
+    assert done.ok, done.stderr
+
+
+async def test_the_network_can_be_given_with_its_names_and_certificates(sandbox, port):
+    online = replace(sandbox, network=True)
+    assert (await python(online, CONNECT, port)).ok
+    for file in map(Path, ["/etc/resolv.conf", "/etc/ssl/certs/ca-certificates.crt"]):
+        assert (await online.run(["cat", str(file)])).stdout == file.read_bytes()
+
+
+async def test_the_hosts_loopback_is_closed_or_the_mechanism_says_that_it_is_not(sandbox, port):
+    assert (await python(sandbox, CONNECT, port)).ok == admits(sandbox, "Loopback")
+
+
+async def test_landlock_closes_service_ports_with_the_network_off(tmp_path):
+    """In a network namespace, where the test may own port 443."""
+    sandbox = await make_sandbox("landlock", tmp_path)
+    script = f"""
+import socket, sys, trio
+from pathlib import Path
+from moot_sandbox.confinement.policy import Mechanism
+from moot_sandbox.confinement.sandbox import Sandbox
+
+server = socket.create_server(("127.0.0.1", 443))
+mechanism = Mechanism.model_validate_json({sandbox.mechanism.model_dump_json()!r})
+for network in True, False:
+    sandbox = Sandbox(mechanism, Path("/"), [], {{}}, Path({str(tmp_path)!r}), network)
+    print(trio.run(sandbox.run, ["bash", "-c", ": </dev/tcp/127.0.0.1/443"]).ok)
+"""
+    namespace = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--cap-add", "CAP_NET_BIND_SERVICE"]
+    done = await trio.run_process([*namespace, sys.executable, "-c", script], capture_stdout=True)
+    assert done.stdout.split() == [b"True", b"False"]
+
+
+async def test_bubblewrap_lets_two_commands_hold_one_port(tmp_path, port):
+    sandbox = await make_sandbox("bubblewrap", tmp_path)
+    hold = (
+        "import os, socket, sys, time; held = socket.create_server(('127.0.0.1', int(sys.argv[1])));"
+        "os.mkdir(sys.argv[2]); time.sleep(100)"
+    )
+    async with trio.open_nursery() as nursery:
+        for name in "ab":
+            nursery.start_soon(python, sandbox, hold, port, name)
+        await until(lambda: sorted(os.listdir(sandbox.cwd)) == ["a", "b"])  # noqa: PTH208
+        nursery.cancel_scope.cancel()
+
+
+async def test_a_folder_appears_at_another_path_only_with_namespaces(sandbox, outside):
+    moved = replace(sandbox, cwd=outside, mounts=[Mount(sandbox.cwd, "write", outside)])
+    if sandbox.mechanism.has_namespaces:
+        assert (await shell(moved, 'echo mine > "$1/secret"', outside)).ok
+        assert (sandbox.cwd / "secret").read_text() == "mine\n"
+    else:
+        with pytest.raises(ValueError, match="another path"):
+            await shell(moved, "true")
+    assert (outside / "secret").read_text() == "the secret"
+
+
+def test_the_same_holds_for_an_ordinary_user():
+    rerun_as_ordinary_user(__file__)
