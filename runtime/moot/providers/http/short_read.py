@@ -27,7 +27,5 @@ def check_prompt_was_read(request: ModelRequest, usage: Usage | None) -> None:
         return
     sent = int(_MARGIN * sum(len(_PIECE.findall(text)) for text in texts))
     if read < sent:
-        raise ModelError(
-            "too_large",
-            f"the server read only {usage.input_tokens:,} tokens of a prompt of at least {sent:,}; {RAISE_WINDOW}",
-        )
+        cause = f"the server read only {usage.input_tokens:,} tokens of a prompt of at least {sent:,}"
+        raise ModelError("too_large", f"{cause}; {RAISE_WINDOW}")

@@ -65,7 +65,7 @@ class Wire(ABC):
             raise failure
 
     def invented_call_id(self, place: int) -> str:
-        """For a call that came without one. Unique in the conversation, in the nine characters Mistral wants."""
+        """For a call that came without one: unique in the conversation, and as long as Mistral wants."""
         return f"c{len(self.request.messages):05}{place:03}"
 
     def strict_schema(self, enforced: frozenset[str] = BOUNDS) -> Json | None:

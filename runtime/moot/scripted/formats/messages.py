@@ -1,0 +1,101 @@
+"""Anthropic's Messages."""
+
+from collections.abc import Iterator
+
+from moot.scripted.formats.base import Prompt, Turn, arguments_text, pieces, text_of
+from moot.scripted.script import Call, Json, Message
+from moot_actors.model import Usage
+
+_ERROR_TYPES = {
+    400: "invalid_request_error",
+    401: "authentication_error",
+    402: "billing_error",
+    403: "permission_error",
+    404: "not_found_error",
+    413: "request_too_large",
+    429: "rate_limit_error",
+    529: "overloaded_error",
+}
+
+
+def parse(body: Json) -> Prompt:
+    system = [text_of(body.get("system"))]
+    messages = []
+    for message in body["messages"]:
+        content = message["content"]
+        if message["role"] == "system":
+            system.append(text_of(content))
+            continue
+        blocks = content if isinstance(content, list) else []
+        results = [block for block in blocks if block["type"] == "tool_result"]
+        messages += [Message("tool", text_of(result.get("content"))) for result in results]
+        calls = tuple(
+            Call(use["name"], use["input"], use["id"]) for use in blocks if use["type"] == "tool_use"
+        )
+        if text_of(content) or not results:
+            messages.append(Message(message["role"], text_of(content), calls))
+    schema = body.get("output_config", {}).get("format", {}).get("schema")
+    return Prompt("\n".join(system), messages, [tool["name"] for tool in body.get("tools", ())], schema)
+
+
+def whole(turn: Turn) -> Json:
+    usage = turn.usage or Usage()
+    complete = "tool_use" if turn.calls else "end_turn"
+    return {
+        "id": f"msg_{turn.id}",
+        "type": "message",
+        "role": "assistant",
+        "model": turn.model,
+        "content": [block for block, _, _ in _blocks(turn)],
+        "stop_reason": {"complete": complete, "truncated": "max_tokens", "refused": "refusal"}[turn.ending],
+        "stop_sequence": None,
+        "usage": {
+            "input_tokens": usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens,
+            "cache_read_input_tokens": usage.cache_read_tokens,
+            "cache_creation_input_tokens": usage.cache_write_tokens,
+            "output_tokens": usage.output_tokens,
+        },
+    }
+
+
+def events(turn: Turn) -> list[Json]:
+    message = whole(turn)
+    begun = message | {"content": [], "stop_reason": None, "usage": message["usage"] | {"output_tokens": 0}}
+    stream: list[Json] = [{"type": "message_start", "message": begun}, {"type": "ping"}]
+    for index, (block, emptied, deltas) in enumerate(_blocks(turn)):
+        stream.append({"type": "content_block_start", "index": index, "content_block": block | emptied})
+        stream += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
+        stream.append({"type": "content_block_stop", "index": index})
+    ending = {
+        "type": "message_delta",
+        "delta": {"stop_reason": message["stop_reason"], "stop_sequence": None},
+        "usage": {"output_tokens": message["usage"]["output_tokens"]},
+    }
+    return [*stream, ending, {"type": "message_stop"}]
+
+
+def error(code: int, message: str) -> Json:
+    return {"type": "error", "error": {"type": _ERROR_TYPES.get(code, "api_error"), "message": message}}
+
+
+def _blocks(turn: Turn) -> Iterator[tuple[Json, Json, list[Json]]]:
+    """Each whole block, its fields as a stream starts them, and the deltas that fill them."""
+    if turn.reasoning:
+        deltas = [{"type": "thinking_delta", "thinking": piece} for piece in pieces(turn.reasoning)]
+        yield (
+            {"type": "thinking", "thinking": turn.reasoning, "signature": turn.signature},
+            {"thinking": "", "signature": ""},
+            [*deltas, {"type": "signature_delta", "signature": turn.signature}],
+        )
+    if turn.text:
+        deltas = [{"type": "text_delta", "text": piece} for piece in pieces(turn.text)]
+        yield {"type": "text", "text": turn.text}, {"text": ""}, deltas
+    for call in turn.calls:
+        deltas = [
+            {"type": "input_json_delta", "partial_json": piece} for piece in pieces(arguments_text(call))
+        ]
+        yield (
+            {"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments},
+            {"input": {}},
+            deltas,
+        )

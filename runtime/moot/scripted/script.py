@@ -1,0 +1,121 @@
+"""What a script is given and what it may return, whatever the wire format."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal
+
+from moot.providers.http.presets import Kind
+from moot_actors.model import Usage
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str
+    arguments: Json | str = field(default_factory=dict)
+    """A string is sent as it stands, so it can be malformed."""
+    id: str = ""
+    """Made up if empty."""
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["user", "assistant", "tool"]
+    text: str
+    tool_calls: tuple[Call, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    kind: Kind
+    model: str
+    system: str
+    messages: tuple[Message, ...]
+    tools: tuple[str, ...]
+    schema: Json | None
+    schema_name: str | None
+    """In formats that do not name a schema, its title."""
+    path: str
+    """With the query."""
+    headers: Mapping[str, str]
+    """By lower-case name."""
+    body: Json
+
+    @property
+    def text(self) -> str:
+        """All that the model would read."""
+        return "\n".join([self.system, *(message.text for message in self.messages)])
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str = ""
+    _: KW_ONLY
+    tool_calls: Sequence[Call] = ()
+    reasoning: str = ""
+    ending: Literal["complete", "truncated", "refused"] = "complete"
+    usage: Usage | Literal["estimated"] | None = "estimated"
+    delay: float = 0.0
+    """Seconds before the response starts."""
+    stream: bool = True
+    """False sends one JSON body even if a stream was asked for."""
+
+
+@dataclass(frozen=True)
+class Status:
+    """An HTTP error."""
+
+    code: int
+    body: str | Json | list[Json] | bytes = "scripted failure"
+    """A string becomes the message of the format's own error body."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class StreamError:
+    """Status 200, half of `after` if given, then an error event."""
+
+    message: str = "scripted failure"
+    code: int = 503
+    after: Answer | str | None = None
+
+
+@dataclass(frozen=True)
+class Reset:
+    """The connection is reset with no response."""
+
+
+@dataclass(frozen=True)
+class Hang:
+    """No response, for as long as the client waits."""
+
+
+@dataclass(frozen=True)
+class Cut:
+    """Half of an answer, then the connection closes."""
+
+    answer: Answer | str = "An answer that never ends"
+
+
+@dataclass(frozen=True)
+class Stall:
+    """Status 200, half of an answer if given, then keep-alives for as long as the client waits."""
+
+    answer: Answer | str | None = None
+    interval: float = 0.05
+
+
+@dataclass(frozen=True)
+class Raw:
+    """Status 200 with exactly this body."""
+
+    body: bytes
+    content_type: str = "application/json"
+    endless: bool = False
+    """Repeats it for as long as the client reads."""
+
+
+Action = Answer | Status | StreamError | Reset | Hang | Cut | Stall | Raw
+Script = Callable[[Request], Action | str | Json | Awaitable[Action | str | Json]]
+"""A string is an answer's text, and a dict is that text as JSON. It runs in the server's trio loop."""

@@ -1,0 +1,108 @@
+"""The scripted provider: all five wire formats on one loopback port."""
+
+import inspect
+import itertools
+import json
+import random
+import socket
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from typing import Self
+
+import h11
+import trio
+
+from moot.providers.http.presets import Kind
+from moot.scripted.connection import Connection, Incoming
+from moot.scripted.formats.chat import error
+from moot.scripted.performance import Performance
+from moot.scripted.routes import BASE_PATHS, description, generation_request
+from moot.scripted.script import Action, Answer, Request, Script, Status
+
+_BACKLOG = 4_096
+
+
+class ScriptedProvider:
+    """Serves `script` from a thread of its own while its `with` block runs.
+
+    `models` are the ones that it lists; it answers for any. With `split`, bodies go out in pieces of
+    1 to that many bytes, the same on every run. A long benchmark turns `record` off. If the script
+    raises, the client gets a 400 and the exception is raised again when the block ends.
+    """
+
+    def __init__(
+        self, script: Script, *, models: Sequence[str] = (), split: int | None = None, record: bool = True
+    ) -> None:
+        self.script = script
+        self.requests: list[Request] = []
+        self.connections = 0
+        self._models = models
+        self._piece_size = partial(random.Random(0).randint, 1, split) if split else None
+        self._record = record
+        self._numbers = itertools.count(1)
+        self._failure: Exception | None = None
+
+    def __enter__(self) -> Self:
+        listening = socket.create_server(("127.0.0.1", 0), backlog=_BACKLOG)
+        self.url = f"http://127.0.0.1:{listening.getsockname()[1]}"
+        started: Future[tuple[trio.lowlevel.TrioToken, trio.CancelScope]] = Future()
+
+        async def serve() -> None:
+            with trio.CancelScope() as scope:
+                started.set_result((trio.lowlevel.current_trio_token(), scope))
+                listener = trio.SocketListener(trio.socket.from_stdlib_socket(listening))
+                await trio.serve_listeners(self._converse, [listener])
+
+        self._thread = threading.Thread(target=trio.run, args=(serve,), name="scripted provider", daemon=True)
+        self._thread.start()
+        self._token, self._scope = started.result()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._token.run_sync_soon(self._scope.cancel)
+        self._thread.join()
+        if self._failure:
+            raise self._failure
+
+    def base_url(self, kind: Kind = "openai-compatible") -> str:
+        return self.url + BASE_PATHS[kind]
+
+    async def _converse(self, stream: trio.SocketStream) -> None:
+        self.connections += 1
+        connection = Connection(stream, self._piece_size)
+        with suppress(trio.BrokenResourceError, h11.ProtocolError):
+            while incoming := await connection.receive():
+                await self._answer(connection, incoming)
+
+    async def _answer(self, connection: Connection, incoming: Incoming) -> None:
+        try:
+            request = generation_request(
+                incoming.target, incoming.headers, json.loads(incoming.body or b"{}")
+            )
+        except (ValueError, LookupError, TypeError, AttributeError) as problem:
+            await connection.respond(400, error(400, f"malformed request: {problem!r}"))
+            return
+        if request:
+            if self._record:
+                self.requests.append(request)
+            await Performance(connection, request, next(self._numbers)).give(await self._ask_script(request))
+        elif described := description(incoming.target, incoming.headers, self._models):
+            await connection.respond(200, described)
+        else:
+            await connection.respond(404, error(404, "no such path"))
+
+    async def _ask_script(self, request: Request) -> Action:
+        try:
+            returned = self.script(request)
+            action = await returned if inspect.isawaitable(returned) else returned
+            if isinstance(action, dict):
+                return Answer(json.dumps(action))
+            if not isinstance(action, Action | str):
+                raise TypeError(f"a script cannot return {action!r}")
+        except Exception as failure:
+            self._failure = self._failure or failure
+            return Status(400, f"the script raised {failure!r}")
+        return Answer(action) if isinstance(action, str) else action
