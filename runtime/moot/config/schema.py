@@ -62,7 +62,7 @@ class ProviderConfig(Record):
     """The wire format, or the agent program."""
     options: ProviderOptions = Field(default_factory=ProviderOptions)
     local: bool | None = None
-    """Whether text stays on your own machines. Null is true for Ollama, else false, even on loopback."""
+    """Whether text stays on your own machines. Null is false, even on loopback, but true for Ollama."""
     max_concurrent: v.Count | None = None
     """Calls at once, over all runs. Null is 64, or 1 for a local provider."""
     command: tuple[v.Argument, ...] = ()
