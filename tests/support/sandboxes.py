@@ -36,7 +36,7 @@ def _this_python():
 
 
 async def make_sandbox(name, folder, **changes):
-    """A sandbox that may write to `folder/work`, which is its working folder, and can run `sys.executable`."""
+    """A sandbox that works in `folder/work`, may write there, and can run `sys.executable`."""
     work = folder / "work"
     work.mkdir(exist_ok=True)
     settings = {"cwd": work, "mounts": [Mount(work, "write")], "env": {}, "scratch": folder / "scratch"}

@@ -15,7 +15,7 @@ _MANAGERS: tuple[tuple[str, str, tuple[str, ...]], ...] = (
     ("PYENV_ROOT", ".pyenv", ("bin", "libexec", "plugins", "pyenv.d", "shims", "version", "versions")),
     ("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", (".",)),
     ("COREPACK_HOME", ".cache/node/corepack", (".",)),
-    ("RUSTUP_HOME", ".rustup", ("settings.toml", "toolchains")),
+    ("RUSTUP_HOME", ".rustup", ("settings.toml", "toolchains", "update-hashes")),
     ("CARGO_HOME", ".cargo", ("bin", "registry", "git/checkouts")),
     ("GOMODCACHE", "go/pkg/mod", (".",)),
 )
@@ -26,7 +26,8 @@ _TOOLS = (
     *("python", "python3", "uv", "poetry", "pytest", "mypy", "ruff"),
     *("node", "npm", "pnpm", "yarn", "cargo", "go", "git", "git-lfs", "make"),
 )
-_PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg", "ssl/cacert.pem", "ssl/cert.pem")
+_PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
+_CONDA_PARTS = ("ssl/cacert.pem", "ssl/cert.pem", "ssl/openssl.cnf")
 _MAX_LINKS = 40
 
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
@@ -105,7 +106,7 @@ def _installed_with(program: Path) -> list[Path]:
     if os.path.isdir(prefix / "pkg/tool"):  # Go compiles its library from the sources beside it.
         return [prefix]
     # Never the whole prefix, which may be the user's home or ~/.cargo.
-    return [prefix / part for part in _PREFIX_PARTS]
+    return [prefix / part for part in (*_PREFIX_PARTS, *_CONDA_PARTS)]
 
 
 def _interpreter(script: Path, search_path: str) -> Path | None:

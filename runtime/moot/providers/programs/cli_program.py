@@ -52,8 +52,11 @@ class CliProgram(Program):
         login = cli.login_file.read(self.environ)
         # Not the sandbox's own home, which lasts and is seen by whatever runs there next.
         with tempfile.TemporaryDirectory(prefix="moot-login-", ignore_cleanup_errors=True) as folder:
-            home = Path(folder)
-            env = {**sandbox.env, **env, "HOME": folder}
+            # Side by side, because Codex distrusts a home within the temporary folder.
+            home, temporary = Path(folder, "home"), Path(folder, "tmp")
+            home.mkdir()
+            temporary.mkdir()
+            env = {**sandbox.env, **env, "HOME": str(home), "TMPDIR": str(temporary)}
             model = None if self.model_id == DEFAULT_MODEL else self.model_id
             start = cli.start(
                 Order(model=model, edits=job.edits, effort=job.effort, cwd=sandbox.cwd, home=home, env=env)
@@ -63,7 +66,7 @@ class CliProgram(Program):
                 (home / name).parent.mkdir(parents=True, exist_ok=True)
                 (home / name).write_text(text, encoding="utf-8")
             sandbox = replace(
-                sandbox, mounts=[*sandbox.mounts, Mount(home, "write")], env={**env, **start.env}
+                sandbox, mounts=[*sandbox.mounts, Mount(Path(folder), "write")], env={**env, **start.env}
             )
             secrets = Secrets.among(sandbox.env, login or {})
             return await self._follow(job, [*argv, *start.arguments], sandbox, secrets)
