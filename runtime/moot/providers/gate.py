@@ -15,7 +15,7 @@ MAX_PAUSE_SECONDS = 600.0
 
 
 class Slots:
-    """A concurrency limit at which runs take turns, however many calls each has waiting. All steps are O(1)."""
+    """A concurrency limit at which runs take turns, however many calls each has. Every step is O(1)."""
 
     def __init__(self) -> None:
         self._limit = 1

@@ -55,7 +55,7 @@ class Account:
         )
 
     async def reserve(self, generation: Generation) -> Reservation | None:
-        """Wait, off the member's clock, while calls in flight may leave room. Raise `ModelError` if none can."""
+        """Wait, off the member's clock, while calls in flight may leave room. Else raise `ModelError`."""
         member = generation.member
         if not self._caps.any or is_free(member):
             return None
@@ -119,6 +119,6 @@ class Account:
 
 def _no_room(reservation: Reservation, key: str, cap: Decimal, spent: Decimal, when: str) -> str:
     return (
-        f"a call to {reservation.member} may cost ${reservation.usd:.4f}, and ${spent:.4f} has been spent {when}; "
-        f"raise modes.budget.{key} (${cap}) to allow it"
+        f"a call to {reservation.member} may cost ${reservation.usd:.4f}, and ${spent:.4f} has been spent "
+        f"{when}; raise modes.budget.{key} (${cap}) to allow it"
     )

@@ -4,6 +4,8 @@ import os
 from pathlib import Path
 from typing import TypeVar
 
+from pydantic import Field
+
 from moot.state.document import Document, Versioned
 from moot.state.writer import Writer
 from moot_actors.results import RunPlan
@@ -29,9 +31,9 @@ class Approval(Record):
 
 
 class ApprovalFile(Versioned):
-    approved: dict[str, dict[str, list[Approval]]] = {}
+    approved: dict[str, dict[str, list[Approval]]] = Field(default_factory=dict)
     """By project, then tool."""
-    trusted: dict[str, list[str]] = {}
+    trusted: dict[str, list[str]] = Field(default_factory=dict)
     """By project: digests of the parts of its config that need trust."""
 
 

@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from moot.errors import StateError
 from moot.state.files import LOCK_WAIT_SECONDS, locked, too_new, unusable
 
 ROWS_A_STATEMENT = 500
+SWEEP_EVERY_SECONDS = 3_600
 
 Row = tuple[Any, ...]
 Value = TypeVar("Value")
@@ -27,6 +29,7 @@ class Database:
         self._connection: sqlite3.Connection | None = None
         self._in_use = threading.Lock()
         self._thread = trio.CapacityLimiter(1)
+        self._next_sweep = 0.0
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
@@ -51,6 +54,13 @@ class Database:
             return await trio.to_thread.run_sync(in_thread, limiter=self._thread)
         except _NothingStored:
             return []
+
+    def sweep_is_due(self) -> bool:
+        """Whether to remove what has expired: at a process's first write, and then once an hour."""
+        due = time.time() >= self._next_sweep
+        if due:
+            self._next_sweep = time.time() + SWEEP_EVERY_SECONDS
+        return due
 
     def close(self) -> None:
         if self._connection:

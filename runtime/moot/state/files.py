@@ -8,7 +8,7 @@ from pathlib import Path
 
 from moot.errors import StateError
 
-LOCK_WAIT_SECONDS = 10
+LOCK_WAIT_SECONDS = 5
 
 
 def make_private_folder(folder: Path) -> None:

@@ -47,24 +47,27 @@ class Ledger:
         """Never blocks and never raises. A ledger that cannot be written is logged, once."""
         self._outbox.add(line)
 
+    async def flush(self) -> None:
+        await self._outbox.flush()
+
     def _append(self, lines: list[LedgerLine]) -> None:
         new = "".join(line.model_dump_json() + "\n" for line in lines).encode()
         with locked(self._path), open(self._path, "a+b", buffering=0, opener=private_opener) as file:
             size = file.tell()
             whole = size == 0 or os.pread(file.fileno(), 1, size - 1) == b"\n"
             if not whole or size + len(new) > MAX_BYTES:
-                file.seek(max(0, size - MAX_BYTES - 1))
+                file.seek(0)
                 old = file.readall()
-                replace_file(self._path, _within_cap(old[: old.rfind(b"\n") + 1] + new, size + len(new)))
+                replace_file(self._path, _within_cap(old[: old.rfind(b"\n") + 1] + new))
             elif file.write(new) != len(new):
                 file.truncate(size)
                 raise unusable(self._path, "there is no room for more")
 
 
-def _within_cap(lines: bytes, uncut_size: int) -> bytes:
-    if uncut_size <= MAX_BYTES:
+def _within_cap(lines: bytes) -> bytes:
+    if len(lines) <= MAX_BYTES:
         return lines
-    return lines[lines.find(b"\n", max(0, len(lines) - BYTES_AFTER_CUT)) + 1 :]
+    return lines[lines.find(b"\n", len(lines) - BYTES_AFTER_CUT) + 1 :]
 
 
 @dataclass(frozen=True)

@@ -57,7 +57,7 @@ class Tally(Record):
 
 
 class MemoryFile(Versioned):
-    kinds: dict[str, dict[str, Tally]] = {}
+    kinds: dict[str, dict[str, Tally]] = Field(default_factory=dict)
     """By kind of task, then member; the one heard of longest ago comes first."""
 
 

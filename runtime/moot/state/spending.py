@@ -4,6 +4,7 @@ import math
 import sqlite3
 import time
 import uuid
+from collections import deque
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
@@ -13,12 +14,14 @@ import trio
 
 from moot.state.database import Database, execute_for_rows
 from moot.state.owners import is_alive, this_process
-from moot.state.retention import Retention
 from moot.state.writer import Outbox, Writer
 
 # Amounts are whole billionths of a dollar, so that SQL adds them exactly.
 NANO = 10**9
 MINUTES_A_DAY = 24 * 60
+KEEP_DAYS = 90
+# Settlements are held while the file cannot be written, but not without end.
+MAX_UNWRITTEN = 100_000
 # Other processes cannot say when they settle, so a waiting call looks this often.
 POLL_SECONDS = 0.5
 
@@ -84,8 +87,7 @@ class Spending:
     def __init__(self, writer: Writer, folder: Path) -> None:
         self._database = Database(folder / "spend.sqlite", MIGRATIONS)
         self._outbox = Outbox[Reservation | _Settlement](writer, self._database.path, self._write)
-        self._retention = Retention()
-        self._unwritten: list[_Settlement] = []
+        self._unwritten = deque[_Settlement](maxlen=MAX_UNWRITTEN)
         self._line = trio.Lock()
         self._room_freed = trio.Event()
 
@@ -149,9 +151,10 @@ class Spending:
             execute_for_rows(connection, "INSERT INTO charges VALUES {rows}", charges)
             if asked:
                 _decide(connection, asked, minute)
-            if cutoff := self._retention.cutoff_if_due():
-                connection.execute("DELETE FROM charges WHERE minute < ?", (cutoff // 60,))
-                connection.execute("DELETE FROM minutes WHERE minute < ?", (cutoff // 60,))
+            if self._database.sweep_is_due():
+                oldest = minute - KEEP_DAYS * MINUTES_A_DAY
+                connection.execute("DELETE FROM charges WHERE minute < ?", (oldest,))
+                connection.execute("DELETE FROM minutes WHERE minute < ?", (oldest,))
         self._unwritten.clear()
 
 

@@ -4,13 +4,13 @@ import functools
 import hashlib
 import os
 import sqlite3
+import time
 from pathlib import Path
 
 from moot.errors import UsageError
 from moot.state import tables
 from moot.state.database import Database, Row
 from moot.state.owners import is_alive, this_process
-from moot.state.retention import RETENTION_DAYS, Retention
 from moot.state.stored_run import NewRun, StoredRun
 from moot.state.tables import RunEntry, Write
 from moot.state.writer import Outbox, Writer
@@ -31,7 +31,6 @@ class RunStore:
     def __init__(self, writer: Writer, folder: Path) -> None:
         self._database = Database(folder / "runs.sqlite", tables.MIGRATIONS)
         self._outbox = Outbox[Write](writer, self._database.path, self._write)
-        self._retention = Retention()
         self._open: dict[str, StoredRun] = {}
         self._unsaved: dict[str, StoredRun] = {}
         """Finished runs whose result could not be written yet."""
@@ -66,9 +65,10 @@ class RunStore:
 
     async def claim(self, run_id: str) -> StoredRun:
         """Become the one owner of an interrupted or cancelled run, with its finished steps."""
-        await self.find(run_id)
+        run_id = (await self.find(run_id)).run_id
         stored = await self._database.transact(functools.partial(self._take_over, run_id))
         self._open[run_id] = stored
+        self._unsaved.pop(run_id, None)
         return stored
 
     async def entries(
@@ -101,7 +101,7 @@ class RunStore:
         if not found:
             raise UnknownRun(
                 f"no stored run has the id {name[:80]!r}. `moot runs` lists them; they expire after "
-                f"{RETENTION_DAYS} days, and none is stored while modes.runStore is false"
+                "modes.retentionDays, and none is stored while modes.runStore is false"
             )
         if len(found) > 1 and name != found[0].run_id:
             some = ", ".join(entry.run_id for entry in found)
@@ -157,13 +157,13 @@ class RunStore:
 
     def _take_over(self, run_id: str, connection: sqlite3.Connection) -> StoredRun:
         row = connection.execute(
-            "SELECT project, tool, title, status, created, owner, request"
+            "SELECT project, tool, title, status, created, keep_days, owner, request"
             " FROM runs JOIN requests ON run_id = id WHERE id = ?",
             (run_id,),
         ).fetchone()
         if row is None:
             raise UnknownRun(f"the request of run {run_id} is not stored, so it cannot be resumed")
-        project, tool, title, status, created, owner, request = row
+        project, tool, title, status, created, keep_days, owner, request = row
         if is_alive(owner):
             raise RunConflict(f"run {run_id} is still {status} in process {owner.partition(':')[0]}")
         if status not in (*tables.UNFINISHED, "cancelled"):
@@ -175,12 +175,19 @@ class RunStore:
         connection.execute("DELETE FROM results WHERE run_id = ?", (run_id,))
         steps = dict(connection.execute("SELECT key, outcome FROM steps WHERE run_id = ?", (run_id,)))
         (last,) = connection.execute("SELECT max(number) FROM events WHERE run_id = ?", (run_id,)).fetchone()
-        folder = Path(os.fsdecode(project))
-        run = NewRun(id=run_id, project=folder, tool=tool, title=title, request=request, created=created)
+        run = NewRun(
+            id=run_id,
+            project=Path(os.fsdecode(project)),
+            tool=tool,
+            title=title,
+            request=request,
+            keep_days=keep_days,
+            created=created,
+        )
         return StoredRun(run, self._outbox, self._ended, steps, last or 0)
 
     def _write(self, writes: list[Write]) -> None:
         with self._database.transaction() as connection:
             tables.put(connection, writes)
-            if cutoff := self._retention.cutoff_if_due():
-                tables.expire(connection, cutoff)
+            if self._database.sweep_is_due():
+                tables.expire(connection, time.time())

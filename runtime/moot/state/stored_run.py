@@ -29,6 +29,8 @@ class NewRun:
     request: str
     """JSON from which the run can be made again."""
     queued: bool = False
+    keep_days: float = 30
+    """Each run has its own, so that one project's setting never expires another's runs."""
     created: float = field(default_factory=time.time)
 
 
@@ -118,6 +120,7 @@ class StoredRun:
             run.created,
             self._finished,
             self._cost_usd,
+            run.keep_days,
             owner,
         )
 
@@ -126,6 +129,7 @@ class StoredRun:
         return [("runs", self.row()), ("requests", (self.run.id, self.run.request))]
 
     def announce(self) -> None:
+        """Write the head soon. If that fails, the next step or the result brings it along."""
         self._head_batch = self._outbox.add(*self.head())
 
     async def _commit(self, *writes: Write) -> bool:

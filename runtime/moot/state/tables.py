@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from moot.state.database import Row, execute_for_rows
+from moot.state.owners import is_alive
 from moot_actors.results import Status, Tool
 from moot_sandbox.record import Record
 
@@ -15,12 +16,16 @@ MIGRATIONS = [
     """
     CREATE TABLE runs (
         id TEXT PRIMARY KEY, project BLOB NOT NULL, tool TEXT NOT NULL, title TEXT NOT NULL,
-        status TEXT NOT NULL, created REAL NOT NULL, finished REAL, cost_usd REAL, owner TEXT
+        status TEXT NOT NULL, created REAL NOT NULL, finished REAL, cost_usd REAL,
+        keep_days REAL NOT NULL, owner TEXT
     );
     CREATE INDEX runs_by_age ON runs (created);
+    CREATE INDEX runs_by_expiry ON runs (coalesce(finished, created) + keep_days * 86400);
     CREATE TABLE requests (run_id TEXT PRIMARY KEY, request TEXT NOT NULL);
     CREATE TABLE results (run_id TEXT PRIMARY KEY, result TEXT NOT NULL);
-    CREATE TABLE steps (run_id TEXT NOT NULL, key TEXT NOT NULL, outcome TEXT NOT NULL, PRIMARY KEY (run_id, key));
+    CREATE TABLE steps (
+        run_id TEXT NOT NULL, key TEXT NOT NULL, outcome TEXT NOT NULL, PRIMARY KEY (run_id, key)
+    );
     CREATE TABLE events (
         run_id TEXT NOT NULL, number INTEGER NOT NULL, event TEXT NOT NULL, PRIMARY KEY (run_id, number)
     ) WITHOUT ROWID;
@@ -52,7 +57,7 @@ class RunEntry(Record):
 
 
 def entry_from(row: Row, *, owner_lives: bool) -> RunEntry:
-    run_id, project, tool, title, status, created, finished, cost_usd, _ = row
+    run_id, project, tool, title, status, created, finished, cost_usd, _, _ = row
     return RunEntry(
         run_id=run_id,
         project=os.fsdecode(project),
@@ -74,9 +79,11 @@ def put(connection: sqlite3.Connection, writes: Iterable[Write]) -> None:
         execute_for_rows(connection, f"INSERT OR REPLACE INTO {table} VALUES {{rows}}", rows)
 
 
-def expire(connection: sqlite3.Connection, cutoff: float) -> None:
-    expired = "SELECT id FROM runs WHERE created < :cutoff AND coalesce(finished, 0) < :cutoff"
-    if connection.execute(expired, {"cutoff": cutoff}).fetchone():
-        for table in ("requests", "results", "steps", "events", "idempotency_keys"):
-            connection.execute(f"DELETE FROM {table} WHERE run_id IN ({expired})", {"cutoff": cutoff})
-        connection.execute(f"DELETE FROM runs WHERE id IN ({expired})", {"cutoff": cutoff})
+def expire(connection: sqlite3.Connection, now: float) -> None:
+    old = connection.execute(
+        "SELECT id, owner FROM runs WHERE coalesce(finished, created) + keep_days * 86400 < ?", (now,)
+    )
+    expired = [(run_id,) for run_id, owner in old.fetchall() if not is_alive(owner)]
+    for table in ("requests", "results", "steps", "events", "idempotency_keys"):
+        execute_for_rows(connection, f"DELETE FROM {table} WHERE run_id IN (VALUES {{rows}})", expired)
+    execute_for_rows(connection, "DELETE FROM runs WHERE id IN (VALUES {rows})", expired)

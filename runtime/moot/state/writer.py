@@ -31,6 +31,7 @@ class Writer:
 
     def __init__(self) -> None:
         self.outboxes: list[Outbox[Any]] = []
+        self.stopped = False
         self._pending = trio.Event()
         self._awaited = trio.Event()
         self._closing = False
@@ -47,6 +48,7 @@ class Writer:
         self._closing = True
         self.wake(at_once=True)
 
+    @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:
         """Ends only through `close`, so that a cancelled run's last words are still written."""
         with trio.CancelScope(shield=True):
@@ -56,6 +58,7 @@ class Writer:
                     await self._awaited.wait()
                 self._pending, self._awaited = trio.Event(), trio.Event()
                 await self._write_pending()
+            self.stopped = True
 
     async def _write_pending(self) -> None:
         work = [(outbox, batch) for outbox in self.outboxes if (batch := outbox.take())]
@@ -101,6 +104,8 @@ class Outbox(Generic[Item]):
     async def flush(self) -> None:
         """Wait until all that was added has been written, or has failed to be."""
         if self._latest and not self._latest.done.is_set():
+            if self._writer.stopped:
+                raise trio.ClosedResourceError("the state was written to after it was closed")
             self._writer.wake(at_once=True)
             await self._latest.done.wait()
 
