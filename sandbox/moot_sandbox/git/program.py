@@ -1,0 +1,115 @@
+"""Run the git program on the host, so that no hook runs, nothing prompts and nothing is left running."""
+
+import os
+import signal
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+
+from moot_sandbox.errors import SandboxError
+
+NAME, EMAIL = "Moot", "moot@localhost"
+IDENTITY = {
+    "GIT_AUTHOR_NAME": NAME,
+    "GIT_AUTHOR_EMAIL": EMAIL,
+    "GIT_COMMITTER_NAME": NAME,
+    "GIT_COMMITTER_EMAIL": EMAIL,
+}
+
+_SETTINGS = (
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "submodule.recurse=false",
+)
+# The others redirect git to another repository, index or identity, as they do when Moot runs from a hook.
+_INHERITED = ("GIT_CONFIG", "GIT_EXEC_PATH", "GIT_CEILING_DIRECTORIES", "GIT_SSH", "GIT_SSL", "GIT_LFS")
+
+
+class GitError(SandboxError):
+    """Git, or the work on a worktree's files, failed."""
+
+
+async def git(
+    folder: Path,
+    *args: str | Path,
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    settings: Iterable[str] = (),
+    ok: Collection[int] = (0,),
+) -> bytes:
+    """Return what git printed. `settings` are `key=value`. An exit code not in `ok` raises `GitError`."""
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("GIT_") or name.startswith(_INHERITED)
+    }
+    quiet = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LANGUAGE": "en"}
+    options = [word for setting in (*_SETTINGS, *settings) for word in ("-c", setting)]
+    try:
+        done = await trio.run_process(
+            ["git", "-C", folder, *options, *args],
+            stdin=stdin,
+            capture_stdout=True,
+            capture_stderr=True,
+            check=False,
+            env={**inherited, **quiet, **(env or {})},
+            # Ctrl-C reaches the terminal's whole group, and must not end a git that is saving work.
+            start_new_session=True,
+            deliver_cancel=_stop,
+        )
+    except FileNotFoundError:
+        raise GitError("git is not installed, or not on PATH.") from None
+    if done.returncode not in ok:
+        said = " ".join(done.stderr.decode(errors="replace").split())[-600:]
+        raise GitError(f"git {args[0]} failed: {said or f'exit code {done.returncode}'}")
+    return done.stdout
+
+
+async def git_text(
+    folder: Path,
+    *args: str | Path,
+    stdin: bytes = b"",
+    env: Mapping[str, str] | None = None,
+    settings: Iterable[str] = (),
+    ok: Collection[int] = (0,),
+) -> str:
+    """As `git`, decoded as a file name is, and without the last line break."""
+    printed = await git(folder, *args, stdin=stdin, env=env, settings=settings, ok=ok)
+    return os.fsdecode(printed).removesuffix("\n")
+
+
+async def resolve(folder: Path, revision: str) -> str | None:
+    """The id of the object that `revision` names, if there is one."""
+    return await git_text(folder, "rev-parse", "--quiet", "--verify", revision, ok=(0, 1)) or None
+
+
+def split_paths(printed: bytes) -> list[str]:
+    """The paths that git printed under `-z`."""
+    return [os.fsdecode(path) for path in printed.split(b"\0") if path]
+
+
+def join_paths(paths: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)
+
+
+def readable(path: str) -> str:
+    """A file name need not be UTF-8, but a result must be."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def list_paths(paths: Iterable[str], most: int = 10) -> str:
+    """Paths for a message."""
+    names = [readable(path) for path in paths]
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+async def _stop(process: trio.Process) -> None:
+    """Git removes its lock files on SIGTERM. The group holds its filters and checkout workers."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGTERM)
+        await trio.sleep(2)
+        os.killpg(process.pid, signal.SIGKILL)

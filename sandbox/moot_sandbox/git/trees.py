@@ -1,0 +1,142 @@
+"""Read commits and combine them, from their objects alone."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Self
+
+from dulwich.diff_tree import tree_changes
+from dulwich.object_format import get_object_format
+from dulwich.object_store import DiskObjectStore, iter_tree_contents
+from dulwich.objects import Commit, ObjectID, ShaFile, Tree
+
+from moot_sandbox.git.primary import Primary
+from moot_sandbox.git.program import EMAIL, NAME, GitError, git, split_paths
+
+_Entries = dict[str, tuple[ObjectID, int]]
+
+
+class Trees:
+    """The primary's objects. Use it in a `with` block, which closes the pack files."""
+
+    def __init__(self, primary: Primary) -> None:
+        self._format = get_object_format(primary.object_format)
+        self._store = DiskObjectStore(primary.git_dir / "objects", object_format=self._format)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._store.close()
+
+    def files(self, commit: str) -> Mapping[str, bytes]:
+        """The commit's regular files, each read when it is asked for."""
+        blobs = {path: id for path, (id, mode) in self._entries(commit).items() if stat.S_ISREG(mode)}
+        return _Files(self._store, blobs)
+
+    def changed_paths(self, old: str, new: str) -> list[str]:
+        """A rename counts as both of its paths."""
+        changes = tree_changes(self._store, self._commit(old).tree, self._commit(new).tree)
+        sides = (side for change in changes for side in (change.old, change.new))
+        return sorted({os.fsdecode(side.path) for side in sides if side})
+
+    def with_paths(self, commit: str, source: str, paths: Iterable[str]) -> str:
+        """A child of `commit` with `paths` as they are in `source`, where one that is absent is deleted.
+
+        The same arguments give the same id.
+        """
+        entries, theirs = self._entries(commit), self._entries(source)
+        wanted = set(paths)
+        taken = {path: theirs[path] for path in wanted if path in theirs}
+        # A file cannot stay where a folder is needed, nor the other way round.
+        in_the_way = wanted | {folder for path in taken for folder in _folders_of(path)}
+        kept = {
+            path: entry
+            for path, entry in entries.items()
+            if path not in in_the_way and taken.keys().isdisjoint(_folders_of(path))
+        }
+        child = Commit()
+        child.tree = self._add_tree(kept | taken)
+        child.parents = [ObjectID(commit.encode())]
+        child.author = child.committer = f"{NAME} <{EMAIL}>".encode()
+        child.author_time = child.commit_time = self._commit(commit).commit_time
+        child.author_timezone = child.commit_timezone = 0
+        child.message = f"Take some paths from {source}\n".encode()
+        return self._add(child).decode()
+
+    def _add_tree(self, entries: _Entries) -> ObjectID:
+        """Dulwich's own helper knows only SHA-1."""
+        tree = Tree()
+        folders: dict[str, _Entries] = {}
+        for path, (id, mode) in entries.items():
+            name, _, rest = path.partition("/")
+            if rest:
+                folders.setdefault(name, {})[rest] = id, mode
+            else:
+                tree.add(os.fsencode(name), mode, id)
+        for name, within in folders.items():
+            tree.add(os.fsencode(name), stat.S_IFDIR, self._add_tree(within))
+        return self._add(tree)
+
+    def _add(self, new: ShaFile) -> ObjectID:
+        id = ObjectID(new.get_id(self._format))
+        if id not in self._store:
+            self._store.add_object(new)
+        return id
+
+    def _commit(self, id: str) -> Commit:
+        try:
+            found = self._store[ObjectID(id.encode())]
+        except KeyError:
+            found = None
+        if not isinstance(found, Commit):
+            raise GitError(f"The repository has no commit {id}.")
+        return found
+
+    def _entries(self, commit: str) -> _Entries:
+        listed = iter_tree_contents(self._store, self._commit(commit).tree)
+        return {os.fsdecode(entry.path): (entry.sha, entry.mode) for entry in listed}
+
+
+class _Files(Mapping[str, bytes]):
+    def __init__(self, store: DiskObjectStore, blobs: Mapping[str, ObjectID]) -> None:
+        self._store = store
+        self._blobs = blobs
+
+    def __getitem__(self, path: str) -> bytes:
+        return self._store[self._blobs[path]].as_raw_string()
+
+    def __contains__(self, path: object) -> bool:
+        return path in self._blobs
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._blobs)
+
+    def __len__(self) -> int:
+        return len(self._blobs)
+
+
+def _folders_of(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+async def patch(primary: Primary, old: str, new: str, *, max_bytes: int = 200_000) -> str:
+    """The difference, for reading rather than applying. One that is cut says so."""
+    printed = await _diff(primary, "--patch", "--find-renames", old, new)
+    text = printed[:max_bytes].decode(errors="replace")
+    if len(printed) > max_bytes:
+        text += f"\n[cut: {len(printed) - max_bytes:,} more bytes]\n"
+    return text
+
+
+async def line_counts(primary: Primary, old: str, new: str) -> dict[str, tuple[int, int]]:
+    """The lines added to and removed from each changed path. A binary file has none."""
+    rows = (row.split("\t", 2) for row in split_paths(await _diff(primary, "--numstat", "-z", old, new)))
+    return {path: (0, 0) if added == "-" else (int(added), int(removed)) for added, removed, path in rows}
+
+
+async def _diff(primary: Primary, *args: str) -> bytes:
+    """Git does this, since dulwich's diff takes quadratic time. A huge file counts as binary."""
+    settings = ("core.bigFileThreshold=4m", "core.quotePath=false")
+    return await git(primary.root, "diff-tree", "-r", *args, "--", settings=settings)
