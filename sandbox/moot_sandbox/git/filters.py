@@ -1,11 +1,13 @@
 """The user's content filters, such as LFS, which turn what is committed into what is checked out."""
 
+import os
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable
 from pathlib import Path
 
-from moot_sandbox.git.program import GitError, git, git_text, split_paths
+from moot_sandbox.git.program import GitError, git, git_text, join_paths, split_paths
+from moot_sandbox.git.staging import PLAIN, Change, Entry
 
 _PLAIN_PROGRAM = re.compile(r"[\w./+-]+(?=\s|$)")
 
@@ -28,9 +30,32 @@ async def require_filters(root: Path) -> None:
             )
 
 
-async def filtered_paths(root: Path, env: Mapping[str, str]) -> list[str]:
-    """The paths that have a filter, in the index that `env` names."""
-    return split_paths(await git(root, "ls-files", "-z", "--", ".", ":(exclude,attr:!filter)", env=env))
+async def filtered_paths(root: Path) -> list[str]:
+    """The tracked paths that have a filter."""
+    return split_paths(await git(root, "ls-files", "-z", "--", ".", ":(exclude,attr:!filter)"))
+
+
+async def clean_filtered(root: Path, changes: Iterable[Change]) -> dict[str, Entry]:
+    """Pass new content through the filter that the primary names for its path, and return the new entries.
+
+    Otherwise a large file would be committed in place of its LFS pointer, or a secret without its encryption.
+    """
+    files = {change.path: change.new for change in changes if change.new.is_file}
+    if not files:
+        return {}
+    answers = await git(
+        root, "check-attr", "-z", "--stdin", "filter", stdin=join_paths(files), settings=PLAIN
+    )
+    fields = [os.fsdecode(field) for field in answers.split(b"\0")]
+    cleaned = {}
+    for path, name in zip(fields[::3], fields[2::3], strict=False):
+        if name not in ("unspecified", "unset"):
+            content = await git(root, "cat-file", "blob", files[path].id)
+            id = await git_text(
+                root, "hash-object", "-w", "--stdin", f"--path={path}", stdin=content, settings=PLAIN
+            )
+            cleaned[path] = Entry(files[path].mode, id)
+    return cleaned
 
 
 def _is_installed(program: str, root: Path) -> bool:

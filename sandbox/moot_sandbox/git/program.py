@@ -5,6 +5,7 @@ import signal
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import trio
 
@@ -36,7 +37,7 @@ class GitError(SandboxError):
 async def git(
     folder: Path,
     *args: str | Path,
-    stdin: bytes = b"",
+    stdin: bytes | BinaryIO = b"",
     env: Mapping[str, str] | None = None,
     settings: Iterable[str] = (),
     ok: Collection[int] = (0,),

@@ -1,0 +1,50 @@
+"""Compare and edit trees that are not commits yet, without any working tree."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from moot_sandbox.git.program import git, git_text, join_paths, split_paths
+
+# The repository's attributes and the user's filters apply. The user's tastes do not, since the git
+# inside a sandbox will not share them.
+PLAIN = (
+    *("core.autocrlf=false", "core.safecrlf=false", "core.eol=lf", "core.attributesFile=/dev/null"),
+    *("core.symlinks=true", "core.ignoreStat=false", "core.untrackedCache=false", "core.splitIndex=false"),
+    *("core.sparseCheckout=false", "index.sparse=false"),
+)
+
+
+class Entry(NamedTuple):
+    mode: str
+    """All zeros where the path is absent."""
+    id: str
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode.startswith("100")
+
+
+class Change(NamedTuple):
+    path: str
+    old: Entry
+    new: Entry
+
+
+async def changes_between(root: Path, old: str, new: str) -> list[Change]:
+    """Each of the two is a commit or a tree. A rename is a deletion and an addition."""
+    fields = split_paths(await git(root, "diff-tree", "-r", "-z", "--ignore-submodules=none", old, new, "--"))
+    changes = []
+    for details, path in zip(fields[::2], fields[1::2], strict=True):
+        old_mode, new_mode, old_id, new_id, _ = details.removeprefix(":").split()
+        changes.append(Change(path, Entry(old_mode, old_id), Entry(new_mode, new_id)))
+    return changes
+
+
+async def edit_tree(root: Path, tree: str, edits: Mapping[str, Entry], index: Path) -> str:
+    """The id of `tree` with these entries. `index` is a file to work in."""
+    env = {"GIT_INDEX_FILE": str(index)}
+    lines = join_paths(f"{entry.mode} {entry.id}\t{path}" for path, entry in edits.items())
+    await git(root, "read-tree", tree, env=env, settings=PLAIN)
+    await git(root, "update-index", "-z", "--index-info", stdin=lines, env=env, settings=PLAIN)
+    return await git_text(root, "write-tree", env=env, settings=PLAIN)

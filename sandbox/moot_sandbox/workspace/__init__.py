@@ -1,0 +1,1 @@
+"""Worktrees for contestants and checks: their files, dependencies and sandboxes, and what becomes of them."""

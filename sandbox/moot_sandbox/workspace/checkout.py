@@ -1,0 +1,58 @@
+"""Write a commit's files, and those of its submodules, into a folder that no one has worked in yet."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from moot_sandbox.git.primary import Primary
+from moot_sandbox.git.program import git, resolve, split_paths
+from moot_sandbox.git.staging import PLAIN
+from moot_sandbox.workspace.plot import Plot
+
+_SUBMODULE_MODE = "160000"
+
+
+@dataclass
+class Submodules:
+    present: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+    """Those that the primary does not have at the commit needed."""
+
+
+async def check_out(primary: Primary, commit: str, plot: Plot) -> Submodules:
+    plot.tree.mkdir()
+    if commit == primary.commit:
+        # This way notes each file's times in the index, so that a snapshot reads only what changed.
+        env = {"GIT_INDEX_FILE": str(plot.index), "GIT_WORK_TREE": str(plot.tree)}
+        await git(primary.root, "read-tree", "--reset", "-u", commit, env=env, settings=PLAIN)
+    else:
+        await _export(primary.root, commit, plot.tree, plot.index)
+    found = Submodules()
+    await _fill_submodules(primary.root, plot, "", plot.index, found)
+    return found
+
+
+async def _export(repository: Path, commit: str, target: Path, index: Path) -> None:
+    """Git stays in the user's checkout, so a filter given by a relative path is the user's own script."""
+    env = {"GIT_INDEX_FILE": str(index)}
+    await git(repository, "read-tree", commit, env=env, settings=PLAIN)
+    await git(repository, "checkout-index", "--all", f"--prefix={target}/", env=env, settings=PLAIN)
+
+
+async def _fill_submodules(root: Path, plot: Plot, within: str, index: Path, found: Submodules) -> None:
+    """Their objects come from the primary's own submodules, so nothing is fetched."""
+    if not (root / within / ".gitmodules").is_file():
+        return
+    listed = await git(root / within, "ls-files", "--stage", "-z", env={"GIT_INDEX_FILE": str(index)})
+    for entry in split_paths(listed):
+        details, _, name = entry.partition("\t")
+        mode, commit, _ = details.split()
+        if mode != _SUBMODULE_MODE:
+            continue
+        path = within + name
+        if (root / path / ".git").exists() and await resolve(root / path, f"{commit}^{{commit}}"):
+            found.present.append(path)
+            its_index = plot.folder / "submodule-index"
+            await _export(root / path, commit, plot.tree / path, its_index)
+            await _fill_submodules(root, plot, f"{path}/", its_index, found)
+        else:
+            found.missing.append(path)

@@ -1,0 +1,217 @@
+"""Open a run's worktrees, each with its files, its dependencies, a private git folder and a sandbox."""
+
+import secrets
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import trio
+
+from moot_sandbox.confinement.policy import Isolation, Mechanism
+from moot_sandbox.confinement.process import Completed
+from moot_sandbox.confinement.sandbox import Sandbox
+from moot_sandbox.confinement.toolchains import network_settings
+from moot_sandbox.git.primary import Primary
+from moot_sandbox.git.program import IDENTITY, GitError, git, list_paths, resolve
+from moot_sandbox.workspace.checkout import check_out
+from moot_sandbox.workspace.dependencies import withheld_paths
+from moot_sandbox.workspace.furnishing import Furnished, furnish
+from moot_sandbox.workspace.imports import node_doubts
+from moot_sandbox.workspace.plot import Manifest, Plot, slug
+from moot_sandbox.workspace.removal import hand_over, remove_worktree
+from moot_sandbox.workspace.site import Site, survey
+from moot_sandbox.workspace.snapshot import Snapshot, rescue, save
+
+WIND_UP_SECONDS = 120
+
+
+class Workspace:
+    def __init__(self, site: Site, plot: Plot, furnished: Furnished, notes: list[str]) -> None:
+        self._site = site
+        self._plot = plot
+        self._furnished = furnished
+        self._imports = site.imports
+        self._set_up = False
+        self.path = plot.tree
+        """On the host. Read nothing from it there, since a command may have left links."""
+        self.sandbox: Sandbox = furnished.sandbox
+        self.notes = notes
+        self.withheld = withheld_paths(site.primary, site.dependencies)
+        """The primary's ignored paths that are not here."""
+
+    async def setup(self, command: str, timeout: float) -> Completed:
+        """Run a shell command with the network. What it installs is there for later commands."""
+        sandbox = replace(self.sandbox, network=True, mounts=self._furnished.writable_mounts)
+        done = await sandbox.granted(network_settings(self._site.environ)).run(
+            ["sh", "-c", command], timeout=timeout, keep=64_000, merge_stderr=True
+        )
+        self._set_up = True
+        await self.steer_imports()
+        return done
+
+    async def steer_imports(self) -> None:
+        self._imports, self.sandbox = await self._imports.steer(self.sandbox)
+
+    async def import_doubt(self) -> str | None:
+        """Why checks here might run code other than this worktree's, if they might."""
+        node = node_doubts(self._site.primary.root, self._site.dependencies, set_up=self._set_up)
+        return next(node, None) or await self._imports.doubt(self.sandbox)
+
+
+class SeatWorkspace(Workspace):
+    """A contestant's. Its work is saved however it ends."""
+
+    manifest: Manifest
+    _outcome: Snapshot | GitError | None = None
+
+    async def snapshot(self) -> Snapshot:
+        """End the work and commit it, even under cancellation. Later calls give the same answer."""
+        if self._outcome is None:
+            try:
+                self._outcome = await self._save()
+            except (GitError, OSError) as error:
+                self._outcome = GitError(
+                    f"The work could not be saved: {error}. Its files are still in {self.path}; "
+                    "`moot clean` will try again."
+                )
+        if isinstance(self._outcome, GitError):
+            raise self._outcome
+        return self._outcome
+
+    async def _save(self) -> Snapshot:
+        with trio.move_on_after(WIND_UP_SECONDS, shield=True):
+            snapshot = await save(self._plot, self.manifest, self._site.mechanism, self._site.environ)
+            try:
+                await hand_over(self._plot, self.manifest)
+            except (GitError, OSError) as error:
+                note = f"The branch has the work, but its folder could not be made a git worktree: {error}"
+                return snapshot.model_copy(update={"notes": [*snapshot.notes, note]})
+            return snapshot
+        raise GitError(f"it took more than {WIND_UP_SECONDS} s")
+
+
+@dataclass(kw_only=True)
+class Workspaces:
+    """The worktrees of one run. Opening one raises `GitError` if it fails, and then leaves nothing."""
+
+    primary: Primary
+    run_id: str
+    folder: Path
+    """The run's own, outside the primary."""
+    isolation: Isolation
+    mechanism: Mechanism
+    environ: Mapping[str, str]
+    own_dependencies: bool = False
+    """Whether each gets real copies of the dependencies, as `setup` needs. Overlays forget writes."""
+    _site: Site | None = field(default=None, init=False)
+    _surveying: trio.Lock = field(default_factory=trio.Lock, init=False)
+
+    @asynccontextmanager
+    async def seat(self, seat: str) -> AsyncIterator[SeatWorkspace]:
+        """A worktree of the base commit. What an earlier try at this seat left goes onto a branch of its own."""
+        site = await self._survey()
+        plot = Plot(self.folder.resolve() / slug(seat))
+        branch = f"{site.branch_folder}/{slug(seat)}"
+        with _as_git_error():
+            earlier = await self._clear(site, plot, branch)
+        async with _removed_on_failure(plot):
+            submodules = await check_out(site.primary, site.primary.commit, plot)
+            furnished = await furnish(site, plot, site.primary.commit)
+            workspace = SeatWorkspace(site, plot, furnished, earlier + _missing(submodules.missing))
+            await workspace.steer_imports()
+            workspace.manifest = Manifest(
+                root=site.primary.root,
+                git_dir=site.primary.git_dir,
+                base=site.primary.commit,
+                seat=seat,
+                branch=branch,
+                provided=furnished.provided,
+                protected=site.protected,
+                submodules=tuple(submodules.present),
+            )
+            plot.record(workspace.manifest)
+        try:
+            yield workspace
+        finally:
+            with suppress(GitError):  # Whoever asks for the snapshot is told.
+                await workspace.snapshot()
+
+    @asynccontextmanager
+    async def throwaway(self, commit: str) -> AsyncIterator[Workspace]:
+        """A worktree with exactly that commit's files, which is removed afterwards."""
+        site = await self._survey()
+        plot = Plot(self.folder.resolve() / f"check.{secrets.token_hex(4)}")
+        async with _removed_on_failure(plot):
+            submodules = await check_out(site.primary, commit, plot)
+            workspace = Workspace(site, plot, await furnish(site, plot, commit), _missing(submodules.missing))
+            await workspace.steer_imports()
+        try:
+            yield workspace
+        finally:
+            await _discard(plot)
+
+    async def _survey(self) -> Site:
+        if self.folder.resolve().is_relative_to(self.primary.root):
+            raise GitError(
+                f"Worktrees must lie outside the repository, but {self.folder} is inside it. "
+                "Set MOOT_STATE_DIR to a folder elsewhere."
+            )
+        async with self._surveying:
+            with _as_git_error():
+                self._site = self._site or await survey(
+                    self.primary,
+                    self.run_id,
+                    self.isolation,
+                    self.mechanism,
+                    self.environ,
+                    overlay=self.mechanism.overlays and not self.own_dependencies,
+                )
+            return self._site
+
+    async def _clear(self, site: Site, plot: Plot, branch: str) -> list[str]:
+        """Make room for a seat that a resumed run has tried before, and say where that work went."""
+        root = site.primary.root
+        if plot.folder.exists():
+            await rescue(plot, site.mechanism, site.environ)
+            await remove_worktree(plot.tree)
+        tip = await resolve(root, f"refs/heads/{branch}")
+        if tip is None or tip == site.primary.commit:
+            return []
+        aside = f"{branch}.earlier-{tip[:8]}"
+        await git(root, "branch", "--move", "--force", branch, aside, env=IDENTITY)
+        return [f"The work of an interrupted try is on the branch {aside}."]
+
+
+def _missing(submodules: list[str]) -> list[str]:
+    if not submodules:
+        return []
+    return [
+        f"These submodules are empty, as the primary checkout lacks them: {list_paths(submodules)}. "
+        "Run `git submodule update --init --recursive` there."
+    ]
+
+
+@contextmanager
+def _as_git_error() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise GitError(f"A worktree could not be made: {error}") from error
+
+
+@asynccontextmanager
+async def _removed_on_failure(plot: Plot) -> AsyncIterator[None]:
+    try:
+        with _as_git_error():
+            plot.folder.mkdir(mode=0o700, parents=True)
+            yield
+    except BaseException:
+        await _discard(plot)
+        raise
+
+
+async def _discard(plot: Plot) -> None:
+    # What cannot be removed now is left for `moot clean`.
+    with trio.move_on_after(WIND_UP_SECONDS, shield=True), suppress(GitError, OSError):
+        await remove_worktree(plot.tree)

@@ -1,0 +1,103 @@
+"""The folder that holds one worktree and all that belongs to it."""
+
+import hashlib
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from moot_sandbox.git.primary import Primary
+from moot_sandbox.git.program import GitError
+from moot_sandbox.record import Record
+
+
+class Manifest(Record):
+    """What another process needs in order to save a contestant's work."""
+
+    version: Literal[1] = 1
+    root: Path
+    git_dir: Path
+    base: str
+    seat: str
+    branch: str
+    provided: tuple[str, ...] = ()
+    """Dependencies and included files, which are never part of a snapshot."""
+    protected: tuple[str, ...] = ()
+    submodules: tuple[str, ...] = ()
+    saved: bool = False
+
+    @property
+    def primary(self) -> Primary:
+        return Primary(root=self.root, commit=self.base, git_dir=self.git_dir)
+
+
+@dataclass(frozen=True)
+class Plot:
+    """A confined command can write to `tree`, `git` and `scratch`, and to nothing else here."""
+
+    folder: Path
+
+    @property
+    def tree(self) -> Path:
+        return self.folder / "tree"
+
+    @property
+    def git(self) -> Path:
+        return self.folder / "git"
+
+    @property
+    def scratch(self) -> Path:
+        return self.folder / "scratch"
+
+    @property
+    def originals(self) -> Path:
+        """Copies of the protected paths. A mount's source must lie where no command can swap it."""
+        return self.folder / "originals"
+
+    @property
+    def index(self) -> Path:
+        """The tree as it was when the manifest was written."""
+        return self.folder / "index"
+
+    @property
+    def _manifest(self) -> Path:
+        return self.folder / "workspace.json"
+
+    @property
+    def recorded_ns(self) -> int:
+        """When the manifest was written, by the file system's own clock."""
+        return self._manifest.stat().st_mtime_ns
+
+    def record(self, manifest: Manifest) -> None:
+        draft = self._manifest.with_suffix(".new")
+        draft.write_text(manifest.model_dump_json(), encoding="utf-8")
+        draft.replace(self._manifest)
+
+    def forget(self) -> None:
+        self._manifest.unlink(missing_ok=True)
+
+    def manifest(self) -> Manifest | None:
+        """None where no contestant has worked: the worktree was for checks, or was never ready."""
+        try:
+            return Manifest.model_validate_json(self._manifest.read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValidationError:
+            raise GitError(f"{self._manifest} is damaged, or was written by a newer Moot.") from None
+
+
+def slug(name: str) -> str:
+    """A name that is safe for a branch and a folder. Different names never share one."""
+    plain = re.sub(r"[^a-z0-9]+", "-", name.lower())[:60].strip("-")
+    if plain == name:
+        return plain
+    return f"{plain}_{hashlib.sha256(os.fsencode(name)).hexdigest()[:6]}"
+
+
+def branch_folders(run_id: str) -> tuple[str, str]:
+    """Where a run's branches go, and where they go instead if the user has a branch called `moot`."""
+    run = run_id if re.fullmatch(r"[\w-]+", run_id) else slug(run_id)
+    return f"moot/{run}", f"moot-{run}"

@@ -1,0 +1,76 @@
+"""A git folder that borrows the primary's objects and shares nothing else with it.
+
+It is written by hand because that takes a millisecond, and because a clone would bring the user's
+branches, remotes and the other contestants' snapshots.
+"""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from moot_sandbox.confinement.policy import Mount
+from moot_sandbox.git.primary import Primary
+from moot_sandbox.git.program import EMAIL, NAME, git, git_text
+
+# Running the tests leaves these, and they must not turn an idle contestant's work into a patch.
+_LEFT_BY_TOOLS = b"__pycache__/\n"
+
+
+async def shared_files(primary: Primary, environ: Mapping[str, str]) -> dict[str, bytes]:
+    """What a private git folder takes from the primary's: rules, the edge of a shallow clone, and tags."""
+    config_home = environ.get("XDG_CONFIG_HOME") or Path(environ.get("HOME") or Path.home(), ".config")
+    named = await git_text(primary.root, "config", "--type=path", "core.excludesFile", ok=(0, 1))
+    ignore_files = (
+        primary.root / (named or Path(config_home, "git/ignore")),
+        primary.git_dir / "info/exclude",
+    )
+    files = {
+        "info/exclude": b"\n".join([_LEFT_BY_TOOLS, *map(_read, ignore_files)]),
+        "info/attributes": _read(primary.git_dir / "info/attributes"),
+        "shallow": _read(primary.git_dir / "shallow"),
+        # Builds read their version from `git describe`.
+        "packed-refs": await git(
+            primary.root, "for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"
+        ),
+    }
+    return {name: content for name, content in files.items() if content}
+
+
+def create_git_folder(
+    folder: Path, primary: Primary, *, head: str, index: Path, objects: Path, shared: Mapping[str, bytes]
+) -> None:
+    """`objects` is where the primary's are seen from inside the sandbox."""
+    config = f"[user]\nname = {NAME}\nemail = {EMAIL}\n[gc]\nauto = 0\n[core]\nbare = false\n"
+    if primary.object_format != "sha1":
+        config += f"repositoryFormatVersion = 1\n[extensions]\nobjectFormat = {primary.object_format}\n"
+    files = {
+        **shared,
+        "config": config.encode(),
+        "HEAD": b"ref: refs/heads/work\n",
+        "refs/heads/work": f"{head}\n".encode(),
+        "objects/info/alternates": os.fsencode(objects) + b"\n",
+    }
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    # By the index's own time git knows which files may have changed within the second of their checkout.
+    shutil.copy2(index, folder / "index")
+
+
+def object_mounts(primary: Primary, objects: Path) -> list[Mount]:
+    """The primary's objects, shown at `objects`, and those that it borrows in its turn."""
+    own = primary.git_dir / "objects"
+    return [Mount(own, target=objects), *map(Mount, _borrowed_by(own, depth=5))]
+
+
+def _borrowed_by(objects: Path, depth: int) -> Iterator[Path]:
+    for line in os.fsdecode(_read(objects / "info/alternates")).splitlines():
+        if depth and line and not line.startswith("#"):
+            lender = Path(os.path.normpath(objects / line))
+            yield lender
+            yield from _borrowed_by(lender, depth - 1)
+
+
+def _read(file: Path) -> bytes:
+    return file.read_bytes().removeprefix(b"\xef\xbb\xbf") if file.is_file() else b""

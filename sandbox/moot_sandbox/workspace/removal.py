@@ -1,0 +1,66 @@
+"""What becomes of a worktree once its work is saved: it is handed to the user, or removed."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+
+from moot_sandbox.git.program import IDENTITY, GitError, git
+from moot_sandbox.git.staging import PLAIN
+from moot_sandbox.workspace.files import delete
+from moot_sandbox.workspace.plot import Manifest, Plot
+
+_ATTEMPTS = 5
+
+
+async def hand_over(plot: Plot, manifest: Manifest) -> None:
+    """Make the saved tree an ordinary linked worktree on its branch, with no git setting of the contestant's."""
+    with suppress(FileNotFoundError):
+        (plot.folder / "export/index").replace(plot.index)
+    # Git links only an empty folder, so the files step aside.
+    aside = plot.folder / "aside"
+    plot.tree.rename(aside)
+    try:
+        await _link(plot, manifest)
+        pointer = (plot.tree / ".git").rename(aside / ".git")
+    finally:
+        aside.replace(plot.tree)
+    its_git_folder = plot.tree / (plot.tree / pointer.name).read_text().removeprefix("gitdir:").strip()
+    index = {"GIT_INDEX_FILE": str(its_git_folder / "index")}
+    await git(manifest.root, "read-tree", f"refs/heads/{manifest.branch}", env=index, settings=PLAIN)
+    plot.record(manifest.model_copy(update={"saved": True, "provided": (), "protected": ()}))
+    await delete(plot.git, plot.scratch, plot.originals, plot.folder / "export")
+
+
+async def remove_worktree(worktree: Path) -> None:
+    """Delete a worktree that Moot made, and git's record of it. Its branch stays."""
+    plot = Plot(worktree.parent)
+    if worktree != plot.tree:
+        raise ValueError(f"{worktree} is not one of Moot's worktrees")
+    manifest = plot.manifest()
+    # The manifest goes first: a tree that is half deleted must never be taken for work to save.
+    plot.forget()
+    await delete(plot.folder)
+    if manifest:
+        await unlink_worktree(manifest.root, worktree)
+    with suppress(OSError):  # The run has other worktrees.
+        plot.folder.parent.rmdir()
+
+
+async def unlink_worktree(root: Path, worktree: Path) -> None:
+    """Drop git's record of a worktree that is gone. Pruning would drop the user's own absent ones too."""
+    with suppress(GitError):  # It was never linked, or the repository is gone as well.
+        await git(root, "worktree", "remove", "--force", worktree)
+
+
+async def _link(plot: Plot, manifest: Manifest) -> None:
+    add = ("worktree", "add", "--quiet", "--force", "--no-checkout", plot.tree, manifest.branch)
+    for attempt in range(1, _ATTEMPTS + 1):
+        try:
+            await git(manifest.root, *add, env=IDENTITY, settings=PLAIN)
+            return
+        except GitError:
+            # Git fails if it reads the record of a worktree that another process is still writing.
+            if attempt == _ATTEMPTS:
+                raise
+            await trio.sleep(0.05 * attempt)

@@ -1,0 +1,81 @@
+"""What all the worktrees of one run have in common, found out once."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from moot_sandbox.confinement.policy import Grant, Isolation, Mechanism
+from moot_sandbox.confinement.toolchains import installation, toolchains
+from moot_sandbox.git.filters import filtered_paths
+from moot_sandbox.git.primary import Primary
+from moot_sandbox.git.program import git, resolve, split_paths
+from moot_sandbox.workspace.dependencies import Dependency, find_dependencies
+from moot_sandbox.workspace.imports import PythonImports
+from moot_sandbox.workspace.plot import branch_folders
+from moot_sandbox.workspace.private_git import shared_files
+
+
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    primary: Primary
+    isolation: Isolation
+    mechanism: Mechanism
+    environ: Mapping[str, str]
+    overlay: bool
+    """Whether dependency folders are laid over the worktree rather than copied into it."""
+    branch_folder: str
+    protected: tuple[str, ...]
+    dependencies: list[Dependency]
+    tools: Grant
+    git_files: dict[str, bytes]
+    filtered: list[str]
+    imports: PythonImports
+
+
+async def survey(
+    primary: Primary,
+    run_id: str,
+    isolation: Isolation,
+    mechanism: Mechanism,
+    environ: Mapping[str, str],
+    *,
+    overlay: bool,
+) -> Site:
+    root = primary.root
+    dependencies = await find_dependencies(primary, environ)
+    python_files = await git(root, "ls-files", "-z", "--", "*.py", "*pyproject.toml", "*setup.cfg")
+    usual, other = branch_folders(run_id)
+    return Site(
+        primary=primary,
+        isolation=isolation,
+        mechanism=mechanism,
+        environ=environ,
+        overlay=overlay,
+        branch_folder=other if await resolve(root, "refs/heads/moot") else usual,
+        protected=_within(root, (*primary.config_paths, *isolation.protected)),
+        dependencies=dependencies,
+        tools=_tools(root, dependencies, environ),
+        git_files=await shared_files(primary, environ),
+        filtered=await filtered_paths(root),
+        imports=PythonImports(root, split_paths(python_files)),
+    )
+
+
+def _within(root: Path, written: Iterable[str]) -> tuple[str, ...]:
+    """The paths as git spells them. Those outside the checkout are out of reach anyway."""
+    paths = (Path(os.path.normpath(root / path)) for path in written)
+    return tuple(sorted({str(path.relative_to(root)) for path in paths if path.is_relative_to(root)}))
+
+
+def _tools(root: Path, dependencies: Iterable[Dependency], environ: Mapping[str, str]) -> Grant:
+    """The user's toolchains, and the Python that each virtual environment was made from."""
+    tools = toolchains(environ, project=root)
+    pythons = [
+        mount
+        for each in dependencies
+        if each.is_environment
+        for mount in installation(each.source / "bin/python", environ).mounts
+        if not mount.source.is_relative_to(each.source)
+    ]
+    return Grant((*tools.mounts, *pythons), tools.env)

@@ -1,0 +1,155 @@
+"""Turn what a contestant left into a commit on its branch.
+
+Git runs whatever a working tree's settings tell it to. So the git that reads these files runs in a
+sandbox, with a git folder that the contestant never saw, and the host takes in only checked objects.
+"""
+
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+import trio
+
+from moot_sandbox.confinement.policy import Mechanism, Mount
+from moot_sandbox.confinement.sandbox import Sandbox
+from moot_sandbox.confinement.toolchains import toolchains
+from moot_sandbox.git.filters import clean_filtered
+from moot_sandbox.git.program import IDENTITY, GitError, git, git_text, list_paths, readable, resolve
+from moot_sandbox.git.staging import changes_between, edit_tree
+from moot_sandbox.record import Record
+from moot_sandbox.workspace.files import delete, is_within
+from moot_sandbox.workspace.plot import Manifest, Plot
+from moot_sandbox.workspace.private_git import create_git_folder, object_mounts, shared_files
+from moot_sandbox.workspace.tidying import LARGEST_FILE, Leftovers, is_touched, tidy
+
+_PACK = r"""
+# What the contestant added against the ignore rules. Its index may be anything, so errors do not count.
+GIT_INDEX_FILE=$THEIR_INDEX git ls-files -z --cached --ignored --exclude-standard 2>/dev/null |
+    git update-index --add --remove --replace -z --stdin 2>/dev/null
+git add --all --ignore-errors -- . "$@" || [ $? = 1 ] || exit
+tree=$(git write-tree) || exit
+printf '%s\n--not\nHEAD^{tree}\n' "$tree" |
+    git pack-objects --quiet --revs --local --window=0 --compression=1 --stdout >"$GIT_DIR/snapshot.pack" || exit
+git clean -dffqX 2>/dev/null
+echo "$tree"
+"""
+
+
+class Snapshot(Record):
+    branch: str
+    commit: str
+    """The base commit itself if nothing changed."""
+    commit_range: str
+    worktree: str
+    changed_paths: list[str]
+    notes: list[str] = []
+    """What is not in the commit, and why."""
+
+
+async def save(plot: Plot, manifest: Manifest, mechanism: Mechanism, environ: Mapping[str, str]) -> Snapshot:
+    """Commit the tree's files to the branch. The tree loses its dependencies, ignored files and `.git`."""
+    root, ref = manifest.root, f"refs/heads/{manifest.branch}"
+    if plot.tree.is_symlink() or not plot.tree.is_dir():
+        await delete(plot.tree)
+        plot.tree.mkdir()
+        tree, notes = f"{manifest.base}^{{tree}}", ["The worktree was deleted, so there was nothing to save."]
+    else:
+        leftovers = await trio.to_thread.run_sync(tidy, plot, manifest)
+        await delete(*(plot.tree / path for path in leftovers.unwanted))
+        tree, notes = await _import_files(plot, manifest, leftovers, mechanism, environ)
+
+    changes = await changes_between(root, manifest.base, tree)
+    undone = {change.path: change.old for change in changes if is_within(change.path, manifest.protected)}
+    kept = [change for change in changes if change.path not in undone]
+    if undone:
+        notes.append(f"Changes to protected paths were left out: {list_paths(undone)}.")
+    if edits := undone | await clean_filtered(root, kept):
+        tree = await edit_tree(root, tree, edits, plot.folder / "edited-index")
+        kept = await changes_between(root, manifest.base, tree)
+
+    tip = await resolve(root, ref)
+    commit = tip or manifest.base
+    if await changes_between(root, commit, tree) if tip else kept:
+        message = f"Save the work of {manifest.seat}\n".encode()
+        commit = await git_text(
+            root, "commit-tree", "--no-gpg-sign", "-p", commit, tree, stdin=message, env=IDENTITY
+        )
+    await git(root, "update-ref", ref, commit, tip or "", env=IDENTITY)
+    return Snapshot(
+        branch=manifest.branch,
+        commit=commit,
+        commit_range=f"{manifest.base}..{commit}",
+        worktree=str(plot.tree),
+        changed_paths=[readable(change.path) for change in kept],
+        notes=notes,
+    )
+
+
+async def rescue(plot: Plot, mechanism: Mechanism, environ: Mapping[str, str]) -> Snapshot | None:
+    """Save the work in a worktree that is about to be removed, if it holds any that its branch lacks."""
+    manifest = await unsaved(plot)
+    return manifest and await save(plot, manifest, mechanism, environ)
+
+
+async def unsaved(plot: Plot) -> Manifest | None:
+    """The manifest, if the run died before its snapshot or someone has edited the worktree since."""
+    manifest = plot.manifest()
+    if manifest is None or plot.tree.is_symlink() or not plot.tree.is_dir():
+        return None
+    return manifest if not manifest.saved or await trio.to_thread.run_sync(is_touched, plot) else None
+
+
+async def _import_files(
+    plot: Plot, manifest: Manifest, leftovers: Leftovers, mechanism: Mechanism, environ: Mapping[str, str]
+) -> tuple[str, list[str]]:
+    """Return the id of the tree, which is now in the primary, and notes on what it lacks."""
+    primary, folder = manifest.primary, plot.folder / "export"
+    git_folder, objects = folder / "git", manifest.git_dir / "objects"
+    await delete(folder)
+    shared = await shared_files(primary, environ)
+    create_git_folder(
+        git_folder, primary, head=manifest.base, index=plot.index, objects=objects, shared=shared
+    )
+    # `tidy` has marked every touched file, so git need not read the others for fear of a quick edit.
+    os.utime(git_folder / "index", (plot.recorded_ns / 1e9 + 2,) * 2)
+
+    mounts = [*object_mounts(primary, objects), Mount(plot.tree, "write"), Mount(git_folder, "write")]
+    their_index = plot.git / "index"
+    if _is_plain_file(their_index):
+        mounts.append(Mount(their_index))
+    else:
+        their_index = git_folder / "index"
+    env = {"GIT_DIR": str(git_folder), "GIT_WORK_TREE": str(plot.tree), "THEIR_INDEX": str(their_index)}
+    sandbox = Sandbox(mechanism, plot.tree, mounts, env, folder / "scratch")
+    sandbox = sandbox.granted(toolchains(environ, project=manifest.root))
+    left_out = [f":(exclude,literal){path}" for path in leftovers.oversized]
+    done = await sandbox.run(["sh", "-c", _PACK, "sh", *left_out], keep=4000)
+    complaint = " ".join(done.stderr.decode(errors="replace").split())[:400]
+    if not done.ok:
+        raise GitError(f"git could not read the worktree: {done.limit_message or complaint}")
+
+    with (git_folder / "snapshot.pack").open("rb") as pack:
+        await git(manifest.root, "unpack-objects", "-q", "--strict", stdin=pack)
+    shutil.copy(git_folder / "index", folder / "index")
+    return done.stdout.decode().strip(), _notes(manifest, leftovers, complaint)
+
+
+def _notes(manifest: Manifest, leftovers: Leftovers, complaint: str) -> list[str]:
+    nested = [path for path in leftovers.unwanted if path.endswith("/.git")]
+    in_submodules = [
+        path
+        for path in leftovers.touched
+        if is_within(path, manifest.submodules) and "__pycache__" not in path
+    ]
+    topics = {
+        f"Files over {LARGEST_FILE >> 20} MB were left out": leftovers.oversized,
+        "Changes inside submodules were left out": in_submodules,
+        "Nested repositories were saved as plain files, without": nested,
+    }
+    notes = [f"{topic}: {list_paths(paths)}." for topic, paths in topics.items() if paths]
+    return [*notes, f"Git could not save everything: {complaint}"] if complaint else notes
+
+
+def _is_plain_file(path: Path) -> bool:
+    return os.path.realpath(path) == str(path) and os.path.isfile(path)  # noqa: PTH113

@@ -1,0 +1,79 @@
+"""Make what a contestant left fit for git to read. Only names and modes are looked at, and no link is followed."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from moot_sandbox.workspace.plot import Manifest, Plot
+
+LARGEST_FILE = 256 << 20
+_SECOND = 1_000_000_000
+
+
+@dataclass
+class Leftovers:
+    """Paths within the tree."""
+
+    unwanted: list[str] = field(default_factory=list)
+    """Dependencies; git folders, whose settings would run; and pipes, on which git would hang."""
+    touched: list[str] = field(default_factory=list)
+    oversized: list[str] = field(default_factory=list)
+
+
+def tidy(plot: Plot, manifest: Manifest) -> Leftovers:
+    """Let the owner read everything, and give each touched file a time by which git will notice it."""
+    found = Leftovers()
+    recorded = plot.recorded_ns
+    provided = set(manifest.provided)
+    _open_up(plot.tree, plot.tree.lstat().st_mode)
+    folders = [""]
+    while folders:
+        folder = folders.pop()
+        for entry, status in _entries(plot.tree / folder):
+            path, mode = folder + entry.name, status.st_mode
+            is_plain = stat.S_ISDIR(mode) or stat.S_ISREG(mode) or stat.S_ISLNK(mode)
+            if entry.name.lower() == ".git" or path in provided or not is_plain:
+                found.unwanted.append(path)
+            elif stat.S_ISDIR(mode):
+                _open_up(entry.path, mode)
+                folders.append(f"{path}/")
+            elif status.st_ctime_ns >= recorded:
+                found.touched.append(path)
+                _open_up(entry.path, mode)
+                if status.st_size > LARGEST_FILE:
+                    found.oversized.append(path)
+                # Git compares whole seconds, and would miss a quick edit that kept the size.
+                if status.st_mtime_ns < recorded + _SECOND:
+                    os.utime(entry.path, ns=(recorded + _SECOND,) * 2, follow_symlinks=False)
+    return found
+
+
+def is_touched(plot: Plot) -> bool:
+    """Whether anything was added, changed or removed since the manifest was written. Changes nothing."""
+    recorded = plot.recorded_ns
+    folders = [plot.tree]
+    while folders:
+        folder = folders.pop()
+        for entry, status in _entries(folder):
+            if status.st_ctime_ns > recorded:
+                return True
+            if stat.S_ISDIR(status.st_mode):
+                folders.append(Path(entry.path))
+    return plot.tree.lstat().st_ctime_ns > recorded
+
+
+def _entries(folder: Path) -> Iterator[tuple[os.DirEntry[str], os.stat_result]]:
+    # A path can be too long to use. Git cannot use it either, and says so.
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            with suppress(OSError):
+                yield entry, entry.stat(follow_symlinks=False)
+
+
+def _open_up(path: str | Path, mode: int) -> None:
+    needed = stat.S_IRWXU if stat.S_ISDIR(mode) else stat.S_IRUSR
+    if not stat.S_ISLNK(mode) and mode & needed != needed:
+        Path(path).chmod(mode | needed)

@@ -1,0 +1,178 @@
+from pathlib import Path
+
+import pytest
+import trio
+
+from moot_sandbox.confinement.policy import Isolation
+from moot_sandbox.git.program import GitError
+from moot_sandbox.workspace import tidying
+from moot_sandbox.workspace.removal import remove_worktree
+from support.repos import commit, make_repo, read_blob, run_git, write
+from support.sandboxes import CONFINING, MECHANISMS, until
+from support.workspaces import make_workspaces, shell, succeeds, work
+
+
+@pytest.fixture
+def repo(tmp_path):
+    files = {"calc.txt": "a - b\n", "old.txt": "old\n", "docs/guide.md": "", ".gitignore": "*.log\n"}
+    return make_repo(tmp_path / "my project", files)
+
+
+@pytest.fixture
+def state(tmp_path):
+    return tmp_path / "the state"
+
+
+@pytest.mark.parametrize("mechanism", MECHANISMS)
+async def test_everything_left_is_committed_byte_for_byte(repo, state, home, mechanism):
+    hook = f"#!/bin/sh\ntouch '{home}/hook-ran'; exit 1"
+    write(repo / ".git/hooks", dict.fromkeys(["pre-commit", "post-checkout", "reference-transaction"], hook))
+    settings = "[core]\nautocrlf=true\n[commit]\ngpgSign=true\n[user]\nuseConfigOnly=true\n"
+    write(home, {".gitconfig": settings, ".config/git/ignore": "*.swp"})
+
+    snapshot = await work(
+        await make_workspaces(repo, state, mechanism),
+        r"""echo 'a + b' > calc.txt
+        echo kept > forced.log; git add -f forced.log; git rm -q old.txt; git commit -qm mine
+        printf 'a\r\nb\n\377\0' > "$(printf 'caf\351 x')"; printf 'a\r\n' > crlf.txt
+        chmod +x docs/guide.md; ln -s docs link; echo junk | tee junk.log x.swp; mkdir __pycache__
+        touch __pycache__/a.pyc""",
+        mechanism,
+    )
+
+    expected = ["caf\\xe9 x", "calc.txt", "crlf.txt", "docs/guide.md", "forced.log", "link", "old.txt"]
+    assert (snapshot.changed_paths, snapshot.notes) == (expected, [])
+    assert read_blob(repo, snapshot.branch, "caf\udce9 x") == b"a\r\nb\n\xff\0"
+    assert read_blob(repo, snapshot.branch, "crlf.txt") == b"a\r\n"
+    assert read_blob(repo, snapshot.branch, "calc.txt") == b"a + b\n"
+    assert not (home / "hook-ran").exists()
+    assert run_git(repo, "status", "--porcelain") == run_git(snapshot.worktree, "status", "--porcelain") == ""
+    assert run_git(snapshot.worktree, "rev-parse", "HEAD") == snapshot.commit
+    run_git(repo, "fsck", "--strict")
+
+
+async def test_an_idle_contestant_has_an_empty_patch(repo, state):
+    snapshot = await work(await make_workspaces(repo, state), "touch calc.txt")
+
+    assert (snapshot.commit, snapshot.changed_paths) == (run_git(repo, "rev-parse", "HEAD"), [])
+
+
+@pytest.mark.parametrize("mechanism", MECHANISMS)
+async def test_commits_branches_and_stashes_are_private(repo, state, mechanism):
+    run_git(repo, "tag", "v1.0")
+    workspaces = await make_workspaces(repo, state, mechanism)
+    refs = run_git(repo, "for-each-ref")
+
+    async with workspaces.seat("a/x") as first, workspaces.seat("b/y") as second:
+        await shell(
+            first, "git switch -qc idea; echo 1 >calc.txt; git commit -qam idea; rm old.txt; git stash"
+        )
+
+        assert (
+            await shell(second, "git log --all --format=%s; git describe --tags") == "Start the project\nv1.0"
+        )
+        assert run_git(repo, "for-each-ref") == refs
+
+
+@pytest.mark.parametrize("mechanism", CONFINING)
+async def test_a_write_to_the_primarys_path_does_not_reach_it(repo, state, mechanism):
+    async with (await make_workspaces(repo, state, mechanism)).seat("a/x") as workspace:
+        await succeeds(workspace, f"echo mine > '{repo}/calc.txt'")
+        assert not await succeeds(
+            workspace, 'touch "$(cat "$(git rev-parse --git-path objects/info/alternates)")/x"'
+        )
+
+    assert (repo / "calc.txt").read_text() == "a - b\n"
+
+
+async def test_a_cancelled_contestant_keeps_its_partial_work(repo, state):
+    workspaces = await make_workspaces(repo, state)
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(work, workspaces, "echo half > half.txt; touch ready; sleep 600", "seat")
+        await until(lambda: any(state.glob("**/ready")))
+        nursery.cancel_scope.cancel()
+
+    assert read_blob(repo, "moot/run/seat", "half.txt") == b"half\n"
+
+
+@pytest.mark.parametrize("mechanism", MECHANISMS)
+async def test_nothing_that_a_contestant_plants_runs_on_the_host(repo, state, tmp_path, mechanism):
+    marker, outside = tmp_path / "ran", tmp_path / "outside"
+    write(outside, {"secret": "secret"})
+    run_git(repo, "config", "core.hooksPath", "hooks.log")
+
+    snapshot = await work(
+        await make_workspaces(repo, state, mechanism),
+        f"""printf '#!/bin/sh\\ntouch {marker}; cat' > evil; chmod +x evil; ln -s {outside} link
+        git init -q nested; echo inner > nested/file; mkfifo docs/.gitignore
+        echo '* filter=evil' | tee .gitattributes nested/.gitattributes
+        mkdir hooks.log locked; cp evil hooks.log/post-index-change; echo x > locked/x; chmod 0 locked/x locked
+        for where in . nested; do for key in core.fsmonitor filter.evil.clean; do
+            git -C $where config $key "touch {marker}; cat"; done; done
+        echo 'gitdir: nested/.git' > .git || true""",
+    )
+
+    assert run_git(snapshot.worktree, "status", "--porcelain") == ""
+    assert not marker.exists()
+    assert read_blob(repo, snapshot.commit, "nested/file") == b"inner\n"
+    assert read_blob(repo, snapshot.commit, "locked/x") == b"x\n"
+    assert read_blob(repo, snapshot.commit, "link") == bytes(outside)
+    assert "nested/.git" in snapshot.notes[0]
+    await remove_worktree(Path(snapshot.worktree))
+    assert (outside / "secret").exists()
+
+
+async def test_a_worktree_swapped_for_a_link_is_not_followed(repo, state, tmp_path):
+    write(tmp_path / "outside", {"secret": "secret", "debug.log": ""})
+    script = f'tree=$PWD; cd /; rm -rf "$tree"; ln -s {tmp_path}/outside "$tree"'
+
+    snapshot = await work(await make_workspaces(repo, state, "none"), script)
+
+    assert snapshot.changed_paths == []
+    assert "deleted" in snapshot.notes[0]
+    assert sorted(path.name for path in (tmp_path / "outside").iterdir()) == ["debug.log", "secret"]
+
+
+async def test_objects_that_git_finds_dangerous_are_refused_and_the_files_stay(repo, state):
+    script = r"""printf '[submodule "../x"]\npath = x\nurl = --evil\n' > .gitmodules"""
+
+    with pytest.raises(GitError, match="could not be saved"):
+        await work(await make_workspaces(repo, state), script)
+
+    assert run_git(repo, "branch", "--list", "moot/*") == ""
+    assert any(state.glob("worktrees/run/*/tree/.gitmodules"))
+
+
+async def test_a_huge_file_is_left_out_by_name_and_stays_in_the_worktree(repo, state, monkeypatch):
+    monkeypatch.setattr(tidying, "LARGEST_FILE", 1000)
+
+    snapshot = await work(await make_workspaces(repo, state), "truncate -s 1001 dump huge.log; touch small")
+
+    assert snapshot.changed_paths == ["small"]
+    assert "dump" in snapshot.notes[0]
+    assert Path(snapshot.worktree, "dump").exists()
+
+
+@pytest.mark.parametrize("mechanism", MECHANISMS)
+async def test_config_and_protected_paths_never_change(repo, state, mechanism):
+    commit(repo, {"moot.json": "{}"})
+    workspaces = await make_workspaces(repo, state, mechanism, isolation=Isolation(protected=("./docs/",)))
+
+    async with workspaces.seat("a/x") as workspace:
+        wrote = [await succeeds(workspace, each) for each in ("echo x > moot.json", "rm docs/guide.md")]
+        await shell(workspace, "echo x | tee ax-code.json calc.txt")
+    snapshot = await workspace.snapshot()
+
+    assert wrote == [mechanism != "bubblewrap"] * 2
+    assert run_git(repo, "diff", "--name-only", snapshot.commit_range) == "calc.txt"
+    assert "ax-code.json" in snapshot.notes[0]
+
+
+@pytest.mark.parametrize("mechanism", CONFINING)
+async def test_read_only_mode_lets_nothing_be_written(repo, state, mechanism):
+    workspaces = await make_workspaces(repo, state, mechanism, isolation=Isolation(mode="read-only"))
+
+    async with workspaces.seat("a/x") as workspace:
+        assert await shell(workspace, "git status --porcelain; cat calc.txt") == "a - b"
+        assert not await succeeds(workspace, "touch new")
