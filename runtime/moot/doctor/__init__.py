@@ -1,0 +1,1 @@
+"""What `moot doctor` finds, and how it says so."""
