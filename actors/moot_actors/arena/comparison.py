@@ -1,0 +1,154 @@
+"""One check on a patch, read beside the same check on the base."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+from moot_actors.arena.results import Check
+from moot_actors.arena.wording import counted, listed
+from moot_sandbox.checks.records import CheckRun, SingleTests
+
+Finding = Literal[
+    "passed",
+    "failed",
+    "known_failures",  # it fails, and as far as can be told only as it does on the base
+    "tests_vanished",  # it passes without executing any of the tests that the base has
+    "says_nothing",
+]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    base: CheckRun
+    run: CheckRun
+    finding: Finding
+    detail: str
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.run.spec.name}: {self.detail}"
+
+    @property
+    def fixed_tests(self) -> list[str]:
+        before, after = self.base.tests, self.run.tests
+        if not before or not after:
+            return []
+        loads_more = after.executed > before.executed
+        loaded = [name for name in before.unloaded if loads_more and name not in after.failed]
+        return list(dict.fromkeys([*after.passing(before.failed), *loaded]))
+
+    @property
+    def turned_green(self) -> bool:
+        was_red = self.base.status in ("fail", "timeout") and not self.base.found_no_test
+        return was_red and self.run.status == "pass" and self.finding == "passed"
+
+    def tests_lost(self, *, by_name: bool) -> str | None:
+        """Which of the base's tests were not executed, in words.
+
+        Ids that are made from the source can change with it. So unless `by_name`, a passing test may give
+        way to another.
+        """
+        before, after = self.base.tests, self.run.tests
+        if not before or not after:
+            return None
+        fewer = before.executed - after.executed
+        if before.unnamed_passes or after.unnamed_passes:
+            return counted(fewer, "test") if fewer > 0 else None
+        expected = before.failed + (before.passed if by_name or fewer > 0 else [])
+        accounted_for = {*after.passed, *after.failed, *before.unloaded}
+        return listed([name for name in expected if name not in accounted_for]) or None
+
+    def shown(self, *, counted: bool, fixed: list[str]) -> Check:
+        passed_before = self.base.tests.passing(self.run.failed_tests) if self.base.tests else []
+        check = shown_alone(self.run, counted=counted)
+        return check.model_copy(
+            update={
+                "status": "fail" if self.finding == "tests_vanished" else check.status,
+                "detail": self.detail,
+                "fixed": fixed,
+                "broke": passed_before,
+            }
+        )
+
+
+def shown_alone(run: CheckRun, *, counted: bool) -> Check:
+    return Check(
+        name=run.spec.name,
+        kind=run.spec.kind,
+        command=run.spec.command,
+        status=run.status,
+        counted=counted,
+        detail=describe(run),
+        duration_ms=run.duration_ms,
+        tests_run=run.tests.executed if run.tests else None,
+        failed=run.failed_tests,
+        flaky=run.flaky,
+        output_tail=run.output_tail,
+    )
+
+
+def describe(run: CheckRun) -> str:
+    if run.status == "unavailable":
+        return f"could not start: {run.cause}"
+    if run.found_no_test:
+        return "executed no test"
+    if run.status == "pass":
+        return f"{counted(run.tests.executed, 'test')} passed" if run.tests else "passed"
+    names = f": {listed(run.failed_tests)}" if run.failed_tests else ""
+    return run.cause + names + (f" ({run.missing})" if run.missing else "")
+
+
+def newly_failing(base: CheckRun | None, run: CheckRun) -> list[str]:
+    known = set(base.failed_tests if base else ())
+    return [name for name in run.failed_tests if name not in known]
+
+
+def without_flakes(run: CheckRun, suspects: list[str], again: CheckRun) -> CheckRun:
+    """Count as passed those `suspects` that passed when the check was run again."""
+    if run.tests is None or again.tests is None or not (flaky := again.tests.passing(suspects)):
+        return run
+    failed = [name for name in run.tests.failed if name not in flaky]
+    # What follows the tests in a command ran only the second time, and may have failed there.
+    if not failed and again.status != "pass" and not again.failed_tests:
+        return again.model_copy(update={"flaky": flaky})
+    tests = SingleTests(
+        passed=run.tests.passed + flaky,
+        failed=failed,
+        unloaded=[name for name in run.tests.unloaded if name in failed],
+        unnamed_passes=run.tests.unnamed_passes,
+    )
+    status, cause = ("fail", f"{len(failed)} failed") if failed else ("pass", "")
+    return run.model_copy(update={"tests": tests, "flaky": flaky, "status": status, "cause": cause})
+
+
+def compare(base: CheckRun, run: CheckRun) -> Comparison:
+    judge = _compare_tests if run.spec.essential else _compare_diagnostics
+    return Comparison(base, run, *judge(base, run))
+
+
+def _compare_tests(base: CheckRun, run: CheckRun) -> tuple[Finding, str]:
+    base_has_tests = base.tests is not None and not base.found_no_test
+    if base_has_tests and run.status == "pass" and (run.tests is None or run.found_no_test):
+        return "tests_vanished", "executed no test, though the base has some"
+    if run.found_no_test and (run.status == "pass" or base.found_no_test):
+        return "says_nothing", describe(run)
+    if run.status == "pass":
+        return "passed", describe(run)
+    as_on_base = run.status == base.status and bool(run.failed_tests) == bool(base.failed_tests)
+    if as_on_base and not newly_failing(base, run):
+        return "known_failures", f"{describe(run)}, as on the base"
+    return "failed", describe(run)
+
+
+def _compare_diagnostics(base: CheckRun, run: CheckRun) -> tuple[Finding, str]:
+    if base.status == "unavailable":
+        return "says_nothing", f"not installed ({base.cause})"
+    if run.status == "pass":
+        return "passed", describe(run)
+    if base.status != "pass" and not base.diagnostics:
+        return "says_nothing", f"{describe(run)}; it fails on the base too, with nothing to compare"
+    if not run.diagnostics:
+        return "failed", describe(run)
+    if new := list((Counter(run.diagnostics) - Counter(base.diagnostics)).elements()):
+        return "failed", f"{counted(len(new), 'new diagnostic')}: {listed(new, 2)}"
+    return "says_nothing", f"{counted(len(run.diagnostics), 'diagnostic')}, all on the base too"

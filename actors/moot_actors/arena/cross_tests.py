@@ -1,0 +1,101 @@
+"""Contestants' new tests as evidence about each other's patches."""
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from moot_actors.arena.comparison import newly_failing
+from moot_actors.arena.jobs import CheckReport
+from moot_actors.arena.patches import Patch
+from moot_actors.arena.ranking import near_duplicates
+from moot_actors.arena.results import CrossTest
+from moot_sandbox.checks.records import CheckRun, CheckSpec
+
+_PYTEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
+
+
+@dataclass(frozen=True)
+class AuthoredTests:
+    """One author's new tests that fail on the base and pass on its patch."""
+
+    author: str
+    patch: Patch
+    by_check: Mapping[str, Sequence[str]]
+    """With no names where the runner reports none: the whole check then has to pass."""
+
+
+def narrowed(spec: CheckSpec, patch: Patch) -> CheckSpec:
+    """The check on the patch's test files alone, where it can be. Every pair of patches needs a run."""
+    if files := _only_files(spec, patch):
+        return spec.model_copy(update={"command": f"{spec.command} {shlex.join(f'./{f}' for f in files)}"})
+    return spec
+
+
+def telling_tests(
+    author: str, patch: Patch, baseline: CheckReport, on_patch: CheckReport, on_base: CheckReport
+) -> AuthoredTests | None:
+    """`on_base` is the run of the author's tests on the base's code."""
+    by_check: dict[str, Sequence[str]] = {}
+    for base in baseline.runs:
+        own, bare = on_patch.run_of(base.spec.name), on_base.run_of(base.spec.name)
+        if not base.spec.essential or own is None or bare is None or bare.status in ("pass", "unavailable"):
+            continue
+        if names := _telling_names(patch, base, own, bare):
+            by_check[base.spec.name] = names
+        elif own.tests is None and base.status == own.status == "pass":
+            by_check[base.spec.name] = []
+    return AuthoredTests(author, patch, by_check) if by_check else None
+
+
+def passes(tests: AuthoredTests, baseline: CheckReport, report: CheckReport) -> bool:
+    for check, names in tests.by_check.items():
+        if (run := report.run_of(check)) is None:
+            return False
+        if not names or run.tests is None:
+            passed = not names and run.status == "pass"
+        elif run.tests.unnamed_passes:
+            passed = not newly_failing(baseline.run_of(check), run)
+        else:
+            passed = len(run.tests.passing(list(names))) == len(names)
+        if not passed:
+            return False
+    return True
+
+
+def distinct_authors(sets: Sequence[AuthoredTests]) -> list[list[str]]:
+    """Authors of near-duplicate patches form one group, so that copies cannot outvote a lone patch."""
+    groups: list[list[AuthoredTests]] = []
+    for tests in sorted(sets, key=lambda tests: tests.author):
+        alike = (
+            g for g in groups if any(near_duplicates(t.patch.fingerprint, tests.patch.fingerprint) for t in g)
+        )
+        if (group := next(alike, None)) is None:
+            groups.append([tests])
+        else:
+            group.append(tests)
+    return [[tests.author for tests in group] for group in groups]
+
+
+def authors_satisfied(seat: str, results: Sequence[CrossTest], groups: Sequence[Sequence[str]]) -> int:
+    """Its own tests count, or writing good ones would help only its rivals."""
+    passed = {seat, *(result.author for result in results if result.passed)}
+    return sum(passed.issuperset(group) for group in groups)
+
+
+def _only_files(spec: CheckSpec, patch: Patch) -> list[str]:
+    return [path for path in patch.written_tests if spec.takes_files and _PYTEST_FILE.search(path)]
+
+
+def _telling_names(patch: Patch, base: CheckRun, own: CheckRun, bare: CheckRun) -> list[str]:
+    if own.tests is None:
+        return []
+    failing = set(newly_failing(base, bare))
+    if own.tests.unnamed_passes:
+        return own.tests.passing(sorted(failing))
+    # A test in a file that cannot even be loaded on the base is not among the failures by name.
+    seen = {name for run in (base, bare) if run.tests for name in run.tests.passed + run.tests.failed}
+    files = tuple(f"{path}::" for path in _only_files(base.spec, patch)) or ("",)
+    return [
+        name for name in own.tests.passed if name in failing or (name not in seen and name.startswith(files))
+    ]

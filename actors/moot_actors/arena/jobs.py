@@ -1,0 +1,83 @@
+"""The arena's work as plain values, and the executor that does it.
+
+A job holds no path of a host and no live object, so it can be sent to another machine that has its commits.
+"""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from moot_actors.agent.assignment import TranscriptEntry
+from moot_actors.arena.patches import Patch
+from moot_actors.members import Timeout
+from moot_actors.results import MemberOutcome
+from moot_sandbox.checks.records import CheckRun, CheckSpec
+from moot_sandbox.record import Record
+
+
+class Procedure(Record):
+    """How a worktree is made ready and checked."""
+
+    checks: list[CheckSpec] = []
+    setup: list[str] = []
+    """Run first in each worktree, with the network."""
+    timeout_ms: int = 300_000
+    """For each command."""
+
+
+class ContestantJob(Record):
+    seat: str
+    member: str
+    """An id, which the executor resolves."""
+    base: str
+    prompt: str
+    timeout: Timeout
+    procedure: Procedure
+
+
+class Work(MemberOutcome):
+    """What a contestant left, however it ended."""
+
+    patch: Patch | None = None
+    """Null if no snapshot could be taken."""
+    worktree: str | None = None
+    summary: str | None = None
+    transcript: list[TranscriptEntry] = []
+    notes: list[str] = []
+
+
+class Overlay(Record):
+    """Files as they are in another commit. One that is absent there is removed."""
+
+    source: str
+    paths: list[str]
+
+
+class CheckJob(Record):
+    commit: str
+    overlay: Overlay | None = None
+    procedure: Procedure
+
+
+class CheckReport(Record):
+    runs: list[CheckRun] = []
+    setup_failure: str | None = None
+    """If there is one, no check was run."""
+    import_doubt: str | None = None
+    """Why the checks may have imported other code than this commit's."""
+    withheld: list[str] = []
+    """The primary's ignored paths that the worktree lacks."""
+    notes: list[str] = []
+
+    def run_of(self, name: str) -> CheckRun | None:
+        return next((run for run in self.runs if run.spec.name == name), None)
+
+
+class Executor(Protocol):
+    async def implement(self, job: ContestantJob, salvage: Callable[[Work], None]) -> Work:
+        """Run one contestant. If this is cancelled, `salvage` first gets the partial work."""
+
+    async def check(self, job: CheckJob) -> CheckReport:
+        """Run checks on exactly the job's files, in a worktree of their own."""
+
+    async def discard(self, worktree: str) -> bool:
+        """Remove a contestant's worktree, and say whether that worked. Its branch stays."""

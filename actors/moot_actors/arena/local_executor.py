@@ -1,0 +1,124 @@
+"""Doing an arena's jobs on this machine, in real worktrees and sandboxes."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import trio
+
+from moot_actors.agent.loop import BuiltinAgent
+from moot_actors.arena.contestant import Attempt
+from moot_actors.arena.jobs import CheckJob, CheckReport, ContestantJob, Procedure, Work
+from moot_actors.arena.patches import Patch, describe_files, patch_fingerprint
+from moot_actors.context import RunContext
+from moot_actors.members import Member
+from moot_sandbox.checks.output import readable
+from moot_sandbox.checks.running import run_check
+from moot_sandbox.checks.turns import check_turn
+from moot_sandbox.git.program import GitError
+from moot_sandbox.git.trees import Trees, line_counts, patch
+from moot_sandbox.workspace.opening import SeatWorkspace, Workspace, Workspaces
+from moot_sandbox.workspace.removal import remove_worktree
+from moot_sandbox.workspace.snapshot import Snapshot
+
+DESCRIBING_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class LocalExecutor:
+    run: RunContext
+    workspaces: Workspaces
+    resolve_member: Callable[[str], Awaitable[Member]]
+
+    async def implement(self, job: ContestantJob, salvage: Callable[[Work], None]) -> Work:
+        member = await self.resolve_member(job.member)
+        attempt = Attempt(self.run, job)
+        try:
+            async with self.workspaces.seat(job.seat) as workspace:
+                try:
+                    await self._work(attempt, member, workspace)
+                finally:
+                    await self._collect(attempt, workspace)
+        except GitError as error:
+            attempt.fail(str(error))
+        except trio.Cancelled:
+            salvage(attempt.work)
+            raise
+        return attempt.work
+
+    async def check(self, job: CheckJob) -> CheckReport:
+        async with check_turn(self.workspaces.mechanism):
+            commit = await trio.to_thread.run_sync(self._commit_to_check, job)
+            async with self.workspaces.throwaway(commit) as workspace:
+                if failure := await _set_up(workspace, job.procedure):
+                    return CheckReport(setup_failure=failure)
+                doubt = await workspace.import_doubt()
+                timeout_ms = job.procedure.timeout_ms
+                runs = [await run_check(spec, workspace.sandbox, timeout_ms) for spec in job.procedure.checks]
+                return CheckReport(
+                    runs=runs,
+                    import_doubt=doubt,
+                    withheld=list(workspace.withheld),
+                    notes=list(workspace.notes),
+                )
+
+    async def discard(self, worktree: str) -> bool:
+        try:
+            await remove_worktree(Path(worktree))
+        except (GitError, OSError) as error:
+            self.run.note(f"A worktree could not be removed: {error}")
+            return False
+        return True
+
+    async def _work(self, attempt: Attempt, member: Member, workspace: Workspace) -> None:
+        if failure := await _set_up(workspace, attempt.job.procedure):
+            attempt.fail(f"setup failed: {failure}")
+        else:
+            await attempt.make(member.agent or BuiltinAgent(), member, workspace.sandbox)
+
+    async def _collect(self, attempt: Attempt, workspace: SeatWorkspace) -> None:
+        """Add the snapshot to the attempt's work, however the attempt ended."""
+        attempt.amend(worktree=str(workspace.path))
+        with trio.CancelScope(shield=True):
+            try:
+                snapshot = await workspace.snapshot()
+                with trio.fail_after(DESCRIBING_SECONDS):
+                    described = await self._describe(attempt.job, snapshot)
+            except (GitError, trio.TooSlowError) as error:
+                attempt.fail(f"its work could not be collected: {str(error) or 'that took too long'}")
+            else:
+                notes = [*workspace.notes, *(f"{attempt.job.seat}: {note}" for note in snapshot.notes)]
+                attempt.amend(patch=described, worktree=snapshot.worktree, notes=notes)
+
+    async def _describe(self, job: ContestantJob, snapshot: Snapshot) -> Patch:
+        primary, commit = self.workspaces.primary, snapshot.commit
+        counts = await line_counts(primary, job.base, commit)
+        diff = await patch(primary, job.base, commit)
+
+        def read() -> Patch:
+            with Trees(primary) as trees:
+                base, patched = trees.files(job.base), trees.files(commit)
+                files = describe_files(counts, base, patched, job.procedure.checks)
+                fingerprint = patch_fingerprint(files, base, patched)
+            return Patch(
+                commit=commit, branch=snapshot.branch, files=files, fingerprint=fingerprint, diff=diff
+            )
+
+        return await trio.to_thread.run_sync(read, abandon_on_cancel=True)
+
+    def _commit_to_check(self, job: CheckJob) -> str:
+        if job.overlay is None:
+            return job.commit
+        with Trees(self.workspaces.primary) as trees:
+            return trees.with_paths(job.commit, job.overlay.source, job.overlay.paths)
+
+
+async def _set_up(workspace: Workspace, procedure: Procedure) -> str | None:
+    """Run the setup commands, and say why if one fails."""
+    for command in procedure.setup:
+        ended = await workspace.setup(command, procedure.timeout_ms / 1000)
+        if not ended.ok:
+            said = " ".join(readable(ended.stdout, str(workspace.sandbox.cwd)).split())[-500:]
+            how = ended.limit_message or f"exited with status {ended.exit_code}"
+            return f"`{command}` {how}: {said}" if said else f"`{command}` {how}"
+    return None

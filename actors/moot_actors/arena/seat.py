@@ -1,0 +1,109 @@
+"""The actor in one seat of an implement arena, and the messages that it answers."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import trio
+
+from moot_actors.arena.cross_tests import AuthoredTests
+from moot_actors.arena.jobs import CheckReport, ContestantJob, Work
+from moot_actors.arena.patches import Patch
+from moot_actors.arena.results import CrossTest
+from moot_actors.arena.verdict import Trial
+from moot_actors.arena.verifier import Verifier
+from moot_actors.journal import Step
+from moot_actors.results import MemberOutcome, MemberStatus
+
+
+@dataclass(frozen=True)
+class Implement:
+    job: ContestantJob
+    hand_in: Callable[[Work], None]
+    """Gets the work, whole or partial, even where a cancel means that no answer is delivered."""
+
+
+@dataclass(frozen=True)
+class CheckBase:
+    pass
+
+
+@dataclass(frozen=True)
+class Verify:
+    patch: Patch
+    baseline: CheckReport
+
+
+@dataclass(frozen=True)
+class OfferTests:
+    """Which of your new tests tell a fix from the base?"""
+
+    patch: Patch
+    baseline: CheckReport
+    trial: Trial
+
+
+@dataclass(frozen=True)
+class FaceTests:
+    patch: Patch
+    baseline: CheckReport
+    of_rivals: Sequence[AuthoredTests]
+
+
+Ask = Implement | CheckBase | Verify | OfferTests | FaceTests
+Answer = Work | CheckReport | Trial | AuthoredTests | list[CrossTest] | None
+
+_PHASES = {CheckBase: "baseline", Verify: "verify", OfferTests: "new tests", FaceTests: "cross-tests"}
+
+
+@dataclass(frozen=True)
+class SeatActor:
+    id: str
+    verifier: Verifier
+
+    async def answer(self, ask: Ask) -> Answer:
+        if isinstance(ask, Implement):
+            return await self._implement(ask)
+        run, step = self.verifier.run, Step(self.id, _PHASES[type(ask)])
+        run.report(step, "verifying")
+        began = run.now_ms
+        status: MemberStatus = "error"
+        try:
+            answer = await self._check(ask)
+            status = "ok"
+            return answer
+        except trio.Cancelled:
+            status = "cancelled"
+            raise
+        finally:
+            timeout_ms, duration_ms = self.verifier.procedure.timeout_ms, run.now_ms - began
+            run.report_end(
+                step, MemberOutcome(id=self.id, status=status, timeout_ms=timeout_ms, duration_ms=duration_ms)
+            )
+
+    async def _implement(self, ask: Implement) -> Work:
+        run, job = self.verifier.run, ask.job
+        step = Step(self.id, "implement")
+
+        def hand_in(work: Work) -> None:
+            ask.hand_in(work)
+            run.report_end(step, work)
+
+        run.report(step, "waiting", timeout_ms=job.timeout.ms)
+        # A resumed run must not take work that was done on another commit, or for another task.
+        digest = hashlib.sha256(f"{job.base}\n{job.prompt}".encode()).hexdigest()[:12]
+        key = Step(f"{self.id}:{digest}", "implement")
+        work = await run.once(key, Work, lambda: self.verifier.executor.implement(job, hand_in))
+        hand_in(work)
+        return work
+
+    async def _check(self, ask: CheckBase | Verify | OfferTests | FaceTests) -> Answer:
+        match ask:
+            case CheckBase():
+                return await self.verifier.baseline()
+            case Verify(patch, baseline):
+                return await self.verifier.trial(patch, baseline)
+            case OfferTests(patch, baseline, trial):
+                return await self.verifier.authored_tests(self.id, patch, baseline, trial)
+            case FaceTests(patch, baseline, of_rivals):
+                return [await self.verifier.cross_test(tests, patch, baseline) for tests in of_rivals]

@@ -1,0 +1,86 @@
+"""The check jobs behind a verdict: which are run, in what order, and which again."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from moot_actors.arena.comparison import newly_failing, without_flakes
+from moot_actors.arena.cross_tests import AuthoredTests, narrowed, passes, telling_tests
+from moot_actors.arena.jobs import CheckJob, CheckReport, Executor, Overlay, Procedure
+from moot_actors.arena.patches import Patch
+from moot_actors.arena.results import CrossTest
+from moot_actors.arena.verdict import Allowances, Trial, decide, paths_to_restore
+from moot_actors.context import RunContext
+from moot_actors.journal import Step
+from moot_sandbox.checks.records import CheckSpec
+
+
+@dataclass(frozen=True)
+class Verifier:
+    run: RunContext
+    executor: Executor
+    base: str
+    procedure: Procedure
+    allow: Allowances
+
+    async def baseline(self) -> CheckReport:
+        """Failures run twice: a test that failed by chance would make any patch look like a fix."""
+        if not self.procedure.checks and not self.procedure.setup:
+            return CheckReport()
+        return await self._check_steadily(CheckJob(commit=self.base, procedure=self.procedure), CheckReport())
+
+    async def trial(self, patch: Patch, baseline: CheckReport) -> Trial:
+        if not self.procedure.checks:
+            return Trial(CheckReport())
+        job = CheckJob(commit=patch.commit, procedure=self.procedure)
+        own = await self._check_steadily(job, baseline)
+        paths = paths_to_restore(patch, baseline)
+        if not paths or decide(patch, baseline, Trial(own), self.allow).verification == "fail":
+            return Trial(own)
+        job = job.model_copy(update={"overlay": Overlay(source=self.base, paths=paths)})
+        return Trial(own, await self._check_steadily(job, baseline))
+
+    async def authored_tests(
+        self, author: str, patch: Patch, baseline: CheckReport, trial: Trial
+    ) -> AuthoredTests | None:
+        if not patch.written_tests:
+            return None
+        on_base = await self._check(self._tests_of(patch, self.base, []))
+        return telling_tests(author, patch, baseline, trial.own, on_base)
+
+    async def cross_test(self, tests: AuthoredTests, patch: Patch, baseline: CheckReport) -> CrossTest:
+        # The patch's own test files make way too, so that they cannot tamper with the author's.
+        job = self._tests_of(tests.patch, patch.commit, patch.test_material)
+        passed = passes(tests, baseline, await self._check_steadily(job, baseline))
+        return CrossTest(author=tests.author, passed=passed)
+
+    def _tests_of(self, author: Patch, commit: str, displaced: Sequence[str]) -> CheckJob:
+        checks = [narrowed(spec, author) for spec in self.procedure.checks if spec.essential or spec.builds]
+        return CheckJob(
+            commit=commit,
+            overlay=Overlay(source=author.commit, paths=sorted({*author.test_material, *displaced})),
+            procedure=self.procedure.model_copy(update={"checks": checks}),
+        )
+
+    async def _check_steadily(self, job: CheckJob, baseline: CheckReport) -> CheckReport:
+        """Run once more each check with a newly failing test, to tell a flaky test from a broken one."""
+        report = await self._check(job)
+        suspects = {run.spec.name: newly_failing(baseline.run_of(run.spec.name), run) for run in report.runs}
+        if not any(suspects.values()):
+            return report
+        checks: list[CheckSpec] = [
+            spec for spec in job.procedure.checks if spec.builds or suspects[spec.name]
+        ]
+        procedure = job.procedure.model_copy(update={"checks": checks})
+        again = await self._check(job.model_copy(update={"procedure": procedure}), attempt=1)
+        runs = [
+            without_flakes(run, suspects[run.spec.name], again.run_of(run.spec.name) or run)
+            for run in report.runs
+        ]
+        return report.model_copy(update={"runs": runs})
+
+    async def _check(self, job: CheckJob, attempt: int = 0) -> CheckReport:
+        digest = hashlib.sha256(repr(job.model_dump()).encode()).hexdigest()[:16]
+        return await self.run.once(
+            Step(digest, "check", attempt), CheckReport, lambda: self.executor.check(job)
+        )

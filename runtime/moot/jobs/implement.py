@@ -1,0 +1,153 @@
+"""An implement arena's preflight."""
+
+import trio
+
+from moot.jobs.arena import ArenaJob
+from moot.preflight.refusal import Refused
+from moot.preflight.timeouts import implement_timeout
+from moot.state.files import make_private_folder
+from moot_actors.arena.contest import Contest
+from moot_actors.arena.implement import ImplementArena
+from moot_actors.arena.jobs import Procedure
+from moot_actors.arena.local_executor import LocalExecutor
+from moot_actors.arena.results import IsolationReport
+from moot_actors.arena.verdict import Allowances
+from moot_actors.budget import implement_workload
+from moot_actors.members import Member
+from moot_actors.results import RunPlan
+from moot_sandbox.checks.detection import detect_build, detect_checks, given_checks
+from moot_sandbox.checks.records import CheckSpec
+from moot_sandbox.confinement.mechanisms import choose_mechanism
+from moot_sandbox.confinement.policy import Mechanism
+from moot_sandbox.errors import SandboxUnavailable
+from moot_sandbox.git.primary import Primary, PrimaryRefused, inspect_primary
+from moot_sandbox.git.program import GitError
+from moot_sandbox.git.trees import Trees
+from moot_sandbox.workspace.opening import Workspaces
+
+
+class ImplementJob(ArenaJob):
+    _primary: Primary | None = None
+    _mechanism: Mechanism | None = None
+
+    async def prepare(self) -> RunPlan:
+        self.require_enabled()
+        self.admit_context()
+        self._primary = primary = await self._inspect_primary()
+        workload = implement_workload()
+        self._seats = await self.choose_seats(workload, implement_timeout)
+        self._contest = self._define_contest(primary, await trio.to_thread.run_sync(self._checks, primary))
+        self.require_room(len(self._contest.prompt.encode()), [seat.member for seat in self._seats])
+        self._mechanism = mechanism = await self._choose_mechanism()
+        self._workspaces = Workspaces(
+            primary=primary,
+            run_id=self.run.id,
+            folder=self.services.state.folder / "worktrees" / self.run.id,
+            isolation=self.isolation,
+            mechanism=mechanism,
+            environ=self.services.environ,
+            own_dependencies=bool(self._contest.procedure.setup),
+        )
+        self._disclose(mechanism)
+        plan, procedure = self.plan(self._seats, workload), self._contest.procedure
+        setup = [f"{command} (setup, with the network)" for command in procedure.setup]
+        network = "on" if self._has_network else "off"
+        return plan.model_copy(
+            update={
+                "commands": [*plan.commands, *setup, *(check.command for check in procedure.checks)],
+                "isolation": f"{self.isolation.mode} ({mechanism.name}), network {network}",
+            }
+        )
+
+    def coordinator(self) -> ImplementArena:
+        members = {seat.member.id: seat.member for seat in self._seats}
+
+        async def resolve(member_id: str) -> Member:
+            return members[member_id]
+
+        make_private_folder(self.services.state.folder)
+        executor = LocalExecutor(self.run, self._workspaces, resolve)
+        return ImplementArena(self.run, self._contest, self._seats, executor, self.headroom)
+
+    def own_fields(self) -> dict[str, object]:
+        return {
+            **super().own_fields(),
+            "base_commit": self._primary.commit if self._primary else None,
+            "isolation": self._isolation_report(self._mechanism) if self._mechanism else None,
+        }
+
+    async def _inspect_primary(self) -> Primary:
+        try:
+            return await inspect_primary(self.services.project, (*self.loaded.files, self.loaded.editable))
+        except PrimaryRefused as refusal:
+            raise Refused(refusal.status, str(refusal)) from None
+        except GitError as error:
+            raise Refused("failed", str(error)) from None
+
+    async def _choose_mechanism(self) -> Mechanism:
+        try:
+            return await choose_mechanism(self.isolation.mode)
+        except SandboxUnavailable as error:
+            raise Refused("sandbox_unavailable", str(error)) from None
+
+    def _checks(self, primary: Primary) -> list[CheckSpec]:
+        given = self.request.verify or self.config.modes.arena.verify
+        with Trees(primary) as trees:
+            files = trees.files(primary.commit)
+            checks = detect_checks(files) if given is None else given_checks(given)
+            build = detect_build(files, primary.ignored) if checks else []
+        return [*build, *checks]
+
+    def _define_contest(self, primary: Primary, checks: list[CheckSpec]) -> Contest:
+        request, settings = self.request, self.config.modes.arena
+
+        def either(asked: bool | None, configured: bool) -> bool:
+            return configured if asked is None else asked
+
+        return Contest(
+            task=request.task,
+            context=request.context,
+            folder=primary.prefix,
+            base=primary.commit,
+            procedure=Procedure(
+                checks=checks, setup=list(settings.setup), timeout_ms=settings.verify_timeout_ms
+            ),
+            strategy=self.strategy,
+            allow=Allowances(
+                check_changes=either(request.allow_check_changes, settings.allow_check_changes),
+                known_failures=either(request.allow_known_failures, settings.allow_known_failures),
+            ),
+            require_fix=either(request.require_fix, settings.require_fix),
+            cross_tests=settings.cross_tests,
+            patch_judge=settings.patch_judge,
+            keep_worktrees=settings.keep_worktrees,
+        )
+
+    def _disclose(self, mechanism: Mechanism) -> None:
+        for reason in mechanism.passed_over:
+            self.run.note(f"{reason} {mechanism.name.capitalize()} is used instead.")
+        checks = self._contest.procedure.checks
+        if not checks:
+            self.run.note("No check was detected or given, so no patch can win. Name one with --verify.")
+        elif not any(check.essential for check in checks):
+            self.run.note(
+                "No tests were detected, so a pass says nothing of behaviour. Name them with --verify."
+            )
+        if self.isolation.mode == "read-only":
+            self.run.note("The sandbox is read-only, so no contestant can change a file.")
+        if self.config.modes.arena.workers:
+            self.run.note("This version has no workers, so modes.arena.workers is ignored and all runs here.")
+
+    @property
+    def _has_network(self) -> bool:
+        return self.isolation.network or self.isolation.mode == "full-access"
+
+    def _isolation_report(self, mechanism: Mechanism) -> IsolationReport:
+        gaps = list(mechanism.unprotected)
+        if not self._has_network and any(seat.member.command for seat in self._seats):
+            gaps.append("An agent program has the network, which it needs for its API.")
+        if not self._has_network and self._contest.procedure.setup:
+            gaps.append("The setup commands have the network, also when they run on a contestant's patch.")
+        return IsolationReport(
+            mode=self.isolation.mode, mechanism=mechanism.name, network=self._has_network, unprotected=gaps
+        )

@@ -1,0 +1,70 @@
+"""A check, and what one run of it showed."""
+
+from typing import Literal
+
+from moot_sandbox.record import Record
+
+CheckKind = Literal["test", "typecheck", "lint", "custom"]
+CheckStatus = Literal["pass", "fail", "timeout", "unavailable"]
+
+
+class CheckSpec(Record):
+    name: str
+    """Unique among a run's checks."""
+    kind: CheckKind
+    command: str
+    """For `sh -c`, in the repository's root."""
+    takes_files: bool = False
+    """Whether test files can be appended to the command, to run only those."""
+    builds: bool = False
+    """Whether the other checks need what it writes."""
+
+    @property
+    def essential(self) -> bool:
+        """Whether a verdict needs it: the tests, and whatever the user gave."""
+        return self.kind in ("test", "custom")
+
+
+class SingleTests(Record):
+    """What a runner said of single tests. A skipped test, or an expected failure, was not executed."""
+
+    passed: list[str] = []
+    failed: list[str] = []
+    unloaded: list[str] = []
+    """Those of `failed` that stand for a whole file, which could not be loaded."""
+    unnamed_passes: int = 0
+    """Some runners name only their failures."""
+
+    @property
+    def executed(self) -> int:
+        return len(self.passed) + self.unnamed_passes + len(self.failed) - len(self.unloaded)
+
+    def passing(self, names: list[str]) -> list[str]:
+        """Those of `names` that passed here, as far as the runner tells."""
+        failed, passed = set(self.failed), set(self.passed)
+        return [name for name in names if name not in failed and (name in passed or self.unnamed_passes)]
+
+
+class CheckRun(Record):
+    spec: CheckSpec
+    status: CheckStatus
+    """`unavailable` means that it could not start."""
+    cause: str = ""
+    """Why it did not pass, in a line."""
+    missing: str | None = None
+    """A module or file that a failed run says is not there."""
+    duration_ms: int = 0
+    tests: SingleTests | None = None
+    diagnostics: list[str] = []
+    """Of a lint or type check, without line numbers, so that moved code reads the same."""
+    flaky: list[str] = []
+    """Tests that failed, and passed when run again. They are among the passed."""
+    output_tail: str = ""
+
+    @property
+    def failed_tests(self) -> list[str]:
+        return self.tests.failed if self.tests else []
+
+    @property
+    def found_no_test(self) -> bool:
+        return self.tests is not None and not self.tests.executed and not self.tests.failed

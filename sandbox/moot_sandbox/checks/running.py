@@ -1,0 +1,112 @@
+"""Running one check in a sandbox."""
+
+import os
+import re
+import secrets
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import trio
+
+from moot_sandbox.checks.output import read_diagnostics, readable, what_is_missing, why_not_started
+from moot_sandbox.checks.records import CheckRun, CheckSpec, CheckStatus, SingleTests
+from moot_sandbox.checks.single_tests import read_single_tests
+from moot_sandbox.confinement.process import Completed
+from moot_sandbox.confinement.sandbox import MAX_OUTPUT, Sandbox
+
+TAIL_CHARACTERS = 4_000
+
+# Set through the environment, these reach pytest behind any script or Make target. One failure must not hide
+# the other results, or a patch could not be compared with the base.
+_PYTEST_OPTIONS = "--continue-on-collection-errors --maxfail=0 -o junit_family=xunit1"
+# pytest expands variables in a report's path and leaves unset ones alone. This one is set only within a test,
+# so a pytest that the tests themselves start reports elsewhere.
+_OUTERMOST_ONLY = "$PYTEST_CURRENT_TEST"
+
+
+async def run_check(spec: CheckSpec, sandbox: Sandbox, timeout_ms: int) -> CheckRun:
+    report = f"junit-{secrets.token_hex(4)}{_OUTERMOST_ONLY}"
+    env = {
+        **sandbox.env,
+        "CI": "true",  # no watch mode, and no snapshot is written to make a test pass
+        "NO_COLOR": "1",
+        "PYTEST_ADDOPTS": f"{_PYTEST_OPTIONS} '--junitxml={sandbox.scratch_inside / report}'",
+    }
+    began = time.monotonic()
+    async with _collecting(sandbox.scratch / report) as junit:
+        ended = await replace(sandbox, env=env).run(
+            ["sh", "-c", spec.command], timeout=timeout_ms / 1000, merge_stderr=True
+        )
+    duration_ms = round((time.monotonic() - began) * 1000)
+
+    def read() -> CheckRun:
+        output = readable(ended.stdout, str(sandbox.cwd))
+        tests = read_single_tests(output, junit.decode(errors="replace")) if spec.essential else None
+        diagnostics = [] if spec.essential or ended.ok else read_diagnostics(output)
+        status, cause = _judge(ended, output, tests, diagnostics)
+        return CheckRun(
+            spec=spec,
+            status=status,
+            cause=cause,
+            missing=None if status == "pass" else what_is_missing(output),
+            duration_ms=duration_ms,
+            tests=tests,
+            diagnostics=diagnostics,
+            output_tail=""
+            if status == "pass"
+            else re.sub(r"(?m)^-+ generated xml file: .*\n", "", output)[-TAIL_CHARACTERS:],
+        )
+
+    return await trio.to_thread.run_sync(read, abandon_on_cancel=True)
+
+
+def _judge(
+    ended: Completed, output: str, tests: SingleTests | None, diagnostics: list[str]
+) -> tuple[CheckStatus, str]:
+    if ended.limit == "time":
+        return "timeout", f"{ended.limit_message}; raise modes.arena.verifyTimeoutMs to allow longer"
+    if ended.limit is not None:
+        return "fail", str(ended.limit_message)
+    if tests and tests.failed:  # whatever the exit status, which the code under test can set
+        return "fail", f"{len(tests.failed)} failed"
+    if ended.ok:
+        return "pass", ""
+    if diagnostics:
+        return "fail", f"{len(diagnostics)} reported"
+    if not (tests and tests.executed) and (why := why_not_started(ended.exit_code, output)):
+        return "unavailable", why
+    return "fail", f"exit status {ended.exit_code}"
+
+
+@asynccontextmanager
+async def _collecting(path: Path) -> AsyncIterator[bytearray]:
+    """Gather all that is written to `path`.
+
+    It is a named pipe, opened before the check starts. So a command that runs pytest twice loses neither
+    report, and the check cannot swap the file for a link.
+    """
+    written = bytearray()
+
+    async def gather() -> None:
+        while True:
+            await trio.lowlevel.wait_readable(pipe)
+            drain()
+
+    def drain() -> None:
+        with suppress(BlockingIOError):
+            written.extend(os.read(pipe, 1 << 20)[: MAX_OUTPUT - len(written)])
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    os.mkfifo(path, 0o600)
+    pipe = os.open(path, os.O_RDWR | os.O_NONBLOCK)
+    try:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(gather)
+            yield written
+            nursery.cancel_scope.cancel()
+        drain()
+    finally:
+        os.close(pipe)

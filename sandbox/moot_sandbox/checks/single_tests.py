@@ -1,0 +1,164 @@
+"""Reading single test results: from pytest's JUnit reports, and from what other runners print."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from xml.etree import ElementTree
+
+from moot_sandbox.checks.records import SingleTests
+
+
+def read_single_tests(output: str, junit: str = "") -> SingleTests | None:
+    """All that the runners of one command reported, or None if none of them is known."""
+    reports = [_junit(document) for document in junit.split("<?xml")[1:]]
+    if not reports:  # pytest's own output quotes whatever its tests printed
+        reports = [read(output) for read in (_unittest, _tap, _ticks, _jest, _cargo, _go)]
+    found = [report for report in reports if report is not None]
+    if not found:
+        return None
+    failed = dict.fromkeys(name for report in found for name in report.failed)
+    return SingleTests(
+        passed=[name for name in _numbered(n for r in found for n in r.passed) if name not in failed],
+        failed=list(failed),
+        unloaded=list(dict.fromkeys(name for report in found for name in report.unloaded)),
+        unnamed_passes=sum(report.unnamed_passes for report in found),
+    )
+
+
+def _numbered(names: Iterable[str]) -> list[str]:
+    """Tell apart tests that share a name."""
+    seen: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return distinct
+
+
+def _from_verdicts(verdicts: list[tuple[str, bool]]) -> SingleTests:
+    named = list(zip(_numbered(name for name, _ in verdicts), (ok for _, ok in verdicts), strict=True))
+    return SingleTests(passed=[n for n, ok in named if ok], failed=[n for n, ok in named if not ok])
+
+
+def _junit(document: str) -> SingleTests | None:
+    if "<!DOCTYPE" in document:  # the code under test can write here too, and entities can fill the memory
+        return None
+    try:
+        cases = list(ElementTree.fromstring(document.partition("?>")[2]).iter("testcase"))
+    except ElementTree.ParseError:
+        return None
+    passed, failed, unloaded = [], [], []
+    for case in cases:
+        name = _pytest_id(case)
+        if case.find("failure") is not None or case.find("error") is not None:
+            failed.append(name)
+            if not case.get("classname"):
+                unloaded.append(name)
+        elif case.find("skipped") is None and name:
+            passed.append(name)
+    return SingleTests(passed=passed, failed=failed, unloaded=unloaded)
+
+
+def _pytest_id(case: ElementTree.Element) -> str:
+    file, owner, name = case.get("file", ""), case.get("classname", ""), case.get("name", "")
+    if not owner:
+        return file or name
+    module = file.removesuffix(".py").replace("/", ".")
+    if not f"{owner}.".startswith(f"{module}."):  # inherited from a class in another file
+        return f"{owner}::{name}"
+    return "::".join([file, *owner.removeprefix(module).split(".")[1:], name])
+
+
+def _unittest(output: str) -> SingleTests | None:
+    totals = re.findall(r"^Ran (\d+) tests? in [\d.]+s\n\n(.*)", output, re.M)
+    if not totals:
+        return None
+
+    def test_id(method: str, owner: str) -> str:
+        return owner if owner.endswith(f".{method}") else f"{owner}.{method}"
+
+    failures = re.findall(r"^(?:FAIL|ERROR): (\S+) \(([\w.]+)\)", output, re.M)
+    failed = list(dict.fromkeys(test_id(*failure) for failure in failures))
+    # With -v, a test's docstring may stand between its name and its result.
+    started = re.findall(r"^(\w+) \(([\w.]+)\)(?:\n.*?)?? \.\.\. (skipped|expected failure)?", output, re.M)
+    passed = [name for m, o, left_out in started if not left_out and (name := test_id(m, o)) not in failed]
+    left_out = sum(
+        int(n) for _, end in totals for n in re.findall(r"(?:skipped|expected failures)=(\d+)", end)
+    )
+    return SingleTests(
+        passed=passed,
+        failed=failed,
+        unloaded=[name for name in failed if "._FailedTest." in name],
+        unnamed_passes=0 if started else max(0, sum(int(n) for n, _ in totals) - left_out - len(failed)),
+    )
+
+
+def _tap(output: str) -> SingleTests | None:
+    if not re.search(r"^(TAP version \d+|1\.\.\d+)$", output, re.M):
+        return None
+    verdicts, heading = [], ""
+    for line in output.splitlines():
+        if point := re.match(r" *(not )?ok \d+(?: -)? ?(.*)", line):
+            if not re.search(r"(?<!\\)# (skip|todo)", point[2], re.I):
+                verdicts.append((heading + point[2].partition(" # time=")[0], not point[1]))
+        elif line.startswith("# "):  # tape names a test here, and each assertion in it below
+            heading = "" if line.startswith("# Subtest") else f"{line[2:]}: "
+    return _from_verdicts(verdicts)
+
+
+def _ticks(output: str) -> SingleTests | None:
+    """Mocha, and Node's own `spec` reporter. Both list their failures again after the totals."""
+    totals = re.search(r"^ {2}(\d+) passing \(|^ℹ pass (\d+)$", output, re.M)
+    if totals is None:
+        return None
+    lines = re.findall(r"^ *(?:([✓✔])|✖| {2}\d+\)) (.*)$", output[: totals.start()], re.M)
+    report = _from_verdicts(
+        [(re.sub(r" \([\d.]+ ?m?s\)$", "", name), bool(tick)) for tick, name in lines if "# TODO" not in name]
+    )
+    if not re.search(r"^ {2}\d+ failing$|^ℹ (fail|cancelled) [1-9]", output, re.M):
+        report = report.model_copy(update={"failed": []})  # a numbered list that some test printed
+    return (
+        report if report.passed else report.model_copy(update={"unnamed_passes": int(totals[1] or totals[2])})
+    )
+
+
+def _jest(output: str) -> SingleTests | None:
+    """Jest and Vitest, which name only their failures."""
+    totals = re.findall(r"^(?:Tests: .*\d+ total| +Tests {2}.*(?:\(\d+\)|no tests))$", output, re.M)
+    if not totals:
+        return None
+    failed = re.findall(r"^(?: {2}● (?!Console$)| FAIL {2})(.+)$", output, re.M)
+    return SingleTests(
+        failed=failed,
+        unloaded=[name for name in failed if name == "Test suite failed to run" or name.endswith(" ]")],
+        unnamed_passes=sum(int(count) for count in re.findall(r"(\d+) passed", " ".join(totals))),
+    )
+
+
+def _cargo(output: str) -> SingleTests | None:
+    if not re.search(r"^test result: ", output, re.M):
+        return None
+    lines = re.findall(r"^test (.+) \.\.\. (ok|FAILED)$", output, re.M)
+    report = _from_verdicts([(re.sub(r" \(line \d+\)", "", name), word == "ok") for name, word in lines])
+    if lines:
+        return report
+    return SingleTests(  # --quiet
+        failed=re.findall(r"^---- (.+) stdout ----$", output, re.M),
+        unnamed_passes=sum(int(n) for n in re.findall(r"^test result: \w+\. (\d+) passed", output, re.M)),
+    )
+
+
+def _go(output: str) -> SingleTests | None:
+    if not re.search(r"^=== RUN ", output, re.M):
+        # Without -v, all that can be told is that no package has a test.
+        untested = re.search(r"\t\[no test files\]$", output, re.M)
+        return SingleTests() if untested and not re.search(r"^(ok|FAIL)\s", output, re.M) else None
+    verdicts: list[tuple[str, bool]] = []
+    in_package: list[tuple[str, bool]] = []
+    for line in output.splitlines():
+        if test := re.match(r" *--- (PASS|FAIL): (\S+)", line):
+            in_package.append((test[2], test[1] == "PASS"))
+        elif package := re.match(r"(?:ok {2}|FAIL)\t(\S+)", line):
+            verdicts += [(f"{package[1]}.{name}", ok) for name, ok in in_package]
+            in_package = []
+    return _from_verdicts(verdicts)

@@ -1,0 +1,24 @@
+"""How many checks run at once. An overloaded machine would fail correct patches by timing them out."""
+
+import psutil
+import trio
+
+from moot_sandbox.confinement.policy import Mechanism
+
+_MEMORY_A_CHECK = 1024**3
+
+_limiters = trio.lowlevel.RunVar[dict[bool, trio.CapacityLimiter]]("check turns")
+
+
+def bearable_checks() -> int:
+    """One a core, as far as the free memory goes."""
+    return max(1, min(psutil.cpu_count() or 1, psutil.virtual_memory().available // _MEMORY_A_CHECK))
+
+
+def check_turn(mechanism: Mechanism) -> trio.CapacityLimiter:
+    """Hold this while checking. All runs share it; where they also share loopback, it admits one."""
+    limiters = _limiters.get(None)
+    if limiters is None:
+        limiters = {True: trio.CapacityLimiter(bearable_checks()), False: trio.CapacityLimiter(1)}
+        _limiters.set(limiters)
+    return limiters[mechanism.has_namespaces]
