@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Generic, Literal
 
+from pydantic import Field
+
 from moot_actors.calls import Outcome
 from moot_actors.context import RunContext
 from moot_actors.members import Seat
@@ -14,7 +16,7 @@ from moot_actors.results import EnsembleResult, Status
 class FanOutResult(EnsembleResult, Generic[T]):
     tool: Literal["fan_out"] = "fan_out"
     quorum: int = 0
-    members: list[Outcome[T]] = []
+    members: list[Outcome[T]] = Field(default_factory=list)
     """An outcome for each member, in the order given."""
 
     @property

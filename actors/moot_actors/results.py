@@ -63,6 +63,8 @@ class RunPlan(Record):
     """What a run is about to do, as shown for approval and by a dry run."""
 
     members: list[str]
+    standby: list[str] = []
+    """Spares that may replace a member that fails."""
     families: list[str]
     hosts: list[str]
     """Who will receive the text."""

@@ -1,0 +1,82 @@
+"""The public API. `moot` hands out these names, and nothing else in the three packages is public."""
+
+from moot.bridges import AsyncioRuntime, BlockingRuntime, open_asyncio_runtime, open_blocking_runtime
+from moot.errors import ConfigError, MootError, StateError, UsageError
+from moot.preflight.approval import ApprovalRequest, Approver, approve_all
+from moot.reports.render import render
+from moot.requests import AgentRequest, ArenaRequest, CouncilRequest
+from moot.runs import RunHandle
+from moot.runtime import Runtime, open_runtime
+from moot_actors.arena.results import ArenaResult, Check, Contestant, Proposal
+from moot_actors.calls import Outcome
+from moot_actors.council.results import CouncilMember, CouncilResult, Finding, Source
+from moot_actors.council.tiers import Thresholds
+from moot_actors.events import Event, MemberChanged, Noted, RunFinished, RunStarted, TextStreamed, ToolUsed
+from moot_actors.fan_out import FanOutResult
+from moot_actors.members import Limits, Member, Price
+from moot_actors.model import (
+    Model,
+    ModelError,
+    ModelRequest,
+    OnOutput,
+    Reply,
+    ToolCall,
+    ToolResult,
+    Usage,
+    UserMessage,
+)
+from moot_actors.results import Cost, RunPlan, RunResult
+
+__all__ = [
+    "AgentRequest",
+    "ApprovalRequest",
+    "Approver",
+    "ArenaRequest",
+    "ArenaResult",
+    "AsyncioRuntime",
+    "BlockingRuntime",
+    "Check",
+    "ConfigError",
+    "Contestant",
+    "Cost",
+    "CouncilMember",
+    "CouncilRequest",
+    "CouncilResult",
+    "Event",
+    "FanOutResult",
+    "Finding",
+    "Limits",
+    "Member",
+    "MemberChanged",
+    "Model",
+    "ModelError",
+    "ModelRequest",
+    "MootError",
+    "Noted",
+    "OnOutput",
+    "Outcome",
+    "Price",
+    "Proposal",
+    "Reply",
+    "RunFinished",
+    "RunHandle",
+    "RunPlan",
+    "RunResult",
+    "RunStarted",
+    "Runtime",
+    "Source",
+    "StateError",
+    "TextStreamed",
+    "Thresholds",
+    "ToolCall",
+    "ToolResult",
+    "ToolUsed",
+    "Usage",
+    "UsageError",
+    "UserMessage",
+    "approve_all",
+    "open_asyncio_runtime",
+    "open_blocking_runtime",
+    "open_runtime",
+    "render",
+]

@@ -1,0 +1,51 @@
+"""The `moot` command."""
+
+import importlib
+import pkgutil
+import sys
+
+import click
+
+from moot.cli import commands
+from moot.errors import MootError, StateError
+
+
+class _Commands(click.Group):
+    """Imports a subcommand only when it is used."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except MootError as error:
+            from moot.reports.text import printable
+
+            click.echo(f"Error: {printable(str(error))}", err=True)
+            ctx.exit(1 if isinstance(error, StateError) else 2)
+        except (KeyboardInterrupt, click.Abort):
+            ctx.exit(130)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(package_name="moot")
+def moot() -> None:
+    """Put several AI models to work on one job, and learn how far to trust the outcome.
+
+    Start with `moot demo`, which needs no key, and `moot doctor`, which shows what is connected.
+    """
+
+
+def main() -> None:
+    # Reports are UTF-8 whatever the locale, as the programs that read them expect.
+    sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
+    moot(prog_name="moot")

@@ -1,0 +1,149 @@
+"""The gates that councils, arenas and plain fan-out have in common."""
+
+import shlex
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
+from typing import TypeVar
+
+from moot.jobs.job import Job
+from moot.preflight.admission import admit, explain_rejection
+from moot.preflight.refusal import Refused
+from moot.preflight.selection import by_family_first
+from moot.providers.catalog import Catalog, NotConnected
+from moot.providers.charges import cost_is_bounded
+from moot.providers.families import family_of
+from moot.requests import ArenaRequest, CouncilRequest, FanOutRequest
+from moot_actors.budget import Headroom, Pricing, Workload, fit_budget
+from moot_actors.members import Member, Seat, Timeout
+from moot_actors.model import Model
+from moot_actors.results import ContextAdmission, RunPlan
+
+R = TypeVar("R", bound=CouncilRequest | ArenaRequest | FanOutRequest)
+
+
+class EnsembleJob(Job[R]):
+    own_members: Mapping[str, Member] = MappingProxyType({})
+    """The caller's own model objects, by the ids that stand for them in the request."""
+    admission: ContextAdmission | None = None
+    headroom: Headroom
+    """Set by `within_budget`."""
+
+    def own_fields(self) -> dict[str, object]:
+        return {"context_admission": self.admission, "prompt_budget": self.run.prompts.record}
+
+    @property
+    def max_context(self) -> int:
+        return self.request.max_context or self.config.modes.max_context_chars
+
+    def admit_context(self, parts: int = 1) -> None:
+        self.admission = admit(self.request.context, self.max_context * parts)
+        if self.admission.status == "rejected":
+            can_split = self.request.tool == "council" and parts == 1
+            raise Refused(
+                "context_rejected", explain_rejection(self.request.context, self.admission, can_split)
+            )
+
+    async def candidates(self, kind: str) -> list[Member]:
+        """The named members in their order, else all that could be chosen for this kind of task, best first."""
+        catalog = await self.trusted_catalog()
+        if not self.request.members:
+            return await self.selectable(kind)
+        named: dict[str, Member] = {}
+        for name in self.request.members:
+            try:
+                member = self.own_members.get(name) or await catalog.named(name)
+            except NotConnected as reason:
+                self.run.note(f"{name} was left out: {reason}")
+                continue
+            if member.id in named:
+                self.run.note(f"{member.id} was named more than once, and counts once.")
+            named[member.id] = member
+        return [member for member in named.values() if self._is_allowed(member)]
+
+    async def selectable(self, kind: str) -> list[Member]:
+        catalog = await self.trusted_catalog()
+        biases = self.services.state.memory.biases(kind)
+        allowed = [member for member in await catalog.selectable() if self._is_allowed(member)]
+        return by_family_first(allowed, lambda member: biases.get(member.id, 0))
+
+    def _is_allowed(self, member: Member) -> bool:
+        if self.local_only and not member.local:
+            self.run.note(f"{member.id} was left out: it is not local, and this run is local-only.")
+            return False
+        if self.caps.any and not cost_is_bounded(member):
+            self.run.note(f"{member.id} was left out: its cost cannot be bounded under a spend cap.")
+            return False
+        return True
+
+    def within_cap(self, members: Sequence[Member], cap: int, key: str) -> list[Member]:
+        if self.request.members and len(members) > cap:
+            cut = ", ".join(member.id for member in members[cap:])
+            self.run.note(f"The list was cut to the cap of {cap} ({key}), leaving out {cut}.")
+        return list(members[:cap])
+
+    @property
+    def pricing(self) -> Pricing:
+        return Pricing(self.config.modes.budget.estimated_usd_per_member, self.run.prompts.limits)
+
+    def within_budget(self, members: Sequence[Member], workload: Workload, fewest: int = 2) -> list[Member]:
+        cap = self.config.modes.budget.max_estimated_usd
+        self.headroom = Headroom(self.pricing)
+        if cap is None:
+            return list(members)
+        decision = fit_budget(members, cap, lambda some: self.pricing.of_run(some, workload), fewest)
+        if decision.refusal:
+            raise Refused("budget_rejected", decision.refusal)
+        for note in decision.notes:
+            self.run.note(note)
+        self.headroom.usd = cap - (self.pricing.of_run(decision.kept, workload) or 0)
+        return decision.kept
+
+    async def require_two(self, members: Sequence[Member], cap: int, key: str, hint: str = "") -> None:
+        if len(members) >= 2:
+            return
+        if cap < 2:
+            raise Refused("insufficient_members", f"It takes two members, and {key} is {cap}.")
+        found = f"only {members[0].id} is" if members else "none is"
+        catalog: Catalog = await self.trusted_catalog()
+        ways = "Name another with -m." if self.request.members else await catalog.ways_to_two_members()
+        local = " local" if self.local_only else ""
+        raise Refused(
+            "insufficient_members", f"It takes two{local} members, and {found} available. {hint}{ways}"
+        )
+
+    def require_room(self, prompt_bytes: int, members: Sequence[Member], remedy: str = "Send less.") -> None:
+        if problem := self.run.prompts.problem(prompt_bytes, members):
+            raise Refused("context_rejected", f"The prompt does not fit: {problem}. {remedy}")
+
+    def plan(self, seats: Sequence[Seat], workload: Workload, spares: Sequence[Seat] = ()) -> RunPlan:
+        members = [seat.member for seat in seats]
+        anyone = [*members, *(seat.member for seat in spares)]
+        estimate = self.pricing.of_run(members, workload)
+        return RunPlan(
+            members=[seat.id for seat in seats],
+            standby=[seat.id for seat in spares],
+            families=list(dict.fromkeys(member.family for member in members)),
+            hosts=list(dict.fromkeys(member.host for member in anyone)),
+            commands=list(dict.fromkeys(shlex.join(member.command) for member in anyone if member.command)),
+            max_calls=workload.calls(len(seats)),
+            estimated_usd=None if estimate is None else float(estimate),
+        )
+
+
+def seated(members: Sequence[Member], timeout: Callable[[Member], Timeout]) -> list[Seat]:
+    """A member that appears again gets `#2` and so on."""
+    taken: Counter[str] = Counter()
+    seats = []
+    for member in members:
+        taken[member.id] += 1
+        suffix = f"#{taken[member.id]}" if taken[member.id] > 1 else ""
+        seats.append(Seat(member.id + suffix, member, timeout(member)))
+    return seats
+
+
+def as_member(model: Model | Member) -> Member:
+    if isinstance(model, Member):
+        return model
+    provider, _, name = model.id.partition("/")
+    return Member(model=model, family=family_of(provider, name), host=f"{provider} (the caller's own object)")

@@ -1,0 +1,144 @@
+"""What every kind of job has: its config, its run, and the user's consent."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Generic, Literal, Protocol, TypeVar
+
+from moot.errors import StateError
+from moot.preflight.approval import ApprovalRequest, Approver, ask, describe_plan
+from moot.preflight.refusal import Refused
+from moot.providers.catalog import Catalog
+from moot.providers.meter import RunMeter
+from moot.providers.spend import SpendCaps
+from moot.requests import FanOutRequest, Request
+from moot.services import Services
+from moot_actors.context import CallPolicy, RunContext
+from moot_actors.events import Event
+from moot_actors.journal import MemoryJournal
+from moot_actors.prompt_budget import PromptGate, PromptLimits
+from moot_actors.results import RunPlan, RunResult, Status
+from moot_sandbox.confinement.policy import Isolation
+
+R = TypeVar("R", bound=Request | FanOutRequest)
+
+
+class Coordinator(Protocol):
+    async def run(self) -> None: ...
+
+    def result(self) -> RunResult:
+        """From what has been heard so far, so also after a cancel."""
+
+
+class Job(ABC, Generic[R]):
+    def __init__(
+        self,
+        request: R,
+        services: Services,
+        run_id: str,
+        approver: Approver | None,
+        emit: Callable[[Event], None],
+    ) -> None:
+        self.request = request
+        self.services = services
+        self.approver = approver
+        self.loaded = services.load_config()
+        self.config = self.loaded.config
+        self.local_only = services.local_only or request.local_only or self.config.local_only
+        modes = self.config.modes
+        self.caps = SpendCaps(run_usd=modes.budget.max_spend_usd, daily_usd=modes.budget.max_daily_usd)
+        self.meter = RunMeter(
+            run_id=run_id,
+            tool=request.tool,
+            gates=services.gates,
+            caps=self.caps,
+            spending=services.state.spending,
+            ledger=services.state.ledger if modes.ensemble_ledger else None,
+        )
+        self.run = RunContext(
+            id=run_id,
+            meter=self.meter,
+            journal=MemoryJournal(),
+            emit=emit,
+            policy=CallPolicy(
+                stall_timeout_ms=modes.stall_timeout_ms,
+                hedge_after_ms=modes.council.hedge_after_ms
+                if request.tool in ("council", "fan_out")
+                else None,
+                effort=request.effort,
+            ),
+            prompts=PromptGate(PromptLimits(modes.max_prompt_bytes, modes.bytes_per_token)),
+        )
+        self._trusted_now = False
+
+    @property
+    @abstractmethod
+    def title(self) -> str:
+        """The question or task."""
+
+    @abstractmethod
+    async def prepare(self) -> RunPlan:
+        """Preflight, which calls no model and writes nothing. Raises `Refused` or `UsageError`."""
+
+    @abstractmethod
+    def coordinator(self) -> Coordinator:
+        """Called once, when the plan has been approved."""
+
+    @abstractmethod
+    def empty_result(self, status: Status, message: str) -> RunResult:
+        """For a run that no coordinator finished."""
+
+    def own_fields(self) -> dict[str, object]:
+        """What preflight adds to every result of this job."""
+        return {}
+
+    @property
+    def isolation(self) -> Isolation:
+        asked = self.request.sandbox
+        return self.config.isolation.model_copy(update={"mode": asked}) if asked else self.config.isolation
+
+    async def trusted_catalog(self) -> Catalog:
+        """The only way to members, so that nothing a project names is contacted before it is trusted."""
+        trust = self.loaded.trust
+        if trust and not self._trusted_now:
+            if not self.services.is_trusted(self.loaded):
+                question = f"Trust {trust.file}? It may have come from a stranger."
+                if not await self.ask_user(self.approval_request("trust", question, list(trust.lines))):
+                    raise Refused(
+                        "approval_required",
+                        f"{trust.file} is not trusted, and it sets: {'; '.join(trust.lines)}. "
+                        "Read it, then pass --trust-project.",
+                    )
+            self._trusted_now = True
+        return self.services.catalog(self.config, self.local_only)
+
+    async def approve(self, plan: RunPlan) -> None:
+        """Raises `Refused` unless the user approves the plan, now or earlier."""
+        approvals, project, tool = self.services.state.approvals, self.services.project, self.request.tool
+        is_new = not approvals.is_approved(project, tool, plan)
+        if is_new:
+            request = self.approval_request("run", f"Start this {tool} in {project}?", describe_plan(plan))
+            if not await self.ask_user(request.model_copy(update={"plan": plan})):
+                declined = (
+                    "It was not approved." if self.approver else "It needs approval, and no one can be asked."
+                )
+                raise Refused("approval_required", f"{declined} Check the plan, then pass --yes.")
+        trust = self.loaded.trust
+        try:
+            if is_new:
+                await approvals.approve(project, tool, plan)
+            if trust and not approvals.is_trusted(project, trust.digest):
+                await approvals.trust(project, trust.digest)
+        except StateError as error:
+            self.run.note(f"The approval was not remembered: {error}")
+
+    def approval_request(
+        self, kind: Literal["run", "trust", "action"], question: str, details: list[str]
+    ) -> ApprovalRequest:
+        project = str(self.services.project).encode(errors="replace").decode()
+        return ApprovalRequest(
+            kind=kind, tool=self.request.tool, project=project, question=question, details=details
+        )
+
+    async def ask_user(self, request: ApprovalRequest) -> bool:
+        """False where there is no one to ask."""
+        return self.approver is not None and await ask(self.approver, request)

@@ -1,0 +1,33 @@
+"""A plan arena's preflight."""
+
+from moot.errors import UsageError
+from moot.jobs.arena import ArenaJob
+from moot.preflight.timeouts import plan_timeout
+from moot_actors.arena.plan import PlanArena, proposal_prompt
+from moot_actors.budget import plan_workload
+from moot_actors.results import RunPlan
+
+
+class PlanJob(ArenaJob):
+    async def prepare(self) -> RunPlan:
+        request = self.request
+        if (
+            request.verify
+            or request.allow_check_changes
+            or request.allow_known_failures
+            or request.require_fix
+        ):
+            raise UsageError(
+                "A plan arena runs no checks, so it takes no option about them. Add --mode implement."
+            )
+        self.require_enabled()
+        self.admit_context()
+        size = proposal_prompt(request.task, request.context).size
+        workload = plan_workload(size, self.config.modes.arena.judge)
+        self._seats = await self.choose_seats(workload, plan_timeout)
+        self.require_room(size, [seat.member for seat in self._seats])
+        return self.plan(self._seats, workload)
+
+    def coordinator(self) -> PlanArena:
+        request, judge = self.request, self.config.modes.arena.judge
+        return PlanArena(self.run, request.task, request.context, self._seats, self.strategy, judge)

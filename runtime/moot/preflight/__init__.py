@@ -1,0 +1,1 @@
+"""What is settled before any model is called."""

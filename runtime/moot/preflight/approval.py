@@ -1,0 +1,44 @@
+"""What the user is asked before something is done in their name."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from typing import Literal
+
+from moot_actors.results import RunPlan, Tool
+from moot_sandbox.record import Record
+
+
+class ApprovalRequest(Record):
+    kind: Literal["run", "trust", "action"]
+    """A tool's first use in a project, a project's own config, or one step of an agent."""
+    tool: Tool
+    project: str
+    question: str
+    details: list[str] = []
+    """A line each. They may quote a project's files or a model, so show them as plain text."""
+    plan: RunPlan | None = None
+
+
+Approver = Callable[[ApprovalRequest], Awaitable[bool] | bool]
+
+
+def approve_all(request: ApprovalRequest) -> bool:
+    """What `--yes` does. It does not trust a project's config: `trust_project` does that."""
+    return request.kind != "trust"
+
+
+async def ask(approver: Approver, request: ApprovalRequest) -> bool:
+    answer = approver(request)
+    return await answer if inspect.isawaitable(answer) else answer
+
+
+def describe_plan(plan: RunPlan) -> list[str]:
+    estimate = "unknown" if plan.estimated_usd is None else f"at most ${plan.estimated_usd:.2f}"
+    return [
+        f"Members: {', '.join(plan.members)}",
+        *([f"On standby: {', '.join(plan.standby)}"] if plan.standby else []),
+        f"Text goes to: {', '.join(plan.hosts)}",
+        *(f"Runs: {command}" for command in plan.commands),
+        *([f"Isolation: {plan.isolation}"] if plan.isolation else []),
+        f"Estimated cost: {estimate}",
+    ]

@@ -1,0 +1,113 @@
+"""What a caller can ask for. A request is a plain value, so it can be stored and run again."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, ConfigDict, Field, ValidationError
+
+from moot.errors import UsageError
+from moot_actors.arena.results import ArenaMode, Strategy
+from moot_actors.council.results import CouncilKind
+from moot_actors.model import Effort
+from moot_sandbox.confinement.policy import SandboxMode
+from moot_sandbox.record import Record
+
+MOST_SEATS = 16
+
+
+def _encodable(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(f"is not valid Unicode at character {error.start}") from None
+    return text
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is empty")
+    return text
+
+
+Text = Annotated[str, AfterValidator(_encodable)]
+Words = Annotated[Text, AfterValidator(_not_blank)]
+
+
+class BaseRequest(Record):
+    """A field that is null takes its value from the config."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    local_only: bool = False
+    """Send text to local members alone."""
+    effort: Effort | None = None
+    sandbox: SandboxMode | None = None
+
+
+class EnsembleRequest(BaseRequest):
+    context: Text = ""
+    """All that members see beside the question or task."""
+    members: tuple[Words, ...] = ()
+    """Each `provider/model`. With none, Moot chooses."""
+    max_context: int | None = Field(default=None, gt=0)
+    dry_run: bool = False
+    """Stop after preflight, with the plan and its estimate."""
+
+
+class CouncilRequest(EnsembleRequest):
+    tool: Literal["council"] = "council"
+    question: Words
+    kind: CouncilKind = "review"
+    debate_rounds: int | None = Field(default=None, ge=0, le=3)
+    split: bool = False
+    """Divide a diff that is too large among several councils."""
+
+
+class ArenaRequest(EnsembleRequest):
+    tool: Literal["arena"] = "arena"
+    task: Words
+    mode: ArenaMode = "plan"
+    strategy: Strategy | None = None
+    attempts: int = Field(default=1, ge=1, le=MOST_SEATS)
+    """Seats for each model."""
+    verify: tuple[Words, ...] | None = None
+    """Shell commands that a patch must pass."""
+    enable_if_disabled: bool = False
+    allow_check_changes: bool | None = None
+    allow_known_failures: bool | None = None
+    require_fix: bool | None = None
+
+
+class AgentRequest(BaseRequest):
+    tool: Literal["run"] = "run"
+    text: Words
+    model: Words | None = None
+    """Pins the model, whatever the placement."""
+    complexity: Literal["low", "medium", "high"] | None = None
+    specialist: Literal["architect", "security", "debug", "performance", "devops", "test"] | None = None
+
+
+class FanOutRequest(EnsembleRequest):
+    """Its schema is a Python class, so it is neither stored nor served."""
+
+    tool: Literal["fan_out"] = "fan_out"
+    prompt: Words
+    instructions: Text = ""
+    quorum: int | None = Field(default=None, ge=1)
+    timeout_ms: int | None = Field(default=None, gt=0)
+
+
+Request = CouncilRequest | ArenaRequest | AgentRequest
+
+R = TypeVar("R", bound=BaseRequest)
+
+
+def make_request(kind: type[R], /, **arguments: Any) -> R:
+    """Raises `UsageError`, naming the first argument that is wrong."""
+    try:
+        return kind(**arguments)
+    except ValidationError as error:
+        first = error.errors()[0]
+        name = ".".join(map(str, first["loc"]))
+        if first["type"] == "value_error":
+            raise UsageError(f"The {name} {first['ctx']['error']}.") from None
+        raise UsageError(f"{name}: {first['msg']}.") from None

@@ -1,0 +1,202 @@
+"""The life of one run: preflight, approval, its coordinator, and its stored result."""
+
+import logging
+import secrets
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+import trio
+
+from moot.errors import MootError
+from moot.jobs.job import Coordinator, Job
+from moot.preflight.approval import Approver
+from moot.preflight.refusal import Refused
+from moot.requests import ArenaRequest, CouncilRequest, FanOutRequest, Request
+from moot.services import Services
+from moot.state.stored_run import NewRun, StoredRun
+from moot_actors.events import Event, RunFinished, RunStarted
+from moot_actors.results import RunPlan, RunResult
+from moot_actors.supervision import describe_crash
+
+logger = logging.getLogger("moot")
+
+OnEvent = Callable[[Event], None]
+
+
+def new_run_id() -> str:
+    return secrets.token_hex(6)
+
+
+def job_type(request: Request | FanOutRequest) -> type[Job[Any]]:
+    """Imported here, so that a council does not pay for git and sandboxes."""
+    match request:
+        case CouncilRequest():
+            from moot.jobs.council import CouncilJob
+
+            return CouncilJob
+        case ArenaRequest(mode="plan"):
+            from moot.jobs.plan import PlanJob
+
+            return PlanJob
+        case ArenaRequest():
+            from moot.jobs.implement import ImplementJob
+
+            return ImplementJob
+        case FanOutRequest():
+            from moot.jobs.fan_out import FanOutJob
+
+            return FanOutJob
+    from moot.jobs.agent import AgentJob
+
+    return AgentJob
+
+
+class Run:
+    """Raises `ConfigError` when made, if the config is wrong."""
+
+    def __init__(
+        self,
+        request: Request | FanOutRequest,
+        services: Services,
+        approver: Approver | None,
+        on_event: OnEvent | None,
+    ) -> None:
+        self.id = new_run_id()
+        self.cancel_scope = trio.CancelScope()
+        self._on_event = on_event
+        self._started_at = datetime.now(UTC)
+        self._stored: StoredRun | None = None
+        self._plan: RunPlan | None = None
+        self._coordinator: Coordinator | None = None
+        self.job = job_type(request)(request, services, self.id, approver, self._emit)
+
+    async def conduct(self) -> RunResult:
+        """Raises only for wrong arguments, or because the calling task was cancelled."""
+        try:
+            with self.cancel_scope:
+                result = await self._work()
+            if self.cancel_scope.cancelled_caught:
+                result = self._cancelled()
+        except MootError:
+            raise
+        except Exception as error:
+            logger.debug("run %s crashed", self.id, exc_info=True)
+            result = self.job.empty_result("failed", f"The run broke down: {describe_crash(error)}")
+        except BaseException:
+            await self._finish(self._cancelled())
+            raise
+        return await self._finish(result)
+
+    async def _work(self) -> RunResult:
+        job, run = self.job, self.job.run
+        for warning in job.loaded.warnings:
+            run.note(warning)
+        try:
+            self._plan = await job.prepare()
+            if self._is_dry_run:
+                return job.empty_result("ok", "Preflight passed. This was a dry run, so nothing was called.")
+            await job.approve(self._plan)
+        except Refused as refusal:
+            return job.empty_result(refusal.status, str(refusal))
+        self._begin_storing()
+        run.began = trio.current_time()
+        self._emit(RunStarted(run_id=self.id, at_ms=0, tool=job.request.tool, members=self._plan.members))
+        self._coordinator = job.coordinator()
+        await self._coordinator.run()
+        result = self._coordinator.result()
+        job.services.state.memory.learn(result)
+        return result
+
+    @property
+    def _is_dry_run(self) -> bool:
+        return getattr(self.job.request, "dry_run", False)
+
+    def _begin_storing(self) -> None:
+        job = self.job
+        if job.config.modes.run_store and job.request.tool != "fan_out":
+            new = NewRun(
+                id=self.id,
+                project=job.services.project,
+                tool=job.request.tool,
+                title=job.title,
+                request=job.request.model_dump_json(),
+            )
+            job.run.journal = self._stored = job.services.state.store.begin(new)
+
+    def _cancelled(self) -> RunResult:
+        if self._coordinator is None:
+            return self.job.empty_result("cancelled", "Cancelled before it began.")
+        partial = self._coordinator.result()
+        return partial.model_copy(update={"status": "cancelled", "message": f"Cancelled. {partial.message}"})
+
+    async def _finish(self, result: RunResult) -> RunResult:
+        run = self.job.run
+        if exhausted := self.job.meter.exhausted:
+            run.note(exhausted)
+        result = result.model_copy(
+            update={
+                "notes": list(dict.fromkeys([*run.notes, *result.notes])),
+                "cost": self.job.meter.cost(),
+                "dry_run": self._is_dry_run,
+                "plan": self._plan,
+                "started_at": self._started_at,
+                "duration_ms": run.now_ms,
+                "timeline": sorted(run.timeline, key=lambda span: (span.started_ms, span.member)),
+                **self.job.own_fields(),
+            }
+        )
+        self._emit(RunFinished(run_id=self.id, at_ms=run.now_ms, status=result.status))
+        if self._stored:
+            await self._stored.finish(result)
+            if self._stored.problem:
+                result = result.model_copy(update={"notes": [*result.notes, self._stored.problem]})
+        return result
+
+    def _emit(self, event: Event) -> None:
+        if self._stored:
+            self._stored.record(event)
+        try:
+            if self._on_event:
+                self._on_event(event)
+        except Exception:
+            logger.exception("on_event raised, and is not called again in run %s", self.id)
+            self._on_event = None
+
+
+class RunHandle:
+    """A run that goes on whatever becomes of the task that started it."""
+
+    def __init__(self, run: Run, nursery: trio.Nursery) -> None:
+        self.run_id = run.id
+        self._cancel_scope = run.cancel_scope
+        self._done = trio.Event()
+        self._outcome: RunResult | MootError = MootError("the runtime was cancelled before the run ended")
+        nursery.start_soon(self._conduct, run, name=f"run {run.id}")
+
+    @property
+    def done(self) -> bool:
+        return self._done.is_set()
+
+    def cancel(self) -> None:
+        """Its result will be `cancelled`, with what it had."""
+        self._cancel_scope.cancel()
+
+    async def wait(self) -> None:
+        """Cancelling the wait leaves the run going."""
+        await self._done.wait()
+
+    async def result(self) -> RunResult:
+        """Wait for the result. Raises `UsageError` if preflight found a wrong argument."""
+        await self.wait()
+        if isinstance(self._outcome, MootError):
+            raise self._outcome
+        return self._outcome
+
+    async def _conduct(self, run: Run) -> None:
+        try:
+            self._outcome = await run.conduct()
+        except MootError as error:
+            self._outcome = error
+        finally:
+            self._done.set()

@@ -1,0 +1,216 @@
+"""The one object behind every face of Moot."""
+
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, Unpack, cast
+from weakref import WeakSet
+
+import trio
+from pydantic import BaseModel
+
+from moot.errors import UsageError
+from moot.jobs.ensemble import EnsembleJob, as_member
+from moot.preflight.approval import Approver
+from moot.providers.http.clients import ClientPool
+from moot.requests import AgentRequest, ArenaRequest, CouncilRequest, FanOutRequest, Request, make_request
+from moot.runs import OnEvent, Run, RunHandle
+from moot.services import Services
+from moot.state.folder import open_state, state_folder
+from moot_actors.arena.results import ArenaMode, ArenaResult, Strategy
+from moot_actors.council.results import CouncilKind, CouncilResult
+from moot_actors.members import Member
+from moot_actors.model import Effort, Model
+from moot_sandbox.confinement.policy import SandboxMode
+
+if TYPE_CHECKING:
+    from moot.jobs.council import CouncilJob
+    from moot.jobs.fan_out import FanOutJob
+    from moot_actors.council.tiers import Thresholds
+    from moot_actors.fan_out import FanOutResult
+    from moot_actors.results import RunResult
+
+T = TypeVar("T", bound=BaseModel)
+
+Members = Sequence[str | Model | Member]
+
+
+class RunOptions(TypedDict, total=False):
+    local_only: bool
+    effort: Effort | None
+    sandbox: SandboxMode | None
+
+
+class EnsembleOptions(RunOptions, total=False):
+    context: str
+    max_context: int | None
+    dry_run: bool
+
+
+class ArenaOptions(EnsembleOptions, total=False):
+    strategy: Strategy | None
+    attempts: int
+    verify: Sequence[str] | None
+    enable_if_disabled: bool
+    allow_check_changes: bool | None
+    allow_known_failures: bool | None
+    require_fix: bool | None
+
+
+class Runtime:
+    """Serves many runs at once. Make one with `open_runtime`.
+
+    A refusal or a failure is a result. Only `UsageError` and `ConfigError` are raised. Cancelling the calling
+    task cancels its run. `on_event` is called with each progress event, and must not block.
+    """
+
+    def __init__(self, services: Services, approver: Approver | None, nursery: trio.Nursery) -> None:
+        self._services = services
+        self._approver = approver
+        self._nursery = nursery
+        self._handles: WeakSet[RunHandle] = WeakSet()
+
+    async def council(
+        self,
+        question: str,
+        *,
+        members: Members = (),
+        kind: CouncilKind = "review",
+        debate_rounds: int | None = None,
+        split: bool = False,
+        thresholds: "Thresholds | None" = None,
+        on_event: OnEvent | None = None,
+        **options: Unpack[EnsembleOptions],
+    ) -> CouncilResult:
+        """Have several models review a question, and tier their findings by agreement."""
+        fields = {"question": question, "kind": kind, "debate_rounds": debate_rounds, "split": split}
+        run = self._ensemble(CouncilRequest, members, on_event, {**fields, **options})
+        if thresholds:
+            cast("CouncilJob", run.job).thresholds = thresholds
+        return cast(CouncilResult, await run.conduct())
+
+    async def arena(
+        self,
+        task: str,
+        *,
+        mode: ArenaMode = "plan",
+        members: Members = (),
+        on_event: OnEvent | None = None,
+        **options: Unpack[ArenaOptions],
+    ) -> ArenaResult:
+        """Have several models plan or implement a task, and rank them by verification first."""
+        run = self._ensemble(ArenaRequest, members, on_event, {"task": task, "mode": mode, **options})
+        return cast(ArenaResult, await run.conduct())
+
+    async def fan_out(
+        self,
+        prompt: str,
+        *,
+        schema: type[T],
+        members: Members = (),
+        quorum: int | None = None,
+        instructions: str = "",
+        timeout_ms: int | None = None,
+        on_event: OnEvent | None = None,
+        **options: Unpack[EnsembleOptions],
+    ) -> "FanOutResult[T]":
+        """Ask several models for a reply of your own schema, as a council asks for reviews."""
+        if not (isinstance(schema, type) and issubclass(schema, BaseModel)):
+            raise UsageError("schema must be a subclass of pydantic.BaseModel.")
+        fields = {"prompt": prompt, "quorum": quorum, "instructions": instructions, "timeout_ms": timeout_ms}
+        run = self._ensemble(FanOutRequest, members, on_event, {**fields, **options})
+        cast("FanOutJob", run.job).schema = schema
+        return cast("FanOutResult[T]", await run.conduct())
+
+    async def run(
+        self,
+        text: str,
+        *,
+        model: str | None = None,
+        complexity: Literal["low", "medium", "high"] | None = None,
+        specialist: str | None = None,
+        on_event: OnEvent | None = None,
+        **options: Unpack[RunOptions],
+    ) -> "RunResult":
+        """Have one agent work in the project, on a local or a cloud model."""
+        fields = {"text": text, "model": model, "complexity": complexity, "specialist": specialist}
+        request = make_request(AgentRequest, **fields, **options)
+        return await Run(request, self._services, self._approver, on_event).conduct()
+
+    def start(
+        self, request: Request, *, on_event: OnEvent | None = None, approve: Approver | None = None
+    ) -> RunHandle:
+        """Begin a run that outlives its caller, though not the runtime. `approve` replaces the runtime's."""
+        handle = RunHandle(Run(request, self._services, approve or self._approver, on_event), self._nursery)
+        self._handles.add(handle)
+        return handle
+
+    def _ensemble(
+        self,
+        kind: type[CouncilRequest | ArenaRequest | FanOutRequest],
+        members: Members,
+        on_event: OnEvent | None,
+        fields: Mapping[str, object],
+    ) -> Run:
+        if isinstance(members, str):
+            raise UsageError("members must be a list of ids, not one string.")
+        ids = [member if isinstance(member, str) else _own_id(member) for member in members]
+        run = Run(make_request(kind, members=ids, **fields), self._services, self._approver, on_event)
+        own = {member.id: as_member(member) for member in members if not isinstance(member, str)}
+        cast(EnsembleJob[Any], run.job).own_members = own
+        return run
+
+    def _cancel_started_runs(self) -> None:
+        for handle in self._handles:
+            handle.cancel()
+
+
+def _own_id(model: Model | Member) -> str:
+    is_model = isinstance(getattr(model, "id", None), str) and hasattr(model, "generate")
+    if not (is_model or isinstance(model, Member)):
+        raise UsageError(f"{model!r} is neither a member id nor a Model, which has `id` and `generate`.")
+    return model.id
+
+
+@asynccontextmanager
+async def open_runtime(
+    config: str | os.PathLike[str] | None = None,
+    *,
+    project: str | os.PathLike[str] | None = None,
+    approve: Approver | None = None,
+    trust_project: bool = False,
+    local_only: bool = False,
+    environ: Mapping[str, str] | None = None,
+) -> AsyncIterator[Runtime]:
+    """Open a runtime for work in `project`, by default the current folder.
+
+    `config` names one file to use in place of the user's and the project's; it is read afresh for every run.
+    `approve` is asked about a tool's first use; without it such a run is refused. `environ` stands in for the
+    process's variables where keys and programs are looked up. Leaving cancels the runs that are still going.
+    """
+    environ = os.environ if environ is None else environ
+    folder = Path(project or Path.cwd()).resolve()
+    if not folder.is_dir():
+        raise UsageError(f"The project {folder} is not a folder.")
+    async with open_state(state_folder(environ)) as state, ClientPool() as pool:
+        services = Services(
+            project=folder,
+            config_path=Path(config).expanduser().absolute() if config else None,
+            environ=environ,
+            trust_project=trust_project,
+            local_only=local_only,
+            state=state,
+            pool=pool,
+        )
+        try:
+            async with trio.open_nursery() as nursery:
+                runtime = Runtime(services, approve, nursery)
+                try:
+                    yield runtime
+                finally:
+                    runtime._cancel_started_runs()
+        except BaseExceptionGroup as group:
+            # Runs do not raise into the nursery, so this is only its wrapping of the caller's own error.
+            error = group.exceptions[0]
+            raise error from error.__cause__
