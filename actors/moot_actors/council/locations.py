@@ -5,9 +5,13 @@ from dataclasses import dataclass
 
 MAX_LOCATION_CHARACTERS = 500
 
-# An extension is short and in lower case, which tells `pool.go` from the method `Pool.Start`.
-_FILE = re.compile(r"[\w./@+-]*\w\.[a-z][a-z0-9]{0,5}|[\w./@+-]*\b[A-Z][a-z]+file")
-_PATH = re.compile(r"[\w./@+-]+")
+# With no folder and no line number, only a known ending tells the file `pool.go` from the method `pool.get`.
+_FILE = re.compile(
+    r".*/.*\.\w+|.*\b[A-Z][a-z]+file|.*\.(?:[ch](?:pp|s)?|cc|cfg|css|dart|exs?|go|html|ini|java|json|[cm]?[jt]sx?"
+    r"|kt|lock|lua|md|php|proto|pyi?|rb|rs|scala|sh|sql|swift|tf|toml|txt|vue|xml|ya?ml)"
+)
+# Web frameworks name folders `[id]` and `(group)`.
+_PATH = re.compile(r"(?:[\w./@+-]|\[[\w.]+\]|(?<=/)\(\w+\))+")
 _LINES = re.compile(r"(?::\s?|\bL|\blines?\s+|^(?=\d+(?:-\d+)?$))(\d{1,9})(?:\s?[-–]\s?L?(\d{1,9}))?", re.I)
 _ENDS_IN_LINE = re.compile(r"(?::|#L)\d")
 
@@ -40,8 +44,7 @@ def parse_location(location: str | None) -> Place:
     path = None
     for word in _PATH.finditer(text):
         name = word[0].rstrip(".")
-        is_call = text.startswith("(", word.end()) and "/" not in name
-        if (_FILE.fullmatch(name) and not is_call) or _ENDS_IN_LINE.match(text, word.end()):
+        if _FILE.fullmatch(name) or ("." in name and _ENDS_IN_LINE.match(text, word.end())):
             path = name.removeprefix("./")
             text = text[: word.start()] + text[word.end() :]
             break

@@ -3,26 +3,28 @@
 import re
 import unicodedata
 
-STEM_LETTERS = 5
+STEM_LETTERS = 4
 
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, where a space does not end a word.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 # `\w` leaves out the vowel signs of Indic scripts, and so would cut their words apart.
 _WORD = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W{_UNSPACED}]|[\u0900-\u0963\u0971-\u0dff])+)")
+_HAN = re.compile("[\u3400-\u9fff]")
+_NAME = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z])[A-Za-z0-9]*?(?:_[A-Za-z]|[a-z][A-Z][a-z])\w*", re.ASCII)
 _NAME_PARTS = re.compile(r"_+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|e|(?<!s)s|ly)$")
 
 _FILLER_TEXT = """
 a about after all also an and any are as at be because been before being both but by can cannot cause causes
 causing code could did do does doesn don e each for from g had has have here how if in instead into is isn
-issue it its lead leading leads like may might more must need needs no not of on one only or other our
+issue it its lacks lead leading leads like may might missing more must need needs no not of on one only or other our
 potential potentially s should since so some still such t than that the their them then there these they this
 those to use used uses using via was we were what when where which while who will with without would you your
 """
 _FILLER = frozenset(_FILLER_TEXT.split())
 
 
-def stem(word: str) -> str:
+def _stem(word: str) -> str:
     """Cutting a word short is crude, but it works on most inflected languages without knowing which."""
     return _ENDING.sub("", word.casefold())[:STEM_LETTERS]
 
@@ -33,12 +35,12 @@ def terms(text: str) -> list[str]:
     for unspaced, word in _WORD.findall(unicodedata.normalize("NFKC", text)):
         if unspaced:
             found += [unspaced[start : start + 2] for start in range(max(1, len(unspaced) - 1))]
+            found += _HAN.findall(unspaced)  # Each is close to a word on its own.
         else:
-            found += [stem(part) for part in _NAME_PARTS.split(word) if part and part.lower() not in _FILLER]
+            found += [_stem(part) for part in _NAME_PARTS.split(word) if part and part.lower() not in _FILLER]
     return found
 
 
 def names(text: str) -> list[str]:
     """The compound identifiers, such as `load_user` and `loadUser`, in one spelling."""
-    parts = (_NAME_PARTS.split(word.strip("_")) for _, word in _WORD.findall(text))
-    return ["_".join(name).casefold() for name in parts if len(name) > 1]
+    return ["_".join(_NAME_PARTS.split(name)).lower() for name in _NAME.findall(text)]
