@@ -17,9 +17,10 @@ _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|e|(?<!s)s|ly)$")
 _FILLER_TEXT = """
 a about after all also an and any are as at be because been before being both but by can cannot cause causes
 causing code could did do does doesn don e each for from g had has have here how if in instead into is isn
-issue it its lacks lead leading leads like may might missing more must need needs no not of on one only or other our
-potential potentially s should since so some still such t than that the their them then there these they this
-those to use used uses using via was we were what when where which while who will with without would you your
+issue it its lacks lead leading leads like may might missing more must need needs no not of on one only or
+other our potential potentially s should since so some still such t than that the their them then there
+these they this those to use used uses using via was we were what when where which while who will with
+without would you your
 """
 _FILLER = frozenset(_FILLER_TEXT.split())
 

@@ -13,8 +13,8 @@ _VOCABULARY = {
     "bounds": "off by one|out of bounds|out of range|indexerror|overflow|underflow|boundar",
     "caching": "cach|stale|invalidat|ttl |memoi|evict",
     "compatibility": "backward|breaking change|compatib|incompatib|deprecat|versioning",
-    "concurrency": "race |races |racy |concurren|mutex|lock|atomic|thread safe|synchroniz|simultaneous|toctou|"
-    "deadlock|interleav|lost update|at the same time",
+    "concurrency": "race |races |racy |concurren|mutex|lock|atomic|thread safe|synchroniz|simultaneous|"
+    "toctou|deadlock|interleav|lost update|at the same time",
     "cryptography": "hash|md5 |sha1 |salt|unsalt|bcrypt|argon|encrypt|unencrypt|cipher|crypto",
     "dead code": "unused|dead code|unreachable|never used|redundant",
     "documentation": "docstring|comment|documentation|undocumented|readme|typo|misspel",

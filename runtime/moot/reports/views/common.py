@@ -54,10 +54,11 @@ def opening(
     name: str, result: RunResult, shortfalls: Sequence[Text] = (), caveat: Text = "", asked: Text = ""
 ) -> Iterator[Block]:
     """The status, then whatever failed, was skipped or was assumed. `caveat` comes before all else."""
-    state = (
-        Mark("dry run", "quiet") if result.dry_run and result.status == "ok" else status_mark(result.status)
-    )
-    yield Heading(1, [name, ": ", state])
+    if result.status != "ok":
+        yield Heading(1, [name, ": ", status_mark(result.status)])
+    else:
+        # An `ok` up here would read as a verdict on the code.
+        yield Heading(1, f"{name}: dry run" if result.dry_run else name)
     if caveat:
         yield Card([Paragraph(caveat)], "warning")
     yield from passage(result.message)

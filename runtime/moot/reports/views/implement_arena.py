@@ -154,7 +154,7 @@ def _next_steps(result: ArenaResult) -> Iterator[Block]:
         for entry in patched
     ]
     steps.append(
-        ("all patches and transcripts, as a page", ["moot", "show", result.run_id, "--format", "html"])
+        ("write every patch and transcript as a page", ["moot", "show", result.run_id, "--format", "html"])
     )
     if result.winner:
         steps.append(("bring the winner into this checkout", ["moot", "apply", result.run_id]))
@@ -164,4 +164,6 @@ def _next_steps(result: ArenaResult) -> Iterator[Block]:
     steps.append(("free the worktrees; the branches stay", ["moot", "clean"]))
     yield Heading(2, "Next steps")
     yield Paragraph("Nothing was merged.")
-    yield Listing("\n".join(f"{shlex.join(command)}  # {purpose}" for purpose, command in steps), "sh")
+    yield Listing(
+        "\n".join(f"# {purpose.capitalize()}\n{shlex.join(command)}" for purpose, command in steps), "sh"
+    )
