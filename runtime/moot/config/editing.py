@@ -22,17 +22,16 @@ _TOKEN = re.compile(
 )
 _Tokens = Sequence[re.Match[str]]
 _KEY = ("modes", "arena", "enabled")
-_NEW_FILE = '{\n  "modes": { "arena": { "enabled": true } }\n}\n'
 
 
 def enable_arena(loaded: LoadedConfig) -> Path:
     """Set `modes.arena.enabled` and return the file that was written, or raise `ConfigError`."""
     path = loaded.editable
-    data = read_bytes(path) if path.is_file() else b""
+    data = read_bytes(path) if path.is_file() else b"{\n}\n"
     text = decode(path, data)
     wanted = overlay(parse(path, text), {"modes": {"arena": {"enabled": True}}})
     tokens = [token for token in _TOKEN.finditer(text) if not token["comment"]]
-    edited = _set_true(text, tokens, _KEY) if tokens else _NEW_FILE
+    edited = _set_true(text, tokens, _KEY)
     if parse(path, edited) != wanted:
         raise ConfigError(f"{path}: modes.arena.enabled: cannot be set safely; set it to true by hand")
     # Python's "utf-16" writes this machine's byte order, whichever it read.

@@ -2,11 +2,11 @@
 
 import functools
 import json
+import os
 import re
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
 
 import json5
 import platformdirs
@@ -41,11 +41,12 @@ def user_file() -> Path:
 def project_file(folder: Path) -> Path:
     """The nearest config file from `folder` up to its repository's root, or where a new one belongs."""
     folders = [folder, *folder.parents]
-    root = next((above for above in folders if (above / ".git").exists()), None)
+    root = next((above for above in folders if os.path.lexists(above / ".git")), None)
     if root is not None:
         folders = folders[: folders.index(root) + 1]
     candidates = (above / name for name in PROJECT_FILE_NAMES for above in folders)
-    return next((path for path in candidates if path.is_file()), (root or folder) / FILE_NAME)
+    # Unlike `Path.is_file`, this passes over a folder that may not be searched.
+    return next(filter(os.path.isfile, candidates), (root or folder) / FILE_NAME)
 
 
 def read_file(path: Path) -> ConfigFile:
@@ -73,10 +74,16 @@ def decode(path: Path, data: bytes) -> str:
 
 
 def parse(path: Path, text: str) -> Document:
+    # Not taken for the defaults: a file caught halfway through being saved would lose its caps and privacy.
+    if not text.strip():
+        raise ConfigError(f"{path}: is empty; write {{}} for the defaults")
     try:
-        document: Any = (
-            json5.loads(text, parse_float=Decimal, allow_duplicate_keys=False) if text.strip() else {}
-        )
+        plain = json.dumps(json5.loads(text, allow_duplicate_keys=False))
+        # Reading it again joins escaped surrogate pairs, which json5 leaves apart, and makes numbers decimal.
+        document = json.loads(plain, parse_float=Decimal)
+        json.dumps(document, ensure_ascii=False, default=float).encode()
+    except UnicodeEncodeError:
+        raise ConfigError(f"{path}: has a \\u escape that is only half of a character") from None
     except ValueError as error:
         cause = re.sub(r"^<string>:(\d+) U", r"line \1: u", str(error))
         printable = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in cause)

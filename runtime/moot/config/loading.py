@@ -35,15 +35,17 @@ def load_config(
     `path`, else `MOOT_CONFIG`, names one trusted file to use alone. The files are read on every call; while
     they and their variables are unchanged, the same object is returned.
     """
+    own = theirs = None
     if named := path or environ.get("MOOT_CONFIG"):
         # A host's settings reach Moot without a shell to expand `~`.
         editable = Path(os.path.expanduser(named)).absolute()  # noqa: PTH111
-        own, theirs = read_file(editable), None
+        own = read_file(editable)
     else:
         user, editable = user_file(), project_file(project.resolve())
-        own = read_file(user) if os.path.lexists(user) else None
-        is_separate = editable.is_file() and not (own and editable.samefile(user))
-        theirs = read_file(editable) if is_separate else None
+        if os.path.lexists(user):
+            own = read_file(user)
+        if os.path.isfile(editable) and not (own and editable.samefile(user)):  # noqa: PTH113
+            theirs = read_file(editable)
     names = {name for file in (own, theirs) if file for name in file.variables}
     return _combine(own, theirs, editable, frozenset((name, environ.get(name, "")) for name in names))
 

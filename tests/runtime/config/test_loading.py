@@ -82,8 +82,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(load, encoding, newline
     assert load(COMMENTED.replace("\n", newline).encode(encoding)).config.modes.council.max_members == 2
 
 
-def test_an_empty_file_is_the_defaults(load):
-    assert load(" \n").config.modes == Config().modes
+def test_escaped_characters_read_like_written_ones(load):
+    assert load(json.dumps({"model": "a/é😀"})).config.model == "a/é😀"
 
 
 def test_an_edit_applies_at_once_and_an_unchanged_file_is_not_parsed_again(load):
@@ -171,6 +171,8 @@ def test_paths_are_relative_to_the_file_that_sets_them(load, project, user_file,
         (gateway(apiKey=f"{SECRET}\nHost: x"), "provider.gw.options.apiKey: should be one line"),
         (f'{{\n"model": {SECRET}}}', "is not valid JSON: line 2"),
         ('{"discover": true, "discover": false}', "discover"),
+        (" \n", "is empty; write {} for the defaults"),
+        (r'{"model": "\ud83d"}', "only half of a character"),
         ("[]", "should hold one JSON object"),
         pytest.param("[" * 5000, "nested too deeply", id="deep"),
         (b'{\n"model": "\xe9"}', "line 2 is not UTF-8"),
