@@ -9,6 +9,7 @@ from typing import Literal
 from pydantic import AwareDatetime, Field, ValidationError
 
 from moot.state.files import locked, private_opener, replace_file, unusable
+from moot.state.results import to_json
 from moot.state.writer import Outbox, Writer
 from moot_sandbox.record import Record
 
@@ -51,7 +52,7 @@ class Ledger:
         await self._outbox.flush()
 
     def _append(self, lines: list[LedgerLine]) -> None:
-        new = "".join(line.model_dump_json() + "\n" for line in lines).encode()
+        new = "".join(to_json(line) + "\n" for line in lines).encode()
         with locked(self._path), open(self._path, "a+b", buffering=0, opener=private_opener) as file:
             size = file.tell()
             whole = size == 0 or os.pread(file.fileno(), 1, size - 1) == b"\n"

@@ -114,7 +114,7 @@ class Spending:
     async def charges(self, run_id: str) -> list[Charge]:
         """A run's charges so far. Calls that were in flight when a process died count at their worst case."""
         await self._outbox.flush()
-        if self._database.path.exists():
+        if await self._database.query("SELECT 1 FROM reservations WHERE run_id = ?", run_id):
             await self._database.transact(_charge_for_the_dead)
         rows = await self._database.query(
             "SELECT member, known, counted, calls, input_tokens, output_tokens FROM charges WHERE run_id = ?",

@@ -10,6 +10,7 @@ import trio
 
 from moot.state.database import Row
 from moot.state.owners import this_process
+from moot.state.results import to_json
 from moot.state.tables import RunStatus, Write
 from moot.state.writer import Batch, Outbox
 from moot_actors.events import Event
@@ -71,7 +72,7 @@ class StoredRun:
     def record(self, event: Event) -> int:
         """Store an event soon, and return its number. They count from 1, and go on after a resume."""
         self._last_event += 1
-        self._outbox.add(("events", (self.run.id, self._last_event, event.model_dump_json())))
+        self._outbox.add(("events", (self.run.id, self._last_event, to_json(event))))
         return self._last_event
 
     def mark_running(self) -> None:
@@ -86,7 +87,7 @@ class StoredRun:
         """Store the result, even under cancellation. If that fails, the store holds it and tries again."""
         self._status, self._finished, self._cost_usd = result.status, time.time(), result.cost.usd
         self._owned = False
-        self.unsaved_result = result.model_dump_json()
+        self.unsaved_result = to_json(result)
         with trio.CancelScope(shield=True):
             if await self._commit(("runs", self.row()), ("results", (self.run.id, self.unsaved_result))):
                 self.unsaved_result = None

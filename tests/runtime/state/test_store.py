@@ -119,7 +119,8 @@ async def test_a_run_is_its_owners_until_that_process_dies(tmp_path):
             with pytest.raises(RunConflict, match=f"process {child.pid}"):
                 await state.store.claim("run-1")
             child.kill()
-            os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)  # Dead, but not yet reaped.
+            # Dead, but not yet reaped.
+            os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)  # noqa: ASYNC222
 
             assert await statuses(state) == {"run-1": "interrupted"}
             assert (await state.store.claim("run-1")).recall(STEP) == "1"
