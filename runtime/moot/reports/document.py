@@ -107,7 +107,7 @@ class Folded:
 Block = Heading | Paragraph | Bullets | Table | Listing | Card | Exhibit | Timeline | SideBySide | Folded
 
 _BACKTICKED = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
-_FENCED = re.compile(r"^ *```[^`\n]*\n(.*?)\n *``` *$", re.M | re.S)
+_FENCED = re.compile(r"^ *```[^`\n]*\n(.*?)(?:\n *``` *$|\Z)", re.M | re.S)
 _WHITE_SPACE = re.compile(r"\s+")
 
 

@@ -40,10 +40,10 @@ _ACTIVE = re.compile(
     """,
     re.X,
 )
-_OPENS_BLOCK = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[#>+\[-]))")
+_OPENS_BLOCK = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[#>+\[-]|\* ))")
 # GitHub links bare addresses and notifies whoever is mentioned, however they are escaped, except in code.
 _LINKED = re.compile(
-    r"((?:(?:https?|ftp)://|www\.|(?<![\w.+-])[\w.+-]*@(?=[\w-]))\S*?)(?=[.,;:)]*(?:\s|$))", re.I
+    r"((?:(?:https?|ftp)://|www\.|(?<![\w.+-])[\w.+-]*@(?=[\w-]))\S*[^\s.,;:)])", re.I
 )
 
 

@@ -8,7 +8,7 @@ from html.parser import HTMLParser
 import cmarkgfm
 import pytest
 from cmarkgfm.cmark import Options
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
@@ -119,6 +119,7 @@ def assert_safe_on_a_terminal(report):
 
 @settings(max_examples=400)
 @given(hostile, hostile)
+@example(" * not a bullet", "x")
 def test_markdown_shows_text_as_written_wherever_it_stands(first, second):
     text = [first, Code(second), second, first, "."]
     blocks = [Heading(2, text), Paragraph(text), Bullets([text]), Table([text], [[text]])]

@@ -119,6 +119,7 @@ def _plan(plan: RunPlan) -> Iterator[Block]:
     calls = None if plan.max_calls is None else count(plan.max_calls, "call")
     facts = {
         "Members": codes(plan.members),
+        "Standby": codes(plan.standby),
         "Families": joined(plan.families),
         "Text goes to": codes(plan.hosts),
         "Commands": codes(plan.commands),

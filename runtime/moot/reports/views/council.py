@@ -94,8 +94,7 @@ def _parts(parts: list[Part]) -> Iterator[Block]:
     hunks = count(sum(len(part.hunks) for part in parts), "hunk")
     yield Heading(2, "Parts")
     yield Paragraph(
-        f"The diff was split: {hunks} in {count(len(parts), 'part')}. Each part had a council of its own, "
-        "so an issue that spans parts may have been missed.",
+        f"{hunks} in {count(len(parts), 'part')}, each part with a council of its own.",
         "quiet",
     )
     rows: list[list[Text]] = [

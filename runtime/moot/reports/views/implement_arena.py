@@ -49,7 +49,7 @@ def implement_report(result: ArenaResult) -> Iterator[Block]:
             )
         yield from _exhibits(result.contestants)
     if result.isolation:
-        yield from _isolation(result.isolation)
+        yield from isolation_section(result.isolation)
     if result.contestants:
         yield from _next_steps(result)
     yield from closing(result)
@@ -113,7 +113,7 @@ def _exhibits(contestants: list[Contestant]) -> Iterator[Block]:
     transcripts = [
         Folded(
             [Code(entry.id), f" · {count(len(entry.transcript), 'entry', 'entries')}"],
-            [block for step in entry.transcript for block in _step(step)],
+            [block for step in entry.transcript for block in transcript_step(step)],
         )
         for entry in contestants
         if entry.transcript
@@ -122,14 +122,14 @@ def _exhibits(contestants: list[Contestant]) -> Iterator[Block]:
         yield Exhibit("Transcripts", transcripts)
 
 
-def _step(entry: TranscriptEntry) -> list[Block]:
+def transcript_step(entry: TranscriptEntry) -> list[Block]:
     return [
         Paragraph([Label(_SPEAKERS[entry.role]), " ", Code(entry.tool or "")], "quiet"),
         Listing(entry.text),
     ]
 
 
-def _isolation(isolation: IsolationReport) -> Iterator[Block]:
+def isolation_section(isolation: IsolationReport) -> Iterator[Block]:
     network = "on" if isolation.network else "off"
     yield Heading(2, "Isolation")
     yield Paragraph(
