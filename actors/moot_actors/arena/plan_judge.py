@@ -12,10 +12,10 @@ from moot_actors.prompts import Prompt, fenced, json_line, with_context
 from moot_sandbox.record import Record
 
 _INSTRUCTIONS = (
-    "You judge plans for one task. Mark every proposal from 0 to 10 on each of: requirementCoverage (it does "
-    "all that was asked), feasibility (it can be done as described), verificationPlan (it says how the result "
-    "will be checked) and riskEvidence (its risks are real and specific). Judge substance, not "
-    "length or confidence. Ties are allowed."
+    "You judge plans for one task. Mark every proposal from 0 to 10 on each of: requirementCoverage (it "
+    "does all that was asked), feasibility (it can be done as described), verificationPlan (it says how the "
+    "result will be checked) and riskEvidence (its risks are real and specific). Judge substance, not length "
+    "or confidence. Ties are allowed."
 )
 
 Mark = Annotated[float, Field(ge=0, le=10)]

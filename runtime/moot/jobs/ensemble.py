@@ -45,7 +45,7 @@ class EnsembleJob(Job[R]):
             )
 
     async def candidates(self, kind: str) -> list[Member]:
-        """The named members in their order, else all that could be chosen for this kind of task, best first."""
+        """The named members in their order, else all that suit this kind of task, best first."""
         catalog = await self.trusted_catalog()
         if not self.request.members:
             return await self.selectable(kind)

@@ -19,12 +19,9 @@ def plan_timeout(member: Member, modes: ModesConfig) -> Timeout:
 
 def implement_timeout(member: Member, modes: ModesConfig) -> Timeout:
     base = Timeout(modes.arena.implement_timeout_ms, "modes.arena.implementTimeoutMs")
-    if own := _own(member, modes):
-        return own
-    if inherited := _inherited(member, modes):
-        # It was chosen for a review, which is much less work.
-        return inherited if inherited.ms > base.ms else base
-    return _scaled(member, base, _arena_scale(modes))
+    usual, inherited = _scaled(member, base, _arena_scale(modes)), _inherited(member, modes)
+    # The council's override was chosen for a review, which is much less work, so it never shortens this.
+    return _own(member, modes) or (inherited if inherited and inherited.ms > usual.ms else usual)
 
 
 def _own(member: Member, modes: ModesConfig) -> Timeout | None:
