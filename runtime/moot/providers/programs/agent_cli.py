@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from moot.providers.programs.complaints import Complaint
 from moot.providers.programs.login import LoginFile
 from moot_actors.model import Effort, Usage
 
@@ -18,6 +19,7 @@ Event = Mapping[str, Any]
 class Order:
     """What is wanted of one run."""
 
+    prompt: str
     model: str | None
     """None is the CLI's own default."""
     edits: bool
@@ -27,6 +29,7 @@ class Order:
     """New for this run, and removed after it."""
     env: Mapping[str, str]
     """The variables that it will get."""
+    has_login_file: bool
 
     def model_flag(self) -> list[str]:
         # Joined, so that a model id can never be taken for a flag.
@@ -39,15 +42,8 @@ class Start:
     env: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, str] = field(default_factory=dict)
     """Texts to put in its home first, by relative path."""
-
-
-@dataclass(frozen=True)
-class Complaint:
-    """A CLI's own account of why it failed."""
-
-    message: str
-    status: int | None = None
-    """Its API's HTTP status."""
+    stdin: str | None = None
+    """What it reads in place of the prompt."""
 
 
 @dataclass
@@ -61,6 +57,11 @@ class Account:
     complaint: Complaint | None = None
     hopeless: bool = False
     """Whether it is retrying what cannot succeed, and should be stopped."""
+
+    def retrying(self, complaint: Complaint) -> None:
+        """Some would try a refused login again for minutes."""
+        if complaint.kind in ("auth", "no_credit", "unknown_model"):
+            self.complaint, self.hopeless = complaint, True
 
     def said(self, text: str) -> None:
         self.answer = text
@@ -83,6 +84,8 @@ class AgentCli:
     login_hint: str
     keys: tuple[str, ...]
     """Variables of which any one logs it in."""
+    keys_need: str | None = None
+    """A variable without which the keys are another vendor's, and must not be sent to this one."""
     settings: tuple[str, ...] = ()
     """Other variables that its login may need."""
     login_file: LoginFile
@@ -94,7 +97,12 @@ class AgentCli:
         return f"npm install -g {self.package}"
 
     def has_login(self, environ: Mapping[str, str]) -> bool:
-        return any(environ.get(key) for key in self.keys) or self.login_file.read(environ) is not None
+        return bool(self.variables(environ).keys() & self.keys or self.login_file.read(environ))
+
+    def variables(self, environ: Mapping[str, str]) -> dict[str, str]:
+        """The part of the user's environment that its login needs."""
+        keys = () if self.keys_need and not environ.get(self.keys_need) else self.keys
+        return {name: environ[name] for name in (*keys, *self.settings) if environ.get(name)}
 
 
 def _as_text(value: object) -> str:

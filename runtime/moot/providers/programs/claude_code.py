@@ -2,7 +2,8 @@
 
 from decimal import Decimal
 
-from moot.providers.programs.agent_cli import Account, AgentCli, Complaint, Event, Order, Start
+from moot.providers.programs.agent_cli import Account, AgentCli, Event, Order, Start
+from moot.providers.programs.complaints import Complaint
 from moot.providers.programs.login import LoginFile
 from moot_actors.model import Usage
 
@@ -15,20 +16,22 @@ def start(order: Order) -> Start:
     arguments += ["--strict-mcp-config", "--setting-sources", "user", *order.model_flag()]
     if order.effort:
         arguments += ["--effort", _EFFORT[order.effort]]
+    env = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
     if order.edits:
         arguments += ["--permission-mode", "acceptEdits", "--allowedTools", "Bash"]
     else:
-        arguments += ["--tools", ""]
-    return Start(arguments, {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"})
+        arguments += ["--tools", "", "--disable-slash-commands"]
+        # Even with no tools it would send any file that the text under review names as @path.
+        env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"
+    return Start(arguments, env)
 
 
 def read(event: Event, account: Account) -> None:
     match event:
         case {"type": "assistant" | "user", "message": {"content": [*blocks]}}:
             read_blocks(blocks, account, from_model=event["type"] == "assistant")
-        case {"subtype": "api_retry", "error_status": 401 as status}:
-            # It would go on trying for minutes.
-            account.complaint, account.hopeless = Complaint("its login was refused", status), True
+        case {"subtype": "api_retry", "error_status": int(status)}:
+            account.retrying(Complaint(f"its API answered {status} ({event.get('error')})", status))
         case {"type": "result", "is_error": True}:
             message = event.get("result") or " ".join(event.get("errors", [])) or event["subtype"]
             account.complaint = Complaint(str(message), event.get("api_error_status"))

@@ -2,27 +2,34 @@
 
 import json
 
-from moot.providers.programs.agent_cli import Account, AgentCli, Complaint, Event, Order, Start
+from moot.providers.programs.agent_cli import Account, AgentCli, Event, Order, Start
+from moot.providers.programs.complaints import Complaint
 from moot.providers.programs.login import LoginFile
 from moot_actors.model import Usage
 
 _EFFORT = {"fast": "low", "balanced": "medium", "deep": "high", "max": "xhigh"}
-_TOOL_FEATURES = ("shell_tool", "multi_agent")
+_ONLINE_FEATURES = ("apps", "plugins", "remote_plugin", "browser_use", "computer_use", "image_generation")
+_TOOL_FEATURES = ("shell_tool", "multi_agent", "view_image", "goals", "sleep_tool")
 
 
 def start(order: Order) -> Start:
     arguments = ["exec", "--json", "--ephemeral", "--skip-git-repo-check", *order.model_flag()]
-    config = {"web_search": "disabled"}
-    if order.edits:
-        # Moot's sandbox is around it, and its own cannot start within every mechanism.
-        arguments += ["--sandbox", "danger-full-access"]
-    else:
-        arguments += ["--sandbox", "read-only", *(f"--disable={feature}" for feature in _TOOL_FEATURES)]
+    # Moot's sandbox is around it, and its own cannot start within every mechanism.
+    arguments += ["--sandbox", "danger-full-access" if order.edits else "read-only"]
+    switched_off = _ONLINE_FEATURES if order.edits else _ONLINE_FEATURES + _TOOL_FEATURES
+    config: dict[str, object] = {
+        "approval_policy": "never",
+        "web_search": "disabled",
+        "analytics.enabled": False,
+        # A login shell would reset PATH, and so lose the project's environment.
+        "allow_login_shell": False,
+        **{f"features.{feature}": False for feature in switched_off},
+    }
     if order.effort:
         config["model_reasoning_effort"] = _EFFORT[order.effort]
     key = next((name for name in CLI.keys if name in order.env), None)
     # A subscription login comes first, as it does for Codex itself, unless a gateway is named.
-    if key and ("OPENAI_BASE_URL" in order.env or not (order.home / CLI.login_file.copy_path).exists()):
+    if key and ("OPENAI_BASE_URL" in order.env or not order.has_login_file):
         config |= {
             "model_provider": "keyed",
             "model_providers.keyed.name": "OpenAI API",
@@ -44,6 +51,8 @@ def read(event: Event, account: Account) -> None:
             account.received(output, "shell")
         case {"type": "item.completed", "item": {"type": "file_change", "changes": changes}}:
             account.called("apply_patch", changes)
+        case {"type": "error", "message": str(message)}:
+            account.retrying(Complaint(message))
         case {"type": "turn.failed", "error": {"message": str(message)}}:
             account.complaint = Complaint(message)
         case {"type": "turn.completed"}:

@@ -3,7 +3,8 @@
 import json
 from decimal import Decimal
 
-from moot.providers.programs.agent_cli import Account, AgentCli, Complaint, Event, Order, Start
+from moot.providers.programs.agent_cli import Account, AgentCli, Event, Order, Start
+from moot.providers.programs.complaints import Complaint
 from moot.providers.programs.login import LoginFile
 from moot_actors.model import Usage
 

@@ -1,19 +1,34 @@
 """Qwen Code, whose events are modelled on Claude Code's."""
 
-from moot.providers.programs.agent_cli import Account, AgentCli, Complaint, Event, Order, Start
+import json
+
+from moot.providers.programs.agent_cli import Account, AgentCli, Event, Order, Start
 from moot.providers.programs.claude_code import read_blocks
+from moot.providers.programs.complaints import Complaint
 from moot.providers.programs.login import LoginFile
 from moot_actors.model import Usage
+
+_TOOLS = (
+    *("agent", "get_goal", "glob", "grep_search", "list_agents", "read_file", "read_mcp_resource"),
+    *("send_message", "skill", "task_stop", "tool_call", "tool_search", "update_goal", "web_fetch"),
+    *("cron_create", "cron_delete", "cron_list", "enter_worktree", "exit_worktree", "loop_wakeup"),
+    *("record_artifact", "report_findings", "zoom_image"),
+)
 
 
 def start(order: Order) -> Start:
     auth = "openai" if "OPENAI_API_KEY" in order.env else "qwen-oauth"
     arguments = ["--output-format", "stream-json", "--auth-type", auth, "--safe-mode", *order.model_flag()]
+    env = {"NO_BROWSER": "true", "QWEN_USAGE_STATISTICS_ENABLED": "false"}
     if order.edits:
-        arguments += ["--approval-mode", "yolo"]
-    else:
-        arguments += ["--approval-mode", "default", "--max-tool-calls", "0"]
-    return Start(arguments, {"NO_BROWSER": "true"})
+        # Under Landlock there are no pseudo-terminals.
+        settings = json.dumps({"tools": {"shell": {"enableInteractiveShell": False}}})
+        return Start([*arguments, "--approval-mode", "yolo"], env, {".qwen/settings.json": settings})
+    # The list keeps them from being offered. The limit stops any that a later version adds.
+    arguments += ["--approval-mode", "default", "--max-tool-calls", "0", "--exclude-tools", ",".join(_TOOLS)]
+    # It rewrites the white space around every @ on standard input, which would corrupt code under review.
+    env["QWEN_SYSTEM_MD"] = str(order.home / "request.md")
+    return Start(arguments, env, {"request.md": order.prompt}, stdin="Answer the request above.")
 
 
 def read(event: Event, account: Account) -> None:
@@ -40,6 +55,7 @@ CLI = AgentCli(
     package="@qwen-code/qwen-code",
     login_hint="Run `qwen` once to log in or renew the login, or set OPENAI_API_KEY and OPENAI_BASE_URL.",
     keys=("OPENAI_API_KEY",),
+    keys_need="OPENAI_BASE_URL",
     settings=("OPENAI_BASE_URL", "OPENAI_MODEL"),
     login_file=LoginFile(
         folder=".qwen", name="oauth_creds.json", moved_by="QWEN_HOME", refresh_token="refresh_token"

@@ -6,6 +6,7 @@ from typing import Self
 
 _SECRET_NAME = re.compile(r"key|token|secret|passw|credential|auth|headers|^access$|^refresh$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+_JSON_TEXT_FIELD = re.compile(r'"([^"]+)"\s*:\s*"([^"]+)"')
 # Anything shorter is a switch or a placeholder, and would be found in ordinary words.
 _SHORTEST = 8
 
@@ -29,5 +30,8 @@ def _secret_values(settings: Mapping[str, object]) -> Iterable[str]:
     for name, value in settings.items():
         if isinstance(value, Mapping):
             yield from _secret_values(value)
+        elif isinstance(value, str) and value.startswith("{"):
+            # A variable may hold a whole config.
+            yield from _secret_values(dict(_JSON_TEXT_FIELD.findall(value)))
         elif isinstance(value, str):
             yield from [value] if _SECRET_NAME.search(name) else _URL_PASSWORD.findall(value)
