@@ -30,7 +30,7 @@ _GENERATION_PATHS: dict[Kind, str] = {
     "openai-compatible": r"/v1/chat/completions",
     "openai": r"/v1/responses",
     "anthropic": r"/v1/messages",
-    "gemini": r"/v1beta/models/(?P<model>.+):(?:streamG|g)enerateContent",
+    "gemini": r"/v1(?:beta)?/models/(?P<model>.+):(?:streamG|g)enerateContent",
     "ollama": r"/api/chat",
 }
 
@@ -66,6 +66,7 @@ def description(target: str, headers: Mapping[str, str], models: Sequence[str]) 
         case "/v1/models" if "anthropic-version" in headers:
             facts = {
                 "type": "model",
+                "lifecycle": "active",
                 "created_at": "1970-01-01T00:00:00Z",
                 "max_input_tokens": CONTEXT_TOKENS,
                 "max_tokens": OUTPUT_TOKENS,
@@ -74,12 +75,12 @@ def description(target: str, headers: Mapping[str, str], models: Sequence[str]) 
                 "data": [{"id": name, "display_name": name, **facts} for name in models],
                 "has_more": False,
             }
-        case "/v1/models":
+        case "/v1/models" if "x-goog-api-key" not in headers:
             listed = [
                 {"id": name, "object": "model", "created": 0, "owned_by": "scripted"} for name in models
             ]
             return {"object": "list", "data": listed}
-        case "/v1beta/models":
+        case "/v1beta/models" | "/v1/models":
             facts = {
                 "inputTokenLimit": CONTEXT_TOKENS,
                 "outputTokenLimit": OUTPUT_TOKENS,

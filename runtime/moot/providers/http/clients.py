@@ -5,6 +5,7 @@ costs time quadratic in its open requests, and loses pool slots when they are ca
 """
 
 import logging
+import math
 import re
 import ssl
 from collections import defaultdict
@@ -23,16 +24,15 @@ from moot_actors.model import ModelError
 
 _MAX_ERROR_BYTES = 64_000
 _CONNECT_SECONDS = 15
-# How long a server gets to end a response, once all that matters has come or been promised.
-_LINGER_SECONDS = 1
+_CLOSE_SECONDS = 1
 _ERROR_BODY_SECONDS = 5
 _TIMEOUT = httpx.Timeout(None, connect=_CONNECT_SECONDS)
 # Uncompressed, so that a bound on the bytes read is a bound on memory.
 _HEADERS = {"user-agent": "moot", "accept-encoding": "identity", "content-type": "application/json"}
 _HEADER_TEXT = re.compile(r"[\t -~]*")
 
-Receiver = Callable[[bytes], bool]
-"""Takes a piece of a body, and returns whether it now has all that it needs."""
+Receiver = Callable[[bytes], float | None]
+"""Takes a piece of a body. Once it can do without the rest, it returns the seconds that the rest is worth."""
 
 _calling: ContextVar[Endpoint | None] = ContextVar("calling", default=None)
 
@@ -141,20 +141,17 @@ def _build_request(
 async def _read(response: httpx.Response, receive: Receiver) -> None:
     """Leaves early by cancelling, as a `break` would strand httpx's nested async generators."""
     failure: Exception | None = None
-    satisfied = False
     with trio.CancelScope() as reading:
         try:
             async for chunk in response.aiter_raw():
-                if satisfied:
-                    continue
                 try:
-                    satisfied = receive(chunk)
+                    patience = 0 if failure else receive(chunk)
                 except Exception as error:
-                    failure, satisfied = error, True
-                if satisfied:
-                    reading.relative_deadline = 0 if failure else _LINGER_SECONDS
+                    failure, patience = error, 0
+                if patience is not None:
+                    reading.deadline = min(reading.deadline, trio.current_time() + patience)
         except httpx.TransportError:
-            if not satisfied:
+            if reading.deadline == math.inf:
                 raise
     if failure:
         raise failure
@@ -163,9 +160,9 @@ async def _read(response: httpx.Response, receive: Receiver) -> None:
 async def _read_error(response: httpx.Response) -> bytes:
     body = bytearray()
 
-    def receive(chunk: bytes) -> bool:
+    def receive(chunk: bytes) -> float | None:
         body.extend(chunk)
-        return len(body) >= _MAX_ERROR_BYTES
+        return 0 if len(body) >= _MAX_ERROR_BYTES else None
 
     # The status stands even if its body is cut or never ends.
     with trio.move_on_after(_ERROR_BODY_SECONDS), suppress(httpx.TransportError):
@@ -174,7 +171,7 @@ async def _read_error(response: httpx.Response) -> bytes:
 
 
 async def _close(client: httpx.AsyncClient) -> None:
-    with trio.move_on_after(_LINGER_SECONDS, shield=True):
+    with trio.move_on_after(_CLOSE_SECONDS, shield=True):
         await client.aclose()
 
 

@@ -61,6 +61,7 @@ _UNKNOWN_MODEL = _any_of(
     "model_not_found",
     "(invalid|unknown|no such)[_ ]model",
     "not a valid model",
+    "no endpoints found for",
     r"\bmodels?\b.{0,120}(not found|not exist|decommissioned)",
     '"model: ',
 )
@@ -89,7 +90,7 @@ def failure_from_response(
 ) -> ModelError:
     whole = message = body.decode(errors="replace")
     with suppress(ValueError, RecursionError):
-        parsed = json.loads(whole)
+        parsed = json.loads(whole, object_hook=_without_echoes)
         whole, message = json.dumps(parsed), _message(parsed)
     wait = _wait_in_headers(headers)
     complaint = _Complaint(status, message, whole, _wait_in_body(whole) if wait is None else wait)
@@ -105,7 +106,7 @@ def failure_in_event(endpoint: Endpoint, event: Mapping[str, Any]) -> ModelError
         return None
     code = str(error.get("code")) if isinstance(error, dict) else ""
     status = int(code) if re.fullmatch(r"[45]\d\d", code) else None
-    whole = json.dumps(error)
+    whole = json.dumps(_without_echoes(error) if isinstance(error, dict) else error)
     return _failure(endpoint, _Complaint(status, _message(error), whole, _wait_in_body(whole)), None)
 
 
@@ -171,6 +172,11 @@ def _diagnose(endpoint: Endpoint, complaint: _Complaint) -> tuple[ErrorKind | No
     if status in (404, 405) or "unexpected endpoint" in said.lower():
         return "bad_request", "has no such path or model", "check the model id, kind and baseURL (often /v1)"
     return None, "rejected the request", "check the provider's kind and the model's settings"
+
+
+def _without_echoes(error: Mapping[str, Any]) -> dict[str, Any]:
+    """Drop the prompt or reply that a server quotes, as its words say nothing about the fault."""
+    return {name: value for name, value in error.items() if name not in ("input", "failed_generation")}
 
 
 def _message(error: Any) -> str:

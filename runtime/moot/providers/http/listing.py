@@ -56,9 +56,8 @@ class _Server:
         endpoint, framer = self.endpoint, Framer()
         documents: list[Json] = []
 
-        def receive(chunk: bytes) -> bool:
+        def receive(chunk: bytes) -> None:
             documents.extend(framer.feed(chunk))
-            return False
 
         await self.pool.exchange(
             endpoint,
@@ -126,6 +125,7 @@ async def _list_anthropic(server: _Server) -> list[ListedModel]:
             reasoning=bool(((model.get("capabilities") or {}).get("thinking") or {}).get("supported")),
         )
         for model in models
+        if model.get("lifecycle") != "retired"
     ]
 
 

@@ -11,6 +11,9 @@ from moot.providers.http.framing import Framer, Json, NotJson
 from moot_actors.model import ModelError, OnOutput, Reply
 
 MAX_REPLY_CHARACTERS = 2_000_000
+# Seconds that a server gets to end its response after the reply has ended.
+_WAIT_FOR_USAGE = 5.0
+_WAIT_TO_REUSE_CONNECTION = 0.25
 
 
 class Reading:
@@ -22,13 +25,21 @@ class Reading:
         self._events = 0
         self._characters = 0
 
-    def feed(self, chunk: bytes) -> bool:
-        self._take(self._framer.feed(chunk))
+    @property
+    def _closed(self) -> bool:
         return self._wire.closed or self._framer.done
+
+    def feed(self, chunk: bytes) -> float | None:
+        """A `Receiver`."""
+        if not self._closed:
+            self._take(self._framer.feed(chunk))
+        if self._closed:
+            return _WAIT_TO_REUSE_CONNECTION
+        return _WAIT_FOR_USAGE if self._wire.ending else None
 
     def finish(self) -> Reply:
         wire, endpoint = self._wire, self._wire.endpoint
-        if not (wire.closed or self._framer.done):
+        if not self._closed:
             self._take(self._framer.finish())
         # Some servers end with `[DONE]` and never give a reason.
         ending = wire.ending or ("complete" if self._framer.done and self.began else None)

@@ -9,7 +9,7 @@ from moot_actors.model import ModelError, ModelRequest, Usage
 _SMALLEST_WINDOW = 128
 _MOST_CHARACTERS_PER_TOKEN = 5
 # Pieces that tokenizers seldom join: a few CJK characters, a word, some digits, a run of punctuation.
-_PIECE = re.compile(r"[\u3040-\ud7af]{1,3}|[^\w\s]?[^\W\d]{1,16}|\d{1,3}|[^\w\s]+")
+_PIECE = re.compile(r"[\u3040-\ud7af]{1,3}|[^\w\s]?[^\W\d\u3040-\ud7af]{1,16}|\d{1,3}|[^\w\s]+")
 _MARGIN = 0.8
 
 

@@ -35,7 +35,7 @@ class Turn:
     @property
     def signature(self) -> str:
         """What vouches for the reasoning. Valid base64, as Gemini's is."""
-        return f"signed/{self.id}".ljust(20, "0")
+        return f"signed/{self.id:0>13}"
 
 
 class Format(Protocol):

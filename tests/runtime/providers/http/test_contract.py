@@ -102,7 +102,7 @@ async def test_a_turn_is_replayed_with_its_reasoning_and_signature(kind):
         ("user", "Go on"),
     ]
     assert [replace(call, id="") for call in second.messages[1].tool_calls] == list(CALLS)
-    signature = "signed/1000000000000"
+    signature = "signed/0000000000001"
     replayed = {
         "openai-compatible": f'"reasoning_content": "{thought}"',
         "openai": f'"text": "{thought}"}}], "encrypted_content": "{signature}"',
