@@ -30,6 +30,16 @@ class Breaker:
         self._in_flight: set[Attempt] = set()
         self._close()
 
+    def _close(self) -> None:
+        self._failures = 0
+        self._cause = ""
+        self._failed_probes = 0
+        self._next_probe: float | None = None
+        self._last_hopes: set[Attempt] | None = None
+        self._rest_seconds = 0.0
+        self._resting_until: float | None = None
+        self._trial: Attempt | None = None
+
     def check(self, member_id: str, now: float) -> None:
         """Raise `ModelError` if the model has been given up, and it is not time to try it again."""
         if self._trial and self._trial.has_output():
@@ -87,13 +97,3 @@ class Breaker:
     def _rest(self, now: float, seconds: float) -> None:
         self._rest_seconds = seconds
         self._resting_until = now + seconds
-
-    def _close(self) -> None:
-        self._failures = 0
-        self._cause = ""
-        self._failed_probes = 0
-        self._next_probe: float | None = None
-        self._last_hopes: set[Attempt] | None = None
-        self._rest_seconds = 0.0
-        self._resting_until: float | None = None
-        self._trial: Attempt | None = None

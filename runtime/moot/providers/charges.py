@@ -41,7 +41,8 @@ def worst_input_usd(price: Price, request: ModelRequest) -> Decimal:
     # Hidden reasoning is replayed and billed again, and its size shows only in the usage of its turn.
     replayed = sum(m.usage.output_tokens for m in request.messages if isinstance(m, Reply) and m.usage)
     tokens = PromptLimits().tokens(len(prompt_bytes(request))) + replayed
-    return tokens * max(price.input, price.cache_read or 0, price.cache_write or 0) / MILLION
+    dearest = max(price.input, price.cache_read or price.input, price.cache_write or price.input)
+    return tokens * dearest / MILLION
 
 
 def worst_case_usd(price: Price, request: ModelRequest) -> Decimal:

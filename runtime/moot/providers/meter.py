@@ -48,6 +48,10 @@ class RunMeter:
     def cost(self) -> Cost:
         return self._account.cost()
 
+    def count_within(self, outer: "RunMeter") -> None:
+        """Before any call: make this run's cost part of the run that called it, under one `maxSpendUsd`."""
+        self._account.count_within(outer._account)
+
     async def restore(self) -> None:
         """Count what the run spent before it was interrupted. Raises `StateError` if that cannot be read."""
         await self._account.restore()

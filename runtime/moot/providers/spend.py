@@ -1,6 +1,6 @@
 """A run's cost, and the spend caps: a call reserves its worst case, and settles on what it used."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import NoReturn
 
@@ -24,6 +24,15 @@ class SpendCaps:
         return self.run_usd is not None or self.daily_usd is not None
 
 
+@dataclass
+class _Room:
+    """What counts against `maxSpendUsd`."""
+
+    spent: Decimal = Decimal(0)
+    reserved: Decimal = Decimal(0)
+    settled: trio.Event = field(default_factory=trio.Event)
+
+
 class Account:
     """One run's spend. `spending` shares it with other runs and processes, and keeps it for a resume."""
 
@@ -34,9 +43,13 @@ class Account:
         self._caps = caps
         self._spending = spending
         self._charges: list[Charge] = []
-        self._spent = Decimal(0)
-        self._reserved = Decimal(0)
-        self._settled = trio.Event()
+        self._room = _Room()
+        self._outer: Account | None = None
+
+    def count_within(self, outer: "Account") -> None:
+        self._outer, self._room = outer, outer._room
+        # Charges are stored as the outer run's, since that is the one that would be resumed.
+        self._run_id = outer._run_id
 
     async def restore(self) -> None:
         for charge in await self._spending.charges(self._run_id):
@@ -71,7 +84,7 @@ class Account:
         )
         with generation.deadline.paused():
             await self._wait_for_room_in_run(reservation)
-            self._reserved += reservation.usd
+            self._room.reserved += reservation.usd
             try:
                 await self._reserve_in_day(reservation)
             except BaseException:
@@ -83,21 +96,23 @@ class Account:
         if charge:
             self._add(charge)
         if reservation:
-            self._reserved -= reservation.usd
-            self._settled.set()
-            self._settled = trio.Event()
+            self._room.reserved -= reservation.usd
+            self._room.settled.set()
+            self._room.settled = trio.Event()
         self._spending.settle(self._run_id, reservation, charge)
 
     def _add(self, charge: Charge) -> None:
         self._charges.append(charge)
-        self._spent += charge.counted_usd
+        self._room.spent += charge.counted_usd
+        if self._outer:
+            self._outer._charges.append(charge)
 
     async def _wait_for_room_in_run(self, reservation: Reservation) -> None:
         cap = self._caps.run_usd
-        while cap is not None and self._spent + self._reserved + reservation.usd > cap:
-            if self._spent + reservation.usd > cap:
-                self._refuse(_no_room(reservation, "maxSpendUsd", cap, self._spent, "by this run"))
-            await self._settled.wait()
+        while cap is not None and self._room.spent + self._room.reserved + reservation.usd > cap:
+            if self._room.spent + reservation.usd > cap:
+                self._refuse(_no_room(reservation, "maxSpendUsd", cap, self._room.spent, "by this run"))
+            await self._room.settled.wait()
 
     async def _reserve_in_day(self, reservation: Reservation) -> None:
         cap = self._caps.daily_usd

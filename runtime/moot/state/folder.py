@@ -43,6 +43,7 @@ async def open_state(folder: Path) -> AsyncIterator[State]:
             try:
                 yield state
             finally:
+                state.spending.leave()
                 state.store.leave()
                 writer.close()
     except BaseExceptionGroup as group:

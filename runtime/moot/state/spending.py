@@ -132,6 +132,11 @@ class Spending:
             for member, known, counted, calls, input_tokens, output_tokens in rows
         ]
 
+    def leave(self) -> None:
+        """Try once more to write the settlements that are held."""
+        if self._outbox.problem:
+            self._outbox.add(_Settlement("", None, None))
+
     def close(self) -> None:
         self._database.close()
 

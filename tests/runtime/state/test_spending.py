@@ -3,6 +3,7 @@ import time
 import pytest
 import trio
 
+from moot.errors import StateError
 from moot.state.folder import open_state
 from support.metering import Crowd, call, costing, dear_member, metered_run, together
 from support.models import FakeModel
@@ -94,3 +95,29 @@ async def test_with_a_broken_file_only_the_daily_cap_fails_closed(tmp_path):
         (tmp_path / "spend.sqlite").unlink()
         assert await spend(state, "0.1", daily="0.7") == "spend_exhausted"
         assert await spend(state, "0.1", daily="0.8") == "ok"
+
+
+async def test_charges_that_could_not_be_written_are_tried_again_on_leaving(tmp_path):
+    (tmp_path / "spend.sqlite").mkdir()
+    async with open_state(tmp_path) as state:
+        await spend(state, "0.1")
+        with pytest.raises(StateError):
+            await state.spending.charges("run-1")
+        (tmp_path / "spend.sqlite").rmdir()
+
+    async with open_state(tmp_path) as state:
+        assert [str(charge.usd) for charge in await state.spending.charges("run-1")] == ["0.1"]
+
+
+async def test_a_nested_run_spends_under_its_callers_cap_and_counts_when_that_is_resumed(tmp_path):
+    member = dear_member(FakeModel("p/m", costing("0.3")))
+    async with open_state(tmp_path) as state:
+        outer, nested, resumed = (
+            metered_run(id, state=state, cap="1") for id in ("outer", "nested", "outer")
+        )
+        await call(outer, member)
+        nested.meter.count_within(outer.meter)
+
+        assert [await call(nested, member) for _ in range(3)] == ["ok", "ok", "spend_exhausted"]
+        await resumed.meter.restore()
+        assert [run.meter.cost().usd for run in (nested, outer, resumed)] == [0.6, 0.9, 0.9]
