@@ -70,10 +70,12 @@ class Panel:
     def __init__(self, run: RunContext, actors: Supervisor[Question[Any], Outcome[Any]]) -> None:
         self._run = run
         self._actors = actors
+        self._round: Round[Any] | None = None
 
     async def ask(self, round: Round[T], seats: Iterable[Seat], patience: Patience | None = None) -> None:
         """Add these seats to the round, and return when each has an outcome."""
         patience = patience or Patience()
+        self._round = round
         for seat in seats:
             self._put(round, seat)
         with trio.CancelScope() as grace:
@@ -95,6 +97,12 @@ class Panel:
         round = Round(phase, number, lambda _: prompt)
         await self.ask(round, [seat])
         return round.heard[seat.id]
+
+    def hear_last_words(self) -> None:
+        """An answer that arrived together with a cancel has been paid for, so it counts."""
+        if self._round:
+            for report in self._actors.unread():
+                self._hear(self._round, report)
 
     def _put(self, round: Round[T], seat: Seat) -> None:
         step = Step(seat.id, round.phase, round.number)
@@ -141,5 +149,10 @@ class Panel:
 
 @asynccontextmanager
 async def open_panel(run: RunContext) -> AsyncIterator[Panel]:
-    async with Supervisor[Question[Any], Outcome[Any]]() as actors:
-        yield Panel(run, actors)
+    actors = Supervisor[Question[Any], Outcome[Any]]()
+    panel = Panel(run, actors)
+    try:
+        async with actors:
+            yield panel
+    finally:
+        panel.hear_last_words()

@@ -1,6 +1,7 @@
 """The actor kernel: one task and one mailbox a seat, and failures that arrive as messages."""
 
 import logging
+import math
 from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from types import TracebackType
@@ -42,7 +43,8 @@ class Supervisor(Generic[Ask, Answer]):
     """A coordinator's children. Each ask brings exactly one report; leaving the block cancels them all."""
 
     def __init__(self) -> None:
-        self._to_inbox, self._inbox = trio.open_memory_channel[Report[Answer]](0)
+        # Never holds more than one report an actor, since a busy actor cannot be asked.
+        self._to_inbox, self._inbox = trio.open_memory_channel[Report[Answer]](math.inf)
         self._mailboxes: dict[str, trio.MemorySendChannel[tuple[Ask, trio.CancelScope]]] = {}
         self._busy: dict[str, trio.CancelScope] = {}
 
@@ -89,6 +91,11 @@ class Supervisor(Generic[Ask, Answer]):
         del self._busy[report.actor]
         return report
 
+    def unread(self) -> Iterator[Report[Answer]]:
+        """The reports that came in as the coordinator was cancelled. Read them after leaving the block."""
+        while self._inbox.statistics().current_buffer_used:
+            yield self._inbox.receive_nowait()
+
     async def _live(
         self,
         actor: str,
@@ -103,4 +110,4 @@ class Supervisor(Generic[Ask, Answer]):
             except Exception as error:
                 logger.debug("%s crashed", actor, exc_info=True)
                 outcome = Crashed(describe_crash(error))
-            await self._to_inbox.send(Report(actor, outcome))
+            self._to_inbox.send_nowait(Report(actor, outcome))

@@ -1,0 +1,160 @@
+import asyncio
+import json
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+import trio
+from pydantic import BaseModel, Field
+
+import moot
+from moot.scripted.server import ScriptedProvider
+from support.models import FakeModel, hang, review
+from support.product import moot_json, write_config
+
+LEAK = review("The file handle leaks")
+EXAMPLES = Path(__file__).parents[2] / "docs/examples"
+
+
+class Label(BaseModel):
+    spam: bool
+    confidence: float = Field(le=1)
+
+
+@pytest.fixture
+def opening(tmp_path):
+    return {"project": tmp_path, "approve": moot.approve_all}
+
+
+async def test_fan_out_takes_a_callers_schema_and_models_with_no_config(tmp_path, home):
+    members = [
+        FakeModel("mine/sure", {"spam": True, "confidence": 0.9}),
+        FakeModel("mine/flaky", moot.ModelError("unavailable", "503"), {"spam": False, "confidence": 0.2}),
+        FakeModel("mine/wrong", {"spam": True, "confidence": 7}),
+    ]
+    async with moot.open_runtime(project=tmp_path) as runtime:
+        result = await runtime.fan_out("Spam?", schema=Label, members=members, quorum=2)
+        short = await runtime.fan_out("Spam?", schema=Label, members=members, quorum=3)
+    assert (result.status, short.status) == ("ok", "incomplete")
+    assert result.values == [Label(spam=True, confidence=0.9), Label(spam=False, confidence=0.2)]
+    assert [member.status for member in result.members] == ["ok", "ok", "invalid"]
+    assert json.loads(result.model_dump_json())["members"][0]["value"] == {"spam": True, "confidence": 0.9}
+    assert (home / ".local/state/moot/ensemble-calls.jsonl").read_text().count("mine/wrong") == 4
+
+
+async def test_events_tell_the_whole_run_and_a_broken_listener_does_not_spoil_it(opening):
+    events, members = [], [FakeModel("p/a", LEAK), FakeModel("p/b", LEAK)]
+    async with moot.open_runtime(**opening) as runtime:
+        result = await runtime.council("Safe?", members=members, on_event=events.append)
+        assert (await runtime.council("Safe?", members=members, on_event=lambda _: 1 / 0)).status == "ok"
+    assert (events[0].type, events[-1].type) == ("run_started", "run_finished")
+    assert [e.state for e in events if getattr(e, "member", "") == "p/a"] == ["waiting", "running", "ok"]
+    assert {event.run_id for event in events} == {result.run_id}
+
+
+async def test_cancelling_the_caller_cancels_its_run_alone_and_stores_what_it_had(opening, tmp_path):
+    seen, results = [], []
+
+    def cancel_once_answered(event):
+        seen.append(event)
+        if getattr(event, "state", "") == "ok":
+            scope.cancel()
+
+    async def other_run():
+        results.append(
+            await runtime.council("Safe?", members=[FakeModel(f"q/{n}", LEAK, delay=0.2) for n in "ab"])
+        )
+
+    async with moot.open_runtime(**opening) as runtime, trio.open_nursery() as nursery:
+        nursery.start_soon(other_run)
+        with trio.CancelScope() as scope:
+            members = [FakeModel("p/a", LEAK), FakeModel("p/b", hang)]
+            await runtime.council("Safe?", members=members, on_event=cancel_once_answered)
+    assert (scope.cancelled_caught, results[0].status) == (True, "ok")
+    _, stored = moot_json("show", seen[0].run_id, cwd=tmp_path)
+    assert (stored["status"], [m["status"] for m in stored["members"]]) == ("cancelled", ["ok", "cancelled"])
+
+
+async def test_a_started_run_outlives_its_caller_and_sees_config_edits(opening, tmp_path):
+    release = threading.Event()
+
+    async def script(request):
+        await trio.to_thread.run_sync(release.wait, abandon_on_cancel=True)
+        return LEAK
+
+    with ScriptedProvider(script) as server:
+        path = write_config(tmp_path / "c.json", server)
+        async with moot.open_runtime(path, **opening) as runtime:
+            first = runtime.start(moot.CouncilRequest(question="Safe?"))
+            with trio.move_on_after(0.05):
+                await first.result()
+            write_config(path, server, council={"maxMembers": 2})
+            second = runtime.start(moot.CouncilRequest(question="Safe?"))
+            assert not first.done
+            release.set()
+            assert [(await handle.result()).successful_members for handle in (first, second)] == [3, 2]
+            release.clear()
+            left = runtime.start(moot.CouncilRequest(question="Safe?"))
+        release.set()
+    assert (await left.result()).status == "cancelled"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"question": " \n"}, "question is empty"),
+        ({"question": "a\udcff"}, "not valid Unicode"),
+        ({"question": "q", "kind": "poem"}, "kind"),
+        ({"question": "q", "debate_rounds": 4}, "less than or equal to 3"),
+        ({"question": "q", "members": "a/b"}, "not one string"),
+        ({"question": "q", "members": [42]}, "neither a member id nor a Model"),
+        ({"question": "q", "members": ["nowhere/x", "nowhere/y"]}, "nowhere"),
+        ({"question": "q", "contxt": "typo"}, "contxt"),
+    ],
+)
+async def test_wrong_arguments_raise_one_plain_error(opening, arguments, cause):
+    with pytest.raises(moot.UsageError, match=cause):
+        async with moot.open_runtime(**opening) as runtime:
+            await runtime.council(**arguments)
+
+
+def test_blocking_callers(opening):
+    with moot.open_blocking_runtime(**opening) as runtime:
+        result = runtime.council("Safe?", members=[FakeModel("p/a", LEAK), FakeModel("p/b", LEAK)])
+        with pytest.raises(moot.UsageError):
+            runtime.council("")
+    assert result.findings[0].tier == "consensus"
+    with pytest.raises(moot.UsageError, match="not a folder"), moot.open_blocking_runtime(project="/no/such"):
+        pass
+
+
+def test_asyncio_callers_can_cancel(opening):
+    began, ended = threading.Event(), threading.Event()
+
+    async def wait(request, on_output):
+        began.set()
+        try:
+            await trio.sleep_forever()
+        finally:
+            ended.set()
+
+    async def main():
+        async with moot.open_asyncio_runtime(**opening) as runtime:
+            hung = asyncio.create_task(
+                runtime.fan_out("Spam?", schema=Label, members=[FakeModel("p/a", wait)])
+            )
+            await asyncio.to_thread(began.wait, 60)
+            hung.cancel()
+            assert await asyncio.to_thread(ended.wait, 60)
+            return await runtime.council("Safe?", members=[FakeModel("p/b", LEAK), FakeModel("p/c", LEAK)])
+
+    assert asyncio.run(main()).status == "ok"
+
+
+def test_the_fan_out_example_runs(tmp_path):
+    done = subprocess.run(
+        [sys.executable, EXAMPLES / "fan_out.py"], cwd=tmp_path, capture_output=True, text=True, check=True
+    )
+    assert "2 of 3 members answered" in done.stdout
