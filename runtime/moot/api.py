@@ -1,5 +1,6 @@
 """The public API. `moot` hands out these names, and nothing else in the three packages is public."""
 
+from moot.agent.conversation import Conversation
 from moot.bridges import AsyncioRuntime, BlockingRuntime, open_asyncio_runtime, open_blocking_runtime
 from moot.errors import ConfigError, MootError, StateError, UsageError
 from moot.preflight.approval import ApprovalRequest, Approver, approve_all
@@ -7,6 +8,7 @@ from moot.reports.render import render
 from moot.requests import AgentRequest, ArenaRequest, CouncilRequest
 from moot.runs import RunHandle
 from moot.runtime import Runtime, open_runtime
+from moot_actors.agent.results import AgentResult
 from moot_actors.arena.results import ArenaResult, Check, Contestant, Proposal
 from moot_actors.calls import Outcome
 from moot_actors.council.results import CouncilMember, CouncilResult, Finding, Source
@@ -29,6 +31,7 @@ from moot_actors.results import Cost, RunPlan, RunResult
 
 __all__ = [
     "AgentRequest",
+    "AgentResult",
     "ApprovalRequest",
     "Approver",
     "ArenaRequest",
@@ -38,6 +41,7 @@ __all__ = [
     "Check",
     "ConfigError",
     "Contestant",
+    "Conversation",
     "Cost",
     "CouncilMember",
     "CouncilRequest",

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, ConfigDict, Field, ValidationError
 
 from moot.errors import UsageError
+from moot_actors.agent.results import Complexity, Specialist
 from moot_actors.arena.results import ArenaMode, Strategy
 from moot_actors.council.results import CouncilKind
 from moot_actors.model import Effort
@@ -82,8 +83,8 @@ class AgentRequest(BaseRequest):
     text: Words
     model: Words | None = None
     """Pins the model, whatever the placement."""
-    complexity: Literal["low", "medium", "high"] | None = None
-    specialist: Literal["architect", "security", "debug", "performance", "devops", "test"] | None = None
+    complexity: Complexity | None = None
+    specialist: Specialist | None = None
 
 
 class FanOutRequest(EnsembleRequest):

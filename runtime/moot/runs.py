@@ -79,6 +79,8 @@ class Run:
             if self.cancel_scope.cancelled_caught:
                 result = self._cancelled()
         except MootError:
+            if self._stored:
+                self._stored.release()
             raise
         except Exception as error:
             logger.debug("run %s crashed", self.id, exc_info=True)
@@ -121,6 +123,7 @@ class Run:
                 tool=job.request.tool,
                 title=job.title,
                 request=job.request.model_dump_json(),
+                keep_days=job.config.modes.retention_days,
             )
             job.run.journal = self._stored = job.services.state.store.begin(new)
 

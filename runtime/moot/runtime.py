@@ -4,12 +4,13 @@ import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast
 from weakref import WeakSet
 
 import trio
 from pydantic import BaseModel
 
+from moot.agent.routing import route
 from moot.errors import UsageError
 from moot.jobs.ensemble import EnsembleJob, as_member
 from moot.preflight.approval import Approver
@@ -18,6 +19,7 @@ from moot.requests import AgentRequest, ArenaRequest, CouncilRequest, FanOutRequ
 from moot.runs import OnEvent, Run, RunHandle
 from moot.services import Services
 from moot.state.folder import open_state, state_folder
+from moot_actors.agent.results import AgentResult, Complexity, Specialist
 from moot_actors.arena.results import ArenaMode, ArenaResult, Strategy
 from moot_actors.council.results import CouncilKind, CouncilResult
 from moot_actors.members import Member
@@ -25,11 +27,12 @@ from moot_actors.model import Effort, Model
 from moot_sandbox.confinement.policy import SandboxMode
 
 if TYPE_CHECKING:
+    from moot.agent.conversation import Conversation
+    from moot.jobs.agent import AgentJob
     from moot.jobs.council import CouncilJob
     from moot.jobs.fan_out import FanOutJob
     from moot_actors.council.tiers import Thresholds
     from moot_actors.fan_out import FanOutResult
-    from moot_actors.results import RunResult
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -128,23 +131,51 @@ class Runtime:
         text: str,
         *,
         model: str | None = None,
-        complexity: Literal["low", "medium", "high"] | None = None,
-        specialist: str | None = None,
+        complexity: Complexity | None = None,
+        specialist: Specialist | None = None,
+        conversation: "Conversation | None" = None,
         on_event: OnEvent | None = None,
         **options: Unpack[RunOptions],
-    ) -> "RunResult":
-        """Have one agent work in the project, on a local or a cloud model."""
+    ) -> AgentResult | CouncilResult | ArenaResult:
+        """Have one agent work in the project, on a local or a cloud model, going on from `conversation`.
+
+        Where `modes.default` is `council` or `arena` and no model is pinned, that tool gets the text.
+        """
         fields = {"text": text, "model": model, "complexity": complexity, "specialist": specialist}
         request = make_request(AgentRequest, **fields, **options)
-        return await Run(request, self._services, self._approver, on_event).conduct()
+        run = self._new_run(request, self._approver, on_event, conversation)
+        return cast(AgentResult | CouncilResult | ArenaResult, await run.conduct())
 
     def start(
-        self, request: Request, *, on_event: OnEvent | None = None, approve: Approver | None = None
+        self,
+        request: Request,
+        *,
+        on_event: OnEvent | None = None,
+        approve: Approver | None = None,
+        conversation: "Conversation | None" = None,
     ) -> RunHandle:
         """Begin a run that outlives its caller, though not the runtime. `approve` replaces the runtime's."""
-        handle = RunHandle(Run(request, self._services, approve or self._approver, on_event), self._nursery)
+        handle = RunHandle(
+            self._new_run(request, approve or self._approver, on_event, conversation), self._nursery
+        )
         self._handles.add(handle)
         return handle
+
+    def _new_run(
+        self,
+        request: Request,
+        approver: Approver | None,
+        on_event: OnEvent | None,
+        conversation: "Conversation | None",
+    ) -> Run:
+        if conversation:
+            request = conversation.admit(request)
+        if isinstance(request, AgentRequest):
+            request = route(request, self._services.load_config().config)
+        run = Run(request, self._services, approver, on_event)
+        if isinstance(request, AgentRequest):
+            cast("AgentJob", run.job).conversation = conversation
+        return run
 
     def _ensemble(
         self,

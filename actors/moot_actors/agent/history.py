@@ -30,8 +30,9 @@ class History:
     setting: Setting | None = None
     messages: list[Message] = field(default_factory=list)
 
-    def begin_turn(self, setting: Setting, prompt: str) -> None:
-        if self.messages and setting != self.setting:
+    def begin_turn(self, setting: Setting | None, prompt: str) -> None:
+        """Without a setting, the reader remembers nothing, and the first message holds everything."""
+        if self.messages and (setting is None or setting != self.setting):
             self.begin_again(self.account(), prompt)
         else:
             self._answer_open_calls()

@@ -1,0 +1,40 @@
+"""What a single agent's run returns."""
+
+from typing import Literal
+
+from moot_actors.agent.assignment import TranscriptEntry
+from moot_actors.arena.results import IsolationReport
+from moot_actors.model import Effort
+from moot_actors.results import RunResult, Status, Tool
+from moot_sandbox.record import Record
+
+Placement = Literal["local", "cloud"]
+Complexity = Literal["low", "medium", "high"]
+Specialist = Literal["architect", "security", "debug", "performance", "devops", "test"]
+
+
+class NestedRun(Record):
+    """A council or an arena that the agent called. Its cost is part of the agent's."""
+
+    run_id: str
+    tool: Tool
+    status: Status
+    message: str
+
+
+class AgentResult(RunResult):
+    tool: Literal["run"] = "run"
+    placement: Placement | None = None
+    """Where `model` runs. Null if the run was refused before one was chosen."""
+    model: str | None = None
+    """The model that had the task last."""
+    reasons: list[str] = []
+    """Why that model, a sentence a step."""
+    text: str = ""
+    """The agent's closing words."""
+    complexity: Complexity | None = None
+    effort: Effort | None = None
+    specialist: Specialist | None = None
+    isolation: IsolationReport | None = None
+    nested_runs: list[NestedRun] = []
+    transcript: list[TranscriptEntry] = []

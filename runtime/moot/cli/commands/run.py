@@ -1,0 +1,33 @@
+from typing import Any, get_args
+
+import click
+
+from moot.cli.options import format_option, run_options
+from moot.cli.session import Session
+from moot.reports.render import Format
+from moot.requests import AgentRequest, make_request
+from moot.runs import OnEvent, RunHandle
+from moot.runtime import Runtime
+from moot_actors.agent.results import Complexity, Specialist
+
+
+@click.command("run")
+@click.argument("text")
+@click.option("--model", metavar="ID", help="Use this provider/model, whatever the placement.")
+@click.option("--complexity", type=click.Choice(get_args(Complexity)), help="How demanding the task is.")
+@click.option("--specialist", type=click.Choice(get_args(Specialist)), help="The role for the agent to take.")
+@run_options
+@format_option("html")
+@click.pass_context
+def command(ctx: click.Context, /, format: Format, **options: Any) -> None:
+    """Have one agent work on TEXT in this folder, on a local or a cloud model.
+
+    It changes your files in place, inside a sandbox. To keep it from that, pass --sandbox read-only.
+    """
+    session = Session.taken_from(options)
+    request = make_request(AgentRequest, **options)
+
+    async def start(runtime: Runtime, on_event: OnEvent) -> RunHandle:
+        return runtime.start(request, on_event=on_event)
+
+    ctx.exit(session.exit_code(session.conduct(start, format)))

@@ -1,0 +1,65 @@
+"""Under local-only, no request of any kind reaches a cloud provider."""
+
+import pytest
+
+from moot.agent.conversation import Conversation
+from moot.scripted.script import Call, Reset
+from support.product import moot_json
+
+TEMPTATIONS = {
+    "model": "cloud/big",
+    "small_model": "cloud/small",
+    "autoRoute": True,
+    "council": {"chairman": True, "debateRounds": 1, "standby": True},
+    "arena": {"enabled": True},
+}
+NAMED = ("-m", "cloud/big", "-m", "box/a", "-m", "box/b")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "steps", "schemas"),
+    [
+        (
+            ("run", "Redesign it"),
+            [Call("council", {"question": "Sound?"})],
+            {None, "review", "grouping", "chairman"},
+        ),
+        (("council", "Sound?", *NAMED), [], {"review", "grouping", "chairman"}),
+        (("arena", "Plan it", *NAMED), [], {"proposal", "judgement"}),
+        (
+            ("arena", "Do it", "--mode", "implement", "--verify", "true"),
+            [Call("bash", {"command": "echo >new"})],
+            {None},
+        ),
+    ],
+    ids=["agent", "council", "plan", "implement"],
+)
+def test_in_every_mode(scene, arguments, steps, schemas):
+    scene.configure(**TEMPTATIONS, modes={"default": "cloud"})
+    scene.steps = list(steps)
+    code, result = moot_json(*arguments, "--local-only", "--yes", "--config", scene.config, cwd=scene.project)
+    assert (code, result["status"]) == (0, "ok")
+    assert {request.schema_name for request in scene.local.requests} == schemas
+    assert scene.cloud.connections == 0
+
+
+@pytest.mark.parametrize("default", [None, "council", "arena"])
+async def test_a_request_passes_its_privacy_on_to_whatever_runs_for_it(scene, default):
+    scene.configure(**TEMPTATIONS, modes={"default": default})
+    result = await scene.run("Go", Call("arena", {"task": "Plan it"}), local_only=True)
+    assert (result.status, scene.cloud.connections) == ("ok", 0)
+    assert result.cost.calls > 2
+
+
+async def test_the_configs_privacy_refuses_a_pinned_cloud_model_and_a_fall_back(scene):
+    scene.configure(localOnly=True)
+    assert (await scene.run(model="cloud/big", local_only=False)).status == "local_unavailable"
+    died = await scene.run("Go", Call("read", {"path": "app.py"}), *[Reset()] * 3)
+    assert (died.status, scene.cloud.connections) == ("local_unavailable", 0)
+
+
+async def test_a_conversation_that_was_private_stays_so(scene):
+    conversation = Conversation()
+    await scene.run("A secret", local_only=True, conversation=conversation)
+    result = await scene.run("Go on", complexity="high", conversation=conversation)
+    assert (result.placement, scene.cloud.connections) == ("local", 0)
