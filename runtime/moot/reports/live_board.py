@@ -1,5 +1,6 @@
 """The progress view of a terminal: a row a member, redrawn in place."""
 
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -19,6 +20,8 @@ from moot_actors.results import MemberStatus
 
 MAX_DETAIL_CHARACTERS = 200
 
+# In a split council, a row for each part takes the place of the member's own.
+_IN_PART = re.compile(r"(.+) \(part \d+\)")
 _STYLES = {"waiting": "dim", "running": "cyan", "verifying": "cyan", "retrying": "yellow", "ok": "green"}
 
 
@@ -61,6 +64,8 @@ class Board:
                 case RunStarted():
                     self._rows = {member: _Row() for member in event.members} | self._rows
                 case MemberChanged():
+                    if in_part := _IN_PART.fullmatch(event.member):
+                        self._rows.pop(in_part[1], None)
                     self._rows.setdefault(event.member, _Row()).change(event, self._clock() * 1000)
                 case ToolUsed():
                     self._rows.setdefault(event.member, _Row()).detail = f"{event.tool}: {event.summary}"

@@ -43,7 +43,7 @@ _ACTIVE = re.compile(
 _OPENS_BLOCK = re.compile(r"^(\d+(?=[.)](?: |$))|(?=[#>+\[-]|\* ))")
 # GitHub links bare addresses and notifies whoever is mentioned, however they are escaped, except in code.
 _LINKED = re.compile(
-    r"((?:(?:https?|ftp)://|www\.|(?<![\w.+-])[\w.+-]*@(?=[\w-]))\S*[^\s.,;:)])", re.I
+    r"((?:(?:https?|ftp)://|mailto:|xmpp:|www\.|(?<![\w.+-])[\w.+-]*@(?=[\w-]))\S*[^\s.,;:)])", re.I
 )
 
 

@@ -113,3 +113,11 @@ def test_a_members_clock_runs_from_its_turn_through_retries_and_restarts_each_ph
     board.update(changed("running", "debate", round=1, timeout_ms=30_000))
     now = 21
     assert drawn(board)[0] == "a/x debate 1 running 1 s 30 s"
+
+
+def test_a_split_council_has_a_row_for_each_part_and_none_left_waiting():
+    board = Board()
+    board.update(STARTED)
+    for part in "a/x (part 1)", "a/x (part 2)":
+        board.update(changed("ok").model_copy(update={"member": part}))
+    assert drawn(board) == ["b/y waiting", "a/x (part 1) review ok", "a/x (part 2) review ok"]

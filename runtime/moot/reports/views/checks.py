@@ -68,7 +68,7 @@ def check_findings(check: Check, where: str = "") -> Iterator[Block]:
     tests: list[Text] = [[f"{name}: ", _some(names)] for name, names in lists.items() if names]
     if check.status == "pass" and not tests:
         return
-    outcome = joined([status_mark(check.status), check.detail], " · ")
+    outcome = joined([status_mark(check.status), None if tests else check.detail], " · ")
     yield Paragraph([Label("Check"), " ", Code(check.name), f"{where}: ", outcome])
     yield Bullets(tests)
     if check.status != "pass" and check.output_tail.strip():

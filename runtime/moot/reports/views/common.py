@@ -53,7 +53,10 @@ def was_refused(result: RunResult) -> bool:
 def opening(
     name: str, result: RunResult, shortfalls: Sequence[Text] = (), caveat: Text = "", asked: Text = ""
 ) -> Iterator[Block]:
-    """The status, then whatever failed, was skipped or was assumed. `caveat` comes before all else."""
+    """The status, then whatever failed, was skipped or was assumed.
+
+    `caveat` comes before all else, and takes the place of an `ok` result's message.
+    """
     if result.status != "ok":
         yield Heading(1, [name, ": ", status_mark(result.status)])
     else:
@@ -61,7 +64,8 @@ def opening(
         yield Heading(1, f"{name}: dry run" if result.dry_run else name)
     if caveat:
         yield Card([Paragraph(caveat)], "warning")
-    yield from passage(result.message)
+    if not caveat or result.status != "ok":
+        yield from passage(result.message)
     if items := [*shortfalls, *result.notes, *_assumptions(result)]:
         yield Card([Paragraph(Label("Shortfall" if shortfalls else "Notes")), Bullets(items)], "warning")
     yield Paragraph(asked)

@@ -75,9 +75,9 @@ def _answered(result: CouncilResult) -> str:
 
 
 def _chairman(chairman: Chairman) -> Iterator[Block]:
-    if chairman.status != "ok":
+    if chairman.verdict is None:
         return
-    blocks = passage(chairman.verdict or "", [Label("Verdict:"), " "])
+    blocks = passage(chairman.verdict, [Label("Verdict:"), " "])
     if chairman.recommended_actions:
         blocks += [
             Paragraph(Label("Recommended actions")),
