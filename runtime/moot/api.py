@@ -9,6 +9,7 @@ from moot.requests import AgentRequest, ArenaRequest, CouncilRequest
 from moot.runs import RunHandle
 from moot.runtime import Runtime, open_runtime
 from moot_actors.agent.results import AgentResult
+from moot_actors.arena.application import ApplyResult
 from moot_actors.arena.results import ArenaResult, Check, Contestant, Proposal
 from moot_actors.calls import Outcome
 from moot_actors.council.results import CouncilMember, CouncilResult, Finding, Source
@@ -32,6 +33,7 @@ from moot_actors.results import Cost, RunPlan, RunResult
 __all__ = [
     "AgentRequest",
     "AgentResult",
+    "ApplyResult",
     "ApprovalRequest",
     "Approver",
     "ArenaRequest",

@@ -103,6 +103,7 @@ class BlockingRuntime:
     arena = _blocking(Runtime.arena)
     fan_out = _blocking(Runtime.fan_out)
     run = _blocking(Runtime.run)
+    apply = _blocking(Runtime.apply)
 
 
 class AsyncioRuntime:
@@ -115,6 +116,7 @@ class AsyncioRuntime:
     arena = _for_asyncio(Runtime.arena)
     fan_out = _for_asyncio(Runtime.fan_out)
     run = _for_asyncio(Runtime.run)
+    apply = _for_asyncio(Runtime.apply)
 
 
 @contextmanager

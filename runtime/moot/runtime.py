@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from moot.jobs.agent import AgentJob
     from moot.jobs.council import CouncilJob
     from moot.jobs.fan_out import FanOutJob
+    from moot_actors.arena.application import ApplyResult
     from moot_actors.council.tiers import Thresholds
     from moot_actors.fan_out import FanOutResult
 
@@ -145,6 +146,14 @@ class Runtime:
         request = make_request(AgentRequest, **fields, **options)
         run = self._new_run(request, self._approver, on_event, conversation)
         return cast(AgentResult | CouncilResult | ArenaResult, await run.conduct())
+
+    async def apply(
+        self, run_id: str, *, contestant: str | None = None, commit: bool = False, verify: bool = False
+    ) -> "ApplyResult":
+        """Bring the patch of an implement arena's winner, or of `contestant`, into the checkout."""
+        from moot.applying import apply_run
+
+        return await apply_run(self._services, run_id, contestant=contestant, commit=commit, verify=verify)
 
     def start(
         self,

@@ -73,7 +73,9 @@ class Protection:
         return self._inside(path) and not held
 
     def _real_paths(self) -> set[Path]:
-        return {_real(path) for path in (*self.config_files, *self.others)}
+        """Of a protected folder that holds the workspace, only the workspace is there to mount."""
+        paths = map(_real, (*self.config_files, *self.others))
+        return {self.workspace if self.workspace.is_relative_to(path) else path for path in paths}
 
     def _inside(self, path: Path) -> bool:
         return path.is_relative_to(self.workspace)

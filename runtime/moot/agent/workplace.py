@@ -59,11 +59,14 @@ async def survey(
     root, git_dirs, submodules = await _repository(project)
     configs = [*loaded.files, loaded.editable, user_file(), *(project / name for name in PROJECT_FILE_NAMES)]
     protected = [project / ".git", *(Path(os.path.normpath(root / name)) for name in isolation.protected)]
+    state = state_folder(environ).resolve()
+    if not project.is_relative_to(state):  # An arena's worktrees are in there.
+        protected.append(state)
     protection = Protection(
         workspace=project,
         mechanism=mechanism,
         config_files=tuple(dict.fromkeys(configs)),
-        others=(*protected, *git_dirs, *submodules, state_folder(environ)),
+        others=(*protected, *git_dirs, *submodules),
     )
     # Git needs the rest of the checkout, unless that is the home folder, as with a repository of dot files.
     readable = [] if Path.home().is_relative_to(root) else [root, *git_dirs]

@@ -38,6 +38,9 @@ class AgentJob(Job[AgentRequest]):
             self._workplace = await survey(services.project, self.isolation, self.loaded, services.environ)
         except SandboxUnavailable as reason:
             raise Refused("sandbox_unavailable", str(reason)) from None
+        mechanism = self._workplace.protection.mechanism
+        for passed_over in mechanism.passed_over:
+            self.run.note(f"{passed_over} {mechanism.name.capitalize()} is used instead.")
         # Whoever any task could go to, since rating this one may itself be a call that needs approval.
         choices = [choose(options, complexity) for complexity in get_args(Complexity)]
         members = [member for choice in choices for member in (choice.member, choice.fallback) if member]

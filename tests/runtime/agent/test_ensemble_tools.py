@@ -1,6 +1,7 @@
 import pytest
 
-from moot.scripted.script import Call
+from moot.scripted.script import Answer, Call
+from moot_actors.model import Usage
 from support.product import moot_json
 
 COUNCIL = Call("council", {"question": "Sound?", "context": "VALUE = 1"})
@@ -34,6 +35,14 @@ async def test_a_nested_run_counts_in_the_cost(scene):
     assert result.cost.usd > 0
     assert {event.run_id for event in events} == {result.run_id}
     assert "review" in {event.phase for event in events if event.type == "member_changed"}
+
+
+async def test_a_nested_run_gets_only_what_is_left_under_the_spend_cap(scene):
+    scene.configure(local_models=("a",), modes={"budget": {"maxSpendUsd": 1}})
+    costly = Answer(tool_calls=[COUNCIL], usage=Usage(input_tokens=999_900))
+    result = await scene.run("Go", costly, model="cloud/big")
+    assert (result.status, result.nested_runs[0].status) == ("spend_exhausted", "spend_exhausted")
+    assert len(scene.cloud.requests) == 1
 
 
 async def test_a_nested_refusal_or_wrong_argument_goes_back_to_the_agent(scene):

@@ -75,6 +75,20 @@ async def test_without_bubblewrap_the_config_is_put_back_and_the_gap_disclosed(g
     assert "Commands can change .git" in result.isolation.unprotected[0]
 
 
+async def test_a_workspace_within_a_protected_folder_is_protected(scene):
+    scene.configure(isolation={"protected": ["vendor"]})
+    scene.project /= "vendor/library"
+    scene.project.mkdir(parents=True)
+    result = await scene.run("Go", overwrite("new"), bash("touch new"))
+    assert (result.status, list(scene.project.iterdir())) == ("ok", [])
+
+
+async def test_a_workspace_within_the_state_folder_can_be_worked_in(scene, monkeypatch):
+    monkeypatch.setenv("MOOT_STATE_DIR", str(scene.project.parent))
+    await scene.run("Go", overwrite("new"))
+    assert (scene.project / "new").exists()
+
+
 async def test_the_git_link_of_a_submodule_is_protected(scene, tmp_path):
     run_git(scene.project, "submodule", "add", make_repo(tmp_path / "library"), "library")
     result = await scene.run("Go", bash("echo >library/.git"))

@@ -1,0 +1,25 @@
+import trio
+
+from moot_actors.agent.helpers import Questions, TaskParallel
+from moot_actors.model import ModelError
+from support.agents import assign
+from support.models import FakeModel
+
+
+async def test_helpers_work_side_by_side_and_one_failing_costs_only_its_own_answer(autojump_clock):
+    async def helper(request, on_output):
+        task = request.messages[0].text
+        await trio.sleep(10**6 if task == "hang" else 400)
+        return {"error": ModelError("auth", "bad key"), "crash": KeyError("bug")}.get(task, "Found it.")
+
+    assignment = assign(FakeModel("a/x", helper))
+    with assignment.deadline:
+        answer = await TaskParallel().use(Questions(tasks=["hang", "error", "crash", "fine"]), assignment)
+    assert answer.split("\n\n") == [
+        "Helper 1:\n[Failed: it ran out of time]",
+        "Helper 2:\n[Failed: bad key]",
+        "Helper 3:\n[Failed: KeyError: 'bug']",
+        "Helper 4:\nFound it.",
+    ]
+    assert trio.current_time() - assignment.run.began == 600
+    assert len(assignment.run.notes) == 3
