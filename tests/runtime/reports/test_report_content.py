@@ -165,7 +165,7 @@ def test_the_timeline_is_to_scale_and_overlapping_work_gets_its_own_lane():
 def test_another_tools_result_is_shown_field_by_field():
     class Counted(RunResult):
         line_count: int = 3
-        paths: list[str] = ["a.py"]  # noqa: RUF012
+        paths: list[str] = ["a.py"]
 
     result = Counted(run_id="r", tool="fan_out", status="ok", message="Done.")
     assert in_order(render(result), "# Fan out", "Done.", "**Line count:** `3`", "- a.py")

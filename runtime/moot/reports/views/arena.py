@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from moot.reports.document import Block, Bullets, Code, Heading, Mark
+from moot.reports.document import Block, Bullets, Code, Heading, Mark, Text
 from moot.reports.views.common import failed_role, failures, opening, request
 from moot_actors.arena.results import ArenaResult, Contestant
 
@@ -15,6 +15,6 @@ def arena_opening(name: str, result: ArenaResult) -> Iterator[Block]:
 
 
 def place(contestant: Contestant, result: ArenaResult) -> Iterator[Block]:
-    won = [" · ", Mark("winner", "good")] if contestant.id == result.winner else []
+    won: Text = [" · ", Mark("winner", "good")] if contestant.id == result.winner else []
     yield Heading(3, [f"{contestant.rank}. ", Code(contestant.id), won])
     yield Bullets(contestant.reasons)

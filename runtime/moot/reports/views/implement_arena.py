@@ -81,8 +81,8 @@ def _ranking(result: ArenaResult) -> Iterator[Block]:
         for contestant in result.contestants
     ]
     yield Table(["Rank", "Contestant", "Verification", "Evidence", "Patch", "Time"], rows)
-    base = ["Base commit ", Code(result.base_commit)] if result.base_commit else None
-    judge = ["ties judged by ", Code(result.judge.member or "")] if result.judge.status == "ok" else None
+    base: Text = ["Base commit ", Code(result.base_commit)] if result.base_commit else ""
+    judge: Text = ["ties judged by ", Code(result.judge.member or "")] if result.judge.status == "ok" else ""
     yield Paragraph(joined([base, ["strategy ", Code(result.strategy)], judge], " · "), "quiet")
 
 
@@ -92,7 +92,8 @@ def _contestant(contestant: Contestant, result: ArenaResult) -> Iterator[Block]:
     for check in contestant.checks:
         yield from check_findings(check)
     where = {"Worktree": contestant.worktree, "Branch": contestant.branch, "Range": contestant.commit_range}
-    if facts := [[Label(f"{name}:"), " ", Code(value)] for name, value in where.items() if value]:
+    facts: list[Text] = [[Label(f"{name}:"), " ", Code(value)] for name, value in where.items() if value]
+    if facts:
         yield Paragraph(Label("Where it is"))
         yield Bullets(facts)
 
@@ -153,9 +154,7 @@ def _next_steps(result: ArenaResult) -> Iterator[Block]:
         (f"read the patch ranked {entry.rank}", ["git", "diff", entry.commit_range or ""])
         for entry in patched
     ]
-    steps.append(
-        ("write every patch and transcript as a page", ["moot", "show", result.run_id, "--format", "html"])
-    )
+    steps.append(("see patches and transcripts", ["moot", "show", result.run_id, "--format", "html"]))
     if result.winner:
         steps.append(("bring the winner into this checkout", ["moot", "apply", result.run_id]))
     elif patched:
