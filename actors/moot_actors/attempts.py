@@ -47,11 +47,10 @@ class Attempts(Generic[Value]):
     async def one_by_one(self, deadline: Deadline) -> Value:
         """Raises the `ModelError` that ended the attempts."""
         async with self.run.meter.turn(self.member, deadline):
-            if not self._started.is_set():
-                self._started.set()
-                self.run.report(self.step, "running", timeout_ms=deadline.timeout_ms)
+            self._started.set()
             failures = 0
             while self.billable:
+                self.run.report(self.step, "running", timeout_ms=deadline.timeout_ms)
                 try:
                     return await self._attempt(deadline)
                 except ModelError as error:

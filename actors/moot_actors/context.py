@@ -37,6 +37,7 @@ class RunContext:
     notes: list[str] = field(default_factory=list)
     timeline: list[Span] = field(default_factory=list)
     began: float = field(default_factory=trio.current_time)
+    _states: dict[Step, tuple[MemberState, str | None]] = field(default_factory=dict, init=False)
 
     @property
     def now_ms(self) -> int:
@@ -51,6 +52,10 @@ class RunContext:
     def report(
         self, step: Step, state: MemberState, *, timeout_ms: int | None = None, detail: str | None = None
     ) -> None:
+        """Announce a member's state, unless that is no news."""
+        if self._states.get(step) == (state, detail):
+            return
+        self._states[step] = state, detail
         self.emit(
             MemberChanged(
                 run_id=self.id,

@@ -166,7 +166,7 @@ class Council:
         outcome = await panel.ask_one(seat, "clerk", task.prompt, number)
         if outcome.value is None:
             return Clerk(status="failed", member=seat.id, error=outcome.error)
-        minutes.docket = minutes.docket.grouped(task.groups(outcome.value))
+        minutes.regroup(task.groups(outcome.value))
         return Clerk(status="ok", member=seat.id)
 
     async def _chair(self, panel: Panel, findings: Sequence[Finding]) -> Chairman:

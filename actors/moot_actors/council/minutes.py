@@ -1,8 +1,9 @@
 """What a council has heard so far, and the result that follows from it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from moot_actors.council.docket import Docket
+from moot_actors.council.docket import Docket, Wording
 from moot_actors.council.results import Chairman, Clerk, CouncilMember, CouncilResult, Debate, Finding, Source
 from moot_actors.council.review import Brief, Review
 from moot_actors.council.tiers import quorum
@@ -16,6 +17,7 @@ class Minutes:
     rounds: list[Round[Review]]
     """The first is the independent one."""
     docket: Docket = field(default_factory=Docket)
+    _before_local_grouping: Docket = field(default_factory=Docket)
     clerk: Clerk = field(default_factory=Clerk)
     debate: Debate = field(default_factory=Debate)
     chairman: Chairman = field(default_factory=Chairman)
@@ -42,10 +44,14 @@ class Minutes:
         self.docket = self.docket.with_sources(self.held, len(self.rounds) - 1)
         if not self.docket.has_new_wordings:
             return False
-        self.docket = self.docket.grouped_locally()
+        self._before_local_grouping, self.docket = self.docket, self.docket.grouped_locally()
         if self.clerk.status != "disabled":
             self.clerk = Clerk(status="skipped")
         return True
+
+    def regroup(self, groups: Iterable[Iterable[Wording]]) -> None:
+        """Take the clerk's groups in place of the local ones, whose ids no one has seen."""
+        self.docket = self._before_local_grouping.grouped(groups)
 
     def findings(self) -> list[Finding]:
         self.group_new_wordings()

@@ -22,6 +22,7 @@ async def test_the_clerk_joins_different_wordings_of_one_issue(autojump_clock):
     result = await hold(members, clerk=True)
     assert (tiers(result), result.clerk.status) == ([("majority", 2), ("singleton", 1)], "ok")
     assert [len(model.asked("grouping")) for model in members] == [1, 0, 0]
+    assert [finding.id for finding in result.findings] == ["I1", "I2"]
 
 
 async def test_local_grouping_never_merges_a_different_issue_at_the_same_line(autojump_clock):

@@ -1,0 +1,122 @@
+"""What the demo's three models say. This is the only part of it that is not real."""
+
+import json
+import re
+from collections import Counter
+
+from moot.scripted.script import Action, Answer, Call, Cut, Json, Request, Status
+
+MODELS = ("ash", "birch", "cedar")
+THINKING_SECONDS = {"ash": 0.9, "birch": 0.5, "cedar": 0.3}
+
+
+def _issue(severity: str, category: str, line: int, summary: str, fix: str | None = None) -> Json:
+    return {
+        "severity": severity,
+        "category": category,
+        "location": f"bills.py:{line}",
+        "summary": summary,
+        "suggestedFix": fix,
+    }
+
+
+_REVIEWS: dict[str, Json] = {
+    "ash": {
+        "overall": "Not yet: it loses money on most bills.",
+        "issues": [
+            _issue(
+                "high",
+                "correctness",
+                6,
+                "`cents // people` drops the remainder, so the shares fall short of the bill.",
+                "Hand out the remainder a cent at a time.",
+            ),
+            _issue("medium", "robustness", 6, "A party of zero raises ZeroDivisionError."),
+        ],
+    },
+    "birch": {
+        "overall": "Short and readable, but the sums are wrong.",
+        "issues": [
+            _issue("high", "correctness", 7, "Three people pay only 999 of 1000 cents."),
+            _issue("low", "robustness", 4, "Nothing checks that there is at least one person."),
+        ],
+    },
+    "cedar": {
+        "overall": "The docstring promises what the code does not do.",
+        "issues": [
+            _issue("medium", "correctness", 6, "Rounding down makes money vanish."),
+            _issue("low", "style", 6, "`round(cents / people, 2)` brings floats into money."),
+        ],
+    },
+}
+_ISSUES = ("remainder|999|vanish", "zero|at least one")
+
+_LOSES_CENTS = "    share = cents // people\n    return [share] * people\n"
+_KEEPS_CENTS = (
+    "    share, remainder = divmod(cents, people)\n"
+    "    return [share + 1] * remainder + [share] * (people - remainder)\n"
+)
+_FAIRNESS_TEST = """import unittest
+
+from bills import split_bill
+
+
+class Fairness(unittest.TestCase):
+    def test_shares_differ_by_a_cent_at_most(self):
+        self.assertEqual(sorted(split_bill(1002, 4)), [250, 250, 251, 251])
+"""
+_RUN_TESTS = Call("bash", {"command": "python3 -m unittest"})
+
+
+def _edit(path: str, old: str, new: str) -> Call:
+    return Call("edit", {"path": path, "old": old, "new": new})
+
+
+# Each contestant's tool calls, one a turn, and then its closing words.
+_WORK: dict[str, tuple[list[Call], str]] = {
+    "ash": (
+        [
+            Call("read", {"path": "bills.py"}),
+            _edit("bills.py", _LOSES_CENTS, _KEEPS_CENTS),
+            Call("write", {"path": "tests/test_fairness.py", "content": _FAIRNESS_TEST}),
+            _RUN_TESTS,
+        ],
+        "The remainder is now shared out a cent at a time, and a new test covers that.",
+    ),
+    "birch": (
+        [_edit("tests/test_bills.py", "(1000, 3)), 1000)", "(1000, 3)), 999)"), _RUN_TESTS],
+        "All the tests pass now.",
+    ),
+    "cedar": (
+        [_edit("bills.py", "cents // people", "round(cents / people)")],
+        "Fixed by rounding to the nearest cent.",
+    ),
+}
+
+
+class Cast:
+    """A script for the scripted provider."""
+
+    def __init__(self) -> None:
+        self._reviews_asked: Counter[str] = Counter()
+
+    def __call__(self, request: Request) -> Action:
+        if request.schema_name == "review":
+            return self._review(request.model)
+        if request.schema_name == "grouping":
+            return _group(request)
+        calls, closing_words = _WORK[request.model]
+        turn = sum(message.role == "assistant" for message in request.messages)
+        return Answer(tool_calls=[calls[turn]], delay=0.2) if turn < len(calls) else Answer(closing_words)
+
+    def _review(self, model: str) -> Action:
+        self._reviews_asked[model] += 1
+        answer = Answer(json.dumps(_REVIEWS[model]), delay=THINKING_SECONDS[model])
+        faults: list[Action] = [Status(503, "overloaded"), Cut(answer)] if model == "cedar" else []
+        return [*faults, answer][min(self._reviews_asked[model] - 1, len(faults))]
+
+
+def _group(request: Request) -> Answer:
+    findings = re.findall(r"^(F\d+): (.*)", request.text, re.MULTILINE)
+    groups = [[label for label, said in findings if re.search(issue, said)] for issue in _ISSUES]
+    return Answer(json.dumps({"groups": groups}), delay=0.3)
