@@ -60,7 +60,7 @@ class Account:
 
     def retrying(self, complaint: Complaint) -> None:
         """Some would try a refused login again for minutes."""
-        if complaint.kind in ("auth", "no_credit", "unknown_model"):
+        if complaint.http_status == 401 or complaint.kind == "no_credit":
             self.complaint, self.hopeless = complaint, True
 
     def said(self, text: str) -> None:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import json
-import tempfile
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import trio
 
 from moot.providers.programs.agent_cli import Account, AgentCli, Order
 from moot.providers.programs.complaints import Complaint
+from moot.providers.programs.folders import private_folder
 from moot.providers.programs.program import MAX_COMPLAINT_CHARS, Job, Program
 from moot.providers.programs.secrets import Secrets
 from moot_actors.agent.assignment import TranscriptEntry
@@ -32,9 +31,9 @@ class CliProgram(Program):
     async def _converse(self, job: Job, argv: list[str], sandbox: Sandbox) -> Reply:
         login = self.cli.login_file.read(self.environ)
         # Not the sandbox's own home, which lasts and is seen by whatever runs there next.
-        with tempfile.TemporaryDirectory(prefix="moot-login-", ignore_cleanup_errors=True) as folder:
+        async with private_folder("moot-login-") as folder:
             # Side by side, because Codex distrusts a home within the temporary folder.
-            home, temporary = Path(folder, "home"), Path(folder, "tmp")
+            home, temporary = folder / "home", folder / "tmp"
             home.mkdir()
             temporary.mkdir()
             env = {
@@ -61,9 +60,7 @@ class CliProgram(Program):
             return await self._follow(
                 replace(job, prompt=start.stdin or job.prompt),
                 [*argv, *start.arguments],
-                replace(
-                    sandbox, mounts=[*sandbox.mounts, Mount(Path(folder), "write")], env={**env, **start.env}
-                ),
+                replace(sandbox, mounts=[*sandbox.mounts, Mount(folder, "write")], env={**env, **start.env}),
                 Secrets.among(env, login or {}),
             )
 

@@ -25,6 +25,8 @@ def start(order: Order) -> Start:
         "allow_login_shell": False,
         **{f"features.{feature}": False for feature in switched_off},
     }
+    if not order.edits:
+        config["agents.enabled"] = False
     if order.effort:
         config["model_reasoning_effort"] = _EFFORT[order.effort]
     key = next((name for name in CLI.keys if name in order.env), None)

@@ -30,20 +30,23 @@ class Complaint:
 
     message: str
     status: int | None = None
-    """Its API's HTTP status."""
+    """Its API's HTTP status, where that is given apart."""
+
+    @property
+    def http_status(self) -> int | None:
+        return self.status or _status_in(self.message)
 
     @property
     def kind(self) -> ErrorKind:
         for kind, words in _KIND_OF_WORDS.items():
             if re.search(words, self.message, re.IGNORECASE):
                 return kind
-        status = self.status or _status_in(self.message) or 0
+        status = self.http_status or 0
         return "unavailable" if status >= 500 else _KIND_OF_STATUS.get(status, "failed")
 
     def with_status_from(self, log: bytes) -> Self:
         """For a CLI that names the status only on standard error."""
-        status = self.status or _status_in(self.message) or _status_in(log.decode(errors="replace"))
-        return replace(self, status=status)
+        return replace(self, status=self.http_status or _status_in(log.decode(errors="replace")))
 
 
 def _status_in(text: str) -> int | None:

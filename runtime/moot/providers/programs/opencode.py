@@ -28,7 +28,7 @@ def read(event: Event, account: Account) -> None:
             account.called(tool, state["input"])
             account.received(state.get("output") or state.get("error", ""), tool)
         case {"type": "step_finish", "part": step}:
-            account.finished = True
+            account.finished = step.get("reason") != "tool-calls"
             account.usage = _with_step(account.usage or Usage(), step)
         case {"type": "error", "error": error}:
             data = error.get("data", {})

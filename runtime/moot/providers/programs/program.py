@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shutil
-import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -12,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from moot.providers.programs.folders import private_folder
 from moot.providers.programs.secrets import Secrets
 from moot_actors.agent.assignment import Assignment, TranscriptEntry
 from moot_actors.events import ToolUsed
@@ -80,10 +80,10 @@ class Program(ABC):
         except SandboxUnavailable:
             mechanism = UNCONFINED
         prompt = "\n\n".join(filter(None, [request.system, *(message.text for message in request.messages)]))
-        with tempfile.TemporaryDirectory(prefix="moot-member-", ignore_cleanup_errors=True) as folder:
-            empty = Path(folder, "empty")
+        async with private_folder("moot-member-") as folder:
+            empty = folder / "empty"
             empty.mkdir()
-            sandbox = Sandbox(mechanism, empty, [Mount(empty, "write")], {}, Path(folder, "scratch"))
+            sandbox = Sandbox(mechanism, empty, [Mount(empty, "write")], {}, folder / "scratch")
             sandbox = replace(sandbox.granted(self._toolchains), memory_mb=self.isolation.memory_mb)
             reply = await self._do(Job(prompt=prompt, edits=False, effort=request.effort), sandbox)
         # Only now: a program may be silent for minutes after its first line without having stalled.

@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Self
 
-_SECRET_NAME = re.compile(r"key|token|secret|passw|credential|auth|headers|^access$|^refresh$", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"key|token|secret|passw|credential|auth(?!or_)|headers|^access$|^refresh$", re.IGNORECASE
+)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _JSON_TEXT_FIELD = re.compile(r'"([^"]+)"\s*:\s*"([^"]+)"')
 # Anything shorter is a switch or a placeholder, and would be found in ordinary words.

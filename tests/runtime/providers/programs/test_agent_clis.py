@@ -1,0 +1,306 @@
+"""The known CLIs, played by a small program that prints events in each one's format.
+
+`scripts/interop agent-clis` holds these formats and flags against the real programs.
+"""
+
+import json
+import sys
+import tomllib
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+from moot.providers.programs.complaints import Complaint
+from moot.providers.programs.known import KNOWN_CLIS
+from moot.providers.programs.members import program_member
+from moot_actors.model import ModelError
+from support.models import make_run
+from support.programs import ask, assign, environ_with, write_program
+from support.sandboxes import CONFINING, make_sandbox
+
+KEY = "dummy-key-0123456789"
+VENDOR_KEYS = {
+    "claude-code": "ANTHROPIC_API_KEY",
+    "codex": "OPENAI_API_KEY",
+    "gemini-cli": "GEMINI_API_KEY",
+    "opencode": "OPENCODE_API_KEY",
+    "qwen-code": "OPENAI_API_KEY",
+}
+KEYS = dict.fromkeys(VENDOR_KEYS.values(), KEY) | {"OPENAI_BASE_URL": "http://gateway.invalid/v1"}
+
+every_cli = pytest.mark.parametrize("kind", KNOWN_CLIS)
+
+
+def blocks(answer):
+    call = {"type": "tool_use", "name": "shell", "input": {"command": "ls"}}
+    return [
+        {"type": "assistant", "message": {"content": [{"type": "text", "text": "Looking."}, call]}},
+        {"type": "user", "message": {"content": [{"type": "tool_result", "content": "a.py"}]}},
+        {"type": "assistant", "message": {"content": [{"type": "text", "text": answer}]}},
+    ]
+
+
+def success(kind, answer):
+    """Words, one tool call and the answer, for 100 tokens in, 30 of them cached, and 20 out."""
+    match kind:
+        case "claude-code":
+            usage = {"input_tokens": 60, "output_tokens": 20}
+            usage |= {"cache_read_input_tokens": 30, "cache_creation_input_tokens": 10}
+            return [
+                *blocks(answer),
+                {"type": "result", "result": answer, "usage": usage, "total_cost_usd": 0.25},
+            ]
+        case "qwen-code":
+            usage = {"input_tokens": 100, "output_tokens": 20, "cache_read_input_tokens": 30}
+            return [*blocks(answer), {"type": "result", "is_error": False, "result": answer, "usage": usage}]
+        case "codex":
+            shell = {"type": "command_execution", "command": "ls", "aggregated_output": "a.py"}
+            usage = {"input_tokens": 100, "output_tokens": 20, "cached_input_tokens": 30}
+            return [
+                {"type": "item.completed", "item": {"type": "error", "message": "Only a warning."}},
+                {"type": "error", "message": "Reconnecting... 1/5 (unexpected status 503)"},
+                {"type": "item.completed", "item": {"type": "agent_message", "text": "Looking."}},
+                {"type": "item.started", "item": shell},
+                {"type": "item.completed", "item": shell},
+                {"type": "item.completed", "item": {"type": "agent_message", "text": answer}},
+                {"type": "turn.completed", "usage": usage},
+            ]
+        case "gemini-cli":
+            stats = {"input_tokens": 100, "output_tokens": 15, "total_tokens": 120, "cached": 30}
+            return [
+                {"type": "message", "role": "user", "content": "The prompt."},
+                {"type": "message", "role": "assistant", "content": "Looking."},
+                {"type": "tool_use", "tool_name": "shell", "parameters": {"command": "ls"}},
+                {"type": "tool_result", "status": "success", "output": "a.py"},
+                {"type": "message", "role": "assistant", "content": answer[:3]},
+                {"type": "message", "role": "assistant", "content": answer[3:]},
+                {"type": "result", "status": "success", "stats": stats},
+            ]
+        case "opencode":
+            tokens = {"input": 30, "output": 6, "reasoning": 4, "cache": {"read": 15, "write": 5}}
+            step = {"tokens": tokens, "cost": 0.125}
+            shell = {"tool": "shell", "state": {"input": {"command": "ls"}, "output": "a.py"}}
+            return [
+                {"type": "text", "part": {"text": "Looking."}},
+                {"type": "tool_use", "part": shell},
+                {"type": "step_finish", "part": {**step, "reason": "tool-calls"}},
+                {"type": "text", "part": {"text": answer}},
+                {"type": "step_finish", "part": {**step, "reason": "stop"}},
+            ]
+
+
+def failure(kind, status, message):
+    return {
+        "claude-code": {"type": "result", "is_error": True, "result": message, "api_error_status": status},
+        "codex": {"type": "turn.failed", "error": {"message": f"unexpected status {status}: {message}"}},
+        "gemini-cli": {"type": "result", "status": "error", "error": {"message": f"[API Error: {message}]"}},
+        "opencode": {"type": "error", "error": {"data": {"message": message, "statusCode": status}}},
+        "qwen-code": {
+            "type": "result",
+            "is_error": True,
+            "error": {"message": f"[API Error: {status} {message}]"},
+        },
+    }[kind]
+
+
+@pytest.fixture
+def fake(tmp_path):
+    """Install a CLI under its usual name. It prints the events, then runs the Python code `then`.
+
+    "=SEEN" in an event becomes how it was started, in hex so that the keys in that are not hidden.
+    """
+
+    def install(kind, events, then="", model="big", **variables):
+        source = f"""
+            import json, os, pathlib, sys, time
+            home = pathlib.Path.home()
+            files = {{str(p.relative_to(home)): p.read_text() for p in home.rglob("*") if p.is_file()}}
+            seen = dict(arguments=sys.argv[1:], stdin=sys.stdin.read(), env=dict(os.environ), files=files)
+            for event in {events!r}:
+                print(json.dumps(event).replace("=SEEN", json.dumps(seen).encode().hex()), flush=True)
+            {then}
+        """
+        write_program(tmp_path / "tools" / KNOWN_CLIS[kind].executable, source, f"{sys.executable} -S")
+        environ = environ_with(PATH=f"{tmp_path}/tools:/usr/bin", **variables)
+        return program_member(kind, model, kind=kind, environ=environ)
+
+    return install
+
+
+@pytest.fixture
+def started(fake):
+    """How a CLI is started as a member: its arguments, standard input, variables and home."""
+
+    async def start(kind, model="big", effort=None, **variables):
+        reply = await ask(fake(kind, success(kind, "is =SEEN"), model=model, **variables), effort=effort)
+        return json.loads(bytes.fromhex(reply.text.removeprefix("is ")))
+
+    return start
+
+
+@every_cli
+async def test_a_contestants_answer_usage_and_transcript_are_read(kind, fake, tmp_path):
+    noise = ["a warning", 7, {"type": "result"}, {"type": "tool_use", "part": {"tool": "x", "state": None}}]
+    program, events = fake(kind, [*noise, *success(kind, f"Done with {KEY}.")], **KEYS), []
+    assignment = assign(program, await make_sandbox("bubblewrap", tmp_path), run=make_run(events=events))
+    assert await program.work(assignment) == "Done with [hidden]."
+
+    usage = assignment.run.meter.generations[0].reply.usage
+    assert (usage.input_tokens, usage.cache_read_tokens, usage.output_tokens) == (100, 30, 20)
+    assert usage.usd == (Decimal("0.25") if kind in ("claude-code", "opencode") else None)
+    roles, texts = zip(*((entry.role, entry.text) for entry in assignment.transcript), strict=True)
+    assert roles == ("user", "assistant", "call", "result", "assistant")
+    assert texts[3:] == ("a.py", "Done with [hidden].")
+    assert [event.tool for event in events if event.type == "tool_used"] == ["shell"]
+
+
+@every_cli
+async def test_a_member_gets_the_prompt_outside_argv_and_only_its_own_vendors_key(kind, started):
+    seen = await started(kind, UNRELATED_TOKEN="dummy", **KEYS)
+    assert "Review.\n\nIs it safe?" in (seen["stdin"], *seen["files"].values())
+    assert "safe?" not in " ".join(seen["arguments"])
+    assert "--model=big" in seen["arguments"]
+    assert [name for name in seen["env"] if name.endswith(("_KEY", "_TOKEN"))] == [VENDOR_KEYS[kind]]
+    assert not Path(seen["env"]["HOME"]).exists()
+
+
+@pytest.mark.parametrize(
+    ("kind", "sign"),
+    [
+        ("claude-code", '"--tools", ""'),
+        ("claude-code", '"CLAUDE_CODE_DISABLE_ATTACHMENTS": "1"'),
+        ("codex", "features.shell_tool = false"),
+        ("gemini-cli", '"--policy"'),
+        ("opencode", r"{\"*\": \"deny\"}"),
+        ("qwen-code", '"--max-tool-calls", "0"'),
+    ],
+)
+async def test_a_member_is_denied_tools(kind, sign, started):
+    assert sign in json.dumps(await started(kind))
+
+
+async def test_the_default_model_and_the_effort_are_left_to_or_passed_to_the_cli(started):
+    arguments = (await started("claude-code", model="default", effort="deep"))["arguments"]
+    assert not any(word.startswith("--model") for word in arguments)
+    assert arguments[arguments.index("--effort") + 1] == "high"
+
+
+async def test_an_openai_key_is_not_sent_to_qwens_own_service(started):
+    assert "OPENAI_API_KEY" not in (await started("qwen-code", OPENAI_API_KEY=KEY))["env"]
+    assert not KNOWN_CLIS["qwen-code"].has_login(environ_with(OPENAI_API_KEY=KEY))
+    assert KNOWN_CLIS["qwen-code"].has_login(environ_with(**KEYS))
+
+
+async def test_codex_prefers_its_subscription_to_a_key_unless_a_gateway_is_named(started, home):
+    async def provider(**variables):
+        config = tomllib.loads((await started("codex", **variables))["files"][".codex/config.toml"])
+        return config.get("model_providers", {}).get("keyed", {}).get("base_url")
+
+    assert await provider(OPENAI_API_KEY=KEY) == "https://api.openai.com/v1"
+    (home / ".codex").mkdir()
+    (home / ".codex/auth.json").write_text('{"tokens": {"access_token": "dummy-access"}}')
+    assert await provider(OPENAI_API_KEY=KEY) is None
+    assert await provider(**KEYS) == "http://gateway.invalid/v1"
+
+
+async def test_a_login_is_copied_without_its_refresh_token_or_other_logins(started, tmp_path):
+    login = {
+        "claudeAiOauth": {"accessToken": "dummy-a", "refreshToken": "dummy-r"},
+        "mcpOAuth": {"x": "dummy"},
+    }
+    (tmp_path / ".credentials.json").write_text(json.dumps(login), encoding="utf-8-sig")
+    (tmp_path / "settings.json").write_text("{}")
+    files = (await started("claude-code", CLAUDE_CONFIG_DIR=str(tmp_path)))["files"]
+    assert {name: json.loads(text) for name, text in files.items()} == {
+        ".claude/.credentials.json": {"claudeAiOauth": {"accessToken": "dummy-a", "refreshToken": ""}}
+    }
+
+
+@every_cli
+def test_a_login_is_a_key_or_a_readable_file(kind, home):
+    cli = KNOWN_CLIS[kind]
+    assert not cli.has_login(environ_with())
+    assert cli.has_login(environ_with(**KEYS))
+    file = home / cli.login_file.copy_path
+    file.parent.mkdir(parents=True)
+    for text, usable in ("{broken", False), ("[]", False), ('{"token": "dummy"}', True):
+        file.write_text(text)
+        assert cli.has_login(environ_with()) == usable
+
+
+@pytest.mark.parametrize("mechanism", CONFINING)
+async def test_a_contestant_cannot_change_the_real_login_or_leave_it_behind(mechanism, fake, home, tmp_path):
+    real = home / ".gemini/oauth_creds.json"
+    real.parent.mkdir()
+    real.write_text('{"access_token": "dummy-access-token"}')
+    then = f"os.system('copy=~/.gemini/oauth_creds.json; cp $copy seen; echo x > $copy; echo x > {real}')"
+    program = fake("gemini-cli", success("gemini-cli", "It is dummy-access-token"), then)
+    assert await program.work(assign(program, await make_sandbox(mechanism, tmp_path))) == "It is [hidden]"
+    assert (
+        real.read_text() == (tmp_path / "work/seen").read_text() == '{"access_token": "dummy-access-token"}'
+    )
+    assert not list((tmp_path / "scratch").rglob("*.json"))
+
+
+@every_cli
+async def test_a_bad_key_is_named_with_the_remedy_and_not_shown(kind, fake):
+    then = "sys.exit('Error: {status: 401}')" if kind == "gemini-cli" else "sys.exit(1)"
+    with pytest.raises(ModelError) as raised:
+        await ask(fake(kind, [failure(kind, 401, f"wrong key {KEY}")], then, **KEYS))
+    assert raised.value.kind == "auth"
+    assert "wrong key [hidden]" in str(raised.value)
+    assert str(raised.value).endswith(KNOWN_CLIS[kind].login_hint)
+
+
+async def test_a_key_within_a_config_or_a_proxy_address_is_not_shown(fake):
+    program = fake(
+        "opencode",
+        [failure("opencode", 400, f"{KEY} and dummy-password")],
+        OPENCODE_CONFIG_CONTENT=json.dumps({"provider": {"p": {"options": {"apiKey": KEY}}}}),
+        HTTPS_PROXY="http://me:dummy-password@proxy.invalid",
+    )
+    with pytest.raises(ModelError, match=r"failed: \[hidden\] and \[hidden\]"):
+        await ask(program)
+
+
+@pytest.mark.parametrize(
+    ("kind", "event"),
+    [
+        ("claude-code", {"type": "system", "subtype": "api_retry", "error_status": 401}),
+        ("codex", {"type": "error", "message": "Reconnecting... 1/5 (unexpected status 401 Unauthorized)"}),
+    ],
+)
+async def test_a_cli_that_keeps_trying_a_bad_key_is_stopped(kind, event, fake):
+    with pytest.raises(ModelError) as raised:
+        await ask(fake(kind, [event], "time.sleep(1000)"))
+    assert raised.value.kind == "auth"
+
+
+async def test_an_error_that_an_old_qwen_calls_a_success_is_a_failure(fake):
+    with pytest.raises(ModelError) as raised:
+        await ask(fake("qwen-code", success("qwen-code", "[API Error: 404 no such model]")))
+    assert raised.value.kind == "unknown_model"
+
+
+@every_cli
+async def test_a_run_that_stops_short_is_not_an_answer(kind, fake):
+    cut = success(kind, "Done.")[:-1]
+    with pytest.raises(ModelError, match=r"without an answer.*npm install"):
+        await ask(fake(kind, cut))
+
+
+@pytest.mark.parametrize(
+    ("complaint", "kind"),
+    [
+        (Complaint("slow down", 429), "rate_limit"),
+        (Complaint("insufficient_quota", 429), "no_credit"),
+        (Complaint("Your credit balance is too low", 400), "no_credit"),
+        (Complaint("Prompt is too long", 400), "too_large"),
+        (Complaint("API key not valid. Please pass a valid API key.", 400), "auth"),
+        (Complaint("unexpected status 529, url: http://127.0.0.1:4040/"), "unavailable"),
+        (Complaint("read 404 files and gave up"), "failed"),
+    ],
+)
+def test_the_kind_of_a_complaint(complaint, kind):
+    assert complaint.kind == kind
