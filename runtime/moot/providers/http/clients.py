@@ -19,10 +19,9 @@ import httpx
 import trio
 
 from moot.providers.http.endpoint import Endpoint
-from moot.providers.http.failures import failure_from_response, quoted
+from moot.providers.http.failures import MAX_ERROR_BYTES, failure_from_response, quoted
 from moot_actors.model import ModelError
 
-_MAX_ERROR_BYTES = 64_000
 _CONNECT_SECONDS = 15
 _CLOSE_SECONDS = 1
 _ERROR_BODY_SECONDS = 5
@@ -162,12 +161,12 @@ async def _read_error(response: httpx.Response) -> bytes:
 
     def receive(chunk: bytes) -> float | None:
         body.extend(chunk)
-        return 0 if len(body) >= _MAX_ERROR_BYTES else None
+        return 0 if len(body) >= MAX_ERROR_BYTES else None
 
     # The status stands even if its body is cut or never ends.
     with trio.move_on_after(_ERROR_BODY_SECONDS), suppress(httpx.TransportError):
         await _read(response, receive)
-    return bytes(body[:_MAX_ERROR_BYTES])
+    return bytes(body[:MAX_ERROR_BYTES])
 
 
 async def _close(client: httpx.AsyncClient) -> None:

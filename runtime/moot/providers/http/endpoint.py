@@ -13,7 +13,9 @@ from moot.providers.http.presets import Preset, Quirks, preset_at
 
 REDACTED = "[redacted]"
 # Vendors echo a wrong key with its middle starred out.
-_MASKED_KEY = r"[\w-]{1,40}\*{3,200}[\w-]{1,40}"
+_MASKED_KEY = r"\b[\w-]{1,40}\*{3,200}[\w-]{1,40}"
+# A shorter value, as in `?v=1`, guards nothing, and hiding it would garble numbers.
+_SECRET_LENGTH = 4
 # A shorter secret may be part of an ordinary word, so it is hidden only where it stands alone.
 _DISTINCTIVE_LENGTH = 8
 # Local servers are given keys such as "lm-studio", which a model may well write.
@@ -60,10 +62,11 @@ class Endpoint:
 
     @cached_property
     def _secret_pattern(self) -> re.Pattern[str]:
-        forms = {form for secret in self._secrets() for form in _echoes(secret.strip()) if form}
+        forms = {form for secret in self._secrets() for form in _echoes(secret.strip())}
         patterns = [
             re.escape(form) if len(form) >= _DISTINCTIVE_LENGTH else rf"(?<!\w){re.escape(form)}(?!\w)"
             for form in sorted(forms, key=len, reverse=True)
+            if len(form) >= _SECRET_LENGTH
         ]
         return re.compile("|".join([*patterns, _MASKED_KEY]))
 

@@ -17,6 +17,7 @@ from typing import Any
 from moot.providers.http.endpoint import Endpoint
 from moot_actors.model import ErrorKind, ModelError
 
+MAX_ERROR_BYTES = 64_000
 _MAX_QUOTE = 300
 
 RAISE_WINDOW = (
@@ -106,13 +107,13 @@ def failure_in_event(endpoint: Endpoint, event: Mapping[str, Any]) -> ModelError
         return None
     code = str(error.get("code")) if isinstance(error, dict) else ""
     status = int(code) if re.fullmatch(r"[45]\d\d", code) else None
-    whole = json.dumps(_without_echoes(error) if isinstance(error, dict) else error)
+    whole = json.dumps(_without_echoes(error) if isinstance(error, dict) else error)[:MAX_ERROR_BYTES]
     return _failure(endpoint, _Complaint(status, _message(error), whole, _wait_in_body(whole)), None)
 
 
 def quoted(endpoint: Endpoint, text: str) -> str:
     """One short printable line without credentials. They go first, so that no cut can leave half of one."""
-    line = " ".join(endpoint.redact(text).split())
+    line = " ".join(endpoint.redact(text[:MAX_ERROR_BYTES]).split())
     short = line if len(line) <= _MAX_QUOTE else line[:_MAX_QUOTE] + "…"
     return "".join(filter(str.isprintable, short))
 
@@ -140,7 +141,7 @@ def _diagnose(endpoint: Endpoint, complaint: _Complaint) -> tuple[ErrorKind | No
         return "bad_request", "redirected the request", "set baseURL to the final address"
     if not crowded and (status == 402 or _NO_CREDIT.search(said)):
         return "no_credit", "has no credit or quota left for this account", "add credit or raise its limit"
-    if status == 403 and _FILTERED.search(said):
+    if status in (None, 400, 403) and _FILTERED.search(said):
         return "refused", "filtered the prompt", "reword it or choose another model"
     if status == 407:
         return "auth", "is behind a proxy that wants a login", "put it in HTTP_PROXY"
@@ -148,8 +149,7 @@ def _diagnose(endpoint: Endpoint, complaint: _Complaint) -> tuple[ErrorKind | No
         remedy = "check the provider's apiKey" if endpoint.key else "set the provider's apiKey"
         return "auth", "rejected the API key" if endpoint.key else "needs an API key", remedy
     if status == 413 or _OVERFLOW.search(said):
-        remedy = RAISE_WINDOW if endpoint.local else "send less, or choose a model with a larger window"
-        return "too_large", "found the prompt too large for the model's context window", remedy
+        return "too_large", "found the prompt too large for the context window", _overflow_remedy(endpoint)
     if crowded or status == 429 or (status is None and _RATE_LIMIT.search(said)):
         return "rate_limit", "is rate limiting this account", "wait, or lower the provider's maxConcurrent"
     if _BAD_GENERATION.search(said):
@@ -167,11 +167,16 @@ def _diagnose(endpoint: Endpoint, complaint: _Complaint) -> tuple[ErrorKind | No
         return "unavailable", "is unavailable", "try again later"
     if _OUTPUT_CAP.search(said):
         return "bad_request", "allows less output than was asked for", "set the model's limit.output"
-    if _FILTERED.search(said):
-        return "refused", "filtered the prompt", "reword it or choose another model"
     if status in (404, 405) or "unexpected endpoint" in said.lower():
         return "bad_request", "has no such path or model", "check the model id, kind and baseURL (often /v1)"
     return None, "rejected the request", "check the provider's kind and the model's settings"
+
+
+def _overflow_remedy(endpoint: Endpoint) -> str:
+    if endpoint.kind == "ollama":
+        # Moot sizes its window, so the server's own setting would change nothing.
+        return "send less, or raise the model's limit.context if it was trained for more"
+    return RAISE_WINDOW if endpoint.local else "send less, or choose a model with a larger window"
 
 
 def _without_echoes(error: Mapping[str, Any]) -> dict[str, Any]:

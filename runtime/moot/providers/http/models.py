@@ -1,7 +1,7 @@
 """A model behind any of the wire formats."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from moot.providers.http.clients import ClientPool
 from moot.providers.http.endpoint import Endpoint, Kind
@@ -15,7 +15,7 @@ from moot.providers.http.formats.ollama import OllamaChat
 from moot.providers.http.formats.responses import Responses
 from moot.providers.http.reading import Reading
 from moot.providers.http.short_read import check_prompt_was_read
-from moot_actors.model import Model, ModelRequest, OnOutput, Reply
+from moot_actors.model import Message, Model, ModelRequest, OnOutput, Reply
 
 WIRES: dict[Kind, type[Wire]] = {
     "openai-compatible": ChatCompletions,
@@ -43,6 +43,7 @@ class _HttpModel:
 
     async def generate(self, request: ModelRequest, on_output: OnOutput) -> Reply:
         """A request that is rejected before any output is sent again without the feature to blame."""
+        request = replace(request, messages=tuple(map(self._as_replayable, request.messages)))
         server = (self.endpoint.kind, self.endpoint.base_url, self.name)
         refused = self.pool.refused_features.get(server, frozenset())
         while True:
@@ -64,6 +65,12 @@ class _HttpModel:
                 self.pool.refused_features[server] = refused | self.pool.refused_features.get(
                     server, frozenset()
                 )
-                if self.endpoint.local:
-                    check_prompt_was_read(request, reply.usage)
-                return reply
+                check_prompt_was_read(request, reply.usage, local=self.endpoint.local)
+                return replace(reply, native=reply.native and {"model": self.id, "turn": reply.native})
+
+    def _as_replayable(self, message: Message) -> Message:
+        """A conversation may change models, and a native turn is good only for the one that wrote it."""
+        if not isinstance(message, Reply):
+            return message
+        is_own = isinstance(message.native, dict) and message.native.get("model") == self.id
+        return replace(message, native=message.native["turn"] if is_own else None)

@@ -52,8 +52,8 @@ class Reading:
         with reading_from(endpoint):
             reply = wire.reply(ending)
         self._check_size(len(reply.text) + sum(len(call.arguments) for call in reply.tool_calls))
-        # Calls that were cut short must never run.
-        if ending != "complete" and reply.tool_calls:
+        # Calls that were cut short must never run, and half of a signed turn is rejected if it is replayed.
+        if ending != "complete":
             reply = replace(reply, tool_calls=(), native=None)
         # No generation reads nothing and writes nothing, so zeros mean "not counted", not "free".
         counted = reply.usage and (reply.usage.input_tokens or reply.usage.output_tokens or reply.usage.usd)

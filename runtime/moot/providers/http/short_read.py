@@ -13,12 +13,15 @@ _PIECE = re.compile(r"[\u3040-\ud7af]{1,3}|[^\w\s]?[^\W\d\u3040-\ud7af]{1,16}|\d
 _MARGIN = 0.8
 
 
-def check_prompt_was_read(request: ModelRequest, usage: Usage | None) -> None:
+def check_prompt_was_read(request: ModelRequest, usage: Usage | None, *, local: bool) -> None:
     """Raise `ModelError` if the reported input is too small by two measures, length and pieces.
 
     Moot has no tokenizer, so it errs towards silence. Tools are left out, as some templates ignore them.
     """
     if usage is None or usage.input_tokens < _SMALLEST_WINDOW:
+        return
+    # A server may be self-hosted without being declared local, but suspicion then needs more ground.
+    if not local and not _looks_like_window(usage.input_tokens):
         return
     # Servers disagree on whether the count includes cached tokens.
     read = usage.input_tokens + usage.cache_read_tokens
@@ -29,3 +32,8 @@ def check_prompt_was_read(request: ModelRequest, usage: Usage | None) -> None:
     if read < sent:
         cause = f"the server read only {usage.input_tokens:,} tokens of a prompt of at least {sent:,}"
         raise ModelError("too_large", f"{cause}; {RAISE_WINDOW}")
+
+
+def _looks_like_window(tokens: int) -> bool:
+    """A power of two from 2,048, give or take the few tokens that a server keeps or adds."""
+    return any(abs(tokens - 2**power) <= 8 for power in range(11, 21))

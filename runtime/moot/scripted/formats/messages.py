@@ -60,7 +60,11 @@ def whole(turn: Turn) -> Json:
 
 def events(turn: Turn) -> list[Json]:
     message = whole(turn)
-    begun = message | {"content": [], "stop_reason": None, "usage": message["usage"] | {"output_tokens": 0}}
+    begun: Json = message | {
+        "content": [],
+        "stop_reason": None,
+        "usage": message["usage"] | {"output_tokens": 0},
+    }
     stream: list[Json] = [{"type": "message_start", "message": begun}, {"type": "ping"}]
     for index, (block, emptied, deltas) in enumerate(_blocks(turn)):
         stream.append({"type": "content_block_start", "index": index, "content_block": block | emptied})

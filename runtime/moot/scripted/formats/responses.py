@@ -13,8 +13,9 @@ _INCOMPLETE = {"truncated": "max_output_tokens", "refused": "content_filter"}
 def parse(body: Json) -> Prompt:
     system = [body["instructions"]] if body.get("instructions") else []
     messages: list[Message] = []
-    items = body["input"]
-    for item in [{"role": "user", "content": items}] if isinstance(items, str) else items:
+    given = body["input"]
+    items: list[Json] = [{"role": "user", "content": given}] if isinstance(given, str) else given
+    for item in items:
         match item.get("type", "message"):
             case "message" if item["role"] in ("system", "developer"):
                 system.append(text_of(item["content"]))
@@ -62,8 +63,13 @@ def whole(turn: Turn) -> Json:
 
 def events(turn: Turn) -> list[Json]:
     response = whole(turn)
-    begun = response | {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
-    stream = [{"type": "response.created", "response": begun}]
+    begun: Json = response | {
+        "status": "in_progress",
+        "incomplete_details": None,
+        "output": [],
+        "usage": None,
+    }
+    stream: list[Json] = [{"type": "response.created", "response": begun}]
     for index, item in enumerate(response["output"]):
         stream += [event | {"output_index": index} for event in _item_events(item)]
     stream.append({"type": f"response.{response['status']}", "response": response})

@@ -65,7 +65,7 @@ async def test_reasoning_alone_is_output_but_no_answer(kind):
     async with wired(Answer(reasoning="Hmm, well.", ending="truncated"), kind=kind) as wire:
         reply = await wire.ask()
 
-    assert (reply.text, reply.ending) == ("", "truncated")
+    assert (reply.text, reply.ending, reply.native) == ("", "truncated", None)
     assert set(wire.output) == {""}
 
 
@@ -113,10 +113,13 @@ async def test_a_turn_is_replayed_with_its_reasoning_and_signature(kind):
     assert replayed[kind] in json.dumps(second.body)
 
 
-async def test_a_turn_that_the_caller_wrote_can_be_sent(kind):
+@pytest.mark.parametrize("native", [None, {"model": "p/other", "turn": [{"signature": "not ours"}]}])
+async def test_a_turn_by_the_caller_or_another_model_is_sent_plain(kind, native):
     call = ToolCall("c1", "bash", '{"command": "ls"}')
     async with wired("Done.", kind=kind) as wire:
-        await wire.ask(messages=(UserMessage("Hello"), Reply("Sure.", (call,)), ToolResult(call, "a.py")))
+        await wire.ask(
+            messages=(UserMessage("Hello"), Reply("Sure.", (call,), native=native), ToolResult(call, "a.py"))
+        )
 
     _, reply, result = wire.server.requests[0].messages
     assert (reply.text, reply.tool_calls[0].arguments, result.text) == ("Sure.", {"command": "ls"}, "a.py")

@@ -59,9 +59,9 @@ async def test_a_placeholder_key_does_not_spoil_an_answer():
 
 
 def test_short_secrets_are_hidden_only_where_they_stand_alone():
-    endpoint = Endpoint(base_url="http://models.example", key="x")
+    endpoint = Endpoint(base_url="http://models.example?v=1", key="test")
 
-    assert endpoint.redact("key x exceeds sk-ab****wxyz") == "key [redacted] exceeds [redacted]"
+    assert endpoint.redact("test latest 127.0.0.1 sk-ab****wxyz") == "[redacted] latest 127.0.0.1 [redacted]"
 
 
 @pytest.mark.parametrize("key", ["first-half\nsecond-half", "first-half…"])

@@ -45,7 +45,7 @@ async def test_responses_commentary_is_replayed_but_is_not_the_answer():
     async with wired(completed(*items), kind="openai") as wire:
         reply = await wire.ask()
 
-    assert (reply.text, reply.native) == ("{}", items)
+    assert (reply.text, reply.native["turn"]) == ("{}", items)
 
 
 async def test_responses_refusal_part():
@@ -108,7 +108,7 @@ async def test_claudes_redacted_and_empty_thinking_is_kept_in_order():
     ]
     end = {"type": "message_delta", "delta": {"stop_reason": "end_turn"}}
     async with wired(sse(*starts, {"type": "news"}, end), kind="anthropic") as wire:
-        assert (await wire.ask()).native == blocks
+        assert (await wire.ask()).native["turn"] == blocks
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ JAPANESE = "設定の取得にタイムアウトがありません。" * 900
 )
 def test_a_cut_is_noticed(text, read):
     with pytest.raises(ModelError, match="raise the server's context window"):
-        check_prompt_was_read(request_for(text), Usage(input_tokens=read))
+        check_prompt_was_read(request_for(text), Usage(input_tokens=read), local=True)
 
 
 @pytest.mark.parametrize(
@@ -33,9 +33,10 @@ def test_a_cut_is_noticed(text, read):
     ],
 )
 def test_there_is_no_false_alarm(text, usage):
-    assert check_prompt_was_read(request_for(text), usage) is None
+    assert check_prompt_was_read(request_for(text), usage, local=True) is None
 
 
-async def test_a_hosted_provider_is_not_second_guessed():
-    async with wired(Answer("Fine.", usage=Usage(input_tokens=2050))) as wire:
+async def test_a_server_not_declared_local_is_doubted_only_at_the_size_of_a_window():
+    async with wired(*(Answer("Fine.", usage=Usage(input_tokens=read)) for read in (1500, 2050))) as wire:
         assert (await wire.ask(CODE)).text == "Fine."
+        assert (await wire.failure(CODE)).kind == "too_large"

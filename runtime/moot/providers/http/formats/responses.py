@@ -45,8 +45,9 @@ class Responses(Wire):
             body["tools"] = [
                 {"type": "function", "strict": False, **declaration(tool)} for tool in request.tools
             ]
-            if self.features.use("encrypted_reasoning"):
-                body["include"] = ["reasoning.encrypted_content"]
+        # Nothing is stored, so this is the only form in which reasoning can be replayed.
+        if self.features.use("encrypted_reasoning"):
+            body["include"] = ["reasoning.encrypted_content"]
         if level := self.effort_level(top="xhigh"):
             body["reasoning"] = {"effort": level}
         return body
