@@ -35,7 +35,7 @@ class Primary(Record):
     ignored: tuple[str, ...] = ()
     """What git ignores. A folder stands for all that is in it."""
     changed: tuple[str, ...] = ()
-    """What is not committed, Moot's config aside."""
+    """What is not committed. In a clean checkout that is Moot's config at most."""
 
     @property
     def object_format(self) -> str:
@@ -75,7 +75,7 @@ async def inspect_primary(
         prefix="/".join(start.parts),
         config_paths=tuple(sorted(config_paths)),
         ignored=tuple(ignored),
-        changed=tuple(changed),
+        changed=tuple(uncommitted),
     )
 
 

@@ -1,10 +1,10 @@
 """Compare and edit trees that are not commits yet, without any working tree."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from moot_sandbox.git.program import git, git_text, join_paths, split_paths
+from moot_sandbox.git.program import IDENTITY, git, git_text, join_paths, split_paths
 
 # The repository's attributes and the user's filters apply. The user's tastes do not, since the git
 # inside a sandbox will not share them.
@@ -21,6 +21,10 @@ class Entry(NamedTuple):
     id: str
 
     @property
+    def exists(self) -> bool:
+        return int(self.mode) != 0
+
+    @property
     def is_file(self) -> bool:
         return self.mode.startswith("100")
 
@@ -31,6 +35,10 @@ class Change(NamedTuple):
     new: Entry
 
 
+def is_within(path: str, folders: Iterable[str]) -> bool:
+    return any(folder in (path, ".") or path.startswith(f"{folder}/") for folder in folders)
+
+
 async def changes_between(root: Path, old: str, new: str) -> list[Change]:
     """Each of the two is a commit or a tree. A rename is a deletion and an addition."""
     fields = split_paths(await git(root, "diff-tree", "-r", "-z", "--ignore-submodules=none", old, new, "--"))
@@ -39,6 +47,14 @@ async def changes_between(root: Path, old: str, new: str) -> list[Change]:
         old_mode, new_mode, old_id, new_id, _ = details.removeprefix(":").split()
         changes.append(Change(path, Entry(old_mode, old_id), Entry(new_mode, new_id)))
     return changes
+
+
+async def make_commit(
+    root: Path, tree: str, parent: str, message: str, identity: Mapping[str, str] = IDENTITY
+) -> str:
+    """No branch moves, no hook runs, and nothing is signed."""
+    text = f"{message}\n".replace("\0", "").encode(errors="replace")
+    return await git_text(root, "commit-tree", "--no-gpg-sign", "-p", parent, tree, stdin=text, env=identity)
 
 
 async def edit_tree(root: Path, tree: str, edits: Mapping[str, Entry], index: Path) -> str:

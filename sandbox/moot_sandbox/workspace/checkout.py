@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from moot_sandbox.git.primary import Primary
-from moot_sandbox.git.program import git, resolve, split_paths
+from moot_sandbox.git.program import git, list_paths, resolve, split_paths
 from moot_sandbox.git.staging import PLAIN
 from moot_sandbox.workspace.plot import Plot
 
@@ -16,6 +16,15 @@ class Submodules:
     present: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
     """Those that the primary does not have at the commit needed."""
+
+    @property
+    def notes(self) -> list[str]:
+        if not self.missing:
+            return []
+        return [
+            f"These submodules are empty, as the primary checkout lacks them: {list_paths(self.missing)}. "
+            "Run `git submodule update --init --recursive` there."
+        ]
 
 
 async def check_out(primary: Primary, commit: str, plot: Plot) -> Submodules:

@@ -13,7 +13,8 @@ import trio
 from moot_sandbox.confinement.policy import Mount
 from moot_sandbox.git.primary import Primary
 from moot_sandbox.git.program import git, split_paths
-from moot_sandbox.workspace.files import copy, is_direct, is_within
+from moot_sandbox.git.staging import is_within
+from moot_sandbox.workspace.files import copy, is_direct
 from moot_sandbox.workspace.relocation import relocate
 
 INCLUDE_FILE = ".worktreeinclude"

@@ -1,6 +1,5 @@
 """Copy, measure and delete whole folders. The system's programs cope with any depth, and can be cancelled."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import trio
@@ -32,10 +31,6 @@ async def disk_usage(folder: Path) -> int:
     """In bytes, of as much as can be read."""
     fields = (await _run("du", "-sk", folder, check=False)).split()
     return int(fields[0]) * 1024 if fields else 0
-
-
-def is_within(path: str, folders: Iterable[str]) -> bool:
-    return any(folder in (path, ".") or path.startswith(f"{folder}/") for folder in folders)
 
 
 def is_direct(root: Path, path: str) -> bool:

@@ -1,4 +1,4 @@
-"""Give a fresh checkout its dependencies, its private git folder and its sandbox."""
+"""Give an empty folder a commit's files, their dependencies, a private git folder and a sandbox."""
 
 import os
 import re
@@ -9,9 +9,11 @@ from pathlib import Path
 from moot_sandbox.confinement.policy import Mount
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.git.program import git, join_paths
-from moot_sandbox.git.staging import PLAIN
+from moot_sandbox.git.staging import PLAIN, is_within
+from moot_sandbox.workspace.checkout import Submodules, check_out
 from moot_sandbox.workspace.dependencies import Dependency, fitting, provide
-from moot_sandbox.workspace.files import copy, is_direct, is_within
+from moot_sandbox.workspace.files import copy, is_direct
+from moot_sandbox.workspace.imports import PythonImports
 from moot_sandbox.workspace.plot import Plot
 from moot_sandbox.workspace.private_git import create_git_folder, object_mounts
 from moot_sandbox.workspace.site import Site
@@ -23,6 +25,8 @@ class Furnished:
     writable_mounts: Sequence[Mount]
     """For `setup`, which writes even in read-only mode."""
     provided: tuple[str, ...]
+    submodules: Submodules
+    imports: PythonImports
 
 
 async def furnish(site: Site, plot: Plot, commit: str) -> Furnished:
@@ -31,6 +35,7 @@ async def furnish(site: Site, plot: Plot, commit: str) -> Furnished:
     inside = primary.root if relocated else plot.tree
     objects = plot.folder / "objects" if relocated else primary.git_dir / "objects"
 
+    submodules = await check_out(primary, commit, plot)
     dependencies = fitting(site.dependencies, plot.tree)
     provided = tuple(each.path for each in dependencies)
     await _create_git(site, plot, commit, objects, provided)
@@ -54,7 +59,8 @@ async def furnish(site: Site, plot: Plot, commit: str) -> Furnished:
         network=site.isolation.network,
         memory_mb=site.isolation.memory_mb,
     )
-    return Furnished(sandbox, writable, provided)
+    imports, sandbox = await site.imports.steer(sandbox)
+    return Furnished(sandbox, writable, provided, submodules, imports)
 
 
 async def _create_git(site: Site, plot: Plot, commit: str, objects: Path, provided: Iterable[str]) -> None:

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -13,30 +13,30 @@ from moot_sandbox.confinement.process import Completed
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.confinement.toolchains import network_settings
 from moot_sandbox.git.primary import Primary
-from moot_sandbox.git.program import IDENTITY, GitError, git, list_paths, resolve
-from moot_sandbox.workspace.checkout import check_out
+from moot_sandbox.git.program import IDENTITY, GitError, git, resolve
+from moot_sandbox.locks import try_lock
 from moot_sandbox.workspace.dependencies import withheld_paths
 from moot_sandbox.workspace.furnishing import Furnished, furnish
 from moot_sandbox.workspace.imports import node_doubts
 from moot_sandbox.workspace.plot import Manifest, Plot, slug
 from moot_sandbox.workspace.removal import hand_over, remove_worktree
 from moot_sandbox.workspace.site import Site, survey
-from moot_sandbox.workspace.snapshot import Snapshot, rescue, save
+from moot_sandbox.workspace.snapshot import Snapshot, save, unsaved
 
 WIND_UP_SECONDS = 120
 
 
 class Workspace:
-    def __init__(self, site: Site, plot: Plot, furnished: Furnished, notes: list[str]) -> None:
+    def __init__(self, site: Site, plot: Plot, furnished: Furnished) -> None:
         self._site = site
         self._plot = plot
         self._furnished = furnished
-        self._imports = site.imports
+        self._imports = furnished.imports
         self._set_up = False
         self.path = plot.tree
         """On the host. Read nothing from it there, since a command may have left links."""
         self.sandbox: Sandbox = furnished.sandbox
-        self.notes = notes
+        self.notes = furnished.submodules.notes
         self.withheld = withheld_paths(site.primary, site.dependencies)
         """The primary's ignored paths that are not here."""
 
@@ -47,11 +47,8 @@ class Workspace:
             ["sh", "-c", command], timeout=timeout, keep=64_000, merge_stderr=True
         )
         self._set_up = True
-        await self.steer_imports()
-        return done
-
-    async def steer_imports(self) -> None:
         self._imports, self.sandbox = await self._imports.steer(self.sandbox)
+        return done
 
     async def import_doubt(self) -> str | None:
         """Why checks here might run code other than this worktree's, if they might."""
@@ -62,8 +59,10 @@ class Workspace:
 class SeatWorkspace(Workspace):
     """A contestant's. Its work is saved however it ends."""
 
-    manifest: Manifest
-    _outcome: Snapshot | GitError | None = None
+    def __init__(self, site: Site, plot: Plot, furnished: Furnished, manifest: Manifest) -> None:
+        super().__init__(site, plot, furnished)
+        self._manifest = manifest
+        self._outcome: Snapshot | GitError | None = None
 
     async def snapshot(self) -> Snapshot:
         """End the work and commit it, even under cancellation. Later calls give the same answer."""
@@ -81,9 +80,9 @@ class SeatWorkspace(Workspace):
 
     async def _save(self) -> Snapshot:
         with trio.move_on_after(WIND_UP_SECONDS, shield=True):
-            snapshot = await save(self._plot, self.manifest, self._site.mechanism, self._site.environ)
+            snapshot = await save(self._plot, self._manifest, self._site.mechanism, self._site.environ)
             try:
-                await hand_over(self._plot, self.manifest)
+                await hand_over(self._plot, self._manifest)
             except (GitError, OSError) as error:
                 note = f"The branch has the work, but its folder could not be made a git worktree: {error}"
                 return snapshot.model_copy(update={"notes": [*snapshot.notes, note]})
@@ -109,47 +108,47 @@ class Workspaces:
 
     @asynccontextmanager
     async def seat(self, seat: str) -> AsyncIterator[SeatWorkspace]:
-        """A worktree of the base commit. What an earlier try at this seat left goes onto a branch of its own."""
+        """A worktree of the base commit. What an earlier try left goes onto a branch of its own."""
         site = await self._survey()
         plot = Plot(self.folder.resolve() / slug(seat))
         branch = f"{site.branch_folder}/{slug(seat)}"
         with _as_git_error():
-            earlier = await self._clear(site, plot, branch)
-        async with _removed_on_failure(plot):
-            submodules = await check_out(site.primary, site.primary.commit, plot)
-            furnished = await furnish(site, plot, site.primary.commit)
-            workspace = SeatWorkspace(site, plot, furnished, earlier + _missing(submodules.missing))
-            await workspace.steer_imports()
-            workspace.manifest = Manifest(
-                root=site.primary.root,
-                git_dir=site.primary.git_dir,
-                base=site.primary.commit,
-                seat=seat,
-                branch=branch,
-                provided=furnished.provided,
-                protected=site.protected,
-                submodules=tuple(submodules.present),
-            )
-            plot.record(workspace.manifest)
-        try:
-            yield workspace
-        finally:
-            with suppress(GitError):  # Whoever asks for the snapshot is told.
-                await workspace.snapshot()
+            notes = await self._clear(site, plot, branch)
+        with _claimed(plot):
+            async with _removed_on_failure(plot):
+                furnished = await furnish(site, plot, site.primary.commit)
+                manifest = Manifest(
+                    root=site.primary.root,
+                    git_dir=site.primary.git_dir,
+                    base=site.primary.commit,
+                    seat=seat,
+                    branch=branch,
+                    mode=site.isolation.mode,
+                    provided=furnished.provided,
+                    protected=site.protected,
+                    submodules=tuple(furnished.submodules.present),
+                )
+                plot.record(manifest)
+            workspace = SeatWorkspace(site, plot, furnished, manifest)
+            workspace.notes += notes
+            try:
+                yield workspace
+            finally:
+                with suppress(GitError):  # Whoever asks for the snapshot is told.
+                    await workspace.snapshot()
 
     @asynccontextmanager
     async def throwaway(self, commit: str) -> AsyncIterator[Workspace]:
         """A worktree with exactly that commit's files, which is removed afterwards."""
         site = await self._survey()
         plot = Plot(self.folder.resolve() / f"check.{secrets.token_hex(4)}")
-        async with _removed_on_failure(plot):
-            submodules = await check_out(site.primary, commit, plot)
-            workspace = Workspace(site, plot, await furnish(site, plot, commit), _missing(submodules.missing))
-            await workspace.steer_imports()
-        try:
-            yield workspace
-        finally:
-            await _discard(plot)
+        with _claimed(plot):
+            async with _removed_on_failure(plot):
+                furnished = await furnish(site, plot, commit)
+            try:
+                yield Workspace(site, plot, furnished)
+            finally:
+                await _discard(plot)
 
     async def _survey(self) -> Site:
         if self.folder.resolve().is_relative_to(self.primary.root):
@@ -173,7 +172,8 @@ class Workspaces:
         """Make room for a seat that a resumed run has tried before, and say where that work went."""
         root = site.primary.root
         if plot.folder.exists():
-            await rescue(plot, site.mechanism, site.environ)
+            if manifest := await unsaved(plot):
+                await save(plot, manifest, site.mechanism, site.environ)
             await remove_worktree(plot.tree)
         tip = await resolve(root, f"refs/heads/{branch}")
         if tip is None or tip == site.primary.commit:
@@ -183,13 +183,14 @@ class Workspaces:
         return [f"The work of an interrupted try is on the branch {aside}."]
 
 
-def _missing(submodules: list[str]) -> list[str]:
-    if not submodules:
-        return []
-    return [
-        f"These submodules are empty, as the primary checkout lacks them: {list_paths(submodules)}. "
-        "Run `git submodule update --init --recursive` there."
-    ]
+@contextmanager
+def _claimed(plot: Plot) -> Iterator[None]:
+    """Make the folder, and hold it so that `moot clean` leaves it alone."""
+    with ExitStack() as stack:
+        with _as_git_error():
+            plot.folder.mkdir(mode=0o700, parents=True)
+            stack.enter_context(try_lock(plot.folder))
+        yield
 
 
 @contextmanager
@@ -204,7 +205,6 @@ def _as_git_error() -> Iterator[None]:
 async def _removed_on_failure(plot: Plot) -> AsyncIterator[None]:
     try:
         with _as_git_error():
-            plot.folder.mkdir(mode=0o700, parents=True)
             yield
     except BaseException:
         await _discard(plot)

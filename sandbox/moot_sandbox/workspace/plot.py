@@ -9,6 +9,7 @@ from typing import Literal
 
 from pydantic import ValidationError
 
+from moot_sandbox.confinement.policy import SandboxMode
 from moot_sandbox.git.primary import Primary
 from moot_sandbox.git.program import GitError
 from moot_sandbox.record import Record
@@ -23,6 +24,7 @@ class Manifest(Record):
     base: str
     seat: str
     branch: str
+    mode: SandboxMode
     provided: tuple[str, ...] = ()
     """Dependencies and included files, which are never part of a snapshot."""
     protected: tuple[str, ...] = ()
@@ -101,3 +103,8 @@ def branch_folders(run_id: str) -> tuple[str, str]:
     """Where a run's branches go, and where they go instead if the user has a branch called `moot`."""
     run = run_id if re.fullmatch(r"[\w-]+", run_id) else slug(run_id)
     return f"moot/{run}", f"moot-{run}"
+
+
+def run_of_branch(branch: str) -> str | None:
+    found = re.fullmatch(r"moot[/-]([\w-]+)/[^/]+", branch)
+    return found[1] if found else None

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import trio
 
-from moot_sandbox.git.program import IDENTITY, GitError, git
+from moot_sandbox.git.program import IDENTITY, GitError, git, git_text
 from moot_sandbox.git.staging import PLAIN
 from moot_sandbox.workspace.files import delete
 from moot_sandbox.workspace.plot import Manifest, Plot
@@ -14,7 +14,7 @@ _ATTEMPTS = 5
 
 
 async def hand_over(plot: Plot, manifest: Manifest) -> None:
-    """Make the saved tree an ordinary linked worktree on its branch, with no git setting of the contestant's."""
+    """Make the saved tree an ordinary linked worktree on its branch."""
     with suppress(FileNotFoundError):
         (plot.folder / "export/index").replace(plot.index)
     # Git links only an empty folder, so the files step aside.
@@ -28,7 +28,7 @@ async def hand_over(plot: Plot, manifest: Manifest) -> None:
     its_git_folder = plot.tree / (plot.tree / pointer.name).read_text().removeprefix("gitdir:").strip()
     index = {"GIT_INDEX_FILE": str(its_git_folder / "index")}
     await git(manifest.root, "read-tree", f"refs/heads/{manifest.branch}", env=index, settings=PLAIN)
-    plot.record(manifest.model_copy(update={"saved": True, "provided": (), "protected": ()}))
+    plot.record(manifest.model_copy(update={"saved": True}))
     await delete(plot.git, plot.scratch, plot.originals, plot.folder / "export")
 
 
@@ -42,15 +42,18 @@ async def remove_worktree(worktree: Path) -> None:
     plot.forget()
     await delete(plot.folder)
     if manifest:
-        await unlink_worktree(manifest.root, worktree)
+        await unlink_missing(manifest.root, worktree)
     with suppress(OSError):  # The run has other worktrees.
         plot.folder.parent.rmdir()
 
 
-async def unlink_worktree(root: Path, worktree: Path) -> None:
-    """Drop git's record of a worktree that is gone. Pruning would drop the user's own absent ones too."""
-    with suppress(GitError):  # It was never linked, or the repository is gone as well.
-        await git(root, "worktree", "remove", "--force", worktree)
+async def unlink_missing(repository: Path, within: Path) -> None:
+    """Drop git's records of worktrees that are gone from a folder. Pruning would drop the user's own too."""
+    with suppress(GitError):  # The repository may be gone as well.
+        for line in (await git_text(repository, "worktree", "list", "--porcelain")).split("\n"):
+            path = Path(line.removeprefix("worktree "))
+            if path.is_relative_to(within) and not path.exists():
+                await git(repository, "worktree", "remove", "--force", path)
 
 
 async def _link(plot: Plot, manifest: Manifest) -> None:

@@ -15,10 +15,10 @@ from moot_sandbox.confinement.policy import Mechanism, Mount
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.confinement.toolchains import toolchains
 from moot_sandbox.git.filters import clean_filtered
-from moot_sandbox.git.program import IDENTITY, GitError, git, git_text, list_paths, readable, resolve
-from moot_sandbox.git.staging import changes_between, edit_tree
+from moot_sandbox.git.program import IDENTITY, GitError, git, list_paths, readable, resolve
+from moot_sandbox.git.staging import changes_between, edit_tree, is_within, make_commit
 from moot_sandbox.record import Record
-from moot_sandbox.workspace.files import delete, is_within
+from moot_sandbox.workspace.files import delete
 from moot_sandbox.workspace.plot import Manifest, Plot
 from moot_sandbox.workspace.private_git import create_git_folder, object_mounts, shared_files
 from moot_sandbox.workspace.tidying import LARGEST_FILE, Leftovers, is_touched, tidy
@@ -30,7 +30,7 @@ GIT_INDEX_FILE=$THEIR_INDEX git ls-files -z --cached --ignored --exclude-standar
 git add --all --ignore-errors -- . "$@" || [ $? = 1 ] || exit
 tree=$(git write-tree) || exit
 printf '%s\n--not\nHEAD^{tree}\n' "$tree" |
-    git pack-objects --quiet --revs --local --window=0 --compression=1 --stdout >"$GIT_DIR/snapshot.pack" || exit
+    git pack-objects --quiet --revs --local --window=0 --stdout >"$GIT_DIR/snapshot.pack" || exit
 git clean -dffqX 2>/dev/null
 echo "$tree"
 """
@@ -41,9 +41,11 @@ class Snapshot(Record):
     commit: str
     """The base commit itself if nothing changed."""
     commit_range: str
+    is_new: bool
+    """Whether a commit was made."""
     worktree: str
     changed_paths: list[str]
-    notes: list[str] = []
+    notes: list[str]
     """What is not in the commit, and why."""
 
 
@@ -71,25 +73,17 @@ async def save(plot: Plot, manifest: Manifest, mechanism: Mechanism, environ: Ma
     tip = await resolve(root, ref)
     commit = tip or manifest.base
     if await changes_between(root, commit, tree) if tip else kept:
-        message = f"Save the work of {manifest.seat}\n".encode()
-        commit = await git_text(
-            root, "commit-tree", "--no-gpg-sign", "-p", commit, tree, stdin=message, env=IDENTITY
-        )
+        commit = await make_commit(root, tree, commit, f"Save the work of {manifest.seat}")
     await git(root, "update-ref", ref, commit, tip or "", env=IDENTITY)
     return Snapshot(
         branch=manifest.branch,
         commit=commit,
         commit_range=f"{manifest.base}..{commit}",
+        is_new=commit != (tip or manifest.base),
         worktree=str(plot.tree),
         changed_paths=[readable(change.path) for change in kept],
         notes=notes,
     )
-
-
-async def rescue(plot: Plot, mechanism: Mechanism, environ: Mapping[str, str]) -> Snapshot | None:
-    """Save the work in a worktree that is about to be removed, if it holds any that its branch lacks."""
-    manifest = await unsaved(plot)
-    return manifest and await save(plot, manifest, mechanism, environ)
 
 
 async def unsaved(plot: Plot) -> Manifest | None:

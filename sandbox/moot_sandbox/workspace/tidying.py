@@ -1,4 +1,4 @@
-"""Make what a contestant left fit for git to read. Only names and modes are looked at, and no link is followed."""
+"""Make what a contestant left fit for git to read, without opening a file or following a link."""
 
 import os
 import stat

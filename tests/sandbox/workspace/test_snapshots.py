@@ -7,6 +7,7 @@ from moot_sandbox.confinement.policy import Isolation
 from moot_sandbox.git.program import GitError
 from moot_sandbox.workspace import tidying
 from moot_sandbox.workspace.removal import remove_worktree
+from support.ordinary_user import rerun_as_ordinary_user
 from support.repos import commit, make_repo, read_blob, run_git, write
 from support.sandboxes import CONFINING, MECHANISMS, until
 from support.workspaces import make_workspaces, shell, succeeds, work
@@ -79,7 +80,7 @@ async def test_a_write_to_the_primarys_path_does_not_reach_it(repo, state, mecha
     async with (await make_workspaces(repo, state, mechanism)).seat("a/x") as workspace:
         await succeeds(workspace, f"echo mine > '{repo}/calc.txt'")
         assert not await succeeds(
-            workspace, 'touch "$(cat "$(git rev-parse --git-path objects/info/alternates)")/x"'
+            workspace, 'cd "$(git rev-parse --git-dir)"; touch "$(cat objects/info/alt*)/x"'
         )
 
     assert (repo / "calc.txt").read_text() == "a - b\n"
@@ -176,3 +177,7 @@ async def test_read_only_mode_lets_nothing_be_written(repo, state, mechanism):
     async with workspaces.seat("a/x") as workspace:
         assert await shell(workspace, "git status --porcelain; cat calc.txt") == "a - b"
         assert not await succeeds(workspace, "touch new")
+
+
+def test_the_same_holds_for_an_ordinary_user():
+    rerun_as_ordinary_user(__file__, "plants or primarys_path or cancelled")

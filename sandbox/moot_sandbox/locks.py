@@ -1,0 +1,35 @@
+"""Locks on folders. They write nothing, and the system drops them when their process dies."""
+
+import fcntl
+import os
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+
+import trio
+
+
+@contextmanager
+def try_lock(folder: Path) -> Iterator[bool]:
+    """Gives whether the lock was free. If it was, it is held until the block ends."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            was_free = True
+        except OSError as error:
+            # Any other error means a file system without locks, such as NFS, where nobody holds one.
+            was_free = not isinstance(error, BlockingIOError)
+        yield was_free
+    finally:
+        os.close(descriptor)
+
+
+@asynccontextmanager
+async def lock(folder: Path) -> AsyncIterator[None]:
+    while True:
+        with try_lock(folder) as was_free:
+            if was_free:
+                yield
+                return
+        await trio.sleep(0.05)

@@ -1,0 +1,163 @@
+import subprocess
+
+import pytest
+import trio
+
+from moot.errors import UsageError
+from support.arenas import open_arena_runtime, run_arena
+from support.product import moot_json, run_moot
+from support.repos import commit, make_repo, run_git, write
+
+LINES = "".join(f"line {number}\n" for number in range(10))
+FILES = {
+    "sum.txt": f"wrong\n{LINES}",
+    "want.txt": "right\n",
+    "old.txt": "old\n",
+    "check.sh": "#!/bin/sh\ngrep -qf want.txt *sum.txt",
+    ".gitignore": ".env\n",
+}
+FIX = r"sed -i s/wrong/right/ sum.txt; rm old.txt; printf '\0\377\r\n' > 'new file'"
+STAGED = 'A  "new file"\nD  old.txt\nM  sum.txt'
+
+
+class Arena:
+    def __init__(self, repo, result):
+        self.repo, self.result = repo, result
+
+    async def apply(self, **options):
+        async with open_arena_runtime(self.repo, None) as runtime:
+            return await runtime.apply(self.result.run_id, **options)
+
+    async def refused(self, **options):
+        """The result of an apply that must leave everything as it was."""
+        before = self.everything()
+        result = await self.apply(**options)
+        assert self.everything() == before
+        return result
+
+    def everything(self):
+        files = {path: path.read_bytes() for path in self.repo.glob("*") if path.is_file()}
+        return files, self.status, run_git(self.repo, "rev-parse", "HEAD")
+
+    @property
+    def status(self):
+        return run_git(self.repo, "status", "--porcelain")
+
+
+async def hold_arena(folder, first=FIX):
+    repo = make_repo(folder / "my project", FILES)
+    contestants = {"first": first, "second": "echo more >> old.txt"}
+    return Arena(repo, await run_arena(repo, contestants, verify=["./check.sh"]))
+
+
+async def test_the_winner_is_staged_beside_other_work_and_can_then_be_committed(tmp_path):
+    arena = await hold_arena(tmp_path)
+    write(arena.repo, {"want.txt": "mine\n", ".git/hooks/pre-commit": "#!/bin/sh\nexit 1"})
+    run_git(arena.repo, "add", "want.txt")
+    run_git(arena.repo, "config", "user.name", "Ada")
+    run_git(arena.repo, "config", "user.email", "ada@example.com")
+
+    staged = await arena.apply()
+
+    assert (staged.status, staged.contestant, staged.commit) == ("ok", "first/x", None)
+    assert arena.status == f"{STAGED}\nM  want.txt"
+    assert (arena.repo / "new file").read_bytes() == b"\0\xff\r\n"
+
+    committed = await arena.apply(commit=True)
+
+    assert (
+        run_git(arena.repo, "log", "-1", "--format=%H %an %s", "main")
+        == f"{committed.commit} Ada Fix the bug."
+    )
+    assert arena.status == "M  want.txt"
+    assert "already" in (await arena.refused(commit=True)).message
+
+
+async def test_a_patch_follows_later_commits_renames_and_rewritten_history(tmp_path):
+    arena = await hold_arena(tmp_path)
+    write(arena.repo, {"sum.txt": None, "the-sum.txt": f"wrong\n{LINES}later\n"})
+    run_git(arena.repo, "add", "--all")
+    run_git(arena.repo, "commit", "--quiet", "--amend", "--no-edit")
+
+    result = await arena.apply(verify=True, commit=True)
+
+    assert (result.status, result.verification, arena.status) == ("ok", "pass", "")
+    assert (arena.repo / "the-sum.txt").read_text() == f"right\n{LINES}later\n"
+
+
+async def test_a_failed_check_or_a_conflict_changes_nothing(tmp_path):
+    arena = await hold_arena(tmp_path)
+
+    commit(arena.repo, {"want.txt": "wrong\n"})
+    failed = await arena.refused(verify=True)
+    assert (failed.status, failed.verification, failed.checks[0].status) == ("failed", "fail", "fail")
+
+    commit(arena.repo, {"sum.txt": f"other\n{LINES}"})
+    conflict = await arena.refused(commit=True)
+    assert (conflict.status, conflict.conflicts) == ("conflict", ["sum.txt"])
+
+
+async def test_uncommitted_untracked_and_ignored_files_are_never_overwritten(tmp_path):
+    arena = await hold_arena(tmp_path, f"{FIX}; echo theirs > .env; git add --force .env")
+    write(arena.repo, dict.fromkeys([".env", "new file", "old.txt", "unrelated"], "mine"))
+
+    result = await arena.refused()
+
+    assert (result.status, result.conflicts) == ("dirty_worktree", [".env", "new file", "old.txt"])
+
+
+async def test_a_landing_that_fails_half_way_is_undone(tmp_path):
+    arena = await hold_arena(tmp_path)
+    write(arena.repo, {".git/refs/heads/main.lock": ""})
+
+    result = await arena.refused(commit=True)
+
+    assert result.status == "failed"
+    assert "main.lock" in result.message
+
+
+async def test_nothing_is_applied_during_a_merge(tmp_path):
+    arena = await hold_arena(tmp_path)
+    run_git(arena.repo, "merge", "--no-commit", "--no-ff", arena.result.contestants[1].branch)
+
+    assert "A merge is under way" in (await arena.refused()).message
+
+
+async def test_applies_at_once_take_turns(tmp_path):
+    arena = await hold_arena(tmp_path, "sed -i s/wrong/right/ sum.txt")
+
+    async with trio.open_nursery() as nursery:
+        for name in ("first/x", "second/x"):
+            nursery.start_soon(lambda name=name: arena.apply(contestant=name, commit=True))
+
+    assert run_git(arena.repo, "diff", "--name-only", "HEAD~2") == "old.txt\nsum.txt"
+    assert arena.status == ""
+
+
+async def test_without_a_winner_only_a_named_contestant_is_applied(tmp_path):
+    arena = await hold_arena(tmp_path, "true")
+
+    assert (await arena.refused()).status == "no_winner"
+    assert "left no patch" in (await arena.refused(contestant="first/x")).message
+    with pytest.raises(UsageError, match="second/x"):
+        await arena.refused(contestant="nobody")
+    assert (await arena.apply(contestant="second/x")).notes == [
+        "In the arena, the verdict on second/x was fail."
+    ]
+    assert arena.status == "M  old.txt"
+
+
+def test_the_command_reports_by_exit_code_and_applies_only_to_the_runs_repository(tmp_path):
+    arena = trio.run(hold_arena, tmp_path)
+    run_id = arena.result.run_id
+    subprocess.run(["rm", "-r", arena.result.contestants[0].worktree], check=True)
+
+    elsewhere = run_moot("apply", run_id, cwd=make_repo(tmp_path / "another"))
+    assert (elsewhere.returncode, "belongs to" in elsewhere.stderr) == (2, True)
+
+    code, result = moot_json("apply", run_id[:6], "--contestant", "second/x", "--verify", cwd=arena.repo)
+    assert (code, result["tool"], result["status"]) == (1, "apply", "failed")
+
+    done = run_moot("apply", "last", "--verify", cwd=arena.repo)
+    assert (done.returncode, arena.status) == (0, STAGED)
+    assert "staged, not committed" in done.stdout
