@@ -4,7 +4,8 @@ from typing import Literal
 
 from moot_actors.agent.assignment import TranscriptEntry
 from moot_actors.results import EnsembleResult, MemberOutcome
-from moot_sandbox.confinement.policy import SandboxMode
+from moot_sandbox.checks.records import CheckSpec
+from moot_sandbox.confinement.policy import Isolation, SandboxMode
 from moot_sandbox.record import Record
 
 ArenaMode = Literal["plan", "implement"]
@@ -72,6 +73,17 @@ class IsolationReport(Record):
     unprotected: list[str] = []
 
 
+class Terms(Record):
+    """How patches were verified, so that `moot apply --verify` runs just what was approved."""
+
+    checks: list[CheckSpec]
+    setup: list[str]
+    timeout_ms: int
+    allow_check_changes: bool
+    allow_known_failures: bool
+    isolation: Isolation
+
+
 class Contestant(MemberOutcome):
     rank: int
     reasons: list[str]
@@ -112,5 +124,6 @@ class ArenaResult(EnsembleResult):
     contestants: list[Contestant] = []
     """Best first."""
     baseline: list[Check] = []
+    terms: Terms | None = None
     judge: Judge = Judge.model_construct()
     """The plan judge or the patch judge."""

@@ -10,7 +10,7 @@ from moot_actors.arena.contest import Contest
 from moot_actors.arena.implement import ImplementArena
 from moot_actors.arena.jobs import Procedure
 from moot_actors.arena.local_executor import LocalExecutor
-from moot_actors.arena.results import IsolationReport
+from moot_actors.arena.results import IsolationReport, Terms
 from moot_actors.arena.verdict import Allowances
 from moot_actors.budget import implement_workload
 from moot_actors.members import Member
@@ -74,7 +74,19 @@ class ImplementJob(ArenaJob):
             **super().own_fields(),
             "base_commit": self._primary.commit if self._primary else None,
             "isolation": self._isolation_report(self._mechanism) if self._mechanism else None,
+            "terms": self._terms() if self._mechanism else None,
         }
+
+    def _terms(self) -> Terms:
+        procedure, allow = self._contest.procedure, self._contest.allow
+        return Terms(
+            checks=procedure.checks,
+            setup=procedure.setup,
+            timeout_ms=procedure.timeout_ms,
+            allow_check_changes=allow.check_changes,
+            allow_known_failures=allow.known_failures,
+            isolation=self.isolation,
+        )
 
     async def _inspect_primary(self) -> Primary:
         try:
