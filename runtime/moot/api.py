@@ -3,7 +3,7 @@
 from moot.agent.conversation import Conversation
 from moot.bridges import AsyncioRuntime, BlockingRuntime, open_asyncio_runtime, open_blocking_runtime
 from moot.errors import ConfigError, MootError, StateError, UsageError
-from moot.preflight.approval import ApprovalRequest, Approver, approve_all
+from moot.preflight.approval import ApprovalRequest, Approver, approve_all, approve_runs
 from moot.reports.render import render
 from moot.requests import AgentRequest, ArenaRequest, CouncilRequest
 from moot.runs import RunHandle
@@ -81,6 +81,7 @@ __all__ = [
     "UsageError",
     "UserMessage",
     "approve_all",
+    "approve_runs",
     "open_asyncio_runtime",
     "open_blocking_runtime",
     "open_runtime",

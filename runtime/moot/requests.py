@@ -62,6 +62,10 @@ class CouncilRequest(EnsembleRequest):
     split: bool = False
     """Divide a diff that is too large among several councils."""
 
+    @property
+    def title(self) -> str:
+        return self.question
+
 
 class ArenaRequest(EnsembleRequest):
     tool: Literal["arena"] = "arena"
@@ -77,6 +81,10 @@ class ArenaRequest(EnsembleRequest):
     allow_known_failures: bool | None = None
     require_fix: bool | None = None
 
+    @property
+    def title(self) -> str:
+        return self.task
+
 
 class AgentRequest(BaseRequest):
     tool: Literal["run"] = "run"
@@ -85,6 +93,10 @@ class AgentRequest(BaseRequest):
     """Pins the model, whatever the placement."""
     complexity: Complexity | None = None
     specialist: Specialist | None = None
+
+    @property
+    def title(self) -> str:
+        return self.text
 
 
 class FanOutRequest(EnsembleRequest):

@@ -1,6 +1,7 @@
 """The life of one run: preflight, approval, its coordinator, and its stored result."""
 
 import logging
+import re
 import secrets
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -8,12 +9,15 @@ from typing import Any
 
 import trio
 
+from moot.config.schema import Config
 from moot.errors import MootError
 from moot.jobs.job import Coordinator, Job
 from moot.preflight.approval import Approver
 from moot.preflight.refusal import Refused
 from moot.requests import ArenaRequest, CouncilRequest, FanOutRequest, Request
+from moot.resuming import Start, record_start, recorded_start
 from moot.services import Services
+from moot.state.results import to_json
 from moot.state.stored_run import NewRun, StoredRun
 from moot_actors.events import Event, RunFinished, RunStarted
 from moot_actors.results import RunPlan, RunResult
@@ -26,6 +30,20 @@ OnEvent = Callable[[Event], None]
 
 def new_run_id() -> str:
     return secrets.token_hex(6)
+
+
+def new_run(
+    run_id: str, request: Request, services: Services, config: Config, queued: bool = False
+) -> NewRun:
+    return NewRun(
+        id=run_id,
+        project=services.project,
+        tool=request.tool,
+        title=request.title,
+        request=to_json(request),
+        keep_days=config.modes.retention_days,
+        queued=queued,
+    )
 
 
 def job_type(request: Request | FanOutRequest) -> type[Job[Any]]:
@@ -53,7 +71,10 @@ def job_type(request: Request | FanOutRequest) -> type[Job[Any]]:
 
 
 class Run:
-    """Raises `ConfigError` when made, if the config is wrong."""
+    """Raises `ConfigError` when made, if the config is wrong.
+
+    `stored` is given for a run that is in the store already: one that a host has queued, or one to resume.
+    """
 
     def __init__(
         self,
@@ -61,12 +82,16 @@ class Run:
         services: Services,
         approver: Approver | None,
         on_event: OnEvent | None,
+        stored: StoredRun | None = None,
     ) -> None:
-        self.id = new_run_id()
+        self.id = stored.run.id if stored else new_run_id()
         self.cancel_scope = trio.CancelScope()
+        self.leave_unfinished = False
+        """Whether a cancel leaves the run to be resumed, with no stored result."""
         self._on_event = on_event
         self._started_at = datetime.now(UTC)
-        self._stored: StoredRun | None = None
+        self._stored = stored
+        self._earlier_start = recorded_start(stored) if stored else None
         self._plan: RunPlan | None = None
         self._coordinator: Coordinator | None = None
         self.job = job_type(request)(request, services, self.id, approver, self._emit)
@@ -78,9 +103,8 @@ class Run:
                 result = await self._work()
             if self.cancel_scope.cancelled_caught:
                 result = self._cancelled()
-        except MootError:
-            if self._stored:
-                self._stored.release()
+        except MootError as error:
+            await self._finish(self.job.empty_result("failed", str(error)))
             raise
         except Exception as error:
             logger.debug("run %s crashed", self.id, exc_info=True)
@@ -95,13 +119,15 @@ class Run:
         for warning in job.loaded.warnings:
             run.note(warning)
         try:
+            if self._earlier_start:
+                await self._take_up(self._earlier_start)
             self._plan = await job.prepare()
             if self._is_dry_run:
                 return job.empty_result("ok", "Preflight passed. This was a dry run, so nothing was called.")
             await job.approve(self._plan)
         except Refused as refusal:
             return job.empty_result(refusal.status, str(refusal))
-        self._begin_storing()
+        self._begin_storing(self._plan)
         run.began = trio.current_time()
         self._emit(RunStarted(run_id=self.id, at_ms=0, tool=job.request.tool, members=self._plan.members))
         self._coordinator = job.coordinator()
@@ -114,18 +140,35 @@ class Run:
     def _is_dry_run(self) -> bool:
         return getattr(self.job.request, "dry_run", False)
 
-    def _begin_storing(self) -> None:
-        job = self.job
-        if job.config.modes.run_store and job.request.tool != "fan_out":
-            new = NewRun(
-                id=self.id,
-                project=job.services.project,
-                tool=job.request.tool,
-                title=job.title,
-                request=job.request.model_dump_json(),
-                keep_days=job.config.modes.retention_days,
+    async def _take_up(self, start: Start) -> None:
+        await self.job.meter.restore()
+        if self.job.request.tool == "run":
+            self._earlier_start = None  # So that this result is final.
+            raise Refused(
+                "failed",
+                "The agent was interrupted. It is not resumed, because that could repeat its commands. "
+                "Its edits so far are in the project.",
             )
-            job.run.journal = self._stored = job.services.state.store.begin(new)
+        self.job.base_commit = start.base_commit
+        self.job.run.note("This run was interrupted and resumed. What had finished was not done again.")
+
+    def _begin_storing(self, plan: RunPlan) -> None:
+        job, services = self.job, self.job.services
+        if self._stored:
+            self._stored.mark_running()
+        elif job.config.modes.run_store and not isinstance(job.request, FanOutRequest):
+            self._stored = services.state.store.begin(new_run(self.id, job.request, services, job.config))
+        else:
+            return
+        job.run.journal = self._stored
+        named = services.config_path or services.environ.get("MOOT_CONFIG")
+        start = Start(
+            members=list(dict.fromkeys(re.sub(r"#\d+$", "", seat) for seat in plan.members)),
+            local_only=job.local_only,
+            config_file=str(job.loaded.editable) if named else None,
+            base_commit=job.base_commit,
+        )
+        record_start(self._stored, start)
 
     def _cancelled(self) -> RunResult:
         if self._coordinator is None:
@@ -135,8 +178,11 @@ class Run:
 
     async def _finish(self, result: RunResult) -> RunResult:
         run = self.job.run
-        if exhausted := self.job.meter.exhausted:
-            run.note(exhausted)
+        suspended = self.leave_unfinished and result.status == "cancelled"
+        # Whatever kept a resumed run from starting can be mended, and its finished steps are worth keeping.
+        if self._stored and (suspended or (self._earlier_start and not self._coordinator)):
+            self._stored.release()
+            self._stored = None
         result = result.model_copy(
             update={
                 "notes": list(dict.fromkeys([*run.notes, *result.notes])),
@@ -172,7 +218,7 @@ class RunHandle:
 
     def __init__(self, run: Run, nursery: trio.Nursery) -> None:
         self.run_id = run.id
-        self._cancel_scope = run.cancel_scope
+        self._run: Run | None = run
         self._done = trio.Event()
         self._outcome: RunResult | MootError = MootError("the runtime was cancelled before the run ended")
         nursery.start_soon(self._conduct, run, name=f"run {run.id}")
@@ -183,7 +229,14 @@ class RunHandle:
 
     def cancel(self) -> None:
         """Its result will be `cancelled`, with what it had."""
-        self._cancel_scope.cancel()
+        if self._run:
+            self._run.cancel_scope.cancel()
+
+    def suspend(self) -> None:
+        """Cancel it, but leave it in the store as interrupted, so that a host resumes it when it starts."""
+        if self._run:
+            self._run.leave_unfinished = True
+        self.cancel()
 
     async def wait(self) -> None:
         """Cancelling the wait leaves the run going."""
@@ -202,4 +255,5 @@ class RunHandle:
         except MootError as error:
             self._outcome = error
         finally:
+            self._run = None
             self._done.set()

@@ -16,9 +16,11 @@ from moot.jobs.ensemble import EnsembleJob, as_member
 from moot.preflight.approval import Approver
 from moot.providers.http.clients import ClientPool
 from moot.requests import AgentRequest, ArenaRequest, CouncilRequest, FanOutRequest, Request, make_request
+from moot.resuming import request_to_resume, services_to_resume
 from moot.runs import OnEvent, Run, RunHandle
 from moot.services import Services
 from moot.state.folder import open_state, state_folder
+from moot.work_modes import ModeAvailability, mode_availability
 from moot_actors.agent.results import AgentResult, Complexity, Specialist
 from moot_actors.arena.results import ArenaMode, ArenaResult, Strategy
 from moot_actors.council.results import CouncilKind, CouncilResult
@@ -164,9 +166,33 @@ class Runtime:
         conversation: "Conversation | None" = None,
     ) -> RunHandle:
         """Begin a run that outlives its caller, though not the runtime. `approve` replaces the runtime's."""
-        handle = RunHandle(
-            self._new_run(request, approve or self._approver, on_event, conversation), self._nursery
-        )
+        return self._launch(self._new_run(request, approve or self._approver, on_event, conversation))
+
+    async def resume(self, run_id: str, *, on_event: OnEvent | None = None) -> RunHandle:
+        """Take over a run that crashed or was cancelled, in its own project, and do what it had not finished.
+
+        Raises `UsageError` if there is no such run, it has finished, or a live process owns it.
+        """
+        store = self._services.state.store
+        stored = await store.claim((await store.find(run_id)).run_id)
+        try:
+            services = services_to_resume(stored, self._services)
+            return self._launch(Run(request_to_resume(stored), services, self._approver, on_event, stored))
+        except BaseException:
+            stored.release()
+            raise
+
+    async def modes(self) -> list[ModeAvailability]:
+        """Which of Agent, Council and Arena can be used now. Nothing untrusted is contacted to find out."""
+        services = self._services
+        loaded = services.load_config()
+        config = loaded.config if services.is_trusted(loaded) else loaded.without_untrusted
+        local_only = services.local_only or config.local_only
+        selectable = await services.catalog(config, local_only).selectable()
+        return mode_availability(config.model_copy(update={"local_only": local_only}), selectable)
+
+    def _launch(self, run: Run) -> RunHandle:
+        handle = RunHandle(run, self._nursery)
         self._handles.add(handle)
         return handle
 

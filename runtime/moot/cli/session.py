@@ -13,7 +13,7 @@ import click
 import trio
 
 from moot.cli.output import exit_code, print_result
-from moot.preflight.approval import ApprovalRequest, Approver, approve_all
+from moot.preflight.approval import ApprovalRequest, Approver, approve_runs
 from moot.reports.live import live_progress
 from moot.reports.render import Format
 from moot.reports.text import one_line
@@ -87,11 +87,11 @@ class Session:
     def _approver(self) -> Approver | None:
         terminal = _terminal(self.stdin_is_evidence)
         if terminal is None:
-            return approve_all if self.yes else None
+            return approve_runs if self.yes else None
         one_at_a_time = trio.Lock()
 
         async def ask(request: ApprovalRequest) -> bool:
-            if self.yes and approve_all(request):
+            if self.yes and approve_runs(request):
                 return True
             async with one_at_a_time:
                 return await _ask_on(terminal, request)

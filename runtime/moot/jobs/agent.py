@@ -27,10 +27,6 @@ class AgentJob(Job[AgentRequest]):
     _options: Options
     _workplace: Workplace
 
-    @property
-    def title(self) -> str:
-        return self.request.text
-
     async def prepare(self) -> RunPlan:
         self._options = options = await self._gather_options(await self.trusted_catalog())
         services = self.services

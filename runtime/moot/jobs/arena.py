@@ -18,10 +18,6 @@ CAP_KEY = "modes.arena.maxContestants"
 
 class ArenaJob(EnsembleJob[ArenaRequest]):
     @property
-    def title(self) -> str:
-        return self.request.task
-
-    @property
     def strategy(self) -> Strategy:
         return self.request.strategy or self.config.modes.arena.strategy
 

@@ -27,10 +27,6 @@ class CouncilJob(EnsembleJob[CouncilRequest]):
     thresholds = Thresholds()
 
     @property
-    def title(self) -> str:
-        return self.request.question
-
-    @property
     def _debate_rounds(self) -> int:
         asked = self.request.debate_rounds
         return self.config.modes.council.debate_rounds if asked is None else asked

@@ -19,10 +19,6 @@ from moot_actors.results import RunPlan, Status
 class FanOutJob(EnsembleJob[FanOutRequest]):
     schema: type[BaseModel]
 
-    @property
-    def title(self) -> str:
-        return self.request.prompt
-
     async def prepare(self) -> RunPlan:
         request = self.request
         self.admit_context()

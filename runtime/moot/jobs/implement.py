@@ -90,11 +90,17 @@ class ImplementJob(ArenaJob):
 
     async def _inspect_primary(self) -> Primary:
         try:
-            return await inspect_primary(self.services.project, (*self.loaded.files, self.loaded.editable))
+            # A resumed run stays on its commit, whatever has become of the checkout.
+            config_files = (*self.loaded.files, self.loaded.editable)
+            primary = await inspect_primary(
+                self.services.project, config_files, require_clean=not self.base_commit
+            )
         except PrimaryRefused as refusal:
             raise Refused(refusal.status, str(refusal)) from None
         except GitError as error:
             raise Refused("failed", str(error)) from None
+        self.base_commit = self.base_commit or primary.commit
+        return primary.model_copy(update={"commit": self.base_commit})
 
     async def _choose_mechanism(self) -> Mechanism:
         try:

@@ -68,12 +68,9 @@ class Job(ABC, Generic[R]):
             ),
             prompts=PromptGate(PromptLimits(modes.max_prompt_bytes, modes.bytes_per_token)),
         )
+        self.base_commit: str | None = None
+        """What the job works on. A resumed run sets it before preflight."""
         self._trusted_now = False
-
-    @property
-    @abstractmethod
-    def title(self) -> str:
-        """The question or task."""
 
     @abstractmethod
     async def prepare(self) -> RunPlan:

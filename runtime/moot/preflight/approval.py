@@ -23,8 +23,13 @@ Approver = Callable[[ApprovalRequest], Awaitable[bool] | bool]
 
 
 def approve_all(request: ApprovalRequest) -> bool:
-    """What `--yes` does. It does not trust a project's config: `trust_project` does that."""
+    """Approve runs and an agent's actions. It does not trust a project's config: `trust_project` does."""
     return request.kind != "trust"
+
+
+def approve_runs(request: ApprovalRequest) -> bool:
+    """What `--yes` does. An agent that must ask before it acts still has to."""
+    return request.kind == "run"
 
 
 async def ask(approver: Approver, request: ApprovalRequest) -> bool:

@@ -69,6 +69,11 @@ class StoredRun:
         self._steps[step.key] = outcome
         await self._commit(("steps", (self.run.id, step.key, outcome)))
 
+    def keep_soon(self, step: Step, outcome: str) -> None:
+        """Without waiting. It is stored no later than any step that is kept after it."""
+        self._steps[step.key] = outcome
+        self._outbox.add(("steps", (self.run.id, step.key, outcome)))
+
     def record(self, event: Event) -> int:
         """Store an event soon, and return its number. They count from 1, and go on after a resume."""
         self._last_event += 1

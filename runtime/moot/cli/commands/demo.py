@@ -46,8 +46,8 @@ def command(ctx: click.Context, keep: bool) -> None:
         write_config(folder / "moot.json", stack.enter_context(ScriptedProvider(Cast())).base_url())
         code = trio.run(_perform, folder)
     if keep:
-        where = f"cd {shlex.quote(str(folder / 'bills'))}; export MOOT_STATE_DIR={shlex.quote(str(folder / 'state'))}"
-        click.echo(f"{SCRIPTED}\nTo look around: {where}")
+        project, state = (shlex.quote(str(folder / name)) for name in ("bills", "state"))
+        click.echo(f"{SCRIPTED}\nTo look around: cd {project}; export MOOT_STATE_DIR={state}")
     else:
         click.echo(f"{SCRIPTED}\nThe demo's files are gone again; `moot demo --keep` leaves them.")
     click.echo("Next: `moot doctor` shows which real models are connected.")

@@ -1,0 +1,59 @@
+"""What a stored run needs, beside its request and its steps, to be run again to the same end."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from moot.errors import StateError
+from moot.requests import AgentRequest, Request
+from moot.services import Services
+from moot.state.results import to_json
+from moot.state.stored_run import StoredRun
+from moot_actors.journal import Step
+from moot_sandbox.record import Record
+
+_STEP = Step("run", "start")
+
+
+class Start(Record):
+    """What preflight settled, and a later one might settle otherwise."""
+
+    members: list[str]
+    local_only: bool
+    config_file: str | None
+    """If one was named."""
+    base_commit: str | None
+
+
+def record_start(stored: StoredRun, start: Start) -> None:
+    stored.keep_soon(_STEP, to_json(start))
+
+
+def recorded_start(stored: StoredRun) -> Start | None:
+    """None for a run that was accepted and never began."""
+    kept = stored.recall(_STEP)
+    return Start.model_validate_json(kept) if kept else None
+
+
+def request_to_resume(stored: StoredRun) -> Request:
+    try:
+        request: Request = TypeAdapter(Request).validate_json(stored.run.request)
+    except ValidationError as error:
+        raise StateError(
+            f"the request of run {stored.run.id} is damaged, or a newer Moot wrote it"
+        ) from error
+    start = recorded_start(stored)
+    if start is None or isinstance(request, AgentRequest):
+        return request
+    return request.model_copy(update={"members": tuple(start.members), "local_only": start.local_only})
+
+
+def services_to_resume(stored: StoredRun, services: Services) -> Services:
+    """In the run's own project, and with its config file unless another is named now."""
+    start = recorded_start(stored)
+    named_now = services.config_path or services.environ.get("MOOT_CONFIG")
+    config_path = (
+        Path(start.config_file) if start and start.config_file and not named_now else services.config_path
+    )
+    return replace(services, project=stored.run.project, config_path=config_path)
