@@ -86,7 +86,11 @@ class ClientPool:
                 raise _connection_failure(endpoint, error) from None
             raise
         else:
-            idle.append(client)
+            # llama.cpp offers to keep a connection, then closes it just as the next request goes out.
+            if response.headers.get("server") == "llama.cpp":
+                await _close(client)
+            else:
+                idle.append(client)
         finally:
             _calling.reset(calling)
 

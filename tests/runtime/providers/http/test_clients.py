@@ -38,6 +38,14 @@ async def test_calls_in_a_row_share_a_connection_and_calls_at_once_do_not_wait()
         assert wire.server.connections == 120
 
 
+async def test_a_connection_to_llama_cpp_is_not_used_twice():
+    async with wired(Status(200, sse(chunk("stop", content="Hi")).body, {"server": "llama.cpp"})) as wire:
+        await wire.ask()
+        await wire.ask()
+
+    assert wire.server.connections == 2
+
+
 # httpcore drops the generator of a request's body if it is cancelled while sending. It holds no resource.
 @pytest.mark.filterwarnings("ignore:Async generator 'httpx._content.ByteStream")
 async def test_cancelling_at_any_moment_leaves_no_socket_open():
