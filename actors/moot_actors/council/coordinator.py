@@ -9,7 +9,7 @@ from moot_actors.budget import Headroom
 from moot_actors.context import RunContext
 from moot_actors.council.clerk import ClerkTask, needs_clerk
 from moot_actors.council.minutes import Minutes
-from moot_actors.council.results import Chairman, Clerk, CouncilResult, Debate, Finding, StopReason
+from moot_actors.council.results import Chairman, Clerk, CouncilResult, Debate, Finding, Severity, StopReason
 from moot_actors.council.review import Brief
 from moot_actors.council.synthesis import chairman_prompt, debate_prompt
 from moot_actors.council.tiers import Thresholds, dissent_is_material, has_converged, quorum
@@ -102,7 +102,7 @@ class Council:
 
     async def _debate(self, panel: Panel) -> StopReason:
         minutes = self._minutes
-        before: set[tuple[str, str, str]] | None = None
+        before: set[tuple[str, str, Severity]] | None = None
         for number in range(1, self._rules.debate_rounds + 1):
             if minutes.spend_exhausted:
                 return "spend_exhausted"

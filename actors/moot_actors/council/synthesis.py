@@ -34,7 +34,7 @@ class Ruling(Record):
 def debate_prompt(brief: Brief, findings: Sequence[Finding], member: str, blinder: Blinder) -> Prompt[Review]:
     lines = []
     for finding in findings:
-        own = [source for source in finding.sources if source.member == member]
+        own: list[Finding | Source] = [source for source in finding.sources if source.member == member]
         lines += [_line(finding, said, blinder, yours=bool(own)) for said in own or [finding]]
     return brief.prompt(f"\n\n{_DEBATE}\n\n{_listing(lines)}")
 

@@ -1,7 +1,6 @@
 """What the preflights of both arenas have in common."""
 
 from collections.abc import Callable
-from functools import partial
 
 from moot.config.editing import enable_arena
 from moot.config.schema import ModesConfig
@@ -39,7 +38,7 @@ class ArenaJob(EnsembleJob[ArenaRequest]):
         await self.require_two(
             members, cap, CAP_KEY, "One model can also compete with itself: --attempts 2. "
         )
-        return seated(members, partial(timeout, modes=self.config.modes))
+        return seated(members, lambda member: timeout(member, self.config.modes))
 
     async def approve(self, plan: RunPlan) -> None:
         await super().approve(plan)
