@@ -16,7 +16,7 @@ from moot.cli.output import exit_code, print_result
 from moot.preflight.approval import ApprovalRequest, Approver, approve_runs
 from moot.reports.live import live_progress
 from moot.reports.render import Format
-from moot.reports.text import one_line
+from moot.reports.text import one_line, printable
 from moot.requests import ArenaRequest, CouncilRequest, make_request
 from moot.runs import OnEvent, RunHandle
 from moot.runtime import Runtime, open_runtime
@@ -106,7 +106,7 @@ def _terminal(stdin_is_evidence: bool) -> str | None:
 
 
 async def _ask_on(terminal: str, request: ApprovalRequest) -> bool:
-    details = "".join(f"  {one_line(line)}\n" for line in request.details)
+    details = "".join(f"  {printable(line)}\n" for detail in request.details for line in detail.splitlines())
     click.echo(f"{details}{one_line(request.question)} [y/N] ", err=True, nl=False)
     async with trio.lowlevel.FdStream(os.open(terminal, os.O_RDONLY | os.O_NOCTTY)) as keyboard:
         return (await keyboard.receive_some()).strip().lower() in (b"y", b"yes")

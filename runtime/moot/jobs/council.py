@@ -47,6 +47,7 @@ class CouncilJob(EnsembleJob[CouncilRequest]):
         timeout = partial(council_timeout, modes=self.config.modes)
         self._seats = seated(members, timeout)
         self._spares = seated(await self._standby(candidates, members) if settings.standby else [], timeout)
+        await self.disclose_unconfined_programs([*self._seats, *self._spares])
         return self.plan(self._seats, workload, self._spares)
 
     def coordinator(self) -> Council | SplitCouncil:

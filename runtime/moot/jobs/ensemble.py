@@ -10,7 +10,7 @@ from moot.jobs.job import Job
 from moot.preflight.admission import admit, explain_rejection
 from moot.preflight.refusal import Refused
 from moot.preflight.selection import by_family_first
-from moot.providers.catalog import Catalog, NotConnected
+from moot.providers.catalog import NotConnected
 from moot.providers.charges import cost_is_bounded
 from moot.providers.families import family_of
 from moot.requests import ArenaRequest, CouncilRequest, FanOutRequest
@@ -18,6 +18,7 @@ from moot_actors.budget import Headroom, Pricing, Workload, fit_budget
 from moot_actors.members import Member, Seat, Timeout
 from moot_actors.model import Model
 from moot_actors.results import ContextAdmission, RunPlan
+from moot_sandbox.errors import SandboxUnavailable
 
 R = TypeVar("R", bound=CouncilRequest | ArenaRequest | FanOutRequest)
 
@@ -105,12 +106,24 @@ class EnsembleJob(Job[R]):
         if cap < 2:
             raise Refused("insufficient_members", f"It takes two members, and {key} is {cap}.")
         found = f"only {members[0].id} is" if members else "none is"
-        catalog: Catalog = await self.trusted_catalog()
+        catalog = await self.trusted_catalog()
         ways = "Name another with -m." if self.request.members else await catalog.ways_to_two_members()
         local = " local" if self.local_only else ""
         raise Refused(
             "insufficient_members", f"It takes two{local} members, and {found} available. {hint}{ways}"
         )
+
+    async def disclose_unconfined_programs(self, seats: Sequence[Seat]) -> None:
+        """A member that is a program runs in a sandbox where one starts, and otherwise all the same."""
+        if programs := [seat.id for seat in seats if seat.member.command]:
+            from moot_sandbox.confinement.mechanisms import choose_mechanism
+
+            try:
+                confined = (await choose_mechanism(self.config.isolation.mode)).name != "none"
+            except SandboxUnavailable:
+                confined = False
+            if not confined:
+                self.run.note(f"No sandbox confines the programs of {', '.join(programs)}.")
 
     def require_room(self, prompt_bytes: int, members: Sequence[Member], remedy: str = "Send less.") -> None:
         if problem := self.run.prompts.problem(prompt_bytes, members):

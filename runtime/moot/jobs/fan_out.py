@@ -40,6 +40,7 @@ class FanOutJob(EnsembleJob[FanOutRequest]):
             )
         self.require_room(self._prompt.size, members)
         self._seats = seated(members, self._timeout)
+        await self.disclose_unconfined_programs(self._seats)
         return self.plan(self._seats, workload)
 
     async def approve(self, plan: RunPlan) -> None:

@@ -26,6 +26,7 @@ class PlanJob(ArenaJob):
         workload = plan_workload(size, self.config.modes.arena.judge)
         self._seats = await self.choose_seats(workload, plan_timeout)
         self.require_room(size, [seat.member for seat in self._seats])
+        await self.disclose_unconfined_programs(self._seats)
         return self.plan(self._seats, workload)
 
     def coordinator(self) -> PlanArena:

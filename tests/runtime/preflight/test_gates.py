@@ -184,3 +184,10 @@ async def test_one_model_can_compete_with_itself(ask):
 async def test_standby_members_are_part_of_what_is_approved(ask):
     result = await ask(config={"council": {"standby": True}}, members=["mock/b", "mock/c"])
     assert (result.plan.standby, result.attempted_members) == (["mock/a"], 2)
+
+
+@pytest.mark.parametrize(("mode", "disclosed"), [("workspace-write", False), ("full-access", True)])
+async def test_a_program_that_no_sandbox_confines_is_disclosed(ask, mode, disclosed):
+    program = {"kind": "command", "command": ["true"], "models": {"a": {}, "b": {}}}
+    result = await ask(config={"provider": {"mine": program}, "isolation": {"mode": mode}}, dry_run=True)
+    assert ("No sandbox confines the programs of mine/a, mine/b." in result.notes) == disclosed
