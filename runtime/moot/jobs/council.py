@@ -43,7 +43,7 @@ class CouncilJob(EnsembleJob[CouncilRequest]):
         workload = council_workload(sizes, self._debate_rounds, settings.chairman)
         members = self.within_budget(members, workload)
         await self.require_two(members, settings.max_members, CAP_KEY)
-        self.require_room(max(sizes), members, "Send less, or review a diff in parts with --split.")
+        self.require_room(max(sizes), members)
         timeout = partial(council_timeout, modes=self.config.modes)
         self._seats = seated(members, timeout)
         self._spares = seated(await self._standby(candidates, members) if settings.standby else [], timeout)

@@ -125,9 +125,18 @@ class EnsembleJob(Job[R]):
             if not confined:
                 self.run.note(f"No sandbox confines the programs of {', '.join(programs)}.")
 
-    def require_room(self, prompt_bytes: int, members: Sequence[Member], remedy: str = "Send less.") -> None:
+    def require_room(self, prompt_bytes: int, members: Sequence[Member]) -> None:
         if problem := self.run.prompts.problem(prompt_bytes, members):
-            raise Refused("context_rejected", f"The prompt does not fit: {problem}. {remedy}")
+            less = "Send less" + (" or use --split" if self.request.tool == "council" else "")
+            ways = [less] if self.request.context else []
+            if prompt_bytes > self.run.prompts.limits.max_bytes:
+                ways.append("raise modes.maxPromptBytes")
+            else:
+                ways.append("use a larger window, or raise modes.bytesPerToken (3 suits English and code)")
+            remedy = "; or ".join(ways)
+            raise Refused(
+                "context_rejected", f"The prompt does not fit: {problem}. {remedy[0].upper()}{remedy[1:]}."
+            )
 
     def plan(self, seats: Sequence[Seat], workload: Workload, spares: Sequence[Seat] = ()) -> RunPlan:
         members = [seat.member for seat in seats]

@@ -74,7 +74,16 @@ async def test_a_prompt_that_does_not_fit_one_member_refuses_the_run(ask):
     result = await ask(config={"models": models}, context="x" * 6_000)
     assert (result.status, result.context_admission.status) == ("context_rejected", "accepted")
     assert (result.prompt_budget.ok, result.prompt_budget.unknown_limit_members) == (False, ["mock/a"])
-    assert "mock/b has room for 7,000" in result.message
+    assert all(
+        part in result.message
+        for part in ("mock/b has room for 7,000", "--split", "raise modes.bytesPerToken")
+    )
+
+
+async def test_splitting_is_not_suggested_where_there_is_nothing_to_split(ask):
+    result = await ask(config={"models": {"a": {}, "b": {"limit": {"context": 4_096}}}})
+    assert (result.status, "--split" in result.message) == ("context_rejected", False)
+    assert "larger window" in result.message
 
 
 async def test_named_members_keep_their_order_and_are_cut_to_the_cap(ask):
