@@ -181,7 +181,7 @@ def _obstacle(found: ModeAvailability) -> str:
 
 
 def _cost(found: ModeAvailability, config: Config) -> str:
-    """In calls, when no reply has to be asked for again. Dollars depend on the text, and approval gives them."""
+    """In calls, without retries. Dollars depend on the text, so it is the approval that gives them."""
     members, council = max(2, found.members), config.modes.council
     if found.mode == "arena":
         return f"about {members + config.modes.arena.judge} calls to plan, {members} agents to implement"

@@ -90,7 +90,7 @@ async def _changes(project: Path, revision: str) -> str:
             f"--diff: the diff is empty; nothing has changed since the merge base with {revision}."
             if revision
             else "--diff: the diff is empty; there are no uncommitted changes. "
-            "To review a branch, name its base, as in --diff main."
+            "To review a branch, name its base, as in --diff=main."
         )
     if len(patch) > MAX_BYTES:
         raise UsageError(f"--diff: the diff {_TOO_LARGE}. Pipe a part of it to --file -.")

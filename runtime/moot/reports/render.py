@@ -31,19 +31,19 @@ def render(result: RunResult, format: Format = "markdown") -> str:
     """
     match format:
         case "markdown":
-            return to_markdown(_report(result))
+            return to_markdown(report_blocks(result))
         case "json":
             return printable_json(result.model_dump(mode="json")) + "\n"
         case "html":
             from moot.reports.html import to_html  # Jinja2 is slow to import.
 
-            return to_html(list(_report(result)))
+            return to_html(list(report_blocks(result)))
         case "sarif" if isinstance(result, CouncilResult):
             return printable_json(to_sarif(result)) + "\n"
     raise UsageError(f"This {result.tool} result has no {format} format. Use markdown, json or html.")
 
 
-def _report(result: RunResult) -> Iterator[Block]:
+def report_blocks(result: RunResult) -> Iterator[Block]:
     if isinstance(result, CouncilResult):
         return council_report(result)
     if isinstance(result, ArenaResult):
