@@ -39,7 +39,6 @@ def write_config(folder, contestants, isolation=None, **arena):
 
 
 def open_arena_runtime(repo, config):
-    # Loading the plugins of Moot's own environment would take most of each check's time.
     return moot.open_runtime(config, project=repo, approve=moot.approve_all, environ=dict(os.environ))
 
 

@@ -45,18 +45,16 @@ class Comparison:
     def tests_lost(self, *, by_name: bool) -> str | None:
         """Which of the base's tests were not executed, in words.
 
-        Ids that are made from the source can change with it. So unless `by_name`, a passing test may give
-        way to another.
+        A name may be made from the source, and change with it. So a test's parameters are left out of its
+        name, and unless `by_name`, only a drop in the number of tests is a loss.
         """
         before, after = self.base.tests, self.run.tests
         if not before or not after:
             return None
         fewer = before.executed - after.executed
-        if before.unnamed_passes or after.unnamed_passes:
+        if before.unnamed_passes or after.unnamed_passes or not (by_name or fewer > 0):
             return counted(fewer, "test") if fewer > 0 else None
-        expected = before.failed + (before.passed if by_name or fewer > 0 else [])
-        accounted_for = {*after.passed, *after.failed, *before.unloaded}
-        return listed([name for name in expected if name not in accounted_for]) or None
+        return listed(list(_functions(before) - _functions(after))) or None
 
     def shown(self, *, counted: bool, fixed: list[str]) -> Check:
         passed_before = self.base.tests.passing(self.run.failed_tests) if self.base.tests else []
@@ -69,6 +67,11 @@ class Comparison:
                 "broke": passed_before,
             }
         )
+
+
+def _functions(tests: SingleTests) -> Counter[str]:
+    executed = (name for name in tests.failed + tests.passed if name not in tests.unloaded)
+    return Counter(name.partition("[")[0] for name in executed)
 
 
 def shown_alone(run: CheckRun, *, counted: bool) -> Check:

@@ -12,6 +12,7 @@ from moot_actors.arena.jobs import CheckJob, CheckReport, ContestantJob, Procedu
 from moot_actors.arena.patches import Patch, describe_files, patch_fingerprint
 from moot_actors.context import RunContext
 from moot_actors.members import Member
+from moot_actors.supervision import describe_crash
 from moot_sandbox.checks.output import readable
 from moot_sandbox.checks.running import run_check
 from moot_sandbox.checks.turns import check_turn
@@ -41,7 +42,9 @@ class LocalExecutor:
                     await self._collect(attempt, workspace)
         except GitError as error:
             attempt.fail(str(error))
-        except trio.Cancelled:
+        except Exception as error:
+            attempt.fail(f"crashed: {describe_crash(error)}")
+        except BaseException:  # a cancel, which comes alone or in a group
             salvage(attempt.work)
             raise
         return attempt.work

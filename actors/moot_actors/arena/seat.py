@@ -4,8 +4,6 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import trio
-
 from moot_actors.arena.cross_tests import AuthoredTests
 from moot_actors.arena.jobs import CheckReport, ContestantJob, Work
 from moot_actors.arena.patches import Patch
@@ -67,13 +65,13 @@ class SeatActor:
         run, step = self.verifier.run, Step(self.id, _PHASES[type(ask)])
         run.report(step, "verifying")
         began = run.now_ms
-        status: MemberStatus = "error"
+        status: MemberStatus = "cancelled"
         try:
             answer = await self._check(ask)
             status = "ok"
             return answer
-        except trio.Cancelled:
-            status = "cancelled"
+        except Exception:
+            status = "error"
             raise
         finally:
             timeout_ms, duration_ms = self.verifier.procedure.timeout_ms, run.now_ms - began

@@ -88,7 +88,7 @@ def _weigh(
         only_known = all(c.finding == "known_failures" for c in blocking)
         return Verdict("fail", [c.sentence for c in blocking], only_known_failures=only_known)
 
-    objections = list(_objections(touched, own, on_base_checks, trial, allow))
+    objections = list(_objections(patch, own, on_base_checks, trial, allow))
     edits = [f"changes the checks: {listed(patch.changed_checks)}"] if touched else []
     if objections and not allow.check_changes:
         return Verdict("changed_checks", [*objections, *edits])
@@ -107,13 +107,13 @@ def _weigh(
 
 
 def _objections(
-    touched: bool, own: list[Comparison], on_base_checks: list[Comparison], trial: Trial, allow: Allowances
+    patch: Patch, own: list[Comparison], on_base_checks: list[Comparison], trial: Trial, allow: Allowances
 ) -> Iterator[str]:
     """The ways in which it passed an easier examination than the base's."""
     for c in own:
         if c.finding == "tests_vanished":
             yield c.sentence
-        elif lost := c.tests_lost(by_name=touched):
+        elif lost := c.tests_lost(by_name=bool(patch.test_material)):
             yield f"{c.run.spec.name} runs fewer of the base's tests, leaving out {lost}"
     if trial.restored is None:
         return

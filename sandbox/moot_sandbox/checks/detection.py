@@ -15,9 +15,7 @@ Files = Mapping[str, bytes]
 PYTEST = CheckSpec(name="pytest", kind="test", command="python3 -m pytest", takes_files=True)
 
 _PYTHON_TEST = re.compile(r"(^|/)(test[^/]*|[^/]*_test)\.py$")
-_NAMES_PYTEST = re.compile(
-    r"(^|/)(pyproject\.toml|setup\.(cfg|py)|tox\.ini|[^/]*requirements[^/]*\.(txt|in))$"
-)
+_NAMES_PYTEST = re.compile(r"(^|/)(pyproject\.toml|setup\.(cfg|py)|tox\.ini)$|requirements.*\.(txt|in)$")
 _TARGETS: dict[CheckKind, tuple[str, ...]] = {
     "typecheck": ("typecheck", "type-check", "check-types", "types"),
     "test": ("test", "tests", "check"),

@@ -4,12 +4,14 @@ import re
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _LONGEST_LINE = 1_000
+_CLOSING_LINES = 15
 
 _CANNOT_START = re.compile(
     r"^\S*python[\d.]*: (No module named|can't open file) .*"
     r"|^\S*sh: (line )?(\d+: )?.*(not found|cannot open .*|Syntax error: .*|bad interpreter.*)$"
     r"|^(/usr/bin/)?env: .*No such file or directory"
-    r"|^make(\[\d+\])?: (.*: (No such file or directory|Command not found)|\*\*\* No (rule|targets) .*)"
+    r"|^make(\[\d+\])?: .*: (No such file or directory|Command not found)"
+    r"|^make: \*\*\* (No rule to make target '[^']*'\.|No targets).*"
     r"|^npm (ERR!|error) Missing script.*"
     r"|^.*: error: unrecognized arguments: .*"
     r"|^ERROR: (file or directory not found|Missing required plugins).*"
@@ -33,7 +35,8 @@ def readable(output: bytes, root: str) -> str:
 
 def why_not_started(exit_code: int, output: str) -> str | None:
     """For a command that failed without reporting a test or a diagnostic: was its tool missing?"""
-    if found := _CANNOT_START.search(output):
+    # Further up, such a line is more likely a complaint that the command went on after.
+    if found := _CANNOT_START.search("\n".join(output.rsplit("\n", _CLOSING_LINES)[-_CLOSING_LINES:])):
         return found[0]
     if exit_code in (126, 127):
         return output.strip().rpartition("\n")[2] or f"exit status {exit_code}"

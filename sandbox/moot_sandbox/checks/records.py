@@ -31,7 +31,7 @@ class SingleTests(Record):
     passed: list[str] = []
     failed: list[str] = []
     unloaded: list[str] = []
-    """Those of `failed` that stand for a whole file, which could not be loaded."""
+    """Those of `failed` that stand for a whole file or class, whose tests could not be reached."""
     unnamed_passes: int = 0
     """Some runners name only their failures."""
 

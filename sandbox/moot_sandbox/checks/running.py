@@ -43,7 +43,8 @@ async def run_check(spec: CheckSpec, sandbox: Sandbox, timeout_ms: int) -> Check
     duration_ms = round((time.monotonic() - began) * 1000)
 
     def read() -> CheckRun:
-        output = readable(ended.stdout, str(sandbox.cwd))
+        flooded = ended.limit == "output"
+        output = readable(ended.stdout[-TAIL_CHARACTERS:] if flooded else ended.stdout, str(sandbox.cwd))
         tests = read_single_tests(output, junit.decode(errors="replace")) if spec.essential else None
         diagnostics = [] if spec.essential or ended.ok else read_diagnostics(output)
         status, cause = _judge(ended, output, tests, diagnostics)

@@ -7,6 +7,13 @@ from xml.etree import ElementTree
 
 from moot_sandbox.checks.records import SingleTests
 
+_TAP_POINT = r"^ *(not )?ok \d+(?: -)? ?(.*)"
+# Runners report a file that does not load, or a set-up that fails, as if it were one test.
+_STANDS_FOR_MANY = re.compile(
+    r"\._FailedTest\.|\.(setUp|tearDown)(Class|Module)$"
+    r'|^"(before|after) (all|each)" hook|^Test suite failed to run$| \[ \S+ \]$|^\S+\.[cm]?[jt]sx?$'
+)
+
 
 def read_single_tests(output: str, junit: str = "") -> SingleTests | None:
     """All that the runners of one command reported, or None if none of them is known."""
@@ -17,10 +24,11 @@ def read_single_tests(output: str, junit: str = "") -> SingleTests | None:
     if not found:
         return None
     failed = dict.fromkeys(name for report in found for name in report.failed)
+    unloaded = {name for report in found for name in report.unloaded}
     return SingleTests(
         passed=[name for name in _numbered(n for r in found for n in r.passed) if name not in failed],
         failed=list(failed),
-        unloaded=list(dict.fromkeys(name for report in found for name in report.unloaded)),
+        unloaded=[name for name in failed if name in unloaded or _STANDS_FOR_MANY.search(name)],
         unnamed_passes=sum(report.unnamed_passes for report in found),
     )
 
@@ -85,25 +93,34 @@ def _unittest(output: str) -> SingleTests | None:
     left_out = sum(
         int(n) for _, end in totals for n in re.findall(r"(?:skipped|expected failures)=(\d+)", end)
     )
+    ran_and_failed = sum(not name.endswith(("Class", "Module")) for name in failed)
     return SingleTests(
         passed=passed,
         failed=failed,
-        unloaded=[name for name in failed if "._FailedTest." in name],
-        unnamed_passes=0 if started else max(0, sum(int(n) for n, _ in totals) - left_out - len(failed)),
+        unnamed_passes=0 if started else max(0, sum(int(n) for n, _ in totals) - left_out - ran_and_failed),
     )
 
 
 def _tap(output: str) -> SingleTests | None:
+    """A test may hold many assertions, whose names and number vary with the outcome. Only tests are kept."""
     if not re.search(r"^(TAP version \d+|1\.\.\d+)$", output, re.M):
         return None
-    verdicts, heading = [], ""
-    for line in output.splitlines():
-        if point := re.match(r" *(not )?ok \d+(?: -)? ?(.*)", line):
-            if not re.search(r"(?<!\\)# (skip|todo)", point[2], re.I):
-                verdicts.append((heading + point[2].partition(" # time=")[0], not point[1]))
-        elif line.startswith("# "):  # tape names a test here, and each assertion in it below
-            heading = "" if line.startswith("# Subtest") else f"{line[2:]}: "
+    if subtests := set(re.findall(r"^ *# Subtest: (.*)$", output, re.M)):
+        points = re.findall(rf"{_TAP_POINT}(\n *---\n *duration_ms: .*\n *type: 'suite')?", output, re.M)
+        named = ((text.partition(" # time=")[0], not failed) for failed, text, suite in points if not suite)
+        return _from_verdicts([(name, ok) for name, ok in named if name in subtests])
+    # tape puts a test's name in a comment above its assertions.
+    untitled, *titled = re.split(r"^# (.*)$", output, flags=re.M)
+    verdicts = _tap_points(untitled)
+    for title, body in zip(titled[::2], titled[1::2], strict=True):
+        if assertions := _tap_points(body):
+            verdicts.append((title, all(ok for _, ok in assertions)))
     return _from_verdicts(verdicts)
+
+
+def _tap_points(text: str) -> list[tuple[str, bool]]:
+    points = re.findall(_TAP_POINT, text, re.M)
+    return [(name, not failed) for failed, name in points if not re.search(r"# (skip|todo)", name, re.I)]
 
 
 def _ticks(output: str) -> SingleTests | None:
@@ -111,12 +128,14 @@ def _ticks(output: str) -> SingleTests | None:
     totals = re.search(r"^ {2}(\d+) passing \(|^ℹ pass (\d+)$", output, re.M)
     if totals is None:
         return None
-    lines = re.findall(r"^ *(?:([✓✔])|✖| {2}\d+\)) (.*)$", output[: totals.start()], re.M)
-    report = _from_verdicts(
-        [(re.sub(r" \([\d.]+ ?m?s\)$", "", name), bool(tick)) for tick, name in lines if "# TODO" not in name]
-    )
-    if not re.search(r"^ {2}\d+ failing$|^ℹ (fail|cancelled) [1-9]", output, re.M):
-        report = report.model_copy(update={"failed": []})  # a numbered list that some test printed
+    suites = set(re.findall(r"^ *▶ (.*)$", output, re.M))
+    any_failed = re.search(r"^ {2}\d+ failing$|^ℹ (fail|cancelled) [1-9]", output, re.M)
+    verdicts = []
+    for tick, text in re.findall(r"^ *(?:([✓✔])|✖| {2}\d+\)) (.*)$", output[: totals.start()], re.M):
+        name = re.sub(r" \([\d.]+ ?m?s\)$", "", text)
+        if (tick or any_failed) and name not in suites and "# TODO" not in name:
+            verdicts.append((name, bool(tick)))
+    report = _from_verdicts(verdicts)
     return (
         report if report.passed else report.model_copy(update={"unnamed_passes": int(totals[1] or totals[2])})
     )
@@ -130,7 +149,6 @@ def _jest(output: str) -> SingleTests | None:
     failed = re.findall(r"^(?: {2}● (?!Console$)| FAIL {2})(.+)$", output, re.M)
     return SingleTests(
         failed=failed,
-        unloaded=[name for name in failed if name == "Test suite failed to run" or name.endswith(" ]")],
         unnamed_passes=sum(int(count) for count in re.findall(r"(\d+) passed", " ".join(totals))),
     )
 

@@ -1,0 +1,103 @@
+"""Which checks are found in a commit's files, and what part a changed file plays in them."""
+
+import json
+
+import pytest
+
+from moot_sandbox.checks.detection import detect_build, detect_checks, given_checks
+from moot_sandbox.checks.paths import check_scripts, role_of
+
+FUNCTION = "def test_it():\n    pass\n"
+CASE = "import unittest\nclass TestIt(unittest.TestCase):\n    pass\n"
+PYTEST = "python3 -m pytest"
+
+
+def encoded(files):
+    return {path: text.encode() for path, text in files.items()}
+
+
+def package(**scripts):
+    return json.dumps({"scripts": scripts})
+
+
+@pytest.mark.parametrize(
+    ("files", "commands"),
+    [
+        ({"README.md": "Run pytest."}, []),
+        ({"tests/test_a.py": FUNCTION}, [PYTEST]),
+        ({"tests/test_a.py": CASE}, ["python3 -m unittest discover -v -s tests"]),
+        ({"tests/test_a.py": CASE, "tests/__init__.py": ""}, ["python3 -m unittest discover -v"]),
+        ({"tests/test_a.py": CASE, "requirements/dev.txt": "pytest"}, [PYTEST]),
+        ({"tests/test_a.py": FUNCTION, "pyproject.toml": "not [toml"}, [PYTEST]),
+        (
+            {"pytest.ini": "", "pyproject.toml": "\ufeff[tool.ruff]\r\n[tool.mypy]\r\nfiles = ['src']\r\n"},
+            ["python3 -m mypy", PYTEST, "ruff check --no-fix --output-format concise ."],
+        ),
+        ({"setup.cfg": "[options]\npackages = find:\n[mypy]\nstrict = true"}, ["python3 -m mypy ."]),
+        ({"package.json": package(test="x", lint="x", start="x")}, ["npm run test", "npm run lint"]),
+        ({"package.json": package(typecheck="x"), "pnpm-lock.yaml": ""}, ["pnpm run typecheck"]),
+        ({"package.json": package(test="x"), "yarn.lock": ""}, ["yarn run test"]),
+        ({"package.json": package(test='echo "Error: no test specified" && exit 1')}, []),
+        ({"package.json": '{"scripts": ["test"]}'}, []),
+        (
+            {"pnpm-workspace.yaml": "", "pnpm-lock.yaml": "", "a/package.json": package(test="x")},
+            ["pnpm -r run test"],
+        ),
+        ({"Cargo.toml": ""}, ["cargo test --offline --workspace --no-fail-fast"]),
+        ({"go.mod": ""}, ["go test -v ./...", "go vet ./..."]),
+        ({"Makefile": "test := 1\n.PHONY: lint\nall check: x\n\tx\n"}, ["make check"]),
+        pytest.param(
+            {"Makefile": "test:\n", "test_a.py": FUNCTION}, ["make test"], id="a target before a guess"
+        ),
+        pytest.param(
+            {"Makefile": "test:\nlint:\n", "pytest.ini": ""}, [PYTEST, "make lint"], id="a target fills a gap"
+        ),
+    ],
+)
+def test_detection(files, commands):
+    assert [check.command for check in detect_checks(encoded(files))] == commands
+
+
+def test_a_build_runs_only_where_the_checkout_has_built_code():
+    files = encoded({"package.json": package(build="tsc")})
+
+    assert detect_build(files, ["node_modules"]) == []
+    assert [check.command for check in detect_build(files, ["packages/a/dist"])] == ["npm run build"]
+
+
+@pytest.mark.parametrize(
+    ("role", "paths"),
+    [
+        ("test", "tests/data/a.json pkg/test_a.py a_test.go src/a.spec.tsx src/__tests__/a.js test.js"),
+        (
+            "check_config",
+            "a/conftest.py Makefile tox.ini jest.config.ts pytest.py sitecustomize.py .venv/bin/x",
+        ),
+        ("source", "src/latest.py contest.py pkg/testing/tools.py attest/a.go README.md"),
+    ],
+)
+def test_roles_by_path(role, paths):
+    assert {path: role_of(path, {}, {}, frozenset()) for path in paths.split()} == dict.fromkeys(
+        paths.split(), role
+    )
+
+
+@pytest.mark.parametrize(
+    ("path", "before", "after", "role"),
+    [
+        ("package.json", '{"main": "a", "scripts": {}}', '{"scripts": {}, "main": "b"}', "source"),
+        ("package.json", package(test="jest"), package(test="true"), "check_config"),
+        ("pyproject.toml", "[project]", "[project]\ndependencies = ['x']", "source"),
+        ("pyproject.toml", "", "[tool.pytest.ini_options]\naddopts = '-k nothing'", "check_config"),
+    ],
+)
+def test_a_manifest_configures_checks_only_in_some_sections(path, before, after, role):
+    assert role_of(path, encoded({path: before}), encoded({path: after}), frozenset()) == role
+
+
+def test_scripts_that_checks_run_belong_to_them_but_the_program_under_test_does_not():
+    names = ("scripts/ci.sh", "check.py", "run_tests.js", "app.py", "unused.sh")
+    base = encoded(dict.fromkeys(names, "") | {"Makefile": "test:\n\t./scripts/ci.sh\n"})
+    checks = given_checks(["make test", "python3 -B check.py && python3 app.py --help", "node run_tests.js"])
+
+    assert check_scripts(base, checks) == {"scripts/ci.sh", "check.py", "run_tests.js"}

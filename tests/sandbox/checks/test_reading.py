@@ -1,0 +1,144 @@
+"""Reading what runners print. Each sample is cut down from a real run of one small suite."""
+
+import pytest
+
+from moot_sandbox.checks.output import read_diagnostics, readable, why_not_started
+from moot_sandbox.checks.single_tests import read_single_tests
+
+UNITTEST_END = """
+FAIL: test_adds (t.T.test_adds)
+ERROR: setUpClass (t.U)
+Ran 3 tests in 0.001s
+
+FAILED (failures=1, errors=1, skipped=1)
+"""
+UNITTEST = """test_adds (t.T.test_adds)
+Has a docstring. ... FAIL
+test_doubles (t.T.test_doubles) ... printed by the test
+ok
+test_later (t.T.test_later)
+Has one too. ... skipped 'not yet'
+"""
+NODE_TAP = """TAP version 13
+# Subtest: calc
+    # Subtest: adds
+    not ok 1 - adds
+    # Subtest: doubles
+    ok 2 - doubles
+    # Subtest: later
+    ok 3 - later # SKIP
+    1..3
+not ok 1 - calc
+  ---
+  duration_ms: 4.1
+  type: 'suite'
+"""
+TAPE = """TAP version 13
+# adds
+ok 1 should be strictly equal
+not ok 2 should be strictly equal
+# SKIP later
+# doubles
+ok 3 should be strictly equal
+
+1..3
+# tests 3
+"""
+NODE_SPEC = """▶ calc
+  ✖ adds (1.144217ms)
+  ✔ doubles (8.330641ms)
+  ﹣ later (0.210695ms) # SKIP
+✖ calc (15.655202ms)
+ℹ pass 1
+ℹ fail 1
+✖ failing tests:
+"""
+MOCHA = """  calc
+    1) adds
+    ✔ doubles (40ms)
+    - later
+
+  1 passing (5ms)
+  1 failing
+
+  1) calc
+"""
+JEST = "  ● Console\n  ● calc › adds\nTests:       1 failed, 1 skipped, 1 passed, 3 total\n"
+VITEST = (
+    " FAIL  a.test.js > adds\n Test Files  1 failed (1)\n      Tests  1 failed | 1 passed | 1 skipped (3)\n"
+)
+CARGO = """test later ... ignored
+test adds ... FAILED
+test result: FAILED. 0 passed; 1 failed; 1 ignored
+test src/lib.rs - doubles (line 1) ... ok
+"""
+GO = """=== RUN   TestAdds
+--- FAIL: TestAdds (0.00s)
+--- PASS: TestDoubles (0.00s)
+--- SKIP: TestLater (0.00s)
+FAIL
+FAIL\tex/g\t0.002s
+?   \tex/g/sub\t[no test files]
+"""
+
+
+@pytest.mark.parametrize(
+    ("output", "passed", "failed"),
+    [
+        (UNITTEST + UNITTEST_END, ["t.T.test_doubles"], ["t.T.test_adds", "t.U.setUpClass"]),
+        (UNITTEST_END, [], ["t.T.test_adds", "t.U.setUpClass"]),
+        (NODE_TAP, ["doubles"], ["adds"]),
+        (TAPE, ["doubles"], ["adds"]),
+        ("1..3\nnot ok 1 adds\nok 2 doubles\nok 3 later # skip\n", ["doubles"], ["adds"]),
+        (NODE_SPEC, ["doubles"], ["adds"]),
+        (MOCHA, ["doubles"], ["adds"]),
+        (JEST, [], ["calc › adds"]),
+        (VITEST, [], ["a.test.js > adds"]),
+        (CARGO, ["src/lib.rs - doubles"], ["adds"]),
+        (GO, ["ex/g.TestDoubles"], ["ex/g.TestAdds"]),
+    ],
+)
+def test_one_test_passes_one_fails_and_one_is_skipped(output, passed, failed):
+    tests = read_single_tests(output)
+
+    assert (tests.passed, tests.failed, tests.executed) == (passed, failed, 2)
+
+
+def test_other_output_is_not_taken_for_test_results():
+    assert read_single_tests("ok 1 of 2 servers\n  1) first step\n✔ built\n") is None
+    assert read_single_tests("  1) a list that a test printed\n    ✔ a\n  1 passing (1ms)\n").failed == []
+    assert (
+        read_single_tests("", '<?xml version="1.0"?><!DOCTYPE a><testcase name="x"/><?xml ?><broken') is None
+    )
+
+
+def test_diagnostics_read_the_same_after_code_has_moved():
+    def diagnostics(line, root):
+        output = (
+            f'a.py:{line}: error: Name "x" already defined on line {line}  [no-redef]\n'
+            f"a.py:{line}: note: See the manual\n"
+            f"\x1b[1mb.py\x1b[0m:{line}:8: F401 [*] `os` imported but unused\r\n"
+            f"c.ts({line},5): error TS2322: Wrong type.\n"
+            f"{root}/d.js\n  {line}:9  error  'y' is not defined  no-undef\nFound 4 errors.\n"
+        )
+        return read_diagnostics(readable(output.encode(), root))
+
+    assert diagnostics(1, "/one") == diagnostics(70, "/another")
+    assert [diagnostic[:4] for diagnostic in diagnostics(1, "/one")] == ["a.py", "b.py", "c.ts", "d.js"]
+
+
+@pytest.mark.parametrize(
+    ("exit_code", "output", "cannot_start"),
+    [
+        (1, "/usr/bin/python3: No module named pytest", True),
+        (2, "make: pytest: No such file or directory\nmake: *** [Makefile:2: test] Error 127", True),
+        (2, "make: *** No rule to make target 'test'.  Stop.", True),
+        (127, "> jest\nsh: 1: jest: not found", True),
+        (4, "pytest: error: unrecognized arguments: --cov", True),
+        (1, "ModuleNotFoundError: No module named 'the_feature_to_write'", False),
+        (2, "make: *** No rule to make target 'new.c', needed by 'test'.  Stop.", False),
+        (1, "AssertionError: user not found", False),
+    ],
+)
+def test_cannot_start_is_told_from_failed(exit_code, output, cannot_start):
+    assert bool(why_not_started(exit_code, output)) == cannot_start

@@ -1,0 +1,93 @@
+"""Checks in a real sandbox, and the turns that they take."""
+
+import sys
+from pathlib import Path
+
+import pytest
+import trio
+
+from moot_sandbox.checks import turns
+from moot_sandbox.checks.detection import given_checks
+from moot_sandbox.checks.running import run_check
+from moot_sandbox.confinement.policy import Mechanism
+from support.repos import write
+from support.sandboxes import make_sandbox
+
+SUITE = """
+import subprocess, sys, pytest
+
+class TestGroup:
+    @pytest.mark.parametrize("n", [1, 2.5])
+    def test_small(self, n):
+        assert n < 2
+
+@pytest.mark.xfail
+def test_expected():
+    assert False
+
+def test_runs_pytest_itself():
+    assert subprocess.run([sys.executable, "-m", "pytest", "second/test_b.py", "-k", "bad"]).returncode == 1
+"""
+
+
+async def check(folder, command, files=None, timeout_ms=120_000):
+    env = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    sandbox = await make_sandbox("bubblewrap", folder, env=env)
+    write(sandbox.cwd, files or {})
+    return await run_check(given_checks([command])[0], sandbox, timeout_ms)
+
+
+async def test_single_results_come_from_every_pytest_behind_a_make_target(tmp_path):
+    files = {
+        "Makefile": "test:\n\t-python3 -m pytest -q first\n\t-python3 -m pytest -ra second -k good\n",
+        "pytest.ini": "[pytest]\naddopts = -x\n",
+        "first/test_a.py": SUITE,
+        "first/test_0.py": "import local_settings\n",
+        "second/test_b.py": "def test_good(): pass\ndef test_bad(): assert False\n",
+    }
+
+    run = await check(tmp_path, "make test", files)
+
+    assert run.tests.passed == [
+        "first/test_a.py::TestGroup::test_small[1]",
+        "first/test_a.py::test_runs_pytest_itself",
+        "second/test_b.py::test_good",
+    ]
+    assert run.tests.failed == ["first/test_0.py", "first/test_a.py::TestGroup::test_small[2.5]"]
+    assert (run.tests.unloaded, run.tests.executed) == (["first/test_0.py"], 4)
+    assert run.status == "fail"  # although make exits with 0
+    assert run.missing == "ModuleNotFoundError: No module named 'local_settings'"
+
+
+@pytest.mark.parametrize(
+    ("command", "timeout_ms", "status", "cause"),
+    [
+        ("true", 60_000, "pass", ""),
+        ("echo why; exit 3", 60_000, "fail", "exit status 3"),
+        ("no-such-tool", 60_000, "unavailable", "no-such-tool: not found"),
+        ("sleep 600", 100, "timeout", "modes.arena.verifyTimeoutMs"),
+        ("yes", 60_000, "fail", "output limit"),
+    ],
+)
+async def test_how_a_check_ends(tmp_path, command, timeout_ms, status, cause):
+    run = await check(tmp_path, command, timeout_ms=timeout_ms)
+
+    assert run.status == status
+    assert cause in run.cause
+
+
+@pytest.mark.parametrize(("mechanism", "seconds"), [("bubblewrap", 2), ("landlock", 6), ("none", 6)])
+async def test_checks_take_turns_and_go_singly_where_loopback_is_shared(
+    autojump_clock, monkeypatch, mechanism, seconds
+):
+    monkeypatch.setattr(turns, "bearable_checks", lambda: 3)
+
+    async def take_a_turn():
+        async with turns.check_turn(Mechanism(name=mechanism)):
+            await trio.sleep(1)
+
+    async with trio.open_nursery() as nursery:
+        for _ in range(6):
+            nursery.start_soon(take_a_turn)
+
+    assert trio.current_time() == seconds

@@ -1,0 +1,92 @@
+"""An executor with no git and no processes, and builders for the values that executors return."""
+
+import trio
+
+from moot_actors.arena.contestant import Attempt
+from moot_actors.arena.jobs import CheckJob, CheckReport, ContestantJob
+from moot_actors.arena.patches import ChangedFile, Patch
+from moot_sandbox.checks.records import CheckRun, CheckSpec, SingleTests
+
+BASE = "base"
+TESTS = CheckSpec(name="tests", kind="test", command="run-tests")
+LINT = CheckSpec(name="lint", kind="lint", command="run-lint")
+
+
+def ran(passed="", failed="", spec=TESTS, **more):
+    """A run that reports single tests, named by the words given."""
+    tests = SingleTests(passed=passed.split(), failed=failed.split(), **more)
+    cause = f"{len(tests.failed)} failed" if failed else ""
+    return CheckRun(spec=spec, status="fail" if failed else "pass", cause=cause, tests=tests)
+
+
+def exited(status, spec=TESTS, **more):
+    """A run that reports no single tests."""
+    return CheckRun(spec=spec, status=status, cause="" if status == "pass" else "the cause", **more)
+
+
+def report(*runs, **more):
+    return CheckReport(runs=list(runs), **more)
+
+
+def make_patch(commit="patch", lines=2, *, edits=(), adds=(), like=None):
+    """It changes `lines` of source, `edits` existing tests and `adds` new ones. `like` names its twin."""
+    files = [ChangedFile(path="source.py", role="source", added_lines=lines)] if lines else []
+    files += [ChangedFile(path=path, role="test", added_lines=1, removed_lines=1) for path in edits]
+    files += [ChangedFile(path=path, role="test", new=True, added_lines=5) for path in adds]
+    return Patch(
+        commit=commit, branch=f"moot/{commit}", files=files, fingerprint={like or commit}, diff=f"+ {commit}"
+    )
+
+
+class FakeAgent:
+    """Takes its time, and then raises `error` if it has one."""
+
+    def __init__(self, seconds=1, error=None):
+        self.seconds = seconds
+        self.error = error
+
+    async def work(self, assignment):
+        await trio.sleep(self.seconds)
+        if self.error:
+            raise self.error
+        return "Done."
+
+
+class FakeExecutor:
+    """`checking(job)` gives a report or raises. Every job and answer goes through JSON, as to a worker."""
+
+    def __init__(self, run, agents, patches, checking, check_seconds=1):
+        self.run = run
+        self.agents = agents
+        self.patches = patches
+        self.checking = checking
+        self.check_seconds = check_seconds
+        self.implemented = []
+        self.checked = []
+        self.discarded = []
+
+    async def implement(self, job, salvage):
+        job = ContestantJob.model_validate_json(job.model_dump_json())
+        self.implemented.append(job.seat)
+        attempt = Attempt(self.run, job)
+        if isinstance(patch := self.patches[job.seat], Exception):
+            raise patch
+        try:
+            try:
+                await attempt.make(self.agents[job.seat], member=None, sandbox=None)
+            finally:
+                attempt.amend(patch=patch, worktree=f"trees/{job.seat}")
+        except trio.Cancelled:
+            salvage(attempt.work)
+            raise
+        return attempt.work
+
+    async def check(self, job):
+        job = CheckJob.model_validate_json(job.model_dump_json())
+        self.checked.append(job)
+        await trio.sleep(self.check_seconds)
+        return CheckReport.model_validate_json(self.checking(job).model_dump_json())
+
+    async def discard(self, worktree):
+        self.discarded.append(worktree)
+        return True
