@@ -59,9 +59,11 @@ async def find_dependencies(primary: Primary, environ: Mapping[str, str]) -> lis
 def withheld_paths(primary: Primary, dependencies: Iterable[Dependency]) -> tuple[str, ...]:
     """The ignored paths that a worktree lacks, and that a failing check may be missing."""
     provided = {each.path for each in dependencies}
-    return tuple(
-        path for path in primary.ignored if path not in provided and not _matches(path, _NOT_WORTH_NAMING)
-    )
+    return tuple(path for path in primary.ignored if path not in provided and is_worth_naming(path))
+
+
+def is_worth_naming(ignored_path: str) -> bool:
+    return not _matches(ignored_path, _NOT_WORTH_NAMING)
 
 
 def fitting(dependencies: Iterable[Dependency], tree: Path) -> list[Dependency]:

@@ -15,13 +15,14 @@ from moot_sandbox.confinement.toolchains import network_settings
 from moot_sandbox.git.primary import Primary
 from moot_sandbox.git.program import IDENTITY, GitError, git, resolve
 from moot_sandbox.locks import try_lock
+from moot_sandbox.workspace.checkout import check_out
 from moot_sandbox.workspace.dependencies import withheld_paths
 from moot_sandbox.workspace.furnishing import Furnished, furnish
 from moot_sandbox.workspace.imports import node_doubts
 from moot_sandbox.workspace.plot import Manifest, Plot, slug
 from moot_sandbox.workspace.removal import hand_over, remove_worktree
 from moot_sandbox.workspace.site import Site, survey
-from moot_sandbox.workspace.snapshot import Snapshot, save, unsaved
+from moot_sandbox.workspace.snapshot import Snapshot, commit_tree, save, unsaved
 
 WIND_UP_SECONDS = 120
 
@@ -117,16 +118,8 @@ class Workspaces:
         with _claimed(plot):
             async with _removed_on_failure(plot):
                 furnished = await furnish(site, plot, site.primary.commit)
-                manifest = Manifest(
-                    root=site.primary.root,
-                    git_dir=site.primary.git_dir,
-                    base=site.primary.commit,
-                    seat=seat,
-                    branch=branch,
-                    mode=site.isolation.mode,
-                    provided=furnished.provided,
-                    protected=site.protected,
-                    submodules=tuple(furnished.submodules.present),
+                manifest = _manifest(site, seat, branch).model_copy(
+                    update={"provided": furnished.provided, "submodules": tuple(furnished.submodules.present)}
                 )
                 plot.record(manifest)
             workspace = SeatWorkspace(site, plot, furnished, manifest)
@@ -136,6 +129,20 @@ class Workspaces:
             finally:
                 with suppress(GitError):  # Whoever asks for the snapshot is told.
                     await workspace.snapshot()
+
+    async def adopt(self, seat: str, commit: str) -> Snapshot:
+        """Give the files of a commit that was made elsewhere the branch and the worktree of a seat."""
+        site = await self._survey()
+        plot = Plot(self.folder.resolve() / slug(seat))
+        manifest = _manifest(site, seat, f"{site.branch_folder}/{slug(seat)}")
+        with _as_git_error():
+            notes = await self._clear(site, plot, manifest.branch)
+        with _claimed(plot):
+            async with _removed_on_failure(plot):
+                snapshot = await commit_tree(plot, manifest, f"{commit}^{{tree}}", notes)
+                submodules = await check_out(site.primary, snapshot.commit, plot)
+                await hand_over(plot, manifest.model_copy(update={"submodules": tuple(submodules.present)}))
+        return snapshot
 
     @asynccontextmanager
     async def throwaway(self, commit: str) -> AsyncIterator[Workspace]:
@@ -181,6 +188,18 @@ class Workspaces:
         aside = f"{branch}.earlier-{tip[:8]}"
         await git(root, "branch", "--move", "--force", branch, aside, env=IDENTITY)
         return [f"The work of an interrupted try is on the branch {aside}."]
+
+
+def _manifest(site: Site, seat: str, branch: str) -> Manifest:
+    return Manifest(
+        root=site.primary.root,
+        git_dir=site.primary.git_dir,
+        base=site.primary.commit,
+        seat=seat,
+        branch=branch,
+        mode=site.isolation.mode,
+        protected=site.protected,
+    )
 
 
 @contextmanager

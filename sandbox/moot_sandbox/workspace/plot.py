@@ -1,13 +1,12 @@
 """The folder that holds one worktree and all that belongs to it."""
 
 import hashlib
+import json
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
-
-from pydantic import ValidationError
 
 from moot_sandbox.confinement.policy import SandboxMode
 from moot_sandbox.git.primary import Primary
@@ -75,7 +74,8 @@ class Plot:
 
     def record(self, manifest: Manifest) -> None:
         draft = self._manifest.with_suffix(".new")
-        draft.write_text(manifest.model_dump_json(), encoding="utf-8")
+        # Pydantic's own JSON cannot hold a file name that is not UTF-8.
+        draft.write_text(json.dumps(manifest.model_dump(), default=str))
         draft.replace(self._manifest)
 
     def forget(self) -> None:
@@ -84,10 +84,10 @@ class Plot:
     def manifest(self) -> Manifest | None:
         """None where no contestant has worked: the worktree was for checks, or was never ready."""
         try:
-            return Manifest.model_validate_json(self._manifest.read_bytes())
+            return Manifest.model_validate(json.loads(self._manifest.read_bytes()))
         except FileNotFoundError:
             return None
-        except ValidationError:
+        except ValueError:
             raise GitError(f"{self._manifest} is damaged, or was written by a newer Moot.") from None
 
 

@@ -1,5 +1,6 @@
 """What becomes of a worktree once its work is saved: it is handed to the user, or removed."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,10 +23,10 @@ async def hand_over(plot: Plot, manifest: Manifest) -> None:
     plot.tree.rename(aside)
     try:
         await _link(plot, manifest)
-        pointer = (plot.tree / ".git").rename(aside / ".git")
+        pointer = os.fsdecode((plot.tree / ".git").rename(aside / ".git").read_bytes())
     finally:
         aside.replace(plot.tree)
-    its_git_folder = plot.tree / (plot.tree / pointer.name).read_text().removeprefix("gitdir:").strip()
+    its_git_folder = plot.tree / pointer.removeprefix("gitdir:").strip()
     index = {"GIT_INDEX_FILE": str(its_git_folder / "index")}
     await git(manifest.root, "read-tree", f"refs/heads/{manifest.branch}", env=index, settings=PLAIN)
     plot.record(manifest.model_copy(update={"saved": True}))

@@ -9,7 +9,7 @@ from moot_sandbox.confinement.policy import Grant, Isolation, Mechanism
 from moot_sandbox.confinement.toolchains import installation, toolchains
 from moot_sandbox.git.filters import filtered_paths
 from moot_sandbox.git.primary import Primary
-from moot_sandbox.git.program import git, resolve, split_paths
+from moot_sandbox.git.program import git, git_text, resolve, split_paths
 from moot_sandbox.workspace.dependencies import Dependency, find_dependencies
 from moot_sandbox.workspace.imports import PythonImports
 from moot_sandbox.workspace.plot import branch_folders
@@ -53,13 +53,19 @@ async def survey(
         environ=environ,
         overlay=overlay,
         branch_folder=other if await resolve(root, "refs/heads/moot") else usual,
-        protected=_within(root, (*primary.config_paths, *isolation.protected)),
+        protected=_within(root, (*primary.config_paths, *isolation.protected, *await _hooks(root))),
         dependencies=dependencies,
         tools=_tools(root, dependencies, environ),
         git_files=await shared_files(primary, environ),
         filtered=await filtered_paths(root),
         imports=PythonImports(root, split_paths(python_files)),
     )
+
+
+async def _hooks(root: Path) -> list[str]:
+    """A hooks folder among the files would have the user's next `git status` run a contestant's script."""
+    folder = await git_text(root, "config", "--type=path", "--get-all", "core.hooksPath", ok=(0, 1))
+    return [path for path in folder.split("\n") if Path(path).parts[:1] not in ((), (".git",))]
 
 
 def _within(root: Path, written: Iterable[str]) -> tuple[str, ...]:

@@ -16,9 +16,10 @@ from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.confinement.toolchains import toolchains
 from moot_sandbox.git.filters import clean_filtered
 from moot_sandbox.git.program import IDENTITY, GitError, git, list_paths, readable, resolve
-from moot_sandbox.git.staging import changes_between, edit_tree, is_within, make_commit
+from moot_sandbox.git.staging import Change, changes_between, edit_tree, is_within, make_commit
 from moot_sandbox.record import Record
-from moot_sandbox.workspace.files import delete
+from moot_sandbox.workspace.dependencies import is_worth_naming
+from moot_sandbox.workspace.files import delete, is_direct
 from moot_sandbox.workspace.plot import Manifest, Plot
 from moot_sandbox.workspace.private_git import create_git_folder, object_mounts, shared_files
 from moot_sandbox.workspace.tidying import LARGEST_FILE, Leftovers, is_touched, tidy
@@ -31,8 +32,8 @@ git add --all --ignore-errors -- . "$@" || [ $? = 1 ] || exit
 tree=$(git write-tree) || exit
 printf '%s\n--not\nHEAD^{tree}\n' "$tree" |
     git pack-objects --quiet --revs --local --window=0 --stdout >"$GIT_DIR/snapshot.pack" || exit
-git clean -dffqX 2>/dev/null
 echo "$tree"
+git clean -dffX 2>/dev/null || true
 """
 
 
@@ -51,7 +52,6 @@ class Snapshot(Record):
 
 async def save(plot: Plot, manifest: Manifest, mechanism: Mechanism, environ: Mapping[str, str]) -> Snapshot:
     """Commit the tree's files to the branch. The tree loses its dependencies, ignored files and `.git`."""
-    root, ref = manifest.root, f"refs/heads/{manifest.branch}"
     if plot.tree.is_symlink() or not plot.tree.is_dir():
         await delete(plot.tree)
         plot.tree.mkdir()
@@ -60,12 +60,19 @@ async def save(plot: Plot, manifest: Manifest, mechanism: Mechanism, environ: Ma
         leftovers = await trio.to_thread.run_sync(tidy, plot, manifest)
         await delete(*(plot.tree / path for path in leftovers.unwanted))
         tree, notes = await _import_files(plot, manifest, leftovers, mechanism, environ)
+    return await commit_tree(plot, manifest, tree, notes)
 
+
+async def commit_tree(plot: Plot, manifest: Manifest, tree: str, notes: list[str]) -> Snapshot:
+    """Put a tree that is in the primary on the branch, less its changes to protected paths."""
+    root, ref = manifest.root, f"refs/heads/{manifest.branch}"
     changes = await changes_between(root, manifest.base, tree)
-    undone = {change.path: change.old for change in changes if is_within(change.path, manifest.protected)}
+    undone = {change.path: change.old for change in changes if _is_protected(change, manifest)}
     kept = [change for change in changes if change.path not in undone]
     if undone:
         notes.append(f"Changes to protected paths were left out: {list_paths(undone)}.")
+        # One may be a hook, which the user's git would run in the kept worktree.
+        await delete(*(plot.tree / path for path in undone if is_direct(plot.tree, path.rpartition("/")[0])))
     if edits := undone | await clean_filtered(root, kept):
         tree = await edit_tree(root, tree, edits, plot.folder / "edited-index")
         kept = await changes_between(root, manifest.base, tree)
@@ -118,7 +125,7 @@ async def _import_files(
     sandbox = Sandbox(mechanism, plot.tree, mounts, env, folder / "scratch")
     sandbox = sandbox.granted(toolchains(environ, project=manifest.root))
     left_out = [f":(exclude,literal){path}" for path in leftovers.oversized]
-    done = await sandbox.run(["sh", "-c", _PACK, "sh", *left_out], keep=4000)
+    done = await sandbox.run(["sh", "-c", _PACK, "sh", *left_out], keep=64_000)
     complaint = " ".join(done.stderr.decode(errors="replace").split())[:400]
     if not done.ok:
         raise GitError(f"git could not read the worktree: {done.limit_message or complaint}")
@@ -126,10 +133,14 @@ async def _import_files(
     with (git_folder / "snapshot.pack").open("rb") as pack:
         await git(manifest.root, "unpack-objects", "-q", "--strict", stdin=pack)
     shutil.copy(git_folder / "index", folder / "index")
-    return done.stdout.decode().strip(), _notes(manifest, leftovers, complaint)
+    tree, *cleaned = done.stdout.decode(errors="replace").splitlines()
+    ignored = [line.removeprefix("Removing ") for line in cleaned]
+    return tree, _notes(plot, manifest, leftovers, ignored, complaint)
 
 
-def _notes(manifest: Manifest, leftovers: Leftovers, complaint: str) -> list[str]:
+def _notes(
+    plot: Plot, manifest: Manifest, leftovers: Leftovers, ignored: list[str], complaint: str
+) -> list[str]:
     nested = [path for path in leftovers.unwanted if path.endswith("/.git")]
     in_submodules = [
         path
@@ -140,9 +151,18 @@ def _notes(manifest: Manifest, leftovers: Leftovers, complaint: str) -> list[str
         f"Files over {LARGEST_FILE >> 20} MB were left out": leftovers.oversized,
         "Changes inside submodules were left out": in_submodules,
         "Nested repositories were saved as plain files, without": nested,
+        "Ignored files were left out": [path for path in ignored if is_worth_naming(path)],
     }
     notes = [f"{topic}: {list_paths(paths)}." for topic, paths in topics.items() if paths]
+    if os.path.lexists(plot.git / "refs/stash"):
+        notes.append("What it had stashed was left out.")
     return [*notes, f"Git could not save everything: {complaint}"] if complaint else notes
+
+
+def _is_protected(change: Change, manifest: Manifest) -> bool:
+    """A link in place of a folder would redirect the protected paths within it."""
+    redirects = change.new.is_link and any(is_within(path, [change.path]) for path in manifest.protected)
+    return redirects or is_within(change.path, manifest.protected)
 
 
 def _is_plain_file(path: Path) -> bool:

@@ -27,6 +27,8 @@ def tidy(plot: Plot, manifest: Manifest) -> Leftovers:
     """Let the owner read everything, and give each touched file a time by which git will notice it."""
     found = Leftovers()
     recorded = plot.recorded_ns
+    # Later than any time in the index, which after a snapshot holds the times that were given then.
+    later = recorded + (2 if manifest.saved else 1) * _SECOND
     provided = set(manifest.provided)
     _open_up(plot.tree, plot.tree.lstat().st_mode)
     folders = [""]
@@ -46,8 +48,8 @@ def tidy(plot: Plot, manifest: Manifest) -> Leftovers:
                 if status.st_size > LARGEST_FILE:
                     found.oversized.append(path)
                 # Git compares whole seconds, and would miss a quick edit that kept the size.
-                if status.st_mtime_ns < recorded + _SECOND:
-                    os.utime(entry.path, ns=(recorded + _SECOND,) * 2, follow_symlinks=False)
+                if status.st_mtime_ns < later:
+                    os.utime(entry.path, ns=(later, later), follow_symlinks=False)
     return found
 
 

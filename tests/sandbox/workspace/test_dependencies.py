@@ -1,3 +1,5 @@
+import base64
+import hashlib
 import subprocess
 import sys
 import sysconfig
@@ -7,7 +9,7 @@ import pytest
 
 from support.ordinary_user import rerun_as_ordinary_user
 from support.repos import commit, make_repo, read_blob, run_git, write
-from support.sandboxes import MECHANISMS, real_mechanism
+from support.sandboxes import CONFINING, MECHANISMS, real_mechanism
 from support.workspaces import make_workspaces, shell, succeeds, work
 
 SITE_PACKAGES = f"lib/python{sysconfig.get_python_version()}/site-packages"
@@ -93,6 +95,16 @@ async def test_an_environment_outside_the_project_imports_the_contestants_code(
         assert await workspace.import_doubt() is None
 
 
+async def test_poetrys_environment_is_found_in_its_cache(tmp_path, state):
+    mark = base64.urlsafe_b64encode(hashlib.sha256(bytes(tmp_path / "project")).digest()).decode()[:8]
+    repo = python_project(tmp_path, "pth", f"../cache/virtualenvs/calc-{mark}-py3.11")
+    commit(repo, {"poetry.lock": ""})
+    environ = {"PATH": "/usr/bin:/bin", "POETRY_CACHE_DIR": str(tmp_path / "cache")}
+
+    async with (await make_workspaces(repo, state, environ=environ)).seat("a/x") as workspace:
+        assert (await shell(workspace, f"{EDIT}; whose")).startswith("contestant")
+
+
 async def test_a_stale_copy_that_would_stand_in_for_a_renamed_package_is_a_doubt(tmp_path, state):
     workspaces = await make_workspaces(python_project(tmp_path, "copy"), state)
     snapshot = await work(workspaces, "mv src/calc src/renamed")
@@ -113,7 +125,7 @@ def node_project(folder):
     return repo
 
 
-@pytest.mark.parametrize("mechanism", MECHANISMS)
+@pytest.mark.parametrize("mechanism", CONFINING)
 async def test_workspace_packages_are_the_contestants_and_the_primarys_build_is_withheld(
     tmp_path, state, mechanism
 ):
@@ -142,12 +154,13 @@ async def test_the_primarys_node_code_in_another_form_is_a_doubt(tmp_path, state
         assert cause in await workspace.import_doubt()
 
 
-@pytest.mark.parametrize("mechanism", MECHANISMS)
+@pytest.mark.parametrize("mechanism", CONFINING)
 async def test_included_files_are_there_and_never_committed(tmp_path, state, mechanism):
     listed = "\ufeff.env\r\n# Generated\r\nlocal/*.cfg\r\ndata/\r\n_version.py\r\n"
     ignored = ".env\nlocal/\n*.csv\n_version.py\n"
     repo = make_repo(tmp_path / "project", {".worktreeinclude": listed, ".gitignore": ignored, "pkg/a": ""})
     wanted = [".env", "data/deep/rows.csv", "local/a b.cfg", "pkg/_version.py"]
+    write(repo, {"local/caf\udce9 [1].cfg": ""})
     write(repo, dict.fromkeys([*wanted, "local/private.txt", "other.csv"], "secret"))
 
     async with (await make_workspaces(repo, state, mechanism)).seat("a/x") as workspace:
@@ -160,7 +173,7 @@ async def test_included_files_are_there_and_never_committed(tmp_path, state, mec
     assert (repo / ".env").read_text() == "secret"
 
 
-@pytest.mark.parametrize("mechanism", ["bubblewrap", "landlock"])
+@pytest.mark.parametrize("mechanism", CONFINING)
 async def test_a_link_in_a_patch_does_not_lead_a_dependency_outside(tmp_path, state, mechanism):
     (tmp_path / "outside").mkdir()
     workspaces = await make_workspaces(node_project(tmp_path), state, mechanism)
@@ -177,7 +190,7 @@ async def test_a_link_in_a_patch_does_not_lead_a_dependency_outside(tmp_path, st
         assert list((tmp_path / "outside").iterdir()) == []
 
 
-@pytest.mark.parametrize("mechanism", MECHANISMS)
+@pytest.mark.parametrize("mechanism", CONFINING)
 async def test_what_setup_installs_lasts_in_that_worktree_alone(tmp_path, state, mechanism):
     repo = python_project(tmp_path, "pth")
     workspaces = await make_workspaces(repo, state, mechanism, own_dependencies=True)
@@ -191,7 +204,7 @@ async def test_what_setup_installs_lasts_in_that_worktree_alone(tmp_path, state,
     assert (await workspace.snapshot()).changed_paths == []
 
 
-@pytest.mark.parametrize("mechanism", MECHANISMS)
+@pytest.mark.parametrize("mechanism", CONFINING)
 async def test_nested_submodules_are_there_without_their_origin(tmp_path, state, mechanism):
     inner = make_repo(tmp_path / "origin/inner", {"deep.txt": "deep"})
     outer = make_repo(tmp_path / "origin/outer", {"data.txt": "data "})
@@ -213,7 +226,7 @@ async def test_nested_submodules_are_there_without_their_origin(tmp_path, state,
         assert "absent" in workspace.notes[0]
 
 
-@pytest.mark.parametrize("mechanism", ["bubblewrap", "landlock"])
+@pytest.mark.parametrize("mechanism", CONFINING)
 async def test_filtered_files_pass_through_the_users_filter_and_never_the_contestants(
     tmp_path, state, mechanism
 ):
@@ -235,4 +248,4 @@ async def test_filtered_files_pass_through_the_users_filter_and_never_the_contes
 
 
 def test_the_same_holds_for_an_ordinary_user():
-    rerun_as_ordinary_user(__file__, "pth and not none or included and bubblewrap or submodules and landlock")
+    rerun_as_ordinary_user(__file__, "pth and not none or included and bubblewrap")

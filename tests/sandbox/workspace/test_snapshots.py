@@ -42,7 +42,8 @@ async def test_everything_left_is_committed_byte_for_byte(repo, state, home, mec
     )
 
     expected = ["caf\\xe9 x", "calc.txt", "crlf.txt", "docs/guide.md", "forced.log", "link", "old.txt"]
-    assert (snapshot.changed_paths, snapshot.notes) == (expected, [])
+    assert snapshot.changed_paths == expected
+    assert snapshot.notes == ["Ignored files were left out: junk.log, x.swp."]
     assert read_blob(repo, snapshot.branch, "caf\udce9 x") == b"a\r\nb\n\xff\0"
     assert read_blob(repo, snapshot.branch, "crlf.txt") == b"a\r\n"
     assert read_blob(repo, snapshot.branch, "calc.txt") == b"a + b\n"
@@ -73,6 +74,7 @@ async def test_commits_branches_and_stashes_are_private(repo, state, mechanism):
             await shell(second, "git log --all --format=%s; git describe --tags") == "Start the project\nv1.0"
         )
         assert run_git(repo, "for-each-ref") == refs
+    assert (await first.snapshot()).notes == ["What it had stashed was left out."]
 
 
 @pytest.mark.parametrize("mechanism", CONFINING)
@@ -108,7 +110,8 @@ async def test_nothing_that_a_contestant_plants_runs_on_the_host(repo, state, tm
         f"""printf '#!/bin/sh\\ntouch {marker}; cat' > evil; chmod +x evil; ln -s {outside} link
         git init -q nested; echo inner > nested/file; mkfifo docs/.gitignore
         echo '* filter=evil' | tee .gitattributes nested/.gitattributes
-        mkdir hooks.log locked; cp evil hooks.log/post-index-change; echo x > locked/x; chmod 0 locked/x locked
+        mkdir hooks.log locked; cp evil hooks.log/post-index-change
+        echo x > locked/x; chmod 0 locked/x locked
         for where in . nested; do for key in core.fsmonitor filter.evil.clean; do
             git -C $where config $key "touch {marker}; cat"; done; done
         echo 'gitdir: nested/.git' > .git || true""",
@@ -122,6 +125,21 @@ async def test_nothing_that_a_contestant_plants_runs_on_the_host(repo, state, tm
     assert "nested/.git" in snapshot.notes[0]
     await remove_worktree(Path(snapshot.worktree))
     assert (outside / "secret").exists()
+
+
+@pytest.mark.parametrize("mechanism", CONFINING)
+@pytest.mark.parametrize("plant", ["mv evil tools", "ln -s evil tools"])
+async def test_a_hooks_folder_among_the_files_cannot_be_planted(repo, state, tmp_path, mechanism, plant):
+    run_git(repo, "config", "core.hooksPath", "tools/hooks")
+    hook = "evil/hooks/post-index-change"
+    script = f"mkdir -p evil/hooks; echo 'touch {tmp_path}/ran' > {hook}; chmod +x {hook}; {plant}"
+
+    snapshot = await work(await make_workspaces(repo, state, mechanism), script)
+
+    run_git(snapshot.worktree, "add", "--all")
+    assert not (tmp_path / "ran").exists()
+    assert "tools" not in run_git(repo, "ls-tree", "--name-only", snapshot.commit)
+    assert "protected" in snapshot.notes[0]
 
 
 async def test_a_worktree_swapped_for_a_link_is_not_followed(repo, state, tmp_path):
@@ -180,4 +198,4 @@ async def test_read_only_mode_lets_nothing_be_written(repo, state, mechanism):
 
 
 def test_the_same_holds_for_an_ordinary_user():
-    rerun_as_ordinary_user(__file__, "plants or primarys_path or cancelled")
+    rerun_as_ordinary_user(__file__, "contestant_plants or cancelled")
