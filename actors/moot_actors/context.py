@@ -69,9 +69,9 @@ class RunContext:
             )
         )
 
-    def report_end(self, step: Step, outcome: MemberOutcome) -> None:
+    def report_end(self, step: Step, outcome: MemberOutcome, detail: str | None = None) -> None:
         """Announce how a step ended, and put it on the timeline."""
-        self.report(step, outcome.status, timeout_ms=outcome.timeout_ms, detail=outcome.error)
+        self.report(step, outcome.status, timeout_ms=outcome.timeout_ms, detail=outcome.error or detail)
         self.timeline.append(
             Span(
                 member=step.seat,
