@@ -3,7 +3,7 @@
 import logging
 import re
 import secrets
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -46,7 +46,7 @@ def new_run(
     )
 
 
-def job_type(request: Request | FanOutRequest) -> type[Job[Any]]:
+def job_type(request: Request | FanOutRequest, services: Services) -> type[Job[Any]]:
     """Imported here, so that a council does not pay for git and sandboxes."""
     match request:
         case CouncilRequest():
@@ -57,6 +57,13 @@ def job_type(request: Request | FanOutRequest) -> type[Job[Any]]:
             from moot.jobs.plan import PlanJob
 
             return PlanJob
+        case ArenaRequest() if services.load_config().config.modes.arena.workers:
+            from moot.cli.extras import require_extra
+
+            require_extra("workers", "temporalio")
+            from moot.jobs.remote_implement import RemoteImplementJob
+
+            return RemoteImplementJob
         case ArenaRequest():
             from moot.jobs.implement import ImplementJob
 
@@ -73,7 +80,7 @@ def job_type(request: Request | FanOutRequest) -> type[Job[Any]]:
 class Run:
     """Raises `ConfigError` when made, if the config is wrong.
 
-    `stored` is given for a run that is in the store already: one that a host has queued, or one to resume.
+    `stored` is given for a run to resume.
     """
 
     def __init__(
@@ -88,13 +95,19 @@ class Run:
         self.cancel_scope = trio.CancelScope()
         self.leave_unfinished = False
         """Whether a cancel leaves the run to be resumed, with no stored result."""
+        self.wait_for_turn: Callable[[], Awaitable[None]] | None = None
+        """A host's queue, which holds the run back before its preflight."""
         self._on_event = on_event
         self._started_at = datetime.now(UTC)
         self._stored = stored
         self._earlier_start = recorded_start(stored) if stored else None
         self._plan: RunPlan | None = None
         self._coordinator: Coordinator | None = None
-        self.job = job_type(request)(request, services, self.id, approver, self._emit)
+        self.job = job_type(request, services)(request, services, self.id, approver, self._emit)
+
+    def store_in(self, stored: StoredRun) -> None:
+        """For a host, which stores a run when it accepts it. Any other is stored once it is approved."""
+        self._stored = stored
 
     async def conduct(self) -> RunResult:
         """Raises only for wrong arguments, or because the calling task was cancelled."""
@@ -121,6 +134,9 @@ class Run:
         try:
             if self._earlier_start:
                 await self._take_up(self._earlier_start)
+            if self.wait_for_turn:
+                await self.wait_for_turn()
+                self._started_at, run.began = datetime.now(UTC), trio.current_time()
             self._plan = await job.prepare()
             if self._is_dry_run:
                 return job.empty_result("ok", "Preflight passed. This was a dry run, so nothing was called.")
@@ -141,7 +157,8 @@ class Run:
         return getattr(self.job.request, "dry_run", False)
 
     async def _take_up(self, start: Start) -> None:
-        await self.job.meter.restore()
+        with trio.CancelScope(shield=True):  # A cancelled result also reports what was spent before.
+            await self.job.meter.restore()
         if self.job.request.tool == "run":
             self._earlier_start = None  # So that this result is final.
             raise Refused(
@@ -154,12 +171,10 @@ class Run:
 
     def _begin_storing(self, plan: RunPlan) -> None:
         job, services = self.job, self.job.services
-        if self._stored:
-            self._stored.mark_running()
-        elif job.config.modes.run_store and not isinstance(job.request, FanOutRequest):
+        if not self._stored:
+            if not job.config.modes.run_store or isinstance(job.request, FanOutRequest):
+                return
             self._stored = services.state.store.begin(new_run(self.id, job.request, services, job.config))
-        else:
-            return
         job.run.journal = self._stored
         named = services.config_path or services.environ.get("MOOT_CONFIG")
         start = Start(
@@ -178,9 +193,9 @@ class Run:
 
     async def _finish(self, result: RunResult) -> RunResult:
         run = self.job.run
-        suspended = self.leave_unfinished and result.status == "cancelled"
         # Whatever kept a resumed run from starting can be mended, and its finished steps are worth keeping.
-        if self._stored and (suspended or (self._earlier_start and not self._coordinator)):
+        held_back = self._earlier_start is not None and self._coordinator is None
+        if self._stored and (self.leave_unfinished if result.status == "cancelled" else held_back):
             self._stored.release()
             self._stored = None
         result = result.model_copy(

@@ -77,6 +77,15 @@ class Runtime:
         self._nursery = nursery
         self._handles: WeakSet[RunHandle] = WeakSet()
 
+    @property
+    def services(self) -> Services:
+        """For Moot's own hosts."""
+        return self._services
+
+    @property
+    def approver(self) -> Approver | None:
+        return self._approver
+
     async def council(
         self,
         question: str,

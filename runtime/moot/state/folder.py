@@ -8,10 +8,13 @@ import platformdirs
 import trio
 
 from moot.state.approvals import Approvals
+from moot.state.database import Database
 from moot.state.ledger import Ledger
 from moot.state.memory import OutcomeMemory
 from moot.state.spending import Spending
 from moot.state.store import RunStore
+from moot.state.tables import MIGRATIONS
+from moot.state.transient import TransientStore
 from moot.state.writer import Writer
 
 
@@ -26,7 +29,8 @@ class State:
         self.folder = folder
         # Before the store, so that no step is ever stored without what it cost.
         self.spending = Spending(writer, folder)
-        self.store = RunStore(writer, folder)
+        self.store = RunStore(writer, Database(folder / "runs.sqlite", MIGRATIONS))
+        self.transient = TransientStore(writer)
         self.ledger = Ledger(writer, folder)
         self.memory = OutcomeMemory(writer, folder)
         self.approvals = Approvals(writer, folder)
@@ -53,3 +57,4 @@ async def open_state(folder: Path) -> AsyncIterator[State]:
     finally:
         state.spending.close()
         state.store.close()
+        state.transient.close()

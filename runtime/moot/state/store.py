@@ -16,6 +16,8 @@ from moot.state.tables import RunEntry, Write
 from moot.state.writer import Outbox, Writer
 from moot_actors.results import Tool
 
+_BY_KEY = "SELECT run_id, request FROM idempotency_keys JOIN requests USING (run_id) WHERE digest = ?"
+
 
 class UnknownRun(UsageError):
     """No stored run has that id."""
@@ -28,8 +30,8 @@ class RunConflict(UsageError):
 class RunStore:
     """Reads see this process's earlier writes. They, `begin_once` and `claim` may raise `StateError`."""
 
-    def __init__(self, writer: Writer, folder: Path) -> None:
-        self._database = Database(folder / "runs.sqlite", tables.MIGRATIONS)
+    def __init__(self, writer: Writer, database: Database) -> None:
+        self._database = database
         self._outbox = Outbox[Write](writer, self._database.path, self._write)
         self._open: dict[str, StoredRun] = {}
         self._unsaved: dict[str, StoredRun] = {}
@@ -41,32 +43,32 @@ class RunStore:
         stored.announce()
         return stored
 
-    async def begin_once(self, run: NewRun, idempotency_key: str) -> StoredRun | str:
-        """As `begin`, but return the earlier run's id if the project has seen this key."""
-        digest = hashlib.sha256(ascii((str(run.project), idempotency_key)).encode()).hexdigest()
+    async def begin_once(self, run: NewRun, idempotency_key: str | None) -> StoredRun | str:
+        """As `begin`, but on disk when this returns. If the project has seen the key, its run's id."""
         stored = StoredRun(run, self._outbox, self._ended)
 
-        def begin_or_find(connection: sqlite3.Connection) -> Row | None:
-            earlier: Row | None = connection.execute(
-                "SELECT run_id, request FROM idempotency_keys JOIN requests USING (run_id) WHERE digest = ?",
-                (digest,),
-            ).fetchone()
-            if earlier is None:
-                tables.put(connection, [*stored.head(), ("idempotency_keys", (digest, run.id))])
+        def begin_or_find(connection: sqlite3.Connection) -> str | None:
+            if idempotency_key is not None:
+                digest = _digest(run, idempotency_key)
+                if earlier := _same_request(run, connection.execute(_BY_KEY, (digest,)).fetchall()):
+                    return earlier
+                tables.put(connection, [("idempotency_keys", (digest, run.id))])
+            tables.put(connection, stored.head())
+            return None
+
+        if earlier := await self._database.transact(begin_or_find):
             return earlier
+        self._open[run.id] = stored
+        return stored
 
-        earlier = await self._database.transact(begin_or_find)
-        if earlier is None:
-            self._open[run.id] = stored
-            return stored
-        if earlier[1] != run.request:
-            raise RunConflict(f"that idempotency key was used for a different request (run {earlier[0]})")
-        return str(earlier[0])
+    async def begun_with(self, run: NewRun, idempotency_key: str) -> str | None:
+        """The id that `begin_once` would return in place of beginning this run."""
+        return _same_request(run, await self._database.query(_BY_KEY, _digest(run, idempotency_key)))
 
-    async def claim(self, run_id: str) -> StoredRun:
+    async def claim(self, run_id: str, *, cancelled_too: bool = True) -> StoredRun:
         """Become the one owner of an interrupted or cancelled run, with its finished steps."""
         run_id = (await self.find(run_id)).run_id
-        stored = await self._database.transact(functools.partial(self._take_over, run_id))
+        stored = await self._database.transact(functools.partial(self._take_over, run_id, cancelled_too))
         self._open[run_id] = stored
         self._unsaved.pop(run_id, None)
         return stored
@@ -81,6 +83,11 @@ class RunStore:
             unfinished,
             -1 if limit is None else limit,
         )
+
+    async def entry(self, run_id: str, project: Path) -> RunEntry | None:
+        """By its whole id, and only within the project."""
+        found = await self._select("id = ? AND project = ?", run_id, os.fsencode(project))
+        return found[0] if found else None
 
     async def find(self, name: str, project: Path | None = None, *, tool: Tool | None = None) -> RunEntry:
         """By id, by a prefix that only one id has, or `last`: the newest of this project and tool."""
@@ -155,7 +162,7 @@ class RunStore:
         lives = {owner: is_alive(owner) for owner in {row[-1] for row in rows}}
         return [tables.entry_from(row, owner_lives=lives[row[-1]]) for row in rows]
 
-    def _take_over(self, run_id: str, connection: sqlite3.Connection) -> StoredRun:
+    def _take_over(self, run_id: str, cancelled_too: bool, connection: sqlite3.Connection) -> StoredRun:
         row = connection.execute(
             "SELECT project, tool, title, status, created, keep_days, owner, request"
             " FROM runs JOIN requests ON run_id = id WHERE id = ?",
@@ -166,7 +173,7 @@ class RunStore:
         project, tool, title, status, created, keep_days, owner, request = row
         if is_alive(owner):
             raise RunConflict(f"run {run_id} is still {status} in process {owner.partition(':')[0]}")
-        if status not in (*tables.UNFINISHED, "cancelled"):
+        if not (status in tables.UNFINISHED or (cancelled_too and status == "cancelled")):
             raise RunConflict(f"run {run_id} has finished as {status}. `moot show {run_id}` prints it")
         connection.execute(
             "UPDATE runs SET status = 'running', finished = NULL, cost_usd = NULL, owner = ? WHERE id = ?",
@@ -189,5 +196,20 @@ class RunStore:
     def _write(self, writes: list[Write]) -> None:
         with self._database.transaction() as connection:
             tables.put(connection, writes)
-            if self._database.sweep_is_due():
-                tables.expire(connection, time.time())
+            self._sweep(connection)
+
+    def _sweep(self, connection: sqlite3.Connection) -> None:
+        if self._database.sweep_is_due():
+            tables.expire(connection, time.time())
+
+
+def _digest(run: NewRun, idempotency_key: str) -> str:
+    return hashlib.sha256(ascii((str(run.project), idempotency_key)).encode()).hexdigest()
+
+
+def _same_request(run: NewRun, earlier: list[Row]) -> str | None:
+    for run_id, request in earlier:
+        if request != run.request:
+            raise RunConflict(f"that idempotency key was used for a different request (run {run_id})")
+        return str(run_id)
+    return None

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 import trio
 
@@ -62,6 +63,10 @@ class StoredRun:
         self._head_batch: Batch[Write] | None = None
         self._retry: Batch[Write] | None = None
 
+    @property
+    def has_finished(self) -> bool:
+        return self._finished is not None
+
     def recall(self, step: Step) -> str | None:
         return self._steps.get(step.key)
 
@@ -80,13 +85,9 @@ class StoredRun:
         self._outbox.add(("events", (self.run.id, self._last_event, to_json(event))))
         return self._last_event
 
-    def mark_running(self) -> None:
-        self._status = "running"
+    def mark(self, status: Literal["queued", "running"]) -> None:
+        self._status = status
         self._outbox.add(("runs", self.row()))
-
-    async def saved(self) -> bool:
-        """Wait until the run would survive a crash, as a host must before it promises a result."""
-        return await self._commit(("runs", self.row()))
 
     async def finish(self, result: RunResult) -> bool:
         """Store the result, even under cancellation. If that fails, the store holds it and tries again."""

@@ -83,7 +83,10 @@ def expire(connection: sqlite3.Connection, now: float) -> None:
     old = connection.execute(
         "SELECT id, owner FROM runs WHERE coalesce(finished, created) + keep_days * 86400 < ?", (now,)
     )
-    expired = [(run_id,) for run_id, owner in old.fetchall() if not is_alive(owner)]
+    remove(connection, [(run_id,) for run_id, owner in old.fetchall() if not is_alive(owner)])
+
+
+def remove(connection: sqlite3.Connection, ids: list[Row]) -> None:
     for table in ("requests", "results", "steps", "events", "idempotency_keys"):
-        execute_for_rows(connection, f"DELETE FROM {table} WHERE run_id IN (VALUES {{rows}})", expired)
-    execute_for_rows(connection, "DELETE FROM runs WHERE id IN (VALUES {rows})", expired)
+        execute_for_rows(connection, f"DELETE FROM {table} WHERE run_id IN (VALUES {{rows}})", ids)
+    execute_for_rows(connection, "DELETE FROM runs WHERE id IN (VALUES {rows})", ids)

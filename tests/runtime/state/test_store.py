@@ -39,7 +39,7 @@ async def test_a_run_goes_from_queued_to_its_result(tmp_path):
     async with open_state(tmp_path) as state:
         run = state.store.begin(new_run(queued=True, title="Is\n it \udcff?", project=Path("/\udcff")))
         assert await statuses(state) == {"run-1": "queued"}
-        run.mark_running()
+        run.mark("running")
         assert (await statuses(state), await state.store.result("run-1")) == ({"run-1": "running"}, None)
         assert await run.finish(result_of(status="incomplete"))
         run.release()
@@ -183,7 +183,7 @@ async def test_each_run_expires_by_its_own_retention_and_leaves_nothing(tmp_path
         await short.keep(STEP, "1")
         await short.finish(result_of("short"))
         await state.store.begin(new_run("long", keep_days=3)).finish(result_of("long"))
-        await state.store.begin(new_run("live", keep_days=1)).saved()
+        await state.store.begin_once(new_run("live", keep_days=1), None)
         later = time.time() + 2 * 86_400
         monkeypatch.setattr(time, "time", lambda: later)
         state.store.begin(new_run("new"))
