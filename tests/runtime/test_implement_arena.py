@@ -170,6 +170,7 @@ async def test_a_wild_contestant_harms_only_its_own_result(tmp_path):
         "trespasser": f"echo spoilt > '{repo}/calc.py'; true",
         "flooder": f"{FIX}; yes",
         "eraser": "rm -rf ./* 2>/dev/null; true",
+        "oddity": "echo 1 > \"$(printf 'tests/\\377.py')\"; ln -s /etc/passwd link; git init -q nested",
         "quitter": f"{FIX}; exit 3",
     }
 
@@ -177,6 +178,7 @@ async def test_a_wild_contestant_harms_only_its_own_result(tmp_path):
 
     assert [name for name, verification in verdicts(result).items() if verification != "fail"] == ["daemon"]
     places = by_name(result)
+    assert (places["oddity"].status, places["oddity"].checks[0].status) == ("ok", "fail")
     assert "output limit" in places["flooder"].error
     assert b"a + b" in read_blob(repo, places["quitter"].branch, "calc.py")
     assert (processes_with(sleep), (repo / "calc.py").read_text()) == ([], CALC["calc.py"])
@@ -294,4 +296,4 @@ async def test_two_arenas_of_eight_share_one_repository(tmp_path):
 
 
 def test_the_same_holds_for_an_ordinary_user():
-    rerun_as_ordinary_user(__file__, "cheat or editable or ignored_file or port or mechanism or wild")
+    rerun_as_ordinary_user(__file__, "every_cheat or fixed_port or next_mechanism")

@@ -23,6 +23,8 @@ def why_unusable(baseline: CheckReport) -> str | None:
 
 def baseline_notes(baseline: CheckReport) -> Iterator[str]:
     yield from baseline.notes
+    if baseline.import_doubt:
+        yield f"The checks may not run the worktree's own code: {baseline.import_doubt}"
     for run in baseline.runs:
         if run.status == "unavailable" and not run.spec.essential:
             yield f"{run.spec.name} is not counted, because it {describe(run)}"

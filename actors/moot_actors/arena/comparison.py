@@ -97,6 +97,8 @@ def describe(run: CheckRun) -> str:
         return "executed no test"
     if run.status == "pass":
         return f"{counted(run.tests.executed, 'test')} passed" if run.tests else "passed"
+    if run.tests and not run.tests.failed:
+        return f"{run.cause}, after {counted(run.tests.executed, 'test')} passed"
     names = f": {listed(run.failed_tests)}" if run.failed_tests else ""
     return run.cause + names + (f" ({run.missing})" if run.missing else "")
 

@@ -10,9 +10,19 @@ from moot_actors.arena.jobs import CheckReport, ContestantJob, Executor, Work
 from moot_actors.arena.patch_judge import PatchJudge
 from moot_actors.arena.patches import Patch
 from moot_actors.arena.results import ArenaResult, Judge
-from moot_actors.arena.seat import Answer, Ask, CheckBase, FaceTests, Implement, OfferTests, SeatActor, Verify
+from moot_actors.arena.seat import (
+    Answer,
+    Ask,
+    CheckBase,
+    FaceTests,
+    Implement,
+    OfferTests,
+    SeatActor,
+    Verified,
+    Verify,
+)
 from moot_actors.arena.standings import Entry, Standings
-from moot_actors.arena.verdict import Trial, Verdict, decide, forfeit
+from moot_actors.arena.verdict import Trial, Verdict, forfeit
 from moot_actors.arena.verifier import Verifier
 from moot_actors.blinding import Blinder
 from moot_actors.budget import Headroom
@@ -23,7 +33,7 @@ from moot_actors.results import Status
 from moot_actors.supervision import Crashed, Report, Supervisor
 
 # No seat can have this name: a member's id has a slash.
-BASELINE = "baseline"
+BASELINE = "base commit"
 
 Actors = Supervisor[Ask, Answer]
 
@@ -114,11 +124,9 @@ class ImplementArena:
                     self._run.note(note)
             case Work(patch=Patch() as patch) as work if not forfeit(work):
                 self._unverified[seat] = patch
-            case Trial() as trial if self._baseline:
+            case Verified(verdict, trial):
                 patch = self._unverified.pop(seat)
-                verdict = self._entries[seat].verified = decide(
-                    patch, self._baseline, trial, self._contest.allow
-                )
+                self._entries[seat].verified = verdict
                 if verdict.verification == "pass":
                     self._passed[seat] = patch, trial
             case Crashed(cause) if seat == BASELINE:
@@ -126,8 +134,10 @@ class ImplementArena:
             case Crashed(cause) if self._unverified.pop(seat, None):
                 self._entries[seat].verified = Verdict("unknown", [f"its checks could not be run: {cause}"])
             case Crashed(cause):
-                self._take_work(unfinished(self._jobs[seat], "error", f"crashed: {cause}", "failed"))
-                self._run.report_end(Step(seat, "implement"), self._entries[seat].work)
+                entry = self._entries[seat]
+                failure = {"status": "error", "error": f"crashed: {cause}", "error_kind": "failed"}
+                entry.work = entry.work.model_copy(update=failure)
+                self._run.report_end(Step(seat, "implement"), entry.work)
 
     def _take_work(self, work: Work) -> None:
         self._entries[work.id].work = work

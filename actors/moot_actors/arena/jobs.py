@@ -40,6 +40,7 @@ class Work(MemberOutcome):
     patch: Patch | None = None
     """Null if no snapshot could be taken."""
     worktree: str | None = None
+    worker: str | None = None
     summary: str | None = None
     transcript: list[TranscriptEntry] = []
     notes: list[str] = []

@@ -13,10 +13,10 @@ from moot_actors.arena.patches import Patch, describe_files, patch_fingerprint
 from moot_actors.context import RunContext
 from moot_actors.members import Member
 from moot_actors.supervision import describe_crash
-from moot_sandbox.checks.output import readable
+from moot_sandbox.checks.output import plain_text
 from moot_sandbox.checks.running import run_check
 from moot_sandbox.checks.turns import check_turn
-from moot_sandbox.git.program import GitError
+from moot_sandbox.git.program import GitError, readable
 from moot_sandbox.git.trees import Trees, line_counts, patch
 from moot_sandbox.workspace.opening import SeatWorkspace, Workspace, Workspaces
 from moot_sandbox.workspace.removal import remove_worktree
@@ -86,14 +86,14 @@ class LocalExecutor:
             try:
                 snapshot = await workspace.snapshot()
                 with trio.fail_after(DESCRIBING_SECONDS):
-                    described = await self._describe(attempt.job, snapshot)
+                    described = await self.describe(attempt.job, snapshot)
             except (GitError, trio.TooSlowError) as error:
                 attempt.fail(f"its work could not be collected: {str(error) or 'that took too long'}")
             else:
                 notes = [*workspace.notes, *(f"{attempt.job.seat}: {note}" for note in snapshot.notes)]
                 attempt.amend(patch=described, worktree=snapshot.worktree, notes=notes)
 
-    async def _describe(self, job: ContestantJob, snapshot: Snapshot) -> Patch:
+    async def describe(self, job: ContestantJob, snapshot: Snapshot) -> Patch:
         primary, commit = self.workspaces.primary, snapshot.commit
         counts = await line_counts(primary, job.base, commit)
         diff = await patch(primary, job.base, commit)
@@ -113,7 +113,10 @@ class LocalExecutor:
         if job.overlay is None:
             return job.commit
         with Trees(self.workspaces.primary) as trees:
-            return trees.with_paths(job.commit, job.overlay.source, job.overlay.paths)
+            wanted, differing = set(job.overlay.paths), trees.changed_paths(job.commit, job.overlay.source)
+            return trees.with_paths(
+                job.commit, job.overlay.source, (p for p in differing if readable(p) in wanted)
+            )
 
 
 async def _set_up(workspace: Workspace, procedure: Procedure) -> str | None:
@@ -121,7 +124,7 @@ async def _set_up(workspace: Workspace, procedure: Procedure) -> str | None:
     for command in procedure.setup:
         ended = await workspace.setup(command, procedure.timeout_ms / 1000)
         if not ended.ok:
-            said = " ".join(readable(ended.stdout, str(workspace.sandbox.cwd)).split())[-500:]
+            said = " ".join(plain_text(ended.stdout, str(workspace.sandbox.cwd)).split())[-500:]
             how = ended.limit_message or f"exited with status {ended.exit_code}"
             return f"`{command}` {how}: {said}" if said else f"`{command}` {how}"
     return None

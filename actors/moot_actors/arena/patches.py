@@ -6,11 +6,13 @@ from moot_actors.arena.fingerprints import fingerprint
 from moot_sandbox.checks.detection import Files
 from moot_sandbox.checks.paths import Role, check_scripts, role_of
 from moot_sandbox.checks.records import CheckSpec
+from moot_sandbox.git.program import readable
 from moot_sandbox.record import Record
 
 
 class ChangedFile(Record):
     path: str
+    """Bytes that are not UTF-8 are escaped."""
     role: Role
     new: bool = False
     added_lines: int = 0
@@ -48,7 +50,7 @@ def describe_files(
     scripts = check_scripts(base, checks)
     return [
         ChangedFile(
-            path=path,
+            path=readable(path),
             role=role_of(path, base, patched, scripts),
             new=path not in base and path in patched,
             added_lines=added,

@@ -8,7 +8,7 @@ from moot_actors.arena.cross_tests import AuthoredTests
 from moot_actors.arena.jobs import CheckReport, ContestantJob, Work
 from moot_actors.arena.patches import Patch
 from moot_actors.arena.results import CrossTest
-from moot_actors.arena.verdict import Trial
+from moot_actors.arena.verdict import Trial, Verdict, decide
 from moot_actors.arena.verifier import Verifier
 from moot_actors.journal import Step
 from moot_actors.results import MemberOutcome, MemberStatus
@@ -48,10 +48,16 @@ class FaceTests:
     of_rivals: Sequence[AuthoredTests]
 
 
-Ask = Implement | CheckBase | Verify | OfferTests | FaceTests
-Answer = Work | CheckReport | Trial | AuthoredTests | list[CrossTest] | None
+@dataclass(frozen=True)
+class Verified:
+    verdict: Verdict
+    trial: Trial
 
-_PHASES = {CheckBase: "baseline", Verify: "verify", OfferTests: "new tests", FaceTests: "cross-tests"}
+
+Ask = Implement | CheckBase | Verify | OfferTests | FaceTests
+Answer = Work | CheckReport | Verified | AuthoredTests | list[CrossTest] | None
+
+_PHASES = {CheckBase: "verify", Verify: "verify", OfferTests: "new tests", FaceTests: "cross-tests"}
 
 
 @dataclass(frozen=True)
@@ -66,8 +72,9 @@ class SeatActor:
         run.report(step, "verifying")
         began = run.now_ms
         status: MemberStatus = "cancelled"
+        found = None
         try:
-            answer = await self._check(ask)
+            answer, found = await self._check(ask)
             status = "ok"
             return answer
         except Exception:
@@ -75,9 +82,8 @@ class SeatActor:
             raise
         finally:
             timeout_ms, duration_ms = self.verifier.procedure.timeout_ms, run.now_ms - began
-            run.report_end(
-                step, MemberOutcome(id=self.id, status=status, timeout_ms=timeout_ms, duration_ms=duration_ms)
-            )
+            outcome = MemberOutcome(id=self.id, status=status, timeout_ms=timeout_ms, duration_ms=duration_ms)
+            run.report_end(step, outcome, found)
 
     async def _implement(self, ask: Implement) -> Work:
         run, job = self.verifier.run, ask.job
@@ -95,13 +101,19 @@ class SeatActor:
         hand_in(work)
         return work
 
-    async def _check(self, ask: CheckBase | Verify | OfferTests | FaceTests) -> Answer:
+    async def _check(self, ask: CheckBase | Verify | OfferTests | FaceTests) -> tuple[Answer, str]:
+        """The answer, and what it comes to in a few words."""
         match ask:
             case CheckBase():
-                return await self.verifier.baseline()
+                baseline = await self.verifier.baseline()
+                return baseline, ", ".join(f"{run.spec.name}: {run.status}" for run in baseline.runs)
             case Verify(patch, baseline):
-                return await self.verifier.trial(patch, baseline)
+                trial = await self.verifier.trial(patch, baseline)
+                verdict = decide(patch, baseline, trial, self.verifier.allow)
+                return Verified(verdict, trial), f"the verdict is {verdict.verification}"
             case OfferTests(patch, baseline, trial):
-                return await self.verifier.authored_tests(self.id, patch, baseline, trial)
+                tests = await self.verifier.authored_tests(self.id, patch, baseline, trial)
+                return tests, f"{'some fail' if tests else 'none fails'} on the base"
             case FaceTests(patch, baseline, of_rivals):
-                return [await self.verifier.cross_test(tests, patch, baseline) for tests in of_rivals]
+                results = [await self.verifier.cross_test(tests, patch, baseline) for tests in of_rivals]
+                return results, f"{sum(result.passed for result in results)} of {len(results)} passed"

@@ -3,6 +3,7 @@
 import trio
 
 from moot.jobs.arena import ArenaJob
+from moot.jobs.job import Coordinator
 from moot.preflight.refusal import Refused
 from moot.preflight.timeouts import implement_timeout
 from moot.state.files import make_private_folder
@@ -59,15 +60,17 @@ class ImplementJob(ArenaJob):
             }
         )
 
-    def coordinator(self) -> ImplementArena:
+    def coordinator(self) -> Coordinator:
+        return ImplementArena(self.run, self._contest, self._seats, self.local_executor(), self.headroom)
+
+    def local_executor(self) -> LocalExecutor:
         members = {seat.member.id: seat.member for seat in self._seats}
 
         async def resolve(member_id: str) -> Member:
             return members[member_id]
 
         make_private_folder(self.services.state.folder)
-        executor = LocalExecutor(self.run, self._workspaces, resolve)
-        return ImplementArena(self.run, self._contest, self._seats, executor, self.headroom)
+        return LocalExecutor(self.run, self._workspaces, resolve)
 
     def own_fields(self) -> dict[str, object]:
         return {
@@ -112,7 +115,7 @@ class ImplementJob(ArenaJob):
         given = self.request.verify or self.config.modes.arena.verify
         with Trees(primary) as trees:
             files = trees.files(primary.commit)
-            checks = detect_checks(files) if given is None else given_checks(given)
+            checks = detect_checks(files, primary.prefix) if given is None else given_checks(given)
             build = detect_build(files, primary.ignored) if checks else []
         return [*build, *checks]
 
@@ -153,8 +156,6 @@ class ImplementJob(ArenaJob):
             )
         if self.isolation.mode == "read-only":
             self.run.note("The sandbox is read-only, so no contestant can change a file.")
-        if self.config.modes.arena.workers:
-            self.run.note("This version has no workers, so modes.arena.workers is ignored and all runs here.")
 
     @property
     def _has_network(self) -> bool:

@@ -2,9 +2,12 @@
 
 import json
 import re
+import shlex
 import tomllib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Any
 
 from moot_sandbox.checks.records import CheckKind, CheckSpec
@@ -14,6 +17,7 @@ Files = Mapping[str, bytes]
 # The project's environment comes first on PATH, whether venv, uv or poetry made it.
 PYTEST = CheckSpec(name="pytest", kind="test", command="python3 -m pytest", takes_files=True)
 
+_MANIFESTS = ("pyproject.toml", "setup.py", "pytest.ini", "package.json", "Cargo.toml", "go.mod", "Makefile")
 _PYTHON_TEST = re.compile(r"(^|/)(test[^/]*|[^/]*_test)\.py$")
 _NAMES_PYTEST = re.compile(r"(^|/)(pyproject\.toml|setup\.(cfg|py)|tox\.ini)$|requirements.*\.(txt|in)$")
 _TARGETS: dict[CheckKind, tuple[str, ...]] = {
@@ -27,7 +31,35 @@ def given_checks(commands: Sequence[str]) -> list[CheckSpec]:
     return [CheckSpec(name=command, kind="custom", command=command) for command in dict.fromkeys(commands)]
 
 
-def detect_checks(files: Files) -> list[CheckSpec]:
+def detect_checks(files: Files, started_in: str = "") -> list[CheckSpec]:
+    """Those of the repository's root, or where that is no project, of the nearest one above `started_in`."""
+    folders = ["", *(f"{folder}/" for folder in (PurePosixPath(started_in) / "_").parents if folder.name)]
+    project = next((f for f in folders if any(f + manifest in files for manifest in _MANIFESTS)), "")
+    if not project:
+        return _detect(files)
+    enter = f"cd {shlex.quote(f'./{project}')} && "
+    return [
+        check.model_copy(update={"command": enter + check.command, "takes_files": False})
+        for check in _detect(_Within(files, project))
+    ]
+
+
+@dataclass(frozen=True)
+class _Within(Mapping[str, bytes]):
+    files: Files
+    folder: str
+
+    def __getitem__(self, path: str) -> bytes:
+        return self.files[self.folder + path]
+
+    def __iter__(self) -> Iterator[str]:
+        return (path.removeprefix(self.folder) for path in self.files if path.startswith(self.folder))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+def _detect(files: Files) -> list[CheckSpec]:
     """What the project configures; then a Make target, and then a guess, for a kind that is still missing."""
     checks = [*_python(files), *_node(files), *_cargo(files), *_go(files)]
     for fallback in (_make, _python_tests_by_their_files):

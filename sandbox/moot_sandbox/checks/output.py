@@ -27,7 +27,7 @@ _DIAGNOSTIC = re.compile(r"(?:vet: )?(?:\./)?([^\s:(][^:(]*\.\w+)(?::\d+(?::\d+)
 _DIAGNOSTIC_UNDER_A_FILE = re.compile(r" +\d+:\d+ +(error .+)")
 
 
-def readable(output: bytes, root: str) -> str:
+def plain_text(output: bytes, root: str) -> str:
     """Plain lines of bounded length, with paths relative to `root`, so that two worktrees read alike."""
     text = _ESCAPES.sub("", output.decode(errors="replace")).replace(f"{root}/", "")
     return "\n".join(line[:_LONGEST_LINE] for line in text.splitlines())

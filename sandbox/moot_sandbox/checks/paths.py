@@ -27,7 +27,7 @@ _CHECK_CONFIG = """
 """.split()  # noqa: SIM905
 _STANDS_IN_FOR_A_RUNNER = re.compile(
     r"^(src/)?(_?pytest|pluggy|unittest|mypy)(\.pyc?$|/)|\.(dist|egg)-info/entry_points\.txt$"
-    r"|(^|/)(\.venv|venv|node_modules|\.cargo)/"
+    r"|(^|/)(\.venv|venv|node_modules|__pycache__|\.cargo)/"
 )
 # These also say how the project is built and what it needs, which an honest patch may well change.
 _CHECK_SECTIONS = {

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import trio
 
-from moot_sandbox.checks.output import read_diagnostics, readable, what_is_missing, why_not_started
+from moot_sandbox.checks.output import plain_text, read_diagnostics, what_is_missing, why_not_started
 from moot_sandbox.checks.records import CheckRun, CheckSpec, CheckStatus, SingleTests
 from moot_sandbox.checks.single_tests import read_single_tests
 from moot_sandbox.confinement.process import Completed
@@ -44,7 +44,7 @@ async def run_check(spec: CheckSpec, sandbox: Sandbox, timeout_ms: int) -> Check
 
     def read() -> CheckRun:
         flooded = ended.limit == "output"
-        output = readable(ended.stdout[-TAIL_CHARACTERS:] if flooded else ended.stdout, str(sandbox.cwd))
+        output = plain_text(ended.stdout[-TAIL_CHARACTERS:] if flooded else ended.stdout, str(sandbox.cwd))
         tests = read_single_tests(output, junit.decode(errors="replace")) if spec.essential else None
         diagnostics = [] if spec.essential or ended.ok else read_diagnostics(output)
         status, cause = _judge(ended, output, tests, diagnostics)

@@ -17,8 +17,7 @@ def bearable_checks() -> int:
 
 def check_turn(mechanism: Mechanism) -> trio.CapacityLimiter:
     """Hold this while checking. All runs share it; where they also share loopback, it admits one."""
-    limiters = _limiters.get(None)
-    if limiters is None:
+    if not (limiters := _limiters.get({})):
         limiters = {True: trio.CapacityLimiter(bearable_checks()), False: trio.CapacityLimiter(1)}
         _limiters.set(limiters)
     return limiters[mechanism.has_namespaces]

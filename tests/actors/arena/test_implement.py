@@ -241,7 +241,7 @@ async def test_progress_ends_every_phase_that_it_begins(autojump_clock):
 
     last = {(event.member, event.phase): event.state for event in stage.events}
     assert last == {
-        ("baseline", "baseline"): "ok",
+        ("base commit", "verify"): "ok",
         ("a/x", "implement"): "ok",
         ("a/x", "verify"): "ok",
         ("b/x", "implement"): "timeout",

@@ -58,6 +58,16 @@ def test_detection(files, commands):
     assert [check.command for check in detect_checks(encoded(files))] == commands
 
 
+def test_a_subfolder_counts_only_where_the_root_is_no_project():
+    def commands(files):
+        return [check.command for check in detect_checks(encoded(files), "my web/src")]
+
+    files = {"my web/package.json": package(test="x"), "api/go.mod": ""}
+
+    assert commands(files) == ["cd './my web/' && npm run test"]
+    assert commands(files | {"Makefile": "test:\n"}) == ["make test"]
+
+
 def test_a_build_runs_only_where_the_checkout_has_built_code():
     files = encoded({"package.json": package(build="tsc")})
 

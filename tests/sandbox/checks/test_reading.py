@@ -2,7 +2,7 @@
 
 import pytest
 
-from moot_sandbox.checks.output import read_diagnostics, readable, why_not_started
+from moot_sandbox.checks.output import plain_text, read_diagnostics, why_not_started
 from moot_sandbox.checks.single_tests import read_single_tests
 
 UNITTEST_END = """
@@ -121,7 +121,7 @@ def test_diagnostics_read_the_same_after_code_has_moved():
             f"c.ts({line},5): error TS2322: Wrong type.\n"
             f"{root}/d.js\n  {line}:9  error  'y' is not defined  no-undef\nFound 4 errors.\n"
         )
-        return read_diagnostics(readable(output.encode(), root))
+        return read_diagnostics(plain_text(output.encode(), root))
 
     assert diagnostics(1, "/one") == diagnostics(70, "/another")
     assert [diagnostic[:4] for diagnostic in diagnostics(1, "/one")] == ["a.py", "b.py", "c.ts", "d.js"]
