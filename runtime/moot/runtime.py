@@ -13,14 +13,14 @@ from pydantic import BaseModel
 from moot.agent.routing import route
 from moot.errors import UsageError
 from moot.jobs.ensemble import EnsembleJob, as_member
-from moot.preflight.approval import Approver
+from moot.preflight.approval import Approver, ask, trust_request
 from moot.providers.http.clients import ClientPool
 from moot.requests import AgentRequest, ArenaRequest, CouncilRequest, FanOutRequest, Request, make_request
 from moot.resuming import request_to_resume, services_to_resume
 from moot.runs import OnEvent, Run, RunHandle
 from moot.services import Services
 from moot.state.folder import open_state, state_folder
-from moot.work_modes import ModeAvailability, mode_availability
+from moot.work_modes import WorkModes, describe_modes
 from moot_actors.agent.results import AgentResult, Complexity, Specialist
 from moot_actors.arena.results import ArenaMode, ArenaResult, Strategy
 from moot_actors.council.results import CouncilKind, CouncilResult
@@ -191,14 +191,27 @@ class Runtime:
             stored.release()
             raise
 
-    async def modes(self) -> list[ModeAvailability]:
+    async def modes(self) -> WorkModes:
         """Which of Agent, Council and Arena can be used now. Nothing untrusted is contacted to find out."""
         services = self._services
         loaded = services.load_config()
-        config = loaded.config if services.is_trusted(loaded) else loaded.without_untrusted
+        untrusted = None if services.is_trusted(loaded) else loaded.trust
+        config = loaded.without_untrusted if untrusted else loaded.config
         local_only = services.local_only or config.local_only
         selectable = await services.catalog(config, local_only).selectable()
-        return mode_availability(config.model_copy(update={"local_only": local_only}), selectable)
+        config = config.model_copy(update={"local_only": local_only})
+        return describe_modes(config, selectable, str(untrusted.file) if untrusted else None)
+
+    async def trust(self, approve: Approver) -> bool:
+        """Ask about the project's own config before a run has to, and remember a yes."""
+        services = self._services
+        loaded = services.load_config()
+        if loaded.trust is None or services.is_trusted(loaded):
+            return True
+        agreed = await ask(approve, trust_request(loaded.trust, "run", services.project))
+        if agreed:
+            await services.state.approvals.trust(services.project, loaded.trust.digest)
+        return agreed
 
     def _launch(self, run: Run) -> RunHandle:
         handle = RunHandle(run, self._nursery)

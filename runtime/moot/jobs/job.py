@@ -5,7 +5,14 @@ from collections.abc import Callable
 from typing import Generic, Literal, Protocol, TypeVar
 
 from moot.errors import StateError
-from moot.preflight.approval import ApprovalRequest, Approver, ask, describe_plan
+from moot.preflight.approval import (
+    ApprovalRequest,
+    Approver,
+    ask,
+    describe_plan,
+    shown_project,
+    trust_request,
+)
 from moot.preflight.refusal import Refused
 from moot.providers.catalog import Catalog
 from moot.providers.meter import RunMeter
@@ -98,8 +105,8 @@ class Job(ABC, Generic[R]):
         trust = self.loaded.trust
         if trust and not self._trusted_now:
             if not self.services.is_trusted(self.loaded):
-                question = f"Trust {trust.file}? It may have come from a stranger."
-                if not await self.ask_user(self.approval_request("trust", question, list(trust.lines))):
+                request = trust_request(trust, self.request.tool, self.services.project)
+                if not await self.ask_user(request):
                     raise Refused(
                         "approval_required",
                         f"{trust.file} is not trusted, and it sets: {'; '.join(trust.lines)}. "
@@ -129,9 +136,9 @@ class Job(ABC, Generic[R]):
             self.run.note(f"The approval was not remembered: {error}")
 
     def approval_request(
-        self, kind: Literal["run", "trust", "action"], question: str, details: list[str]
+        self, kind: Literal["run", "action"], question: str, details: list[str]
     ) -> ApprovalRequest:
-        project = str(self.services.project).encode(errors="replace").decode()
+        project = shown_project(self.services.project)
         return ApprovalRequest(
             kind=kind, tool=self.request.tool, project=project, question=question, details=details
         )

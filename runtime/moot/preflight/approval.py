@@ -2,8 +2,10 @@
 
 import inspect
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import Literal
 
+from moot.config.trust import Trust
 from moot_actors.results import RunPlan, Tool
 from moot_sandbox.record import Record
 
@@ -20,6 +22,21 @@ class ApprovalRequest(Record):
 
 
 Approver = Callable[[ApprovalRequest], Awaitable[bool] | bool]
+
+
+def shown_project(project: Path) -> str:
+    """A folder's name need not be valid Unicode."""
+    return str(project).encode(errors="replace").decode()
+
+
+def trust_request(trust: Trust, tool: Tool, project: Path) -> ApprovalRequest:
+    return ApprovalRequest(
+        kind="trust",
+        tool=tool,
+        project=shown_project(project),
+        question=f"Trust {trust.file}? It may have come from a stranger.",
+        details=list(trust.lines),
+    )
 
 
 def approve_all(request: ApprovalRequest) -> bool:
