@@ -67,9 +67,13 @@ def choose_specialist(text: str) -> tuple[Specialist, str] | None:
     return (best, found[best][0]) if found[best] else None
 
 
+def specialist_brief(specialist: Specialist) -> str:
+    return _SPECIALISTS[specialist].brief
+
+
 def manner(specialist: Specialist | None, effort: Effort | None) -> list[str]:
     """How to go about the work, for any kind of agent."""
-    role = [f"Work as the {specialist} specialist. {_SPECIALISTS[specialist].brief}"] if specialist else []
+    role = [f"Work as the {specialist} specialist. {specialist_brief(specialist)}"] if specialist else []
     return [*role, _EFFORTS[effort]] if effort else role
 
 

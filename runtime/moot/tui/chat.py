@@ -1,0 +1,159 @@
+"""The conversation: its turns, and the one errand that may be under way."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future
+from pathlib import Path
+
+from textual.app import ComposeResult
+from textual.containers import VerticalGroup, VerticalScroll
+from textual.widgets import Static
+
+from moot.agent.conversation import Conversation
+from moot.errors import MootError, UsageError
+from moot.preflight.approval import Approver
+from moot.reports.document import Block, Code, Heading, Paragraph, Table
+from moot.reports.figures import count
+from moot.runs import OnEvent
+from moot.runtime import Runtime
+from moot.tui import drawing
+from moot.tui.dialogs import ApprovalDialog
+from moot.tui.link import Errand, Link, Order, Question, run_errand
+from moot.tui.patches import patches_of
+from moot.tui.turn import Turn
+from moot_actors.arena.results import ArenaResult
+from moot_actors.events import RunStarted
+from moot_actors.results import RunResult
+
+
+class Chat(VerticalScroll, can_focus=False):
+    def __init__(self, link: Link, project: Path) -> None:
+        super().__init__()
+        self._link = link
+        self._project = project
+        self._entries = VerticalGroup(id="entries")
+        self._turn: Turn | None = None
+        self._stop: Future[None] | None = None
+        self.conversation = Conversation()
+        self.last_result: RunResult | None = None
+        self.last_arena: ArenaResult | None = None
+        """The last that left patches."""
+
+    @property
+    def busy(self) -> bool:
+        return self._turn is not None
+
+    def compose(self) -> ComposeResult:
+        yield self._entries
+
+    def on_mount(self) -> None:
+        self.begin_anew()
+
+    def begin_anew(self) -> None:
+        self.conversation, self.last_result, self.last_arena = Conversation(), None, None
+        self._entries.remove_children()
+        self.write(_welcome(self._project))
+
+    def write(self, blocks: Iterable[Block]) -> None:
+        written = Static(drawing.page(blocks), classes="report")
+        self._entries.mount(written)
+        self._read_from(written)
+
+    def send(
+        self, text: str, order: Order, on_start: Callable[[], None], on_refusal: Callable[[], None]
+    ) -> None:
+        """`on_start` is called once preflight and approval have passed, and otherwise `on_refusal`."""
+        self._stop = Future()
+        self._begin(text, run_errand(order, self.conversation, self._stop), on_start, on_refusal)
+
+    def apply(self, arena: ArenaResult, contestant: str) -> None:
+        self._begin(
+            f"Apply the patch of {contestant}",
+            lambda runtime, *_: runtime.apply(arena.run_id, contestant=contestant),
+        )
+
+    def ask_for_trust(self) -> None:
+        async def errand(runtime: Runtime, approve: Approver, _: OnEvent) -> None:
+            if not await runtime.trust(approve):
+                raise UsageError("It stays untrusted, so those settings are not used.")
+
+        self._begin("/trust", errand)
+
+    def cancel(self) -> None:
+        if self._turn and self._stop and not self._stop.done():
+            self._turn.cancelling()
+            self._stop.set_result(None)
+
+    def _begin(
+        self,
+        text: str,
+        errand: Errand,
+        on_start: Callable[[], None] | None = None,
+        on_refusal: Callable[[], None] | None = None,
+    ) -> None:
+        self._turn = Turn(text, cancellable=self._stop is not None)
+        self.run_worker(self._follow(self._turn, errand, on_start, on_refusal))
+
+    async def _follow(
+        self,
+        turn: Turn,
+        errand: Errand,
+        on_start: Callable[[], None] | None,
+        on_refusal: Callable[[], None] | None,
+    ) -> None:
+        await self._entries.mount(turn)
+        self.anchor()
+        started, dialog = False, None
+        try:
+            async for news in self._link.follow(errand):
+                if isinstance(news, Question):
+                    dialog = self._ask(news)
+                elif isinstance(news, RunResult):
+                    self._conclude(turn, news)
+                else:
+                    turn.show(news)
+                    if isinstance(news, RunStarted) and on_start:
+                        started = True
+                        on_start()
+        except MootError as error:
+            turn.say(str(error), "problem")
+        if dialog and dialog.is_active:  # The run was cancelled while it asked.
+            dialog.dismiss(False)
+        turn.end()
+        self._turn = self._stop = None
+        if on_refusal and not started:
+            on_refusal()
+
+    def _ask(self, question: Question) -> ApprovalDialog:
+        dialog = ApprovalDialog(question.request)
+        self.app.push_screen(dialog, lambda agreed: question.answer.set_result(bool(agreed)))
+        return dialog
+
+    def _conclude(self, turn: Turn, result: RunResult) -> None:
+        self.last_result = result
+        ending = turn.conclude(result)
+        if isinstance(result, ArenaResult) and (patches := patches_of(result)):
+            self.last_arena = result
+            turn.say(f"F4 shows {count(len(patches), 'patch', 'patches')}, to read and apply.", "offer")
+        if ending.has_class("report"):
+            self._read_from(turn)
+
+    def _read_from(self, start: Static | Turn) -> None:
+        """A report is read from its top, however long it is."""
+        self.anchor(False)
+        self.call_after_refresh(self.scroll_to_widget, start, top=True, animate=False)
+
+
+def _welcome(project: Path) -> list[Block]:
+    return [
+        Heading(1, "Moot"),
+        Paragraph(str(project), "quiet"),
+        Table(
+            ["Type", "for"],
+            [
+                ["a task", "one agent, working in this folder"],
+                [Code("/council --diff Is this ready?"), "independent reviews of your changes"],
+                [Code("/arena --mode implement TASK"), "competing patches, ranked by your checks"],
+                [Code("/help"), "every command and key"],
+            ],
+        ),
+    ]
