@@ -95,6 +95,8 @@ class Contestant(MemberOutcome):
     """From 0 to 40."""
     rubric: Rubric | None = None
 
+    worker: str | None = None
+    """Where it ran. Null is this machine."""
     worktree: str | None = None
     branch: str | None = None
     commit: str | None = None
@@ -125,5 +127,7 @@ class ArenaResult(EnsembleResult):
     """Best first."""
     baseline: list[Check] = []
     terms: Terms | None = None
+    workers: list[str] = []
+    """Those that did a job of this run, a contestant's or a check."""
     judge: Judge = Judge.model_construct()
     """The plan judge or the patch judge."""

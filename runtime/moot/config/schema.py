@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal, Self, get_args
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
@@ -149,6 +149,10 @@ class WorkersConfig(Record):
     """The Temporal namespace."""
     tls: TlsConfig | None = None
     """Null connects in the clear; `{}` uses TLS with the system's authorities."""
+    local: bool = False
+    """Whether the server and its workers are all your own machines, so that a local-only run may use them."""
+    timeout_ms: Annotated[v.Milliseconds, Field(ge=2_000)] = 20_000
+    """How long the server, a worker or the coordinator may be silent before it counts as lost."""
 
 
 class ArenaConfig(Record):

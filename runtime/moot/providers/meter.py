@@ -36,25 +36,25 @@ class RunMeter:
         self._run_id = run_id
         self._tool = tool
         self._gates = gates
-        self._account = Account(run_id, caps, spending)
+        self.account = Account(run_id, caps, spending)
         self._ledger = ledger
         self._providers_seen: set[str] = set()
 
     @property
     def exhausted(self) -> str | None:
         """Why a spend cap turned a call down, if one did."""
-        return self._account.exhausted
+        return self.account.exhausted
 
     def cost(self) -> Cost:
-        return self._account.cost()
+        return self.account.cost()
 
     def count_within(self, outer: "RunMeter") -> None:
         """Before any call: make this run's cost part of the run that called it, under one `maxSpendUsd`."""
-        self._account.count_within(outer._account)
+        self.account.count_within(outer.account)
 
     async def restore(self) -> None:
         """Count what the run spent before it was interrupted. Raises `StateError` if that cannot be read."""
-        await self._account.restore()
+        await self.account.restore()
 
     @asynccontextmanager
     async def turn(self, member: Member, deadline: Deadline) -> AsyncIterator[None]:
@@ -81,7 +81,7 @@ class RunMeter:
         finally:
             outcome = _outcome(generation, error)
             charge = charge_for(generation, interrupted=outcome in ("timeout", "cancelled"))
-            self._account.settle(reservation, charge)
+            self.account.settle(reservation, charge)
             self._tell_gates(generation, attempt, outcome, error)
             self._record(generation, attempt, outcome, charge)
             del error  # Its traceback holds this frame.
@@ -90,13 +90,13 @@ class RunMeter:
         member = generation.member
         breaker = self._gates.breaker(member)
         breaker.check(member.id, trio.current_time())
-        reservation = await self._account.reserve(generation)
+        reservation = await self.account.reserve(generation)
         try:
             await self._gates.pause(member).wait(member.provider, generation.deadline)
             attempt = Attempt(trio.current_time(), lambda: generation.began)
             breaker.admit(member.id, attempt)
         except BaseException:
-            self._account.settle(reservation, None)
+            self.account.settle(reservation, None)
             raise
         return reservation, attempt
 

@@ -9,6 +9,7 @@ import trio
 from moot.errors import StateError
 from moot.providers.charges import cost_is_bounded, is_free, worst_case_usd
 from moot.state.spending import Charge, Reservation, Spending
+from moot_actors.members import Member
 from moot_actors.metering import Generation
 from moot_actors.model import ModelError
 from moot_actors.results import Cost
@@ -69,27 +70,31 @@ class Account:
 
     async def reserve(self, generation: Generation) -> Reservation | None:
         """Wait, off the member's clock, while calls in flight may leave room. Else raise `ModelError`."""
-        member = generation.member
+        price = generation.member.price
+        if not self._caps.any:
+            return None
+        with generation.deadline.paused():
+            worst = worst_case_usd(price, generation.request) if price else Decimal(0)
+            return await self.reserve_usd(generation.member, worst)
+
+    async def reserve_usd(self, member: Member, usd: Decimal) -> Reservation | None:
+        """As `reserve`, for a call whose worst case is known. A worker's calls come this way."""
         if not self._caps.any or is_free(member):
             return None
-        if member.price is None or not cost_is_bounded(member):
+        if not cost_is_bounded(member):
             raise ModelError(
                 "failed", f"{member.id} was not called: a spend cap is set and its cost has no bound"
             )
         reservation = Reservation(
-            run_id=self._run_id,
-            member=member.id,
-            usd=worst_case_usd(member.price, generation.request),
-            daily_cap=self._caps.daily_usd,
+            run_id=self._run_id, member=member.id, usd=usd, daily_cap=self._caps.daily_usd
         )
-        with generation.deadline.paused():
-            await self._wait_for_room_in_run(reservation)
-            self._room.reserved += reservation.usd
-            try:
-                await self._reserve_in_day(reservation)
-            except BaseException:
-                self.settle(reservation, None)
-                raise
+        await self._wait_for_room_in_run(reservation)
+        self._room.reserved += reservation.usd
+        try:
+            await self._reserve_in_day(reservation)
+        except BaseException:
+            self.settle(reservation, None)
+            raise
         return reservation
 
     def settle(self, reservation: Reservation | None, charge: Charge | None) -> None:

@@ -22,6 +22,8 @@ class Trees:
     def __init__(self, primary: Primary) -> None:
         self._format = get_object_format(primary.object_format)
         self._store = DiskObjectStore(primary.git_dir / "objects", object_format=self._format)
+        for lender in self._store.alternates:  # Dulwich takes them all for SHA-1.
+            lender.object_format = self._format
 
     def __enter__(self) -> Self:
         return self

@@ -83,7 +83,8 @@ def _ranking(result: ArenaResult) -> Iterator[Block]:
     yield Table(["Rank", "Contestant", "Verification", "Evidence", "Patch", "Time"], rows)
     base: Text = ["Base commit ", Code(result.base_commit)] if result.base_commit else ""
     judge: Text = ["ties judged by ", Code(result.judge.member or "")] if result.judge.status == "ok" else ""
-    yield Paragraph(joined([base, ["strategy ", Code(result.strategy)], judge], " · "), "quiet")
+    workers = ["run on ", codes(result.workers)] if result.workers else None
+    yield Paragraph(joined([base, ["strategy ", Code(result.strategy)], judge, workers], " · "), "quiet")
 
 
 def _contestant(contestant: Contestant, result: ArenaResult) -> Iterator[Block]:
@@ -91,7 +92,7 @@ def _contestant(contestant: Contestant, result: ArenaResult) -> Iterator[Block]:
     yield from passage(contestant.summary or "", [Label("In its own words:"), " "])
     for check in contestant.checks:
         yield from check_findings(check)
-    where = {"Worktree": contestant.worktree, "Branch": contestant.branch, "Range": contestant.commit_range}
+    where = {"Worker": contestant.worker, "Worktree": contestant.worktree, "Branch": contestant.branch, "Range": contestant.commit_range}
     facts: list[Text] = [[Label(f"{name}:"), " ", Code(value)] for name, value in where.items() if value]
     if facts:
         yield Paragraph(Label("Where it is"))

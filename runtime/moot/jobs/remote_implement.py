@@ -1,0 +1,234 @@
+"""The preflight of an implement arena whose jobs run on workers."""
+
+import hashlib
+import shlex
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
+
+from moot.jobs.implement import ImplementJob
+from moot.preflight.refusal import Refused
+from moot.preflight.selection import by_family_first
+from moot.workers import messages as m
+from moot.workers.dispatch import open_dispatcher
+from moot.workers.errors import Unreachable
+from moot.workers.executor import RemoteExecutor
+from moot.workers.placing import Placer
+from moot.workers.roster import Roster, call_roll
+from moot_actors.arena.implement import ImplementArena
+from moot_actors.arena.results import ArenaResult
+from moot_actors.members import Member
+from moot_actors.model import ModelRequest, OnOutput, Reply
+from moot_actors.results import RunPlan
+from moot_sandbox.confinement.policy import Mechanism
+from moot_sandbox.git.filters import filtered_paths
+from moot_sandbox.git.primary import Primary
+from moot_sandbox.git.program import git, list_paths
+from moot_sandbox.workspace.dependencies import find_dependencies
+
+_WEAKEST_FIRST = ("none", "landlock", "bubblewrap")
+
+
+class RemoteImplementJob(ImplementJob):
+    """The members and the sandbox are the workers'. The rules, the caps and the result stay here."""
+
+    _roster: Roster
+    _executor: RemoteExecutor | None = None
+
+    async def prepare(self) -> RunPlan:
+        assert self.config.modes.arena.workers
+        self._settings = settings = self.config.modes.arena.workers
+        plan = await super().prepare()
+        primary = self._workspaces.primary
+        self._project = m.Project(
+            key=await _project_key(primary),
+            base=primary.commit,
+            prefix=primary.prefix,
+            own_dependencies=self._workspaces.own_dependencies,
+        )
+        await self._disclose_what_stays_here(primary)
+        workers = (
+            f"{settings.address} (Temporal, and its workers on {settings.namespace}/{settings.task_queue})"
+        )
+        return plan.model_copy(update={"hosts": [workers, *plan.hosts]})
+
+    async def candidates(self, kind: str) -> list[Member]:
+        await self.trusted_catalog()  # A project's own config may have named the server.
+        self._roster = roster = await self._call_roll()
+        members: dict[str, Member] = {}
+        for name in self.request.members or [card.id for card in roster.cards()]:
+            if name in self.own_members:
+                self.run.note(f"{name} was left out: a model object cannot be sent to a worker.")
+            elif (card := roster.named(name)) is None:
+                self.run.note(f"{name} was left out: no worker has it. {roster.why_lacking(name)}")
+            elif card.id in members:
+                self.run.note(f"{card.id} was named more than once, and counts once.")
+            else:
+                members[card.id] = self._member(card)
+                if lacking := sorted(roster.offers.keys() - roster.able(card)):
+                    why = roster.why_lacking(name) or "They lack it, or define it differently."
+                    self.run.note(f"{card.id} cannot run on {', '.join(lacking)}. {why}")
+        allowed = [member for member in members.values() if self._is_allowed(member)]
+        biases = self.services.state.memory.biases(kind)
+        return (
+            allowed if self.request.members else by_family_first(allowed, lambda one: biases.get(one.id, 0))
+        )
+
+    async def require_two(self, members: Sequence[Member], cap: int, key: str, hint: str = "") -> None:
+        if len(members) >= 2 or cap < 2:
+            return await super().require_two(members, cap, key, hint)
+        found = f"only {members[0].id}" if members else "none"
+        raise Refused(
+            "insufficient_members",
+            f"It takes two members, and the workers can run {found}. {hint}"
+            "Members come from each worker's own config, so define them there.",
+        )
+
+    def coordinator(self) -> "_RemoteArena":
+        return _RemoteArena(self._open_arena, self.empty_result("cancelled", "No job had been sent."))
+
+    @asynccontextmanager
+    async def _open_arena(self) -> AsyncIterator[ImplementArena]:
+        protected = (*self.isolation.protected, *self._workspaces.primary.config_paths)
+        terms = self._order_terms().model_copy(
+            update={
+                "isolation": self.isolation.model_copy(update={"protected": protected}),
+                "mechanisms": sorted({offer.mechanism.name for offer in self._roster.offers.values()}),
+            }
+        )
+        async with open_dispatcher(self._settings, terms) as dispatcher:
+            placer = Placer(
+                run=self.run,
+                account=self.meter.account,
+                git_dir=self._workspaces.primary.git_dir,
+                dispatcher=dispatcher,
+                roster=self._roster,
+                members=self.request.members,
+            )
+            cards = {card.id: card for card in self._roster.cards()}
+            self._executor = RemoteExecutor(placer, self._project, cards, self.local_executor())
+            yield ImplementArena(self.run, self._contest, self._seats, self._executor, self.headroom)
+
+    def own_fields(self) -> dict[str, object]:
+        return {
+            **super().own_fields(),
+            "workers": sorted(self._executor.placer.used) if self._executor else [],
+        }
+
+    def _member(self, card: m.Card) -> Member:
+        return Member(
+            model=_RemoteModel(card.id, self._generate),
+            family=card.family,
+            host=card.host,
+            local=card.local,
+            reasoning=card.reasoning,
+            limits=card.limits,
+            price=card.price,
+            command=(card.host,) if card.is_program else (),
+        )
+
+    async def _generate(self, member: str, request: ModelRequest) -> Reply:
+        assert self._executor
+        timeout = next(seat.timeout for seat in self._seats if seat.member.id == member)
+        return await self._executor.generate(member, request, timeout.ms)
+
+    def _order_terms(self) -> m.Terms:
+        return m.Terms(
+            run_id=self.run.id,
+            isolation=self.isolation,
+            local_only=self.local_only,
+            policy=self.run.policy,
+            prompt_limits=self.run.prompts.limits,
+        )
+
+    async def _call_roll(self) -> Roster:
+        settings = self._settings
+        if self.local_only and not settings.local:
+            raise Refused(
+                "local_unavailable",
+                f"This run is local-only, and its code would go to {settings.address} and the workers there. "
+                "If they are all your own machines, set modes.arena.workers.local to true.",
+            )
+        try:
+            async with open_dispatcher(settings, self._order_terms()) as dispatcher:
+                roster = await call_roll(dispatcher, self.request.members)
+        except Unreachable as error:
+            raise Refused("failed", str(error)) from None
+        if not roster.offers:
+            start = (
+                f"moot worker --address {settings.address} --task-queue {shlex.quote(settings.task_queue)}"
+            )
+            lacking = f"The queue {settings.task_queue} at {settings.address} has no worker for this run."
+            raise Refused("failed", " ".join([lacking, *roster.absences(), f"Start one with: {start}"]))
+        for absence in roster.absences():
+            self.run.note(absence)
+        for name, offer in sorted(roster.offers.items()):
+            if offer.memory_mb < self.isolation.memory_mb:
+                self.run.note(f"The worker {name} allows a command only {offer.memory_mb} MB of memory.")
+        return roster
+
+    async def _choose_mechanism(self) -> Mechanism:
+        """The weakest of the workers', since any of them may get a job."""
+        mechanisms = [offer.mechanism for offer in self._roster.offers.values()]
+        return min(mechanisms, key=lambda mechanism: _WEAKEST_FIRST.index(mechanism.name))
+
+    async def _disclose_what_stays_here(self, primary: Primary) -> None:
+        dependencies = [each.path for each in await find_dependencies(primary, self.services.environ)]
+        if dependencies and not self._contest.procedure.setup:
+            self.run.note(
+                f"Workers do not get these ignored paths: {list_paths(dependencies)}. "
+                "Build what the checks need with modes.arena.setup."
+            )
+        if (primary.root / ".gitmodules").is_file():
+            self.run.note("Submodules are empty on workers.")
+        if filtered := await filtered_paths(primary.root):
+            self.run.note(
+                f"Workers get these files as committed, without their filter: {list_paths(filtered)}."
+            )
+
+
+@dataclass(frozen=True)
+class _RemoteModel:
+    """For the calls that the coordinator makes itself, which are the patch judge's."""
+
+    id: str
+    call: Callable[[str, ModelRequest], Awaitable[Reply]]
+
+    async def generate(self, request: ModelRequest, on_output: OnOutput) -> Reply:
+        return await self.call(self.id, request)
+
+
+@dataclass
+class _RemoteArena:
+    """The arena, for as long as its connection is open."""
+
+    open_arena: Callable[[], AbstractAsyncContextManager[ImplementArena]]
+    unstarted: ArenaResult
+    arena: ImplementArena | None = None
+    failure: str | None = None
+
+    async def run(self) -> None:
+        try:
+            async with self.open_arena() as self.arena:
+                await self.arena.run()
+        except Unreachable as error:
+            self.failure = str(error)
+
+    def result(self) -> ArenaResult:
+        result = self.arena.result() if self.arena else self.unstarted
+        return (
+            result.model_copy(update={"status": "failed", "message": self.failure})
+            if self.failure
+            else result
+        )
+
+
+async def _project_key(primary: Primary) -> str:
+    """By the first commit, so that clones share what a worker keeps. A shallow clone has none that lasts."""
+    if (primary.git_dir / "shallow").exists():
+        identity = bytes(primary.git_dir)
+    else:
+        identity = await git(
+            primary.root, "rev-list", "--first-parent", "--max-parents=0", primary.commit, "--"
+        )
+    return hashlib.sha256(identity).hexdigest()[:16]

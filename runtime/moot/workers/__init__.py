@@ -1,0 +1,1 @@
+"""An implement arena's jobs on other machines, through Temporal."""

@@ -1,0 +1,124 @@
+"""The coordinator's side of one order: the objects, the uploads and the spend that its worker asks for."""
+
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import trio
+
+from moot.providers.charges import is_free
+from moot.providers.spend import Account
+from moot.state.spending import Charge, Reservation
+from moot.workers import messages as m
+from moot.workers.errors import WorkerError
+from moot_actors.context import RunContext
+from moot_actors.members import Member
+from moot_actors.model import ModelError
+from moot_sandbox.git.program import GitError
+from moot_sandbox.git.transfer import pack_commit
+
+_UPLOAD_LIMITS = {"snapshot": m.MAX_SNAPSHOT_BYTES, "outcome": m.MAX_OUTCOME_BYTES}
+
+
+@dataclass(kw_only=True)
+class Desk:
+    run: RunContext
+    account: Account
+    git_dir: Path
+    folder: Path
+    """For this order's files."""
+    commits: Collection[str] = ()
+    """Those that the worker may ask for."""
+    member: Member | None = None
+    """The one whose calls the worker may pay for."""
+    worker: str | None = None
+    """Who took the order, once that is known."""
+    _events_seen: int = 0
+    _in_flight: dict[int, tuple[Reservation | None, m.Reserve]] = field(default_factory=dict)
+    _waiting: set[trio.CancelScope] = field(default_factory=set)
+
+    async def answer(self, request: m.Request) -> m.Response:
+        self.worker = request.worker
+        with trio.CancelScope() as scope:
+            self._waiting.add(scope)
+            try:
+                return await self._answer(request.question)
+            except ModelError as error:
+                return m.Response(refusal=str(error), error_kind=error.kind)
+            except (WorkerError, GitError, OSError) as error:
+                return m.Response(refusal=str(error))
+            finally:
+                self._waiting.discard(scope)
+        return m.Response(refusal="the job is over")
+
+    def hear(self, progress: m.Progress) -> None:
+        """Pass on the events that are new, on this run's clock."""
+        self.worker = progress.worker
+        if (unseen := progress.count - self._events_seen) > 0:
+            self._events_seen = progress.count
+            for event in progress.latest[-unseen:]:
+                self.run.emit(event.model_copy(update={"run_id": self.run.id, "at_ms": self.run.now_ms}))
+
+    def read(self, reply: bytes) -> m.Outcome:
+        """Take in the worker's reply, and settle what it spent."""
+        outcome = m.Outcome.model_validate_json(reply)
+        if outcome.uploaded:
+            outcome = m.Outcome.model_validate_json((self.folder / "outcome").read_bytes())
+        self.hear(outcome.progress or m.Progress(worker=outcome.worker))
+        for note in outcome.notes:
+            self.run.note(note)
+        self._settle_all({number: outcome.charges.get(number) for number in self._in_flight})
+        return outcome
+
+    def close(self) -> None:
+        """A call that was in flight when its worker was lost may have been billed in full."""
+        for scope in self._waiting:
+            scope.cancel()
+        if member := self.member:
+            usd = member.price.input if member.price and is_free(member) else None
+            self._settle_all(
+                {
+                    number: Charge(member=member.id, usd=usd, counted_usd=asked.usd)
+                    for number, (_, asked) in self._in_flight.items()
+                }
+            )
+
+    async def _answer(self, question: m.Question) -> m.Response:
+        match question:
+            case m.Want(commit=commit, haves=haves):
+                await pack_commit(self.git_dir, commit, haves, self._pack(commit))
+                return m.Response(size=self._pack(commit).stat().st_size)
+            case m.Get(commit=commit, offset=offset):
+                with self._pack(commit).open("rb") as pack:
+                    return m.Response(data=os.pread(pack.fileno(), m.CHUNK_BYTES, offset))
+            case m.Put():
+                self._store(question)
+            case m.Reserve():
+                await self._reserve(question)
+            case m.Settle(number=number, charge=charge):
+                self._settle_all({number: charge})
+        return m.Response()
+
+    def _pack(self, commit: str) -> Path:
+        if commit not in self.commits:
+            raise WorkerError(f"the commit {commit[:12]} is no part of this job")
+        return self.folder / f"{commit}.pack"
+
+    def _store(self, put: m.Put) -> None:
+        if put.offset + len(put.data) > (limit := _UPLOAD_LIMITS[put.file]):
+            raise WorkerError(f"the {put.file} is over the limit of {limit >> 20} MB")
+        path = self.folder / put.file
+        path.touch()
+        with path.open("r+b") as file:
+            os.pwrite(file.fileno(), put.data, put.offset)
+
+    async def _reserve(self, asked: m.Reserve) -> None:
+        if self.member is None:
+            raise WorkerError("this job calls no model")
+        self._in_flight[asked.number] = await self.account.reserve_usd(self.member, asked.usd), asked
+
+    def _settle_all(self, charges: Mapping[int, Charge | None]) -> None:
+        for number, charge in charges.items():
+            if number in self._in_flight:
+                self.account.settle(self._in_flight.pop(number)[0], charge)

@@ -1,0 +1,230 @@
+"""One order on a worker. Contestants and checks run through the same executor as in a local arena."""
+
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import trio
+
+from moot.config.schema import Config
+from moot.errors import UsageError
+from moot.providers.meter import RunMeter
+from moot.providers.programs.secrets import Secrets
+from moot.providers.spend import SpendCaps
+from moot.services import Services
+from moot.workers import messages as m
+from moot.workers.bounds import bounded, card_of
+from moot.workers.errors import Declined, WorkerError
+from moot.workers.home import Home, SharedMeter
+from moot.workers.relay import Call
+from moot.workers.store import Store
+from moot_actors.arena.contestant import Attempt
+from moot_actors.arena.jobs import Work
+from moot_actors.arena.local_executor import LocalExecutor
+from moot_actors.context import RunContext
+from moot_actors.deadline import Deadline
+from moot_actors.events import Event, MemberChanged, ToolUsed
+from moot_actors.journal import MemoryJournal, Step
+from moot_actors.members import Member
+from moot_actors.metering import Generation
+from moot_actors.prompt_budget import PromptGate
+from moot_sandbox.confinement.mechanisms import choose_mechanism
+from moot_sandbox.confinement.policy import Mechanism
+from moot_sandbox.errors import SandboxUnavailable
+from moot_sandbox.git.primary import Primary
+from moot_sandbox.git.program import GitError, list_paths
+from moot_sandbox.git.transfer import pack_commit
+from moot_sandbox.git.trees import Trees
+from moot_sandbox.workspace.opening import Workspaces
+
+EVENTS_A_HEARTBEAT = 40
+
+
+@dataclass(frozen=True, kw_only=True)
+class Site:
+    """What all of a worker's orders share."""
+
+    name: str
+    config: Config
+    services: Services
+    secrets: Secrets
+    store: Store
+    slots: trio.CapacityLimiter
+
+
+@dataclass
+class Duty:
+    site: Site
+    home: Home
+    call: Call
+    folder: Path
+    """Its own, which is removed afterwards."""
+    _latest: deque[Event] = field(default_factory=lambda: deque(maxlen=EVENTS_A_HEARTBEAT))
+    _events: int = 0
+
+    def __post_init__(self) -> None:
+        services, modes = self.site.services, self.site.config.modes
+        self._terms = terms = self.home.order.terms
+        self._local_only = terms.local_only or self.site.config.local_only
+        self._catalog = services.catalog(self.site.config, self._local_only)
+        own = RunMeter(
+            run_id=terms.run_id,
+            tool="arena",
+            gates=services.gates,
+            caps=SpendCaps(run_usd=modes.budget.max_spend_usd, daily_usd=modes.budget.max_daily_usd),
+            spending=services.state.spending,
+            ledger=services.state.ledger if modes.ensemble_ledger else None,
+        )
+        self._meter = SharedMeter(own, self.home)
+        self._run = RunContext(
+            id=terms.run_id,
+            meter=self._meter,
+            journal=MemoryJournal(),
+            emit=self._emit,
+            policy=terms.policy,
+            prompts=PromptGate(terms.prompt_limits),
+        )
+        self._beat()
+
+    async def perform(self) -> dict[str, object]:
+        """The outcome's own fields. Raises `Declined` before it has done anything."""
+        self._isolation = bounded(self._terms.isolation, self.site.config.isolation)
+        try:
+            mechanism = await choose_mechanism(self._isolation.mode)
+        except SandboxUnavailable as error:
+            raise Declined(str(error)) from None
+        if self._terms.mechanisms and mechanism.name not in self._terms.mechanisms:
+            raise Declined(f"its sandbox is {mechanism.name}, which was not approved for this run")
+        task = self.home.order.task
+        if isinstance(task, m.Implement):
+            return await self._implement(task, mechanism)
+        with self.call.stoppable:
+            if isinstance(task, m.Hello):
+                return {"offer": await self._offer(task, mechanism)}
+            if isinstance(task, m.Generate):
+                return await self._generate(task)
+            commits = [task.job.commit, *([task.job.overlay.source] if task.job.overlay else [])]
+            executor = await self._executor(task.project, commits, mechanism)
+            return {"report": await executor.check(task.job)}
+        return {"failure": "cancelled"}
+
+    def account(self) -> dict[str, object]:
+        """The fields that every outcome has, however the order ended."""
+        return {"charges": self._meter.charges, "notes": self._run.notes, "progress": self._progress}
+
+    async def _offer(self, hello: m.Hello, mechanism: Mechanism) -> m.Offer:
+        members = [] if hello.members else await self._catalog.selectable()
+        names, lacks = {}, {}
+        for name in hello.members:
+            try:
+                members.append(await self._member(name))
+                names[name] = members[-1].id
+            except Declined as reason:
+                lacks[name] = str(reason)
+        return m.Offer(
+            mechanism=mechanism,
+            memory_mb=self._isolation.memory_mb,
+            slots=int(self.site.slots.total_tokens),
+            members=[card_of(member) for member in members],
+            names=names,
+            lacks=lacks,
+        )
+
+    async def _member(self, name: str) -> Member:
+        try:
+            member = await self._catalog.named(name)
+        except UsageError as error:
+            raise Declined(str(error)) from None
+        if self._local_only and not member.local:
+            whose = "the run" if self._terms.local_only else "the worker"
+            raise Declined(f"{member.id} is not local, and {whose} is local-only.")
+        return member
+
+    async def _approved(self, card: m.Card) -> Member:
+        member = await self._member(card.id)
+        if card_of(member) != card:
+            raise Declined(f"its {card.id} has another host, price or limit than the one that was approved.")
+        return member
+
+    async def _generate(self, task: m.Generate) -> dict[str, object]:
+        """The coordinator meters and retries this call as one of its own."""
+        member, own = await self._approved(task.card), self._meter.own
+        generation = Generation(member, task.request, Step(member.id, "judge"), Deadline(task.timeout_ms))
+        with generation.deadline:
+            async with own.turn(member, generation.deadline), own.metered(generation):
+                generation.reply = await member.model.generate(task.request, lambda _: None)
+                return {"reply": generation.reply}
+        return {"failure": "timed out"}
+
+    async def _implement(self, task: m.Implement, mechanism: Mechanism) -> dict[str, object]:
+        await self._approved(task.card)
+        done: list[Work] = []
+        with self.call.stoppable:
+            async with self.site.slots:
+                executor = await self._executor(task.project, [], mechanism)
+                done.append(await executor.implement(task.job, done.append))
+        if not done:
+            return {"failure": "cancelled"}
+        attempt, snapshot = Attempt(self._run, task.job), None
+        attempt.work = done[0]
+        if patch := attempt.work.patch:
+            try:
+                await self._send_snapshot(task.project, executor.workspaces.primary, patch.commit)
+                snapshot = patch.commit
+            except (WorkerError, GitError) as error:
+                attempt.fail(f"its snapshot was not sent: {error}")
+        attempt.amend(patch=None, worktree=None)
+        return {"work": attempt.work, "snapshot": snapshot}
+
+    async def _executor(
+        self, project: m.Project, commits: Iterable[str], mechanism: Mechanism
+    ) -> LocalExecutor:
+        workspaces = Workspaces(
+            primary=await self.site.store.repository(
+                project, commits, self.home.download, self.folder / "project"
+            ),
+            run_id=self._terms.run_id,
+            folder=self.folder / "worktrees",
+            isolation=self._isolation,
+            mechanism=mechanism,
+            environ=self.site.services.environ,
+            own_dependencies=project.own_dependencies,
+        )
+        return LocalExecutor(self._run, workspaces, self._member)
+
+    async def _send_snapshot(self, project: m.Project, primary: Primary, commit: str) -> None:
+        if commit == project.base:
+            return
+        if leaks := await trio.to_thread.run_sync(_leaks, primary, commit, self.site.secrets.hide):
+            raise WorkerError(f"it holds one of the worker's credentials, in {list_paths(leaks)}")
+        pack = self.folder / "snapshot"
+        await pack_commit(primary.git_dir, commit, [project.base], pack)
+        await self.home.upload("snapshot", pack, m.MAX_SNAPSHOT_BYTES)
+        await self.site.store.keep(project, commit, pack)
+
+    def _emit(self, event: Event) -> None:
+        if isinstance(event, MemberChanged | ToolUsed):
+            self._latest.append(event)
+            self._events += 1
+            self._beat()
+
+    @property
+    def _progress(self) -> m.Progress:
+        return m.Progress(worker=self.site.name, count=self._events, latest=list(self._latest))
+
+    def _beat(self) -> None:
+        self.call.progress = self.site.secrets.hide(self._progress.model_dump_json()).encode()
+
+
+def _leaks(primary: Primary, commit: str, hide: Callable[[str], str]) -> list[str]:
+    """The files to which a contestant added a credential. An agent program can read its own."""
+
+    def hidden(content: bytes) -> int:
+        text = content.decode(errors="replace")
+        return hide(text).count("[hidden]") - text.count("[hidden]")
+
+    with Trees(primary) as trees:
+        old, new = trees.files(primary.commit), trees.files(commit)
+        changed = trees.changed_paths(primary.commit, commit)
+        return [path for path in changed if hidden(new.get(path, b"")) > hidden(old.get(path, b""))]

@@ -1,0 +1,23 @@
+"""What can go wrong between a coordinator and its workers."""
+
+from moot.errors import MootError
+
+
+class WorkerError(MootError):
+    """A job could not be done on the workers."""
+
+
+class Unreachable(WorkerError):
+    """The Temporal server cannot be used."""
+
+
+class Unclaimed(WorkerError):
+    """No one took a message from its queue in time."""
+
+
+class Lost(WorkerError):
+    """Whoever took a message did not reply."""
+
+
+class Declined(WorkerError):
+    """A worker will not do what it was asked. Another may."""

@@ -1,0 +1,120 @@
+"""A worker's line to the coordinator of one order: objects, uploads, and leave to spend."""
+
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from decimal import Decimal
+from itertools import count
+from pathlib import Path
+from typing import Literal
+
+import trio
+
+from moot.providers.charges import charge_for, worst_case_usd
+from moot.state.spending import Charge
+from moot.workers import messages as m
+from moot.workers.errors import WorkerError
+from moot.workers.link import Link
+from moot_actors.deadline import Deadline
+from moot_actors.members import Member
+from moot_actors.metering import Generation, Meter
+from moot_actors.model import ModelError
+
+CHUNKS_AT_ONCE = 4
+
+
+@dataclass(frozen=True)
+class Home:
+    link: Link
+    order: m.Order
+    worker: str
+
+    async def ask(self, question: m.Question) -> m.Response:
+        """Raises `WorkerError`, or `ModelError` where a spend cap says no."""
+        request = m.Request(ticket=self.order.ticket, worker=self.worker, question=question)
+        home = self.order.home
+        reply = await self.link.call(home, home, request.model_dump_json().encode(), question.kind)
+        response = m.Response.model_validate_json(reply)
+        if response.refusal and response.error_kind:
+            raise ModelError(response.error_kind, response.refusal)
+        if response.refusal:
+            raise WorkerError(response.refusal)
+        return response
+
+    async def download(self, commit: str, haves: list[str], target: Path) -> None:
+        size = (await self.ask(m.Want(commit=commit, haves=haves))).size
+        if size > m.MAX_BASE_BYTES:
+            raise WorkerError(f"the commit's files are over the limit of {m.MAX_BASE_BYTES >> 20} MB")
+        with target.open("wb") as file:
+
+            async def get(offset: int) -> None:
+                os.pwrite(file.fileno(), (await self.ask(m.Get(commit=commit, offset=offset))).data, offset)
+
+            await _each_chunk(size, get)
+
+    async def upload(self, name: Literal["snapshot", "outcome"], source: Path, limit: int) -> None:
+        if (size := source.stat().st_size) > limit:
+            raise WorkerError(f"the {name} is over the limit of {limit >> 20} MB")
+        with source.open("rb") as file:
+
+            async def put(offset: int) -> None:
+                await self.ask(
+                    m.Put(file=name, offset=offset, data=os.pread(file.fileno(), m.CHUNK_BYTES, offset))
+                )
+
+            await _each_chunk(size, put)
+
+
+async def _each_chunk(size: int, move: Callable[[int], Awaitable[None]]) -> None:
+    offsets = iter(range(0, size, m.CHUNK_BYTES))
+
+    async def carry() -> None:
+        for offset in offsets:
+            await move(offset)
+
+    try:
+        async with trio.open_nursery() as nursery:
+            for _ in range(CHUNKS_AT_ONCE):
+                nursery.start_soon(carry)
+    except ExceptionGroup as group:
+        raise group.exceptions[0] from None
+
+
+@dataclass
+class SharedMeter:
+    """Implements `Meter`. A generation must fit the coordinator's caps as well as the worker's own."""
+
+    own: Meter
+    home: Home
+    charges: dict[int, Charge | None] = field(default_factory=dict)
+    _numbers: "count[int]" = field(default_factory=count)
+
+    def turn(self, member: Member, deadline: Deadline) -> AbstractAsyncContextManager[None]:
+        return self.own.turn(member, deadline)
+
+    @asynccontextmanager
+    async def metered(self, generation: Generation) -> AsyncIterator[None]:
+        number, price = next(self._numbers), generation.member.price
+        worst = worst_case_usd(price, generation.request) if price else Decimal(0)
+        with generation.deadline.paused():
+            try:
+                await self.home.ask(m.Reserve(number=number, usd=worst))
+            except WorkerError as error:
+                raise ModelError(
+                    "failed", f"the coordinator could not be asked about spend: {error}"
+                ) from None
+        interrupted = False
+        try:
+            async with self.own.metered(generation):
+                try:
+                    yield
+                except trio.Cancelled:
+                    interrupted = True
+                    raise
+        finally:
+            charge = self.charges[number] = charge_for(generation, interrupted=interrupted)
+            # The outcome repeats every charge, so an interrupted job need not stay for this.
+            if not interrupted:
+                with generation.deadline.paused(), suppress(WorkerError):
+                    await self.home.ask(m.Settle(number=number, charge=charge))

@@ -1,0 +1,273 @@
+"""A connection to Temporal, as trio sees it: send a message to a queue, or answer those on one."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cache
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import trio
+from temporalio import exceptions
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, DescribeTaskQueueRequest
+from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
+from temporalio.common import QueryRejectCondition
+from temporalio.runtime import Runtime, TelemetryConfig
+from temporalio.service import RPCError, RPCStatusCode, TLSConfig
+from temporalio.worker import Worker
+
+from moot.config.schema import TlsConfig, WorkersConfig
+from moot.errors import ConfigError
+from moot.workers.asyncio_thread import in_asyncio
+from moot.workers.errors import Lost, Unclaimed, Unreachable, WorkerError
+from moot.workers.relay import ALIVE, BEAT_SECONDS, LONGEST, WORKFLOW, Answerer, Handler, Relay, Route
+
+T = TypeVar("T")
+Handle = WorkflowHandle[Any, bytes]
+
+# Temporal refuses a payload of 2 MB.
+MAX_MESSAGE_BYTES = 1_500_000
+WIND_UP_SECONDS = 60
+_PASSING = (
+    *(RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.RESOURCE_EXHAUSTED),
+    *(RPCStatusCode.CANCELLED, RPCStatusCode.UNKNOWN, RPCStatusCode.INTERNAL),
+)
+
+
+@dataclass(frozen=True)
+class Link:
+    client: Client
+    settings: WorkersConfig
+
+    @classmethod
+    async def connect(cls, settings: WorkersConfig, identity: str) -> Self:
+        """Raises `Unreachable`, or `ConfigError` if a TLS file cannot be read."""
+        tls = _tls(settings.tls) if settings.tls else False
+
+        async def connect() -> Client:
+            client = await Client.connect(
+                settings.address, namespace=settings.namespace, tls=tls, identity=identity, runtime=_runtime()
+            )
+            await client.workflow_service.describe_namespace(
+                DescribeNamespaceRequest(namespace=settings.namespace)
+            )
+            return client
+
+        try:
+            with trio.fail_after(settings.timeout_ms / 1000):
+                return cls(await in_asyncio(connect()), settings)
+        except (RuntimeError, ValueError, RPCError, trio.TooSlowError) as error:
+            raise _unreachable(settings, str(error)) from None
+
+    @property
+    def patience(self) -> float:
+        return self.settings.timeout_ms / 1000
+
+    async def pollers(self, queue: str) -> set[str]:
+        """Who has polled the queue in the last minutes. Some may have died since."""
+        request = DescribeTaskQueueRequest(
+            namespace=self.settings.namespace,
+            task_queue=TaskQueue(name=queue),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
+        )
+        described = await self._insist(lambda: self.client.workflow_service.describe_task_queue(request))
+        return {poller.identity for poller in described.pollers}
+
+    async def call(
+        self,
+        home: str,
+        queue: str,
+        message: bytes,
+        label: str,
+        *,
+        on_progress: Callable[[bytes], None] | None = None,
+        on_late_reply: Callable[[bytes], None] | None = None,
+    ) -> bytes:
+        """The reply of whoever answers `queue`. `home` is the coordinator's queue.
+
+        If this is cancelled, so is the answerer, and `on_late_reply` gets what it had by then.
+        """
+        if len(message) > MAX_MESSAGE_BYTES:
+            raise WorkerError(f"the job is {len(message):,} bytes, and {MAX_MESSAGE_BYTES:,} can be sent")
+        handle = self.client.get_workflow_handle(f"{home}/{label}/{secrets.token_hex(4)}", result_type=bytes)
+
+        async def start() -> None:
+            with suppress(exceptions.WorkflowAlreadyStartedError):
+                arguments = [Route(queue, self.patience), message]
+                await self.client.start_workflow(
+                    WORKFLOW, args=arguments, id=handle.id, task_queue=home, execution_timeout=LONGEST
+                )
+
+        try:
+            await self._insist(start)
+            return await self._follow(handle, on_progress)
+        except trio.Cancelled:
+            with trio.move_on_after(WIND_UP_SECONDS, shield=True), suppress(WorkerError):
+                if on_late_reply:
+                    await self._insist(handle.cancel)
+                    on_late_reply(await self._follow(handle, on_progress))
+                    raise
+            await self.close_call(handle.id)
+            raise
+
+    async def is_awaited(self, call: str) -> bool:
+        """Whether the coordinator of a call is still there. This may take as long as the patience."""
+        handle = self.client.get_workflow_handle(call)
+        try:
+            await self._insist(lambda: handle.query(ALIVE, reject_condition=QueryRejectCondition.NOT_OPEN))
+        except (Unreachable, exceptions.TemporalError):
+            return False
+        return True
+
+    async def close_call(self, call: str) -> None:
+        """End a call whose reply no one wants, if that can be done quickly."""
+        with trio.move_on_after(2, shield=True), suppress(RPCError):
+            await in_asyncio(self.client.get_workflow_handle(call).terminate(reason="No one waits for it."))
+
+    @asynccontextmanager
+    async def answering(
+        self, queues: Mapping[str, int], handler: Handler, *, is_home: bool = False
+    ) -> AsyncIterator[None]:
+        """Answer each queue, so many messages at a time, until the block ends."""
+
+        async def start(queue: str) -> tuple[Worker, asyncio.Task[None]]:
+            worker = Worker(
+                self.client,
+                task_queue=queue,
+                activities=[answerer.answer],
+                workflows=[Relay] if is_home else [],
+                max_concurrent_activities=queues[queue],
+                # One poll at a time makes Temporal deal jobs to the workers in turn.
+                max_concurrent_activity_task_polls=4 if is_home else 1,
+                max_heartbeat_throttle_interval=timedelta(seconds=BEAT_SECONDS),
+                disable_eager_activity_execution=True,
+                build_id="moot",
+                # Else a busy machine is taken for a deadlocked workflow.
+                debug_mode=True,
+            )
+            return worker, asyncio.create_task(worker.run())
+
+        async def stop() -> None:
+            await asyncio.gather(*(worker.shutdown() for worker, _ in started))
+
+        async def watch(running: asyncio.Task[None]) -> None:
+            async def ended() -> None:
+                await asyncio.shield(running)
+
+            try:
+                await in_asyncio(ended())
+            except (RuntimeError, RPCError) as error:
+                raise _unreachable(self.settings, str(error)) from None
+
+        started: list[tuple[Worker, asyncio.Task[None]]] = []
+        try:
+            async with trio.open_nursery() as nursery:
+                answerer = Answerer(handler, nursery)
+                try:
+                    for queue in queues:
+                        with trio.CancelScope(shield=True):
+                            started.append(await in_asyncio(start(queue)))
+                        nursery.start_soon(watch, started[-1][1])
+                    yield
+                finally:
+                    with trio.move_on_after(self.patience, shield=True):
+                        await in_asyncio(stop())
+                    answerer.abandon()
+                    nursery.cancel_scope.cancel()
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None
+
+    async def _follow(self, handle: Handle, on_progress: Callable[[bytes], None] | None) -> bytes:
+        """Wait for the reply. Looking at the heartbeats meanwhile also shows that the server is there."""
+        reply = await in_asyncio(_spawn(_result(handle)))
+        try:
+            while not await in_asyncio(_is_done_within(reply, BEAT_SECONDS if on_progress else 2)):
+                described = await self._insist(handle.describe)
+                for pending in described.raw_description.pending_activities:
+                    for payload in pending.heartbeat_details.payloads:
+                        if on_progress and payload.data:
+                            on_progress(payload.data)
+            return reply.result()
+        except WorkflowFailureError as error:
+            raise self._explain(error) from None
+        except RPCError as error:
+            raise _unreachable(self.settings, str(error)) from None
+        finally:
+            reply.get_loop().call_soon_threadsafe(reply.cancel)
+
+    async def _insist(self, request: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Make a request of the server, again and again for as long as the patience lasts."""
+        cause = ""
+        with trio.move_on_after(self.patience):
+            while True:
+                try:
+                    return await in_asyncio(request())
+                except RPCError as error:
+                    cause = str(error)
+                    if error.status not in _PASSING:
+                        break
+                await trio.sleep(BEAT_SECONDS)
+        raise _unreachable(self.settings, cause)
+
+    def _explain(self, error: WorkflowFailureError) -> WorkerError:
+        match error.cause.__cause__ or error.cause:
+            case exceptions.TimeoutError(type=exceptions.TimeoutType.SCHEDULE_TO_START):
+                return Unclaimed(f"no answer came within {self.patience:g} s")
+            case exceptions.TimeoutError():
+                return Lost(f"no heartbeat came for {self.patience:g} s")
+            case cause:
+                return Lost(str(cause))
+
+
+async def _result(handle: Handle) -> bytes:
+    while True:
+        try:
+            return await handle.result()
+        except RPCError as error:
+            if error.status not in _PASSING:
+                raise
+        await asyncio.sleep(BEAT_SECONDS)
+
+
+async def _spawn(coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    task = asyncio.create_task(coroutine)
+    task.add_done_callback(lambda done: done.cancelled() or done.exception())  # It may never be read.
+    return task
+
+
+async def _is_done_within(task: asyncio.Task[T], seconds: float) -> bool:
+    return bool((await asyncio.wait([task], timeout=seconds))[0])
+
+
+@cache
+def _runtime() -> Runtime:
+    """Without the SDK's own log, which would be mixed into the report."""
+    return Runtime(telemetry=TelemetryConfig(logging=None), worker_heartbeat_interval=None)
+
+
+def _tls(settings: TlsConfig) -> TLSConfig:
+    def read(path: Path | None) -> bytes | None:
+        try:
+            return path.read_bytes().removeprefix(b"\xef\xbb\xbf") if path else None
+        except OSError as error:
+            raise ConfigError(f"modes.arena.workers.tls: {path} cannot be read: {error.strerror}") from None
+
+    return TLSConfig(
+        server_root_ca_cert=read(settings.ca_file),
+        domain=settings.server_name,
+        client_cert=read(settings.cert_file),
+        client_private_key=read(settings.key_file),
+    )
+
+
+def _unreachable(settings: WorkersConfig, cause: str) -> Unreachable:
+    cause = cause.rstrip(".") or f"no answer came within {settings.timeout_ms / 1000:g} s"
+    return Unreachable(
+        f"The Temporal server at {settings.address} cannot be used: {cause}. "
+        "Check that it runs, and the address, namespace and tls of modes.arena.workers."
+    )

@@ -1,0 +1,73 @@
+"""The commits that a worker has been sent, and the repository that each job gets of them."""
+
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable
+from pathlib import Path
+
+import trio
+
+from moot.workers.messages import MAX_BASE_BYTES, MAX_HAVES, Project
+from moot_sandbox.git.primary import Primary
+from moot_sandbox.git.program import git
+from moot_sandbox.git.staging import PLAIN
+from moot_sandbox.git.transfer import admit_commit, lend_objects
+
+Download = Callable[[str, list[str], Path], Awaitable[None]]
+
+
+class Store:
+    """A bare repository a project. A file in its `whole` folder names each commit that has all its files."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._locks = defaultdict[str, trio.Lock](trio.Lock)
+
+    def forget_unused(self, days: int) -> None:
+        for project in self._folder.glob("*"):
+            used = max(path.stat().st_mtime for path in (project, *project.glob("whole/*")))
+            if time.time() - used > days * 86_400:
+                shutil.rmtree(project)
+
+    async def repository(
+        self, project: Project, commits: Iterable[str], download: Download, root: Path
+    ) -> Primary:
+        """Make `root` a repository at the base commit, with `commits` too. It has an index, but no files."""
+        kept = self._folder / project.key
+        init = ("init", "--quiet", "--template=", f"--object-format={_object_format(project.base)}")
+        root.mkdir()
+        # Jobs that start together wait for one download.
+        async with self._locks[project.key]:
+            if not (kept / "whole").is_dir():
+                await git(root, *init, "--bare", kept)
+                (kept / "whole").mkdir()
+            for commit in dict.fromkeys([project.base, *commits]):
+                if (kept / "whole" / commit).exists():
+                    (kept / "whole" / commit).touch()
+                else:
+                    await download(commit, _latest(kept / "whole"), root / "incoming")
+                    await self.keep(project, commit, root / "incoming")
+                    (root / "incoming").unlink()
+        await git(root, *init)
+        git_dir = root / ".git"
+        lend_objects(kept, git_dir / "objects")
+        for name in ("HEAD", "shallow"):
+            (git_dir / name).write_text(f"{project.base}\n")
+        await git(root, "read-tree", project.base, settings=PLAIN)
+        return Primary(root=root, commit=project.base, git_dir=git_dir, prefix=project.prefix)
+
+    async def keep(self, project: Project, commit: str, pack: Path) -> None:
+        kept = self._folder / project.key
+        await admit_commit(kept, pack, commit, max_bytes=MAX_BASE_BYTES)
+        (kept / "whole" / commit).touch()
+
+
+def _latest(folder: Path) -> list[str]:
+    return [
+        path.name for path in sorted(folder.iterdir(), key=lambda path: -path.stat().st_mtime)[:MAX_HAVES]
+    ]
+
+
+def _object_format(commit: str) -> str:
+    return "sha256" if len(commit) == 64 else "sha1"

@@ -1,0 +1,73 @@
+"""Carry one commit and its files to another repository, without its history."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from moot_sandbox.git.program import GitError, git, git_text
+
+
+async def pack_commit(git_dir: Path, commit: str, haves: Sequence[str], target: Path) -> None:
+    """Write a pack for a receiver that has all the files of `haves`. Those unknown here are ignored."""
+    found = await git_text(
+        git_dir, "cat-file", "--batch-check", stdin=_lines(*(f"{have}^{{tree}}" for have in haves))
+    )
+    shared = [f"^{line.split()[0]}" for line in found.splitlines() if line.split()[1] == "tree"]
+    objects = await git(
+        git_dir, "rev-list", "--objects", "--stdin", stdin=_lines(f"{commit}^{{tree}}", *shared)
+    )
+    with tempfile.TemporaryDirectory(dir=target.parent) as name:
+        # Git drafts a pack among its own objects, from where it could not be moved to another disk.
+        env = _borrowing(Path(name), git_dir)
+        await git(
+            git_dir, "pack-objects", "--quiet", Path(name, "new"), stdin=_lines(commit) + objects, env=env
+        )
+        next(Path(name).glob("new-*.pack")).replace(target)
+
+
+async def admit_commit(
+    git_dir: Path, pack: Path, commit: str, *, max_bytes: int, parent: str | None = None
+) -> None:
+    """Take in a pack that is sound, has all that `commit` lacks, and unpacks to at most `max_bytes`.
+
+    Otherwise raise `GitError`, and leave the repository as it was.
+    """
+    # `git gc` removes a folder with this prefix if a crash leaves it behind.
+    with tempfile.TemporaryDirectory(dir=git_dir / "objects", prefix="tmp_objdir-") as name:
+        quarantine = Path(name)
+        alone = {"GIT_OBJECT_DIRECTORY": name}
+        (quarantine / "pack").mkdir()
+        with pack.open("rb") as file:
+            await git(git_dir, "index-pack", "--stdin", "--fsck-objects", stdin=file, env=alone)
+        sizes = await git(
+            git_dir, "cat-file", "--batch-all-objects", "--batch-check=%(objectsize)", env=alone
+        )
+        if (size := sum(map(int, sizes.split()))) > max_bytes:
+            raise GitError(f"it unpacks to {size:,} bytes, and the limit is {max_bytes:,}")
+
+        env = _borrowing(quarantine, git_dir)
+        header = (await git_text(git_dir, "cat-file", "commit", commit, env=env)).partition("\n\n")[0]
+        parents = [line.removeprefix("parent ") for line in header.split("\n") if line.startswith("parent ")]
+        if parent and parents != [parent]:
+            raise GitError(f"the commit {commit[:12]} is not a child of {parent[:12]}")
+        await git(git_dir, "rev-list", "--objects", "--quiet", f"{commit}^{{tree}}", "--", env=env)
+
+        # Readers find a pack by its index, so that goes last.
+        for made in sorted((quarantine / "pack").iterdir(), key=lambda path: path.suffix == ".idx"):
+            made.replace(git_dir / "objects/pack" / made.name)
+
+
+def lend_objects(lender: Path, objects: Path) -> None:
+    """Let the object folder `objects` read those of the git folder `lender`."""
+    (objects / "info").mkdir(exist_ok=True)
+    (objects / "info/alternates").write_bytes(bytes(lender / "objects") + b"\n")
+
+
+def _borrowing(objects: Path, git_dir: Path) -> dict[str, str]:
+    """The variables under which git writes to `objects`, and still reads the repository's own."""
+    lend_objects(git_dir, objects)
+    return {"GIT_OBJECT_DIRECTORY": str(objects)}
+
+
+def _lines(*lines: str) -> bytes:
+    return "".join(f"{line}\n" for line in lines).encode()
