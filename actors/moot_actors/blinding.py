@@ -1,6 +1,7 @@
 """Taking the names of members, models and vendors out of text that another model will read."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
@@ -25,9 +26,18 @@ _ORDINARY_WORDS = frozenset(
 class Blinder:
     def __init__(self, members: Iterable[Member]) -> None:
         self._members = tuple(members)
+        self._originals: defaultdict[str, set[str]] = defaultdict(set)
 
     def hide(self, text: str) -> str:
-        return self._pattern.sub(HIDDEN, text)
+        hidden, names = self._pattern.subn(HIDDEN, text)
+        if names:
+            self._originals[hidden].add(text)
+        return hidden
+
+    def restore(self, copied: str) -> str:
+        """The text that `hide` turned into this, if there is just one. Otherwise it stays as it is."""
+        originals = self._originals.get(copied, ())
+        return next(iter(originals)) if len(originals) == 1 else copied
 
     def hide_values(self, fields: Mapping[str, str | None]) -> dict[str, str]:
         return {name: self.hide(text) for name, text in fields.items() if text}

@@ -25,3 +25,10 @@ def test_names_are_hidden(text, hidden):
 def test_ordinary_words_stay_even_when_a_member_is_named_after_one():
     text = "a default timeout of 5 s is not coherent with the organiser's"
     assert BLINDER.hide(text) == text
+
+
+def test_text_is_restored_only_where_there_is_no_doubt():
+    blinder = Blinder([])
+    sure, unsure = blinder.hide("openai.py:1"), blinder.hide("openai.py:2")
+    blinder.hide("gemini.py:2")
+    assert (blinder.restore(sure), blinder.restore(unsure)) == ("openai.py:1", "[name].py:2")

@@ -63,6 +63,7 @@ class PlanArena:
         self._round = Round("proposal", 0, lambda _: prompt)
         self._judge = Judge(status="skipped" if judge else "disabled")
         self._rubrics: dict[str, Rubric] = {}
+        self._judge_unaffordable = False
 
     async def run(self) -> None:
         async with open_panel(self._run) as panel:
@@ -105,6 +106,7 @@ class PlanArena:
         if problem := self._run.prompts.problem(task.prompt.size, [seat.member]):
             return Judge(status="skipped", error=problem)
         outcome = await panel.ask_one(seat, "judge", task.prompt)
+        self._judge_unaffordable = outcome.error_kind == "spend_exhausted"
         if outcome.value is None:
             return Judge(status="failed", member=seat.id, error=outcome.error)
         self._rubrics = task.rubrics(outcome.value)
@@ -144,8 +146,8 @@ class PlanArena:
 
     def _verdict(self) -> tuple[Status, str]:
         proposed = f"{len(self._round.answers)} of {len(self._round.asked)} contestants proposed a plan"
-        if self._round.spend_exhausted:
+        if self._round.spend_exhausted or self._judge_unaffordable:
             return "spend_exhausted", f"The spend cap was reached. {proposed}."
         if len(self._round.answers) < 2:
-            return "incomplete", f"Only {proposed}, and a ranking takes at least two."
+            return "incomplete", f"{proposed}, and a ranking takes at least two."
         return "ok", f"{proposed}. A plan ranking verifies nothing."

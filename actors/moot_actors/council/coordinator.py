@@ -47,6 +47,7 @@ class Council:
         self._opening = brief.prompt()
         self._minutes = Minutes(
             brief,
+            self._blinder,
             [Round("review", 0, lambda _: self._opening)],
             clerk=Clerk(status="not_needed" if rules.clerk else "disabled"),
             debate=Debate(stop_reason="cancelled" if rules.debate_rounds else "not_requested"),
@@ -142,7 +143,7 @@ class Council:
         return True
 
     async def _grouped_findings(self, panel: Panel) -> list[Finding]:
-        if self._minutes.group_new_wordings() and self._rules.clerk:
+        if self._minutes.enter_new_wordings() and self._rules.clerk:
             clerk = self._minutes.clerk = await self._consult_clerk(panel)
             if clerk.error:
                 self._run.note(
@@ -181,6 +182,7 @@ class Council:
             self._run.note(f"The chairman was skipped: {obstacle}")
             return Chairman(status="skipped", error=obstacle)
         outcome = await panel.ask_one(seat, "chairman", prompt)
+        minutes.chairman_unaffordable = outcome.error_kind == "spend_exhausted"
         if outcome.value is None:
             self._run.note(f"The chairman, {seat.id}, failed; the findings stand: {outcome.error}")
             return Chairman(status="failed", member=seat.id, error=outcome.error)

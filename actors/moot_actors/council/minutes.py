@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from moot_actors.blinding import Blinder
 from moot_actors.council.docket import Docket, Wording
 from moot_actors.council.results import Chairman, Clerk, CouncilMember, CouncilResult, Debate, Finding, Source
 from moot_actors.council.review import Brief, Review
@@ -14,13 +15,14 @@ from moot_actors.results import Status
 @dataclass
 class Minutes:
     brief: Brief
+    blinder: Blinder
     rounds: list[Round[Review]]
     """The first is the independent one."""
     docket: Docket = field(default_factory=Docket)
-    _before_local_grouping: Docket = field(default_factory=Docket)
     clerk: Clerk = field(default_factory=Clerk)
     debate: Debate = field(default_factory=Debate)
     chairman: Chairman = field(default_factory=Chairman)
+    chairman_unaffordable: bool = False
 
     @property
     def attempted(self) -> int:
@@ -33,28 +35,34 @@ class Minutes:
 
     @property
     def held(self) -> list[Source]:
-        return [issue.by(member) for member, review in self.reviews.items() for issue in review.issues]
+        return [
+            issue.by(member, self.blinder.restore)
+            for member, review in self.reviews.items()
+            for issue in review.issues
+        ]
 
     @property
     def spend_exhausted(self) -> bool:
-        return any(round.spend_exhausted for round in self.rounds)
+        return self.chairman_unaffordable or any(round.spend_exhausted for round in self.rounds)
 
-    def group_new_wordings(self) -> bool:
-        """Put what members now hold on the docket. If any wording is new, regroup locally and say so."""
+    def enter_new_wordings(self) -> bool:
+        """Put what members now hold on the docket, and say whether that brought a new wording."""
+        known = len(self.docket.wordings)
         self.docket = self.docket.with_sources(self.held, len(self.rounds) - 1)
-        if not self.docket.has_new_wordings:
+        if len(self.docket.wordings) == known:
             return False
-        self._before_local_grouping, self.docket = self.docket, self.docket.grouped_locally()
         if self.clerk.status != "disabled":
             self.clerk = Clerk(status="skipped")
         return True
 
     def regroup(self, groups: Iterable[Iterable[Wording]]) -> None:
-        """Take the clerk's groups in place of the local ones, whose ids no one has seen."""
-        self.docket = self._before_local_grouping.grouped(groups)
+        self.docket = self.docket.grouped(groups)
 
     def findings(self) -> list[Finding]:
-        self.group_new_wordings()
+        """What the clerk has not grouped is grouped by its words."""
+        self.enter_new_wordings()
+        if self.docket.has_new_wordings:
+            self.docket = self.docket.grouped_locally()
         evidence = f"{self.brief.question}\n{self.brief.context}"
         return self.docket.findings(self.held, len(self.reviews), self.attempted, evidence)
 
@@ -91,7 +99,7 @@ class Minutes:
         if self.spend_exhausted:
             return "spend_exhausted", f"The spend cap was reached. {answered}."
         if successes < 2:
-            return "incomplete", f"Only {answered}, and agreement takes at least two."
+            return "incomplete", f"{answered}, and agreement takes at least two."
         if self.debate.stop_reason == "prompt_too_large":
             return "incomplete", f"{answered}, but the next debate round did not fit; the last one stands."
         if successes < needed:

@@ -1,5 +1,6 @@
 """What a member is asked, and the shape of its answer."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -53,14 +54,15 @@ class Issue(Record):
         severity = _SEVERITIES.get(str(raw.get("severity")).strip().lower(), "medium")
         return {**raw, "severity": severity, "category": raw.get("category") or "general"}
 
-    def by(self, member: str) -> Source:
+    def by(self, member: str, restore: Callable[[str], str]) -> Source:
+        """`restore` puts names back into words that were copied from a debate's anonymous synthesis."""
         return Source(
             member=member,
-            summary=self.summary,
+            summary=restore(self.summary),
             severity=self.severity,
-            category=self.category,
-            location=self.location or None,
-            suggested_fix=self.suggested_fix or None,
+            category=restore(self.category),
+            location=restore(self.location) if self.location else None,
+            suggested_fix=restore(self.suggested_fix) if self.suggested_fix else None,
         )
 
 

@@ -118,3 +118,9 @@ async def test_a_cancel_keeps_the_proposals_that_came(autojump_clock):
     with trio.move_on_after(1):
         await arena.run()
     assert [(c.id, c.status) for c in arena.result().contestants] == [("p/m2", "ok"), ("p/m1", "cancelled")]
+
+
+async def test_a_spend_cap_that_stops_the_judge_ends_the_run_with_the_plans(autojump_clock):
+    result, _ = await hold(models(*PLANS, judgement=ModelError("spend_exhausted", "no room")))
+    assert (result.status, result.winner) == ("spend_exhausted", None)
+    assert [contestant.proposal.risk_score for contestant in result.contestants] == [2, 9, 15]

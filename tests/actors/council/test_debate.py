@@ -1,10 +1,12 @@
+import json
+
 import trio
 
 from moot_actors.journal import MemoryJournal
 from moot_actors.model import ModelError
 from moot_actors.prompt_budget import PromptGate, PromptLimits
 from support.councils import clerk_joining, hold, make_council, models, tiers
-from support.models import hang, make_run, review, text_of
+from support.models import hang, issue, make_run, review, text_of
 
 LEAK, RACE, TYPO = "The file handle leaks", "Two threads race on the counter", "A typo in the banner"
 
@@ -92,3 +94,16 @@ async def test_running_again_redoes_only_what_had_not_finished(autojump_clock):
     result = await hold(members, make_run(journal=journal), clerk=True, debate_rounds=1)
     assert tiers(result) == [("consensus", 2)]
     assert [len(model.requests) for model in members] == [3, 3]
+
+
+async def test_a_finding_about_a_vendors_code_comes_out_of_a_debate_with_its_names(autojump_clock):
+    async def takes_up_everything(request, on_output):
+        lines = [json.loads(line) for line in text_of(request).splitlines() if line.startswith('{"id"')]
+        return review(*(issue(line["summary"], location=line["location"]) for line in lines))
+
+    said = issue("The OpenAI client has no timeout", location="providers/openai.py:10")
+    members = models([review(said), takes_up_everything], [review(), takes_up_everything])
+    [finding] = (await hold(members, debate_rounds=1)).findings
+    assert "openai" not in text_of(members[1].requests[1]).lower()
+    assert (finding.id, finding.support, finding.first_round_support) == ("I1", 2, 1)
+    assert {(s.summary, s.location) for s in finding.sources} == {(said["summary"], said["location"])}

@@ -134,3 +134,13 @@ async def test_reaching_the_spend_cap_ends_the_run_with_what_it_has(autojump_clo
     assert (result.status, result.debate.stop_reason) == ("spend_exhausted", "spend_exhausted")
     assert (len(result.findings), result.attempted_members) == (2, 3)
     assert [len(model.requests) for model in members] == [1, 1, 1]
+
+
+async def test_a_spend_cap_that_stops_the_chairman_ends_the_run_but_one_that_stops_the_clerk_does_not(
+    autojump_clock,
+):
+    no_room, reviews = ModelError("spend_exhausted", "no room"), (review("A leak"), review("A race"))
+    unchaired = await hold(models(*reviews, chairman=no_room), chairman=True)
+    ungrouped = await hold(models(*reviews, grouping=no_room), clerk=True)
+    assert (unchaired.status, len(unchaired.findings)) == ("spend_exhausted", 2)
+    assert (ungrouped.status, ungrouped.clerk.error) == ("ok", "no room")
