@@ -124,5 +124,7 @@ class Attempts(Generic[Value]):
                 generation.began |= error.kind == "invalid"
                 raise
             generation.began = True
+            if generation.reply.caveat:
+                self.run.note(f"{self.member.id} {generation.reply.caveat}.")
             return generation.reply
         raise ModelError("stalled", f"its output stopped for {patience:g} s (modes.stallTimeoutMs)")

@@ -56,7 +56,7 @@ async def structured_call(
         outcome = await run.once(
             journal_key(step, prompt), outcome_type(prompt), lambda: _call(run, seat, step, prompt, deadline)
         )
-    except trio.Cancelled:
+    except (trio.Cancelled, BaseExceptionGroup):  # A hedge's or a program's nursery wraps the cancel.
         run.report_end(step, unanswered(seat, prompt, deadline, "cancelled", "cancelled"))
         raise
     run.report_end(step, outcome)

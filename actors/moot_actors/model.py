@@ -81,6 +81,8 @@ class Reply:
     usage: Usage | None = None
     native: Any = None
     """The turn in the provider's own JSON, so that signed reasoning is replayed unchanged."""
+    caveat: str | None = None
+    """What was asked for and not honoured. It becomes a note, after the member's id."""
 
 
 @dataclass(frozen=True)

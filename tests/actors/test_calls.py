@@ -1,10 +1,12 @@
+import json
+
 import pytest
 import trio
 
 from moot_actors.calls import structured_call
 from moot_actors.council.review import Brief
 from moot_actors.journal import MemoryJournal, Step
-from moot_actors.model import ModelError
+from moot_actors.model import ModelError, Reply
 from support.models import FakeModel, hang, make_run, make_seat, review, text_of
 
 PROMPT = Brief("Safe?").prompt()
@@ -154,3 +156,17 @@ async def test_a_cancelled_call_is_reported_and_made_again(autojump_clock):
         await call(model, journal=journal, events=events)
     assert [event.state for event in events] == ["waiting", "running", "cancelled"]
     assert (await call(model, journal=journal)).status == "ok"
+
+
+@pytest.mark.parametrize("hedge_after_ms", [None, 1_000])
+async def test_a_cancelled_call_says_so(autojump_clock, hedge_after_ms):
+    events = []
+    with trio.move_on_after(5):
+        await call(FakeModel("p/m", hang), events=events, hedge_after_ms=hedge_after_ms)
+    assert events[-1].state == "cancelled"
+
+
+async def test_what_a_model_did_without_is_disclosed(autojump_clock):
+    events, reply = [], Reply(json.dumps(review()), caveat="ran at its own effort")
+    await call(FakeModel("p/m", reply), events=events)
+    assert [event.text for event in events if event.type == "noted"] == ["p/m ran at its own effort."]

@@ -37,12 +37,21 @@ class Features:
     def __init__(self, refused: frozenset[str]) -> None:
         self._refused = refused
         self._used: set[Feature] = set()
+        self._missed: set[Feature] = set()
 
     def use(self, feature: Feature) -> bool:
         if feature in self._refused:
+            self._missed.add(feature)
             return False
         self._used.add(feature)
         return True
+
+    @property
+    def caveat(self) -> str | None:
+        """Only effort is worth a note. Without the others, a reply is checked and counted all the same."""
+        if "effort" in self._missed and "thinking" not in self._used:
+            return "refused the effort that was asked for, and ran at its own"
+        return "refused effort max, and ran at deep" if "top_effort" in self._missed else None
 
     def blame(self, said: str) -> Feature | None:
         """The feature to give up, now that the server rejected the request with these words."""

@@ -66,7 +66,8 @@ class _HttpModel:
                     server, frozenset()
                 )
                 check_prompt_was_read(request, reply.usage, local=self.endpoint.local)
-                return replace(reply, native=reply.native and {"model": self.id, "turn": reply.native})
+                native = reply.native and {"model": self.id, "turn": reply.native}
+                return replace(reply, native=native, caveat=features.caveat)
 
     def _as_replayable(self, message: Message) -> Message:
         """A conversation may change models, and a native turn is good only for the one that wrote it."""

@@ -89,6 +89,7 @@ class AgentCli:
     settings: tuple[str, ...] = ()
     """Other variables that its login may need."""
     login_file: LoginFile
+    takes_effort: bool = False
     start: Callable[[Order], Start]
     read: Callable[[Event, Account], None]
 

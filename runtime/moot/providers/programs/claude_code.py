@@ -77,6 +77,7 @@ CLI = AgentCli(
         refresh_token="refreshToken",
         dropped=("mcpOAuth",),
     ),
+    takes_effort=True,
     start=start,
     read=read,
 )

@@ -28,6 +28,10 @@ DEFAULT_MODEL = "default"
 class CliProgram(Program):
     cli: AgentCli
 
+    @property
+    def takes_effort(self) -> bool:
+        return self.cli.takes_effort
+
     async def _converse(self, job: Job, argv: list[str], sandbox: Sandbox) -> Reply:
         login = self.cli.login_file.read(self.environ)
         # Not the sandbox's own home, which lasts and is seen by whatever runs there next.

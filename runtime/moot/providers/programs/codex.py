@@ -76,6 +76,7 @@ CLI = AgentCli(
     login_file=LoginFile(
         folder=".codex", name="auth.json", moved_by="CODEX_HOME", refresh_token="refresh_token"
     ),
+    takes_effort=True,
     start=start,
     read=read,
 )

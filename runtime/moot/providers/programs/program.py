@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 MAX_TRANSCRIPT_ENTRIES = 1_000
 MAX_ENTRY_CHARS = 4_000
 MAX_COMPLAINT_CHARS = 500
+_NO_EFFORT = "cannot be given an effort, and ran at its own"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +60,10 @@ class Program(ABC):
     def name(self) -> str:
         return Path(self.command[0]).name
 
+    @property
+    def takes_effort(self) -> bool:
+        return False
+
     def problem(self) -> str | None:
         """Why it cannot be run, with the remedy."""
         return (
@@ -88,7 +93,7 @@ class Program(ABC):
             reply = await self._do(Job(prompt=prompt, edits=False, effort=request.effort), sandbox)
         # Only now: a program may be silent for minutes after its first line without having stalled.
         on_output(reply.text)
-        return reply
+        return replace(reply, caveat=_NO_EFFORT) if request.effort and not self.takes_effort else reply
 
     async def work(self, assignment: Assignment) -> str:
         """Let it loose in the workspace. The ledger sees all its model calls as one generation."""
@@ -109,6 +114,8 @@ class Program(ABC):
         )
         generation = Generation(member, request, assignment.step, assignment.deadline)
         record(TranscriptEntry(role="user", text=job.prompt))
+        if job.effort and not self.takes_effort:
+            run.note(f"{self.id} {_NO_EFFORT}.")
         async with run.meter.turn(member, assignment.deadline), run.meter.metered(generation):
             run.report(assignment.step, "running", timeout_ms=assignment.deadline.timeout_ms)
             generation.began = True

@@ -157,9 +157,12 @@ async def test_effort_is_sent_only_when_asked_for_and_dropped_where_refused(kind
 
     async with wired(script, kind=kind) as wire:
         await wire.ask()
-        await wire.ask(effort="deep")
-        await wire.ask(effort="max", model="plain", schema=SCHEMA)
+        honoured = await wire.ask(effort="deep")
+        await wire.ask(effort="max", model="plain")
+        remembered = await wire.ask(effort="max", model="plain", schema=SCHEMA)
 
+    assert honoured.caveat is None
+    assert remembered.caveat.startswith("refused the effort")
     assert [has_effort(body) for body in (*wire.bodies[:3], wire.bodies[-1])] == [False, True, True, False]
     assert wire.server.requests[-1].schema_name == "review"
 

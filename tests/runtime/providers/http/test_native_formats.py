@@ -71,8 +71,9 @@ async def test_responses_json_mode_names_json_in_the_input():
 
 async def test_the_top_effort_steps_down_before_it_is_dropped():
     async with wired(Status(400, "Unsupported value for reasoning.effort"), "Hi", kind="openai") as wire:
-        await wire.ask(effort="max")
+        reply = await wire.ask(effort="max")
 
+    assert reply.caveat == "refused effort max, and ran at deep"
     assert [body["reasoning"]["effort"] for body in wire.bodies] == ["xhigh", "high"]
 
 
@@ -162,3 +163,24 @@ async def test_ollama_gets_a_window_that_fits_and_may_not_cut(characters, contex
 
     assert wire.bodies[0]["options"] == {"num_ctx": window, "num_predict": 1000}
     assert wire.bodies[0]["truncate"] is False
+
+
+@pytest.mark.parametrize(
+    ("kind", "piece", "end"),
+    [
+        (
+            "openai",
+            {"type": "response.output_text.delta", "delta": "Hi"},
+            {"type": "response.completed", "response": {"output": []}},
+        ),
+        (
+            "anthropic",
+            {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "Hi"}},
+            {"type": "message_stop"},
+        ),
+    ],
+)
+async def test_a_stream_needs_only_its_pieces_and_its_end(kind, piece, end):
+    async with wired(sse(piece, piece, end), sse(piece, piece), kind=kind) as wire:
+        assert (await wire.ask()).text == "HiHi"
+        assert (await wire.failure()).kind == "unavailable"

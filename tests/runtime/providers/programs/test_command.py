@@ -160,3 +160,9 @@ async def test_a_cancelled_contestant_leaves_its_words_and_no_process(command, t
     assert processes_with(seconds) == []
     assert assignment.transcript[-1].text.startswith("So far\n1\n")
     assert len(assignment.transcript[-1].text) < 5_000
+
+
+async def test_an_effort_that_cannot_be_passed_on_is_disclosed(command):
+    program = command("echo fine")
+    assert (await ask(program)).caveat is None
+    assert "cannot be given an effort" in (await ask(program, effort="deep")).caveat

@@ -97,6 +97,7 @@ class Messages(Wire):
                 self._read_progress(event["delta"].get("stop_reason"), event.get("usage"))
             case "message_stop":
                 self.closed = True
+                self.ending = self.ending or "complete"
             case "message":
                 self._blocks = dict(enumerate(event["content"]))
                 self._read_progress(event.get("stop_reason") or "end_turn", event.get("usage"))
@@ -112,7 +113,8 @@ class Messages(Wire):
 
     def reply(self, ending: Ending) -> Reply:
         for (index, field), pieces in self._pieces.items():
-            self._blocks[index][field] = self._blocks[index].get(field, "") + "".join(pieces)
+            block = self._blocks.setdefault(index, {"type": field})
+            block[field] = block.get(field, "") + "".join(pieces)
         # An empty text block is rejected when it is sent back.
         blocks = [block for block in self._blocks.values() if block["type"] != "text" or block["text"]]
         calls = []

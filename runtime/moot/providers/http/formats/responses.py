@@ -19,6 +19,7 @@ class Responses(Wire):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._items: list[Json] = []
+        self._streamed: list[str] = []
         self._usage: Usage | None = None
 
     def url(self) -> str:
@@ -55,6 +56,7 @@ class Responses(Wire):
     def read(self, event: Json) -> str | None:
         kind = event.get("type", "")
         if kind == "response.output_text.delta":
+            self._streamed.append(event["delta"])
             return event["delta"] or None
         if kind.endswith(".delta"):
             return "" if event.get("delta") else None
@@ -97,7 +99,10 @@ class Responses(Wire):
             for item in self._items
             if item["type"] == "function_call"
         )
-        return Reply(_answer(self._items), calls, ending, self._usage, self._items)
+        if _answer(self._items) or not self._streamed:
+            return Reply(_answer(self._items), calls, ending, self._usage, self._items)
+        # Some gateways send the text only in pieces.
+        return Reply("".join(self._streamed), calls, ending, self._usage)
 
 
 def _answer(items: list[Json]) -> str:
