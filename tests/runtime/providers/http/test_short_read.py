@@ -28,6 +28,7 @@ def test_a_cut_is_noticed(text, read):
         pytest.param(CODE, Usage(input_tokens=1), id="uncached tail"),
         pytest.param(CODE, Usage(input_tokens=4000, cache_read_tokens=3900), id="cached part counted apart"),
         pytest.param(CODE, Usage(input_tokens=len(CODE) // 4), id="estimated from length"),
+        pytest.param(CODE[:1600], Usage(input_tokens=130), id="a rough count of a short prompt"),
         pytest.param(PROSE, Usage(input_tokens=2800), id="a token a long word"),
         pytest.param((" " * 60 + "=" * 60 + "\n") * 200, Usage(input_tokens=400), id="runs of one character"),
     ],
