@@ -41,10 +41,12 @@ def user_file() -> Path:
 def project_file(folder: Path) -> Path:
     """The nearest config file from `folder` up to its repository's root, or where a new one belongs."""
     folders = [folder, *folder.parents]
-    root = next((above for above in folders if os.path.lexists(above / ".git")), None)
-    if root is not None:
-        folders = folders[: folders.index(root) + 1]
-    candidates = (above / name for name in PROJECT_FILE_NAMES for above in folders)
+    if root := next((above for above in folders if os.path.lexists(above / ".git")), None):
+        within = folders[: folders.index(root) + 1]
+        candidates = (above / name for name in PROJECT_FILE_NAMES for above in within)
+    else:
+        # Nothing says where the project ends, so a `moot.json` further up may well be another's.
+        candidates = (above / name for above in folders for name in PROJECT_FILE_NAMES)
     # Unlike `Path.is_file`, this passes over a folder that may not be searched.
     return next(filter(os.path.isfile, candidates), (root or folder) / FILE_NAME)
 

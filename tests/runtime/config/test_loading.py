@@ -219,3 +219,10 @@ def test_ax_code_json_is_read_leniently(load):
 def test_moot_json_is_preferred_to_ax_code_json(load, project):
     load(council(maxMembers=1), name="ax-code.json")
     assert load("{}").files[1:] == (project / "moot.json",)
+
+
+def test_outside_a_repository_the_nearest_file_of_either_name_is_the_projects(tmp_path):
+    (tmp_path / "moot.json").write_text("{}")
+    (tmp_path / "inner").mkdir()
+    (tmp_path / "inner/ax-code.json").write_text("{}")
+    assert load_config(tmp_path / "inner").files[-1] == tmp_path / "inner/ax-code.json"
