@@ -3,7 +3,7 @@
 Errors come back faster than answers, so a run of them proves nothing. A model is given up only when
 
 1. several calls in a row have failed, and then
-2. several probes have failed too: ordinary calls, each begun a while after the one before had failed, and
+2. several probes have failed too: ordinary calls, one after another and a while apart, and
 3. every call that was in flight at that point has ended without an answer.
 """
 
@@ -52,7 +52,7 @@ class Breaker:
             )
             raise ModelError(
                 "circuit_open",
-                f"{member_id} was not called: its last {self._failures} calls all failed, and it {again}. "
+                f"{member_id} is given up for now: its last {self._failures} calls failed, and it {again}. "
                 f"The last failure: {self._cause}",
             )
 
@@ -77,7 +77,7 @@ class Breaker:
             self._next_probe = now
         elif self._next_probe is not None and attempt.started >= self._next_probe:
             self._failed_probes += 1
-            self._next_probe = now + PROBE_SPACING_SECONDS
+            self._next_probe = max(now, attempt.started + PROBE_SPACING_SECONDS)
             if self._failed_probes == PROBES:
                 self._next_probe = None
                 self._last_hopes = set(self._in_flight)

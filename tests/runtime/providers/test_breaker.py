@@ -36,7 +36,7 @@ async def test_a_dead_model_costs_later_runs_no_wait(autojump_clock, step):
 async def test_the_refusal_gives_the_last_cause(autojump_clock):
     gates, model = await given_up()
 
-    with pytest.raises(ModelError, match=r"p/dead was not called.*connection refused"):
+    with pytest.raises(ModelError, match=r"p/dead is given up.*connection refused"):
         gates.breaker(make_member(model)).check(model.id, trio.current_time())
 
 
@@ -131,3 +131,11 @@ async def test_a_server_that_answers_with_a_refusal_is_not_dead(autojump_clock, 
     run, member = metered_run(), make_member(FakeModel("p/m", ModelError(kind, "no"), delay=1))
 
     assert "circuit_open" not in [await call(run, member, timeout=10) for _ in range(20)]
+
+
+async def test_every_run_that_waited_out_its_deadline_counts_as_a_probe(autojump_clock):
+    gates, member = Gates(), make_member(FakeModel("p/dead", hang))
+
+    outcomes = [await call(metered_run(gates=gates), member) for _ in range(11)]
+
+    assert outcomes == ["timeout"] * 10 + ["circuit_open"]

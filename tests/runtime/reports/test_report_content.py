@@ -99,7 +99,10 @@ def test_a_split_council_accounts_for_every_hunk():
 @pytest.mark.parametrize(
     ("cost", "wording"),
     [
-        (Cost(usd=None, calls=2, unpriced_members=[ADA]), "cost unknown (no price for `north/ada`)\n"),
+        (
+            Cost(usd=None, calls=2, unpriced_members=[ADA]),
+            "cost unknown (no price or no usage for `north/ada`)\n",
+        ),
         (Cost(usd=None, known_usd=0.5, calls=2), "cost unknown, of which $0.50 is known\n"),
         (Cost(usd=0.00001, calls=1), "cost under $0.0001\n"),
         (Cost(), "no billable calls\n"),

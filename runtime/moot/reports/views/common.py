@@ -143,5 +143,7 @@ def _cost(cost: Cost) -> Text:
     if cost.usd is not None:
         return f"{calls} · cost {dollars(cost.usd)}"
     known = f", of which {dollars(cost.known_usd)} is known" if cost.known_usd else ""
-    unpriced = [" (no price for ", codes(cost.unpriced_members), ")"] if cost.unpriced_members else ""
+    unpriced = (
+        [" (no price or no usage for ", codes(cost.unpriced_members), ")"] if cost.unpriced_members else ""
+    )
     return [f"{calls} · cost unknown{known}", unpriced]
