@@ -25,7 +25,7 @@ from moot.state.results import parse_result
 from moot.state.store import RunConflict, RunStore, UnknownRun
 from moot.state.tables import RunEntry
 from moot_actors.events import Event
-from moot_actors.results import RunResult
+from moot_actors.results import RunPlan, RunResult
 
 if TYPE_CHECKING:
     from moot_actors.arena.application import ApplyResult
@@ -49,6 +49,9 @@ _MESSAGES: dict[PendingStatus, str] = {
 
 class Draining(MootError):
     """The host is stopping, and accepts no more runs."""
+
+    def __init__(self) -> None:
+        super().__init__("The host is stopping. Send the request again when it is back.")
 
 
 class Host:
@@ -104,7 +107,7 @@ class Host:
             return earlier
         await _check_names(request, hosted.run.job)
         if self.draining:
-            raise Draining("The host is stopping. Send the request again when it is back.")
+            raise Draining
         lane = self.queue.lane_for(request)
         lane.require_room(client)
         place = lane.join(client)
@@ -180,12 +183,26 @@ class Host:
         found = await self._store.entries(project, limit=limit) + await self._transient.entries(limit=limit)
         return sorted(found, key=lambda entry: entry.created_at, reverse=True)[:limit]
 
+    def requests(self) -> dict[str, str]:
+        """The request, as JSON, of each run that is queued or going here, by the run's id."""
+        return {run_id: hosted.stored.run.request for run_id, hosted in self._live.items()}
+
     async def apply(self, run_id: str, how: ApplySubmission) -> "ApplyResult":
         """Raises `UsageError` unless the run is a finished implement arena with such a contestant."""
         await self._locate(run_id)
+        if self.draining:
+            raise Draining
         return await self.runtime.apply(
             run_id, contestant=how.contestant, commit=how.commit, verify=how.verify
         )
+
+    async def approve_plan(self, run_id: str) -> RunPlan:
+        """Approve the plan of a run that was refused for want of that. It never trusts a project's config."""
+        result = await self.status(run_id)
+        if isinstance(result, Pending) or result.status != "approval_required" or not result.plan:
+            raise RunConflict(f"Run {run_id} has no plan that awaits approval.")
+        await self._services.state.approvals.approve(self._services.project, result.tool, result.plan)
+        return result.plan
 
     async def drain(self, seconds: float) -> None:
         """Accept nothing more, give running runs this long, and leave the rest for the next start."""

@@ -1,0 +1,1 @@
+"""`moot serve`: the HTTP face of a host."""
