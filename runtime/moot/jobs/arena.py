@@ -40,6 +40,9 @@ class ArenaJob(EnsembleJob[ArenaRequest]):
         )
         return seated(members, lambda member: timeout(member, self.config.modes))
 
+    def config_changes(self) -> list[str]:
+        return [] if self.config.modes.arena.enabled else [f"Turns arenas on in: {self.loaded.editable}"]
+
     async def approve(self, plan: RunPlan) -> None:
         await super().approve(plan)
         if not self.config.modes.arena.enabled:

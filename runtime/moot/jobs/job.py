@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Generic, Literal, Protocol, TypeVar
 
 from moot.errors import StateError
@@ -77,6 +78,8 @@ class Job(ABC, Generic[R]):
         )
         self.base_commit: str | None = None
         """What the job works on. A resumed run sets it before preflight."""
+        self.room: AbstractAsyncContextManager[None] = nullcontext()
+        """Held while the coordinator runs. Preflight may set one that has to be waited for."""
         self._trusted_now = False
 
     @abstractmethod
@@ -94,6 +97,10 @@ class Job(ABC, Generic[R]):
     def own_fields(self) -> dict[str, object]:
         """What preflight adds to every result of this job."""
         return {}
+
+    def config_changes(self) -> list[str]:
+        """What an approval would write to the config. No earlier approval covers that."""
+        return []
 
     @property
     def isolation(self) -> Isolation:
@@ -119,8 +126,9 @@ class Job(ABC, Generic[R]):
         """Raises `Refused` unless the user approves the plan, now or earlier."""
         approvals, project, tool = self.services.state.approvals, self.services.project, self.request.tool
         is_new = not approvals.is_approved(project, tool, plan)
-        if is_new:
-            request = self.approval_request("run", f"Start this {tool} in {project}?", describe_plan(plan))
+        if is_new or self.config_changes():
+            details = [*describe_plan(plan), *self.config_changes()]
+            request = self.approval_request("run", f"Start this {tool} in {project}?", details)
             if not await self.ask_user(request.model_copy(update={"plan": plan})):
                 declined = (
                     "It was not approved." if self.approver else "It needs approval, and no one can be asked."
