@@ -46,11 +46,11 @@ def live_progress(stream: TextIO | None = None) -> Iterator[OnEvent]:
 
 
 def _write_line(event: Event, stream: TextIO) -> None:
-    if line := _describe(event):
+    if line := describe_event(event):
         print(f"[{event.at_ms / 1000:6.1f} s] {one_line(line, MAX_LINE_CHARACTERS)}", file=stream, flush=True)
 
 
-def _describe(event: Event) -> str | None:
+def describe_event(event: Event) -> str | None:
     match event:
         case RunStarted():
             return f"{event.tool} {event.run_id} started with {', '.join(event.members)}"

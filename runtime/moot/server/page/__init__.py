@@ -1,0 +1,1 @@
+"""The page for people at a desktop: static files that use the HTTP API."""
