@@ -1,7 +1,15 @@
 """The base of every value that is stored, sent to a worker or shown to a user."""
 
-from pydantic import BaseModel, ConfigDict
+import ast
+import inspect
+import textwrap
+from collections.abc import Iterator
+from itertools import pairwise
+
+from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler
 from pydantic.alias_generators import to_camel
+from pydantic.json_schema import JsonSchemaValue
+from pydantic_core import CoreSchema
 
 
 class Record(BaseModel):
@@ -12,7 +20,34 @@ class Record(BaseModel):
         alias_generator=to_camel,
         validate_by_name=True,
         serialize_by_alias=True,
-        use_attribute_docstrings=True,
         # A command pays only for the validators that it uses.
         defer_build=True,
     )
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> JsonSchemaValue:
+        """Describe each field by its docstring.
+
+        Pydantic's `use_attribute_docstrings` would read the source of every class at every start.
+        """
+        schema = handler(core)
+        properties = handler.resolve_ref_schema(schema).get("properties", {})
+        for owner in reversed(cls.__mro__):
+            for name, text in _field_docstrings(owner):
+                field = cls.model_fields.get(name)
+                if field and (key := field.alias if field.alias in properties else name) in properties:
+                    properties[key]["description"] = text
+        return schema
+
+
+def _field_docstrings(owner: type) -> Iterator[tuple[str, str]]:
+    if not issubclass(owner, Record):
+        return
+    try:
+        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(owner))).body
+    except (OSError, TypeError):  # Made at run time, as `Outcome[Review]` is.
+        return
+    for statements in pairwise(ast.iter_child_nodes(definition)):
+        match statements:
+            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                yield name, inspect.cleandoc(text)

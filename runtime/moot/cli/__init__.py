@@ -1,5 +1,6 @@
 """The `moot` command."""
 
+import gc
 import importlib
 import pkgutil
 import sys
@@ -48,4 +49,9 @@ def moot() -> None:
 def main() -> None:
     # Reports are UTF-8 whatever the locale, as the programs that read them expect.
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
-    moot(prog_name="moot")
+    # At Python's default of 700, collecting takes a tenth of a short command and a third of a busy host.
+    gc.set_threshold(20_000, 3, 3)
+    try:
+        moot(prog_name="moot")
+    finally:
+        gc.freeze()  # Spares the exit a last walk over every object.

@@ -80,6 +80,7 @@ class ClientPool:
                 said = await _read_error(response)
                 raise failure_from_response(endpoint, response.status_code, response.headers, said)
             await _read(response, receive)
+            del response.stream  # It refers back to the response, which would wait for the garbage collector.
         except BaseException as error:
             await _close(client)
             if isinstance(error, httpx.HTTPError | httpx.InvalidURL | OSError):
