@@ -11,6 +11,7 @@ def test_the_demo_holds_a_council_and_an_arena_and_leaves_nothing(tmp_path, home
     done = run_moot("demo", cwd=tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.startswith("Only the models' replies are scripted.")
+    assert ("999 != 1000" in done.stdout, "Traceback" in done.stdout) == (True, False)
     assert "scripted/cedar review retrying" in done.stderr
     assert re.search(r"Consensus \(1\).*Majority \(1\).*Singleton \(1\)", done.stdout, re.DOTALL)
     assert re.findall(r"\| \d +\| `scripted/(\w+)` +\| (\w+)", done.stdout) == [

@@ -1,6 +1,6 @@
+import io
 import os
 import shlex
-import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -74,7 +74,7 @@ async def _perform(folder: Path) -> int:
 
 
 async def _council(project: Path) -> tuple[str, Request]:
-    diff = await gather_context(project, None, (), "HEAD~1", sys.stdin.buffer)
+    diff = await gather_context(project, None, (), "HEAD~1", io.BytesIO())
     introduction = "First, a council reviews the last commit of a small project. One member is flaky."
     return introduction, CouncilRequest(question="Is this commit ready to ship?", context=diff)
 

@@ -2,6 +2,9 @@ import unittest
 
 from bills import split_bill
 
+# Has unittest leave out the traceback, which a newcomer could take for a crash of Moot.
+__unittest = True
+
 
 class SplitBill(unittest.TestCase):
     def test_an_even_bill(self):
