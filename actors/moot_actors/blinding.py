@@ -48,8 +48,13 @@ class Blinder:
         for member in self._members:
             parts = {*member.id.split("/"), member.id.partition("/")[2], member.family}
             names.add(member.id)
-            names.update(part for part in parts if len(part) > 2 and part.lower() not in _ORDINARY_WORDS)
+            names.update(filter(_is_distinctive, parts))
         choices = "|".join(re.escape(name) for name in sorted(names, key=lambda name: (-len(name), name)))
         version = r"(?:[ -]?\d[a-z0-9]*(?:[.:-][a-z0-9]+)*)?"
         # Not \b: a name must be found inside text that has no spaces, and in snake_case.
         return re.compile(rf"(?<![a-z0-9])(?:{choices}){version}(?![a-z])", re.IGNORECASE)
+
+
+def _is_distinctive(name: str) -> bool:
+    """Two characters make a name only as in "o3"."""
+    return name.lower() not in _ORDINARY_WORDS and (len(name) > 2 or bool(re.fullmatch(r"\D\d", name)))

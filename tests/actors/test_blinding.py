@@ -32,3 +32,8 @@ def test_text_is_restored_only_where_there_is_no_doubt():
     sure, unsure = blinder.hide("openai.py:1"), blinder.hide("openai.py:2")
     blinder.hide("gemini.py:2")
     assert (blinder.restore(sure), blinder.restore(unsure)) == ("openai.py:1", "[name].py:2")
+
+
+def test_a_name_of_two_characters_is_hidden_unless_it_could_be_a_word():
+    blinder = Blinder(map(make_member, ["gateway/o3", "gateway/is"]))
+    assert blinder.hide("As o3, I think it is wrong") == "As [name], I think it is wrong"

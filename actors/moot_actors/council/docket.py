@@ -59,15 +59,22 @@ class Docket:
             issues.update(dict.fromkeys(group, number))
         return replace(self, issues=issues)
 
-    def grouped_locally(self) -> Self:
+    def grouped_locally(self, *, keep_issues: bool) -> Self:
+        """With `keep_issues` only the new wordings are placed, each with a known one that reads like it."""
         # A member raises an issue once a round, so its rounds count as different speakers.
         sources = [
             source.model_copy(update={"member": f"{source.member} {round}"}) if round else source
             for round, source in self.raised.values()
         ]
-        return self.grouped(
-            [Wording.of(sources[index]) for index in group] for group in group_locally(sources)
-        )
+        groups = [[Wording.of(sources[index]) for index in group] for group in group_locally(sources)]
+        if not keep_issues:
+            return self.grouped(groups)
+        kept: dict[int | Wording, list[Wording]] = defaultdict(list)
+        for group in groups:
+            home = next((self.issues[wording] for wording in group if wording in self.issues), group[0])
+            for wording in group:
+                kept[self.issues.get(wording, home)].append(wording)
+        return self.grouped(kept.values())
 
     def findings(
         self, held: Sequence[Source], successes: int, attempted: int, evidence: str

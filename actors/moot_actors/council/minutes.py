@@ -23,6 +23,7 @@ class Minutes:
     debate: Debate = field(default_factory=Debate)
     chairman: Chairman = field(default_factory=Chairman)
     chairman_unaffordable: bool = False
+    _clerk_has_ruled: bool = False
 
     @property
     def attempted(self) -> int:
@@ -57,12 +58,13 @@ class Minutes:
 
     def regroup(self, groups: Iterable[Iterable[Wording]]) -> None:
         self.docket = self.docket.grouped(groups)
+        self._clerk_has_ruled = True
 
     def findings(self) -> list[Finding]:
         """What the clerk has not grouped is grouped by its words."""
         self.enter_new_wordings()
         if self.docket.has_new_wordings:
-            self.docket = self.docket.grouped_locally()
+            self.docket = self.docket.grouped_locally(keep_issues=self._clerk_has_ruled)
         evidence = f"{self.brief.question}\n{self.brief.context}"
         return self.docket.findings(self.held, len(self.reviews), self.attempted, evidence)
 

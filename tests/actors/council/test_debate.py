@@ -107,3 +107,16 @@ async def test_a_finding_about_a_vendors_code_comes_out_of_a_debate_with_its_nam
     assert "openai" not in text_of(members[1].requests[1]).lower()
     assert (finding.id, finding.support, finding.first_round_support) == ("I1", 2, 1)
     assert {(s.summary, s.location) for s in finding.sources} == {(said["summary"], said["location"])}
+
+
+async def test_what_the_clerk_joined_stays_joined_when_it_fails_later(autojump_clock):
+    clerk = iter([clerk_joining("leaks|descriptor"), hang])
+    members = models(
+        review(LEAK),
+        review("A lost descriptor"),
+        [review(RACE), review(f"{RACE} again")],
+        grouping=lambda request, on_output: next(clerk)(request, on_output),
+    )
+    result = await hold(members, clerk=True, debate_rounds=1)
+    assert result.clerk.status == "failed"
+    assert [(f.id, f.support, f.first_round_support) for f in result.findings] == [("I1", 2, 2), ("I2", 1, 1)]
