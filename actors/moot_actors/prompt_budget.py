@@ -40,12 +40,16 @@ def check_prompt(prompt_bytes: int, members: Iterable[Member], limits: PromptLim
         )
     tokens = limits.tokens(prompt_bytes)
     windows = {member.id: input_window(member) for member in members}
-    problems += [
-        f"the prompt counts as {tokens:,} tokens (modes.bytesPerToken is {limits.bytes_per_token:g}) "
-        f"and {member_id} has room for {window:,}"
+    too_small = [
+        f"{member_id} has room for {window:,}"
         for member_id, window in windows.items()
         if window is not None and tokens > window
     ]
+    if too_small:
+        problems.append(
+            f"the prompt counts as {tokens:,} tokens (modes.bytesPerToken is {limits.bytes_per_token:g}) "
+            f"and {', '.join(too_small)}"
+        )
     return PromptBudget(
         ok=not problems,
         unknown_limit_members=[member_id for member_id, window in windows.items() if window is None],

@@ -1,7 +1,7 @@
 """The one object behind every face of Moot."""
 
 import os
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T", bound=BaseModel)
 
-Members = Sequence[str | Model | Member]
+Members = Iterable[str | Model | Member] | None
 
 
 class RunOptions(TypedDict, total=False):
@@ -49,7 +49,7 @@ class RunOptions(TypedDict, total=False):
 
 
 class EnsembleOptions(RunOptions, total=False):
-    context: str
+    context: str | None
     max_context: int | None
     dry_run: bool
 
@@ -175,6 +175,8 @@ class Runtime:
         conversation: "Conversation | None" = None,
     ) -> RunHandle:
         """Begin a run that outlives its caller, though not the runtime. `approve` replaces the runtime's."""
+        if not isinstance(request, Request):
+            raise UsageError("request must be a CouncilRequest, an ArenaRequest or an AgentRequest.")
         return self._launch(self._new_run(request, approve or self._approver, on_event, conversation))
 
     async def resume(self, run_id: str, *, on_event: OnEvent | None = None) -> RunHandle:
@@ -243,6 +245,8 @@ class Runtime:
     ) -> Run:
         if isinstance(members, str):
             raise UsageError("members must be a list of ids, not one string.")
+        members = list(members or ())
+        fields = {name: value for name, value in fields.items() if value is not None}
         ids = [member if isinstance(member, str) else _own_id(member) for member in members]
         run = Run(make_request(kind, members=ids, **fields), self._services, self._approver, on_event)
         own = {member.id: as_member(member) for member in members if not isinstance(member, str)}

@@ -24,9 +24,13 @@ def live_progress(stream: TextIO | None = None) -> Iterator[OnEvent]:
     stream = stream or sys.stderr
     board: OnEvent | None = None
     board_run: str | None = None
+    started = False
 
     def on_event(event: Event) -> None:
-        nonlocal board, board_run
+        nonlocal board, board_run, started
+        started |= isinstance(event, RunStarted)
+        if isinstance(event, RunFinished) and not started:
+            return  # The refusal or the error says it all.
         # Progress that can no longer be written is no reason to lose the run.
         with suppress(OSError):
             if isinstance(event, RunStarted) and event.tool != "run" and board is None and stream.isatty():

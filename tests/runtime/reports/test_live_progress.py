@@ -121,3 +121,9 @@ def test_a_split_council_has_a_row_for_each_part_and_none_left_waiting():
     for part in "a/x (part 1)", "a/x (part 2)":
         board.update(changed("ok").model_copy(update={"member": part}))
     assert drawn(board) == ["b/y waiting", "a/x (part 1) review ok", "a/x (part 2) review ok"]
+
+
+def test_a_run_that_never_started_has_no_progress(capsys):
+    with live_progress() as on_event:
+        on_event(FINISHED)
+    assert capsys.readouterr() == ("", "")
