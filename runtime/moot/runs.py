@@ -1,5 +1,6 @@
 """The life of one run: preflight, approval, its coordinator, and its stored result."""
 
+import inspect
 import logging
 import re
 import secrets
@@ -10,7 +11,7 @@ from typing import Any
 import trio
 
 from moot.config.schema import Config
-from moot.errors import MootError
+from moot.errors import MootError, UsageError
 from moot.jobs.job import Coordinator, Job
 from moot.preflight.approval import Approver
 from moot.preflight.refusal import Refused
@@ -91,6 +92,8 @@ class Run:
         on_event: OnEvent | None,
         stored: StoredRun | None = None,
     ) -> None:
+        if inspect.iscoroutinefunction(on_event):
+            raise UsageError("on_event must be a plain function, such as a channel's send_nowait.")
         self.id = stored.run.id if stored else new_run_id()
         self.cancel_scope = trio.CancelScope()
         self.leave_unfinished = False

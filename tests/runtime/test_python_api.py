@@ -158,3 +158,17 @@ def test_the_fan_out_example_runs(tmp_path):
         [sys.executable, EXAMPLES / "fan_out.py"], cwd=tmp_path, capture_output=True, text=True, check=True
     )
     assert "2 of 3 members answered" in done.stdout
+
+
+async def test_none_is_the_default_and_members_may_be_any_iterable(opening):
+    async with moot.open_runtime(**opening) as runtime:
+        members = (FakeModel(f"p/{name}", LEAK) for name in "ab")
+        assert (await runtime.council("Safe?", context=None, members=members)).status == "ok"
+
+
+async def test_a_listener_that_would_never_run_and_a_request_of_the_wrong_type_are_refused(opening):
+    async with moot.open_runtime(**opening) as runtime:
+        with pytest.raises(moot.UsageError, match="plain function"):
+            await runtime.council("Safe?", on_event=hang)
+        with pytest.raises(moot.UsageError, match="CouncilRequest"):
+            runtime.start({"tool": "council", "question": "Safe?"})

@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 
+import pytest
 import trio
 
 from moot.providers.gate import Gates
@@ -61,6 +62,13 @@ async def call(run, member, timeout=60):
     except ModelError as error:
         return error.kind
     return "timeout"
+
+
+async def refusal(run, member):
+    """The message of the error that a call must end in."""
+    with Deadline(60_000) as deadline, pytest.raises(ModelError) as raised:
+        await generate(run, member, REQUEST, Step(member.id, "review"), deadline)
+    return str(raised.value)
 
 
 async def together(*calls):

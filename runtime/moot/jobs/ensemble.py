@@ -65,7 +65,11 @@ class EnsembleJob(Job[R]):
     async def selectable(self, kind: str) -> list[Member]:
         catalog = await self.trusted_catalog()
         biases = self.services.state.memory.biases(kind)
-        allowed = [member for member in await catalog.selectable() if self._is_allowed(member)]
+        allowed: list[Member] = []
+        for provider in await catalog.providers():
+            if provider.configured and not provider.members:
+                self.run.note(f"Provider {provider.id} was left out: {provider.reason}. {provider.remedy}")
+            allowed += filter(self._is_allowed, provider.members)
         return by_family_first(allowed, lambda member: biases.get(member.id, 0))
 
     def _is_allowed(self, member: Member) -> bool:
@@ -73,7 +77,10 @@ class EnsembleJob(Job[R]):
             self.run.note(f"{member.id} was left out: it is not local, and this run is local-only.")
             return False
         if self.caps.any and not cost_is_bounded(member):
-            self.run.note(f"{member.id} was left out: its cost cannot be bounded under a spend cap.")
+            self.run.note(
+                f"{member.id} was left out: its cost cannot be bounded under a spend cap. "
+                "Set the model's cost; for a program, only 0 will do."
+            )
             return False
         return True
 
@@ -109,6 +116,8 @@ class EnsembleJob(Job[R]):
         catalog = await self.trusted_catalog()
         ways = "Name another with -m." if self.request.members else await catalog.ways_to_two_members()
         local = " local" if self.local_only else ""
+        if self.caps.any:
+            hint += "Under a spend cap, only models with a known cost count. "
         raise Refused(
             "insufficient_members", f"It takes two{local} members, and {found} available. {hint}{ways}"
         )

@@ -67,8 +67,10 @@ class Pause:
 
     def __init__(self) -> None:
         self._until = -float("inf")
+        self._cause = ""
 
-    def extend(self, hint: float | None) -> None:
+    def extend(self, rate_limit: ModelError) -> None:
+        hint, self._cause = rate_limit.retry_after, str(rate_limit)
         seconds = PAUSE_WITHOUT_HINT_SECONDS if hint is None else min(hint, MAX_PAUSE_SECONDS)
         self._until = max(self._until, trio.current_time() + seconds)
 
@@ -78,8 +80,8 @@ class Pause:
             if left >= deadline.remaining:
                 raise ModelError(
                     "rate_limit",
-                    f"{provider} is rate limited for another {left:.1f} s, which is past the deadline. "
-                    f"Try later, or lower provider.{provider}.maxConcurrent",
+                    f"{provider} is rate limited for another {left:.1f} s, which is past the deadline: "
+                    f"{self._cause}",
                     retry_after=left,
                 )
             await trio.sleep_until(self._until)

@@ -40,11 +40,6 @@ class RunMeter:
         self._ledger = ledger
         self._providers_seen: set[str] = set()
 
-    @property
-    def exhausted(self) -> str | None:
-        """Why a spend cap turned a call down, if one did."""
-        return self.account.exhausted
-
     def cost(self) -> Cost:
         return self.account.cost()
 
@@ -106,7 +101,7 @@ class RunMeter:
         now = trio.current_time()
         breaker = self._gates.breaker(generation.member)
         if isinstance(error, ModelError) and error.kind == "rate_limit":
-            self._gates.pause(generation.member).extend(error.retry_after)
+            self._gates.pause(generation.member).extend(error)
         # A call that was left only the end of its deadline had no fair chance to answer.
         hung = outcome == "timeout" and (now - attempt.started) * 2000 >= generation.deadline.timeout_ms
         if generation.began or generation.reply:

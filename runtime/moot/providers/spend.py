@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import NoReturn
 
 import trio
 
@@ -38,8 +37,6 @@ class Account:
     """One run's spend. `spending` shares it with other runs and processes, and keeps it for a resume."""
 
     def __init__(self, run_id: str, caps: SpendCaps, spending: Spending) -> None:
-        self.exhausted: str | None = None
-        """Why a call was turned down for want of room, if one was."""
         self._run_id = run_id
         self._caps = caps
         self._spending = spending
@@ -116,7 +113,7 @@ class Account:
         cap = self._caps.run_usd
         while cap is not None and self._room.spent + self._room.reserved + reservation.usd > cap:
             if self._room.spent + reservation.usd > cap:
-                self._refuse(_no_room(reservation, "maxSpendUsd", cap, self._room.spent, "by this run"))
+                raise _no_room(reservation, "maxSpendUsd", cap, self._room.spent, "by this run")
             await self._room.settled.wait()
 
     async def _reserve_in_day(self, reservation: Reservation) -> None:
@@ -126,19 +123,16 @@ class Account:
         except StateError as error:
             # A run's own cap holds in memory. The daily one cannot, so it fails closed.
             if cap is not None:
-                self._refuse(f"modes.budget.maxDailyUsd cannot be checked: {error}")
+                raise ModelError(
+                    "spend_exhausted", f"modes.budget.maxDailyUsd cannot be checked: {error}"
+                ) from None
         if cap is not None and reservation.verdict == "exhausted":
-            self._refuse(
-                _no_room(reservation, "maxDailyUsd", cap, reservation.spent_today, "in the last 24 hours")
-            )
-
-    def _refuse(self, reason: str) -> NoReturn:
-        self.exhausted = self.exhausted or reason
-        raise ModelError("spend_exhausted", reason)
+            raise _no_room(reservation, "maxDailyUsd", cap, reservation.spent_today, "in the last 24 hours")
 
 
-def _no_room(reservation: Reservation, key: str, cap: Decimal, spent: Decimal, when: str) -> str:
-    return (
+def _no_room(reservation: Reservation, key: str, cap: Decimal, spent: Decimal, when: str) -> ModelError:
+    return ModelError(
+        "spend_exhausted",
         f"a call to {reservation.member} may cost ${reservation.usd:.4f}, and ${spent:.4f} has been spent "
-        f"{when}; raise modes.budget.{key} (${cap}) to allow it"
+        f"{when}; raise modes.budget.{key} (${cap}) to allow it",
     )

@@ -200,3 +200,16 @@ async def test_a_program_that_no_sandbox_confines_is_disclosed(ask, mode, disclo
     program = {"kind": "command", "command": ["true"], "models": {"a": {}, "b": {}}}
     result = await ask(config={"provider": {"mine": program}, "isolation": {"mode": mode}}, dry_run=True)
     assert ("No sandbox confines the programs of mine/a, mine/b." in result.notes) == disclosed
+
+
+async def test_a_refusal_under_a_spend_cap_says_that_prices_are_needed(ask):
+    result = await ask(config={"modes": {"budget": {"maxSpendUsd": 1}}})
+    assert result.status == "insufficient_members"
+    assert "only models with a known cost count" in result.message
+
+
+async def test_a_configured_provider_that_is_not_connected_is_not_passed_over_in_silence(ask, server):
+    keyless = provider_config(server, options={"baseURL": server.base_url(), "apiKey": "${UNSET_KEY}"})
+    result = await ask(config={"provider": {"keyless": keyless, "mock": provider_config(server)}})
+    assert result.status == "ok"
+    assert all(part in result.notes[0] for part in ("keyless was left out", "UNSET_KEY"))

@@ -4,7 +4,7 @@ import trio.testing
 from moot.providers.gate import MAX_PAUSE_SECONDS, Gates, Slots
 from moot_actors.deadline import Deadline
 from moot_actors.model import ModelError
-from support.metering import Crowd, call, metered_run, together
+from support.metering import Crowd, call, metered_run, refusal, together
 from support.models import FakeModel, make_member
 
 
@@ -129,3 +129,10 @@ async def test_a_model_that_is_always_rate_limited_does_not_starve_its_neighbour
         return {await call(run, fine, timeout=5) for _ in range(10)}
 
     assert await together(call(run, limited), many()) == ["rate_limit", {"ok"}]
+
+
+async def test_a_call_that_the_pause_turns_down_gives_the_servers_words(autojump_clock):
+    run = metered_run()
+    await call(run, make_member(FakeModel("p/a", ModelError("rate_limit", "HTTP 429", retry_after=300))))
+
+    assert (await refusal(run, make_member("p/b"))).endswith("past the deadline: HTTP 429")

@@ -10,7 +10,7 @@ from trio.testing import MockClock
 from moot.providers.charges import cost_is_bounded, usage_usd, worst_case_usd
 from moot_actors.members import Price
 from moot_actors.model import ModelError, Reply, Usage, UserMessage
-from support.metering import DEAR, REQUEST, Crowd, call, costing, dear_member, metered_run, together
+from support.metering import DEAR, REQUEST, Crowd, call, costing, dear_member, metered_run, refusal, together
 from support.models import FakeModel, hang, make_member
 
 FREE = Price(Decimal(0), Decimal(0))
@@ -86,7 +86,7 @@ async def test_of_five_calls_that_may_cost_40_cents_a_dollar_lets_two_fly_at_onc
     member = dear_member(FakeModel("p/m", crowd))
 
     assert await together(*(call(run, member, timeout=10) for _ in range(5))) == ["ok"] * 5
-    assert (crowd.most, run.meter.exhausted) == (2, None)
+    assert crowd.most == 2
 
 
 async def test_calls_are_turned_down_once_no_room_can_come(autojump_clock):
@@ -96,7 +96,7 @@ async def test_calls_are_turned_down_once_no_room_can_come(autojump_clock):
 
     assert outcomes == ["ok"] * 2 + ["spend_exhausted"] * 3
     assert run.meter.cost().usd == 0.8
-    assert "modes.budget.maxSpendUsd ($1)" in run.meter.exhausted
+    assert "modes.budget.maxSpendUsd ($1)" in await refusal(run, member)
 
 
 @pytest.mark.parametrize(("step", "next_call"), [(hang, "ok"), (begins_then_hangs, "spend_exhausted")])

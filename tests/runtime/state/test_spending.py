@@ -5,7 +5,7 @@ import trio
 
 from moot.errors import StateError
 from moot.state.folder import open_state
-from support.metering import Crowd, call, costing, dear_member, metered_run, together
+from support.metering import Crowd, call, costing, dear_member, metered_run, refusal, together
 from support.models import FakeModel
 from support.state import outputs, processes
 
@@ -22,10 +22,10 @@ async def test_runs_share_the_daily_cap_and_wait_for_each_other(tmp_path):
     async with open_state(tmp_path) as state:
         runs = [metered_run(str(n), state=state, daily="1") for n in range(12)]
         outcomes = await together(*(call(run, member) for run in runs))
+        assert "modes.budget.maxDailyUsd" in await refusal(runs[0], member)
 
     assert sorted(outcomes) == ["ok"] * 7 + ["spend_exhausted"] * 5
     assert crowd.most <= 2
-    assert "modes.budget.maxDailyUsd" in runs[-1].meter.exhausted
 
 
 @pytest.mark.parametrize(("hours", "outcome"), [(23.9, "spend_exhausted"), (24.1, "ok")])
@@ -89,8 +89,9 @@ async def test_with_a_broken_file_only_the_daily_cap_fails_closed(tmp_path):
         assert await spend(state, "0.2") == "ok"
         assert await spend(state, "0.2", cap="1") == "ok"
         run = metered_run(state=state, daily="100")
-        assert await call(run, dear_member(FakeModel("p/m", costing("0.1")))) == "spend_exhausted"
-        assert "spend.sqlite is damaged" in run.meter.exhausted
+        member = dear_member(FakeModel("p/m", costing("0.1")))
+        assert await call(run, member) == "spend_exhausted"
+        assert "spend.sqlite is damaged" in await refusal(run, member)
 
         (tmp_path / "spend.sqlite").unlink()
         assert await spend(state, "0.1", daily="0.7") == "spend_exhausted"
