@@ -1,0 +1,78 @@
+// A run as it goes: a row a member, its notes, and an agent's words.
+
+import { byId, duration, element, setState, setText } from "./dom.js";
+
+const WORKING = ["running", "verifying"];
+const UNFINISHED = [...WORKING, "waiting", "retrying"];
+// In a split council, a row for each part takes the place of the member's own.
+const IN_PART = /^(.+) \(part \d+\)$/;
+
+export class Board {
+  #rows = new Map();
+  /** When the run began, by this browser's clock. Events give their times from then. */
+  #began = Infinity;
+  #tool = null;
+
+  constructor() {
+    this.#clear();
+  }
+
+  get hasStarted() {
+    return this.#rows.size > 0;
+  }
+
+  /** `began` is for a run that was going before it was opened. */
+  update(event, began = Date.now()) {
+    if (event.type === "run_started") {
+      this.#clear();
+      [this.#began, this.#tool] = [began, event.tool];
+      event.members.forEach((member) => this.#row(member));
+    }
+    this.#began = Math.min(this.#began, Date.now() - event.atMs);
+    if (event.type === "member_changed") this.#change(event);
+    if (event.type === "tool_used") this.#row(event.member).detail = `${event.tool}: ${event.summary}`;
+    // Contestants all speak at once, and their rows say what they do.
+    if (event.type === "text_streamed" && this.#tool === "run") byId("streamed").append(event.text);
+    if (event.type === "noted") byId("notes").append(element("li", "", event.text));
+  }
+
+  draw() {
+    byId("members").hidden = this.#rows.size === 0;
+    for (const { cells, phase, state, detail, startedMs, endedMs, timeoutMs } of this.#rows.values()) {
+      const elapsed = startedMs === null ? "" : duration((endedMs ?? Date.now() - this.#began) - startedMs);
+      const deadline = elapsed && timeoutMs && endedMs === null ? ` of ${duration(timeoutMs)}` : "";
+      setText(cells[1], phase);
+      setState(cells[2].firstChild, state);
+      setText(cells[3], elapsed + deadline);
+      setText(cells[4], detail);
+    }
+  }
+
+  #clear() {
+    this.#rows.clear();
+    for (const part of [byId("members").tBodies[0], byId("notes"), byId("streamed")]) part.replaceChildren();
+    byId("members").hidden = true;
+  }
+
+  #change({ member, phase, round, state, detail, timeoutMs, atMs }) {
+    const whole = IN_PART.exec(member)?.[1];
+    this.#rows.get(whole)?.cells[0].parentNode.remove();
+    this.#rows.delete(whole);
+    const row = this.#row(member);
+    const name = round ? `${phase} ${round}` : phase;
+    if (name !== row.phase) Object.assign(row, { phase: name, startedMs: null, timeoutMs: null });
+    if (WORKING.includes(state)) row.startedMs ??= atMs;
+    row.endedMs = UNFINISHED.includes(state) ? null : atMs;
+    Object.assign(row, { state, detail: detail ?? "", timeoutMs: timeoutMs ?? row.timeoutMs });
+  }
+
+  #row(member) {
+    if (!this.#rows.has(member)) {
+      const name = element("td", "", element("code", "", member));
+      const cells = [name, element("td"), element("td", "", element("span")), element("td"), element("td", "quiet")];
+      byId("members").tBodies[0].append(element("tr", "", ...cells));
+      this.#rows.set(member, { cells, phase: "", state: "waiting", detail: "", startedMs: null });
+    }
+    return this.#rows.get(member);
+  }
+}

@@ -1,0 +1,100 @@
+// The token, the address bar, and keeping the page up to date.
+
+import { token } from "./api.js";
+import { Composer } from "./composer.js";
+import { byId, setText } from "./dom.js";
+import { RunList } from "./run-list.js";
+import { RunView } from "./run-view.js";
+
+const RUNS_EVERY_MS = 2000;
+// Finding the modes asks providers for their models.
+const MODES_EVERY_MS = 15000;
+
+const list = new RunList();
+const composer = new Composer(async (runId) => {
+  await refreshRuns();
+  location.hash = `run=${runId}`;
+});
+const problems = { runs: "", modes: "" };
+let view = null;
+
+const refreshRuns = () => refresh("runs", list);
+const refreshModes = () => refresh("modes", composer.modes);
+
+async function refresh(name, part) {
+  const used = token.get();
+  if (!used) return;
+  try {
+    await part.refresh();
+    problems[name] = "";
+  } catch (error) {
+    if (error.code === "unauthorized") {
+      if (token.get() === used) askForToken("The server does not accept that token.");
+      return;
+    }
+    problems[name] = error.code === "unreachable" ? `${error.message} Trying again…` : error.message;
+  }
+  setText(byId("offline"), problems.runs || problems.modes);
+  byId("offline").hidden = !byId("offline").textContent;
+}
+
+function askForToken(problem = "") {
+  token.forget();
+  view?.close();
+  setText(byId("gate-problem"), problem);
+  [byId("gate").hidden, byId("app").hidden] = [false, true];
+  byId("token").select();
+}
+
+async function enter(given) {
+  if (!/^[!-~]+$/.test(given)) return askForToken(given ? "A token is ASCII, without spaces." : "");
+  token.set(given);
+  await refreshRuns();
+  if (!token.get()) return;
+  [byId("gate").hidden, byId("app").hidden, byId("token").value] = [true, false, ""];
+  byId("draft").focus();
+  openRun();
+  refreshModes();
+}
+
+function openRun() {
+  const runId = /^#run=(\w+)$/.exec(location.hash)?.[1];
+  view?.close();
+  view = runId ? new RunView(runId, list, composer) : null;
+  list.select(runId);
+  [byId("welcome").hidden, byId("run").hidden] = [Boolean(runId), !runId];
+}
+
+/** The address that `moot serve` prints holds the token, which should stay in no history or bookmark. */
+function takeTokenFromAddress() {
+  const found = /^#token=(.+)$/.exec(location.hash)?.[1];
+  if (found) history.replaceState(null, "", "/");
+  return found;
+}
+
+async function keepFresh(refreshPart, pauseMs) {
+  for (;;) {
+    await new Promise((resolve) => setTimeout(resolve, pauseMs()));
+    if (!document.hidden) await refreshPart();
+  }
+}
+
+byId("gate").onsubmit = (event) => {
+  event.preventDefault();
+  enter(byId("token").value.trim());
+};
+byId("new").onclick = () => {
+  location.hash = "";
+  composer.modes.arm("agent");
+};
+onhashchange = () => {
+  const found = takeTokenFromAddress();
+  if (found) enter(found);
+  else if (token.get()) openRun();
+};
+// The config is most likely to have changed while the user was in another window.
+onfocus = refreshModes;
+
+keepFresh(refreshRuns, () => RUNS_EVERY_MS);
+keepFresh(refreshModes, () => (problems.modes ? RUNS_EVERY_MS : MODES_EVERY_MS));
+enter(takeTokenFromAddress() ?? token.get() ?? "");

@@ -1,0 +1,276 @@
+"""The page in Chromium, against a real server."""
+
+import json
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from moot.scripted.server import ScriptedProvider
+from support.arenas import FIX, IDLE, calc_repo
+from support.arenas import write_config as write_arena_config
+from support.mcp_clients import Panel
+from support.product import write_config
+from support.serving import PATIENCE, TOKEN, Server, serving
+
+MARKUP = '<img src=x onerror="document.title=1"><script>document.title=2</script>'
+
+expect.set_options(timeout=PATIENCE * 1_000)
+
+
+@dataclass
+class Site:
+    server: Server
+    provider: ScriptedProvider
+    project: Path
+    config: Path
+
+    def configure(self, **settings):
+        write_config(self.config, self.provider, **settings)
+
+    def run_count(self):
+        return len(self.server.client.get("/v1/runs").json()["runs"])
+
+
+def bare_environment(home):
+    """Fixtures of a whole module are made before the one that clears the environment."""
+    return {"HOME": str(home), "PATH": "/usr/local/bin:/usr/bin:/bin", "LANG": "C.UTF-8"}
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    chromium = shutil.which("chromium") or pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        home = tmp_path_factory.mktemp("browser")
+        yield playwright.chromium.launch(executable_path=chromium, env=bare_environment(home))
+
+
+@pytest.fixture(scope="module")
+def shared_site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    project, config = calc_repo(folder), write_config(folder / "moot.json")
+    with (
+        ScriptedProvider(Panel()) as provider,
+        serving(project, config, "--yes", environ=bare_environment(folder)) as server,
+    ):
+        yield Site(server, provider, project, config)
+
+
+@pytest.fixture
+def site(shared_site):
+    shared_site.provider.script = Panel()
+    shared_site.provider.requests.clear()
+    shared_site.configure()
+    return shared_site
+
+
+@pytest.fixture
+def page(browser):
+    """No test may end with an exception in the page, or a breach of its policy."""
+    with browser.new_context() as context:
+        page, faults = context.new_page(), []
+        page.set_default_timeout(PATIENCE * 1_000)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda line: faults.append(line.text) if "Policy" in line.text else None)
+        yield page
+    assert faults == []
+
+
+def visit(page, server, mode=None):
+    page.goto(f"{server.url}#token={TOKEN}")
+    page.locator("#welcome").get_by_role("button", name=re.compile(f"^{mode or 'Agent'}")).click()
+
+
+def send(page, text):
+    page.get_by_label("Prompt").fill(text)
+    page.get_by_label("Prompt").press("Enter")
+
+
+def come_back(page):
+    page.evaluate("dispatchEvent(new Event('focus'))")
+
+
+def report(page):
+    return page.frame_locator("#report").locator("main")
+
+
+def row(page, member):
+    return page.locator("#members tbody tr", has_text=member)
+
+
+def test_the_shell_needs_no_token_and_allows_nothing_from_outside(site):
+    policy = httpx.get(site.server.url).headers["content-security-policy"]
+    frame_policy = httpx.get(f"{site.server.url}page/frame.html").headers["content-security-policy"]
+    assert "default-src 'none'" in policy
+    assert not re.search(r"unsafe|\*|http", policy)
+    assert "sandbox" in frame_policy
+    assert "script" not in frame_policy
+    assert httpx.get(f"{site.server.url}page/routes.py").status_code == 404
+
+
+def test_the_token_is_asked_for_and_leaves_the_address(page, site):
+    page.goto(site.server.url)
+    for token, problem in (("wrong", "does not accept"), ("wröng token", "ASCII")):
+        page.get_by_label("Token").fill(token)
+        page.get_by_role("button", name="Open").click()
+        expect(page.locator("#gate-problem")).to_contain_text(problem)
+    expect(page.get_by_label("Prompt")).to_be_hidden()
+    visit(page, site.server)
+    assert page.url == site.server.url
+    page.reload()
+    expect(page.get_by_label("Prompt")).to_be_focused()
+
+
+def test_a_council_is_watched_and_then_read(page, site):
+    site.provider.script.held = {"c"}
+    visit(page, site.server, "Council")
+    expect(page.locator("#chip")).to_have_text("Council · 3")
+    expect(page.locator("#hint")).to_have_text(
+        "Council mode · up to 3 reviewers · advisory · approval on first use"
+    )
+    page.get_by_role("button", name="Add context").click()
+    files = {"login.py": b"\xef\xbb\xbfdef login():\r\n    pass\r\n", "logo.png": b"\x89PNG\0"}
+    page.set_input_files("#files", [{"name": n, "mimeType": "", "buffer": data} for n, data in files.items()])
+    expect(page.locator("#problem")).to_have_text("logo.png was left out: it is not UTF-8 text.")
+    send(page, "Is the login safe?")
+    expect(row(page, "mock/a")).to_contain_text("ok")
+    expect(page.locator("#hint")).to_be_empty()
+    assert "=== file: login.py ===\n1| def login():\n2|     pass\n" in site.provider.requests[0].text
+
+    page.reload()
+    expect(row(page, "mock/c")).to_contain_text(re.compile(r"running\d+ s of 3 min"))
+    site.provider.script.held.clear()
+    expect(report(page)).to_contain_text("The token is never checked.")
+    expect(report(page).locator(".card").first).to_have_css("border-left-width", "4px")
+    expect(page.locator("#runs li").first).to_contain_text("Is the login safe?ok")
+    with page.expect_download() as saving:
+        page.get_by_role("button", name="Save report").click()
+    assert "The token is never checked." in saving.value.path().read_text()
+
+
+def test_an_unavailable_mode_keeps_the_draft_and_sends_nothing(page, site):
+    visit(page, site.server)
+    before, chip = site.run_count(), page.locator("#chip")
+    expect(chip).to_be_hidden()
+    expect(page.locator("#posture")).to_have_text("sandbox: workspace-write · network off · autonomous")
+    send(page, "/work-mode")
+    arena = page.get_by_role("dialog").get_by_role("button", name="Arena")
+    expect(arena).to_be_disabled()
+    expect(arena).to_contain_text("it is turned off")
+    page.get_by_role("dialog").get_by_role("button", name=re.compile("^Council")).click()
+
+    site.configure(models=["a"])
+    come_back(page)
+    expect(chip).to_have_text("Council (off)")
+    expect(chip).to_have_class("hollow")
+    expect(page.locator("#hint")).to_contain_text("it needs two models")
+    for text, problem in (
+        ("Safe?", "Not sent"),
+        ("/counsil Safe?", "no /counsil"),
+        ("/arena --diff", "not flags"),
+    ):
+        send(page, text)
+        expect(page.locator("#problem")).to_contain_text(problem)
+        expect(page.get_by_label("Prompt")).to_have_value(text)
+    assert site.run_count() == before
+
+    chip.click()
+    expect(chip).to_be_hidden()
+
+
+def test_a_slash_command_works_once_and_its_run_can_be_cancelled(page, site):
+    site.provider.script.held = {"c"}
+    visit(page, site.server)
+    send(page, "/council Safe?")
+    expect(row(page, "mock/b")).to_contain_text("ok")
+    expect(page.locator("#chip")).to_be_hidden()
+    page.get_by_role("button", name="Cancel run").click()
+    expect(page.locator("#run-status")).to_have_text("cancelled")
+    expect(report(page)).to_contain_text("The token is never checked.")
+
+
+def test_free_text_goes_to_one_agent_with_its_specialist(page, site):
+    site.provider.script = lambda request: "It holds names."
+    visit(page, site.server, "Council")
+    page.get_by_role("button", name="New", exact=True).click()
+    page.get_by_label("Specialist").select_option("security")
+    send(page, "/etc/hosts is what?")
+    expect(report(page)).to_contain_text("It holds names.")
+    assert site.server.result(page.url.partition("#run=")[2])["specialist"] == "security"
+
+
+def test_a_refusal_gives_the_draft_back(page, site):
+    visit(page, site.server)
+    send(page, "/arena Fix it.")
+    expect(report(page)).to_contain_text("Arenas are off")
+    expect(page.get_by_label("Prompt")).to_have_value("/arena Fix it.")
+
+
+def test_markup_from_users_and_models_stays_text(page, site):
+    panel = Panel()
+    panel.held = {"c"}
+    review = {"overall": MARKUP, "issues": [{"severity": "high", "category": "x", "summary": MARKUP}]}
+    site.provider.script = lambda request: panel(request) if request.model == "c" else review
+    site.configure(models=["a", "<i>b</i>", "c"], council={"matching": "local"})
+    visit(page, site.server, "Council")
+    send(page, MARKUP)
+    expect(row(page, "mock/<i>b</i>")).to_contain_text("ok")
+    expect(page.locator("#run-title")).to_have_text(MARKUP)
+    assert page.locator("main :is(img, script, i), #runs :is(img, script)").count() == 0
+    panel.held.clear()
+    expect(report(page).locator(".card.bad").first).to_contain_text(MARKUP)
+    assert report(page).locator("img, script, i").count() == 0
+    assert page.title() == "Moot · project"
+
+
+def test_a_send_whose_answer_is_lost_makes_one_run(page, site):
+    def lose_the_answer(route):
+        route.fetch()
+        route.abort()
+
+    visit(page, site.server, "Council")
+    before = site.run_count()
+    page.route("**/v1/runs", lose_the_answer, times=1)
+    send(page, "Only once?")
+    expect(page.locator("#problem")).to_have_text("The server cannot be reached. Your draft is kept.")
+    page.get_by_role("button", name="Send").click()
+    expect(page.locator("#run-status")).to_have_text("ok")
+    assert site.run_count() == before + 1
+
+
+def test_a_broken_config_and_an_unknown_run_are_named(page, site):
+    site.config.write_text(json.dumps({"modes": {"counsil": {}}}))
+    page.goto(f"{site.server.url}#token={TOKEN}")
+    expect(page.locator("#offline")).to_contain_text("counsil")
+    page.goto(f"{site.server.url}#run=abc")
+    expect(page.locator("#run-notice")).to_contain_text("no run 'abc'")
+    site.configure()
+    come_back(page)
+    expect(page.locator("#offline")).to_be_hidden()
+
+
+def test_an_arena_is_approved_outlives_a_crash_and_is_applied(page, tmp_path):
+    repo = calc_repo(tmp_path)
+    config = write_arena_config(
+        tmp_path, {"idle": IDLE, "fixer": f"sleep 1; {FIX}"}, verify=["grep -q 'a + b' calc.py"]
+    )
+    with serving(repo, config) as server:
+        visit(page, server, "Arena")
+        page.get_by_label("Arena mode").select_option("implement")
+        send(page, "Fix add.")
+        expect(page.locator("#plan")).to_contain_text("grep -q 'a + b' calc.py")
+        page.get_by_role("button", name="Approve and send").click()
+        expect(row(page, "fixer/x")).to_be_visible()
+        server.kill()
+    expect(page.locator("#offline")).to_contain_text("cannot be reached")
+    with serving(repo, config, "--port", server.port):
+        page.get_by_role("button", name="Apply the winner").click()
+        expect(page.get_by_label("Prompt")).to_be_empty()
+        assert "a - b" in (repo / "calc.py").read_text()
+        page.get_by_role("dialog").get_by_role("button", name="Apply").click()
+        expect(page.locator("#run-notice")).to_contain_text("Applied the patch of fixer/x")
+    assert "a + b" in (repo / "calc.py").read_text()
