@@ -6,10 +6,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 
+from moot.errors import UsageError
 from moot.jobs.implement import ImplementJob
 from moot.preflight.refusal import Refused
 from moot.preflight.selection import by_family_first
 from moot.workers import messages as m
+from moot.workers.bounds import credentials
 from moot.workers.dispatch import open_dispatcher
 from moot.workers.errors import Unreachable
 from moot.workers.executor import RemoteExecutor
@@ -38,6 +40,7 @@ class RemoteImplementJob(ImplementJob):
     async def prepare(self) -> RunPlan:
         assert self.config.modes.arena.workers
         self._settings = settings = self.config.modes.arena.workers
+        self._used: set[str] = set()
         plan = await super().prepare()
         primary = self._workspaces.primary
         self._project = m.Project(
@@ -46,6 +49,9 @@ class RemoteImplementJob(ImplementJob):
             prefix=primary.prefix,
             own_dependencies=self._workspaces.own_dependencies,
         )
+        self._refuse_credentials()
+        for note in self._roster.gaps({seat.member.id for seat in self._seats}):
+            self.run.note(note)
         await self._disclose_what_stays_here(primary)
         workers = (
             f"{settings.address} (Temporal, and its workers on {settings.namespace}/{settings.task_queue})"
@@ -65,9 +71,6 @@ class RemoteImplementJob(ImplementJob):
                 self.run.note(f"{card.id} was named more than once, and counts once.")
             else:
                 members[card.id] = self._member(card)
-                if lacking := sorted(roster.offers.keys() - roster.able(card)):
-                    why = roster.why_lacking(name) or "They lack it, or define it differently."
-                    self.run.note(f"{card.id} cannot run on {', '.join(lacking)}. {why}")
         allowed = [member for member in members.values() if self._is_allowed(member)]
         biases = self.services.state.memory.biases(kind)
         return (
@@ -85,7 +88,9 @@ class RemoteImplementJob(ImplementJob):
         )
 
     def coordinator(self) -> "_RemoteArena":
-        return _RemoteArena(self._open_arena, self.empty_result("cancelled", "No job had been sent."))
+        return _RemoteArena(
+            self._open_arena, self.empty_result("cancelled", "No job had been sent."), self._used
+        )
 
     @asynccontextmanager
     async def _open_arena(self) -> AsyncIterator[ImplementArena]:
@@ -104,16 +109,25 @@ class RemoteImplementJob(ImplementJob):
                 dispatcher=dispatcher,
                 roster=self._roster,
                 members=self.request.members,
+                used=self._used,
             )
             cards = {card.id: card for card in self._roster.cards()}
             self._executor = RemoteExecutor(placer, self._project, cards, self.local_executor())
             yield ImplementArena(self.run, self._contest, self._seats, self._executor, self.headroom)
 
-    def own_fields(self) -> dict[str, object]:
-        return {
-            **super().own_fields(),
-            "workers": sorted(self._executor.placer.used) if self._executor else [],
+    def _refuse_credentials(self) -> None:
+        """A `${KEY}` in a command is expanded here, and so would travel."""
+        procedure, secrets = self._contest.procedure, credentials(self.config, self.services.environ)
+        texts = {
+            "A setup command": " ".join(procedure.setup),
+            "A check's command": " ".join(check.command for check in procedure.checks),
+            "The task or its context": self._contest.prompt,
         }
+        for what, text in texts.items():
+            if secrets.hide(text) != text:
+                raise UsageError(
+                    f"{what} holds one of this machine's keys, which Temporal would store. Take it out."
+                )
 
     def _member(self, card: m.Card) -> Member:
         return Member(
@@ -204,6 +218,7 @@ class _RemoteArena:
 
     open_arena: Callable[[], AbstractAsyncContextManager[ImplementArena]]
     unstarted: ArenaResult
+    used: set[str]
     arena: ImplementArena | None = None
     failure: str | None = None
 
@@ -216,6 +231,9 @@ class _RemoteArena:
 
     def result(self) -> ArenaResult:
         result = self.arena.result() if self.arena else self.unstarted
+        # A resumed run has contestants that finished in its earlier life.
+        workers = self.used | {entry.worker for entry in result.contestants if entry.worker}
+        result = result.model_copy(update={"workers": sorted(workers)})
         return (
             result.model_copy(update={"status": "failed", "message": self.failure})
             if self.failure

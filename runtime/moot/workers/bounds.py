@@ -1,4 +1,4 @@
-"""What a worker's own config allows, whatever an order asks for."""
+"""What a worker's own config allows whatever an order asks for, and what must stay on a machine."""
 
 import json
 import re
@@ -43,7 +43,7 @@ def card_of(member: Member) -> Card:
 
 
 def credentials(config: Config, environ: Mapping[str, str]) -> Secrets:
-    """Those that the worker holds, as they are and as JSON spells them."""
+    """Those that this machine holds, as they are and as JSON spells them."""
     options = [provider.options for provider in config.provider.values()]
     values = [
         *(each.api_key.get_secret_value() for each in options if each.api_key),

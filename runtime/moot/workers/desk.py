@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 
 import trio
@@ -35,6 +36,7 @@ class Desk:
     worker: str | None = None
     """Who took the order, once that is known."""
     _events_seen: int = 0
+    _closed: bool = False
     _in_flight: dict[int, tuple[Reservation | None, m.Reserve]] = field(default_factory=dict)
     _waiting: set[trio.CancelScope] = field(default_factory=set)
 
@@ -51,6 +53,11 @@ class Desk:
             finally:
                 self._waiting.discard(scope)
         return m.Response(refusal="the job is over")
+
+    def chunk(self, get: m.Get) -> bytes:
+        """Called from Temporal's thread."""
+        with self._pack(get.commit).open("rb") as pack:
+            return os.pread(pack.fileno(), m.CHUNK_BYTES, get.offset)
 
     def hear(self, progress: m.Progress) -> None:
         """Pass on the events that are new, on this run's clock."""
@@ -73,10 +80,11 @@ class Desk:
 
     def close(self) -> None:
         """A call that was in flight when its worker was lost may have been billed in full."""
+        self._closed = True
         for scope in self._waiting:
             scope.cancel()
         if member := self.member:
-            usd = member.price.input if member.price and is_free(member) else None
+            usd = Decimal(0) if is_free(member) else None
             self._settle_all(
                 {
                     number: Charge(member=member.id, usd=usd, counted_usd=asked.usd)
@@ -89,9 +97,6 @@ class Desk:
             case m.Want(commit=commit, haves=haves):
                 await pack_commit(self.git_dir, commit, haves, self._pack(commit))
                 return m.Response(size=self._pack(commit).stat().st_size)
-            case m.Get(commit=commit, offset=offset):
-                with self._pack(commit).open("rb") as pack:
-                    return m.Response(data=os.pread(pack.fileno(), m.CHUNK_BYTES, offset))
             case m.Put():
                 self._store(question)
             case m.Reserve():
@@ -116,7 +121,10 @@ class Desk:
     async def _reserve(self, asked: m.Reserve) -> None:
         if self.member is None:
             raise WorkerError("this job calls no model")
+        self._settle_all({asked.number: None})  # It asks again if it did not hear the answer.
         self._in_flight[asked.number] = await self.account.reserve_usd(self.member, asked.usd), asked
+        if self._closed:  # Room was granted just as the job ended.
+            self._settle_all({asked.number: None})
 
     def _settle_all(self, charges: Mapping[int, Charge | None]) -> None:
         for number, charge in charges.items():

@@ -12,7 +12,7 @@ from moot.workers import messages as m
 from moot.workers.desk import Desk
 from moot.workers.errors import Declined, Lost
 from moot.workers.link import Link
-from moot.workers.relay import Call
+from moot.workers.relay import Call, readers
 
 _REQUESTS_AT_ONCE = 200
 
@@ -59,6 +59,10 @@ class Dispatcher:
         response = await desk.answer(request) if desk else m.Response(refusal="the job is over")
         return response.model_dump_json().encode()
 
+    def chunk(self, request: bytes) -> bytes:
+        get = m.Get.model_validate_json(request)
+        return self._desks[get.ticket].chunk(get)
+
     def _order(self, ticket: str, task: m.Task) -> bytes:
         order = m.Order(
             version=m.VERSION,
@@ -77,8 +81,12 @@ async def open_dispatcher(settings: WorkersConfig, terms: m.Terms) -> AsyncItera
     link = await Link.connect(settings, f"coordinator {terms.run_id}")
     # A resumed run has the same id, and must not get what was meant for its earlier life.
     dispatcher = Dispatcher(link, terms, f"{settings.task_queue}/run/{terms.run_id}.{secrets.token_hex(2)}")
-    async with link.answering({dispatcher.home: _REQUESTS_AT_ONCE}, dispatcher.answer, is_home=True):
-        yield dispatcher
+    readers[dispatcher.home] = dispatcher.chunk
+    try:
+        async with link.answering({dispatcher.home: _REQUESTS_AT_ONCE}, dispatcher.answer, is_home=True):
+            yield dispatcher
+    finally:
+        del readers[dispatcher.home]
 
 
 def _accepted(read: Callable[[bytes], m.Outcome], reply: bytes) -> m.Outcome:

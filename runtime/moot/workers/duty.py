@@ -1,7 +1,7 @@
 """One order on a worker. Contestants and checks run through the same executor as in a local arena."""
 
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -104,8 +104,7 @@ class Duty:
                 return {"offer": await self._offer(task, mechanism)}
             if isinstance(task, m.Generate):
                 return await self._generate(task)
-            commits = [task.job.commit, *([task.job.overlay.source] if task.job.overlay else [])]
-            executor = await self._executor(task.project, commits, mechanism)
+            executor = await self._executor(task, mechanism)
             return {"report": await executor.check(task.job)}
         return {"failure": "cancelled"}
 
@@ -162,7 +161,7 @@ class Duty:
         done: list[Work] = []
         with self.call.stoppable:
             async with self.site.slots:
-                executor = await self._executor(task.project, [], mechanism)
+                executor = await self._executor(task, mechanism)
                 done.append(await executor.implement(task.job, done.append))
         if not done:
             return {"failure": "cancelled"}
@@ -177,13 +176,10 @@ class Duty:
         attempt.amend(patch=None, worktree=None)
         return {"work": attempt.work, "snapshot": snapshot}
 
-    async def _executor(
-        self, project: m.Project, commits: Iterable[str], mechanism: Mechanism
-    ) -> LocalExecutor:
+    async def _executor(self, task: m.Implement | m.Check, mechanism: Mechanism) -> LocalExecutor:
+        project, root = task.project, self.folder / "project"
         workspaces = Workspaces(
-            primary=await self.site.store.repository(
-                project, commits, self.home.download, self.folder / "project"
-            ),
+            primary=await self.site.store.repository(project, task.commits, self.home.download, root),
             run_id=self._terms.run_id,
             folder=self.folder / "worktrees",
             isolation=self._isolation,

@@ -38,10 +38,8 @@ class RemoteExecutor:
 
         with _scratch() as folder:
             errand = Errand(
-                title=f"the job of {job.seat}",
                 task=m.Implement(project=self.project, card=self.cards[job.member], job=job),
                 folder=folder,
-                commits=[job.base],
                 payer=await self.here.resolve_member(job.member),
                 on_retry=report_retry,
             )
@@ -56,12 +54,9 @@ class RemoteExecutor:
             return await self._bring_home(job, outcome.work, errand)
 
     async def check(self, job: CheckJob) -> CheckReport:
-        commits = [self.project.base, job.commit, *([job.overlay.source] if job.overlay else [])]
         with _scratch() as folder:
             task = m.Check(project=self.project, job=job)
-            outcome = await self.placer.place(
-                Errand(title=f"the check of {job.commit[:12]}", task=task, folder=folder, commits=commits)
-            )
+            outcome = await self.placer.place(Errand(task=task, folder=folder))
         if outcome.report is None:
             raise _failed(outcome)
         return outcome.report
@@ -74,9 +69,7 @@ class RemoteExecutor:
         task = m.Generate(card=self.cards[member], request=request, timeout_ms=timeout_ms)
         try:
             with _scratch() as folder:
-                outcome = await self.placer.place(
-                    Errand(title=f"a call to {member}", task=task, folder=folder)
-                )
+                outcome = await self.placer.place(Errand(task=task, folder=folder))
         except WorkerError as error:
             raise ModelError("failed", str(error)) from None
         if outcome.reply is None:

@@ -21,12 +21,14 @@ from moot_actors.members import Member
 from moot_actors.metering import Generation, Meter
 from moot_actors.model import ModelError
 
-CHUNKS_AT_ONCE = 4
+CHUNKS_AT_ONCE = 2
+TRIES = 3
 
 
 @dataclass(frozen=True)
 class Home:
     link: Link
+    call: str
     order: m.Order
     worker: str
 
@@ -34,7 +36,8 @@ class Home:
         """Raises `WorkerError`, or `ModelError` where a spend cap says no."""
         request = m.Request(ticket=self.order.ticket, worker=self.worker, question=question)
         home = self.order.home
-        reply = await self.link.call(home, home, request.model_dump_json().encode(), question.kind)
+        message = request.model_dump_json().encode()
+        reply = await _persist(lambda: self.link.call(home, home, message, question.kind))
         response = m.Response.model_validate_json(reply)
         if response.refusal and response.error_kind:
             raise ModelError(response.error_kind, response.refusal)
@@ -49,7 +52,10 @@ class Home:
         with target.open("wb") as file:
 
             async def get(offset: int) -> None:
-                os.pwrite(file.fileno(), (await self.ask(m.Get(commit=commit, offset=offset))).data, offset)
+                request = (
+                    m.Get(ticket=self.order.ticket, commit=commit, offset=offset).model_dump_json().encode()
+                )
+                os.pwrite(file.fileno(), await _persist(lambda: self.link.read(self.call, request)), offset)
 
             await _each_chunk(size, get)
 
@@ -64,6 +70,14 @@ class Home:
                 )
 
             await _each_chunk(size, put)
+
+
+async def _persist(request: Callable[[], Awaitable[bytes]]) -> bytes:
+    """Any request can be made twice, and one that an overloaded server drops must not cost the job."""
+    for _ in range(TRIES - 1):
+        with suppress(WorkerError):
+            return await request()
+    return await request()
 
 
 async def _each_chunk(size: int, move: Callable[[int], Awaitable[None]]) -> None:

@@ -18,14 +18,14 @@ from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, Describe
 from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
 from temporalio.common import QueryRejectCondition
 from temporalio.runtime import Runtime, TelemetryConfig
-from temporalio.service import RPCError, RPCStatusCode, TLSConfig
+from temporalio.service import GrpcCompression, RPCError, RPCStatusCode, TLSConfig
 from temporalio.worker import Worker
 
 from moot.config.schema import TlsConfig, WorkersConfig
 from moot.errors import ConfigError
 from moot.workers.asyncio_thread import in_asyncio
 from moot.workers.errors import Lost, Unclaimed, Unreachable, WorkerError
-from moot.workers.relay import ALIVE, BEAT_SECONDS, LONGEST, WORKFLOW, Answerer, Handler, Relay, Route
+from moot.workers.relay import ALIVE, BEAT_SECONDS, LONGEST, READ, WORKFLOW, Answerer, Handler, Relay, Route
 
 T = TypeVar("T")
 Handle = WorkflowHandle[Any, bytes]
@@ -50,8 +50,14 @@ class Link:
         tls = _tls(settings.tls) if settings.tls else False
 
         async def connect() -> Client:
+            # Most bytes are packs, which are compressed already.
             client = await Client.connect(
-                settings.address, namespace=settings.namespace, tls=tls, identity=identity, runtime=_runtime()
+                settings.address,
+                namespace=settings.namespace,
+                tls=tls,
+                identity=identity,
+                runtime=_runtime(),
+                grpc_compression=GrpcCompression.NONE,
             )
             await client.workflow_service.describe_namespace(
                 DescribeNamespaceRequest(namespace=settings.namespace)
@@ -107,13 +113,20 @@ class Link:
             await self._insist(start)
             return await self._follow(handle, on_progress)
         except trio.Cancelled:
-            with trio.move_on_after(WIND_UP_SECONDS, shield=True), suppress(WorkerError):
-                if on_late_reply:
-                    await self._insist(handle.cancel)
-                    on_late_reply(await self._follow(handle, on_progress))
-                    raise
-            await self.close_call(handle.id)
+            if on_late_reply and (late := await self._wind_up(handle)):
+                on_late_reply(late)
+            else:
+                await self.close_call(handle.id)
             raise
+
+    async def read(self, call: str, request: bytes) -> bytes:
+        """Ask the reader of a call's coordinator."""
+        handle = self.client.get_workflow_handle(call)
+        try:
+            data: bytes = await self._insist(lambda: handle.query(READ, request, result_type=bytes))
+        except exceptions.TemporalError as error:
+            raise Lost(str(error)) from None
+        return data
 
     async def is_awaited(self, call: str) -> bool:
         """Whether the coordinator of a call is still there. This may take as long as the patience."""
@@ -145,7 +158,6 @@ class Link:
                 # One poll at a time makes Temporal deal jobs to the workers in turn.
                 max_concurrent_activity_task_polls=4 if is_home else 1,
                 max_heartbeat_throttle_interval=timedelta(seconds=BEAT_SECONDS),
-                disable_eager_activity_execution=True,
                 build_id="moot",
                 # Else a busy machine is taken for a deadlocked workflow.
                 debug_mode=True,
@@ -181,6 +193,12 @@ class Link:
                     nursery.cancel_scope.cancel()
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
+
+    async def _wind_up(self, handle: Handle) -> bytes | None:
+        with trio.move_on_after(WIND_UP_SECONDS, shield=True), suppress(WorkerError):
+            await self._insist(handle.cancel)
+            return await self._follow(handle, None)
+        return None
 
     async def _follow(self, handle: Handle, on_progress: Callable[[bytes], None] | None) -> bytes:
         """Wait for the reply. Looking at the heartbeats meanwhile also shows that the server is there."""

@@ -24,7 +24,8 @@ MAX_SNAPSHOT_BYTES = 512 << 20
 MAX_OUTCOME_BYTES = 64 << 20
 MAX_HAVES = 200
 
-ObjectId = Annotated[str, Field(pattern=r"^[0-9a-f]{40}([0-9a-f]{24})?$")]
+OBJECT_ID = r"^[0-9a-f]{40}([0-9a-f]{24})?$"
+ObjectId = Annotated[str, Field(pattern=OBJECT_ID)]
 Amount = Annotated[Decimal, Field(ge=0)]
 
 
@@ -84,11 +85,19 @@ class Implement(Record):
     """The member as it was approved."""
     job: ContestantJob
 
+    @property
+    def commits(self) -> list[str]:
+        return [self.project.base, self.job.base]
+
 
 class Check(Record):
     kind: Literal["check"] = "check"
     project: Project
     job: CheckJob
+
+    @property
+    def commits(self) -> list[str]:
+        return [self.project.base, self.job.commit, *([self.job.overlay.source] if self.job.overlay else [])]
 
 
 class Generate(Record):
@@ -99,8 +108,25 @@ class Generate(Record):
     request: ModelRequest
     timeout_ms: int
 
+    @property
+    def commits(self) -> list[str]:
+        return []
 
-Task = Hello | Implement | Check | Generate
+
+Job = Implement | Check | Generate
+Task = Hello | Job
+
+
+def title_of(task: Task) -> str:
+    match task:
+        case Implement(job=job):
+            return f"the job of {job.seat}"
+        case Check(job=job):
+            return f"the check of {job.commit[:12]}"
+        case Generate(card=card):
+            return f"a call to {card.id}"
+        case Hello():
+            return "the roll call"
 
 
 class Terms(Record):
@@ -161,10 +187,6 @@ class Outcome(Record):
     progress: Progress | None = None
 
 
-class _Binary(Record):
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
-
-
 class Want(Record):
     """Pack this commit, and answer with the size."""
 
@@ -174,12 +196,16 @@ class Want(Record):
 
 
 class Get(Record):
-    kind: Literal["get"] = "get"
+    """A chunk of a pack, which comes as raw bytes."""
+
+    ticket: str
     commit: ObjectId
     offset: int = Field(ge=0)
 
 
-class Put(_Binary):
+class Put(Record):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
     kind: Literal["put"] = "put"
     file: Literal["snapshot", "outcome"]
     offset: int = Field(ge=0)
@@ -200,7 +226,7 @@ class Settle(Record):
     charge: Charge | None
 
 
-Question = Want | Get | Put | Reserve | Settle
+Question = Want | Put | Reserve | Settle
 
 
 class Request(Record):
@@ -211,8 +237,7 @@ class Request(Record):
     question: Question = Field(discriminator="kind")
 
 
-class Response(_Binary):
+class Response(Record):
     refusal: str | None = None
     error_kind: ErrorKind | None = None
     size: int = 0
-    data: bytes = b""

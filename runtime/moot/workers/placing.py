@@ -24,16 +24,18 @@ _MOST_REFUSALS = 8
 class Errand:
     """One job, on its way."""
 
-    title: str
-    task: m.Implement | m.Check | m.Generate
+    task: m.Job
     folder: Path
     """For the files that travel."""
-    commits: Collection[str] = ()
     payer: Member | None = None
     on_retry: Callable[[str], None] = lambda cause: None
     outcome: m.Outcome | None = None
     """Also after a cancel, if the worker replied in time."""
     snapshot_pack: Path | None = None
+
+    @property
+    def title(self) -> str:
+        return m.title_of(self.task)
 
     @property
     def card(self) -> m.Card | None:
@@ -49,8 +51,8 @@ class Placer:
     roster: Roster
     members: Sequence[str]
     """The names to ask about in a roll call."""
-    used: set[str] = field(default_factory=set)
-    """The workers that have done a job."""
+    used: set[str]
+    """Gets the name of each worker that has done a job."""
     _addressed: Counter[str] = field(default_factory=Counter)
     _roll: trio.Lock = field(default_factory=trio.Lock)
 
@@ -65,7 +67,7 @@ class Placer:
                 account=self.account,
                 git_dir=self.git_dir,
                 folder=Path(tempfile.mkdtemp(dir=errand.folder)),
-                commits=errand.commits,
+                commits=errand.task.commits,
                 member=errand.payer,
             )
             try:

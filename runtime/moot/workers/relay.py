@@ -16,10 +16,14 @@ from moot_actors.supervision import describe_crash
 
 logger = logging.getLogger("moot")
 
-WORKFLOW, ACTIVITY, ALIVE = "moot", "answer", "alive"
-BEAT_SECONDS = 0.3
+WORKFLOW, ACTIVITY, ALIVE, READ = "moot", "answer", "alive", "read"
+BEAT_SECONDS = 0.5
 # Temporal needs a limit. The real ones are the job's own, and a configured time is a week at most.
 LONGEST = timedelta(days=30)
+
+Reader = Callable[[bytes], bytes]
+readers: dict[str, Reader] = {}
+"""By the coordinator's queue. Temporal makes the workflow, so it cannot be handed one."""
 
 
 @dataclass
@@ -53,6 +57,11 @@ class Relay:
     def alive(self) -> bool:
         """An answer shows that the coordinator lives."""
         return True
+
+    @workflow.query(name=READ)
+    def read(self, request: bytes) -> bytes:
+        """A query is not stored, so a repository passes through the server without filling it."""
+        return readers[workflow.info().task_queue](request)
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """Which workers are there, and which of them can do a job."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import trio
@@ -46,6 +46,13 @@ class Roster:
         return [
             f"The worker {name} takes no part: {why.rstrip('.')}." for name, why in sorted(self.unfit.items())
         ]
+
+    def gaps(self, members: Collection[str]) -> Iterator[str]:
+        """Which workers cannot run each of these members, and why."""
+        for card in self.cards():
+            if card.id in members and (lacking := sorted(self.offers.keys() - self.able(card))):
+                why = self.why_lacking(card.id) or "It is missing there, or defined differently."
+                yield f"{card.id} cannot run on {', '.join(lacking)}. {why}"
 
     def strike(self, worker: str, why: str) -> None:
         self.offers.pop(worker, None)

@@ -1,5 +1,6 @@
 """The commits that a worker has been sent, and the repository that each job gets of them."""
 
+import re
 import shutil
 import time
 from collections import defaultdict
@@ -8,7 +9,8 @@ from pathlib import Path
 
 import trio
 
-from moot.workers.messages import MAX_BASE_BYTES, MAX_HAVES, Project
+from moot.workers.errors import WorkerError
+from moot.workers.messages import MAX_BASE_BYTES, MAX_HAVES, OBJECT_ID, Project
 from moot_sandbox.git.primary import Primary
 from moot_sandbox.git.program import git
 from moot_sandbox.git.staging import PLAIN
@@ -33,7 +35,7 @@ class Store:
     async def repository(
         self, project: Project, commits: Iterable[str], download: Download, root: Path
     ) -> Primary:
-        """Make `root` a repository at the base commit, with `commits` too. It has an index, but no files."""
+        """Make `root` a repository with `commits`, at the base. It has an index, but no files."""
         kept = self._folder / project.key
         init = ("init", "--quiet", "--template=", f"--object-format={_object_format(project.base)}")
         root.mkdir()
@@ -42,7 +44,9 @@ class Store:
             if not (kept / "whole").is_dir():
                 await git(root, *init, "--bare", kept)
                 (kept / "whole").mkdir()
-            for commit in dict.fromkeys([project.base, *commits]):
+            for commit in commits:
+                if not re.fullmatch(OBJECT_ID, commit):
+                    raise WorkerError(f"{commit!r} is not a commit's id")
                 if (kept / "whole" / commit).exists():
                     (kept / "whole" / commit).touch()
                 else:

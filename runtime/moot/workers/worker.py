@@ -109,7 +109,9 @@ class _Worker:
         try:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._stop_if_orphaned, link, call, nursery.cancel_scope)
-                reply = await self._perform(Duty(self.site, Home(link, order, self.site.name), call, folder))
+                reply = await self._perform(
+                    Duty(self.site, Home(link, call.id, order, self.site.name), call, folder)
+                )
                 nursery.cancel_scope.cancel()
         finally:
             with trio.CancelScope(shield=True), suppress(GitError):
@@ -117,7 +119,8 @@ class _Worker:
         return reply
 
     async def _perform(self, duty: Duty) -> bytes:
-        title, fields = _title(duty.home.order), dict[str, object]()
+        order, fields = duty.home.order, dict[str, object]()
+        title = f"{m.title_of(order.task)} in run {order.terms.run_id}"
         self.say(f"Took {title}")
         try:
             fields = await duty.perform()
@@ -166,16 +169,3 @@ def _read_order(message: bytes) -> m.Order:
         return m.Order.model_validate_json(message)
     except ValidationError:
         raise Declined("it cannot read the order. Install the same build of Moot on both") from None
-
-
-def _title(order: m.Order) -> str:
-    match order.task:
-        case m.Implement(job=job):
-            what = f"the job of {job.seat}"
-        case m.Check(job=job):
-            what = f"the check of {job.commit[:12]}"
-        case m.Generate(card=card):
-            what = f"a call to {card.id}"
-        case m.Hello():
-            what = "the roll call"
-    return f"{what} in run {order.terms.run_id}"

@@ -15,7 +15,7 @@ from support.sandboxes import processes_with, until
 from support.workers import coordinator_config, running, scripts, temporal_server, wait_for, worker
 
 CHECK = ["./check.sh"]
-PATIENCE_MS = 5000
+PATIENCE_MS = 4000
 
 
 @asynccontextmanager
@@ -70,7 +70,7 @@ async def test_a_cancel_ends_the_remote_processes_and_brings_the_partial_work_ho
     slow = by_name(result)["slow"]
     assert (slow.status, slow.worker in ("north", "south")) == ("cancelled", True)
     assert read_blob(repo, slow.branch, "partial.txt") == b"begun\n"
-    assert result.cost.calls == 0
+    assert result.cost.unpriced_members == ["slow/x"]
 
 
 async def test_the_job_of_a_killed_worker_is_retried_on_the_other(server, hire, repo):
@@ -89,25 +89,17 @@ async def test_the_job_of_a_killed_worker_is_retried_on_the_other(server, hire, 
     assert processes_with(word) == []
 
 
-async def test_a_job_is_retried_only_once(server, hire, repo):
-    words = {name: secrets.token_hex(8) for name in ("one", "two", "three")}
-    providers = {name: scripts({"job": sleeping(word), "fix": FIX}) for name, word in words.items()}
-    settings, *workers = hire(server, **providers)
+async def test_a_worker_that_is_stopped_ends_its_jobs_and_is_named(server, hire, repo):
+    word = secrets.token_hex(8)
+    settings, only = hire(server, only=scripts({"job": sleeping(word)}))
 
-    async with started(repo, settings, ["job/x", "fix/x"]) as handle:
-        # The baseline goes first, since losing that twice would end the whole run.
-        await until(lambda: sum(each.log.count("Ended the check") for each in workers) >= 2)
-        for _ in range(2):
-            await until(lambda: any(processes_with(words[each.name]) for each in workers))
-            busy = next(each for each in workers if processes_with(words[each.name]))
-            busy.stop()
-            workers.remove(busy)
+    async with started(repo, settings, ["job/x"], attempts=2) as handle:
+        await until(lambda: processes_with(word))
+        only.stop()
         result = await handle.result()
 
-    assert f"on the second try too, the worker {busy.name} was lost" in by_name(result)["job"].error
-    assert "job/x" not in workers[0].log
-    wait_for(lambda: busy.process.poll() is not None)
-    assert (busy.process.returncode, busy.jobs, processes_with(words[busy.name])) == (0, [], [])
+    assert "the worker only was lost: it was stopped" in render(result, "markdown")
+    assert (result.winner, only.process.wait(60), only.jobs, processes_with(word)) == (None, 0, [], [])
 
 
 def test_the_jobs_of_a_killed_coordinator_end(pool, repo, tmp_path):

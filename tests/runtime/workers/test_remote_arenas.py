@@ -60,7 +60,8 @@ def test_the_command_prints_one_result_whose_winner_can_be_applied_and_cleaned(p
 
 async def test_objects_over_the_payload_limit_travel_both_ways_and_only_once(server, pool, repo):
     commit(repo, {"secret.txt": "gone before the base"})
-    commit(repo, {"secret.txt": None, "large.bin": os.urandom(3_000_000)})
+    large = os.urandom(3_000_000)
+    commit(repo, {"secret.txt": None, "large.bin": large})
     north = pool.workers[0].folder / "state/worker/projects"
 
     def kept_bytes():
@@ -71,6 +72,7 @@ async def test_objects_over_the_payload_limit_travel_both_ways_and_only_once(ser
     assert len(read_blob(repo, by_name(first)["big"].commit, "noise.bin")) == 2_500_000
     assert [entry.verification for entry in first.contestants] == ["pass", "pass"]
     assert 3_000_000 < kept_bytes() - before < 5_600_000
+    assert large[:64] not in (await server.history(first.run_id))[1]
 
     before = kept_bytes()
     commit(repo, {"more.txt": "A small change.\n"})
@@ -120,6 +122,14 @@ async def test_no_credential_enters_the_history(server, pool, repo):
         ("mock/a", "bash")
     ]
     assert (result.cost.known_usd, result.cost.output_tokens) == (2, 2000)
+
+
+async def test_a_key_of_the_coordinators_in_a_command_is_not_sent(pool, repo, monkeypatch):
+    monkeypatch.setenv("NPM_TOKEN", "dummy-npm-token")
+    setup = {"arena": {"setup": ["npm ci --token ${NPM_TOKEN}"]}}
+
+    with pytest.raises(moot.UsageError, match="A setup command holds one of this machine's keys"):
+        await remote_arena(repo, pool.settings, ["fix/x", "idle/x"], config=setup)
 
 
 async def test_one_spend_cap_holds_over_all_workers(pool, repo):
