@@ -47,7 +47,7 @@ class WorkMode(ModeAvailability):
     cost: str
     """Empty while it is not known."""
     selectable: bool
-    """Agent always is, since it is the way back."""
+    """False once it is known to be unavailable, except for Agent, which is the way back."""
     chip: Chip | None
     first_hint: str | None
     """Stands above the prompt until a send has succeeded."""
@@ -123,7 +123,7 @@ def modes_being_checked() -> WorkModes:
             _work_mode(
                 ModeAvailability(mode=mode, **found),
                 blocked=None if mode == "agent" else f"{mode.title()} mode · {found['reason']}…",
-                hollow_suffix="…",
+                being_checked=True,
             )
             for mode in get_args(Mode)
         ]
@@ -160,16 +160,16 @@ def _work_mode(
     blocked: str | None,
     cost: str = "",
     first_hint: str | None = None,
-    hollow_suffix: str = "(off)",
+    being_checked: bool = False,
 ) -> WorkMode:
     label = found.mode.title()
-    suffix = f"· {found.members}" if found.available else hollow_suffix
+    suffix = f"· {found.members}" if found.available else "…" if being_checked else "(off)"
     return WorkMode(
         **dict(found),
         label=label,
         meaning=_MEANINGS[found.mode],
         cost=cost,
-        selectable=found.available or found.mode == "agent",
+        selectable=found.available or found.mode == "agent" or being_checked,
         chip=None if found.mode == "agent" else Chip(text=f"{label} {suffix}", hollow=not found.available),
         first_hint=first_hint,
         blocked=blocked,

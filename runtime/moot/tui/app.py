@@ -63,10 +63,12 @@ class MootApp(App[None]):
         self.theme, self.ansi_theme_dark = palette.THEME.name, palette.NAMED_COLOURS
         self._link = link
         self._project = project
-        self._modes = modes_being_checked()
+        self._work_modes = modes_being_checked()
         self._config_error: str | None = None
         self._armed: Mode = "agent"
         self._sent_in: set[Mode] = set()
+        self._unconfirmed: tuple[Mode, str] | None = None
+        """The mode and draft of a send that may yet be refused."""
         self._specialist: Specialist | None = None
         self._objection: str | None = None
         """Why the draft was not sent. It stands until the draft or the modes change."""
@@ -82,17 +84,17 @@ class MootApp(App[None]):
 
     def on_mount(self) -> None:
         self._draw()
-        self.run_worker(self._watch_modes())
+        self.run_worker(self._keep_checking())
 
-    async def _watch_modes(self) -> None:
+    async def _keep_checking(self) -> None:
         """Asking is cheap: the runtime remembers an unchanged config, and what its servers listed."""
         while True:
             try:
                 modes, error = await self._link.call(Runtime.modes), None
             except MootError as problem:
                 modes, error = modes_without_config(), str(problem)
-            if (modes, error) != (self._modes, self._config_error):
-                self._modes, self._config_error, self._objection = modes, error, None
+            if (modes, error) != (self._work_modes, self._config_error):
+                self._work_modes, self._config_error, self._objection = modes, error, None
                 self._draw()
                 for screen in self.screen_stack:
                     if isinstance(screen, ModePicker):
@@ -100,7 +102,7 @@ class MootApp(App[None]):
             await asyncio.sleep(RECHECK_SECONDS)
 
     def on_prompt_sent(self, sent: Prompt.Sent) -> None:
-        routed = route_text(sent.text, self._modes[self._armed])
+        routed = route_text(sent.text, self._work_modes[self._armed])
         if isinstance(routed, Blocked):
             self._object(f"Not sent. {routed.reason}")
             return
@@ -116,6 +118,18 @@ class MootApp(App[None]):
             self._object(str(error))
         else:
             self.prompt.accept(sent.text)
+
+    def on_chat_started(self) -> None:
+        if self._unconfirmed:
+            self._sent_in.add(self._unconfirmed[0])
+        self._unconfirmed = None
+        self._draw()
+
+    def on_chat_ended(self) -> None:
+        if self._unconfirmed:
+            self.prompt.give_back(self._unconfirmed[1])
+        self._unconfirmed = None
+        self._object(None)
 
     def on_text_area_changed(self) -> None:
         if self._objection:
@@ -157,12 +171,9 @@ class MootApp(App[None]):
         return order
 
     def _send(self, draft: str, routed: str, mode: Mode, order: Order) -> None:
-        def on_start() -> None:
-            self._sent_in.add(mode)
-            self._draw()
-
         self._require_idle()
-        self.chat.send(routed, order, on_start, on_refusal=lambda: self.prompt.give_back(draft))
+        self._unconfirmed = mode, draft
+        self.chat.send(routed, order)
 
     def _perform(self, name: str, arguments: str) -> None:
         """Raises `UsageError` if the command cannot be carried out."""
@@ -171,7 +182,7 @@ class MootApp(App[None]):
         if arguments.strip():
             raise UsageError(f"/{name} takes no arguments.")
         commands: dict[str, Callable[[], object]] = {
-            "work-mode": lambda: self.push_screen(ModePicker(self._modes, self._armed), self._arm),
+            "work-mode": lambda: self.push_screen(ModePicker(self._work_modes, self._armed), self._arm),
             "specialist": lambda: self.push_screen(specialist_picker(self._specialist), self._specialise),
             "patches": self._show_patches,
             "report": self._show_report,
@@ -207,7 +218,7 @@ class MootApp(App[None]):
 
     def _ask_for_trust(self) -> None:
         self._require_idle()
-        if self._modes.untrusted is None:
+        if self._work_modes.untrusted is None:
             raise UsageError("Nothing here is waiting for your trust.")
         self.chat.ask_for_trust()
 
@@ -225,7 +236,7 @@ class MootApp(App[None]):
         self._draw()
 
     def _draw(self) -> None:
-        armed, untrusted = self._modes[self._armed], self._modes.untrusted
+        armed, untrusted = self._work_modes[self._armed], self._work_modes.untrusted
         banner = self._config_error or (untrusted and f"{untrusted} is not trusted yet. /trust shows why.")
         self._banner.display = bool(banner)
         self._banner.set_class(self._config_error is not None, "broken")
@@ -235,4 +246,7 @@ class MootApp(App[None]):
         self._hint.set_classes("objection" if self._objection else "blocked" if armed.blocked else "")
         self._hint.update(Text(one_line(line or "")))
         self.prompt.placeholder = _PLACEHOLDERS[armed.mode]
-        self.footer.show(armed.chip, self._specialist, self._modes.posture)
+        posture = self._work_modes.posture
+        if posture and self.chat.conversation.private:
+            posture = posture.model_copy(update={"local_only": True})
+        self.footer.show(armed.chip, self._specialist, posture, has_patches=self.chat.last_arena is not None)

@@ -1,18 +1,19 @@
 """The conversation: its turns, and the one errand that may be under way."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import Future
 from pathlib import Path
 
 from textual.app import ComposeResult
 from textual.containers import VerticalGroup, VerticalScroll
+from textual.message import Message
+from textual.widget import Widget
 from textual.widgets import Static
 
 from moot.agent.conversation import Conversation
 from moot.errors import MootError, UsageError
 from moot.preflight.approval import Approver
 from moot.reports.document import Block, Code, Heading, Paragraph, Table
-from moot.reports.figures import count
 from moot.runs import OnEvent
 from moot.runtime import Runtime
 from moot.tui import drawing
@@ -26,6 +27,12 @@ from moot_actors.results import RunResult
 
 
 class Chat(VerticalScroll, can_focus=False):
+    class Started(Message):
+        """Preflight and approval have passed."""
+
+    class Ended(Message):
+        """The errand is over, whether or not it started."""
+
     def __init__(self, link: Link, project: Path) -> None:
         super().__init__()
         self._link = link
@@ -33,6 +40,7 @@ class Chat(VerticalScroll, can_focus=False):
         self._entries = VerticalGroup(id="entries")
         self._turn: Turn | None = None
         self._stop: Future[None] | None = None
+        self._to_read: Widget | None = None
         self.conversation = Conversation()
         self.last_result: RunResult | None = None
         self.last_arena: ArenaResult | None = None
@@ -48,22 +56,22 @@ class Chat(VerticalScroll, can_focus=False):
     def on_mount(self) -> None:
         self.begin_anew()
 
+    def watch_virtual_size(self) -> None:
+        self.call_after_refresh(self._scroll_to_report)
+
     def begin_anew(self) -> None:
         self.conversation, self.last_result, self.last_arena = Conversation(), None, None
         self._entries.remove_children()
         self.write(_welcome(self._project))
 
     def write(self, blocks: Iterable[Block]) -> None:
-        written = Static(drawing.page(blocks), classes="report")
+        written = Static(drawing.page(blocks))
         self._entries.mount(written)
         self._read_from(written)
 
-    def send(
-        self, text: str, order: Order, on_start: Callable[[], None], on_refusal: Callable[[], None]
-    ) -> None:
-        """`on_start` is called once preflight and approval have passed, and otherwise `on_refusal`."""
+    def send(self, text: str, order: Order) -> None:
         self._stop = Future()
-        self._begin(text, run_errand(order, self.conversation, self._stop), on_start, on_refusal)
+        self._begin(text, run_errand(order, self.conversation, self._stop))
 
     def apply(self, arena: ArenaResult, contestant: str) -> None:
         self._begin(
@@ -83,26 +91,15 @@ class Chat(VerticalScroll, can_focus=False):
             self._turn.cancelling()
             self._stop.set_result(None)
 
-    def _begin(
-        self,
-        text: str,
-        errand: Errand,
-        on_start: Callable[[], None] | None = None,
-        on_refusal: Callable[[], None] | None = None,
-    ) -> None:
+    def _begin(self, text: str, errand: Errand) -> None:
         self._turn = Turn(text, cancellable=self._stop is not None)
-        self.run_worker(self._follow(self._turn, errand, on_start, on_refusal))
+        self.run_worker(self._follow(self._turn, errand))
 
-    async def _follow(
-        self,
-        turn: Turn,
-        errand: Errand,
-        on_start: Callable[[], None] | None,
-        on_refusal: Callable[[], None] | None,
-    ) -> None:
+    async def _follow(self, turn: Turn, errand: Errand) -> None:
         await self._entries.mount(turn)
+        self._to_read = None
         self.anchor()
-        started, dialog = False, None
+        dialog = None
         try:
             async for news in self._link.follow(errand):
                 if isinstance(news, Question):
@@ -111,17 +108,15 @@ class Chat(VerticalScroll, can_focus=False):
                     self._conclude(turn, news)
                 else:
                     turn.show(news)
-                    if isinstance(news, RunStarted) and on_start:
-                        started = True
-                        on_start()
+                    if isinstance(news, RunStarted):
+                        self.post_message(self.Started())
         except MootError as error:
-            turn.say(str(error), "problem")
+            turn.fail(str(error))
         if dialog and dialog.is_active:  # The run was cancelled while it asked.
             dialog.dismiss(False)
         turn.end()
         self._turn = self._stop = None
-        if on_refusal and not started:
-            on_refusal()
+        self.post_message(self.Ended())
 
     def _ask(self, question: Question) -> ApprovalDialog:
         dialog = ApprovalDialog(question.request)
@@ -130,17 +125,22 @@ class Chat(VerticalScroll, can_focus=False):
 
     def _conclude(self, turn: Turn, result: RunResult) -> None:
         self.last_result = result
-        ending = turn.conclude(result)
-        if isinstance(result, ArenaResult) and (patches := patches_of(result)):
+        if isinstance(result, ArenaResult) and patches_of(result):
             self.last_arena = result
-            turn.say(f"F4 shows {count(len(patches), 'patch', 'patches')}, to read and apply.", "offer")
-        if ending.has_class("report"):
+        if turn.conclude(result):
             self._read_from(turn)
 
-    def _read_from(self, start: Static | Turn) -> None:
-        """A report is read from its top, however long it is."""
+    def _read_from(self, start: Widget) -> None:
+        """A report is read from its top. How far that is, is known only once it has been laid out."""
         self.anchor(False)
-        self.call_after_refresh(self.scroll_to_widget, start, top=True, animate=False)
+        self._to_read = start
+
+    def _scroll_to_report(self) -> None:
+        if self._to_read and self._to_read.is_attached and self._to_read.size:
+            top = self._to_read.virtual_region.y
+            self.scroll_to(y=top, animate=False, immediate=True)
+            if top <= self.max_scroll_y:
+                self._to_read = None
 
 
 def _welcome(project: Path) -> list[Block]:

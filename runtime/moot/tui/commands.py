@@ -35,6 +35,7 @@ _KEYS = {
     "Up, Down": "Bring back what you sent",
     "PgUp, PgDn": "Scroll",
     "Esc": "Cancel the run, and keep what it has",
+    "Ctrl+C": "Copy the selection; else cancel; else clear the draft; else leave",
 }
 
 _ENSEMBLES: dict[str, tuple[click.Command, type[CouncilRequest | ArenaRequest]]] = {
@@ -113,8 +114,10 @@ def _take_word(text: str, complaint: str = "A quote is not closed.") -> tuple[st
 
 
 def help_blocks() -> Iterator[Block]:
-    yield Table(["Command", ""], [[Code(f"/{name}"), meaning] for name, meaning in COMMANDS.items()])
-    yield Table(["Key", ""], [[Code(key), meaning] for key, meaning in _KEYS.items()])
+    yield Table(
+        ["Command", "What it does"], [[Code(f"/{name}"), meaning] for name, meaning in COMMANDS.items()]
+    )
+    yield Table(["Key", "What it does"], [[Code(key), meaning] for key, meaning in _KEYS.items()])
     yield Heading(2, "Evidence and options")
     yield Paragraph(
         "Members see only what you give them. Put `--diff` (uncommitted changes), `--diff=main` or "

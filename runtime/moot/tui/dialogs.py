@@ -4,6 +4,9 @@ import time
 from collections.abc import Sequence
 from typing import get_args
 
+from rich.console import Group
+from rich.padding import Padding
+from rich.table import Column, Table
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
@@ -32,6 +35,10 @@ _WORDING = {
 }
 
 
+class _Answer(Button, can_focus=False):
+    """For the mouse alone, so that a Tab and an Enter meant for the prompt agree to nothing."""
+
+
 class ApprovalDialog(ModalScreen[bool]):
     AUTO_FOCUS = "#details"
     BINDINGS = [Binding("escape", "dismiss(False)")]
@@ -50,8 +57,8 @@ class ApprovalDialog(ModalScreen[bool]):
             with VerticalScroll(id="details"):
                 yield Static(drawing.patch(details) if self.request.kind == "action" else Text(details))
             with HorizontalGroup(classes="buttons"):
-                yield Button(f"y  {agree}", id="agree", compact=True)
-                yield Button(f"n  {decline}", id="decline", compact=True)
+                yield _Answer(f"y  {agree}", id="agree", compact=True)
+                yield _Answer(f"n  {decline}", id="decline", compact=True)
 
     def on_key(self, event: events.Key) -> None:
         if event.is_printable:
@@ -95,26 +102,28 @@ class ModePicker(Picker):
     def show(self, modes: WorkModes) -> None:
         row = self._list.highlighted_option
         self._list.set_options([self._row(mode) for mode in modes.modes])
-        self._highlight(row and row.id)
+        self._highlight(row.id if row else None)
 
     def _row(self, mode: WorkMode) -> Option:
-        text = _row_text(mode.label, mode.mode == self._armed, mode.cost, mode.meaning)
+        lines = [Text(mode.meaning, QUIET)]
         if not mode.available:
             remedy = f" To use it, {mode.remedy}." if mode.remedy else ""
-            text.append(f"\n  {one_line(mode.reason).capitalize()}.{remedy}", "yellow")
-        return Option(text, id=mode.mode, disabled=not mode.selectable)
+            lines.append(Text(f"{mode.reason.capitalize()}.{remedy}", "yellow"))
+        title = _title(mode.label, mode.mode == self._armed).append(f"  {mode.cost}", QUIET)
+        row = Group(title, Padding(Group(*lines), (0, 0, 0, 2)))
+        return Option(row, id=mode.mode, disabled=not mode.selectable)
 
 
 def specialist_picker(current: Specialist | None) -> Picker:
     briefs = {AUTOMATIC: "Chosen by the words of each prompt, or none."}
     briefs |= {name: specialist_brief(name) for name in get_args(Specialist)}
-    chosen = current or AUTOMATIC
-    rows = [
-        Option(_row_text(name.title(), name == chosen, "", brief), id=name) for name, brief in briefs.items()
-    ]
+    chosen, rows = current or AUTOMATIC, []
+    for name, brief in briefs.items():
+        row = Table.grid(Column(width=max(map(len, briefs)) + 4), Column())
+        row.add_row(_title(name.title(), name == chosen), Text(brief, QUIET))
+        rows.append(Option(row, id=name))
     return Picker("Specialist", rows, chosen)
 
 
-def _row_text(label: str, is_current: bool, aside: str, meaning: str) -> Text:
-    name = Text.assemble("● " if is_current else "○ ", (label, "bold"), "  ", (aside, "cyan"))
-    return Text.assemble(name, "\n  ", (meaning, QUIET))
+def _title(label: str, is_current: bool) -> Text:
+    return Text.assemble("● " if is_current else "○ ", (label, "bold"))

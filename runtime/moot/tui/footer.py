@@ -26,7 +26,9 @@ class Footer(HorizontalGroup):
         yield Static(id="posture")
         yield Static(id="keys")
 
-    def show(self, chip: Chip | None, specialist: Specialist | None, posture: Posture | None) -> None:
+    def show(
+        self, chip: Chip | None, specialist: Specialist | None, posture: Posture | None, *, has_patches: bool
+    ) -> None:
         view = self.query_one(ModeChip)
         view.display = chip is not None
         if chip:
@@ -34,7 +36,9 @@ class Footer(HorizontalGroup):
             view.set_class(chip.hollow, "hollow")
         facts = [*_posture(posture), *([Text(specialist, "blue")] if specialist else [])]
         self.query_one("#posture", Static).update(Text(" · ").join(facts))
-        self.query_one("#keys", Static).update("F1 help · F2 mode")
+        self.query_one("#keys", Static).update(
+            Text.styled("F4 patches", "green") if has_patches else "F1 help · F2 mode"
+        )
 
 
 def _posture(posture: Posture | None) -> list[Text]:

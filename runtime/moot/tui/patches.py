@@ -7,6 +7,7 @@ from textual.containers import VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Static
 
+from moot.reports import document
 from moot.reports.document import Bullets, Code, joined
 from moot.reports.figures import count
 from moot.reports.views.common import status_mark
@@ -50,7 +51,7 @@ class PatchScreen(ModalScreen[str]):
     def action_turn(self, step: int) -> None:
         self._place, self._warned = (self._place + step) % len(self._patches), False
         entry = self._patches[self._place]
-        facts = [
+        facts: list[document.Text | None] = [
             [f"{self._place + 1}/{len(self._patches)} ", Code(entry.id)],
             status_mark(entry.verification),
             "winner" if entry.id == self._winner else None,
@@ -59,7 +60,7 @@ class PatchScreen(ModalScreen[str]):
         self._write("contestant", drawing.line(joined(facts, " · "), "bold"))
         self.query_one("#reasons", Static).update(drawing.page([Bullets(entry.reasons)]))
         self._write("patch", drawing.patch(entry.diff or ""))
-        self._write("keys", Text("a apply · ← → other patches · ↑ ↓ scroll · Esc back", QUIET))
+        self._write("keys", Text.styled("a apply · ← → other patches · ↑ ↓ scroll · Esc back", QUIET))
         self.query_one(VerticalScroll).scroll_home(animate=False)
 
     def action_apply(self) -> None:
@@ -69,7 +70,7 @@ class PatchScreen(ModalScreen[str]):
         else:
             self._warned = True
             warning = f"Its verdict is {entry.verification}. Press a again to apply it all the same."
-            self._write("keys", Text(warning, "yellow"))
+            self._write("keys", Text.styled(warning, "yellow"))
 
     def _write(self, part: str, text: Text) -> None:
         self.query_one(f"#{part}", Static).update(text)

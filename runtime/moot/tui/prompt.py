@@ -55,8 +55,9 @@ class Prompt(TextArea):
         if event.key == "enter":
             event.stop()
             event.prevent_default()
+            self.insert(self.suggestion, self.document.end)
             if self.text.strip():
-                self.post_message(self.Sent(self.text + self.suggestion))
+                self.post_message(self.Sent(self.text))
 
     async def _on_paste(self, event: events.Paste) -> None:
         event.text = printable(event.text)
@@ -69,7 +70,7 @@ class Prompt(TextArea):
 
     def action_complete(self) -> None:
         if self.suggestion:
-            self.insert(f"{self.suggestion} ")
+            self._show(f"{self.text}{self.suggestion} ")
 
     def update_suggestion(self) -> None:
         self.suggestion = completion(self.text)

@@ -8,6 +8,7 @@ from textual.app import ComposeResult
 from textual.containers import VerticalGroup
 from textual.widgets import Static
 
+from moot.reports import document
 from moot.reports.document import Block, Code, Paragraph, joined
 from moot.reports.figures import count, dollars, duration
 from moot.reports.live_board import Board
@@ -78,20 +79,22 @@ class Turn(VerticalGroup):
     def cancelling(self) -> None:
         self._doing, self._cancellable = "Cancelling", False
 
-    def conclude(self, result: RunResult) -> Static:
-        """Returns the part that is worth scrolling to."""
+    def conclude(self, result: RunResult) -> bool:
+        """Whether it ends in a report. An agent has spoken already, so it gets a line of facts."""
         if isinstance(result, AgentResult) and result.model:
             for note in result.notes:
                 self._note(note)
             if result.status != "ok":
                 self._add(drawing.line(result.message), "problem" if result.status != "cancelled" else "note")
-            return self._add(drawing.page(_receipt(result)), "receipt")
+            self._add(drawing.page(_receipt(result)), "receipt")
+            return False
         # The report has the members and the notes.
         self.query(".board, .note").remove()
-        return self._add(drawing.page(report_blocks(result)), "report")
+        self._add(drawing.page(report_blocks(result)), "report")
+        return True
 
-    def say(self, text: str, classes: str) -> None:
-        self._add(drawing.prose(text), classes)
+    def fail(self, reason: str) -> None:
+        self._add(drawing.prose(reason), "problem")
 
     def end(self) -> None:
         self._timer.stop()
@@ -133,8 +136,7 @@ class Turn(VerticalGroup):
 
 
 def _receipt(result: AgentResult) -> list[Block]:
-    """In a conversation the agent's words are already there, so a few facts take the place of its report."""
-    called = [
+    called: list[document.Text] = [
         [f"The {run.tool} ", Code(run.run_id), " (", status_mark(run.status), f"): {run.message}"]
         for run in result.nested_runs
     ]

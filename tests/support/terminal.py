@@ -1,0 +1,112 @@
+"""The terminal UI under Textual's pilot, over a real runtime."""
+
+import asyncio
+import functools
+import time
+from contextlib import asynccontextmanager
+
+from textual.widgets import OptionList
+
+from moot.runtime import open_runtime
+from moot.tui import app as app_module
+from moot.tui.app import MootApp
+from moot.tui.link import open_link
+
+PATIENCE_SECONDS = 60
+
+
+def piloted(test):
+    """Textual needs asyncio, and pytest would run a coroutine under trio."""
+
+    @functools.wraps(test)
+    def run(*args, **kwargs):
+        asyncio.run(test(*args, **kwargs))
+
+    return run
+
+
+class Terminal:
+    def __init__(self, pilot):
+        self.pilot, self.app = pilot, pilot.app
+        self.press, self.click = pilot.press, pilot.click
+
+    @property
+    def lines(self):
+        """What is on the screen."""
+        return [strip.text.rstrip() for strip in self.app.screen._compositor.render_strips()]
+
+    @property
+    def text(self):
+        return "\n".join(self.lines)
+
+    @property
+    def draft(self):
+        return self.app.prompt.text
+
+    @property
+    def chip(self):
+        chip = self.app.footer.query_one("#chip")
+        return (
+            (str(chip.content), "hollow" if chip.has_class("hollow") else "solid") if chip.display else None
+        )
+
+    @property
+    def hint(self):
+        hint = self.app.query_one("#hint")
+        return str(hint.content) if hint.display else None
+
+    @property
+    def rows(self):
+        """The open picker's, by id."""
+        return {row.id: row for row in self.app.screen.query_one(OptionList).options}
+
+    async def until(self, condition):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not condition():
+            assert time.monotonic() < deadline, self.text
+            await asyncio.sleep(0.03)
+
+    async def sees(self, text):
+        await self.until(lambda: text in self.text)
+
+    async def send(self, text):
+        self.app.prompt.text = text
+        await self.press("enter")
+
+    async def finish(self, text):
+        """Send, and wait for the run to end well."""
+        earlier = self.app.chat.last_result
+        await self.send(text)
+        await self.until(lambda: self.app.chat.last_result is not earlier and not self.app.chat.busy)
+        await self.pilot.pause()
+        assert self.app.chat.last_result.status == "ok", self.text
+        return self.app.chat.last_result
+
+    async def choose(self, command, row):
+        await self.send(command)
+        await self.sees("Enter chooses")
+        self.app.screen.query_one(OptionList).highlighted = list(self.rows).index(row)
+        await self.press("enter")
+        await self.until(lambda: "Enter chooses" not in self.text)
+
+    async def arm(self, mode):
+        await self.choose("/work-mode", mode)
+
+    async def answer(self, question, button):
+        await self.sees(question)
+        await self.click(button)
+
+
+@asynccontextmanager
+async def open_terminal(project, config, *, yes=True, size=(80, 24), ready="autonomous", **options):
+    usual, app_module.RECHECK_SECONDS = app_module.RECHECK_SECONDS, 0.05
+    try:
+        async with (
+            open_link(open_runtime(config, project=project, **options), yes=yes) as link,
+            MootApp(link, project).run_test(size=size) as pilot,
+        ):
+            terminal = Terminal(pilot)
+            await terminal.sees(ready)
+            yield terminal
+    finally:
+        app_module.RECHECK_SECONDS = usual
