@@ -147,10 +147,13 @@ class Run:
         except Refused as refusal:
             return job.empty_result(refusal.status, str(refusal))
         self._begin_storing(self._plan)
+        if self._stored and job.request.tool == "run":
+            await self._stored.settle()  # Once an agent may have acted, it must never be started again.
         run.began = trio.current_time()
         self._emit(RunStarted(run_id=self.id, at_ms=0, tool=job.request.tool, members=self._plan.members))
-        self._coordinator = job.coordinator()
-        await self._coordinator.run()
+        async with job.room:
+            self._coordinator = job.coordinator()
+            await self._coordinator.run()
         result = self._coordinator.result()
         job.services.state.memory.learn(result)
         return result
@@ -214,10 +217,11 @@ class Run:
             }
         )
         self._emit(RunFinished(run_id=self.id, at_ms=run.now_ms, status=result.status))
+        # Breaks a cycle, so that the run is freed without a garbage collection.
+        run.emit = lambda _: None
         if self._stored:
             await self._stored.finish(result)
-            if self._stored.problem:
-                result = result.model_copy(update={"notes": [*result.notes, self._stored.problem]})
+            result = self._stored.with_problem(result)
         return result
 
     def _emit(self, event: Event) -> None:

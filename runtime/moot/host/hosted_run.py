@@ -1,5 +1,7 @@
 """A run that a host owns, from its place in the queue to its result."""
 
+import logging
+
 import trio
 
 from moot.errors import MootError
@@ -11,6 +13,9 @@ from moot.services import Services
 from moot.state.stored_run import StoredRun
 from moot_actors.events import Event
 from moot_actors.results import RunResult
+from moot_actors.supervision import describe_crash
+
+logger = logging.getLogger("moot.host")
 
 
 class HostedRun:
@@ -43,6 +48,10 @@ class HostedRun:
             return await self.run.conduct()
         except MootError as error:
             return self.run.job.empty_result("failed", str(error))
+        except Exception as error:  # A fault in one run's last step must not end the host's other runs.
+            logger.exception("run broke down", extra={"fields": {"runId": self.run.id}})
+            self.stored.release()
+            return self.run.job.empty_result("failed", describe_crash(error))
         finally:
             self.place.lane.leave(self.place)
             self.done.set()

@@ -1,13 +1,13 @@
 """What a host says of a run that has no result yet."""
 
+import functools
 from dataclasses import dataclass
 from typing import Literal
 
+from moot.state.tables import RunEntry
 from moot_actors.events import Event
 from moot_actors.results import Tool
 from moot_sandbox.record import Record
-
-PendingStatus = Literal["queued", "running", "interrupted"]
 
 
 class Pending(Record):
@@ -16,9 +16,21 @@ class Pending(Record):
     version: Literal[1] = 1
     run_id: str
     tool: Tool
-    status: PendingStatus
-    """`interrupted` only while the host stops, or if it could not resume the run; `message` says why."""
+    status: Literal["queued", "running", "interrupted"]
+    """`interrupted` only if the host could not resume the run. `message` then says why."""
     message: str
+
+
+def pending(entry: RunEntry, obstacle: str | None) -> Pending:
+    describe = functools.partial(Pending, run_id=entry.run_id, tool=entry.tool)
+    match entry.status:
+        case "interrupted" if obstacle:
+            return describe(status="interrupted", message=f"It could not be resumed: {obstacle}")
+        case "interrupted":
+            return describe(status="queued", message="The run goes on when the host has started again.")
+        case "queued":
+            return describe(status="queued", message="The run is waiting for its turn.")
+    return describe(status="running", message="The run is going on.")
 
 
 @dataclass(frozen=True)

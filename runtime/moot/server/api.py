@@ -12,7 +12,7 @@ from moot.host.host import Host
 from moot.host.submissions import ApplySubmission, Submission, read_apply, read_request
 from moot.host.views import EventPage, Pending
 from moot.reports.render import Format, render
-from moot.server.operations import Operation, answer, json_body, parameters
+from moot.server.operations import EVENT_STREAM, Operation, answer, json_body, parameters
 from moot.server.problems import Problem
 from moot.state.results import to_json
 from moot.state.tables import RunEntry
@@ -21,6 +21,7 @@ from moot_actors.agent.results import AgentResult
 from moot_actors.arena.application import ApplyResult
 from moot_actors.arena.results import ArenaResult
 from moot_actors.council.results import CouncilResult
+from moot_actors.events import Event
 from moot_actors.results import RunPlan
 from moot_sandbox.record import Record
 
@@ -106,7 +107,7 @@ class Api:
                 "GET",
                 f"{run}/events",
                 self.stream_events,
-                {"text/event-stream": str},
+                {EVENT_STREAM: Event},
                 query=EventsQuery,
                 headers=EventsHeaders,
             ),
@@ -164,7 +165,7 @@ class Api:
         first = await self._host.events(run_id, after=after)
         return StreamingResponse(
             self._event_stream(run_id, after, first),
-            media_type="text/event-stream",
+            media_type=EVENT_STREAM,
             headers={"X-Accel-Buffering": "no"},
         )
 

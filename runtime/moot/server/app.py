@@ -14,7 +14,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from moot.errors import MootError
+from moot.errors import MootError, StateError
 from moot.host.host import Draining, Host
 from moot.server.api import JSON, Api
 from moot.server.guards import Guards
@@ -83,6 +83,8 @@ def _routes(operations: list[Operation]) -> list[Route]:
 
 
 async def _on_moot_error(request: Request, error: Exception) -> Response:
+    if isinstance(error, StateError):
+        logger.error("%s", error)
     return response_for(cast(MootError, error))
 
 

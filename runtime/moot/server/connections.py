@@ -26,6 +26,13 @@ IDLE_SECONDS = 30
 LAST_ANSWERS_SECONDS = 3
 
 
+class _Connection(TCPServer):
+    async def _read_data(self) -> None:
+        await super()._read_data()
+        # The client has gone. Hypercorn would keep its socket open until the idle timer ran out.
+        await self.idle_task.stop()
+
+
 async def listen(address: str, port: int) -> list[trio.SocketListener]:
     try:
         return await trio.open_tcp_listeners(port, host=address)
@@ -48,7 +55,7 @@ async def accepting(listeners: list[trio.SocketListener], app: ASGIApp) -> Async
         try:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(_close_when_cancelled, stream)
-                await TCPServer(
+                await _Connection(
                     ASGIWrapper(cast(Any, app)), config, context, ConnectionState({}), cast(Any, stream)
                 )
                 nursery.cancel_scope.cancel()

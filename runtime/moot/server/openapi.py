@@ -8,9 +8,8 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
 
-from moot.server.operations import Operation
+from moot.server.operations import EVENT_STREAM, Operation
 from moot.server.problems import STATUSES, Code, ErrorBody
-from moot_actors.events import Event
 from moot_sandbox.record import Record
 
 Json = dict[str, Any]
@@ -21,15 +20,13 @@ def openapi_document(operations: Sequence[Operation]) -> Json:
     paths: dict[str, Json] = defaultdict(dict)
     for operation in operations:
         paths[operation.path][operation.method.lower()] = _describe(operation, schemas)
-    components = {"Event": schemas.of(Event, "serialization")}
-    components |= schemas.resolve()
     return {
         "openapi": "3.1.0",
         "info": {"title": "Moot", "version": version("moot")},
         "paths": dict(paths),
         "security": [{"token": []}],
         "components": {
-            "schemas": components,
+            "schemas": schemas.resolve(),
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
@@ -58,9 +55,7 @@ class _Schemas:
 
 
 def _describe(operation: Operation, schemas: _Schemas) -> Json:
-    content = {
-        media: {"schema": schemas.of(kind, "serialization")} for media, kind in operation.returns.items()
-    }
+    content = {media: {"schema": _answer(media, kind, schemas)} for media, kind in operation.returns.items()}
     responses = {str(operation.status): {"description": "Success", "content": content}}
     error = {"application/json": {"schema": schemas.of(ErrorBody, "serialization")}}
     for code in _problems(operation):
@@ -81,6 +76,15 @@ def _describe(operation: Operation, schemas: _Schemas) -> Json:
     if not operation.needs_token:
         described["security"] = []
     return described
+
+
+def _answer(media: str, kind: Any, schemas: _Schemas) -> Json:
+    schema = schemas.of(kind, "serialization")
+    if media != EVENT_STREAM:
+        return schema
+    text = {"type": "string"}
+    data = {**text, "contentMediaType": "application/json", "contentSchema": schema}
+    return {"type": "object", "properties": {"id": text, "event": text, "data": data}}
 
 
 def _problems(operation: Operation) -> Iterator[Code]:

@@ -14,6 +14,8 @@ from moot.server.problems import Code, Problem
 from moot.state.results import to_json
 from moot_sandbox.record import Record
 
+EVENT_STREAM = "text/event-stream"
+
 R = TypeVar("R", bound=Record)
 
 
@@ -24,7 +26,7 @@ class Operation:
     handler: Callable[[Request], Awaitable[Response]]
     """Its name is the operation's id, and its docstring the description."""
     returns: Mapping[str, Any]
-    """The type of the answer, by media type."""
+    """The type of the answer, by media type. For an event stream, that of each event's data."""
     status: int = 200
     body: Any = None
     body_is_required: bool = True

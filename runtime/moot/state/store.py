@@ -85,7 +85,9 @@ class RunStore:
         )
 
     async def entry(self, run_id: str, project: Path) -> RunEntry | None:
-        """By its whole id, and only within the project."""
+        """By its whole id, and only within the project. Our own runs are found on a full disk too."""
+        if (own := self._open.get(run_id) or self._unsaved.get(run_id)) and own.run.project == project:
+            return tables.entry_from(own.row(), owner_lives=True)
         found = await self._select("id = ? AND project = ?", run_id, os.fsencode(project))
         return found[0] if found else None
 

@@ -89,6 +89,10 @@ class StoredRun:
         self._status = status
         self._outbox.add(("runs", self.row()))
 
+    async def settle(self) -> None:
+        """Wait until what was kept soon would survive a crash."""
+        await self._commit(("runs", self.row()))
+
     async def finish(self, result: RunResult) -> bool:
         """Store the result, even under cancellation. If that fails, the store holds it and tries again."""
         self._status, self._finished, self._cost_usd = result.status, time.time(), result.cost.usd
@@ -97,8 +101,13 @@ class StoredRun:
         with trio.CancelScope(shield=True):
             if await self._commit(("runs", self.row()), ("results", (self.run.id, self.unsaved_result))):
                 self.unsaved_result = None
+            else:
+                self.unsaved_result = to_json(self.with_problem(result))
         self._on_end(self)
         return self.unsaved_result is None
+
+    def with_problem(self, result: RunResult) -> RunResult:
+        return result.model_copy(update={"notes": [*result.notes, self.problem]}) if self.problem else result
 
     def retry_result(self) -> bool:
         """Return whether an earlier retry has stored the held result. If none has, start one."""

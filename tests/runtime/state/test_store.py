@@ -205,7 +205,8 @@ async def test_on_a_full_disk_the_run_goes_on_and_its_result_is_stored_later(tmp
             assert "free space" in run.problem
             assert run.recall(STEP) == "1"
             assert (await state.store.find("run-1")).status == "ok"
-            assert await state.store.result("run-1") == result_of().model_dump_json()
+            noted_result = result_of().model_copy(update={"notes": [run.problem]})
+            assert await state.store.result("run-1") == noted_result.model_dump_json()
 
         await state.store.begin(new_run("later")).finish(result_of("later"))
         assert await statuses(state) == {"earlier": "ok", "run-1": "ok", "later": "ok"}

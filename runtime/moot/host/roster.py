@@ -1,0 +1,142 @@
+"""The runs that a host owns now: starting them, taking over interrupted ones, and letting them go."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import trio
+
+from moot.errors import MootError
+from moot.host.hosted_run import HostedRun
+from moot.host.queue import Queue
+from moot.resuming import request_to_resume, services_to_resume
+from moot.runtime import Runtime
+from moot.state.store import RunConflict, UnknownRun
+from moot.state.stored_run import NewRun
+from moot_actors.results import RunResult
+
+logger = logging.getLogger("moot.host")
+
+OBSTACLE_SECONDS = 30
+
+OnResult = Callable[[RunResult], None]
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Why a run could not be resumed. It may pass, as when a model server starts later than the host."""
+
+    reason: str
+    met_at: float = field(default_factory=trio.current_time)
+
+
+class Roster:
+    def __init__(
+        self, runtime: Runtime, queue: Queue, nursery: trio.Nursery, on_result: OnResult | None
+    ) -> None:
+        self.live: dict[str, HostedRun] = {}
+        self.draining = False
+        self._obstacles: dict[str, Obstacle] = {}
+        self._runtime = runtime
+        self._store = runtime.services.state.store
+        self._queue = queue
+        self._nursery = nursery
+        self._on_result = on_result
+        self._claiming = trio.Lock()
+
+    def launch(self, hosted: HostedRun, why: str) -> None:
+        run = hosted.stored.run
+        self.live[run.id] = hosted
+        self._obstacles.pop(run.id, None)
+        if self.draining:  # The drain began while the run was being stored.
+            hosted.suspend()
+        _log(why, run, lane=hosted.place.lane.name)
+        self._nursery.start_soon(self._conduct, hosted, name=f"run {run.id}")
+
+    async def recover(self) -> None:
+        """Queue the project's interrupted runs, oldest first. They were accepted, so no limit applies."""
+        for entry in reversed(await self._store.entries(self._runtime.services.project, unfinished=True)):
+            if entry.status == "interrupted":
+                await self.resume(entry.run_id)
+
+    def obstacle_to(self, run_id: str) -> str | None:
+        return self._obstacles[run_id].reason if run_id in self._obstacles else None
+
+    def is_worth_resuming(self, run_id: str) -> bool:
+        obstacle = self._obstacles.get(run_id)
+        return obstacle is None or trio.current_time() >= obstacle.met_at + OBSTACLE_SECONDS
+
+    async def resume(self, run_id: str, *, to_cancel: bool = False) -> None:
+        """Take over an interrupted run, unless another process is quicker."""
+        async with self._claiming:
+            if self.draining or run_id in self.live:
+                return
+            try:
+                with trio.CancelScope(shield=True):
+                    stored = await self._store.claim(run_id, cancelled_too=False)
+            except RunConflict:
+                return
+            except UnknownRun as error:
+                self._hold_back(run_id, str(error))
+                return
+            try:
+                request = request_to_resume(stored)
+                services = services_to_resume(stored, self._runtime.services)
+                hosted = HostedRun(request, services, self._runtime.approver, stored)
+            except MootError as error:
+                stored.release()
+                self._hold_back(run_id, str(error))
+                return
+            stored.mark("queued")
+            hosted.enter(self._queue.lane_for(request).join("resumed"), stored)
+            if to_cancel:
+                hosted.cancel()
+            self.launch(hosted, "run resumed")
+
+    async def drain(self, seconds: float) -> None:
+        self.draining = True
+        for hosted in self.live.values():
+            # One that is not on disk has no next start, so it keeps its chance of a turn.
+            if not hosted.place.turn.is_set() and hosted.run.job.config.modes.run_store:
+                hosted.suspend()
+        with trio.move_on_after(seconds):
+            await self._idle()
+        for hosted in self.live.values():
+            hosted.suspend()
+        await self._idle()
+
+    async def _idle(self) -> None:
+        while self.live:
+            await next(iter(self.live.values())).done.wait()
+
+    async def _conduct(self, hosted: HostedRun) -> None:
+        run = hosted.stored.run
+        try:
+            result = await hosted.conduct()
+        finally:
+            del self.live[run.id]
+        if hosted.stored.has_finished:
+            cost = result.cost
+            _log(
+                "run finished",
+                run,
+                status=result.status,
+                calls=cost.calls,
+                costUsd=cost.usd,
+                durationMs=result.duration_ms,
+            )
+            if self._on_result:
+                self._on_result(result)
+        elif result.status == "cancelled":
+            _log("run suspended", run)
+        else:
+            self._hold_back(run.id, result.message)
+
+    def _hold_back(self, run_id: str, reason: str) -> None:
+        # The reason is for the run's caller: it may quote the request or the config.
+        self._obstacles[run_id] = Obstacle(reason)
+        logger.warning("run not resumed", extra={"fields": {"runId": run_id}})
+
+
+def _log(message: str, run: NewRun, **fields: object) -> None:
+    logger.info(message, extra={"fields": {"runId": run.id, "tool": run.tool, **fields}})
