@@ -27,9 +27,12 @@ class RuntimeThread:
         self._opened.result()
 
     def submit(self, call: Callable[[Runtime], Awaitable[T]]) -> Future[T]:
-        """Cancelling the future cancels the call."""
+        """Cancelling the future cancels the call. Once the thread is closing, it comes back cancelled."""
         future: Future[T] = Future()
-        self._token.run_sync_soon(self._nursery.start_soon, self._settle, call, future)
+        try:
+            self._token.run_sync_soon(self._begin, call, future)
+        except trio.RunFinishedError:
+            future.cancel()
         return future
 
     def close(self) -> None:
@@ -47,6 +50,12 @@ class RuntimeThread:
             if self._opened.done():
                 raise
             self._opened.set_exception(error)
+
+    def _begin(self, call: Callable[[Runtime], Awaitable[T]], future: Future[T]) -> None:
+        if self._nursery.cancel_scope.cancel_called:
+            future.cancel()
+        else:
+            self._nursery.start_soon(self._settle, call, future)
 
     async def _settle(self, call: Callable[[Runtime], Awaitable[T]], future: Future[T]) -> None:
         def pass_on_cancel(_: object) -> None:

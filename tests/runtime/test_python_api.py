@@ -10,6 +10,7 @@ import trio
 from pydantic import BaseModel, Field
 
 import moot
+from moot.bridges import RuntimeThread
 from moot.scripted.server import ScriptedProvider
 from support.models import FakeModel, hang, review
 from support.product import moot_json, write_config
@@ -128,6 +129,18 @@ def test_blocking_callers(opening):
     assert result.findings[0].tier == "consensus"
     with pytest.raises(moot.UsageError, match="not a folder"), moot.open_blocking_runtime(project="/no/such"):
         pass
+
+
+def test_calls_that_race_the_closing_of_a_runtime_thread_are_cancelled(opening):
+    thread = RuntimeThread(moot.open_runtime(**opening))
+    closing = threading.Thread(target=thread.close)
+    closing.start()
+    futures = []
+    while closing.is_alive():
+        futures.append(thread.submit(lambda runtime: trio.sleep_forever()))
+        closing.join(0.001)
+    futures.append(thread.submit(lambda runtime: trio.sleep_forever()))
+    assert all(future.cancelled() for future in futures)
 
 
 def test_asyncio_callers_can_cancel(opening):
