@@ -93,7 +93,7 @@ class Weather:
 class Reading:
     memory_mb: float
     files: int
-    """Descriptors that are not network sockets."""
+    """Every descriptor but the sockets to providers, so also any to a caller that has left."""
     sockets: int
     threads: int
     strays: int
@@ -102,6 +102,7 @@ class Reading:
 @dataclass
 class Soak:
     server: psutil.Process
+    provider_port: int | None
     marker: str
     seed: int
     statuses: dict[str, Counter[str]] = field(
@@ -145,7 +146,7 @@ class Soak:
         return marked | set(self.server.children(recursive=True) if self.server.is_running() else ())
 
     def measure(self) -> Reading:
-        sockets = len(self.server.net_connections("inet"))
+        sockets = sum(each.raddr[1:] == (self.provider_port,) for each in self.server.net_connections("inet"))
         self.readings.append(
             Reading(
                 memory_mb=self.server.memory_info().rss / 2**20,
@@ -165,8 +166,8 @@ class Soak:
             yield f"memory rose from {first.memory_mb:.1f} MB to {most:.1f} MB"
         if (most := max(reading.files for reading in self.readings)) > first.files:
             yield f"open files rose from {first.files} to {most}"
-        if (most := max(reading.sockets for reading in self.readings)) > 1 + POOLED_SOCKETS:
-            yield f"{most} sockets were open at rest"
+        if (most := max(reading.sockets for reading in self.readings)) > POOLED_SOCKETS:
+            yield f"{most} sockets to providers were open at rest"
         if most := max(reading.strays for reading in self.readings):
             yield f"{most} processes outlived their runs"
         for tool, statuses in self.statuses.items():
@@ -181,7 +182,10 @@ async def drive(soak: Soak, url: str, token: str, councils: int, arenas: int) ->
         headers = {"Authorization": f"Bearer {token}"}
         return httpx.AsyncClient(base_url=url, headers=headers, timeout=None, trust_env=False)
 
-    print("| Runs | Seconds | Memory (MB) | Files | Sockets | Threads | Stray processes |\n|" + " --- |" * 7)
+    print(
+        "| Runs | Seconds | Memory (MB) | Files | Pooled sockets | Threads | Stray processes |\n|"
+        + " --- |" * 7
+    )
     began, done = time.monotonic(), 0
     for part in range(PARTS):
         tools = ["council"] * len(range(part, councils, PARTS)) + ["arena"] * len(range(part, arenas, PARTS))
@@ -191,7 +195,7 @@ async def drive(soak: Soak, url: str, token: str, councils: int, arenas: int) ->
             for _ in range(CLIENTS):
                 nursery.start_soon(soak.work, http, runs)
         done += len(tools)
-        await trio.sleep(1)  # For the server to notice that its callers have left.
+        await trio.sleep(3)  # For the server to notice that its callers have left.
         now = soak.measure()
         cells = (done, round(time.monotonic() - began), f"{now.memory_mb:.1f}", now.files, now.sockets)
         print("|", " | ".join(map(str, (*cells, now.threads, now.strays))), "|", flush=True)
@@ -247,7 +251,7 @@ def main() -> int:
         trio.run(make_project, folder / "project")
         write_config(folder / "moot.json", provider.base_url())
         with serving(folder, token) as (server, url):
-            soak = Soak(server, marker, options.seed)
+            soak = Soak(server, httpx.URL(provider.url).port, marker, options.seed)
             trio.run(drive, soak, url, token, options.councils, options.arenas)
             failures = list(soak.failures())
             server.terminate()
