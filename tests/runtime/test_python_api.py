@@ -137,9 +137,9 @@ def test_calls_that_race_the_closing_of_a_runtime_thread_are_cancelled(opening):
     closing.start()
     futures = []
     while closing.is_alive():
-        futures.append(thread.submit(lambda runtime: trio.sleep_forever()))
+        futures.append(thread.submit(lambda runtime: hang(None, None)))
         closing.join(0.001)
-    futures.append(thread.submit(lambda runtime: trio.sleep_forever()))
+    futures.append(thread.submit(lambda runtime: hang(None, None)))
     assert all(future.cancelled() for future in futures)
 
 
