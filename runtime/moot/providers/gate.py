@@ -1,6 +1,7 @@
 """What all runs of one runtime share about a provider: its slots, its rate-limit pause and its breakers."""
 
 from collections import OrderedDict, defaultdict
+from collections.abc import Iterable
 
 import trio
 
@@ -12,6 +13,8 @@ from moot_actors.model import ModelError
 PAUSE_WITHOUT_HINT_SECONDS = 0.5
 # One wrong header must not shut a provider out of a long-lived host.
 MAX_PAUSE_SECONDS = 600.0
+# Under way beyond those that have a slot: enough that slots never idle and a small run passes big ones.
+SPARE_RUNS = 128
 
 
 class Slots:
@@ -94,6 +97,17 @@ class Gates:
         self._slots: defaultdict[str, Slots] = defaultdict(Slots)
         self._pauses: defaultdict[tuple[str, str], Pause] = defaultdict(Pause)
         self._breakers: defaultdict[tuple[str, str], Breaker] = defaultdict(Breaker)
+        self._rooms: dict[frozenset[tuple[str, int]], trio.Semaphore] = {}
+
+    def room(self, members: Iterable[Member]) -> trio.Semaphore:
+        """Bounds the runs under way with just these providers.
+
+        More would only wait for slots, and a run that has begun holds several times the memory.
+        """
+        limits = frozenset((member.provider, member.max_concurrent) for member in members)
+        if limits not in self._rooms:
+            self._rooms[limits] = trio.Semaphore(sum(limit for _, limit in limits) + SPARE_RUNS)
+        return self._rooms[limits]
 
     def slots(self, member: Member) -> Slots:
         return self._slots[member.provider]
