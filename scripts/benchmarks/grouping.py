@@ -1,10 +1,9 @@
-"""Measure local grouping on labelled councils: python scripts/benchmarks/grouping.py FOLDER
+"""How well local grouping does on labelled councils.
 
-Each `.jsonl` file in FOLDER has a case a line: `source`, and `members`, each with an `id` and `findings`.
+Each `.jsonl` file in the folder has a case a line: `source`, and `members`, each with an `id` and `findings`.
 Findings of one issue share an `issue` label, which is null where no known issue matched.
 """
 
-import argparse
 import json
 import time
 from collections import defaultdict
@@ -13,6 +12,7 @@ from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 
+from benchmarks.harness import Table, require
 from moot_actors.council.grouping import group_locally
 from moot_actors.council.results import Source
 
@@ -78,26 +78,19 @@ def load_cases(folder: Path) -> Iterable[Case]:
             )
 
 
-def measure(folder: Path) -> dict[str, Tally]:
-    """A tally for each `source` of cases."""
+def measure(folder: Path) -> Table:
+    """A row for each `source` of cases."""
     tallies: dict[str, Tally] = defaultdict(Tally)
     for case in load_cases(folder):
         tallies[case.origin].add(case)
-    return dict(tallies)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Measure local grouping on labelled councils.")
-    parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder
-    if not (tallies := measure(folder)):
-        parser.error(f"{folder} has no .jsonl file with cases")
-    for origin, tally in tallies.items():
-        print(
-            f"{origin}: F1 {tally.f1:.3f}, precision {tally.precision:.3f}, recall {tally.recall:.3f}, "
-            f"{tally.cpu_ms / tally.councils:.1f} ms of CPU a council over {tally.councils}"
-        )
-
-
-if __name__ == "__main__":
-    main()
+    require(tallies, f"{folder} has no .jsonl file with cases")
+    rows = [
+        [
+            origin,
+            str(tally.councils),
+            *(f"{score:.3f}" for score in (tally.precision, tally.recall, tally.f1)),
+            f"{tally.cpu_ms / tally.councils:.1f} ms",
+        ]
+        for origin, tally in tallies.items()
+    ]
+    return Table(["Cases", "Councils", "Precision", "Recall", "F1", "CPU a council"], rows)

@@ -1,0 +1,1 @@
+"""Moot measured against its floors and its peers. Run them with `scripts/bench`."""

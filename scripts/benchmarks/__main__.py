@@ -1,0 +1,55 @@
+"""Runs the benchmarks that are named, or all of them, and prints each one's table."""
+
+import argparse
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+from benchmarks import arena, calls, faults, grouping, page, peers, startup
+
+BENCHMARKS = {
+    "faults": faults.measure,
+    "startup": startup.measure,
+    "calls": calls.measure,
+    "arena": arena.measure,
+    "cancel": arena.measure_cancel,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench",
+        description=__doc__,
+        epilog="`scripts/bench soak --help` describes the soak of a server.",
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=", ".join([*BENCHMARKS, "grouping", "peers"])
+    )
+    parser.add_argument("--cases", type=Path, metavar="FOLDER", help="labelled councils, for grouping")
+    parser.add_argument("--peers", action="store_true", help="install the peers, and measure them too")
+    parser.add_argument("--write", action="store_true", help="rewrite the figures in docs/benchmarks.md")
+    options = parser.parse_args()
+
+    available = dict(BENCHMARKS)
+    if options.cases:
+        available["grouping"] = partial(grouping.measure, options.cases)
+    if options.peers:
+        available["peers"] = peers.measure
+    if unknown := set(options.names) - set(available):
+        parser.error(f"cannot run {', '.join(unknown)}; grouping needs --cases, and peers needs --peers")
+    if options.write and options.names:
+        parser.error("--write takes no names, as the chart shows them all")
+
+    tables = {}
+    for name in options.names or available:
+        began = time.monotonic()
+        print(f"{name} ...", file=sys.stderr)
+        tables[name] = available[name]()
+        print(f"\n{tables[name]}\n\n{name} took {time.monotonic() - began:.0f} s\n", flush=True)
+    if options.write:
+        page.write(tables)
+
+
+main()
