@@ -8,14 +8,14 @@ from pathlib import Path
 
 import httpx
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import Error, expect, sync_playwright
 
 from moot.scripted.server import ScriptedProvider
 from support.arenas import FIX, IDLE, calc_repo
 from support.arenas import write_config as write_arena_config
 from support.mcp_clients import Panel
 from support.product import write_config
-from support.serving import PATIENCE, TOKEN, Server, serving
+from support.serving import PATIENCE, TOKEN, Server, eventually, serving
 
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=2</script>'
 
@@ -42,11 +42,14 @@ def bare_environment(home):
 
 
 @pytest.fixture(scope="module")
-def browser(tmp_path_factory):
+def tab(tmp_path_factory):
+    """One for all the tests, since a new window costs more than most of them."""
     chromium = shutil.which("chromium") or pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
         home = tmp_path_factory.mktemp("browser")
-        yield playwright.chromium.launch(executable_path=chromium, env=bare_environment(home))
+        tab = playwright.chromium.launch(executable_path=chromium, env=bare_environment(home)).new_page()
+        tab.set_default_timeout(PATIENCE * 1_000)
+        yield tab
 
 
 @pytest.fixture(scope="module")
@@ -69,14 +72,15 @@ def site(shared_site):
 
 
 @pytest.fixture
-def page(browser):
+def page(tab):
     """No test may end with an exception in the page, or a breach of its policy."""
-    with browser.new_context() as context:
-        page, faults = context.new_page(), []
-        page.set_default_timeout(PATIENCE * 1_000)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", lambda line: faults.append(line.text) if "Policy" in line.text else None)
-        yield page
+    tab.clear_page_errors()
+    tab.clear_console_messages()
+    yield tab
+    said = [line.text for line in tab.console_messages(filter="all")]
+    faults = [*tab.page_errors(filter="all"), *(text for text in said if "Policy" in text)]
+    tab.evaluate("sessionStorage.clear()")
+    tab.goto("about:blank")
     assert faults == []
 
 
@@ -110,6 +114,17 @@ def test_the_shell_needs_no_token_and_allows_nothing_from_outside(site):
     assert "sandbox" in frame_policy
     assert "script" not in frame_policy
     assert httpx.get(f"{site.server.url}page/routes.py").status_code == 404
+
+
+def test_the_browser_itself_refuses_markup_and_a_reports_scripts(page, site):
+    visit(page, site.server)
+    with pytest.raises(Error, match="TrustedHTML"):
+        page.evaluate("document.body.innerHTML = '<b>text</b>'")
+    show = "html => import('/page/report.js').then(it => it.showReport(html, new AbortController().signal))"
+    page.evaluate(show, """<main><img src="/healthz" onerror="parent.document.title = 'ran'"></main>""")
+    eventually(lambda: page.title() and any("sandboxed" in line.text for line in page.console_messages()))
+    assert page.title() == "Moot · project"
+    page.clear_console_messages()
 
 
 def test_the_token_is_asked_for_and_leaves_the_address(page, site):

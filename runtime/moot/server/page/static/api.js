@@ -2,7 +2,7 @@
 
 const TOKEN = "moot.token";
 
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(code, message) {
     super(message);
     this.code = code;
@@ -15,13 +15,13 @@ export const token = {
   forget: () => sessionStorage.removeItem(TOKEN),
 };
 
+function unreachable() {
+  throw new ApiError("unreachable", "The server cannot be reached.");
+}
+
 async function send(path, { headers, ...options } = {}) {
-  let response;
-  try {
-    response = await fetch(path, { ...options, headers: { Authorization: `Bearer ${token.get()}`, ...headers } });
-  } catch {
-    throw new ApiError("unreachable", "The server cannot be reached.");
-  }
+  headers = { Authorization: `Bearer ${token.get()}`, ...headers };
+  const response = await fetch(path, { ...options, headers }).catch(unreachable);
   if (response.ok) return response;
   // A proxy's error has a body of its own.
   const { error } = await response.json().catch(() => ({}));
@@ -29,16 +29,16 @@ async function send(path, { headers, ...options } = {}) {
 }
 
 export async function getJson(path, signal) {
-  return (await send(path, { signal })).json();
+  return (await send(path, { signal })).json().catch(unreachable);
 }
 
 export async function getText(path, signal) {
-  return (await send(path, { signal })).text();
+  return (await send(path, { signal })).text().catch(unreachable);
 }
 
 export async function post(path, body = {}, headers = {}) {
   headers = { "Content-Type": "application/json", "Moot-Client": "page", ...headers };
-  return (await send(path, { method: "POST", body: JSON.stringify(body), headers })).json();
+  return (await send(path, { method: "POST", body: JSON.stringify(body), headers })).json().catch(unreachable);
 }
 
 /** Yields lists of `{ id, event }` as they arrive, until the server ends the stream. */
@@ -46,7 +46,7 @@ export async function* readEvents(runId, after, signal) {
   const response = await send(`/v1/runs/${runId}/events?after=${after}`, { signal });
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   let unread = "";
-  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+  for (let chunk; !(chunk = await reader.read().catch(unreachable)).done; ) {
     const frames = (unread + chunk.value).split("\n\n");
     unread = frames.pop();
     const found = frames.map((frame) => /^id: (\d+)\n.*?\ndata: (.*)$/s.exec(frame)).filter(Boolean);

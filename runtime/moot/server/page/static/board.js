@@ -69,7 +69,8 @@ export class Board {
   #row(member) {
     if (!this.#rows.has(member)) {
       const name = element("td", "", element("code", "", member));
-      const cells = [name, element("td"), element("td", "", element("span")), element("td"), element("td", "quiet")];
+      const state = element("td", "", element("span"));
+      const cells = [name, element("td"), state, element("td"), element("td", "quiet")];
       byId("members").tBodies[0].append(element("tr", "", ...cells));
       this.#rows.set(member, { cells, phase: "", state: "waiting", detail: "", startedMs: null });
     }

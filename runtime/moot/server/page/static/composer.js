@@ -82,8 +82,9 @@ export class Composer {
     if (!text.trim()) return complain(command ? `Say what the ${command} is to work on.` : "");
     if (command && /^--?[a-z]/.test(text)) return complain("Options are the controls below, and not flags.");
     if (!command && this.modes.armed.blocked) return complain("Not sent. Your draft is kept.");
-    const sent = { request: request(mode, text), draft: draft.value, context: mode === "agent" ? "" : context.value };
-    if (await this.#send(sent) && !command) this.modes.noteSent();
+    const body = request(mode, text);
+    const isSent = await this.#send({ request: body, draft: draft.value, context: body.context ?? "" });
+    if (isSent && !command) this.modes.noteSent();
   }
 
   async #send(sent) {
@@ -113,7 +114,8 @@ export class Composer {
     const problems = [];
     for (const file of files) {
       try {
-        context.value += `${context.value ? "\n" : ""}=== file: ${file.name} ===\n${numbered(await readText(file))}`;
+        const section = `=== file: ${file.name} ===\n${numbered(await readText(file))}`;
+        context.value += context.value ? `\n${section}` : section;
       } catch (error) {
         problems.push(`${file.name} was left out: ${error.message}`);
       }
@@ -140,7 +142,8 @@ export class Composer {
       control.hidden = !control.dataset.for.split(" ").includes(mode);
     }
     byId("evidence").hidden = toggle.hidden || toggle.ariaExpanded !== "true";
-    setText(toggle, context.value ? `Context · ${context.value.length.toLocaleString()} characters` : "Add context");
+    const size = context.value.length;
+    setText(toggle, size ? `Context · ${size.toLocaleString()} characters` : "Add context");
     draft.placeholder = PLACEHOLDERS[mode];
     complain("");
   }
@@ -148,8 +151,9 @@ export class Composer {
 
 function request(mode, text) {
   if (mode === "agent") return { tool: "run", text, specialist: byId("specialist").value || null };
-  if (mode === "council") return { tool: mode, question: text, context: context.value, kind: byId("kind").value };
-  return { tool: mode, task: text, context: context.value, mode: byId("arena-mode").value };
+  const ensemble = { tool: mode, context: context.value };
+  if (mode === "council") return { ...ensemble, question: text, kind: byId("kind").value };
+  return { ...ensemble, task: text, mode: byId("arena-mode").value };
 }
 
 async function readText(file) {

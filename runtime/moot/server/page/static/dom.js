@@ -20,6 +20,8 @@ export function setState(target, state) {
   setText(target, state.replaceAll("_", " "));
 }
 
+export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
+
 export function duration(ms) {
   const seconds = Math.max(0, Math.round(ms / 1000));
   if (seconds < 60) return `${seconds} s`;

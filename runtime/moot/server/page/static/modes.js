@@ -1,9 +1,9 @@
 // The work modes. What is available, and all the words for it, come from the server.
 
 import { getJson } from "./api.js";
-import { byId, element, setText } from "./dom.js";
+import { byId, dotted, element, setText } from "./dom.js";
 
-const CHECKING = { mode: "agent", chip: null, firstHint: "Checking which models are connected…", blocked: null };
+const CHECKING = { mode: "agent", firstHint: "Checking which models are connected…" };
 
 export class Modes {
   #described = { modes: [] };
@@ -71,11 +71,11 @@ export class Modes {
 
 function describePosture({ posture, untrusted }) {
   if (!posture) return "";
-  return [
+  return dotted(
     `sandbox: ${posture.sandbox}`,
     posture.network ? "network on" : "network off",
     posture.autonomous ? "autonomous" : "not autonomous, so this page's agent cannot edit or run anything",
     posture.localOnly && "local only",
     untrusted && `${untrusted} is not trusted: read it, then start moot serve with --trust-project`,
-  ].filter(Boolean).join(" · ");
+  );
 }

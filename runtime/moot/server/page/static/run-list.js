@@ -1,7 +1,7 @@
 // The project's runs, newest first, whoever started them.
 
 import { getJson } from "./api.js";
-import { TOOL_NAMES, byId, dollars, element, moment, setState, setText } from "./dom.js";
+import { TOOL_NAMES, byId, dollars, dotted, element, moment, setState, setText } from "./dom.js";
 
 const PAGE = 50;
 const MOST = 1000;
@@ -16,7 +16,7 @@ export class RunList {
   constructor() {
     byId("older").onclick = () => {
       this.#limit = Math.min(MOST, this.#limit + PAGE);
-      this.refresh();
+      this.refresh().catch(() => {}); // The next regular refresh tries again, and names the cause.
     };
   }
 
@@ -58,7 +58,7 @@ export class RunList {
     }
     const [, state, facts] = this.#rows.get(runId).firstChild.children;
     setState(state, status);
-    setText(facts, [TOOL_NAMES[tool], moment(createdAt), costUsd && dollars(costUsd)].filter(Boolean).join(" · "));
+    setText(facts, dotted(TOOL_NAMES[tool], moment(createdAt), costUsd && dollars(costUsd)));
     return this.#rows.get(runId);
   }
 }

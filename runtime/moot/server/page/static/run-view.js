@@ -2,7 +2,7 @@
 
 import { getJson, getText, post, readEvents } from "./api.js";
 import { Board } from "./board.js";
-import { TOOL_NAMES, byId, dollars, element, setState, setText } from "./dom.js";
+import { TOOL_NAMES, byId, dollars, dotted, element, setState, setText } from "./dom.js";
 import { saveReport, showReport } from "./report.js";
 
 const PENDING = ["queued", "running", "interrupted"];
@@ -22,7 +22,8 @@ export class RunView {
   constructor(runId, list, composer) {
     [this.#runId, this.#path, this.#list, this.#composer] = [runId, `/v1/runs/${runId}`, list, composer];
     for (const id of ["cancel", "apply", "save", "question", "live", "report"]) byId(id).hidden = true;
-    for (const id of ["run-status", "run-facts"]) Object.assign(byId(id), { textContent: "", className: "quiet" });
+    byId("run-status").className = "";
+    for (const id of ["run-status", "run-facts"]) setText(byId(id), "");
     setText(byId("run-title"), list.entry(runId)?.title ?? `Run ${runId}`);
     notify("");
     this.#follow();
@@ -39,8 +40,8 @@ export class RunView {
       try {
         if (await this.#step(signal)) break;
       } catch (error) {
-        // The page says so when the server is away or the token is wrong, and the run may yet go on.
-        if (!signal.aborted && error.code === "not_found") {
+        // A server that is away may come back, and go on with the run.
+        if (!signal.aborted && error.code !== "unreachable") {
           notify(error.message, "failed");
           break;
         }
@@ -100,7 +101,7 @@ export class RunView {
     if (title) setText(byId("run-title"), title);
     setState(byId("run-status"), status);
     const spent = cost && (cost.usd === null ? "cost unknown" : dollars(cost.usd));
-    setText(byId("run-facts"), [TOOL_NAMES[tool], this.#runId, spent].filter(Boolean).join(" · "));
+    setText(byId("run-facts"), dotted(TOOL_NAMES[tool], this.#runId, spent));
   }
 
   #askApproval({ members, standby, hosts, commands, isolation, estimatedUsd }) {
@@ -112,7 +113,8 @@ export class RunView {
       Isolation: isolation,
       "Estimated cost": estimatedUsd === null ? "unknown" : `at most ${dollars(estimatedUsd)}`,
     }).filter(([, value]) => value);
-    byId("plan").replaceChildren(...facts.flatMap(([name, value]) => [element("dt", "", name), element("dd", "", value)]));
+    const terms = facts.flatMap(([name, value]) => [element("dt", "", name), element("dd", "", value)]);
+    byId("plan").replaceChildren(...terms);
     const canResend = this.#composer.remembers(this.#runId);
     setText(byId("approve"), canResend ? "Approve and send" : "Approve");
     byId("question").hidden = false;
@@ -125,7 +127,7 @@ export class RunView {
 
   #confirmApply({ winner }) {
     const dialog = byId("confirm");
-    setText(byId("confirm-text"), `The patch of ${winner} goes into the project's files. Nothing is committed.`);
+    setText(byId("confirm-text"), `The patch of ${winner} is staged in the project, and not committed.`);
     byId("confirm-no").onclick = () => dialog.close();
     this.#offer("confirm-yes", async () => {
       dialog.close();
