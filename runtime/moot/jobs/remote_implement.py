@@ -50,6 +50,7 @@ class RemoteImplementJob(ImplementJob):
             own_dependencies=self._workspaces.own_dependencies,
         )
         self._refuse_credentials()
+        self._refuse_own_paths(primary)
         for note in self._roster.gaps({seat.member.id for seat in self._seats}):
             self.run.note(note)
         await self._disclose_what_stays_here(primary)
@@ -128,6 +129,12 @@ class RemoteImplementJob(ImplementJob):
                 raise UsageError(
                     f"{what} holds one of this machine's keys, which Temporal would store. Take it out."
                 )
+
+    def _refuse_own_paths(self, primary: Primary) -> None:
+        """On a worker such a path is missing, or worse, is not the patch."""
+        for command in self._contest.procedure.commands:
+            if f"{primary.root}/" in command or str(primary.root) in command.split():
+                raise UsageError(f"`{command}` names this checkout, which workers lack. Use a relative path.")
 
     def _member(self, card: m.Card) -> Member:
         return Member(

@@ -123,8 +123,8 @@ class SharedMeter:
             async with self.own.metered(generation):
                 try:
                     yield
-                except trio.Cancelled:
-                    interrupted = True
+                except BaseException as error:  # A cancel may come inside a group.
+                    interrupted = not isinstance(error, Exception)
                     raise
         finally:
             charge = self.charges[number] = charge_for(generation, interrupted=interrupted)

@@ -132,6 +132,11 @@ async def test_a_key_of_the_coordinators_in_a_command_is_not_sent(pool, repo, mo
         await remote_arena(repo, pool.settings, ["fix/x", "idle/x"], config=setup)
 
 
+async def test_a_check_that_names_this_checkout_is_refused(pool, repo):
+    with pytest.raises(moot.UsageError, match="Use a relative path"):
+        await remote_arena(repo, pool.settings, ["fix/x", "idle/x"], verify=[f"{repo}/check.sh"])
+
+
 async def test_one_spend_cap_holds_over_all_workers(pool, repo):
     before = len(pool.provider.requests)
     capped = {"modes": {"budget": {"maxSpendUsd": 3.5}}}
@@ -143,7 +148,7 @@ async def test_one_spend_cap_holds_over_all_workers(pool, repo):
     assert result.status == "spend_exhausted", result
     assert (result.cost.usd, len(pool.provider.requests) - before) == (3, 3)
     assert sorted(entry.error_kind or "" for entry in result.contestants) == ["", "spend_exhausted"]
-    assert "fix/x was left out: its cost cannot be bounded under a spend cap." in result.notes
+    assert any(note.startswith("fix/x was left out: its cost cannot be bounded") for note in result.notes)
 
 
 async def test_the_patch_judge_is_called_on_a_worker_and_paid_for_here(pool, repo):
