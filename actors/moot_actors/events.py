@@ -1,5 +1,6 @@
 """The one stream of progress that feeds every face and the run store."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -66,3 +67,4 @@ class RunFinished(BaseEvent):
 Event = Annotated[
     RunStarted | MemberChanged | Noted | TextStreamed | ToolUsed | RunFinished, Field(discriminator="type")
 ]
+OnEvent = Callable[[Event], None]

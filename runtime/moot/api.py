@@ -6,7 +6,7 @@ from moot.errors import ConfigError, MootError, StateError, UsageError
 from moot.preflight.approval import ApprovalRequest, Approver, approve_all, approve_runs
 from moot.reports.render import render
 from moot.requests import AgentRequest, ArenaRequest, CouncilRequest
-from moot.runs import RunHandle
+from moot.runs.handle import RunHandle
 from moot.runtime import Runtime, open_runtime
 from moot_actors.agent.results import AgentResult
 from moot_actors.arena.application import ApplyResult

@@ -3,8 +3,9 @@
 import os
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, TypedDict, TypeVar, Unpack, cast
 from weakref import WeakSet
 
 import trio
@@ -12,29 +13,29 @@ from pydantic import BaseModel
 
 from moot.agent.routing import route
 from moot.errors import UsageError
-from moot.jobs.ensemble import EnsembleJob, as_member
+from moot.jobs.attachments import Attachments, as_member
+from moot.nurseries import open_background
 from moot.preflight.approval import Approver, ask, trust_request
 from moot.providers.http.clients import ClientPool
 from moot.requests import AgentRequest, ArenaRequest, CouncilRequest, FanOutRequest, Request, make_request
-from moot.resuming import request_to_resume, services_to_resume
-from moot.runs import OnEvent, Run, RunHandle
+from moot.runs.handle import RunHandle
+from moot.runs.resuming import request_to_resume, services_to_resume
+from moot.runs.run import Run
 from moot.services import Services
 from moot.state.folder import open_state, state_folder
 from moot.work_modes import WorkModes, describe_modes
 from moot_actors.agent.results import AgentResult, Complexity, Specialist
 from moot_actors.arena.results import ArenaMode, ArenaResult, Strategy
 from moot_actors.council.results import CouncilKind, CouncilResult
+from moot_actors.council.tiers import Thresholds
+from moot_actors.events import OnEvent
 from moot_actors.members import Member
 from moot_actors.model import Effort, Model
 from moot_sandbox.confinement.policy import SandboxMode
 
 if TYPE_CHECKING:
     from moot.agent.conversation import Conversation
-    from moot.jobs.agent import AgentJob
-    from moot.jobs.council import CouncilJob
-    from moot.jobs.fan_out import FanOutJob
     from moot_actors.arena.application import ApplyResult
-    from moot_actors.council.tiers import Thresholds
     from moot_actors.fan_out import FanOutResult
 
 T = TypeVar("T", bound=BaseModel)
@@ -71,20 +72,10 @@ class Runtime:
     task cancels its run. `on_event` is called with each progress event, and must not block.
     """
 
-    def __init__(self, services: Services, approver: Approver | None, nursery: trio.Nursery) -> None:
+    def __init__(self, services: Services, nursery: trio.Nursery) -> None:
         self._services = services
-        self._approver = approver
         self._nursery = nursery
         self._handles: WeakSet[RunHandle] = WeakSet()
-
-    @property
-    def services(self) -> Services:
-        """For Moot's own hosts."""
-        return self._services
-
-    @property
-    def approver(self) -> Approver | None:
-        return self._approver
 
     async def council(
         self,
@@ -94,15 +85,14 @@ class Runtime:
         kind: CouncilKind = "review",
         debate_rounds: int | None = None,
         split: bool = False,
-        thresholds: "Thresholds | None" = None,
+        thresholds: Thresholds | None = None,
         on_event: OnEvent | None = None,
         **options: Unpack[EnsembleOptions],
     ) -> CouncilResult:
         """Have several models review a question, and tier their findings by agreement."""
         fields = {"question": question, "kind": kind, "debate_rounds": debate_rounds, "split": split}
-        run = self._ensemble(CouncilRequest, members, on_event, {**fields, **options})
-        if thresholds:
-            cast("CouncilJob", run.job).thresholds = thresholds
+        attached = Attachments(thresholds=thresholds or Thresholds())
+        run = self._ensemble(CouncilRequest, {**fields, **options}, members, on_event, attached)
         return cast(CouncilResult, await run.conduct())
 
     async def arena(
@@ -115,7 +105,9 @@ class Runtime:
         **options: Unpack[ArenaOptions],
     ) -> ArenaResult:
         """Have several models plan or implement a task, and rank them by verification first."""
-        run = self._ensemble(ArenaRequest, members, on_event, {"task": task, "mode": mode, **options})
+        run = self._ensemble(
+            ArenaRequest, {"task": task, "mode": mode, **options}, members, on_event, Attachments()
+        )
         return cast(ArenaResult, await run.conduct())
 
     async def fan_out(
@@ -134,8 +126,9 @@ class Runtime:
         if not (isinstance(schema, type) and issubclass(schema, BaseModel)):
             raise UsageError("schema must be a subclass of pydantic.BaseModel.")
         fields = {"prompt": prompt, "quorum": quorum, "instructions": instructions, "timeout_ms": timeout_ms}
-        run = self._ensemble(FanOutRequest, members, on_event, {**fields, **options})
-        cast("FanOutJob", run.job).schema = schema
+        run = self._ensemble(
+            FanOutRequest, {**fields, **options}, members, on_event, Attachments(schema=schema)
+        )
         return cast("FanOutResult[T]", await run.conduct())
 
     async def run(
@@ -155,7 +148,7 @@ class Runtime:
         """
         fields = {"text": text, "model": model, "complexity": complexity, "specialist": specialist}
         request = make_request(AgentRequest, **fields, **options)
-        run = self._new_run(request, self._approver, on_event, conversation)
+        run = self._new_run(request, self._services.approver, on_event, conversation)
         return cast(AgentResult | CouncilResult | ArenaResult, await run.conduct())
 
     async def apply(
@@ -177,7 +170,9 @@ class Runtime:
         """Begin a run that outlives its caller, though not the runtime. `approve` replaces the runtime's."""
         if not isinstance(request, Request):
             raise UsageError("request must be a CouncilRequest, an ArenaRequest or an AgentRequest.")
-        return self._launch(self._new_run(request, approve or self._approver, on_event, conversation))
+        return self._launch(
+            self._new_run(request, approve or self._services.approver, on_event, conversation)
+        )
 
     async def resume(self, run_id: str, *, on_event: OnEvent | None = None) -> RunHandle:
         """Take over a run that crashed or was cancelled, in its own project, and do what it had not finished.
@@ -188,7 +183,9 @@ class Runtime:
         stored = await store.claim((await store.find(run_id)).run_id)
         try:
             services = services_to_resume(stored, self._services)
-            return self._launch(Run(request_to_resume(stored), services, self._approver, on_event, stored))
+            return self._launch(
+                Run(request_to_resume(stored), services, self._services.approver, on_event, stored)
+            )
         except BaseException:
             stored.release()
             raise
@@ -231,38 +228,35 @@ class Runtime:
             request = conversation.admit(request)
         if isinstance(request, AgentRequest):
             request = route(request, self._services.load_config().config)
-        run = Run(request, self._services, approver, on_event)
-        if isinstance(request, AgentRequest):
-            cast("AgentJob", run.job).conversation = conversation
-        return run
+        return Run(
+            request, self._services, approver, on_event, attached=Attachments(conversation=conversation)
+        )
 
     def _ensemble(
         self,
         kind: type[CouncilRequest | ArenaRequest | FanOutRequest],
+        fields: Mapping[str, object],
         members: Members,
         on_event: OnEvent | None,
-        fields: Mapping[str, object],
+        attached: Attachments,
     ) -> Run:
         if isinstance(members, str):
             raise UsageError("members must be a list of ids, not one string.")
-        members = list(members or ())
-        fields = {name: value for name, value in fields.items() if value is not None}
-        ids = [member if isinstance(member, str) else _own_id(member) for member in members]
-        run = Run(make_request(kind, members=ids, **fields), self._services, self._approver, on_event)
-        own = {member.id: as_member(member) for member in members if not isinstance(member, str)}
-        cast(EnsembleJob[Any], run.job).own_members = own
-        return run
+        seated = [member if isinstance(member, str) else as_member(member) for member in members or ()]
+        ids = [member if isinstance(member, str) else member.id for member in seated]
+        own = {member.id: member for member in seated if isinstance(member, Member)}
+        request = make_request(kind, members=ids, **{k: v for k, v in fields.items() if v is not None})
+        services = self._services
+        return Run(request, services, services.approver, on_event, attached=replace(attached, members=own))
 
     def _cancel_started_runs(self) -> None:
         for handle in self._handles:
             handle.cancel()
 
 
-def _own_id(model: Model | Member) -> str:
-    is_model = isinstance(getattr(model, "id", None), str) and hasattr(model, "generate")
-    if not (is_model or isinstance(model, Member)):
-        raise UsageError(f"{model!r} is neither a member id nor a Model, which has `id` and `generate`.")
-    return model.id
+def services_of(runtime: Runtime) -> Services:
+    """For Moot's own hosts. Not an attribute, since those of a runtime are public."""
+    return runtime._services
 
 
 @asynccontextmanager
@@ -290,19 +284,15 @@ async def open_runtime(
             project=folder,
             config_path=Path(config).expanduser().absolute() if config else None,
             environ=environ,
+            approver=approve,
             trust_project=trust_project,
             local_only=local_only,
             state=state,
             pool=pool,
         )
-        try:
-            async with trio.open_nursery() as nursery:
-                runtime = Runtime(services, approve, nursery)
-                try:
-                    yield runtime
-                finally:
-                    runtime._cancel_started_runs()
-        except BaseExceptionGroup as group:
-            # Runs do not raise into the nursery, so this is only its wrapping of the caller's own error.
-            error = group.exceptions[0]
-            raise error from error.__cause__
+        async with open_background() as nursery:
+            runtime = Runtime(services, nursery)
+            try:
+                yield runtime
+            finally:
+                runtime._cancel_started_runs()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from moot.config.loading import LoadedConfig, load_config
 from moot.config.schema import Config
+from moot.preflight.approval import Approver
 from moot.providers.catalog import Catalog
 from moot.providers.gate import Gates
 from moot.providers.http.clients import ClientPool
@@ -17,6 +18,7 @@ class Services:
     project: Path
     config_path: Path | None
     environ: Mapping[str, str]
+    approver: Approver | None = None
     trust_project: bool
     local_only: bool
     state: State

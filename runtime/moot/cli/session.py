@@ -18,8 +18,9 @@ from moot.reports.live import live_progress
 from moot.reports.render import Format
 from moot.reports.text import one_line, printable
 from moot.requests import ArenaRequest, CouncilRequest, make_request
-from moot.runs import OnEvent, RunHandle
+from moot.runs.handle import RunHandle
 from moot.runtime import Runtime, open_runtime
+from moot_actors.events import OnEvent
 from moot_actors.results import RunResult
 
 Starter = Callable[[Runtime, OnEvent], Awaitable[RunHandle]]

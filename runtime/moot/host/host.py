@@ -16,11 +16,12 @@ from moot.host.roster import OnResult, Roster
 from moot.host.submissions import ApplySubmission
 from moot.host.views import EventPage, Pending, pending
 from moot.jobs.job import Job
+from moot.nurseries import open_background
 from moot.preflight.approval import Approver
 from moot.providers.connection import NotConnected
 from moot.requests import AgentRequest, Request
-from moot.runs import new_run
-from moot.runtime import Runtime
+from moot.runs.run import new_run
+from moot.runtime import Runtime, services_of
 from moot.state.results import parse_result
 from moot.state.store import RunConflict, RunStore, UnknownRun
 from moot.state.tables import RunEntry
@@ -60,8 +61,8 @@ class Host:
         self.runtime = runtime
         self.queue = queue
         self._roster = roster
-        self._services = runtime.services
-        self._store, self._transient = runtime.services.state.store, runtime.services.state.transient
+        self.services = services_of(runtime)
+        self._store, self._transient = self.services.state.store, self.services.state.transient
 
     @property
     def draining(self) -> bool:
@@ -80,12 +81,12 @@ class Host:
         Raises `UsageError` for an unknown member, `RunConflict` if the key was used for another request,
         `QueueFull`, `Draining` or `ConfigError`. Nothing is then left behind.
         """
-        services = self._services
+        services = self.services
         if services.local_only:  # Whichever host resumes it.
             request = request.model_copy(update={"local_only": True})
         if isinstance(request, AgentRequest):
             request = route(request, services.load_config().config)
-        hosted = HostedRun(request, services, approve or self.runtime.approver)
+        hosted = HostedRun(request, services, approve or services.approver)
         config = hosted.run.job.config
         store = self._store if config.modes.run_store else self._transient
         new = new_run(hosted.run.id, request, services, config, queued=True)
@@ -167,7 +168,7 @@ class Host:
 
     async def runs(self, limit: int) -> list[RunEntry]:
         """The newest first."""
-        project = self._services.project
+        project = self.services.project
         found = await self._store.entries(project, limit=limit) + await self._transient.entries(limit=limit)
         return sorted(found, key=lambda entry: entry.created_at, reverse=True)[:limit]
 
@@ -189,7 +190,7 @@ class Host:
         result = await self.status(run_id)
         if isinstance(result, Pending) or result.status != "approval_required" or not result.plan:
             raise RunConflict(f"Run {run_id} has no plan that awaits approval.")
-        await self._services.state.approvals.approve(self._services.project, result.tool, result.plan)
+        await self.services.state.approvals.approve(self.services.project, result.tool, result.plan)
         return result.plan
 
     async def drain(self, seconds: float) -> None:
@@ -199,7 +200,7 @@ class Host:
     async def _locate(self, run_id: str) -> tuple[RunStore, RunEntry]:
         if run_id.isascii() and run_id.isalnum():
             for store in (self._store, self._transient):
-                if entry := await store.entry(run_id, self._services.project):
+                if entry := await store.entry(run_id, self.services.project):
                     return store, entry
         raise UnknownRun(f"This project has no run {run_id[:80]!a}. It may have expired.")
 
@@ -225,17 +226,12 @@ async def open_host(
     runtime: Runtime, limits: Limits | None = None, on_result: OnResult | None = None
 ) -> AsyncIterator[Host]:
     """Resumes the project's interrupted runs. Leaving suspends the runs that are still going."""
-    try:
-        async with trio.open_nursery() as nursery:
-            queue = Queue(limits or Limits())
-            roster = Roster(runtime, queue, nursery, on_result)
-            try:
-                await roster.recover()
-            except StateError as cause:
-                logger.error("interrupted runs were not resumed: %s", cause)
-            yield Host(runtime, queue, roster)
-            await roster.drain(0)
-    except BaseExceptionGroup as group:
-        # Runs do not raise into the nursery, so this is only its wrapping of the caller's own error.
-        error = group.exceptions[0]
-        raise error from error.__cause__
+    async with open_background() as nursery:
+        queue = Queue(limits or Limits())
+        roster = Roster(services_of(runtime), queue, nursery, on_result)
+        try:
+            await roster.recover()
+        except StateError as cause:
+            logger.error("interrupted runs were not resumed: %s", cause)
+        yield Host(runtime, queue, roster)
+        await roster.drain(0)

@@ -8,7 +8,7 @@ from moot.errors import MootError
 from moot.host.queue import Place
 from moot.preflight.approval import Approver
 from moot.requests import Request
-from moot.runs import Run
+from moot.runs.run import Run
 from moot.services import Services
 from moot.state.stored_run import StoredRun
 from moot_actors.events import Event

@@ -9,8 +9,8 @@ import trio
 from moot.errors import MootError
 from moot.host.hosted_run import HostedRun
 from moot.host.queue import Queue
-from moot.resuming import request_to_resume, services_to_resume
-from moot.runtime import Runtime
+from moot.runs.resuming import request_to_resume, services_to_resume
+from moot.services import Services
 from moot.state.store import RunConflict, UnknownRun
 from moot.state.stored_run import NewRun
 from moot_actors.results import RunResult
@@ -32,13 +32,13 @@ class Obstacle:
 
 class Roster:
     def __init__(
-        self, runtime: Runtime, queue: Queue, nursery: trio.Nursery, on_result: OnResult | None
+        self, services: Services, queue: Queue, nursery: trio.Nursery, on_result: OnResult | None
     ) -> None:
         self.live: dict[str, HostedRun] = {}
         self.draining = False
         self._obstacles: dict[str, Obstacle] = {}
-        self._runtime = runtime
-        self._store = runtime.services.state.store
+        self._services = services
+        self._store = services.state.store
         self._queue = queue
         self._nursery = nursery
         self._on_result = on_result
@@ -55,7 +55,7 @@ class Roster:
 
     async def recover(self) -> None:
         """Queue the project's interrupted runs, oldest first. They were accepted, so no limit applies."""
-        for entry in reversed(await self._store.entries(self._runtime.services.project, unfinished=True)):
+        for entry in reversed(await self._store.entries(self._services.project, unfinished=True)):
             if entry.status == "interrupted":
                 await self.resume(entry.run_id)
 
@@ -81,8 +81,8 @@ class Roster:
                 return
             try:
                 request = request_to_resume(stored)
-                services = services_to_resume(stored, self._runtime.services)
-                hosted = HostedRun(request, services, self._runtime.approver, stored)
+                services = services_to_resume(stored, self._services)
+                hosted = HostedRun(request, services, services.approver, stored)
             except MootError as error:
                 stored.release()
                 self._hold_back(run_id, str(error))

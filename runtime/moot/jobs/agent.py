@@ -14,7 +14,7 @@ from moot.preflight.refusal import Refused
 from moot.providers.catalog import Catalog, NotConnected, ProviderStatus
 from moot.providers.charges import cost_is_bounded
 from moot.requests import AgentRequest, ArenaRequest, CouncilRequest
-from moot.runs import Run
+from moot.runs.run import Run
 from moot_actors.agent.results import AgentResult, Complexity
 from moot_actors.events import Event, MemberChanged
 from moot_actors.members import Member
@@ -23,7 +23,6 @@ from moot_sandbox.errors import SandboxUnavailable
 
 
 class AgentJob(Job[AgentRequest]):
-    conversation: Conversation | None = None
     _options: Options
     _workplace: Workplace
 
@@ -59,7 +58,7 @@ class AgentJob(Job[AgentRequest]):
             workplace=self._workplace,
             guard=Guard(self._workplace.protection, None if self.config.autonomous else self._ask),
             ensembles=Ensembles(self._run_nested, self._ask, ensembles_asked_for(self.request.text)),
-            conversation=self.conversation or Conversation(),
+            conversation=self.attached.conversation or Conversation(),
         )
 
     def empty_result(self, status: Status, message: str) -> AgentResult:

@@ -13,7 +13,6 @@ from moot_actors.council.coordinator import Council, CouncilRules
 from moot_actors.council.results import CouncilResult
 from moot_actors.council.review import Brief
 from moot_actors.council.split import Scope, SplitCouncil
-from moot_actors.council.tiers import Thresholds
 from moot_actors.members import Member
 from moot_actors.results import RunPlan, Status
 
@@ -24,8 +23,6 @@ CAP_KEY = "modes.council.maxMembers"
 
 
 class CouncilJob(EnsembleJob[CouncilRequest]):
-    thresholds = Thresholds()
-
     @property
     def _debate_rounds(self) -> int:
         asked = self.request.debate_rounds
@@ -58,7 +55,7 @@ class CouncilJob(EnsembleJob[CouncilRequest]):
             adaptive=settings.adaptive,
             clerk=settings.matching == "model",
             straggler_grace_ms=settings.straggler_grace_ms,
-            thresholds=self.thresholds,
+            thresholds=self.attached.thresholds,
             headroom=self.headroom,
         )
         if len(self._scopes) > 1:

@@ -2,8 +2,7 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from types import MappingProxyType
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from moot.jobs.job import Job
@@ -12,11 +11,9 @@ from moot.preflight.refusal import Refused
 from moot.preflight.selection import by_family_first
 from moot.providers.catalog import NotConnected
 from moot.providers.charges import cost_is_bounded
-from moot.providers.families import family_of
 from moot.requests import ArenaRequest, CouncilRequest, FanOutRequest
 from moot_actors.budget import Headroom, Pricing, Workload, fit_budget
 from moot_actors.members import Member, Seat, Timeout
-from moot_actors.model import Model
 from moot_actors.results import ContextAdmission, RunPlan
 from moot_sandbox.errors import SandboxUnavailable
 
@@ -24,8 +21,6 @@ R = TypeVar("R", bound=CouncilRequest | ArenaRequest | FanOutRequest)
 
 
 class EnsembleJob(Job[R]):
-    own_members: Mapping[str, Member] = MappingProxyType({})
-    """The caller's own model objects, by the ids that stand for them in the request."""
     admission: ContextAdmission | None = None
     headroom: Headroom
     """Set by `within_budget`."""
@@ -53,7 +48,7 @@ class EnsembleJob(Job[R]):
         named: dict[str, Member] = {}
         for name in self.request.members:
             try:
-                member = self.own_members.get(name) or await catalog.named(name)
+                member = self.attached.members.get(name) or await catalog.named(name)
             except NotConnected as reason:
                 self.run.note(f"{name} was left out: {reason}")
                 continue
@@ -172,10 +167,3 @@ def seated(members: Sequence[Member], timeout: Callable[[Member], Timeout]) -> l
         suffix = f"#{taken[member.id]}" if taken[member.id] > 1 else ""
         seats.append(Seat(member.id + suffix, member, timeout(member)))
     return seats
-
-
-def as_member(model: Model | Member) -> Member:
-    if isinstance(model, Member):
-        return model
-    provider, _, name = model.id.partition("/")
-    return Member(model=model, family=family_of(provider, name), host=f"{provider} (the caller's own object)")

@@ -17,14 +17,12 @@ from moot_actors.results import RunPlan, Status
 
 
 class FanOutJob(EnsembleJob[FanOutRequest]):
-    schema: type[BaseModel]
-
     async def prepare(self) -> RunPlan:
         request = self.request
         self.admit_context()
         self._prompt = Prompt(
-            name=re.sub(r"[^A-Za-z0-9_-]", "_", self.schema.__name__)[:64],
-            reply=self.schema,
+            name=re.sub(r"[^A-Za-z0-9_-]", "_", self.attached.schema.__name__)[:64],
+            reply=self.attached.schema,
             instructions=request.instructions,
             text=request.prompt + (f"\n\n{fenced('CONTEXT', request.context)}" if request.context else ""),
         )
@@ -45,7 +43,7 @@ class FanOutJob(EnsembleJob[FanOutRequest]):
 
     async def approve(self, plan: RunPlan) -> None:
         # The caller's own objects are the caller's own code, so there is nothing to ask about them.
-        if any(seat.id not in self.own_members for seat in self._seats):
+        if any(seat.id not in self.attached.members for seat in self._seats):
             await super().approve(plan)
 
     def coordinator(self) -> FanOut[BaseModel]:

@@ -1,11 +1,11 @@
 """What every kind of job has: its config, its run, and the user's consent."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Generic, Literal, Protocol, TypeVar
 
 from moot.errors import StateError
+from moot.jobs.attachments import Attachments
 from moot.preflight.approval import (
     ApprovalRequest,
     Approver,
@@ -21,7 +21,7 @@ from moot.providers.spend import SpendCaps
 from moot.requests import FanOutRequest, Request
 from moot.services import Services
 from moot_actors.context import CallPolicy, RunContext
-from moot_actors.events import Event
+from moot_actors.events import OnEvent
 from moot_actors.journal import MemoryJournal
 from moot_actors.prompt_budget import PromptGate, PromptLimits
 from moot_actors.results import RunPlan, RunResult, Status
@@ -44,9 +44,11 @@ class Job(ABC, Generic[R]):
         services: Services,
         run_id: str,
         approver: Approver | None,
-        emit: Callable[[Event], None],
+        emit: OnEvent,
+        attached: Attachments,
     ) -> None:
         self.request = request
+        self.attached = attached
         self.services = services
         self.approver = approver
         self.loaded = services.load_config()

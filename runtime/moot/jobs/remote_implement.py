@@ -64,7 +64,7 @@ class RemoteImplementJob(ImplementJob):
         self._roster = roster = await self._call_roll()
         members: dict[str, Member] = {}
         for name in self.request.members or [card.id for card in roster.cards()]:
-            if name in self.own_members:
+            if name in self.attached.members:
                 self.run.note(f"{name} was left out: a model object cannot be sent to a worker.")
             elif (card := roster.named(name)) is None:
                 self.run.note(f"{name} was left out: no worker has it. {roster.why_lacking(name)}")

@@ -77,14 +77,14 @@ class Desk:
             return False
 
     def _consent(self, request: Request, caller: Caller) -> Consent:
-        runtime = self._host.runtime
+        services = self._host.services
         # It is a model that asks to change the config. Where the user can be reached, --yes is not enough.
         needs_the_user = (
             caller.can_ask
             and isinstance(request, ArenaRequest)
-            and not runtime.services.load_config().config.modes.arena.enabled
+            and not services.load_config().config.modes.arena.enabled
         )
-        return Consent(None if needs_the_user else runtime.approver, can_ask=caller.can_ask)
+        return Consent(None if needs_the_user else services.approver, can_ask=caller.can_ask)
 
     async def _follow(
         self, run_id: str, consent: Consent, deadline: float, caller: Caller

@@ -1,17 +1,15 @@
 """Progress on standard error while a run goes."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TextIO
 
 from moot.reports.figures import duration, phase_name
 from moot.reports.text import one_line
-from moot_actors.events import Event, MemberChanged, Noted, RunFinished, RunStarted, ToolUsed
+from moot_actors.events import Event, MemberChanged, Noted, OnEvent, RunFinished, RunStarted, ToolUsed
 
 MAX_LINE_CHARACTERS = 300
-
-OnEvent = Callable[[Event], None]
 
 
 @contextmanager

@@ -148,7 +148,7 @@ class Api:
         """The project's runs, newest first."""
         limit = parameters(ListQuery, request.query_params).limit
         runs = await self._host.runs(limit + 1)
-        project = str(self._host.runtime.services.project)
+        project = str(self._host.services.project)
         return answer(RunList(project=project, runs=runs[:limit], more=len(runs) > limit))
 
     async def get_run(self, request: Request) -> Response:

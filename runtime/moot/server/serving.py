@@ -15,7 +15,7 @@ from moot.errors import UsageError
 from moot.host.host import Host, open_host
 from moot.host.queue import Limits
 from moot.mcp.http import open_mcp_app
-from moot.runtime import Runtime
+from moot.runtime import Runtime, services_of
 from moot.server.app import make_app
 from moot.server.connections import accepting, listen
 from moot.server.metrics import Metrics
@@ -34,8 +34,8 @@ class Settings:
 
 async def serve(runtime: Runtime, settings: Settings, announce: Callable[[str], None]) -> None:
     """Until SIGTERM or SIGINT. `announce` gets the page's URL, with the token if it was made up here."""
-    runtime.services.load_config()  # A wrong config is better found now than by the first caller.
-    given = _given_token(runtime.services.environ)
+    services_of(runtime).load_config()  # A wrong config is better found now than by the first caller.
+    given = _given_token(services_of(runtime).environ)
     token = given or secrets.token_urlsafe(32)
     metrics = Metrics()
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:

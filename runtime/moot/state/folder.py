@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 import platformdirs
-import trio
 
+from moot.nurseries import open_background
 from moot.state.approvals import Approvals
 from moot.state.database import Database
 from moot.state.ledger import Ledger
@@ -42,7 +42,7 @@ async def open_state(folder: Path) -> AsyncIterator[State]:
     writer = Writer()
     state = State(writer, folder)
     try:
-        async with trio.open_nursery() as nursery:
+        async with open_background() as nursery:
             nursery.start_soon(writer.run, name="state writer")
             try:
                 yield state
@@ -50,10 +50,6 @@ async def open_state(folder: Path) -> AsyncIterator[State]:
                 state.spending.leave()
                 state.store.leave()
                 writer.close()
-    except BaseExceptionGroup as group:
-        # The writer never raises, so the group is only the nursery's wrapping of the caller's own error.
-        error = group.exceptions[0]
-        raise error from error.__cause__
     finally:
         state.spending.close()
         state.store.close()

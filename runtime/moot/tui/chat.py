@@ -14,7 +14,6 @@ from moot.agent.conversation import Conversation
 from moot.errors import MootError, UsageError
 from moot.preflight.approval import Approver
 from moot.reports.document import Block, Code, Heading, Paragraph, Table
-from moot.runs import OnEvent
 from moot.runtime import Runtime
 from moot.tui import drawing
 from moot.tui.dialogs import ApprovalDialog
@@ -22,7 +21,7 @@ from moot.tui.link import Errand, Link, Order, Question, run_errand
 from moot.tui.patches import patches_of
 from moot.tui.turn import Turn
 from moot_actors.arena.results import ArenaResult
-from moot_actors.events import RunStarted
+from moot_actors.events import OnEvent, RunStarted
 from moot_actors.results import RunResult
 
 

@@ -13,9 +13,8 @@ from moot.agent.conversation import Conversation
 from moot.bridges import RuntimeThread
 from moot.preflight.approval import ApprovalRequest, Approver, approve_runs
 from moot.requests import Request
-from moot.runs import OnEvent
 from moot.runtime import Runtime
-from moot_actors.events import Event
+from moot_actors.events import Event, OnEvent
 from moot_actors.results import RunResult
 
 T = TypeVar("T")

@@ -13,7 +13,7 @@ from moot.host.hosted_run import HostedRun
 from moot.host.queue import Limits
 from moot.jobs.council import CouncilJob
 from moot.requests import AgentRequest, CouncilRequest
-from moot.runs import Run
+from moot.runs.run import Run
 from moot.scripted.script import Hang
 from moot.scripted.server import ScriptedProvider
 from moot.state import transient
@@ -143,7 +143,7 @@ async def test_another_projects_runs_are_neither_seen_nor_resumed(hosting, hangi
         for ask in (host.status, host.cancel, host.events, host.approve_plan):
             with pytest.raises(UnknownRun):
                 await ask(run_id)
-        assert (await host.runtime.services.state.store.find(run_id)).status == "interrupted"
+        assert (await host.services.state.store.find(run_id)).status == "interrupted"
 
 
 async def test_a_run_accepted_as_local_only_stays_so_under_the_next_host(hosting, provider):

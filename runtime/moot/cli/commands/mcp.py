@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from moot.cli.extras import require_extra
 from moot.cli.options import host_options
+from moot.extras import require_extra
 
 
 @click.command("mcp")

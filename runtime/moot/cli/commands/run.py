@@ -6,9 +6,10 @@ from moot.cli.options import format_option, run_options
 from moot.cli.session import Session
 from moot.reports.render import Format
 from moot.requests import AgentRequest, make_request
-from moot.runs import OnEvent, RunHandle
+from moot.runs.handle import RunHandle
 from moot.runtime import Runtime
 from moot_actors.agent.results import Complexity, Specialist
+from moot_actors.events import OnEvent
 
 
 @click.command("run")

@@ -3,8 +3,8 @@ from pathlib import Path
 import click
 import trio
 
-from moot.cli.extras import require_extra
 from moot.cli.options import host_options
+from moot.extras import require_extra
 from moot.host.queue import Limits
 from moot.preflight.approval import approve_runs
 from moot.reports.text import one_line

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import click
 
-from moot.cli.extras import require_extra
 from moot.cli.options import host_options
 from moot.errors import UsageError
+from moot.extras import require_extra
 
 
 @click.command("tui")

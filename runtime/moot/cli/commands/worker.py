@@ -9,10 +9,10 @@ import click
 import trio
 from pydantic import ValidationError
 
-from moot.cli.extras import require_extra
 from moot.config.loading import load_config
 from moot.config.schema import Config, WorkersConfig
 from moot.errors import UsageError
+from moot.extras import require_extra
 from moot.providers.http.clients import ClientPool
 from moot.reports.text import one_line
 from moot.services import Services

@@ -6,31 +6,26 @@ import re
 import secrets
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
-from typing import Any
 
 import trio
 
 from moot.config.schema import Config
 from moot.errors import MootError, UsageError
-from moot.jobs.job import Coordinator, Job
+from moot.jobs.attachments import Attachments
+from moot.jobs.job import Coordinator
+from moot.jobs.kinds import job_type
 from moot.preflight.approval import Approver
 from moot.preflight.refusal import Refused
-from moot.requests import ArenaRequest, CouncilRequest, FanOutRequest, Request
-from moot.resuming import Start, record_start, recorded_start
+from moot.requests import FanOutRequest, Request
+from moot.runs.resuming import Start, record_start, recorded_start
 from moot.services import Services
 from moot.state.results import to_json
 from moot.state.stored_run import NewRun, StoredRun
-from moot_actors.events import Event, RunFinished, RunStarted
+from moot_actors.events import Event, OnEvent, RunFinished, RunStarted
 from moot_actors.results import RunPlan, RunResult
 from moot_actors.supervision import describe_crash
 
 logger = logging.getLogger("moot")
-
-OnEvent = Callable[[Event], None]
-
-
-def new_run_id() -> str:
-    return secrets.token_hex(6)
 
 
 def new_run(
@@ -47,37 +42,6 @@ def new_run(
     )
 
 
-def job_type(request: Request | FanOutRequest, services: Services) -> type[Job[Any]]:
-    """Imported here, so that a council does not pay for git and sandboxes."""
-    match request:
-        case CouncilRequest():
-            from moot.jobs.council import CouncilJob
-
-            return CouncilJob
-        case ArenaRequest(mode="plan"):
-            from moot.jobs.plan import PlanJob
-
-            return PlanJob
-        case ArenaRequest() if services.load_config().config.modes.arena.workers:
-            from moot.cli.extras import require_extra
-
-            require_extra("workers", "temporalio")
-            from moot.jobs.remote_implement import RemoteImplementJob
-
-            return RemoteImplementJob
-        case ArenaRequest():
-            from moot.jobs.implement import ImplementJob
-
-            return ImplementJob
-        case FanOutRequest():
-            from moot.jobs.fan_out import FanOutJob
-
-            return FanOutJob
-    from moot.jobs.agent import AgentJob
-
-    return AgentJob
-
-
 class Run:
     """Raises `ConfigError` when made, if the config is wrong.
 
@@ -91,10 +55,11 @@ class Run:
         approver: Approver | None,
         on_event: OnEvent | None,
         stored: StoredRun | None = None,
+        attached: Attachments | None = None,
     ) -> None:
         if inspect.iscoroutinefunction(on_event):
             raise UsageError("on_event must be a plain function, such as a channel's send_nowait.")
-        self.id = stored.run.id if stored else new_run_id()
+        self.id = stored.run.id if stored else secrets.token_hex(6)
         self.cancel_scope = trio.CancelScope()
         self.leave_unfinished = False
         """Whether a cancel leaves the run to be resumed, with no stored result."""
@@ -106,7 +71,9 @@ class Run:
         self._earlier_start = recorded_start(stored) if stored else None
         self._plan: RunPlan | None = None
         self._coordinator: Coordinator | None = None
-        self.job = job_type(request, services)(request, services, self.id, approver, self._emit)
+        self.job = job_type(request, services)(
+            request, services, self.id, approver, self._emit, attached or Attachments()
+        )
 
     def store_in(self, stored: StoredRun) -> None:
         """For a host, which stores a run when it accepts it. Any other is stored once it is approved."""
@@ -233,49 +200,3 @@ class Run:
         except Exception:
             logger.exception("on_event raised, and is not called again in run %s", self.id)
             self._on_event = None
-
-
-class RunHandle:
-    """A run that goes on whatever becomes of the task that started it."""
-
-    def __init__(self, run: Run, nursery: trio.Nursery) -> None:
-        self.run_id = run.id
-        self._run: Run | None = run
-        self._done = trio.Event()
-        self._outcome: RunResult | MootError = MootError("the runtime was cancelled before the run ended")
-        nursery.start_soon(self._conduct, run, name=f"run {run.id}")
-
-    @property
-    def done(self) -> bool:
-        return self._done.is_set()
-
-    def cancel(self) -> None:
-        """Its result will be `cancelled`, with what it had."""
-        if self._run:
-            self._run.cancel_scope.cancel()
-
-    def suspend(self) -> None:
-        """Cancel it, but leave it in the store as interrupted, so that a host resumes it when it starts."""
-        if self._run:
-            self._run.leave_unfinished = True
-        self.cancel()
-
-    async def wait(self) -> None:
-        """Cancelling the wait leaves the run going."""
-        await self._done.wait()
-
-    async def result(self) -> RunResult:
-        """Wait for the result. Raises `UsageError` if preflight found a wrong argument."""
-        await self.wait()
-        if isinstance(self._outcome, MootError):
-            raise self._outcome
-        return self._outcome
-
-    async def _conduct(self, run: Run) -> None:
-        try:
-            self._outcome = await run.conduct()
-        except MootError as error:
-            self._outcome = error
-        finally:
-            self._run = None
-            self._done.set()
