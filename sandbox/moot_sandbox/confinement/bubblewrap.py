@@ -1,11 +1,12 @@
 """Confinement by namespaces: the command gets a file tree, processes and a network of its own."""
 
+import os
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from moot_sandbox.confinement.policy import Mount
-from moot_sandbox.confinement.system import PROGRAM_FOLDERS, system_paths
+from moot_sandbox.confinement.system import PROGRAM_FOLDERS, is_system, system_paths
 
 SCRATCH = Path("/tmp")
 
@@ -16,8 +17,19 @@ UNPROTECTED = (
 
 
 def find_program() -> str | None:
-    """The system's comes first, since PATH may lead into a project."""
-    return shutil.which("bwrap", path="/usr/bin:/usr/local/bin") or shutil.which("bwrap")
+    """The first on PATH that no agent can have put there."""
+    found = (shutil.which("bwrap", path=folder) for folder in os.get_exec_path() if folder.startswith("/"))
+    return next((program for program in found if program and not _is_in_a_project(Path(program))), None)
+
+
+def _is_in_a_project(program: Path) -> bool:
+    if is_system(program):
+        return False
+    real = program.resolve()
+    return any(
+        folder == Path.cwd() or os.path.lexists(folder / ".git") or os.path.lexists(folder / "pyvenv.cfg")
+        for folder in (*program.parents[:-1], *real.parents[:-1])
+    )
 
 
 def wrapper(mounts: Sequence[Mount], scratch: Path, cwd: Path, *, network: bool, overlays: bool) -> list[str]:

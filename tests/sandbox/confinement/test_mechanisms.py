@@ -6,7 +6,7 @@ import shutil
 import pytest
 import trio
 
-from moot_sandbox.confinement import bubblewrap, landlock, mechanisms
+from moot_sandbox.confinement import landlock, mechanisms
 from moot_sandbox.confinement.mechanisms import choose_mechanism
 from moot_sandbox.errors import SandboxUnavailable
 from support.sandboxes import CONFINING, real_mechanism
@@ -27,7 +27,7 @@ def install_bubblewrap(tmp_path, monkeypatch):
         program = tmp_path / "bwrap"
         program.write_text(f"#!/bin/sh\n{script}\n")
         program.chmod(0o755)
-        monkeypatch.setattr(bubblewrap, "find_program", lambda: str(program))
+        monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
 
     return install
 
@@ -41,6 +41,13 @@ async def test_bubblewrap_comes_first_and_is_probed_once(install_bubblewrap):
     assert (chosen.name, chosen.passed_over) == ("bubblewrap", ())
     install_bubblewrap(REFUSED)
     assert await choose_mechanism("read-only") is chosen
+
+
+@pytest.mark.parametrize("marker", [".git", "pyvenv.cfg"])
+async def test_a_bubblewrap_inside_a_project_is_never_run(install_bubblewrap, tmp_path, marker):
+    install_bubblewrap(REFUSED)
+    (tmp_path / marker).touch()
+    assert (await choose_mechanism("workspace-write")).name == "bubblewrap"
 
 
 async def test_a_bubblewrap_without_overlays_is_still_used(install_bubblewrap):
@@ -60,7 +67,7 @@ async def test_a_bubblewrap_that_cannot_start_is_passed_over_and_named(install_b
 
 @pytest.mark.parametrize(("abi", "reason"), [(kernel_without_landlock, "not offer"), (lambda: 2, "too old")])
 async def test_with_neither_only_full_access_runs(monkeypatch, abi, reason):
-    monkeypatch.setattr(bubblewrap, "find_program", lambda: None)
+    monkeypatch.setenv("PATH", "")
     monkeypatch.setattr(landlock, "abi", abi)
     with pytest.raises(SandboxUnavailable, match=f"not installed.*{reason}.*Install bubblewrap.*full-access"):
         await choose_mechanism("workspace-write")
