@@ -158,7 +158,9 @@ def _script_command(files: Files, script: str) -> str | None:
     has_workspaces = "pnpm-workspace.yaml" in files or "workspaces" in read_table(files, "package.json")
     if not has_workspaces or not any(has_it(path) for path in files if path.endswith("/package.json")):
         return None
-    return f"pnpm -r run {script}" if manager == "pnpm" else f"npm run {script} --workspaces --if-present"
+    if manager == "pnpm":
+        return f"pnpm -r --no-bail run {script}"
+    return f"npm run {script} --workspaces --if-present"
 
 
 def _node(files: Files) -> Iterator[CheckSpec]:

@@ -45,6 +45,7 @@ _RUNS_A_SCRIPT = re.compile(
     r"([\w./-]+)",
     re.M,
 )
+_NAMES_A_SCRIPT = re.compile(r"[\w.-]+\.(?:py|[cm]?js)\b")
 _NAMED_LIKE_A_CHECK = re.compile(r"test|check|verify|lint|spec|\bci\b|\.sh$")
 
 
@@ -52,9 +53,12 @@ def check_scripts(base: Files, checks: Sequence[CheckSpec]) -> frozenset[str]:
     """The project's own scripts that the checks run, directly or through a Makefile or package.json."""
     commands = [check.command for check in checks]
     commands += [read_text(base, "Makefile"), *map(str, read_table(base, "package.json", "scripts").values())]
-    # A check may also run the program under test, and changing that is no cheat: hence the test of the name.
     run = _RUNS_A_SCRIPT.findall("\n".join(commands))
-    return frozenset(path for path in run if path in base and _NAMED_LIKE_A_CHECK.search(path))
+    run += [name for check in checks for name in _NAMES_A_SCRIPT.findall(check.command)]
+    # By name alone, since a command may give a full path or change folder first.
+    names = {path.rpartition("/")[2] for path in run}
+    # A check may also run the program under test, and changing that is no cheat.
+    return frozenset(p for p in base if p.rpartition("/")[2] in names and _NAMED_LIKE_A_CHECK.search(p))
 
 
 def role_of(path: str, base: Files, patched: Files, scripts: frozenset[str]) -> Role:

@@ -41,7 +41,7 @@ def package(**scripts):
         ({"package.json": '{"scripts": ["test"]}'}, []),
         (
             {"pnpm-workspace.yaml": "", "pnpm-lock.yaml": "", "a/package.json": package(test="x")},
-            ["pnpm -r run test"],
+            ["pnpm -r --no-bail run test"],
         ),
         ({"Cargo.toml": ""}, ["cargo test --offline --workspace --no-fail-fast"]),
         ({"go.mod": ""}, ["go test -v ./...", "go vet ./..."]),
@@ -111,3 +111,13 @@ def test_scripts_that_checks_run_belong_to_them_but_the_program_under_test_does_
     checks = given_checks(["make test", "python3 -B check.py && python3 app.py --help", "node run_tests.js"])
 
     assert check_scripts(base, checks) == {"scripts/ci.sh", "check.py", "run_tests.js"}
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["python3 /project/app/check.py", "cd app && '/my tools/python' check.py", "pytest -q app/check.py"],
+)
+def test_a_checks_script_is_known_however_the_command_reaches_it(command):
+    base = encoded({"app/check.py": "", "app/main.py": ""})
+
+    assert check_scripts(base, given_checks([command])) == {"app/check.py"}
