@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+import trio
+
 from moot_sandbox.confinement.policy import SandboxMode
 from moot_sandbox.git.primary import Primary
 from moot_sandbox.git.program import GitError
@@ -71,6 +73,16 @@ class Plot:
     def recorded_ns(self) -> int:
         """When the manifest was written, by the file system's own clock."""
         return self._manifest.stat().st_mtime_ns
+
+    @property
+    def set_up_ns(self) -> int:
+        """When `setup` last ended, by the same clock; 0 if it has not run."""
+        mark = self.folder / "set-up"
+        return mark.stat().st_mtime_ns if mark.exists() else 0
+
+    async def mark_set_up(self) -> None:
+        await trio.sleep(0.02)  # File times advance in ticks, and the mark must be the later.
+        (self.folder / "set-up").touch()
 
     def record(self, manifest: Manifest) -> None:
         draft = self._manifest.with_suffix(".new")

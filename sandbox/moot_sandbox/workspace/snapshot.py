@@ -6,7 +6,7 @@ sandbox, with a git folder that the contestant never saw, and the host takes in 
 
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import trio
@@ -35,6 +35,10 @@ printf '%s\n--not\nHEAD^{tree}\n' "$tree" |
 echo "$tree"
 git clean -dffX 2>/dev/null || true
 """
+_SIDE_WORK = r"""
+git log --patch --binary --diff-merges=first-parent --source --branches \
+    $(git log --walk-reflogs --format=%H refs/stash -- 2>/dev/null) --not HEAD "$1" --
+"""
 
 
 class Snapshot(Record):
@@ -60,6 +64,8 @@ async def save(plot: Plot, manifest: Manifest, mechanism: Mechanism, environ: Ma
         leftovers = await trio.to_thread.run_sync(tidy, plot, manifest)
         await delete(*(plot.tree / path for path in leftovers.unwanted))
         tree, notes = await _import_files(plot, manifest, leftovers, mechanism, environ)
+        tree = await _without(leftovers.from_setup, tree, plot, manifest)
+    notes += await _keep_side_work(plot, manifest, mechanism, environ)
     return await commit_tree(plot, manifest, tree, notes)
 
 
@@ -138,6 +144,33 @@ async def _import_files(
     return tree, _notes(plot, manifest, leftovers, ignored, complaint)
 
 
+async def _without(paths: Sequence[str], tree: str, plot: Plot, manifest: Manifest) -> str:
+    """The tree with these paths as in the base."""
+    unwanted = set(paths)
+    changes = await changes_between(manifest.root, manifest.base, tree) if paths else []
+    undone = {change.path: change.old for change in changes if change.path in unwanted}
+    return await edit_tree(manifest.root, tree, undone, plot.folder / "edited-index") if undone else tree
+
+
+async def _keep_side_work(
+    plot: Plot, manifest: Manifest, mechanism: Mechanism, environ: Mapping[str, str]
+) -> list[str]:
+    """Write out what it stashed or left on another branch. That is no part of its patch, but is not lost."""
+    if not os.path.lexists(plot.git / "logs"):  # It has not committed, switched or stashed.
+        return []
+    objects = manifest.git_dir / "objects"
+    env = {"GIT_DIR": str(plot.git), "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{objects}"'}
+    mounts = [*object_mounts(manifest.primary, objects), Mount(plot.git)]
+    sandbox = Sandbox(mechanism, plot.git, mounts, env, plot.folder / "export/scratch")
+    sandbox = sandbox.granted(toolchains(environ, project=manifest.root))
+    done = await sandbox.run(["sh", "-c", _SIDE_WORK, "sh", manifest.base], timeout=20)
+    if not done.stdout:
+        return []
+    file = plot.folder / "side-work.patch"
+    file.write_bytes(done.stdout)
+    return [f"Its stash and other branches are not in its patch. Until a clean-up they are in {file}."]
+
+
 def _notes(
     plot: Plot, manifest: Manifest, leftovers: Leftovers, ignored: list[str], complaint: str
 ) -> list[str]:
@@ -154,8 +187,6 @@ def _notes(
         "Ignored files were left out": [path for path in ignored if is_worth_naming(path)],
     }
     notes = [f"{topic}: {list_paths(paths)}." for topic, paths in topics.items() if paths]
-    if os.path.lexists(plot.git / "refs/stash"):
-        notes.append("What it had stashed was left out.")
     return [*notes, f"Git could not save everything: {complaint}"] if complaint else notes
 
 

@@ -20,13 +20,15 @@ class Leftovers:
     unwanted: list[str] = field(default_factory=list)
     """Dependencies; git folders, whose settings would run; and pipes, on which git would hang."""
     touched: list[str] = field(default_factory=list)
+    from_setup: list[str] = field(default_factory=list)
+    """Written by `setup` and not touched since, so no part of the contestant's work."""
     oversized: list[str] = field(default_factory=list)
 
 
 def tidy(plot: Plot, manifest: Manifest) -> Leftovers:
     """Let the owner read everything, and give each touched file a time by which git will notice it."""
     found = Leftovers()
-    recorded = plot.recorded_ns
+    recorded, set_up = plot.recorded_ns, plot.set_up_ns
     # Later than any time in the index, which after a snapshot holds the times that were given then.
     later = recorded + (2 if manifest.saved else 1) * _SECOND
     provided = set(manifest.provided)
@@ -43,7 +45,7 @@ def tidy(plot: Plot, manifest: Manifest) -> Leftovers:
                 _open_up(entry.path, mode)
                 folders.append(f"{path}/")
             elif status.st_ctime_ns >= recorded:
-                found.touched.append(path)
+                (found.from_setup if status.st_ctime_ns < set_up else found.touched).append(path)
                 _open_up(entry.path, mode)
                 if status.st_size > LARGEST_FILE:
                     found.oversized.append(path)

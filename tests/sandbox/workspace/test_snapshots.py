@@ -74,7 +74,29 @@ async def test_commits_branches_and_stashes_are_private(repo, state, mechanism):
             await shell(second, "git log --all --format=%s; git describe --tags") == "Start the project\nv1.0"
         )
         assert run_git(repo, "for-each-ref") == refs
-    assert (await first.snapshot()).notes == ["What it had stashed was left out."]
+    (note,) = (await first.snapshot()).notes
+    assert str(kept := first.path.parent / "side-work.patch") in note
+    assert "deleted file" in kept.read_text()
+
+
+async def test_work_left_on_another_branch_is_no_patch_but_is_written_out(repo, state):
+    workspaces = await make_workspaces(repo, state)
+    commits = "git switch -qc idea; echo forgotten >calc.txt; git commit -qam idea"
+
+    left = await work(workspaces, f"{commits}; git switch -q work")
+    merged = await work(workspaces, f"{commits}; git switch -q work; git merge -q idea", "b/x")
+
+    assert (left.changed_paths, len(left.notes)) == ([], 1)
+    assert "+forgotten" in Path(left.worktree).with_name("side-work.patch").read_text()
+    assert (merged.changed_paths, merged.notes) == (["calc.txt"], [])
+
+
+async def test_what_setup_wrote_is_in_the_patch_only_if_the_contestant_changed_it(repo, state):
+    async with (await make_workspaces(repo, state)).seat("a/x") as workspace:
+        assert (await workspace.setup("echo made | tee calc.txt litter app.lock", 60)).ok
+        await shell(workspace, "echo more >> app.lock")
+
+    assert (await workspace.snapshot()).changed_paths == ["app.lock"]
 
 
 @pytest.mark.parametrize("mechanism", CONFINING)
@@ -198,4 +220,4 @@ async def test_read_only_mode_lets_nothing_be_written(repo, state, mechanism):
 
 
 def test_the_same_holds_for_an_ordinary_user():
-    rerun_as_ordinary_user(__file__, "contestant_plants or cancelled")
+    rerun_as_ordinary_user(__file__, "contestant_plants and not none or cancelled or primarys_path")
