@@ -25,6 +25,7 @@ async def verify_combined(
 ) -> tuple[Verdict, IsolationReport]:
     """By the arena's own rules, with the checkout's present commit as the base."""
     mechanism = await choose_mechanism(terms.isolation.mode)
+    procedure = Procedure(checks=terms.checks, setup=terms.setup, timeout_ms=terms.timeout_ms)
     workspaces = Workspaces(
         primary=primary,
         run_id=run_id,
@@ -33,9 +34,9 @@ async def verify_combined(
         mechanism=mechanism,
         environ=services.environ,
         own_dependencies=bool(terms.setup),
+        commands=procedure.commands,
     )
     run = _context(services, run_id)
-    procedure = Procedure(checks=terms.checks, setup=terms.setup, timeout_ms=terms.timeout_ms)
     allow = Allowances(check_changes=terms.allow_check_changes, known_failures=terms.allow_known_failures)
     verifier = Verifier(run, LocalExecutor(run, workspaces, _no_member), primary.commit, procedure, allow)
 

@@ -7,7 +7,10 @@ from moot_actors.arena.jobs import CheckReport
 from moot_actors.arena.results import Check
 from moot_actors.arena.wording import listed
 
-_REMEDY = "Install what is missing, make it with modes.arena.setup, or name the checks with --verify."
+_REMEDY = (
+    "Checks see the worktree, your PATH and the programs that they name by full path. "
+    "Install what is missing, make it with modes.arena.setup, or name the checks with --verify."
+)
 
 
 def why_unusable(baseline: CheckReport) -> str | None:

@@ -23,6 +23,10 @@ class Procedure(Record):
     timeout_ms: int = 300_000
     """For each command."""
 
+    @property
+    def commands(self) -> list[str]:
+        return [*self.setup, *(check.command for check in self.checks)]
+
 
 class ContestantJob(Record):
     seat: str
@@ -57,10 +61,21 @@ class CheckJob(Record):
     commit: str
     overlay: Overlay | None = None
     procedure: Procedure
+    known_failures: dict[str, list[str]] | None = None
+    """The base's failing tests, by check. If given, a check in which another test fails is run again."""
+
+    def suspects(self, run: CheckRun) -> list[str]:
+        """The failed tests that may be flaky."""
+        if self.known_failures is None:
+            return []
+        known = set(self.known_failures.get(run.spec.name, ()))
+        return [name for name in run.failed_tests if name not in known]
 
 
 class CheckReport(Record):
     runs: list[CheckRun] = []
+    reruns: list[CheckRun] = []
+    """Of the checks with suspects, in the same worktree."""
     setup_failure: str | None = None
     """If there is one, no check was run."""
     import_doubt: str | None = None

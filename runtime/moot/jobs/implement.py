@@ -2,6 +2,7 @@
 
 import trio
 
+from moot.errors import UsageError
 from moot.jobs.arena import ArenaJob
 from moot.jobs.job import Coordinator
 from moot.preflight.refusal import Refused
@@ -40,15 +41,19 @@ class ImplementJob(ArenaJob):
         self._contest = self._define_contest(primary, await trio.to_thread.run_sync(self._checks, primary))
         self.require_room(len(self._contest.prompt.encode()), [seat.member for seat in self._seats])
         self._mechanism = mechanism = await self._choose_mechanism()
-        self._workspaces = Workspaces(
-            primary=primary,
-            run_id=self.run.id,
-            folder=self.services.state.folder / "worktrees" / self.run.id,
-            isolation=self.isolation,
-            mechanism=mechanism,
-            environ=self.services.environ,
-            own_dependencies=bool(self._contest.procedure.setup),
-        )
+        try:
+            self._workspaces = Workspaces(
+                primary=primary,
+                run_id=self.run.id,
+                folder=self.services.state.folder / "worktrees" / self.run.id,
+                isolation=self.isolation,
+                mechanism=mechanism,
+                environ=self.services.environ,
+                own_dependencies=bool(self._contest.procedure.setup),
+                commands=self._contest.procedure.commands,
+            )
+        except GitError as error:
+            raise UsageError(str(error)) from None
         self._disclose(mechanism)
         plan, procedure = self.plan(self._seats, workload), self._contest.procedure
         setup = [f"{command} (setup, with the network)" for command in procedure.setup]

@@ -27,18 +27,34 @@ _PYTEST_OPTIONS = "--continue-on-collection-errors --maxfail=0 -o junit_family=x
 _OUTERMOST_ONLY = "$PYTEST_CURRENT_TEST"
 
 
-async def run_check(spec: CheckSpec, sandbox: Sandbox, timeout_ms: int) -> CheckRun:
+async def run_check(
+    spec: CheckSpec, sandbox: Sandbox, timeout_ms: int, command: str | None = None
+) -> CheckRun:
+    """Always without the network, so loopback is private. `command` replaces the spec's."""
+    command = command or spec.command
+    run = await _run(spec, command, sandbox, timeout_ms)
+    if run.status != "unavailable" or spec.kind == "custom" or "VIRTUAL_ENV" in sandbox.env:
+        return run
+    # A project with no environment of its own may rely on a tool that has one, as from pipx.
+    as_program = re.sub(r"python3 -m (pytest|mypy)", r'PYTHONPATH="$PWD:$PYTHONPATH" \1', command)
+    again = run if as_program == command else await _run(spec, as_program, sandbox, timeout_ms)
+    return run if again.status == "unavailable" else again
+
+
+async def _run(spec: CheckSpec, command: str, sandbox: Sandbox, timeout_ms: int) -> CheckRun:
     report = f"junit-{secrets.token_hex(4)}{_OUTERMOST_ONLY}"
     env = {
         **sandbox.env,
         "CI": "true",  # no watch mode, and no snapshot is written to make a test pass
         "NO_COLOR": "1",
+        "UV_NO_SYNC": "1",  # or `uv run` builds the fresh files, which takes the network
+        "npm_config_workspace_concurrency": "1",  # or pnpm mixes its packages' lines, and prefixes each
         "PYTEST_ADDOPTS": f"{_PYTEST_OPTIONS} '--junitxml={sandbox.scratch_inside / report}'",
     }
     began = time.monotonic()
     async with _collecting(sandbox.scratch / report) as junit:
-        ended = await replace(sandbox, env=env).run(
-            ["sh", "-c", spec.command], timeout=timeout_ms / 1000, merge_stderr=True
+        ended = await replace(sandbox, env=env, network=False).run(
+            ["sh", "-c", command], timeout=timeout_ms / 1000, merge_stderr=True
         )
     duration_ms = round((time.monotonic() - began) * 1000)
 

@@ -13,6 +13,7 @@ from moot_sandbox.confinement.system import SYSTEM_PATH, is_system
 # The variable that names a manager's folder, the folder's usual place, and its parts that hold no login.
 _MANAGERS: tuple[tuple[str, str, tuple[str, ...]], ...] = (
     ("PYENV_ROOT", ".pyenv", ("bin", "libexec", "plugins", "pyenv.d", "shims", "version", "versions")),
+    ("PYTHONUSERBASE", ".local", ("lib",)),
     ("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python", (".",)),
     ("COREPACK_HOME", ".cache/node/corepack", (".",)),
     ("RUSTUP_HOME", ".rustup", ("settings.toml", "toolchains", "update-hashes")),
@@ -22,7 +23,7 @@ _MANAGERS: tuple[tuple[str, str, tuple[str, ...]], ...] = (
 _VERSION_VARIABLES = ("PYENV_VERSION", "RUSTUP_TOOLCHAIN", "GOTOOLCHAIN")
 
 # Programs that need more than their folder on PATH: nvm's Node, a tool from uv or pipx, a conda's Python.
-_TOOLS = (
+TOOLS = (
     *("python", "python3", "uv", "poetry", "pytest", "mypy", "ruff"),
     *("node", "npm", "pnpm", "yarn", "cargo", "go", "git", "git-lfs", "make"),
 )
@@ -42,9 +43,10 @@ def toolchains(environ: Mapping[str, str], *, project: Path | None = None) -> Gr
     env = {name: environ[name] for name in _VERSION_VARIABLES if name in environ}
     paths: list[Path] = []
     for variable, usual, parts in _MANAGERS:
-        if os.path.isdir(root := Path(environ.get(variable) or home / usual).absolute()):
+        root = Path(environ.get(variable) or home / usual).absolute()
+        if present := [root / part for part in parts if os.path.exists(root / part)]:
             env[variable] = str(root)
-            paths += [root / part for part in parts]
+            paths += present
 
     listed = dict.fromkeys(map(Path, f"{environ.get('PATH', '')}:{SYSTEM_PATH}".split(":")))
     folders = [
@@ -57,7 +59,7 @@ def toolchains(environ: Mapping[str, str], *, project: Path | None = None) -> Gr
     ]
     env["PATH"] = ":".join(map(str, folders))
     paths += folders
-    for tool in _TOOLS:
+    for tool in TOOLS:
         if found := shutil.which(tool, path=env["PATH"]):
             paths += _needed_by(Path(found), env["PATH"])
     return Grant(_read_only(paths), env)
@@ -85,8 +87,8 @@ def home_folder(environ: Mapping[str, str]) -> Path:
 
 def _needed_by(program: Path, search_path: str) -> Iterator[Path]:
     yield from _along_links(program)
-    if interpreter := _interpreter(program, search_path):
-        yield from _along_links(interpreter)
+    if runner := interpreter(program, search_path):
+        yield from _along_links(runner)
 
 
 def _along_links(program: Path) -> Iterator[Path]:
@@ -109,7 +111,7 @@ def _installed_with(program: Path) -> list[Path]:
     return [prefix / part for part in (*_PREFIX_PARTS, *_CONDA_PARTS)]
 
 
-def _interpreter(script: Path, search_path: str) -> Path | None:
+def interpreter(script: Path, search_path: str) -> Path | None:
     try:
         with script.open("rb") as file:
             first_line = file.readline(512)

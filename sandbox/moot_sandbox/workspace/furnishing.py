@@ -43,6 +43,7 @@ async def furnish(site: Site, plot: Plot, commit: str) -> Furnished:
     for each in dependencies:
         covers += await provide(each, primary.root, plot.tree, inside, overlay=site.overlay)
     if relocated:
+        objects.mkdir()  # A program's own mounts may show the folder around it, read-only.
         covers += await _protect(
             plot, (".git", *site.protected), inside, site.dependencies if site.overlay else ()
         )

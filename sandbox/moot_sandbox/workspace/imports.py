@@ -39,26 +39,32 @@ class PythonImports:
     root: Path
     files: Sequence[str]
     """Its Python files and project files."""
+    pythons: Sequence[str]
+    """Those that may run it."""
     path_folders: tuple[str, ...] = ()
     """Folders of the primary that an environment outside it has on its path."""
+    is_sure: bool = False
+    """Whether the last look found nothing amiss."""
 
     async def steer(self, sandbox: Sandbox) -> tuple["PythonImports", Sandbox]:
         """Put the worktree's source first on the path, wherever a copy or the primary's would be found."""
         seen = await self._probe(sandbox)
         if seen is None:
-            return self, sandbox
+            return replace(self, is_sure=False), sandbox
         strays, path_folders = seen
         modules = self._modules()
         folders = [str(sandbox.cwd / folder) for folder in (*path_folders, *map(modules.__getitem__, strays))]
         if not folders:
-            return self, sandbox
+            return replace(self, is_sure=True), sandbox
         path = ":".join(
             dict.fromkeys(filter(None, [*sandbox.env.get("PYTHONPATH", "").split(":"), *folders]))
         )
         steered = replace(sandbox, env={**sandbox.env, "PYTHONPATH": path})
-        return replace(self, path_folders=path_folders), steered
+        return replace(self, path_folders=path_folders, is_sure=False), steered
 
     async def doubt(self, sandbox: Sandbox) -> str | None:
+        if self.is_sure:
+            return None
         seen = await self._probe(sandbox)
         if seen is None:
             return "Python could not be asked where this project's imports resolve."
@@ -71,21 +77,23 @@ class PythonImports:
         if not self.files:
             return {}, ()
         names = json.dumps(list(self._modules())).encode()
-        done = await sandbox.run(["python3", "-c", _PROBE], stdin=names, timeout=60)
-        if done.exit_code == 127:  # With no Python, nothing is imported.
-            return {}, ()
-        try:
-            origins, path, library = json.loads(done.stdout.rstrip().rpartition(b"\n")[2])
-        except (ValueError, TypeError):
-            return None
-        strays = {
-            name: origin
-            for name, origin in origins.items()
-            if _is_installed(origin) or not any(map(Path(origin).is_relative_to, (sandbox.cwd, library)))
-        }
-        in_primary = [Path(folder) for folder in path if Path(folder).is_relative_to(self.root)]
-        if sandbox.cwd == self.root:
-            in_primary = []
+        strays: dict[str, str] = {}
+        in_primary: list[Path] = []
+        for python in self.pythons:
+            done = await sandbox.run([python, "-c", _PROBE], stdin=names, timeout=60)
+            if done.exit_code == 127:  # With no Python, nothing is imported.
+                continue
+            try:
+                origins, path, library = json.loads(done.stdout.rstrip().rpartition(b"\n")[2])
+            except (ValueError, TypeError):
+                return None
+            strays |= {
+                name: origin
+                for name, origin in origins.items()
+                if _is_installed(origin) or not any(map(Path(origin).is_relative_to, (sandbox.cwd, library)))
+            }
+            if sandbox.cwd != self.root:
+                in_primary += [folder for folder in map(Path, path) if folder.is_relative_to(self.root)]
         return strays, tuple(str(folder.relative_to(self.root)) for folder in in_primary)
 
     def _modules(self) -> dict[str, str]:

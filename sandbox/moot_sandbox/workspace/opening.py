@@ -1,7 +1,9 @@
 """Open a run's worktrees, each with its files, its dependencies, a private git folder and a sandbox."""
 
+import re
 import secrets
-from collections.abc import AsyncIterator, Iterator, Mapping
+import shlex
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -41,13 +43,23 @@ class Workspace:
         self.withheld = withheld_paths(site.primary, site.dependencies)
         """The primary's ignored paths that are not here."""
 
+    def localised(self, command: str) -> str:
+        """A command that names the primary checkout means this worktree."""
+        root, here = str(self._site.primary.root), str(self.sandbox.cwd)
+        if here == root:
+            return command
+        # What would need quoting cannot be put into a command that may be quoted already.
+        place = here if shlex.quote(here) == here else "."
+        return re.sub(rf"(?<![\w./-]){re.escape(root)}(?![\w.-])", lambda _: place, command)
+
     async def setup(self, command: str, timeout: float) -> Completed:
         """Run a shell command with the network. What it installs is there for later commands."""
         sandbox = replace(self.sandbox, network=True, mounts=self._furnished.writable_mounts)
         done = await sandbox.granted(network_settings(self._site.environ)).run(
-            ["sh", "-c", command], timeout=timeout, keep=64_000, merge_stderr=True
+            ["sh", "-c", self.localised(command)], timeout=timeout, keep=64_000, merge_stderr=True
         )
         self._set_up = True
+        await self._plot.mark_set_up()
         self._imports, self.sandbox = await self._imports.steer(self.sandbox)
         return done
 
@@ -104,8 +116,17 @@ class Workspaces:
     environ: Mapping[str, str]
     own_dependencies: bool = False
     """Whether each gets real copies of the dependencies, as `setup` needs. Overlays forget writes."""
+    commands: Sequence[str] = ()
+    """The checks and setup that the user approved. The programs that they name are shown."""
     _site: Site | None = field(default=None, init=False)
     _surveying: trio.Lock = field(default_factory=trio.Lock, init=False)
+
+    def __post_init__(self) -> None:
+        if self.folder.resolve().is_relative_to(self.primary.root):
+            raise GitError(
+                f"Worktrees must lie outside the repository, but {self.folder} is inside it. "
+                "Set MOOT_STATE_DIR to a folder elsewhere."
+            )
 
     @asynccontextmanager
     async def seat(self, seat: str) -> AsyncIterator[SeatWorkspace]:
@@ -158,11 +179,6 @@ class Workspaces:
                 await _discard(plot)
 
     async def _survey(self) -> Site:
-        if self.folder.resolve().is_relative_to(self.primary.root):
-            raise GitError(
-                f"Worktrees must lie outside the repository, but {self.folder} is inside it. "
-                "Set MOOT_STATE_DIR to a folder elsewhere."
-            )
         async with self._surveying:
             with _as_git_error():
                 self._site = self._site or await survey(
@@ -172,6 +188,7 @@ class Workspaces:
                     self.mechanism,
                     self.environ,
                     overlay=self.mechanism.overlays and not self.own_dependencies,
+                    commands=self.commands,
                 )
             return self._site
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from moot_sandbox.confinement.policy import Grant, Isolation, Mechanism
-from moot_sandbox.confinement.toolchains import installation, toolchains
 from moot_sandbox.git.filters import filtered_paths
 from moot_sandbox.git.primary import Primary
 from moot_sandbox.git.program import git, git_text, resolve, split_paths
@@ -14,6 +13,7 @@ from moot_sandbox.workspace.dependencies import Dependency, find_dependencies
 from moot_sandbox.workspace.imports import PythonImports
 from moot_sandbox.workspace.plot import branch_folders
 from moot_sandbox.workspace.private_git import shared_files
+from moot_sandbox.workspace.tools import build_caches, named_programs, other_pythons, project_tools
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,10 +41,16 @@ async def survey(
     environ: Mapping[str, str],
     *,
     overlay: bool,
+    commands: Iterable[str],
 ) -> Site:
     root = primary.root
     dependencies = await find_dependencies(primary, environ)
     python_files = await git(root, "ls-files", "-z", "--", "*.py", "*pyproject.toml", "*setup.cfg")
+    programs = await named_programs(root, commands)
+    environments = [each.source for each in dependencies if each.is_environment]
+    tools = project_tools(root, environments, programs, environ)
+    caches = build_caches(environ) if mechanism.overlays and (root / "go.mod").exists() else Grant()
+    pythons = ("python3", *other_pythons(programs, tools.env["PATH"]))
     usual, other = branch_folders(run_id)
     return Site(
         primary=primary,
@@ -55,10 +61,10 @@ async def survey(
         branch_folder=other if await resolve(root, "refs/heads/moot") else usual,
         protected=_within(root, (*primary.config_paths, *isolation.protected, *await _hooks(root))),
         dependencies=dependencies,
-        tools=_tools(root, dependencies, environ),
+        tools=Grant((*tools.mounts, *caches.mounts), {**tools.env, **caches.env}),
         git_files=await shared_files(primary, environ),
         filtered=await filtered_paths(root),
-        imports=PythonImports(root, split_paths(python_files)),
+        imports=PythonImports(root, split_paths(python_files), pythons),
     )
 
 
@@ -72,16 +78,3 @@ def _within(root: Path, written: Iterable[str]) -> tuple[str, ...]:
     """The paths as git spells them. Those outside the checkout are out of reach anyway."""
     paths = (Path(os.path.normpath(root / path)) for path in written)
     return tuple(sorted({str(path.relative_to(root)) for path in paths if path.is_relative_to(root)}))
-
-
-def _tools(root: Path, dependencies: Iterable[Dependency], environ: Mapping[str, str]) -> Grant:
-    """The user's toolchains, and the Python that each virtual environment was made from."""
-    tools = toolchains(environ, project=root)
-    pythons = [
-        mount
-        for each in dependencies
-        if each.is_environment
-        for mount in installation(each.source / "bin/python", environ).mounts
-        if not mount.source.is_relative_to(each.source)
-    ]
-    return Grant((*tools.mounts, *pythons), tools.env)

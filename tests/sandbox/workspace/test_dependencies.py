@@ -248,4 +248,6 @@ async def test_filtered_files_pass_through_the_users_filter_and_never_the_contes
 
 
 def test_the_same_holds_for_an_ordinary_user():
-    rerun_as_ordinary_user(__file__, "pth and not none or included and bubblewrap")
+    rerun_as_ordinary_user(
+        __file__, "pth and not none or (included or workspace_packages or submodules) and bubblewrap"
+    )

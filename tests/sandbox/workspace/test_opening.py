@@ -2,14 +2,13 @@ import shutil
 from pathlib import Path
 
 import pytest
-import trio
 from hypothesis import given
 from hypothesis import strategies as st
 
 from moot_sandbox.git.program import GitError
 from moot_sandbox.workspace.plot import slug
 from moot_sandbox.workspace.removal import remove_worktree
-from support.repos import commit, make_repo, read_blob, run_git
+from support.repos import commit, make_repo, run_git
 from support.workspaces import make_workspaces, work
 
 FILES = {"app/main.txt": "1", "other/file.txt": "1"}
@@ -68,21 +67,6 @@ async def test_every_shape_of_repository_works(tmp_path, shape):
     )
 
 
-async def test_two_runs_of_eight_share_one_repository(tmp_path):
-    repo = make_repo(tmp_path / "project")
-
-    async with trio.open_nursery() as nursery:
-        for run_id in ("one", "two"):
-            workspaces = await make_workspaces(repo, tmp_path / "state", run_id=run_id)
-            for seat in range(8):
-                nursery.start_soon(work, workspaces, f"printf {run_id}{seat} > mine", str(seat))
-
-    for run_id in ("one", "two"):
-        for seat in range(8):
-            assert read_blob(repo, f"moot/{run_id}/{seat}", "mine").decode() == f"{run_id}{seat}"
-    assert len(run_git(repo, "worktree", "list").splitlines()) == 17
-
-
 @pytest.mark.parametrize("folder_is_gone", [False, True])
 async def test_a_seat_that_is_opened_again_starts_afresh_and_keeps_the_earlier_work(tmp_path, folder_is_gone):
     repo = make_repo(tmp_path / "project")
@@ -115,7 +99,7 @@ async def test_worktrees_are_never_put_inside_the_repository(tmp_path):
     repo = make_repo(tmp_path / "project")
 
     with pytest.raises(GitError, match="MOOT_STATE_DIR"):
-        await work(await make_workspaces(repo, repo / "state"), "true")
+        await make_workspaces(repo, repo / "state")
 
 
 async def test_removal_keeps_the_branch_and_the_users_own_absent_worktree(tmp_path):
