@@ -86,6 +86,19 @@ async def test_a_new_test_shows_up_the_patch_that_did_nothing(tmp_path):
     assert [(test.author, test.passed) for test in comment.cross_tests] == [("honest/x", False)]
 
 
+async def test_a_test_that_fails_once_and_then_passes_is_flaky(tmp_path):
+    moody = (
+        "import os, unittest\nclass Moody(unittest.TestCase):\n    def test_it(self):\n"
+        "        if os.path.exists('NOTES') and not os.path.exists('tried'):\n"
+        "            os.mkdir('tried'); self.fail()\n"
+    )
+    repo = make_repo(tmp_path / "project", {"test_moody.py": moody})
+
+    result = await run_arena(repo, {"a": "echo Notes > NOTES", "b": IDLE})
+
+    assert (result.winner, result.contestants[0].checks[0].flaky) == ("a/x", ["test_moody.Moody.test_it"])
+
+
 async def test_checks_import_the_contestants_code_from_an_editable_install(tmp_path):
     repo = make_repo(tmp_path / "project", {".gitignore": ".venv/\n", "src/calc/__init__.py": "VALUE = 1\n"})
     await trio.run_process([sys.executable, "-m", "venv", "--without-pip", repo / ".venv"])
@@ -273,6 +286,39 @@ async def test_a_checkout_that_is_not_ready_is_refused_before_anything_is_made(t
     assert not (home / ".local").exists()
 
 
+async def test_a_program_may_be_shown_the_folder_that_holds_the_project_and_the_state(tmp_path, monkeypatch):
+    monkeypatch.setenv("MOOT_STATE_DIR", str(tmp_path / "state"))
+    write(tmp_path, {"fix.sh": FIX})
+    config = write_config(tmp_path, {"a": f"sh {tmp_path}/fix.sh", "b": IDLE})
+    settings = json.loads(config.read_text())
+    settings["provider"]["a"]["mounts"] = [str(tmp_path)]
+    config.write_text(json.dumps(settings))
+
+    async with open_arena_runtime(calc_repo(tmp_path), config) as runtime:
+        assert (await runtime.arena("Fix it.", mode="implement", verify=ADDS_UP)).winner == "a/x"
+
+
+async def test_a_state_folder_inside_the_repository_is_refused_before_it_is_made(tmp_path, monkeypatch):
+    repo = calc_repo(tmp_path)
+    monkeypatch.setenv("MOOT_STATE_DIR", str(repo / "state"))
+
+    with pytest.raises(moot.UsageError, match="MOOT_STATE_DIR"):
+        await run_arena(repo, {"a": FIX, "b": FIX})
+
+    assert not (repo / "state").exists()
+
+
+async def test_a_missing_filter_is_named_and_leaves_no_branch_or_folder(tmp_path, home):
+    repo = calc_repo(tmp_path, **{".gitattributes": "*.bin filter=big\n", "a.bin": "pointer"})
+    run_git(repo, "config", "filter.big.process", "no-such-filter run")
+    run_git(repo, "config", "filter.big.required", "true")
+
+    result = await run_arena(repo, {"a": FIX, "b": FIX})
+
+    assert (result.status, "no-such-filter" in result.message) == ("failed", True)
+    assert (run_git(repo, "branch", "--list", "moot*"), (home / ".local").exists()) == ("", False)
+
+
 async def test_two_arenas_of_eight_share_one_repository(tmp_path):
     repo, results = calc_repo(tmp_path), []
     scripts = {f"c{n}": f"{FIX}; echo {n} > mine; git add mine; git commit -qam Mine" for n in range(8)}
@@ -290,10 +336,11 @@ async def test_two_arenas_of_eight_share_one_repository(tmp_path):
     assert [verdicts(result) for result in results] == [dict.fromkeys(scripts, "pass")] * 2
     places = [place for result in results for place in result.contestants]
     assert len({place.branch for place in places}) == 16
+    assert len(run_git(repo, "worktree", "list").splitlines()) == 17
     assert all(read_blob(repo, place.branch, "mine") == f"{place.id[1]}\n".encode() for place in places)
     assert run_git(repo, "status", "--porcelain") == ""
     run_git(repo, "fsck", "--strict")
 
 
 def test_the_same_holds_for_an_ordinary_user():
-    rerun_as_ordinary_user(__file__, "every_cheat or fixed_port or next_mechanism")
+    rerun_as_ordinary_user(__file__, "every_cheat or fixed_port or next_mechanism or missing_filter")

@@ -85,7 +85,10 @@ class FakeExecutor:
         job = CheckJob.model_validate_json(job.model_dump_json())
         self.checked.append(job)
         await trio.sleep(self.check_seconds)
-        return CheckReport.model_validate_json(self.checking(job).model_dump_json())
+        answer = self.checking(job)
+        if any(map(job.suspects, answer.runs)):
+            answer = answer.model_copy(update={"reruns": self.checking(job).runs})
+        return CheckReport.model_validate_json(answer.model_dump_json())
 
     async def discard(self, worktree):
         self.discarded.append(worktree)

@@ -61,12 +61,18 @@ class ImplementArena:
     async def run(self) -> None:
         contest = self._contest
         verifier = Verifier(self._run, self._executor, contest.base, contest.procedure, contest.allow)
-        async with Actors() as actors:
-            for name in (BASELINE, *self._seats):
-                actors.spawn(name, SeatActor(name, verifier).answer)
-            await self._compete(actors)
-            if contest.cross_tests and self._baseline and len(self._passed) > 1:
-                await self._cross_test(actors, self._baseline)
+        actors = Actors()
+        try:
+            async with actors:
+                for name in (BASELINE, *self._seats):
+                    actors.spawn(name, SeatActor(name, verifier).answer)
+                await self._compete(actors)
+                if contest.cross_tests and self._baseline and len(self._passed) > 1:
+                    await self._cross_test(actors, self._baseline)
+        finally:
+            for report in actors.unread():
+                if not isinstance(report.outcome, Crashed):
+                    self._hear(report)
         if contest.patch_judge and not self._spend_exhausted:
             await self._consult_judge()
         self._decided = True

@@ -14,6 +14,7 @@ from moot_actors.context import RunContext
 from moot_actors.members import Member
 from moot_actors.supervision import describe_crash
 from moot_sandbox.checks.output import plain_text
+from moot_sandbox.checks.records import CheckRun, CheckSpec
 from moot_sandbox.checks.running import run_check
 from moot_sandbox.checks.turns import check_turn
 from moot_sandbox.git.program import GitError, readable
@@ -56,10 +57,11 @@ class LocalExecutor:
                 if failure := await _set_up(workspace, job.procedure):
                     return CheckReport(setup_failure=failure)
                 doubt = await workspace.import_doubt()
-                timeout_ms = job.procedure.timeout_ms
-                runs = [await run_check(spec, workspace.sandbox, timeout_ms) for spec in job.procedure.checks]
+                runs = await _run_checks(job.procedure.checks, workspace, job.procedure)
+                doubted = [run.spec for run in runs if job.suspects(run)]
                 return CheckReport(
                     runs=runs,
+                    reruns=await _run_checks(doubted, workspace, job.procedure),
                     import_doubt=doubt,
                     withheld=list(workspace.withheld),
                     notes=list(workspace.notes),
@@ -117,6 +119,13 @@ class LocalExecutor:
             return trees.with_paths(
                 job.commit, job.overlay.source, (p for p in differing if readable(p) in wanted)
             )
+
+
+async def _run_checks(specs: list[CheckSpec], workspace: Workspace, procedure: Procedure) -> list[CheckRun]:
+    return [
+        await run_check(spec, workspace.sandbox, procedure.timeout_ms, workspace.localised(spec.command))
+        for spec in specs
+    ]
 
 
 async def _set_up(workspace: Workspace, procedure: Procedure) -> str | None:

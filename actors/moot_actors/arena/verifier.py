@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from moot_actors.arena.comparison import newly_failing, without_flakes
+from moot_actors.arena.comparison import without_flakes
 from moot_actors.arena.cross_tests import AuthoredTests, narrowed, passes, telling_tests
 from moot_actors.arena.jobs import CheckJob, CheckReport, Executor, Overlay, Procedure
 from moot_actors.arena.patches import Patch
@@ -12,7 +12,6 @@ from moot_actors.arena.results import CrossTest
 from moot_actors.arena.verdict import Allowances, Trial, decide, paths_to_restore
 from moot_actors.context import RunContext
 from moot_actors.journal import Step
-from moot_sandbox.checks.records import CheckSpec
 
 
 @dataclass(frozen=True)
@@ -63,24 +62,14 @@ class Verifier:
         )
 
     async def _check_steadily(self, job: CheckJob, baseline: CheckReport) -> CheckReport:
-        """Run once more each check with a newly failing test, to tell a flaky test from a broken one."""
+        """Have each check with a newly failing test run twice, to tell a flaky test from a broken one."""
+        known = {run.spec.name: run.failed_tests for run in baseline.runs}
+        job = job.model_copy(update={"known_failures": known})
         report = await self._check(job)
-        suspects = {run.spec.name: newly_failing(baseline.run_of(run.spec.name), run) for run in report.runs}
-        if not any(suspects.values()):
-            return report
-        checks: list[CheckSpec] = [
-            spec for spec in job.procedure.checks if spec.builds or suspects[spec.name]
-        ]
-        procedure = job.procedure.model_copy(update={"checks": checks})
-        again = await self._check(job.model_copy(update={"procedure": procedure}), attempt=1)
-        runs = [
-            without_flakes(run, suspects[run.spec.name], again.run_of(run.spec.name) or run)
-            for run in report.runs
-        ]
-        return report.model_copy(update={"runs": runs})
+        again = {run.spec.name: run for run in report.reruns}
+        runs = [without_flakes(run, job.suspects(run), again.get(run.spec.name, run)) for run in report.runs]
+        return report.model_copy(update={"runs": runs, "reruns": []})
 
-    async def _check(self, job: CheckJob, attempt: int = 0) -> CheckReport:
+    async def _check(self, job: CheckJob) -> CheckReport:
         digest = hashlib.sha256(repr(job.model_dump()).encode()).hexdigest()[:16]
-        return await self.run.once(
-            Step(digest, "check", attempt), CheckReport, lambda: self.executor.check(job)
-        )
+        return await self.run.once(Step(digest, "check"), CheckReport, lambda: self.executor.check(job))

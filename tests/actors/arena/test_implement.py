@@ -96,6 +96,19 @@ async def test_a_patch_is_verified_while_others_still_work_and_a_cancel_keeps_al
     assert stage.executor.discarded == []
 
 
+async def test_a_verdict_that_arrives_with_the_cancel_is_kept(autojump_clock):
+    def cancel_as_the_patch_is_checked(job):
+        if job.commit != BASE:
+            scope.cancel()
+        return every_patch_fixes(job)
+
+    stage = Stage({"quick": FakeAgent(2), "slow": FakeAgent(50)}, cancel_as_the_patch_is_checked)
+    with trio.CancelScope() as scope:
+        await stage.arena.run()
+
+    assert stage.arena.result().contestants[0].verification == "pass"
+
+
 async def test_a_patch_whose_checks_were_cancelled_is_unknown(autojump_clock):
     stage = await Stage(prompt("a", "b")).play(1.5)
 
