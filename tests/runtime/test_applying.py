@@ -1,3 +1,4 @@
+import json
 import subprocess
 
 import pytest
@@ -5,8 +6,9 @@ import trio
 
 from moot.errors import UsageError
 from support.arenas import open_arena_runtime, run_arena
-from support.product import moot_json, run_moot
+from support.product import MOOT, moot_json, run_moot
 from support.repos import commit, make_repo, run_git, write
+from support.sandboxes import processes_with, until
 
 LINES = "".join(f"line {number}\n" for number in range(10))
 FILES = {
@@ -161,3 +163,17 @@ def test_the_command_reports_by_exit_code_and_applies_only_to_the_runs_repositor
     done = run_moot("apply", "last", "--verify", cwd=arena.repo)
     assert (done.returncode, arena.status) == (0, STAGED)
     assert "staged, not committed" in done.stdout
+
+
+def test_a_cancelled_apply_names_its_run_and_changes_nothing(tmp_path):
+    arena, seconds = trio.run(hold_arena, tmp_path), f"600.{id(tmp_path)}"
+    commit(arena.repo, {"check.sh": f"#!/bin/sh\nsleep {seconds}"})
+    command = [MOOT, "apply", "last", "--verify", "--format", "json"]
+
+    with subprocess.Popen(command, cwd=arena.repo, stdout=subprocess.PIPE) as applying:
+        trio.run(until, lambda: processes_with(seconds))
+        applying.terminate()
+        result = json.load(applying.stdout)
+
+    assert (applying.returncode, result["status"], result["runId"]) == (143, "cancelled", arena.result.run_id)
+    assert arena.status == ""

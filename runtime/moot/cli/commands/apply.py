@@ -1,7 +1,9 @@
 """`moot apply`."""
 
+import os
 import signal
 from collections.abc import AsyncIterator
+from pathlib import Path
 
 import click
 import trio
@@ -11,6 +13,7 @@ from moot.cli.output import exit_code, print_result
 from moot.errors import MootError
 from moot.reports.render import Format
 from moot.runtime import open_runtime
+from moot.state.folder import open_state, state_folder
 from moot_actors.arena.application import ApplyResult
 
 
@@ -29,6 +32,7 @@ def command(
     RUN is an id, the start of one, or `last`. With no winner, a conflict or a failed check, nothing changes.
     """
     received: list[int] = []
+    run = trio.run(_id_of, run)
     outcome: ApplyResult | MootError = ApplyResult(
         run_id=run, status="cancelled", message="Cancelled. Nothing was applied."
     )
@@ -53,3 +57,9 @@ def command(
         raise outcome
     print_result(outcome, format)
     ctx.exit(128 + received[0] if outcome.status == "cancelled" else exit_code(outcome.status))
+
+
+async def _id_of(run: str) -> str:
+    """Found first, so that a cancelled result names it too."""
+    async with open_state(state_folder(os.environ)) as state:
+        return (await state.store.find(run, Path.cwd(), tool="arena")).run_id
