@@ -9,6 +9,7 @@ import trio
 from moot.cleaning import Cleaner
 from moot.state.folder import open_state, state_folder
 from support.arenas import write_config
+from support.ordinary_user import rerun_as_ordinary_user
 from support.product import MOOT, moot_json, run_moot
 from support.repos import make_repo, read_blob, run_git, write
 from support.sandboxes import until
@@ -120,3 +121,7 @@ def test_with_nothing_to_clean_nothing_is_created(tmp_path, state):
 
     assert (done.returncode, done.stdout.strip()) == (0, "Freed 0 kB in 0 worktrees.")
     assert not state.exists()
+
+
+def test_the_same_holds_for_an_ordinary_user():
+    rerun_as_ordinary_user(__file__, "by_hand or killed_run")
