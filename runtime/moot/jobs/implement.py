@@ -14,7 +14,7 @@ from moot_actors.arena.jobs import Procedure
 from moot_actors.arena.local_executor import LocalExecutor
 from moot_actors.arena.results import IsolationReport, Terms
 from moot_actors.arena.verdict import Allowances
-from moot_actors.budget import implement_workload
+from moot_actors.budget import IMPLEMENT_CALLS, implement_workload
 from moot_actors.members import Member
 from moot_actors.results import RunPlan
 from moot_sandbox.checks.detection import detect_build, detect_checks, given_checks
@@ -158,6 +158,11 @@ class ImplementJob(ArenaJob):
         elif not any(check.essential for check in checks):
             self.run.note(
                 "No tests were detected, so a pass says nothing of behaviour. Name them with --verify."
+            )
+        if self.config.modes.budget.max_estimated_usd is not None and not self.caps.any:
+            self.run.note(
+                f"The estimate counts {IMPLEMENT_CALLS} calls a contestant, and an agent may make more. "
+                "Only modes.budget.maxSpendUsd bounds what it spends."
             )
         if self.isolation.mode == "read-only":
             self.run.note("The sandbox is read-only, so no contestant can change a file.")

@@ -55,7 +55,9 @@ async def ask(approver: Approver, request: ApprovalRequest) -> bool:
 
 
 def describe_plan(plan: RunPlan) -> list[str]:
-    estimate = "unknown" if plan.estimated_usd is None else f"at most ${plan.estimated_usd:.2f}"
+    estimate = (
+        "unknown" if plan.estimated_usd is None else f"${plan.estimated_usd:.2f} for {plan.max_calls} calls"
+    )
     return [
         f"Members: {', '.join(plan.members)}",
         *([f"On standby: {', '.join(plan.standby)}"] if plan.standby else []),

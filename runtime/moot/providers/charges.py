@@ -86,10 +86,12 @@ def charge_for(generation: Generation, *, interrupted: bool) -> Charge | None:
             input_tokens=usage.input_tokens,
             output_tokens=usage.output_tokens,
         )
+    unknown = Decimal(0) if is_free(member) else None
     if generation.began or generation.reply:
         worst = worst_case_usd(price, request) if price else Decimal(0)
-        return Charge(member=member.id, usd=Decimal(0) if is_free(member) else None, counted_usd=worst)
-    if interrupted and price:
+        return Charge(member=member.id, usd=unknown, counted_usd=worst)
+    if interrupted:
         # The provider may have read the prompt before Moot hung up.
-        return Charge(member=member.id, usd=Decimal(0), counted_usd=worst_input_usd(price, request), calls=0)
+        worst = worst_input_usd(price, request) if price else Decimal(0)
+        return Charge(member=member.id, usd=unknown, counted_usd=worst, calls=0)
     return None

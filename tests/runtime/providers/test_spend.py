@@ -137,7 +137,7 @@ def test_no_mix_of_calls_and_cancels_passes_the_cap_or_hangs(calls):
                 await call(run, dear_member(FakeModel("p/m", costing(Decimal(cents) / 100), delay=seconds)))
 
         await together(*(one(*numbers) for numbers in calls))
-        spent = run.meter.cost().usd
+        spent = run.meter.cost().known_usd
         with trio.fail_after(1):
             return spent, await call(run, dear_member(FakeModel("p/m", costing("0.01"))))
 

@@ -37,8 +37,8 @@ async def test_each_generation_gets_a_line_that_holds_nothing_of_what_was_said(t
         ("p/retried", "unavailable", None, 0),
         ("p/retried", "ok", 250, 0.1),
         ("p/unpriced", "ok", None, None),
-        ("p/slow", "timeout", None, 0),
-        ("p/cancelled", "cancelled", None, 0),
+        ("p/slow", "timeout", None, None),
+        ("p/cancelled", "cancelled", None, None),
     ]
     assert " ".join(lines[0]) == (
         "version time runId tool member phase round outcome durationMs timeoutMs inputTokens outputTokens "
