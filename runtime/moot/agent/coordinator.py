@@ -4,11 +4,9 @@ import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import trio
-
 from moot.agent.complexity import rate_complexity
 from moot.agent.conversation import Conversation
-from moot.agent.ensembles import Ensembles
+from moot.agent.ensembles import Ensembles, with_reports
 from moot.agent.guard import Guard, Guarded, get_leave
 from moot.agent.instructions import choose_specialist, manner, system_prompt
 from moot.agent.outage import OUTAGES, impatient
@@ -55,17 +53,18 @@ class AgentCoordinator:
             tempfile.TemporaryDirectory(prefix="moot-agent-", ignore_cleanup_errors=True) as scratch,
         ):
             choice = choose(self.options, await self._size_up())
+            prompt = with_reports(self.request.text, self.conversation.take_unread())
             assert choice.member, "preflight found a model for every complexity"
             self._reasons += choice.reasons
             if choice.shortfall:
                 self.context.note(choice.shortfall)
             sandbox = self.workplace.sandbox(Path(scratch))
-            outcome = await self._put_to_work(choice.member, sandbox)
+            outcome = await self._put_to_work(choice.member, prompt, sandbox)
             if choice.fallback and outcome.error_kind in OUTAGES:
                 reason = f"{outcome.id} failed, so the run fell back to {describe(choice.fallback)}."
                 self._reasons.append(reason)
                 self.context.note(f"{reason} The failure: {outcome.error}")
-                await self._put_to_work(choice.fallback, sandbox)
+                await self._put_to_work(choice.fallback, prompt, sandbox)
 
     def result(self) -> AgentResult:
         status, message = self._verdict()
@@ -112,10 +111,10 @@ class AgentCoordinator:
         self._reasons.append(f"Complexity is {complexity}: {why}.")
         return complexity
 
-    async def _put_to_work(self, member: Member, sandbox: Sandbox) -> MemberOutcome:
+    async def _put_to_work(self, member: Member, prompt: str, sandbox: Sandbox) -> MemberOutcome:
         timeout = implement_timeout(member, self.modes)
         assignment = Assignment(
-            prompt=self.request.text,
+            prompt=prompt,
             member=impatient(member),
             step=Step(member.id, "agent"),
             sandbox=sandbox,
@@ -133,7 +132,7 @@ class AgentCoordinator:
                 return self._end(assignment, "ok")
         except ModelError as error:
             return self._end(assignment, "invalid" if error.kind == "invalid" else "error", error)
-        except trio.Cancelled:
+        except BaseException:  # a cancel, which comes alone or in a group
             self._end(assignment, "cancelled")
             raise
         return self._end(assignment, "timeout", ModelError("failed", timeout.describe_expiry()))

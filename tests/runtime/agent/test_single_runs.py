@@ -139,6 +139,7 @@ async def test_a_conversation_goes_on_across_runs_and_past_a_cancel(scene):
         with trio.fail_after(60):
             cancelled = await handle.result()
     assert (cancelled.status, cancelled.transcript[-1].tool) == ("cancelled", "bash")
+    assert [span.status for span in cancelled.timeline] == ["cancelled"]
     await scene.run("Third", conversation=conversation)
     assert [message.text for message in scene.local.requests[-1].messages] == [
         *("First", "One.", "Second", "", "Interrupted before it finished.", "Third")
