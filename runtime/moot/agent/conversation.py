@@ -1,5 +1,6 @@
 """What a single agent remembers from one run to the next."""
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -7,6 +8,9 @@ from typing import TypeVar
 from moot.errors import UsageError
 from moot.requests import BaseRequest
 from moot_actors.agent.history import History
+from moot_actors.results import RunResult
+
+REPORTS_KEPT = 3
 
 R = TypeVar("R", bound=BaseRequest)
 
@@ -19,6 +23,17 @@ class Conversation:
         self.private = False
         """Whether a turn was local-only. Later turns would repeat its text, so they are local-only too."""
         self._busy = False
+        self._unread: deque[tuple[RunResult, bool]] = deque(maxlen=REPORTS_KEPT)
+
+    def witness(self, result: RunResult, *, private: bool) -> None:
+        """Keep a council's or an arena's result for the agent's next turn, which may speak of it."""
+        self._unread.append((result, private))
+
+    def take_unread(self) -> list[RunResult]:
+        """Within a turn. Only one that is local-only gets the result of a local-only run."""
+        results = [result for result, private in self._unread if self.private or not private]
+        self._unread.clear()
+        return results
 
     def admit(self, request: R) -> R:
         """The request as it must run in this conversation."""

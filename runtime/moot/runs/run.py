@@ -183,6 +183,8 @@ class Run:
                 **self.job.own_fields(),
             }
         )
+        if (conversation := self.job.attached.conversation) and self._coordinator and result.tool != "run":
+            conversation.witness(result, private=self.job.local_only)
         self._emit(RunFinished(run_id=self.id, at_ms=run.now_ms, status=result.status))
         # Breaks a cycle, so that the run is freed without a garbage collection.
         run.emit = lambda _: None

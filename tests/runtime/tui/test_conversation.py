@@ -8,7 +8,7 @@ import sys
 from moot.scripted.script import Answer, Call, Hang, Stall
 from moot.tui import dialogs
 from support.arenas import FIX, IDLE, calc_repo, write_config
-from support.product import MOOT, moot_json, run_moot
+from support.product import MOOT, moot_json, provider_config, run_moot
 from support.terminal import open_terminal, piloted
 
 
@@ -46,6 +46,19 @@ async def test_the_agent_remembers_a_chat_until_a_new_one(tmp_path, configure, s
         await terminal.send("/new")
         await terminal.finish("Who am I?")
         assert "Rumpelstiltskin" not in server.requests[-1].text + terminal.text
+
+
+@piloted
+async def test_the_agent_reads_a_councils_report_once_unless_it_was_private(tmp_path, configure, server):
+    local = {"mock": provider_config(server, "ab", local=True)}
+    async with open_terminal(tmp_path, configure(provider=local)) as terminal:
+        await terminal.finish("/council --local-only Is the vault safe?")
+        await terminal.finish("/council Is it ready?")
+        await terminal.finish("Fix the first finding")
+        await terminal.finish("Go on")
+    heard = server.requests[-1].text
+    assert (heard.count("BEGIN REPORT"), "The lock is never released." in heard) == (1, True)
+    assert "vault" not in heard
 
 
 @piloted
