@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
 from moot.errors import UsageError
-from moot.requests import MOST_SEATS, AgentRequest, ArenaRequest, CouncilRequest, Request, Text, Words
+from moot.requests import MOST_SEATS, AgentRequest, ArenaRequest, CouncilRequest, Text, Words, make_request
 from moot_actors.agent.results import Complexity, Specialist
 from moot_actors.arena.results import ArenaMode, Strategy
 from moot_actors.council.results import CouncilKind
@@ -17,6 +17,7 @@ from moot_actors.model import Effort
 from moot_sandbox.record import Record
 
 MOST_NAMED = 4 * MOST_SEATS
+MOST_WAIT_SECONDS = 3_600
 PROBLEMS_SHOWN = 5
 
 Name = Annotated[str, Field(min_length=1, max_length=300)]
@@ -25,10 +26,16 @@ Name = Annotated[str, Field(min_length=1, max_length=300)]
 class RemoteRecord(Record):
     model_config = ConfigDict(extra="forbid", strict=True, validate_by_name=False)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_left_out(cls, given: object) -> object:
+        """Many clients write every field of their own request type."""
+        return {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
+
 
 class ProviderChoice(RemoteRecord):
     provider_id: Name = Field(alias="providerID")
-    model_id: Name | None = Field(default=None, alias="modelID")
+    model_id: str = Field(default="", max_length=300, alias="modelID")
     """Without it, the provider's first model."""
 
     @property
@@ -43,9 +50,11 @@ class _Submission(RemoteRecord):
     """Send text to local models alone. False does not turn off the host's or the config's setting."""
     sandbox: Literal["read-only"] | None = None
     """A request can tighten the sandbox, and not loosen it."""
+    wait_seconds: float = Field(default=0, ge=0, le=MOST_WAIT_SECONDS)
+    """Hold the answer until the run has ended, for up to this long."""
 
     def _arguments(self) -> dict[str, Any]:
-        return dict(self)
+        return {name: value for name, value in self if name != "wait_seconds"}
 
 
 class _EnsembleSubmission(_Submission):
@@ -65,7 +74,7 @@ class _EnsembleSubmission(_Submission):
         return self
 
     def _arguments(self) -> dict[str, Any]:
-        arguments = dict(self)
+        arguments = super()._arguments()
         arguments["members"] = self.members or [choice.member for choice in self.providers]
         del arguments["providers"]
         return arguments
@@ -83,7 +92,7 @@ class CouncilSubmission(_EnsembleSubmission):
     """Divide a diff that is too large among several councils."""
 
     def request(self) -> CouncilRequest:
-        return CouncilRequest(**self._arguments())
+        return make_request(CouncilRequest, **self._arguments())
 
 
 class ArenaSubmission(_EnsembleSubmission):
@@ -101,7 +110,7 @@ class ArenaSubmission(_EnsembleSubmission):
     """A patch must make a failing test pass."""
 
     def request(self) -> ArenaRequest:
-        return ArenaRequest(**self._arguments())
+        return make_request(ArenaRequest, **self._arguments())
 
 
 class AgentSubmission(_Submission):
@@ -115,7 +124,7 @@ class AgentSubmission(_Submission):
     specialist: Specialist | None = None
 
     def request(self) -> AgentRequest:
-        return AgentRequest(**self._arguments())
+        return make_request(AgentRequest, **self._arguments())
 
 
 class ApplySubmission(RemoteRecord):
@@ -132,10 +141,10 @@ _SUBMISSION: TypeAdapter[Submission] = TypeAdapter(Submission)
 _APPLY = TypeAdapter(ApplySubmission)
 
 
-def read_request(arguments: object) -> Request:
-    """The request that parsed JSON asks for: `tool` and its arguments. Raises `UsageError`."""
+def read_submission(arguments: object) -> Submission:
+    """From parsed JSON: `tool` and its arguments. Raises `UsageError`."""
     try:
-        return _SUBMISSION.validate_python(arguments).request()
+        return _SUBMISSION.validate_python(arguments)
     except ValidationError as error:
         raise _explained(error, tagged=True) from None
 

@@ -8,13 +8,11 @@ from mcp.types import Tool, ToolAnnotations
 from pydantic import ConfigDict, Field, ValidationError
 
 from moot.errors import UsageError
-from moot.host.submissions import PROBLEMS_SHOWN, ProviderChoice, read_request
+from moot.host.submissions import MOST_WAIT_SECONDS, PROBLEMS_SHOWN, ProviderChoice, read_submission
 from moot.requests import Request, Text, Words
 from moot_actors.arena.results import ArenaMode, Strategy
 from moot_actors.council.results import CouncilKind
 from moot_sandbox.record import Record
-
-MOST_WAIT_SECONDS = 3_600
 
 
 class Arguments(Record):
@@ -33,7 +31,7 @@ class Starting(Waiting):
 
     def request(self, tool: str) -> Request:
         """Through the host's own rule for what a remote caller may ask."""
-        return read_request({"tool": tool, **self.model_dump(exclude={"wait_seconds"})})
+        return read_submission({"tool": tool, **self.model_dump()}).request()
 
 
 class Council(Starting):

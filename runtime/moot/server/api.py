@@ -9,7 +9,7 @@ from starlette.responses import Response, StreamingResponse
 
 from moot.errors import MootError
 from moot.host.host import Host
-from moot.host.submissions import ApplySubmission, Submission, read_apply, read_request
+from moot.host.submissions import MOST_WAIT_SECONDS, ApplySubmission, Submission, read_apply, read_submission
 from moot.host.views import EventPage, Pending
 from moot.reports.render import Format, render
 from moot.server.operations import EVENT_STREAM, Operation, answer, json_body, parameters
@@ -66,7 +66,7 @@ class RunList(Record):
 
 
 class StatusQuery(Record):
-    wait_seconds: float = Field(default=0, ge=0, le=300)
+    wait_seconds: float = Field(default=0, ge=0, le=MOST_WAIT_SECONDS)
     """Wait up to this long for the result."""
 
 
@@ -136,13 +136,14 @@ class Api:
     async def submit_run(self, request: Request) -> Response:
         """Queue a council, an arena or one agent's run. It is stored before this answers."""
         given = parameters(SubmitHeaders, request.headers)
+        submission = read_submission(await json_body(request))
         run_id = await self._host.submit(
-            read_request(await json_body(request)),
+            submission.request(),
             client=given.client or request.scope["client"][0],
             idempotency_key=given.idempotency_key,
         )
-        accepted = Accepted(run_id=run_id, status=(await self._host.status(run_id)).status)
-        return answer(accepted, 202, {"Location": f"/v1/runs/{run_id}"})
+        status = (await self._host.wait(run_id, submission.wait_seconds)).status
+        return answer(Accepted(run_id=run_id, status=status), 202, {"Location": f"/v1/runs/{run_id}"})
 
     async def list_runs(self, request: Request) -> Response:
         """The project's runs, newest first."""

@@ -31,7 +31,7 @@ class Guards:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
         try:
-            self._check_origin(headers, scope["server"][0])
+            self._check_origin(headers, *scope["server"])
             if not _WITHOUT_TOKEN.fullmatch(scope["path"]):
                 self._check_token(headers)
             body = await _read_body(headers, receive)
@@ -45,15 +45,16 @@ class Guards:
 
         await self._app(scope, replay, send)
 
-    def _check_origin(self, headers: Headers, own_address: str) -> None:
+    def _check_origin(self, headers: Headers, own_address: str, own_port: int) -> None:
         """A web page elsewhere must not reach the server, even by making its own name resolve to loopback."""
         host = headers.get("host", "").lower()
         if _name_in(host) not in {*_LOOPBACK_NAMES, own_address, *self._names}:
             raise Problem("foreign", "That Host is not served. Start moot serve with --allow-host NAME.")
+        own = {host, *(f"{name}:{own_port}" for name in ("localhost", own_address))}
         for origin in headers.getlist("origin"):
             scheme, _, authority = origin.lower().partition("://")
             # A proxy may have replaced the Host, but the browser still gives the proxy's name as the Origin.
-            is_ours = authority == host or _name_in(authority) in self._names - {*_LOOPBACK_NAMES}
+            is_ours = authority in own or _name_in(authority) in self._names - {*_LOOPBACK_NAMES}
             if scheme not in ("http", "https") or not is_ours:
                 raise Problem("foreign", "Requests from pages of another Origin are refused.")
 

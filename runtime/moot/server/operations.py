@@ -41,10 +41,10 @@ def answer(record: Record, status: int = 200, headers: Mapping[str, str] | None 
 
 
 def parameters(kind: type[R], given: Mapping[str, str]) -> R:
-    """A query or headers, of which those that `kind` does not name are ignored."""
+    """A query or headers, of which those that are empty or that `kind` does not name are ignored."""
     names = [field.alias or name for name, field in kind.model_fields.items()]
     try:
-        return kind.model_validate({name: given[name] for name in names if name in given})
+        return kind.model_validate({name: given[name] for name in names if given.get(name)})
     except ValidationError as error:
         first = error.errors()[0]
         raise UsageError(f"{first['loc'][0]}: {first['msg']}.") from None

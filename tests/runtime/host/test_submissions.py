@@ -1,10 +1,22 @@
 import pytest
 
 from moot.errors import UsageError
-from moot.host.submissions import read_request
+from moot.host.submissions import read_submission
 from moot.requests import AgentRequest, ArenaRequest, CouncilRequest
 
 ARENA = {"tool": "arena", "task": "Fix it"}
+
+
+def read_request(arguments):
+    return read_submission(arguments).request()
+
+
+def test_a_null_or_an_empty_model_stands_for_one_that_is_left_out():
+    providers = [{"providerID": "p", "modelID": None}, {"providerID": "q", "modelID": ""}]
+    nulls = dict.fromkeys(["context", "mode", "strategy", "enableIfDisabled", "members", "waitSeconds"])
+    assert read_request({**ARENA, **nulls, "providers": providers}) == ArenaRequest(
+        **ARENA, members=("p", "q")
+    )
 
 
 def test_each_tool_takes_its_documented_arguments():

@@ -90,6 +90,12 @@ def test_events_go_on_from_any_id(server, finished):
     assert (events[0]["type"], events[-1]["type"]) == ("run_started", "run_finished")
     assert list(server.events(finished, params={"after": 3})) == events[3:]
     assert list(server.events(finished, params={"after": 1}, headers={"Last-Event-ID": "4"})) == events[4:]
+    assert list(server.events(finished, headers={"Last-Event-ID": ""})) == events
+
+
+def test_a_submission_can_wait_for_its_run_as_an_mcp_call_does(server):
+    answer = server.client.post("/v1/runs", json={**COUNCIL, "waitSeconds": 60})
+    assert (answer.status_code, answer.json()["status"]) == (202, "ok")
 
 
 def test_a_full_queue_answers_429_but_still_answers_a_retry(server):
@@ -144,12 +150,14 @@ def test_only_the_health_check_and_the_shell_need_no_token(server, finished, aut
         ({"Origin": "null"}, 403),
         ({"Origin": "http://127.0.0.1:1"}, 403),
         ({"Host": "localhost:9", "Origin": "http://localhost:9"}, 200),
+        ({"Origin": "http://localhost:PORT"}, 200),
         ({"Host": "[::1]:9"}, 200),
         ({"Host": "MOOT.test"}, 200),
         ({"Origin": "https://moot.test"}, 200),
     ],
 )
 def test_a_foreign_host_or_origin_is_refused(server, headers, status):
+    headers = {name: value.replace("PORT", str(server.port)) for name, value in headers.items()}
     for path in ("/healthz", "/v1/runs"):
         assert server.client.get(path, headers=headers).status_code == status
 
