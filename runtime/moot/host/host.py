@@ -190,6 +190,12 @@ class Host:
         result = await self.status(run_id)
         if isinstance(result, Pending) or result.status != "approval_required" or not result.plan:
             raise RunConflict(f"Run {run_id} has no plan that awaits approval.")
+        # Another process's plan may come from another config.
+        if run_id not in self._roster.unapproved:
+            raise RunConflict(
+                f"Run {run_id} would change the config, which takes --yes, or another process refused it. "
+                "In that case, send the request here and approve the new run."
+            )
         await self.services.state.approvals.approve(self.services.project, result.tool, result.plan)
         return result.plan
 

@@ -1,6 +1,7 @@
 """The runs that a host owns now: starting them, taking over interrupted ones, and letting them go."""
 
 import logging
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -9,7 +10,7 @@ import trio
 from moot.errors import MootError
 from moot.host.hosted_run import HostedRun
 from moot.host.queue import Queue
-from moot.runs.resuming import request_to_resume, services_to_resume
+from moot.runs.resuming import count_crashes, request_to_resume, services_to_resume
 from moot.services import Services
 from moot.state.store import RunConflict, UnknownRun
 from moot.state.stored_run import NewRun
@@ -18,6 +19,8 @@ from moot_actors.results import RunResult
 logger = logging.getLogger("moot.host")
 
 OBSTACLE_SECONDS = 30
+MOST_CRASHES = 5
+REFUSALS_REMEMBERED = 1_024
 
 OnResult = Callable[[RunResult], None]
 
@@ -35,6 +38,8 @@ class Roster:
         self, services: Services, queue: Queue, nursery: trio.Nursery, on_result: OnResult | None
     ) -> None:
         self.live: dict[str, HostedRun] = {}
+        self.unapproved: deque[str] = deque(maxlen=REFUSALS_REMEMBERED)
+        """The latest runs that this host refused for want of approval, and that leave the config alone."""
         self.draining = False
         self._obstacles: dict[str, Obstacle] = {}
         self._services = services
@@ -74,12 +79,18 @@ class Roster:
             try:
                 with trio.CancelScope(shield=True):
                     stored = await self._store.claim(run_id, cancelled_too=False)
+                    crashes = await count_crashes(stored)
             except RunConflict:
                 return
             except UnknownRun as error:
                 self._hold_back(run_id, str(error))
                 return
             try:
+                if crashes >= MOST_CRASHES and not to_cancel:
+                    raise MootError(
+                        f"its process died {crashes} times without finishing a step, so the run may be the "
+                        f"cause. Cancel it, or try it alone with `moot resume {run_id}`."
+                    )
                 request = request_to_resume(stored)
                 services = services_to_resume(stored, self._services)
                 hosted = HostedRun(request, services, services.approver, stored)
@@ -115,6 +126,8 @@ class Roster:
             result = await hosted.conduct()
         finally:
             del self.live[run.id]
+        if result.status == "approval_required" and not hosted.run.job.config_changes():
+            self.unapproved.append(run.id)
         if hosted.stored.has_finished:
             cost = result.cost
             _log(

@@ -14,6 +14,7 @@ from moot_actors.journal import Step
 from moot_sandbox.record import Record
 
 _STEP = Step("run", "start")
+_CRASHES = Step("run", "crashes")
 
 
 class Start(Record):
@@ -24,6 +25,22 @@ class Start(Record):
     config_file: str | None
     """If one was named."""
     base_commit: str | None
+
+
+class Crashes(Record):
+    count: int = 0
+    steps: int = 0
+    """How many steps the run had at the last one."""
+
+
+async def count_crashes(stored: StoredRun) -> int:
+    """How often the run's process has died since the run last finished a step. Call it once a claim."""
+    kept = stored.recall(_CRASHES)
+    crashes, steps = Crashes.model_validate_json(kept or "{}"), stored.step_count - bool(kept)
+    count = (crashes.count if crashes.steps == steps else 0) + stored.owner_died
+    if stored.owner_died:
+        await stored.keep(_CRASHES, to_json(Crashes(count=count, steps=steps)))
+    return count
 
 
 def record_start(stored: StoredRun, start: Start) -> None:

@@ -102,7 +102,7 @@ class RunStore:
                 tool,
             )
             if not found:
-                raise UnknownRun(f"no {tool or 'run'} is stored for {project or 'any project'}")
+                raise UnknownRun(f"no {tool or 'run'} is stored{f' for {project}' if project else ''}")
         elif name and name.isprintable():
             found = await self._select("id >= ?1 AND id < ?1 || char(1114111) ORDER BY id LIMIT 4", name)
         else:
@@ -193,7 +193,8 @@ class RunStore:
             keep_days=keep_days,
             created=created,
         )
-        return StoredRun(run, self._outbox, self._ended, steps, last or 0)
+        owner_died = owner is not None and status == "running"
+        return StoredRun(run, self._outbox, self._ended, steps, last or 0, owner_died)
 
     def _write(self, writes: list[Write]) -> None:
         with self._database.transaction() as connection:

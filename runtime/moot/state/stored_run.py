@@ -46,8 +46,11 @@ class StoredRun:
         on_end: Callable[["StoredRun"], None],
         steps: dict[str, str] | None = None,
         last_event: int = 0,
+        owner_died: bool = False,
     ) -> None:
         self.run = run
+        self.owner_died = owner_died
+        """Whether it was claimed from a process that died while running it."""
         self.problem: str | None = None
         """Why something could not be stored. It belongs in the result's notes."""
         self.unsaved_result: str | None = None
@@ -66,6 +69,10 @@ class StoredRun:
     @property
     def has_finished(self) -> bool:
         return self._finished is not None
+
+    @property
+    def step_count(self) -> int:
+        return len(self._steps)
 
     def recall(self, step: Step) -> str | None:
         return self._steps.get(step.key)

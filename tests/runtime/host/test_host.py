@@ -12,14 +12,16 @@ from moot.host.host import open_host
 from moot.host.hosted_run import HostedRun
 from moot.host.queue import Limits
 from moot.jobs.council import CouncilJob
-from moot.requests import AgentRequest, CouncilRequest
+from moot.requests import AgentRequest, ArenaRequest, CouncilRequest
 from moot.runs.run import Run
 from moot.scripted.script import Hang
 from moot.scripted.server import ScriptedProvider
-from moot.state import transient
+from moot.state import store, transient
 from moot.state.store import RunConflict, UnknownRun
+from moot.state.stored_run import StoredRun
 from support.models import review
 from support.product import write_config
+from support.sandboxes import until
 
 SAFE = CouncilRequest(question="Safe?")
 ONE_AT_A_TIME = Limits(running=1)
@@ -163,6 +165,47 @@ async def test_a_request_cannot_trust_the_projects_config(hosting, provider, tmp
     assert provider.connections == 0
     async with hosting(config=None, trust_project=True) as host:
         assert await outcome(host, await host.submit(SAFE)) == "ok"
+
+
+async def test_only_a_plan_of_this_hosts_that_leaves_the_config_alone_can_be_approved(hosting, config):
+    before, switching = config.read_text(), ArenaRequest(task="Plan", enable_if_disabled=True)
+    async with hosting(approve=None) as host, hosting(approve=None) as other:
+        own, foreign, arena = await host.submit(SAFE), await other.submit(SAFE), await host.submit(switching)
+        assert {await outcome(host, run_id) for run_id in (own, foreign, arena)} == {"approval_required"}
+        for run_id in (foreign, arena):
+            with pytest.raises(RunConflict, match="takes --yes, or another process"):
+                await host.approve_plan(run_id)
+        await host.approve_plan(own)
+        assert await outcome(host, await host.submit(SAFE)) == "ok"
+        assert await outcome(host, await host.submit(switching)) == "approval_required"
+    assert config.read_text() == before
+
+
+async def test_a_run_whose_process_keeps_dying_is_left_to_its_owner(hosting, hanging, provider, monkeypatch):
+    async def is_resumed():
+        asked = calls(provider)["c"]
+        async with hosting() as host:
+            while calls(provider)["c"] == asked:
+                if (status := await host.wait(run_id, 0.02)).status == "interrupted":
+                    assert f"moot resume {run_id}" in status.message
+                    return False
+            return True
+
+    monkeypatch.setattr(roster, "MOST_CRASHES", 2)
+    async with hosting() as host:
+        run_id = await half_done(host, hanging)
+        await until(lambda: calls(provider)["c"])
+    assert [await is_resumed() for _ in range(2)] == [True, True], "a clean stop counted as a crash"
+    with monkeypatch.context() as dying:
+        row = StoredRun.row
+        dying.setattr(StoredRun, "row", lambda run: (*row(run)[:-1], "a process that never let go"))
+        dying.setattr(store, "is_alive", lambda owner: False)
+        assert [await is_resumed() for _ in range(3)] == [True, True, False]
+    hanging.clear()
+    monkeypatch.setattr(store, "is_alive", lambda owner: False)
+    async with hosting() as host:
+        assert await outcome(host, run_id) == "interrupted"
+        assert (await (await host.runtime.resume(run_id)).result()).status == "ok"
 
 
 async def test_a_calls_own_approver_is_asked_in_place_of_the_hosts(hosting, provider):
