@@ -119,8 +119,8 @@ class Panel:
     def _hear(self, round: Round[T], report: Report[Outcome[T]]) -> Outcome[T]:
         q = round.asked[report.actor]
         match report.outcome:
-            case Crashed(cause):
-                outcome = unanswered(q.seat, q.prompt, q.deadline, "error", f"crashed: {cause}", "failed")
+            case Crashed() as crash:
+                outcome = unanswered(q.seat, q.prompt, q.deadline, "error", crash.error, "failed")
             case Interrupted():
                 late = "still working when the grace after quorum ran out (modes.council.stragglerGraceMs)"
                 outcome = unanswered(q.seat, q.prompt, q.deadline, "cancelled", late)

@@ -15,11 +15,21 @@ Ask = TypeVar("Ask")
 Answer = TypeVar("Answer")
 
 
+class Setback(Exception):
+    """Not a fault in the program, such as a lost machine. Its message is all that users need."""
+
+
 @dataclass(frozen=True)
 class Crashed:
     """The actor raised. It has been restarted, and can be asked again."""
 
     cause: str
+    is_setback: bool = False
+
+    @property
+    def error(self) -> str:
+        """For the member's outcome."""
+        return self.cause if self.is_setback else f"crashed: {self.cause}"
 
 
 @dataclass(frozen=True)
@@ -107,6 +117,8 @@ class Supervisor(Generic[Ask, Answer]):
             try:
                 with scope:
                     outcome = await behaviour(message)
+            except Setback as error:
+                outcome = Crashed(str(error), is_setback=True)
             except Exception as error:
                 logger.debug("%s crashed", actor, exc_info=True)
                 outcome = Crashed(describe_crash(error))

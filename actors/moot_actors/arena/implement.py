@@ -139,9 +139,9 @@ class ImplementArena:
                 self._unusable = f"The checks could not be run on the base commit: {cause}"
             case Crashed(cause) if self._unverified.pop(seat, None):
                 self._entries[seat].verified = Verdict("unknown", [f"its checks could not be run: {cause}"])
-            case Crashed(cause):
+            case Crashed() as crash:
                 entry = self._entries[seat]
-                failure = {"status": "error", "error": f"crashed: {cause}", "error_kind": "failed"}
+                failure = {"status": "error", "error": crash.error, "error_kind": "failed"}
                 entry.work = entry.work.model_copy(update=failure)
                 self._run.report_end(Step(seat, "implement"), entry.work)
 

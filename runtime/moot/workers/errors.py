@@ -1,9 +1,10 @@
 """What can go wrong between a coordinator and its workers."""
 
 from moot.errors import MootError
+from moot_actors.supervision import Setback
 
 
-class WorkerError(MootError):
+class WorkerError(MootError, Setback):
     """A job could not be done on the workers."""
 
 
