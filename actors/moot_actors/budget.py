@@ -109,7 +109,8 @@ def fit_budget(
     while (needed := estimate(kept) or Decimal(0)) > cap:
         if len(kept) <= fewest:
             shortfall = f"The worst case for {', '.join(member.id for member in kept)} is {usd(needed)}"
-            return BudgetDecision([], [], f"{shortfall}, and modes.budget.maxEstimatedUsd is {usd(cap)}.")
+            limit = f"modes.budget.maxEstimatedUsd is {usd(cap)}. Raise it, or choose cheaper members"
+            return BudgetDecision([], [], f"{shortfall}, and {limit}.")
         notes.append(
             f"{kept.pop().id} was dropped: with it the worst case is {usd(needed)}, "
             f"over the budget of {usd(cap)} (modes.budget.maxEstimatedUsd)."

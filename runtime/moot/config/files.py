@@ -89,7 +89,8 @@ def parse(path: Path, text: str) -> Document:
     except ValueError as error:
         cause = re.sub(r"^<string>:(\d+) U", r"line \1: u", str(error))
         printable = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in cause)
-        raise ConfigError(f"{path}: is not valid JSON: {printable}") from None
+        hint = '; it has curly quotes, where JSON needs "' if re.search("[“”]", text) else ""
+        raise ConfigError(f"{path}: is not valid JSON: {printable}{hint}") from None
     except RecursionError:
         raise ConfigError(f"{path}: is nested too deeply") from None
     if not isinstance(document, dict):

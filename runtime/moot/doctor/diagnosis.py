@@ -1,5 +1,6 @@
 """The state of the config, the providers, the modes and the sandbox. No model is called."""
 
+import shutil
 from collections.abc import Mapping
 from typing import Literal
 
@@ -68,6 +69,8 @@ class Diagnosis(Record):
     providers: list[ProviderDiagnosis]
     modes: list[ModeAvailability]
     sandbox: SandboxDiagnosis
+    git: str | None
+    """Where the program is. Null if it is not on PATH."""
     advice: str | None
     """How to reach two members, if there are fewer."""
 
@@ -101,6 +104,7 @@ async def diagnose(loaded: LoadedConfig, environ: Mapping[str, str], *, trusted:
         providers=[_provider(provider, warnings.get(provider.id)) for provider in providers],
         modes=mode_availability(config, members),
         sandbox=await _sandbox(config.isolation.mode),
+        git=shutil.which("git", path=environ.get("PATH")),
         advice=advice,
     )
 

@@ -28,6 +28,7 @@ def as_text(diagnosis: Diagnosis) -> str:
         "Not connected": _columns(missing),
         "Modes": _columns(modes),
         "Sandbox": list(_sandbox(diagnosis.sandbox)),
+        "Git": [] if diagnosis.git else ["not on PATH. Install it for --diff and implement arenas."],
     }
     blocks = ["\n  ".join([title, *lines]) for title, lines in sections.items() if lines]
     return printable("\n\n".join(filter(None, [*blocks, diagnosis.advice])))

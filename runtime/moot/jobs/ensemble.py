@@ -109,7 +109,10 @@ class EnsembleJob(Job[R]):
             raise Refused("insufficient_members", f"It takes two members, and {key} is {cap}.")
         found = f"only {members[0].id} is" if members else "none is"
         catalog = await self.trusted_catalog()
-        ways = "Name another with -m." if self.request.members else await catalog.ways_to_two_members()
+        if self.request.members:
+            ways = "Name each with an -m of its own. `moot doctor` lists them."
+        else:
+            ways = await catalog.ways_to_two_members() + "\n`moot doctor` shows what was found."
         local = " local" if self.local_only else ""
         if self.caps.any:
             hint += "Under a spend cap, only models with a known cost count. "

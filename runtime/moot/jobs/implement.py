@@ -7,7 +7,7 @@ from moot.jobs.arena import ArenaJob
 from moot.jobs.job import Coordinator
 from moot.preflight.refusal import Refused
 from moot.preflight.timeouts import implement_timeout
-from moot.state.files import make_private_folder
+from moot.state.files import make_private_folder, require_writable
 from moot_actors.arena.contest import Contest
 from moot_actors.arena.implement import ImplementArena
 from moot_actors.arena.jobs import Procedure
@@ -41,11 +41,13 @@ class ImplementJob(ArenaJob):
         self._contest = self._define_contest(primary, await trio.to_thread.run_sync(self._checks, primary))
         self.require_room(len(self._contest.prompt.encode()), [seat.member for seat in self._seats])
         self._mechanism = mechanism = await self._choose_mechanism()
+        worktrees = self.services.state.folder / "worktrees"
+        require_writable(worktrees)
         try:
             self._workspaces = Workspaces(
                 primary=primary,
                 run_id=self.run.id,
-                folder=self.services.state.folder / "worktrees" / self.run.id,
+                folder=worktrees / self.run.id,
                 isolation=self.isolation,
                 mechanism=mechanism,
                 environ=self.services.environ,

@@ -176,6 +176,8 @@ class Catalog:
             advice = 'Define it under "provider" in the config, or set "discover" to true.'
         elif close := nearest(provider_id, known):
             advice = f"Did you mean {close}{slash}{model_id}?"
+        elif not slash:
+            advice = "Write a member as provider/model. `moot doctor` lists them."
         else:
             advice = f"The providers are {', '.join(known)}." if known else "The config defines none."
         return UsageError(f"Member {member_id}: there is no provider {provider_id}. {advice}")

@@ -29,7 +29,5 @@ def ways_to_two_members(connected: int, local_only: bool, discover: bool) -> str
         ways = [f'set "discover" to true, and {way}' for way in ways]
     provider = 'a provider that has "local": true' if local_only else '"provider"'
     ways.append(f"list {'another model' if connected else 'two models'} under {provider} in moot.json")
-    lines = "\n".join(f"- {way}" for way in ways)
-    return (
-        f"The shortest ways to two members:\n{lines}\n`moot doctor` shows what was found, and what was not."
-    )
+    lines = "\n".join(f"• {way}" for way in ways)  # A report would escape a dash.
+    return f"The shortest ways to two members:\n{lines}"

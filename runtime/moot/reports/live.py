@@ -36,7 +36,7 @@ def live_progress(stream: TextIO | None = None) -> Iterator[OnEvent]:
 
                 board, board_run = drawing.enter_context(open_board(stream)), event.run_id
             if board is None:
-                _write_line(event, stream)
+                _write_line(event, event.at_ms if started else 0, stream)  # Preflight has its own clock.
             elif isinstance(event, RunFinished) and event.run_id == board_run:
                 board = None
                 drawing.close()
@@ -47,15 +47,19 @@ def live_progress(stream: TextIO | None = None) -> Iterator[OnEvent]:
         yield on_event
 
 
-def _write_line(event: Event, stream: TextIO) -> None:
+def _write_line(event: Event, at_ms: int, stream: TextIO) -> None:
     if line := describe_event(event):
-        print(f"[{event.at_ms / 1000:6.1f} s] {one_line(line, MAX_LINE_CHARACTERS)}", file=stream, flush=True)
+        print(f"[{at_ms / 1000:6.1f} s] {one_line(line, MAX_LINE_CHARACTERS)}", file=stream, flush=True)
 
 
 def describe_event(event: Event) -> str | None:
     match event:
         case RunStarted():
             return f"{event.tool} {event.run_id} started with {', '.join(event.members)}"
+        case MemberChanged(state="verifying", phase="verify"):
+            return f"{event.member} is being checked"
+        case MemberChanged(state="ok", phase="verify"):  # An "ok" would read as a pass.
+            return f"{event.member} was checked: {event.detail}"
         case MemberChanged() if event.state != "waiting" or event.detail:
             starting = event.timeout_ms if event.state == "running" else None
             deadline = f", deadline {duration(starting)}" if starting else ""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from moot.errors import StateError
+from moot.errors import StateError, UsageError
 
 LOCK_WAIT_SECONDS = 5
 
@@ -44,6 +44,13 @@ def replace_file(path: Path, content: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def require_writable(folder: Path) -> None:
+    """Raises `UsageError` unless the folder can be made and written to. It makes nothing."""
+    nearest = next(path for path in (folder, *folder.parents) if os.access(path, os.F_OK))
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise UsageError(str(unusable(folder, f"{nearest} is not writable")))
 
 
 def unusable(path: Path, cause: object) -> StateError:

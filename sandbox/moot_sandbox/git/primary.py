@@ -83,8 +83,7 @@ async def _locate(folder: Path) -> tuple[Path, Path]:
     try:
         found = await git_text(folder, "rev-parse", "--show-toplevel", "--git-common-dir")
     except GitError as error:
-        message = f"{folder} is not in a git checkout. Start Moot in one, or run `git init`. ({error})"
-        raise PrimaryRefused("not_git", message) from None
+        raise PrimaryRefused("not_git", str(error)) from None
     root, _, git_dir = found.partition("\n")
     return Path(root), (folder / git_dir).resolve()
 

@@ -66,6 +66,8 @@ async def git(
         raise GitError("git is not installed, or not on PATH.") from None
     if done.returncode not in ok:
         said = " ".join(done.stderr.decode(errors="replace").split())[-600:]
+        if "not a git repository (or any" in said:
+            raise GitError(f"{folder} is not in a git checkout. Start Moot in one, or run `git init`.")
         raise GitError(f"git {args[0]} failed: {said or f'exit code {done.returncode}'}")
     return done.stdout
 

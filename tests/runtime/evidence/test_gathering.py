@@ -168,7 +168,7 @@ async def test_a_diff_that_cannot_be_had_names_the_cause(repo, revision, cause):
 
 
 async def test_a_diff_needs_a_repository(tmp_path):
-    with pytest.raises(UsageError, match="not a git repository"):
+    with pytest.raises(UsageError, match="not in a git checkout"):
         await gather(tmp_path, diff="")
 
 

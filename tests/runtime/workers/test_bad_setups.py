@@ -2,25 +2,20 @@
 
 import socket
 import ssl
-import subprocess
 import sys
-from contextlib import suppress
 
 import pytest
 import trio
 import trustme
 
+from moot.workers import messages
 from support.arenas import FIX
-from support.product import run_moot
+from support.product import run_moot_here
 from support.repos import run_git
-from support.workers import coordinator_config, free_port, remote_arena, scripts, worker
+from support.workers import coordinator_config, free_port, remote_arena, scripts, worker_here
 
 MEMBERS = ["fix/x", "idle/x"]
 QUICK = {"timeoutMs": 2000}
-
-
-def moot_after(statement):
-    return sys.executable, "-c", f"import sys; {statement}; import moot.cli; moot.cli.main()"
 
 
 @pytest.mark.parametrize("listens", [False, True])
@@ -50,23 +45,20 @@ async def test_an_empty_queue_or_an_unknown_namespace_is_named(server, repo, set
     assert cause in result.message
 
 
-async def test_a_worker_of_another_version_is_named(server, repo, tmp_path):
-    older = moot_after("import moot.workers.messages as m; m.VERSION = '0.0.1'")
-    with worker(server.address, "old", tmp_path / "elder", {}, program=older) as elder:
-        elder.ready()
+async def test_a_worker_of_another_version_is_named(pool, repo, monkeypatch):
+    theirs = messages.VERSION
+    monkeypatch.setattr(messages, "VERSION", "0.0.1")
 
-        result = await remote_arena(repo, {"address": server.address, "taskQueue": "old"}, MEMBERS)
+    result = await remote_arena(repo, pool.settings, MEMBERS)
 
     assert result.status == "failed"
-    assert "The worker elder takes no part: it runs Moot 0.0.1 and the coordinator " in result.message
+    assert f"The worker north takes no part: it runs Moot {theirs} and the coordinator 0.0.1" in result.message
 
 
 async def test_a_local_only_worker_offers_no_other_member(server, repo, tmp_path):
     config = {"localOnly": True, "provider": scripts({"fix": FIX}, local=True) | scripts({"idle": "true"})}
-    with worker(server.address, "private", tmp_path / "private", config) as private:
-        private.ready()
-        settings = {"address": server.address, "taskQueue": "private"}
-
+    settings = {"address": server.address, "taskQueue": "private"}
+    async with worker_here(settings, tmp_path / "private", config):
         named = await remote_arena(repo, settings, MEMBERS, dry_run=True)
         chosen = await remote_arena(repo, settings, [], attempts=2, dry_run=True)
 
@@ -89,20 +81,8 @@ async def test_tls_with_a_private_authority_and_a_client_certificate(server, poo
     for name, pem in pems.items():
         pem.write_to_path(tmp_path / name)
 
-    async def copy(source, target, scope):
-        with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
-            async for data in source:
-                await target.send_all(data)
-        scope.cancel()
-
-    async def forward(outer):
-        inner = await trio.open_tcp_stream("127.0.0.1", int(server.address.rpartition(":")[2]))
-        async with inner, trio.open_nursery() as pumps:
-            pumps.start_soon(copy, outer, inner, pumps.cancel_scope)
-            pumps.start_soon(copy, inner, outer, pumps.cancel_scope)
-
     listeners = await trio.open_ssl_over_tcp_listeners(0, context, host="127.0.0.1")
-    nursery.start_soon(trio.serve_listeners, forward, listeners)
+    nursery.start_soon(trio.serve_listeners, server.forward, listeners)
     settings = pool.settings | {
         "address": f"127.0.0.1:{listeners[0].transport_listener.socket.getsockname()[1]}"
     }
@@ -115,24 +95,25 @@ async def test_tls_with_a_private_authority_and_a_client_certificate(server, poo
     assert (unknown.status, "certificate" in unknown.message.lower()) == ("failed", True)
 
 
-def test_a_worker_that_cannot_start_says_why_in_a_line(server, pool, tmp_path, monkeypatch):
-    unreachable = run_moot("worker", "--address", f"127.0.0.1:{free_port()}", cwd=tmp_path)
-    no_address = run_moot("worker", cwd=tmp_path)
+def test_a_worker_that_cannot_start_says_why_in_a_line(server, pool, monkeypatch):
+    unreachable = run_moot_here("worker", "--address", f"127.0.0.1:{free_port()}")
+    no_address = run_moot_here("worker")
     monkeypatch.setenv("MOOT_STATE_DIR", str(pool.workers[0].folder / "state"))
-    twin = run_moot("worker", "--address", server.address, cwd=tmp_path)
+    twin = run_moot_here("worker", "--address", server.address)
 
     for done, cause in ((unreachable, "cannot be used"), (no_address, "--address"), (twin, "Another worker")):
-        assert (done.returncode, len(done.stderr.splitlines()), cause in done.stderr) == (2, 1, True), (
+        assert (done.exit_code, len(done.stderr.splitlines()), cause in done.stderr) == (2, 1, True), (
             done.stderr
         )
 
 
 @pytest.mark.parametrize("arguments", [["worker"], ["arena", "Fix it.", "--mode", "implement"]])
-def test_a_missing_extra_gets_the_command_that_installs_it(tmp_path, arguments):
+def test_a_missing_extra_gets_the_command_that_installs_it(tmp_path, arguments, monkeypatch):
     config = coordinator_config(tmp_path, {"address": f"127.0.0.1:{free_port()}"})
-    argv = [*moot_after("sys.modules['temporalio'] = None"), *arguments, "--config", config]
+    monkeypatch.setitem(sys.modules, "temporalio", None)
+    monkeypatch.chdir(tmp_path)
 
-    done = subprocess.run(argv, cwd=tmp_path, capture_output=True, text=True, check=False)
+    done = run_moot_here(*arguments, "--config", config)
 
-    assert (done.returncode, len(done.stderr.splitlines())) == (2, 1), done.stderr
-    assert "pip install '.[workers]'" in done.stderr
+    assert (done.exit_code, len(done.stderr.splitlines())) == (2, 1), done.stderr
+    assert "pip install 'temporalio" in done.stderr
