@@ -2,13 +2,17 @@
 
 import gc
 import importlib
+import os
 import pkgutil
 import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
 
 import click
 
 from moot.cli import commands
-from moot.errors import MootError, StateError
+from moot.errors import MootError, StateError, UsageError
 
 
 class _Commands(click.Group):
@@ -27,16 +31,31 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except MootError as error:
-            from moot.reports.text import printable
-
-            click.echo(f"Error: {printable(str(error))}", err=True)
-            ctx.exit(1 if isinstance(error, StateError) else 2)
+            _fail(ctx, error, 1 if isinstance(error, StateError) else 2)
+        except BrokenPipeError:
+            raise  # The reader has seen enough, and click leaves quietly.
+        except OSError as error:
+            with suppress(OSError):
+                sys.stdout.close()  # If it is what failed, the exit would flush it and fail again.
+            _fail(ctx, error, 1)
+        except click.MissingParameter as error:
+            if error.ctx and error.ctx.params.get("diff"):
+                error.message = "What follows --diff is taken for a revision, so put --diff last."
+            raise
         except (KeyboardInterrupt, click.Abort):
             ctx.exit(130)
 
 
+def _fail(ctx: click.Context, error: Exception, code: int) -> NoReturn:
+    from moot.reports.text import printable
+
+    click.echo(f"Error: {printable(str(error))}", err=True)
+    ctx.exit(code)
+
+
 @click.group(
-    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100, "show_default": True},
 )
 @click.version_option(package_name="moot")
 def moot() -> None:
@@ -44,9 +63,16 @@ def moot() -> None:
 
     Start with `moot demo`, which needs no key, and `moot doctor`, which shows what is connected.
     """
+    try:
+        Path.cwd()
+    except FileNotFoundError:
+        raise UsageError("The current folder has been removed. Change to one that exists.") from None
 
 
 def main() -> None:
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:  # The caller closed it.
+            setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
     # Reports are UTF-8 whatever the locale, as the programs that read them expect.
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     # At Python's default of 700, collecting takes a tenth of a short command and a third of a busy host.

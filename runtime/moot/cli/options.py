@@ -56,7 +56,7 @@ def run_options(function: F) -> F:
         click.option(
             "--sandbox",
             type=click.Choice(["workspace-write", "read-only", "full-access"]),
-            help="What agents and checks may write.",
+            help="What agents and checks may write, if not as in the config.",
         ),
         host_options,
     )(function)
@@ -66,9 +66,20 @@ def ensemble_options(function: F) -> F:
     """Gives the members, the evidence, `max_context` and `dry_run`, and the run options."""
     return _together(
         click.option(
-            "-m", "--member", "members", multiple=True, metavar="ID", help="A provider/model. Repeatable."
+            "-m",
+            "--member",
+            "members",
+            multiple=True,
+            metavar="ID",
+            help="A provider/model. Repeatable. Without it, Moot chooses.",
         ),
-        click.option("--context", default="", metavar="TEXT", help="Text for members to see, as it stands."),
+        click.option(
+            "--context",
+            default="",
+            show_default=False,
+            metavar="TEXT",
+            help="Text for members to see, as it stands.",
+        ),
         click.option(
             "--file",
             "files",
@@ -85,7 +96,10 @@ def ensemble_options(function: F) -> F:
             help="The uncommitted changes, or all since the merge base with REV.",
         ),
         click.option(
-            "--max-context", type=click.IntRange(min=1), metavar="N", help="The most characters of context."
+            "--max-context",
+            type=click.IntRange(min=1),
+            metavar="N",
+            help="The most characters of context, if not the config's.",
         ),
         click.option("--dry-run", is_flag=True, help="Show the plan and its estimate, and call no model."),
         run_options,

@@ -101,7 +101,7 @@ class Session:
 
 
 def _terminal(stdin_is_evidence: bool) -> str | None:
-    if sys.stdin and sys.stdin.isatty():
+    if sys.stdin.isatty():
         return os.ttyname(sys.stdin.fileno())
     return os.ttyname(sys.stderr.fileno()) if stdin_is_evidence and sys.stderr.isatty() else None
 

@@ -35,9 +35,10 @@ from moot_actors.arena.results import ArenaMode, Strategy
 @format_option("html")
 @click.pass_context
 def command(ctx: click.Context, /, format: Format, **options: Any) -> None:
-    """Have several models plan or implement TASK, and rank them by verification first.
+    """Have several models plan or implement TASK, and rank them.
 
-    Each implements in a sandboxed git worktree of its own. Nothing is merged until `moot apply`.
+    With --mode implement, each works in a sandboxed git worktree of its own, and the project's checks rank
+    the patches. Nothing is merged until `moot apply`.
     """
     options["verify"] = options["verify"] or None
     session = Session.taken_from(options)

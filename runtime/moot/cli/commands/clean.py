@@ -29,7 +29,8 @@ def command(
 ) -> None:
     """Free the worktrees of all runs that have ended, or of RUN.
 
-    Branches stay. Work that a killed run left unsaved goes onto its branch first.
+    Branches stay. Work that a killed run left unsaved goes onto its branch first. RUN is an id, the start
+    of one, or `last`.
     """
 
     async def clean() -> Cleaning:

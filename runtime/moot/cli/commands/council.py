@@ -25,9 +25,12 @@ from moot_actors.council.results import CouncilResult
 @format_option("html", "sarif")
 @click.pass_context
 def command(ctx: click.Context, /, fail_on: str | None, format: Format, **options: Any) -> None:
-    """Have several models review QUESTION, and tier their findings by agreement.
+    """Have several models review QUESTION, and show where they agree.
 
-    Members see only the question and the context, as in: moot council "Is this safe to merge?" --diff main
+    Members see only the question and the context that you give them:
+
+    \b
+      moot council "Is this safe to merge?" --diff main
     """
     bar = None if fail_on is None else parse_fail_on(fail_on)
     session = Session.taken_from(options)

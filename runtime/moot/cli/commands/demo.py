@@ -32,7 +32,7 @@ SCRIPTED = (
 @click.option("--keep", is_flag=True, help="Keep the demo's project and runs, to look around in.")
 @click.pass_context
 def command(ctx: click.Context, keep: bool) -> None:
-    """See a council and an implement arena at work, with no key and no network."""
+    """See a council and an arena at work, with no key and no network."""
     click.echo(f"{SCRIPTED}\n")
     with ExitStack() as stack:
         made = (

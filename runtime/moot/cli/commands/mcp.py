@@ -17,7 +17,10 @@ from moot.extras import require_extra
 def command(
     project: Path | None, yes: bool, local_only: bool, trust_project: bool, config: Path | None
 ) -> None:
-    """Offer the council and the arena to a coding agent, over MCP on standard input and output."""
+    """Offer the council and the arena to a coding agent, over MCP.
+
+    The agent starts this command, and talks with it on standard input and output.
+    """
     require_extra("mcp", "mcp")
     import trio
 

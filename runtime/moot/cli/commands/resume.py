@@ -13,9 +13,9 @@ from moot.reports.render import Format
 @format_option("html")
 @click.pass_context
 def command(ctx: click.Context, /, run: str, format: Format, **options: Any) -> None:
-    """Finish a council or an arena that crashed or was cancelled, redoing only what had not finished.
+    """Finish a council or an arena that crashed or was cancelled.
 
-    RUN is an id, the start of one, or `last`. `moot runs` lists them.
+    Only what had not finished is done again. RUN is an id, the start of one, or `last`.
     """
     session = Session.taken_from(options)
     result = session.conduct(lambda runtime, on_event: runtime.resume(run, on_event=on_event), format)

@@ -21,7 +21,7 @@ from moot_actors.events import OnEvent
 @format_option("html")
 @click.pass_context
 def command(ctx: click.Context, /, format: Format, **options: Any) -> None:
-    """Have one agent work on TEXT in this folder, on a local or a cloud model.
+    """Have one agent work on TEXT here, on a local or a cloud model.
 
     It changes your files in place, inside a sandbox. To keep it from that, pass --sandbox read-only.
     """

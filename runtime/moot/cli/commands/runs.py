@@ -17,7 +17,7 @@ from moot.state.tables import RunEntry
 
 
 @click.command()
-@click.option("--limit", "-n", type=click.IntRange(1, 10**6), default=20, metavar="N", help="How many (20).")
+@click.option("--limit", "-n", type=click.IntRange(1, 10**6), default=20, metavar="N", help="How many.")
 @format_option()
 def command(limit: int, format: str) -> None:
     """List the stored runs of all projects, newest first."""

@@ -12,9 +12,7 @@ from moot.runtime import open_runtime
 
 
 def _count(name: str, default: int, least: int, meaning: str) -> click.Option:
-    return click.Option(
-        [name], type=click.IntRange(min=least), default=default, show_default=True, metavar="N", help=meaning
-    )
+    return click.Option([name], type=click.IntRange(min=least), default=default, metavar="N", help=meaning)
 
 
 @click.command(
@@ -26,10 +24,8 @@ def _count(name: str, default: int, least: int, meaning: str) -> click.Option:
         _count("--drain-seconds", 30, 0, "How long running runs may go on after SIGTERM."),
     ],
 )
-@click.option(
-    "--port", type=click.IntRange(0, 65_535), default=8640, show_default=True, help="0 picks a free one."
-)
-@click.option("--host", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="Where to listen.")
+@click.option("--port", type=click.IntRange(0, 65_535), default=8640, metavar="N", help="0 picks a free one.")
+@click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Where to listen.")
 @click.option(
     "--allow-host", multiple=True, metavar="NAME", help="A name by which clients reach it. Repeatable."
 )
@@ -48,7 +44,7 @@ def command(
     trust_project: bool,
     config: Path | None,
 ) -> None:
-    """Serve this project over HTTP: an API, MCP at /mcp, and a page at /.
+    """Serve this project over HTTP: an API, MCP and a web page.
 
     Clients send the token in MOOT_TOKEN. Without one, a token is made up and printed.
     """
