@@ -40,7 +40,8 @@ class _Commands(click.Group):
             _fail(ctx, error, 1)
         except click.MissingParameter as error:
             if error.ctx and error.ctx.params.get("diff"):
-                error.message = "What follows --diff is taken for a revision, so put --diff last."
+                hint = "What follows --diff is taken for a revision, so put --diff last."
+                raise click.MissingParameter(hint, error.ctx, error.param) from None
             raise
         except (KeyboardInterrupt, click.Abort):
             ctx.exit(130)
