@@ -44,11 +44,11 @@ class Council:
         self._spares = list(spares)
         self._seats = {seat.id: seat for seat in (*seats, *spares)}
         self._blinder = Blinder(seat.member for seat in self._seats.values())
-        self._opening = brief.prompt()
+        self._opening = opening = brief.prompt()
         self._minutes = Minutes(
             brief,
             self._blinder,
-            [Round("review", 0, lambda _: self._opening)],
+            [Round("review", 0, lambda _: opening)],
             clerk=Clerk(status="not_needed" if rules.clerk else "disabled"),
             debate=Debate(stop_reason="cancelled" if rules.debate_rounds else "not_requested"),
             chairman=Chairman(status="skipped" if rules.chairman else "disabled"),
