@@ -5,6 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from click.testing import CliRunner
+
+from moot.cli import moot
+
 MOOT = str(Path(sys.executable).with_name("moot"))
 
 
@@ -39,3 +43,8 @@ def moot_json(*args, cwd, input=""):
     assert "Traceback" not in done.stderr, done.stderr
     assert done.stdout, done.stderr
     return done.returncode, json.loads(done.stdout)
+
+
+def run_moot_here(*args):
+    """The command in this process, which spares a start. It works in the current folder."""
+    return CliRunner().invoke(moot, [*map(str, args)], catch_exceptions=False)

@@ -9,13 +9,16 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+import trio
 
 import moot
+from moot.config.schema import WorkersConfig
+from moot.runtime import services_of
 from support.product import MOOT
 
 INSTALLED = Path(__file__).parents[2] / ".cache/temporal/bin"
@@ -54,7 +57,20 @@ def running(argv, folder, **env):
 @dataclass
 class Server:
     address: str
-    process: subprocess.Popen
+
+    async def forward(self, outer):
+        """A handler for `trio.serve_listeners` that passes a connection on to the server."""
+
+        async def copy(source, target):
+            with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
+                async for data in source:
+                    await target.send_all(data)
+            pumps.cancel_scope.cancel()
+
+        inner = await trio.open_tcp_stream("127.0.0.1", int(self.address.rpartition(":")[2]))
+        async with inner, trio.open_nursery() as pumps:
+            pumps.start_soon(copy, outer, inner)
+            pumps.start_soon(copy, inner, outer)
 
     async def history(self, run_id):
         """The type of each message of a run, and all of its history as bytes, with the chunks decoded too."""
@@ -84,12 +100,17 @@ def temporal_server(folder):
     program = shutil.which("temporal", path=f"{INSTALLED}:{os.environ.get('PATH', '')}")
     if program is None:
         pytest.skip("Temporal is not installed; see docs/workers.md")
-    port = free_port()
-    argv = [program, "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(port)]
-    with running(argv, folder, TEMPORAL_VERSION_CHECK_DISABLED="1") as process:
-        wait_for(lambda: process.poll() is not None or "Server:" in (folder / "log").read_text())
-        assert process.poll() is None, (folder / "log").read_text()
-        yield Server(f"127.0.0.1:{port}", process)
+    log = folder / "log"
+    # It picks several ports before it binds them, and dies if another test is quicker.
+    for _ in range(3):
+        port = free_port()
+        argv = [program, "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(port)]
+        with running(argv, folder, TEMPORAL_VERSION_CHECK_DISABLED="1") as process:
+            wait_for(lambda process=process: process.poll() is not None or "Server:" in log.read_text())
+            if process.poll() is None:
+                yield Server(f"127.0.0.1:{port}")
+                return
+    pytest.fail(log.read_text()[:2_000])
 
 
 @dataclass
@@ -116,14 +137,28 @@ class Worker:
 
 
 @contextmanager
-def worker(address, queue, folder, config, *, program=(MOOT,), slots=4, **env):
+def worker(address, queue, folder, config, *, slots=4, **env):
     """Named after its folder. It is not yet `ready()`, so that several can start side by side."""
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "worker.json").write_text(json.dumps({"discover": False, **config}))
     options = ["--address", address, "--task-queue", queue, "--config", "worker.json", "--name", folder.name]
-    argv = [*program, "worker", *options, "--slots", str(slots)]
+    argv = [MOOT, "worker", *options, "--slots", str(slots)]
     with running(argv, folder, MOOT_STATE_DIR=str(folder / "state"), **env) as process:
         yield Worker(folder.name, folder, process)
+
+
+@asynccontextmanager
+async def worker_here(settings, folder, config):
+    """In this process, for a test that needs no process to end."""
+    from moot.workers.worker import open_worker
+
+    folder.mkdir()
+    (path := folder / "worker.json").write_text(json.dumps({"discover": False, **config}))
+    async with moot.open_runtime(path, project=folder, environ=cleared(folder)) as runtime:
+        services, settings = services_of(runtime), WorkersConfig.model_validate(settings)
+        config = services.load_config().config
+        async with open_worker(services, config, settings, name=folder.name, slots=1, say=print):
+            yield
 
 
 def scripts(contestants, **settings):

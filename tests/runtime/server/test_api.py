@@ -19,6 +19,8 @@ from support.product import write_config
 from support.repos import make_repo
 from support.serving import TOKEN, eventually, serving
 
+pytestmark = pytest.mark.xdist_group("api")
+
 MARKUP = "<script>alert(1)</script>"
 COUNCIL = {"tool": "council", "question": "Safe?"}
 

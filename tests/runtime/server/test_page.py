@@ -17,6 +17,8 @@ from support.mcp_clients import Panel
 from support.product import write_config
 from support.serving import PATIENCE, TOKEN, Server, eventually, serving
 
+pytestmark = pytest.mark.xdist_group("page")
+
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=2</script>'
 
 expect.set_options(timeout=PATIENCE * 1_000)

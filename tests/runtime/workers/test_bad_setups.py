@@ -14,6 +14,8 @@ from support.product import run_moot_here
 from support.repos import run_git
 from support.workers import coordinator_config, free_port, remote_arena, scripts, worker_here
 
+pytestmark = pytest.mark.xdist_group("temporal")
+
 MEMBERS = ["fix/x", "idle/x"]
 QUICK = {"timeoutMs": 2000}
 
@@ -52,7 +54,9 @@ async def test_a_worker_of_another_version_is_named(pool, repo, monkeypatch):
     result = await remote_arena(repo, pool.settings, MEMBERS)
 
     assert result.status == "failed"
-    assert f"The worker north takes no part: it runs Moot {theirs} and the coordinator 0.0.1" in result.message
+    assert (
+        f"The worker north takes no part: it runs Moot {theirs} and the coordinator 0.0.1" in result.message
+    )
 
 
 async def test_a_local_only_worker_offers_no_other_member(server, repo, tmp_path):

@@ -1,18 +1,20 @@
 """Workers, coordinators and servers that go away in the middle of a run."""
 
 import secrets
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 
 import psutil
 import pytest
+import trio
 
 import moot
 from moot.reports.render import render
 from support.arenas import FIX, by_name
-from support.product import MOOT
 from support.repos import read_blob
 from support.sandboxes import processes_with, until
-from support.workers import coordinator_config, running, scripts, temporal_server, wait_for, worker
+from support.workers import coordinator_config, scripts, worker
+
+pytestmark = pytest.mark.xdist_group("temporal")
 
 CHECK = ["./check.sh"]
 PATIENCE_MS = 4000
@@ -26,25 +28,6 @@ async def started(repo, settings, members, **options):
     )
     async with moot.open_runtime(path, project=repo, approve=moot.approve_all) as runtime:
         yield runtime.start(request)
-
-
-@pytest.fixture
-def hire(tmp_path):
-    """Starts workers on a queue of their own, each with its own providers."""
-    queue = secrets.token_hex(4)
-    with ExitStack() as stack:
-
-        def hire(server, **jobs):
-            workers = [
-                stack.enter_context(
-                    worker(server.address, queue, tmp_path / name, {"provider": providers}, slots=1)
-                )
-                for name, providers in jobs.items()
-            ]
-            settings = {"address": server.address, "taskQueue": queue, "timeoutMs": PATIENCE_MS}
-            return settings, *(each.ready() for each in workers)
-
-        yield hire
 
 
 def sleeping(word):
@@ -70,58 +53,57 @@ async def test_a_cancel_ends_the_remote_processes_and_brings_the_partial_work_ho
     slow = by_name(result)["slow"]
     assert (slow.status, slow.worker in ("north", "south")) == ("cancelled", True)
     assert read_blob(repo, slow.branch, "partial.txt") == b"begun\n"
-    assert result.cost.unpriced_members == ["slow/x"]
+    assert result.cost.unpriced_members == ["mock/hanging", "slow/x"]
 
 
-async def test_the_job_of_a_killed_worker_is_retried_on_the_other(server, hire, repo):
+async def test_the_job_of_a_killed_worker_is_retried_on_the_other_until_that_is_stopped(
+    server, repo, tmp_path
+):
     word = secrets.token_hex(8)
-    settings, doomed, _ = hire(server, doomed=scripts({"job": sleeping(word)}), steady=scripts({"job": FIX}))
+    settings = {"address": server.address, "taskQueue": "mortal", "timeoutMs": PATIENCE_MS}
 
-    # Each has one slot, so one of the three attempts is sure to reach the doomed worker.
-    async with started(repo, settings, ["job/x"], attempts=3) as handle:
-        await until(lambda: processes_with(word))
-        doomed.process.kill()
-        result = await handle.result()
+    def hire(name, **jobs):
+        return worker(server.address, "mortal", tmp_path / name, {"provider": scripts(jobs)}, slots=1)
 
-    assert result.status == "ok", result
-    assert [(entry.verification, entry.worker) for entry in result.contestants] == [("pass", "steady")] * 3
-    assert "was retried elsewhere, as the worker doomed was lost: no heartbeat" in render(result, "markdown")
-    assert processes_with(word) == []
-
-
-async def test_a_worker_that_is_stopped_ends_its_jobs_and_is_named(server, hire, repo):
-    word = secrets.token_hex(8)
-    settings, only = hire(server, only=scripts({"job": sleeping(word)}))
-
-    async with started(repo, settings, ["job/x"], attempts=2) as handle:
-        await until(lambda: processes_with(word))
-        only.stop()
-        result = await handle.result()
-
-    assert "the worker only was lost: it was stopped" in render(result, "markdown")
-    assert (result.winner, only.process.wait(60), only.jobs, processes_with(word)) == (None, 0, [], [])
-
-
-def test_the_jobs_of_a_killed_coordinator_end(pool, repo, tmp_path):
-    config = coordinator_config(tmp_path, pool.settings | {"timeoutMs": PATIENCE_MS})
-    arena = f"cd {repo} && exec {MOOT} arena Fix. --mode implement -m slow -m idle --yes --config {config}"
-
-    with running(["sh", "-c", arena], tmp_path / "coordinator"):
-        wait_for(lambda: processes_with(pool.sleeper))
-
-    wait_for(lambda: not processes_with(pool.sleeper) and not any(each.jobs for each in pool.workers))
-    assert any("its coordinator does not answer" in each.log for each in pool.workers)
-
-
-async def test_a_server_that_dies_is_named_and_the_jobs_end(hire, repo, tmp_path):
-    word = secrets.token_hex(8)
-    with temporal_server(tmp_path / "temporal") as server:
-        settings, _ = hire(server, only=scripts({"job": sleeping(word)}))
-        async with started(repo, settings, ["job/x"], attempts=2) as handle:
+    with hire("doomed", job=sleeping(word)) as doomed, hire("steady", job=FIX, last=sleeping(word)) as steady:
+        doomed.ready(), steady.ready()
+        # Each has one slot, so one of the three attempts is sure to reach the doomed worker.
+        async with started(repo, settings, ["job/x"], attempts=3) as handle:
             await until(lambda: processes_with(word))
-            server.process.kill()
+            doomed.process.kill()
+            retried = await handle.result()
+        assert retried.status == "ok", retried
+        assert [(entry.verification, entry.worker) for entry in retried.contestants] == [
+            ("pass", "steady")
+        ] * 3
+        assert "retried elsewhere, as the worker doomed was lost: no heartbeat" in render(retried, "markdown")
+        assert processes_with(word) == []
+
+        async with started(repo, settings, ["last/x"], attempts=2) as handle:
+            await until(lambda: processes_with(word))
+            steady.stop()
+            lost = await handle.result()
+        assert "the worker steady was lost: it was stopped" in render(lost, "markdown")
+        assert lost.contestants[0].error.startswith("no worker is left for the job of last/x")
+        assert (lost.winner, steady.process.wait(60), steady.jobs, processes_with(word)) == (None, 0, [], [])
+
+
+async def test_a_coordinator_that_is_cut_off_names_the_server_and_its_jobs_end(server, pool, repo):
+    async with trio.open_nursery() as nursery:
+        line = trio.CancelScope()
+
+        async def carry(task_status):
+            with line:
+                await trio.serve_tcp(server.forward, 0, host="127.0.0.1", task_status=task_status)
+
+        address = f"127.0.0.1:{(await nursery.start(carry))[0].socket.getsockname()[1]}"
+        settings = pool.settings | {"address": address, "timeoutMs": PATIENCE_MS}
+        async with started(repo, settings, ["slow/x"], attempts=2) as handle:
+            await until(lambda: processes_with(pool.sleeper))
+            line.cancel()
             result = await handle.result()
 
     assert result.winner is None
-    assert f"The Temporal server at {server.address} cannot be used" in render(result, "markdown")
-    await until(lambda: not processes_with(word))
+    assert f"The Temporal server at {address} cannot be used" in render(result, "markdown")
+    await until(lambda: not processes_with(pool.sleeper) and not any(each.jobs for each in pool.workers))
+    assert any("its coordinator does not answer" in each.log for each in pool.workers)

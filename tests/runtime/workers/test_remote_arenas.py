@@ -1,5 +1,6 @@
 """Implement arenas on two real workers."""
 
+import json
 import os
 from pathlib import Path
 
@@ -8,9 +9,11 @@ import pytest
 import moot
 from moot.reports.render import render
 from support.arenas import by_name, calc_repo, run_arena
-from support.product import moot_json
+from support.product import moot_json, run_moot_here
 from support.repos import commit, make_repo, read_blob, run_git, write
 from support.workers import coordinator_config, remote_arena
+
+pytestmark = pytest.mark.xdist_group("temporal")
 
 CHECK = ["./check.sh"]
 
@@ -41,7 +44,7 @@ async def test_the_ranking_branches_and_worktrees_are_those_of_a_local_run(pool,
     run_git(repo, "fsck", "--strict")
 
 
-def test_the_command_prints_one_result_whose_winner_can_be_applied_and_cleaned(pool, repo):
+def test_the_command_prints_one_result_whose_winner_can_be_applied_and_cleaned(pool, repo, monkeypatch):
     config = coordinator_config(repo.parent, pool.settings, arena={"verify": CHECK})
     arena = ("arena", "Fix the bug.", "--mode", "implement", "-m", "meddler", "-m", "rare/x", "--yes")
 
@@ -52,9 +55,10 @@ def test_the_command_prints_one_result_whose_winner_can_be_applied_and_cleaned(p
     assert entries["rare/x"]["worker"] == "north"
     assert any(note.startswith("rare/x cannot run on south. On south: ") for note in result["notes"])
     assert entries["meddler/x"]["changedFiles"] == ["calc.py"]
-    assert moot_json("apply", result["runId"], cwd=repo)[0] == 0
+    monkeypatch.chdir(repo)
+    assert run_moot_here("apply", result["runId"]).exit_code == 0
     assert "a + b" in (repo / "calc.py").read_text()
-    cleaned = moot_json("clean", cwd=repo)[1]["worktrees"]
+    cleaned = json.loads(run_moot_here("clean", "--format", "json").stdout)["worktrees"]
     assert [(each["outcome"], each["recovered"]) for each in cleaned] == [("freed", False)] * 2
 
 
