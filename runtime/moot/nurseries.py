@@ -8,10 +8,10 @@ import trio
 
 @asynccontextmanager
 async def open_background() -> AsyncIterator[trio.Nursery]:
-    """For tasks that never raise. An error of the block itself then comes out as it is, not in a group."""
+    """The first error, of the block or of a task, comes out as it is and not in a group."""
     try:
         async with trio.open_nursery() as nursery:
             yield nursery
     except BaseExceptionGroup as group:
-        error = group.exceptions[0]
+        error = next((each for each in group.exceptions if isinstance(each, Exception)), group.exceptions[0])
         raise error from error.__cause__

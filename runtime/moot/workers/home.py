@@ -9,8 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Literal
 
-import trio
-
+from moot.nurseries import open_background
 from moot.providers.charges import charge_for, worst_case_usd
 from moot.state.spending import Charge
 from moot.workers import messages as m
@@ -87,12 +86,9 @@ async def _each_chunk(size: int, move: Callable[[int], Awaitable[None]]) -> None
         for offset in offsets:
             await move(offset)
 
-    try:
-        async with trio.open_nursery() as nursery:
-            for _ in range(CHUNKS_AT_ONCE):
-                nursery.start_soon(carry)
-    except ExceptionGroup as group:
-        raise group.exceptions[0] from None
+    async with open_background() as nursery:
+        for _ in range(CHUNKS_AT_ONCE):
+            nursery.start_soon(carry)
 
 
 @dataclass

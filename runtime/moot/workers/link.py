@@ -23,6 +23,7 @@ from temporalio.worker import Worker
 
 from moot.config.schema import TlsConfig, WorkersConfig
 from moot.errors import ConfigError
+from moot.nurseries import open_background
 from moot.workers.asyncio_thread import in_asyncio
 from moot.workers.errors import Lost, Unclaimed, Unreachable, WorkerError
 from moot.workers.relay import ALIVE, BEAT_SECONDS, LONGEST, READ, WORKFLOW, Answerer, Handler, Relay, Route
@@ -177,22 +178,19 @@ class Link:
                 raise _unreachable(self.settings, str(error)) from None
 
         started: list[tuple[Worker, asyncio.Task[None]]] = []
-        try:
-            async with trio.open_nursery() as nursery:
-                answerer = Answerer(handler, nursery)
-                try:
-                    for queue in queues:
-                        with trio.CancelScope(shield=True):
-                            started.append(await in_asyncio(start(queue)))
-                        nursery.start_soon(watch, started[-1][1])
-                    yield
-                finally:
-                    with trio.move_on_after(self.patience, shield=True):
-                        await in_asyncio(stop())
-                    answerer.abandon()
-                    nursery.cancel_scope.cancel()
-        except ExceptionGroup as group:
-            raise group.exceptions[0] from None
+        async with open_background() as nursery:
+            answerer = Answerer(handler, nursery)
+            try:
+                for queue in queues:
+                    with trio.CancelScope(shield=True):
+                        started.append(await in_asyncio(start(queue)))
+                    nursery.start_soon(watch, started[-1][1])
+                yield
+            finally:
+                with trio.move_on_after(self.patience, shield=True):
+                    await in_asyncio(stop())
+                answerer.abandon()
+                nursery.cancel_scope.cancel()
 
     async def _wind_up(self, handle: Handle) -> bytes | None:
         with trio.move_on_after(WIND_UP_SECONDS, shield=True), suppress(WorkerError):

@@ -1,6 +1,5 @@
 """`moot worker`."""
 
-import os
 import re
 import signal
 from pathlib import Path
@@ -13,10 +12,11 @@ from moot.config.loading import load_config
 from moot.config.schema import Config, WorkersConfig
 from moot.errors import UsageError
 from moot.extras import require_extra
-from moot.providers.http.clients import ClientPool
 from moot.reports.text import one_line
-from moot.services import Services
-from moot.state.folder import open_state, state_folder
+from moot.runtime import open_runtime, services_of
+
+# The folder that a worker is started in is no project of its own.
+_NO_PROJECT = Path("/")
 
 
 @click.command("worker")
@@ -26,21 +26,18 @@ from moot.state.folder import open_state, state_folder
     "--config", "path", type=click.Path(path_type=Path), metavar="PATH", help="Use this file, not your own."
 )
 @click.option("--name", metavar="NAME", help="What reports call this worker. Give each its own.")
-@click.option(
-    "--slots", type=click.IntRange(1, 64), default=4, show_default=True, help="Contestants at once."
-)
+@click.option("--slots", type=click.IntRange(1, 64), default=4, metavar="N", help="Contestants at once.")
 def command(
     address: str | None, task_queue: str | None, path: Path | None, name: str | None, slots: int
 ) -> None:
-    """Run the contestants and checks of other machines' implement arenas.
+    """Run the contestants and checks of other machines' arenas.
 
     The providers, keys, limits and sandbox are those of this machine's config. Stop it with Ctrl-C.
     """
     require_extra("workers", "temporalio")
     if name is not None and not re.fullmatch(r"[\w.-]{1,64}", name):
         raise UsageError("--name takes up to 64 letters, digits, dots, dashes and underscores.")
-    # The folder that a worker is started in is no project of its own.
-    loaded = load_config(Path("/"), path)
+    loaded = load_config(_NO_PROJECT, path)
     for warning in loaded.warnings:
         _say(f"Warning: {warning}")
     config = loaded.without_untrusted
@@ -61,17 +58,9 @@ def _settings(config: Config, address: str | None, task_queue: str | None) -> Wo
 async def _work(config: Config, settings: WorkersConfig, name: str | None, slots: int) -> None:
     from moot.workers.worker import default_name, open_worker
 
-    async with open_state(state_folder(os.environ)) as state, ClientPool() as pool:
-        services = Services(
-            project=state.folder,
-            config_path=None,
-            environ=os.environ,
-            trust_project=False,
-            local_only=config.local_only,
-            state=state,
-            pool=pool,
-        )
-        name = name or default_name(state.folder)
+    async with open_runtime(project=_NO_PROJECT) as runtime:
+        services = services_of(runtime)
+        name = name or default_name(services.state.folder)
         async with open_worker(services, config, settings, name=name, slots=slots, say=_say):
             with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
                 _say(f"The worker {name} polls {settings.task_queue} at {settings.address}.")
