@@ -103,7 +103,7 @@ def test_a_run_with_no_result_says_why(folder):
     shown = run("show", "abc", "--format", "json")
 
     assert (shown.exit_code, json.loads(shown.stdout)["status"]) == (1, "interrupted")
-    assert "it is interrupted" in run("show", "abc").stderr
+    assert "it is interrupted. `moot resume abc` finishes it." in run("show", "abc").stderr
 
 
 def test_a_transcript_is_found_by_id_or_rank(folder):

@@ -54,6 +54,8 @@ async def _load(name: str) -> tuple[RunEntry, str | None]:
 
 def _print_unfinished(entry: RunEntry, format: Format) -> None:
     message = f"Run {entry.run_id} has no result: it is {entry.status}."
+    if entry.status == "interrupted" and entry.tool != "run":
+        message += f" `moot resume {entry.run_id}` finishes it."
     if format == "json":
         click.echo(printable_json({"version": 1, **entry.model_dump(mode="json"), "message": message}))
     else:
