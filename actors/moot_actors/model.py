@@ -103,8 +103,10 @@ class ToolSpec:
     """A JSON schema."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ReplySchema:
+    """Compared by identity, so that what an adapter makes of one can be cached."""
+
     name: str
     json_schema: Mapping[str, Any]
 

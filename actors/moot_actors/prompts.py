@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from pydantic import BaseModel
 
@@ -35,9 +35,9 @@ def json_line(**fields: object) -> str:
 
 
 @lru_cache(maxsize=256)
-def _json_schema(reply: type[BaseModel]) -> tuple[dict[str, Any], str]:
+def _schema(name: str, reply: type[BaseModel]) -> tuple[ReplySchema, str]:
     schema = reply.model_json_schema()
-    return schema, json.dumps(schema, separators=(",", ":"), ensure_ascii=False)
+    return ReplySchema(name, schema), json.dumps(schema, separators=(",", ":"), ensure_ascii=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,9 +54,10 @@ class Prompt(Generic[T]):
 
     @cached_property
     def system(self) -> str:
+        _, described = _schema(self.name, self.reply)
         return (
             f"{self.instructions}\n\n{DATA_RULE}\n\n"
-            f"Reply with one JSON object and nothing else. Its schema:\n{_json_schema(self.reply)[1]}"
+            f"Reply with one JSON object and nothing else. Its schema:\n{described}"
         ).lstrip()
 
     @cached_property
@@ -73,6 +74,6 @@ class Prompt(Generic[T]):
             system=self.system,
             messages=(UserMessage(self.text + SECOND_TRY if second_try else self.text),),
             max_output_tokens=member.output_tokens,
-            schema=ReplySchema(self.name, _json_schema(self.reply)[0]),
+            schema=_schema(self.name, self.reply)[0],
             effort=effort,
         )

@@ -12,6 +12,7 @@ import trio
 from pydantic import BaseModel
 
 from moot.agent.routing import route
+from moot.collector import collecting_less_often
 from moot.errors import UsageError
 from moot.jobs.attachments import Attachments, as_member
 from moot.nurseries import open_background
@@ -293,6 +294,7 @@ async def open_runtime(
         async with open_background() as nursery:
             runtime = Runtime(services, nursery)
             try:
-                yield runtime
+                with collecting_less_often():
+                    yield runtime
             finally:
                 runtime._cancel_started_runs()

@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import json
 import subprocess
 import sys
@@ -185,3 +186,15 @@ async def test_a_listener_that_would_never_run_and_a_request_of_the_wrong_type_a
             await runtime.council("Safe?", on_event=hang)
         with pytest.raises(moot.UsageError, match="CouncilRequest"):
             runtime.start({"tool": "council", "question": "Safe?"})
+
+
+@pytest.mark.parametrize(("own", "while_open"), [(700, 20_000), (5_000, 5_000), (0, 0)])
+async def test_a_runtime_eases_only_an_untuned_collector_and_puts_it_back(opening, own, while_open):
+    before = gc.get_threshold()
+    gc.set_threshold(own)
+    try:
+        async with moot.open_runtime(**opening):
+            assert gc.get_threshold()[0] == while_open
+        assert gc.get_threshold()[0] == own
+    finally:
+        gc.set_threshold(*before)

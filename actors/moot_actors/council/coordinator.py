@@ -61,9 +61,9 @@ class Council:
             if self._rules.debate_rounds:
                 reason = await self._debate(panel)
                 self._minutes.debate = Debate(rounds_run=len(self._minutes.rounds) - 1, stop_reason=reason)
-            findings = await self._grouped_findings(panel)
+            await self._group(panel)
             if self._rules.chairman:
-                self._minutes.chairman = await self._chair(panel, findings)
+                self._minutes.chairman = await self._chair(panel, self._minutes.findings())
 
     def result(self) -> CouncilResult:
         """From what has been heard, so also after a cancel."""
@@ -143,13 +143,16 @@ class Council:
         return True
 
     async def _grouped_findings(self, panel: Panel) -> list[Finding]:
+        await self._group(panel)
+        return self._minutes.findings()
+
+    async def _group(self, panel: Panel) -> None:
         if self._minutes.enter_new_wordings() and self._rules.clerk:
             clerk = self._minutes.clerk = await self._consult_clerk(panel)
             if clerk.error:
                 self._run.note(
                     f"The clerk gave no grouping, so findings are grouped by wording: {clerk.error}"
                 )
-        return self._minutes.findings()
 
     async def _consult_clerk(self, panel: Panel) -> Clerk:
         minutes = self._minutes

@@ -12,6 +12,7 @@ from typing import NoReturn
 import click
 
 from moot.cli import commands
+from moot.collector import collecting_less_often
 from moot.errors import MootError, StateError, UsageError
 
 
@@ -76,9 +77,8 @@ def main() -> None:
             setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
     # Reports are UTF-8 whatever the locale, as the programs that read them expect.
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
-    # At Python's default of 700, collecting takes a tenth of a short command and a third of a busy host.
-    gc.set_threshold(20_000, 3, 3)
     try:
-        moot(prog_name="moot")
+        with collecting_less_often():  # Imports gain from it too.
+            moot(prog_name="moot")
     finally:
         gc.freeze()  # Spares the exit a last walk over every object.

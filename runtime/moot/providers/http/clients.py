@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self
 
 import httpx
@@ -123,6 +123,9 @@ class ClientPool:
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
+_parsed = lru_cache(maxsize=256)(httpx.URL)
+
+
 def _build_request(
     endpoint: Endpoint, url: str, auth: Mapping[str, str], body: bytes | None
 ) -> httpx.Request:
@@ -137,7 +140,7 @@ def _build_request(
                 "ASCII; check the provider's apiKey and headers",
             )
     try:
-        return httpx.Request("GET" if body is None else "POST", url, headers=headers, content=body)
+        return httpx.Request("GET" if body is None else "POST", _parsed(url), headers=headers, content=body)
     except (httpx.InvalidURL, UnicodeError):
         raise ModelError("bad_request", "the provider's baseURL is not a valid URL") from None
 

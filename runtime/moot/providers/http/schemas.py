@@ -5,6 +5,7 @@ What the subset cannot say moves into descriptions. The caller still validates t
 
 import json
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from moot.providers.http.framing import Json
@@ -32,11 +33,12 @@ class _NotPortable(Exception):
     pass
 
 
+@lru_cache(maxsize=256)
 def portable_schema(schema: ReplySchema, enforced: frozenset[str]) -> Json | None:
     """References inlined, every property required and no others allowed, titled with the schema's name.
 
     None if that would forbid valid replies: recursion, a free-form object, a tuple, a value of any type,
-    or a root that is not an object.
+    or a root that is not an object. The result is shared, so do not change it.
     """
     try:
         root = _Rewriter(schema.json_schema, enforced).rewrite(schema.json_schema, 0)
