@@ -92,7 +92,12 @@ def _contestant(contestant: Contestant, result: ArenaResult) -> Iterator[Block]:
     yield from passage(contestant.summary or "", [Label("In its own words:"), " "])
     for check in contestant.checks:
         yield from check_findings(check)
-    where = {"Worker": contestant.worker, "Worktree": contestant.worktree, "Branch": contestant.branch, "Range": contestant.commit_range}
+    where = {
+        "Worker": contestant.worker,
+        "Worktree": contestant.worktree,
+        "Branch": contestant.branch,
+        "Range": contestant.commit_range,
+    }
     facts: list[Text] = [[Label(f"{name}:"), " ", Code(value)] for name, value in where.items() if value]
     if facts:
         yield Paragraph(Label("Where it is"))
