@@ -160,7 +160,8 @@ class Run:
 
     def _cancelled(self) -> RunResult:
         if self._coordinator is None:
-            return self.job.empty_result("cancelled", "Cancelled before it began.")
+            when = "it was resumed" if self._earlier_start else "it began"
+            return self.job.empty_result("cancelled", f"Cancelled before {when}.")
         partial = self._coordinator.result()
         return partial.model_copy(update={"status": "cancelled", "message": f"Cancelled. {partial.message}"})
 

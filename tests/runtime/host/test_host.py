@@ -112,7 +112,7 @@ async def test_a_run_that_cannot_be_resumed_says_why_and_keeps_its_answers(
             held = await host.wait(run_id, 60)
             assert (held.status, "modes.council.enabled" in held.message) == ("interrupted", True)
         cancelled = await host.cancel(dropped)
-        assert (cancelled.status, cancelled.cost.calls >= 2) == ("cancelled", True)
+        assert (cancelled.message, cancelled.cost.calls >= 2) == ("Cancelled before it was resumed.", True)
         write_config(config, provider)
         hanging.clear()
         assert await outcome(host, kept) == "interrupted"
