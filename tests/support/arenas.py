@@ -9,7 +9,7 @@ from support.repos import make_repo
 
 CALC = {
     ".gitignore": "__pycache__/\n.pytest_cache/\n.venv/\n.env\n",
-    "pytest.ini": "[pytest]\n",
+    "pytest.ini": "[pytest]\naddopts = --disable-plugin-autoload\n",  # Ours would more than double its start.
     "calc.py": "def add(a, b):\n    return a - b\n\n\ndef double(a):\n    return 2 * a\n",
     "tests/test_calc.py": (
         "import calc\n\n\ndef test_add():\n    assert calc.add(2, 3) == 5\n\n\n"

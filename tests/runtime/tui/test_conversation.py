@@ -213,4 +213,4 @@ def test_a_missing_extra_gets_one_line_with_the_install_command():
     done = subprocess.run([sys.executable, "-c", program, "tui"], capture_output=True, text=True, check=False)
     assert done.returncode == 2
     assert len(done.stderr.splitlines()) == 1
-    assert "[tui]" in done.stderr
+    assert "pip install 'textual" in done.stderr
