@@ -236,6 +236,8 @@ class MootApp(App[None]):
         self._draw()
 
     def _draw(self) -> None:
+        if not self.is_running:  # A run may end while the widgets are being taken down.
+            return
         armed, untrusted = self._work_modes[self._armed], self._work_modes.untrusted
         banner = self._config_error or (untrusted and f"{untrusted} is not trusted yet. /trust shows why.")
         self._banner.display = bool(banner)

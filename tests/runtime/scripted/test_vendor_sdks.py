@@ -23,6 +23,7 @@ HELLO = [{"role": "user", "content": "Hello"}]
 SYSTEM = [{"role": "system", "content": "Be brief."}]
 FUNCTION = {"name": "bash", "description": "Run it.", "parameters": BASH.parameters}
 
+pytestmark = pytest.mark.xdist_group("sdks")
 streamed_or_not = pytest.mark.parametrize("stream", [True, False])
 
 

@@ -78,7 +78,7 @@ async def test_the_first_hint_stays_until_a_send_succeeds(tmp_path, configure, s
         await terminal.press("enter")
         await terminal.answer("y  Start", "#agree")
         await terminal.sees("The lock is never released.")
-        assert terminal.hint is None
+        await terminal.until(lambda: terminal.hint is None)
 
 
 @piloted
