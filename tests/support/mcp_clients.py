@@ -66,11 +66,11 @@ class Progress(list):
 
 
 @asynccontextmanager
-async def connected(project, config=None, *, yes=True, limits=None, mode="auto", user=None):
+async def connected(project, config=None, *, yes=True, limits=None, mode="auto", user=None, on_result=None):
     approve = approve_runs if yes else None
     async with (
         moot.open_runtime(config, project=project, approve=approve) as runtime,
-        open_host(runtime, limits) as host,
+        open_host(runtime, limits, on_result) as host,
         Client(make_server(host), mode=mode, elicitation_callback=user) as client,
     ):
         yield client

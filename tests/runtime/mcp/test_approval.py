@@ -63,9 +63,12 @@ async def test_run_result_puts_the_question_of_a_run_that_was_queued(
 
 
 async def test_a_question_that_nobody_answers_frees_its_run(project, config, panel, mode, monkeypatch):
-    monkeypatch.setattr(consent, "PATIENCE_SECONDS", 0)
-    async with connected(project, config, yes=False, mode=mode, user=User("away")) as client:
-        result = await call(client, "council", question="Safe?")
+    monkeypatch.setattr(consent, "PATIENCE_SECONDS", 0.2)
+    user, ended = User("away"), []
+    async with connected(project, config, yes=False, mode=mode, user=user, on_result=ended.append) as client:
+        # A client that puts the question itself waits for its user, however the run ends.
+        await give_up(client, "council", lambda: ended, question="Safe?")
+        result = await call(client, "run_result", runId=ended[0].run_id)
     assert (result["status"], panel.asked) == ("approval_required", [])
     assert "said no" not in result["message"]
 
