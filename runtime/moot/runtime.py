@@ -283,7 +283,7 @@ async def open_runtime(
     async with open_state(state_folder(environ)) as state, ClientPool() as pool:
         services = Services(
             project=folder,
-            config_path=Path(config).expanduser().absolute() if config else None,
+            config_path=Path(os.path.expanduser(config)).absolute() if config else None,  # noqa: PTH111
             environ=environ,
             approver=approve,
             trust_project=trust_project,

@@ -9,13 +9,13 @@ from decimal import Decimal
 from pathlib import Path
 
 import json5
-import platformdirs
 
 from moot.config import ax_code
 from moot.config.documents import Document, without
 from moot.config.keys import unknown_keys
 from moot.config.variables import references
 from moot.errors import ConfigError
+from moot.user_folders import user_folder
 
 FILE_NAME = "moot.json"
 AX_CODE_FILE_NAME = "ax-code.json"
@@ -35,7 +35,7 @@ class ConfigFile:
 
 
 def user_file() -> Path:
-    return platformdirs.user_config_path("moot", appauthor=False) / FILE_NAME
+    return user_folder("config") / FILE_NAME
 
 
 def project_file(folder: Path) -> Path:

@@ -1,10 +1,9 @@
 """Where state lives, and opening all of it at once."""
 
+import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
-
-import platformdirs
 
 from moot.nurseries import open_background
 from moot.state.approvals import Approvals
@@ -16,12 +15,13 @@ from moot.state.store import RunStore
 from moot.state.tables import MIGRATIONS
 from moot.state.transient import TransientStore
 from moot.state.writer import Writer
+from moot.user_folders import user_folder
 
 
 def state_folder(environ: Mapping[str, str]) -> Path:
     if named := environ.get("MOOT_STATE_DIR"):
-        return Path(named).expanduser().absolute()
-    return platformdirs.user_state_path("moot", appauthor=False)
+        return Path(os.path.expanduser(named)).absolute()  # noqa: PTH111
+    return user_folder("state")
 
 
 class State:
