@@ -1,4 +1,5 @@
 import json
+import pwd
 
 import pytest
 import trio
@@ -7,6 +8,7 @@ from click.testing import CliRunner
 from moot.cli import moot
 from moot.config.loading import load_config
 from moot.state.folder import open_state, state_folder
+from moot_sandbox.errors import SandboxUnavailable
 from support.listings import ListingServer
 
 SECRET = "sk-dummy-0123456789abcdef"
@@ -64,6 +66,34 @@ def test_providers_models_modes_and_the_sandbox_are_shown(project, flags):
     text = doctor(*flags)
     for expected in ("context 32,768", "price unknown", "modes.arena.enabled", found["sandbox"]["mechanism"]):
         assert expected in text
+
+
+def test_without_a_sandbox_the_agent_is_unavailable_and_arenas_only_plan(project, monkeypatch):
+    async def none_starts(mode):
+        raise SandboxUnavailable("bwrap is not installed")
+
+    monkeypatch.setattr("moot.doctor.diagnosis.choose_mechanism", none_starts)
+    config = json.loads((project / "moot.json").read_text())
+    (project / "moot.json").write_text(json.dumps({**config, "modes": {"arena": {"enabled": True}}}))
+    agent, council, arena = doctor("--trust-project", "--format", "json")["modes"]
+    assert (agent["available"], council["available"], arena["available"]) == (False, True, True)
+    assert "full-access" in agent["remedy"]
+    assert "only plans" in arena["reason"]
+
+
+def test_workers_are_named(project):
+    modes = {"arena": {"workers": {"address": "127.0.0.1:1"}}}
+    (project / "moot.json").write_text(json.dumps({"discover": False, "modes": modes}))
+    assert "implement arenas run through 127.0.0.1:1" in doctor("--trust-project")
+
+
+@pytest.mark.parametrize("command", ["doctor", "runs"])
+def test_a_user_without_a_home_is_told_to_set_one(project, monkeypatch, command):
+    for name in ("HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "MOOT_STATE_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    result = CliRunner().invoke(moot, [command], catch_exceptions=False)
+    assert (result.exit_code, "Set HOME" in result.stderr) == (2, True)
 
 
 def test_trust_given_earlier_counts(project):

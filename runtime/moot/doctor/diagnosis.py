@@ -69,6 +69,8 @@ class Diagnosis(Record):
     providers: list[ProviderDiagnosis]
     modes: list[ModeAvailability]
     sandbox: SandboxDiagnosis
+    workers: str | None
+    """The address of the server through which implement arenas run. It is not contacted."""
     git: str | None
     """Where the program is. Null if it is not on PATH."""
     advice: str | None
@@ -92,6 +94,7 @@ async def diagnose(loaded: LoadedConfig, environ: Mapping[str, str], *, trusted:
             for provider in providers:
                 if provider.members:
                     nursery.start_soon(check, provider.id)
+    sandbox, workers = await _sandbox(config.isolation.mode), config.modes.arena.workers
     return Diagnosis(
         config=ConfigDiagnosis(
             files=[str(path) for path in loaded.files],
@@ -102,11 +105,21 @@ async def diagnose(loaded: LoadedConfig, environ: Mapping[str, str], *, trusted:
             local_only=config.local_only,
         ),
         providers=[_provider(provider, warnings.get(provider.id)) for provider in providers],
-        modes=mode_availability(config, members),
-        sandbox=await _sandbox(config.isolation.mode),
+        modes=[_given_sandbox(mode, sandbox) for mode in mode_availability(config, members)],
+        sandbox=sandbox,
+        workers=workers.address if workers else None,
         git=shutil.which("git", path=environ.get("PATH")),
         advice=advice,
     )
+
+
+def _given_sandbox(mode: ModeAvailability, sandbox: SandboxDiagnosis) -> ModeAvailability:
+    if sandbox.mechanism or not mode.available or mode.mode == "council":
+        return mode
+    if mode.mode == "arena":
+        return mode.model_copy(update={"reason": f"{mode.reason}; with no sandbox, this machine only plans"})
+    remedy = "install bubblewrap, or choose --sandbox full-access"
+    return mode.model_copy(update={"available": False, "reason": "no sandbox starts", "remedy": remedy})
 
 
 def _provider(status: ProviderStatus, warning: str | None) -> ProviderDiagnosis:

@@ -28,6 +28,7 @@ def as_text(diagnosis: Diagnosis) -> str:
         "Not connected": _columns(missing),
         "Modes": _columns(modes),
         "Sandbox": list(_sandbox(diagnosis.sandbox)),
+        "Workers": list(_workers(diagnosis.workers)),
         "Git": [] if diagnosis.git else ["not on PATH. Install it for --diff and implement arenas."],
     }
     blocks = ["\n  ".join([title, *lines]) for title, lines in sections.items() if lines]
@@ -74,6 +75,12 @@ def _sandbox(sandbox: SandboxDiagnosis) -> Iterator[str]:
         yield f"{sandbox.mechanism}, in {sandbox.mode} mode"
     yield from sandbox.reasons
     yield from (f"not protected: {gap}" for gap in sandbox.unprotected)
+
+
+def _workers(address: str | None) -> Iterator[str]:
+    if address:
+        yield f"implement arenas run through {address}, with the workers' own providers and sandbox"
+        yield "`moot arena TASK --mode implement --dry-run` asks them what they offer"
 
 
 def _columns(rows: Sequence[Sequence[str]]) -> list[str]:
