@@ -3,7 +3,6 @@
 import json
 import sys
 from dataclasses import replace
-from statistics import median
 
 from benchmarks.harness import Ratio, Table, against, http_providers, project, timed
 from benchmarks.provider import serving
@@ -25,14 +24,21 @@ def load(work: str, url: str, councils: int) -> dict[str, float]:
 def measure() -> Table:
     with serving("instant") as provider:
         url = provider.url
-        pairs = [(load("bare", url, 1_000), load("councils", url, 1_000)) for _ in range(REPEATS)]
-        large = load("councils", url, 10_000)
+        rounds = [
+            (load("bare", url, 1_000), load("councils", url, 1_000), load("councils", url, 10_000))
+            for _ in range(REPEATS)
+        ]
     cost = Ratio.of(
-        "CPU a call, 1,000 councils", [(floor["cpu_ms"], own["cpu_ms"]) for floor, own in pairs], TARGET
+        "CPU a call, 1,000 councils", [(floor["cpu_ms"], own["cpu_ms"]) for floor, own, _ in rounds], TARGET
     )
-    scale = Ratio.of("The same at 10,000, against 1,000", [(cost.own, large["cpu_ms"])], TARGET_AT_SCALE)
+    scale = Ratio.of(
+        "The same at 10,000, against 1,000",
+        [(own["cpu_ms"], large["cpu_ms"]) for _, own, large in rounds],
+        TARGET_AT_SCALE,
+    )
     table = Table.of_ratios([cost, scale], "ms")
-    small_mb, large_mb = median(own["peak_mb"] for _, own in pairs), large["peak_mb"]
+    small_mb = max(own["peak_mb"] for _, own, _ in rounds)
+    large_mb = max(large["peak_mb"] for _, _, large in rounds)
     memory = [
         ["Peak memory at 1,000", "", f"{small_mb:.0f} MB", "", ""],
         ["Peak memory at 10,000", "", against(f"{large_mb:.0f} MB", large_mb < MOST_MB), "", f"{MOST_MB} MB"],

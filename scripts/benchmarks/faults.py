@@ -15,7 +15,7 @@ AT_ONCE = 100
 DEADLINE_S = 10
 PATIENCE_MS = 2_000
 """For a stall, and before a hedge."""
-LATENESS_S = 0.5
+LATENESS_S = 0.25
 """For closing the connection and storing the outcome, which come before a call's last event."""
 
 _CASES: dict[str, tuple[Behaviour, int | None]] = {
