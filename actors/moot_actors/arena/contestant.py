@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass, field
 
 from moot_actors.agent.assignment import Agent, Assignment, TranscriptEntry
+from moot_actors.agent.transcript import storable
 from moot_actors.arena.jobs import ContestantJob, Work
 from moot_actors.context import RunContext
 from moot_actors.deadline import Deadline
@@ -44,7 +45,9 @@ class Attempt:
         try:
             with deadline:
                 summary = await agent.work(assignment)
-                self.work = Work(id=job.seat, status="ok", timeout_ms=job.timeout.ms, summary=_valid(summary))
+                self.work = Work(
+                    id=job.seat, status="ok", timeout_ms=job.timeout.ms, summary=storable(summary)
+                )
                 return
             self.work = unfinished(job, "timeout", job.timeout.describe_expiry())
         except ModelError as error:
@@ -60,18 +63,13 @@ class Attempt:
     def fail(self, error: str) -> None:
         """For a failure around the agent's work. One of the agent's own is kept beside it."""
         if self.work.status in ("ok", "cancelled"):
-            self.amend(status="error", error=_valid(error), error_kind="failed")
+            self.amend(status="error", error=storable(error), error_kind="failed")
         elif error not in str(self.work.error):
-            self.amend(error=_valid(f"{self.work.error}; {error}"))
+            self.amend(error=storable(f"{self.work.error}; {error}"))
 
     def amend(self, **fields: object) -> None:
         self.work = self.work.model_copy(update=fields)
 
 
 def unfinished(job: ContestantJob, status: MemberStatus, error: str, kind: ErrorKind | None = None) -> Work:
-    return Work(id=job.seat, status=status, error=_valid(error), error_kind=kind, timeout_ms=job.timeout.ms)
-
-
-def _valid(text: str) -> str:
-    """A lone surrogate could not be stored."""
-    return text.encode(errors="replace").decode()
+    return Work(id=job.seat, status=status, error=storable(error), error_kind=kind, timeout_ms=job.timeout.ms)
