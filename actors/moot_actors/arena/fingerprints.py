@@ -9,7 +9,20 @@ from collections.abc import Iterable, Iterator
 # Keeping the smallest hashes is a sample on which two large patches still agree.
 MOST_FEATURES = 1_000
 
-_COMMENT = re.compile(r"(^|\s)(#|//|/\*).*|^\s*\*(\s|/|$).*")
+# By suffix, or by name where there is none. In any other file, every line counts.
+_COMMENTS = {
+    r"(?:^|\s)#.*": "py pyi pyx rb pl r ex exs sh bash zsh toml yaml yml cfg ini mk makefile dockerfile",
+    r"(?:^|\s)//.*|/\*[\s\S]*?(?:\*/|\Z)": (
+        "c h cc cpp cxx hpp cs go rs java kt scala swift dart php js jsx mjs cjs ts tsx mts cts css scss"
+    ),
+    r"(?:^|\s)--.*": "sql lua hs",
+}
+_STRING = r'"(?:\\.|[^"\\\n])*"?'
+_STRING_OR_COMMENT = {
+    kind: re.compile(f"({_STRING})|{comment}")
+    for comment, kinds in _COMMENTS.items()
+    for kind in kinds.split()
+}
 _TOKEN = re.compile(r"\w+|\S")
 
 Tokens = tuple[str, ...]
@@ -20,7 +33,7 @@ def fingerprint(changes: Iterable[tuple[str, bytes, bytes]]) -> frozenset[str]:
     hashes = {
         hashlib.blake2b(repr((path, feature)).encode(), digest_size=5).hexdigest()
         for path, before, after in changes
-        for feature in _features(_lines(before), _lines(after))
+        for feature in _features(_lines(path, before), _lines(path, after))
     }
     return frozenset(heapq.nsmallest(MOST_FEATURES, hashes))
 
@@ -34,6 +47,8 @@ def _features(before: Counter[Tokens], after: Counter[Tokens]) -> Iterator[tuple
             yield "+", line[start : start + 3]
 
 
-def _lines(content: bytes) -> Counter[Tokens]:
-    lines = content.decode(errors="replace").replace("'", '"').splitlines()
-    return Counter(tokens for line in lines if (tokens := tuple(_TOKEN.findall(_COMMENT.sub("", line)))))
+def _lines(path: str, content: bytes) -> Counter[Tokens]:
+    text = content.decode(errors="replace").replace("'", '"')
+    if pattern := _STRING_OR_COMMENT.get(re.split(r"[./]", path.lower())[-1]):
+        text = pattern.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
+    return Counter(tokens for line in text.splitlines() if (tokens := tuple(_TOKEN.findall(line))))

@@ -1,5 +1,7 @@
 """Fingerprints and the risk score."""
 
+import pytest
+
 from moot_actors.arena.fingerprints import MOST_FEATURES, fingerprint
 from moot_actors.arena.patches import ChangedFile, describe_files, patch_fingerprint
 from moot_actors.arena.ranking import near_duplicates
@@ -17,6 +19,26 @@ def test_layout_and_comments_do_not_make_a_fix_novel():
 
     assert fix == print_of(b"# Mended.\r\ndef add(a, b):\r\n\r\n\treturn a+b  # was a minus\r\n")
     assert not near_duplicates(fix, print_of(b"def add(a, b):\n    return sum((a, b))\n"))
+
+
+@pytest.mark.parametrize(
+    ("path", "line", "is_comment"),
+    [
+        ("a.py", "x = a // N", False),
+        ("a.py", "x = (a\n    * N)", False),
+        ("a.py", "colour = 'dark #N'", False),
+        ("a.c", "#define SIZE N", False),
+        ("a.js", "glob('src/*.js', N)", False),
+        ("README.md", "# Step N", False),
+        ("a.c", "x = 1; // N", True),
+        ("a.js", "/* It's\n * N\n */ x = 1", True),
+        ("lib/Makefile", "all: # N", True),
+    ],
+)
+def test_what_is_a_comment_depends_on_the_type_of_file(path, line, is_comment):
+    two, three = (fingerprint([(path, b"", line.replace("N", n).encode())]) for n in "23")
+
+    assert (two == three) == is_comment
 
 
 def test_large_patches_have_bounded_fingerprints_that_still_compare():
