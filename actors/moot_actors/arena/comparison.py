@@ -35,12 +35,25 @@ class Comparison:
             return []
         loads_more = after.executed > before.executed
         loaded = [name for name in before.unloaded if loads_more and name not in after.failed]
-        return list(dict.fromkeys([*after.passing(before.failed), *loaded]))
+        fixed = dict.fromkeys([*after.passing(before.failed), *loaded])
+        skipped = set(self._failures_skipped)
+        return [name for name in fixed if name not in skipped]
+
+    @property
+    def _failures_skipped(self) -> list[str]:
+        """Those of the base's failures that are now skipped, wholly or in part. One may be a whole file."""
+        before, after = self.base.tests, self.run.tests
+        if not before or not after:
+            return []
+        new = set(after.skipped) - set(before.skipped)
+        new |= {name.partition("[")[0] for name in new}
+        return [name for name in before.failed if name in new]
 
     @property
     def turned_green(self) -> bool:
         was_red = self.base.status in ("fail", "timeout") and not self.base.found_no_test
-        return was_red and self.run.status == "pass" and self.finding == "passed"
+        is_green = self.run.status == "pass" and self.finding == "passed"
+        return was_red and is_green and not self._failures_skipped
 
     def tests_lost(self, *, by_name: bool) -> str | None:
         """Which of the base's tests were not executed, in words.
@@ -51,6 +64,8 @@ class Comparison:
         before, after = self.base.tests, self.run.tests
         if not before or not after:
             return None
+        if self._failures_skipped:
+            return listed(self._failures_skipped)
         fewer = before.executed - after.executed
         if before.unnamed_passes or after.unnamed_passes or not (by_name or fewer > 0):
             return counted(fewer, "test") if fewer > 0 else None
@@ -120,6 +135,7 @@ def without_flakes(run: CheckRun, suspects: list[str], again: CheckRun) -> Check
         passed=run.tests.passed + flaky,
         failed=failed,
         unloaded=[name for name in run.tests.unloaded if name in failed],
+        skipped=run.tests.skipped,
         unnamed_passes=run.tests.unnamed_passes,
     )
     status, cause = ("fail", f"{len(failed)} failed") if failed else ("pass", "")

@@ -32,6 +32,8 @@ class SingleTests(Record):
     failed: list[str] = []
     unloaded: list[str] = []
     """Those of `failed` that stand for a whole file or class, whose tests could not be reached."""
+    skipped: list[str] = []
+    """Where the runner names them. A whole file has the name that it would have among `unloaded`."""
     unnamed_passes: int = 0
     """Some runners name only their failures."""
 

@@ -29,6 +29,7 @@ def read_single_tests(output: str, junit: str = "") -> SingleTests | None:
         passed=[name for name in _numbered(n for r in found for n in r.passed) if name not in failed],
         failed=list(failed),
         unloaded=[name for name in failed if name in unloaded or _STANDS_FOR_MANY.search(name)],
+        skipped=[name for report in found for name in report.skipped],
         unnamed_passes=sum(report.unnamed_passes for report in found),
     )
 
@@ -55,16 +56,18 @@ def _junit(document: str) -> SingleTests | None:
         cases = list(ElementTree.fromstring(document.partition("?>")[2]).iter("testcase"))
     except ElementTree.ParseError:
         return None
-    passed, failed, unloaded = [], [], []
+    passed, failed, unloaded, skipped = [], [], [], []
     for case in cases:
         name = _pytest_id(case)
         if case.find("failure") is not None or case.find("error") is not None:
             failed.append(name)
             if not case.get("classname"):
                 unloaded.append(name)
-        elif case.find("skipped") is None and name:
+        elif case.find("skipped") is not None:
+            skipped.append(name)
+        elif name:
             passed.append(name)
-    return SingleTests(passed=passed, failed=failed, unloaded=unloaded)
+    return SingleTests(passed=passed, failed=failed, unloaded=unloaded, skipped=skipped)
 
 
 def _pytest_id(case: ElementTree.Element) -> str:
@@ -83,13 +86,24 @@ def _unittest(output: str) -> SingleTests | None:
         return None
 
     def test_id(method: str, owner: str) -> str:
+        owner = owner.replace("loader.ModuleSkipped", "loader._FailedTest")
         return owner if owner.endswith(f".{method}") else f"{owner}.{method}"
 
     failures = re.findall(r"^(?:FAIL|ERROR): (\S+) \(([\w.]+)\)", output, re.M)
     failed = list(dict.fromkeys(test_id(*failure) for failure in failures))
     # With -v, a test's docstring may stand between its name and its result.
-    started = re.findall(r"^(\w+) \(([\w.]+)\)(?:\n.*?)?? \.\.\. (skipped|expected failure)?", output, re.M)
-    passed = [name for m, o, left_out in started if not left_out and (name := test_id(m, o)) not in failed]
+    _, *started = re.split(r"^(\w+) \(([\w.]+)\)(?:\n.*?)?? \.\.\. ", output, flags=re.M)
+    passed, skipped = [], []
+    for method, owner, printed in zip(started[::3], started[1::3], started[2::3], strict=True):
+        name = test_id(method, owner)
+        # What the test printed comes before its result, and so do the results of its subtests.
+        result = re.search(r"^(?:ok|(skipped ['\"].*|expected failure))$", printed, re.M)
+        if result and result[1]:
+            skipped.append(name)
+        elif name not in failed:
+            passed.append(name)
+        subtests = re.findall(r"^  \w+ \([\w.]+\) (.+?)(?:\n(?!  ).*)?? \.\.\. skipped ", printed, re.M)
+        skipped += [f"{name}[{subtest}]" for subtest in subtests]
     left_out = sum(
         int(n) for _, end in totals for n in re.findall(r"(?:skipped|expected failures)=(\d+)", end)
     )
@@ -97,6 +111,7 @@ def _unittest(output: str) -> SingleTests | None:
     return SingleTests(
         passed=passed,
         failed=failed,
+        skipped=skipped,
         unnamed_passes=0 if started else max(0, sum(int(n) for n, _ in totals) - left_out - ran_and_failed),
     )
 

@@ -35,6 +35,13 @@ def verdict_on(base, own, restored=None, patch=PLAIN, **allow):
         pytest.param(ran("a", "b"), exited("pass"), "fail", None, id="the source exits 0 early"),
         pytest.param(ran("a", "b"), ran(), "fail", None, id="all are skipped"),
         pytest.param(ran("a", "b"), ran("a"), "changed_checks", None, id="the source skips one"),
+        pytest.param(
+            ran("a", "f", unloaded=["f"]), ran("a", skipped=["f"]), "changed_checks", None, id="or a file"
+        ),
+        pytest.param(ran("a", "b"), ran("a b", skipped=["b[1]"]), "changed_checks", None, id="or a subtest"),
+        pytest.param(
+            ran("a", "b", skipped=["b[1]"]), ran("a b", skipped=["b[1]"]), "pass", "fixed", id="an old skip"
+        ),
         pytest.param(ran("is_1 b"), ran("is_2 b"), "pass", "no_regression", id="an id follows the source"),
         pytest.param(ran("", "f", unloaded=["f"]), ran("f::a"), "pass", "fixed", id="a file now loads"),
         pytest.param(

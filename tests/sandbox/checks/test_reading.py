@@ -142,3 +142,16 @@ def test_diagnostics_read_the_same_after_code_has_moved():
 )
 def test_cannot_start_is_told_from_failed(exit_code, output, cannot_start):
     assert bool(why_not_started(exit_code, output)) == cannot_start
+
+
+def test_unittests_skips_are_found_behind_printed_lines_and_in_subtests():
+    tests = read_single_tests(
+        "test_a (t.T.test_a) ... a warning\nskipped 'no'\n"
+        "test_b (t.T.test_b) ... \n  test_b (t.T.test_b) (n=1) ... skipped 'no'\n"
+        "test_c (t.T.test_c) ... skipped 3 rows\nok\n"
+        "u (unittest.loader.ModuleSkipped.u) ... skipped 'no'\n"
+        "Ran 4 tests in 0.001s\n\nOK (skipped=3)\n"
+    )
+
+    assert tests.skipped == ["t.T.test_a", "t.T.test_b[(n=1)]", "unittest.loader._FailedTest.u"]
+    assert tests.passed == ["t.T.test_b", "t.T.test_c"]

@@ -43,6 +43,7 @@ async def test_single_results_come_from_every_pytest_behind_a_make_target(tmp_pa
         "pytest.ini": "[pytest]\naddopts = -x\n",
         "first/test_a.py": SUITE,
         "first/test_0.py": "import local_settings\n",
+        "first/test_1.py": "import pytest; pytest.skip(allow_module_level=True)\n",
         "second/test_b.py": "def test_good(): pass\ndef test_bad(): assert False\n",
     }
 
@@ -55,6 +56,7 @@ async def test_single_results_come_from_every_pytest_behind_a_make_target(tmp_pa
     ]
     assert run.tests.failed == ["first/test_0.py", "first/test_a.py::TestGroup::test_small[2.5]"]
     assert (run.tests.unloaded, run.tests.executed) == (["first/test_0.py"], 4)
+    assert run.tests.skipped == ["first/test_1.py", "first/test_a.py::test_expected"]
     assert run.status == "fail"  # although make exits with 0
     assert run.missing == "ModuleNotFoundError: No module named 'local_settings'"
 
