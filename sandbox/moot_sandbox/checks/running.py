@@ -61,7 +61,9 @@ async def _run(spec: CheckSpec, command: str, sandbox: Sandbox, timeout_ms: int)
     def read() -> CheckRun:
         flooded = ended.limit == "output"
         output = plain_text(ended.stdout[-TAIL_CHARACTERS:] if flooded else ended.stdout, str(sandbox.cwd))
-        tests = read_single_tests(output, junit.decode(errors="replace")) if spec.essential else None
+        # A test's name may hold a path, which must read alike in every worktree.
+        reports = junit.decode(errors="replace").replace(f"{sandbox.cwd}/", "")
+        tests = read_single_tests(output, reports) if spec.essential else None
         diagnostics = [] if spec.essential or ended.ok else read_diagnostics(output)
         status, cause = _judge(ended, output, tests, diagnostics)
         return CheckRun(

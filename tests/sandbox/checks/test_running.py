@@ -17,7 +17,7 @@ SUITE = """
 import subprocess, sys, pytest
 
 class TestGroup:
-    @pytest.mark.parametrize("n", [1, 2.5])
+    @pytest.mark.parametrize("n", [pytest.param(1, id=__file__), 2.5])
     def test_small(self, n):
         assert n < 2
 
@@ -50,7 +50,7 @@ async def test_single_results_come_from_every_pytest_behind_a_make_target(tmp_pa
     run = await check(tmp_path, "make test", files)
 
     assert run.tests.passed == [
-        "first/test_a.py::TestGroup::test_small[1]",
+        "first/test_a.py::TestGroup::test_small[first/test_a.py]",
         "first/test_a.py::test_runs_pytest_itself",
         "second/test_b.py::test_good",
     ]
