@@ -12,6 +12,7 @@ from moot_actors.prompts import Prompt, T
 
 _DECODER = json.JSONDecoder(strict=False)
 _OBJECT_START = re.compile(r'\{\s*["}]')
+_FILLED_LIST = re.compile(r'"(\w+)"\s*+:\s*+\[\s*+[^\],]')
 _REASONING_START = re.compile(r"\s*<(think|thinking|reasoning)>", re.IGNORECASE)
 _REASONING_END = re.compile(r"</(think|thinking|reasoning)>", re.IGNORECASE)
 _STRING_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|,(?=\s*+[}\]])')
@@ -27,20 +28,30 @@ def read_reply(reply: Reply, prompt: Prompt[T]) -> T:
         raise ModelError("invalid", "the reply was cut off at the model's output limit")
     problem = "it holds no JSON object" if reply.text.strip() else "it is empty"
     try:
+        text = _without_reasoning(reply.text)
         # A model that drafts and then answers means the last one.
-        for candidate in reversed(list(_objects(_without_reasoning(reply.text)))):
+        for candidate in reversed(list(_objects(text))):
             try:
                 value = prompt.reply.model_validate_json(candidate)
             except ValidationError as error:
                 first = error.errors()[0]
                 problem = f"{'.'.join(map(str, first['loc'])) or 'the object'}: {first['msg']}"
                 continue
+            _refuse_blank_form(candidate.decode(), text)
             if prompt.check:
                 prompt.check(value)
             return value
     except (ValueError, RecursionError) as error:
         problem = str(error)
     raise ModelError("invalid", f"the reply is not a valid {prompt.name} ({clip(problem, 200)})")
+
+
+def _refuse_blank_form(chosen: str, text: str) -> None:
+    """An empty example beside the real answer, even a broken one, must not pass for finding nothing."""
+    if _FILLED_LIST.search(chosen):
+        return
+    if filled_elsewhere := set(_FILLED_LIST.findall(text)) & json.loads(chosen).keys():
+        raise ValueError(f"it holds one object with {min(filled_elsewhere)} and one without")
 
 
 def _without_reasoning(text: str) -> str:

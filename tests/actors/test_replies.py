@@ -53,6 +53,9 @@ def test_small_slips_are_mended(text):
         ('{"overall": "x", "issues": [{"summary": "  "}]}', "summary"),
         (GOOD[:-12], "cut off"),
         (f"{EMPTY} and then {GOOD[:-12]}", "cut off"),
+        (f"{GOOD}\nHad all been well, I would have said {EMPTY}", "one object with issues and one without"),
+        (f"The form is {EMPTY}, so: {GOOD.replace('summary', 'title')}", "with issues and one without"),
+        (GOOD.replace("No timeout", 'No "timeout"') + f" Else: {EMPTY}", "with issues and one without"),
         (f"<think>Perhaps {EMPTY}", "never ends"),
         ('{"a":' * 100_000, "recursion"),
         (json.dumps(review(*map(str, range(101)))), "100 is the most"),
@@ -63,6 +66,10 @@ def test_what_is_not_a_review_is_never_read_as_no_findings(text, cause):
     with pytest.raises(ModelError, match=cause) as raised:
         read(text)
     assert raised.value.kind == "invalid"
+
+
+def test_an_empty_review_may_quote_a_full_one():
+    assert read(review(overall=f"The fixture {GOOD} is fine.")).issues == []
 
 
 def test_a_reply_that_hit_the_output_limit_is_invalid_even_if_it_parses():
