@@ -25,6 +25,8 @@ class Start(Record):
     config_file: str | None
     """If one was named."""
     base_commit: str | None
+    notes: list[str] = []
+    """Such as who was left out, which a preflight of the remaining members would not say again."""
 
 
 class Crashes(Record):

@@ -140,6 +140,8 @@ class Run:
                 "Its edits so far are in the project.",
             )
         self.job.base_commit = start.base_commit
+        for note in start.notes:
+            self.job.run.note(note)
         self.job.run.note("This run was interrupted and resumed. What had finished was not done again.")
 
     def _begin_storing(self, plan: RunPlan) -> None:
@@ -155,6 +157,7 @@ class Run:
             local_only=job.local_only,
             config_file=str(job.loaded.editable) if named else None,
             base_commit=job.base_commit,
+            notes=job.run.notes,
         )
         record_start(self._stored, start)
 

@@ -43,7 +43,8 @@ def start_until(line, count, *arguments, cwd):
 
 def test_a_killed_council_is_finished_without_paying_twice(server, hanging, tmp_path, home):
     config = write_config(tmp_path / "c.json", server, PRICED)
-    with start_until("review ok", 2, "council", "Safe?", "--config", config, cwd=tmp_path) as first:
+    named = [f"--member=mock/{name}" for name in "abcd"]
+    with start_until("review ok", 2, "council", "Safe?", *named, "--config", config, cwd=tmp_path) as first:
         owned = run_moot("resume", "last", cwd=tmp_path)
         first.kill()
     assert (owned.returncode, "still running" in owned.stderr) == (2, True)
@@ -57,6 +58,7 @@ def test_a_killed_council_is_finished_without_paying_twice(server, hanging, tmp_
     assert (code, result["findings"][0]["members"]) == (0, ["mock/a", "mock/b", "mock/c"])
     assert Counter(request.model for request in server.requests) == {"a": 1, "b": 1, "c": 2}
     assert result["cost"]["calls"] == 3
+    assert any("leaving out mock/d" in note for note in result["notes"])
     assert "has finished" in run_moot("resume", "last", cwd=tmp_path).stderr
 
 
