@@ -36,6 +36,13 @@ async def test_one_json_body_is_a_good_reply_whatever_came_before_it(before, con
         assert wire.output == ["Hi"]
 
 
+@pytest.mark.parametrize(("used", "unused"), [("message", "delta"), ("delta", "message")])
+async def test_a_null_field_is_as_good_as_a_missing_one(used, unused):
+    choice = {used: {"content": "Hi"}, unused: None, "finish_reason": "stop"}
+    async with wired(sse({"choices": [{used: None}]}, {"choices": [choice]})) as wire:
+        assert (await wire.ask()).text == "Hi"
+
+
 async def test_content_may_be_a_list_of_parts():
     thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "Hmm"}]}
     content = [thinking, {"type": "text", "text": "Hi"}]

@@ -84,9 +84,11 @@ class ChatCompletions(Wire):
         reason = choice.get("finish_reason")
         if reason in _FAILED_ENDINGS:
             raise ModelError("unavailable", f"{self.endpoint.host} gave up on the reply ({reason})")
-        if reason or ("message" in choice and "delta" not in choice):
+        # Some servers write both fields, with null for the one that does not apply.
+        whole = choice.get("message") if choice.get("delta") is None else None
+        if reason or whole is not None:
             self.ending = _ENDINGS.get(reason, "complete")
-        return self._read_delta(choice.get("delta", choice.get("message")) or {})
+        return self._read_delta(whole or choice.get("delta") or {})
 
     def _read_delta(self, delta: Json) -> str | None:
         text = delta.get("content") or ""
