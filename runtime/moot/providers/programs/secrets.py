@@ -7,6 +7,7 @@ from typing import Self
 _SECRET_NAME = re.compile(
     r"key|token|secret|passw|credential|auth(?!or_)|headers|^access$|^refresh$", re.IGNORECASE
 )
+_VENDORS_KEY = re.compile(r"(?:sk-|xai-|gsk_|AIza|hf_|gh[opsur]_|github_pat_|glpat-)[\w-]{16,}")
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _JSON_TEXT_FIELD = re.compile(r'"([^"]+)"\s*:\s*"([^"]+)"')
 # Anything shorter is a switch or a placeholder, and would be found in ordinary words.
@@ -19,7 +20,7 @@ class Secrets:
 
     @classmethod
     def among(cls, *settings: Mapping[str, object]) -> Self:
-        """The values, at any depth, whose name marks them as secret, and the passwords in addresses."""
+        """The values, at any depth, whose name or form marks them as secret, and passwords in addresses."""
         return cls(value for mapping in settings for value in _secret_values(mapping))
 
     def hide(self, text: str) -> str:
@@ -36,4 +37,5 @@ def _secret_values(settings: Mapping[str, object]) -> Iterable[str]:
             # A variable may hold a whole config.
             yield from _secret_values(dict(_JSON_TEXT_FIELD.findall(value)))
         elif isinstance(value, str):
-            yield from [value] if _SECRET_NAME.search(name) else _URL_PASSWORD.findall(value)
+            is_secret = _SECRET_NAME.search(name) or _VENDORS_KEY.fullmatch(value)
+            yield from [value] if is_secret else _URL_PASSWORD.findall(value)

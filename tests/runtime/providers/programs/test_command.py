@@ -10,6 +10,7 @@ import pytest
 import trio
 
 from moot.providers.programs.members import program_member
+from moot.providers.programs.secrets import Secrets
 from moot_actors.model import ModelError, ToolSpec
 from moot_sandbox.confinement import mechanisms
 from moot_sandbox.confinement.policy import Isolation
@@ -97,6 +98,13 @@ async def test_a_failure_gives_the_cause_and_no_credential(command):
 
 async def test_a_reply_holds_no_credential(command):
     assert (await ask(command('echo "it is $AGENT_KEY"', env=["AGENT_KEY"]))).text == "it is [hidden]"
+
+
+def test_a_vendors_key_is_hidden_whatever_its_variable_is_called():
+    variables = {"GH_PAT": f"ghp_{KEY}", "REGION": "somewhere-far-to-the-north"}
+    assert (
+        Secrets.among(variables).hide(" ".join(variables.values())) == "[hidden] somewhere-far-to-the-north"
+    )
 
 
 async def test_a_byte_order_mark_and_stray_bytes_do_not_spoil_a_reply(command):
