@@ -119,12 +119,15 @@ class Attempts(Generic[Value]):
 
         with stall:
             try:
-                generation.reply = await self.member.model.generate(generation.request, on_output)
+                reply = await self.member.model.generate(generation.request, on_output)
             except ModelError as error:
                 generation.began |= error.kind == "invalid"
                 raise
             generation.began = True
-            if generation.reply.caveat:
-                self.run.note(f"{self.member.id} {generation.reply.caveat}.")
-            return generation.reply
+            if not isinstance(reply, Reply):  # A caller's own model. The meter could not settle this.
+                raise ModelError("failed", f"its generate returned {type(reply).__name__}, not a moot.Reply")
+            generation.reply = reply
+            if reply.caveat:
+                self.run.note(f"{self.member.id} {reply.caveat}.")
+            return reply
         raise ModelError("stalled", f"its output stopped for {patience:g} s (modes.stallTimeoutMs)")

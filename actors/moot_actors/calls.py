@@ -108,7 +108,8 @@ async def _call(run: RunContext, seat: Seat, step: Step, prompt: Prompt[T], dead
                 value = await attempts.one_by_one(deadline)
             else:
                 value = await attempts.hedged(deadline, run.policy.hedge_after_ms)
-            return outcome_type(prompt)(
+            # Validating would run the validators of a caller's schema on the value a second time.
+            return outcome_type(prompt).model_construct(
                 id=seat.id,
                 status="ok",
                 value=value,

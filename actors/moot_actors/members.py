@@ -34,6 +34,11 @@ class Price:
     cache_read: Decimal | None = None
     cache_write: Decimal | None = None
 
+    def __post_init__(self) -> None:
+        for name, usd in vars(self).items():
+            if usd is not None:  # A caller may give floats.
+                object.__setattr__(self, name, Decimal(str(usd)))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Member:

@@ -57,6 +57,10 @@ class Usage:
     usd: Decimal | None = None
     """The cost, where the provider states it."""
 
+    def __post_init__(self) -> None:
+        if self.usd is not None:  # A caller's own model may give a float.
+            object.__setattr__(self, "usd", Decimal(str(self.usd)))
+
 
 @dataclass(frozen=True)
 class UserMessage:

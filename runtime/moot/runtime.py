@@ -124,7 +124,7 @@ class Runtime:
         **options: Unpack[EnsembleOptions],
     ) -> "FanOutResult[T]":
         """Ask several models for a reply of your own schema, as a council asks for reviews."""
-        if not (isinstance(schema, type) and issubclass(schema, BaseModel)):
+        if not (isinstance(schema, type) and issubclass(schema, BaseModel)) or schema is BaseModel:
             raise UsageError("schema must be a subclass of pydantic.BaseModel.")
         fields = {"prompt": prompt, "quorum": quorum, "instructions": instructions, "timeout_ms": timeout_ms}
         run = self._ensemble(

@@ -4,11 +4,13 @@ import json
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import trio
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, RootModel, model_validator
 
 import moot
 from moot.bridges import RuntimeThread
@@ -17,6 +19,7 @@ from support.models import FakeModel, hang, review
 from support.product import moot_json, write_config
 
 LEAK = review("The file handle leaks")
+SURE = '{"spam": true, "confidence": 1}'
 EXAMPLES = Path(__file__).parents[2] / "docs/examples"
 
 
@@ -44,6 +47,57 @@ async def test_fan_out_takes_a_callers_schema_and_models_with_no_config(tmp_path
     assert [member.status for member in result.members] == ["ok", "ok", "invalid"]
     assert json.loads(result.model_dump_json())["members"][0]["value"] == {"spam": True, "confidence": 0.9}
     assert (home / ".local/state/moot/ensemble-calls.jsonl").read_text().count("mine/wrong") == 4
+
+
+async def test_a_schemas_validators_run_once_on_a_reply(opening):
+    class Share(BaseModel):
+        part: float
+
+        @model_validator(mode="after")
+        def from_percent(self):
+            self.part /= 100
+            return self
+
+    async with moot.open_runtime(**opening) as runtime:
+        result = await runtime.fan_out("How much?", schema=Share, members=[FakeModel("p/a", {"part": 50})])
+    assert result.values[0].part == 0.5
+
+
+class Hook(BaseModel):
+    call: Callable[[], None]
+
+
+@pytest.mark.parametrize(
+    ("schema", "cause"),
+    [(RootModel[list[Label]], "JSON array"), (Hook, "no JSON schema"), (BaseModel, "subclass")],
+)
+async def test_a_schema_that_no_reply_could_meet_is_refused_before_any_call(opening, schema, cause):
+    model = FakeModel("p/a", "[]")
+    async with moot.open_runtime(**opening) as runtime:
+        with pytest.raises(moot.UsageError, match=cause):
+            await runtime.fan_out("Spam?", schema=schema, members=[model])
+    assert not model.requests
+
+
+@pytest.mark.parametrize(
+    ("returned", "error", "usd"),
+    [
+        ("bare text", "its generate returned str, not a moot.Reply", None),
+        (moot.Reply(SURE, usage=moot.Usage(usd=0.25)), None, 0.25),
+        (moot.Reply(SURE, usage=moot.Usage(input_tokens=1_000_000)), None, 0.5),
+        (moot.Reply(SURE, usage=moot.Usage(input_tokens=None)), None, None),
+        (moot.Reply(SURE, usage={"input_tokens": 5}), None, None),
+    ],
+)
+async def test_a_call_is_settled_whatever_a_callers_model_returns(opening, returned, error, usd):
+    async def generate(request, on_output):
+        return returned
+
+    model = SimpleNamespace(id="p/a", generate=generate)
+    member = moot.Member(model=model, family="p", host="memory", price=moot.Price(0.5, 1.5))
+    async with moot.open_runtime(**opening) as runtime:
+        result = await runtime.fan_out("Spam?", schema=Label, members=[member])
+    assert (result.members[0].error, result.cost.calls, result.cost.usd) == (error, 1, usd)
 
 
 async def test_events_tell_the_whole_run_and_a_broken_listener_does_not_spoil_it(opening):

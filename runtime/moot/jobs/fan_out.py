@@ -1,9 +1,11 @@
 """The preflight of a plain fan-out."""
 
 import re
+from functools import lru_cache
 
-from pydantic import BaseModel
+from pydantic import BaseModel, PydanticUserError
 
+from moot.errors import UsageError
 from moot.jobs.ensemble import EnsembleJob, seated
 from moot.preflight.refusal import Refused
 from moot.preflight.timeouts import council_timeout
@@ -19,6 +21,7 @@ from moot_actors.results import RunPlan, Status
 class FanOutJob(EnsembleJob[FanOutRequest]):
     async def prepare(self) -> RunPlan:
         request = self.request
+        _require_json_object(self.attached.schema)
         self.admit_context()
         self._prompt = Prompt(
             name=re.sub(r"[^A-Za-z0-9_-]", "_", self.attached.schema.__name__)[:64],
@@ -56,3 +59,14 @@ class FanOutJob(EnsembleJob[FanOutRequest]):
     def _timeout(self, member: Member) -> Timeout:
         given = self.request.timeout_ms
         return Timeout(given, "timeout_ms") if given else council_timeout(member, self.config.modes)
+
+
+@lru_cache(maxsize=256)
+def _require_json_object(schema: type[BaseModel]) -> None:
+    """Raises `UsageError` for a schema that no reply could meet, before any is paid for."""
+    try:
+        kind = schema.model_json_schema().get("type", "object")
+    except PydanticUserError as error:
+        raise UsageError(f"schema {schema.__name__} has no JSON schema: {error.message}") from None
+    if kind != "object":
+        raise UsageError(f"schema {schema.__name__} is a JSON {kind}. Make that a field of a model.")

@@ -52,10 +52,10 @@ def worst_case_usd(price: Price, request: ModelRequest) -> Decimal:
 def reported_usage(generation: Generation) -> Usage | None:
     """None also for figures that cannot be true, such as the zeros of a server that does not count."""
     usage = generation.reply and generation.reply.usage
-    if not usage:
+    if not isinstance(usage, Usage):
         return None
     counts = (usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
-    if not all(0 <= count <= MAX_REPORTED_TOKENS for count in counts):
+    if not all(isinstance(count, int) and 0 <= count <= MAX_REPORTED_TOKENS for count in counts):
         return None
     if usage.usd is not None:
         return usage if usage.usd.is_finite() and 0 <= usage.usd <= MAX_REPORTED_USD else None
