@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from moot_sandbox.git.primary import Primary
-from moot_sandbox.git.program import git, list_paths, resolve, split_paths
+from moot_sandbox.git.program import git, join_paths, list_paths, resolve, split_paths
 from moot_sandbox.git.staging import PLAIN
 from moot_sandbox.workspace.plot import Plot
 
@@ -35,6 +35,8 @@ async def check_out(primary: Primary, commit: str, plot: Plot) -> Submodules:
         await git(primary.root, "read-tree", "--reset", "-u", commit, env=env, settings=PLAIN)
     else:
         await _export(primary.root, commit, plot.tree, plot.index)
+        if await git(primary.root, "diff-index", "--name-only", commit, "--", "*.gitattributes"):
+            await _follow_own_attributes(primary.root, plot)
     found = Submodules()
     await _fill_submodules(primary.root, plot, "", plot.index, found)
     return found
@@ -45,6 +47,22 @@ async def _export(repository: Path, commit: str, target: Path, index: Path) -> N
     env = {"GIT_INDEX_FILE": str(index)}
     await git(repository, "read-tree", commit, env=env, settings=PLAIN)
     await git(repository, "checkout-index", "--all", f"--prefix={target}/", env=env, settings=PLAIN)
+
+
+async def _follow_own_attributes(root: Path, plot: Plot) -> None:
+    """Write the unfiltered files again, with the line endings that the commit's own attributes ask for.
+
+    Git prefers its working tree's attributes to those in the index, so it is given an empty one.
+    """
+    empty = plot.folder / "empty"
+    empty.mkdir()
+    ours = {"GIT_INDEX_FILE": str(plot.index)}
+    its = {**ours, "GIT_WORK_TREE": str(empty)}
+    listing = ("ls-files", "-z", "--", ":(attr:!filter)")
+    by_ours, by_its = [set(split_paths(await git(root, *listing, env=env))) for env in (ours, its)]
+    write = ("checkout-index", "--force", f"--prefix={plot.tree}/", "-z", "--stdin")
+    await git(root, *write, stdin=join_paths(by_ours & by_its), env=its, settings=PLAIN)
+    empty.rmdir()
 
 
 async def _fill_submodules(root: Path, plot: Plot, within: str, index: Path, found: Submodules) -> None:

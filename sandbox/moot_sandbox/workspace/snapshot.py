@@ -5,6 +5,7 @@ sandbox, with a git folder that the contestant never saw, and the host takes in 
 """
 
 import os
+import re
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -27,7 +28,7 @@ from moot_sandbox.workspace.tidying import LARGEST_FILE, Leftovers, is_touched, 
 _PACK = r"""
 # What the contestant added against the ignore rules. Its index may be anything, so errors do not count.
 GIT_INDEX_FILE=$THEIR_INDEX git ls-files -z --cached --ignored --exclude-standard 2>/dev/null |
-    git update-index --add --remove --replace -z --stdin 2>/dev/null
+    git update-index --add --remove --replace -z --stdin 2>&1 | grep 'will be replaced' >&2
 git add --all --ignore-errors -- . "$@" || [ $? = 1 ] || exit
 tree=$(git write-tree) || exit
 printf '%s\n--not\nHEAD^{tree}\n' "$tree" |
@@ -39,6 +40,12 @@ _SIDE_WORK = r"""
 git log --patch --binary --diff-merges=first-parent --source --branches \
     $(git log --walk-reflogs --format=%H refs/stash -- 2>/dev/null) --not HEAD "$1" --
 """
+# Git's warning of a file that will not be checked out as it was left, in its new and its old wording.
+_CONVERTED = re.compile(
+    r"^warning: (?:in the working copy of '(.*)', \w+ will be replaced .*"
+    r"|\w+ will be replaced by \w+ in (.*)\.(?:\nThe file will have .*)?)$",
+    re.M,
+)
 
 
 class Snapshot(Record):
@@ -132,7 +139,9 @@ async def _import_files(
     sandbox = sandbox.granted(toolchains(environ, project=manifest.root))
     left_out = [f":(exclude,literal){path}" for path in leftovers.oversized]
     done = await sandbox.run(["sh", "-c", _PACK, "sh", *left_out], keep=64_000)
-    complaint = " ".join(done.stderr.decode(errors="replace").split())[:400]
+    said = done.stderr.decode(errors="replace")
+    converted = sorted({new or old for new, old in _CONVERTED.findall(said)})
+    complaint = " ".join(_CONVERTED.sub("", said).split())[:400]
     if not done.ok:
         raise GitError(f"git could not read the worktree: {done.limit_message or complaint}")
 
@@ -141,7 +150,7 @@ async def _import_files(
     shutil.copy(git_folder / "index", folder / "index")
     tree, *cleaned = done.stdout.decode(errors="replace").splitlines()
     ignored = [line.removeprefix("Removing ") for line in cleaned]
-    return tree, _notes(plot, manifest, leftovers, ignored, complaint)
+    return tree, _notes(plot, manifest, leftovers, ignored, converted, complaint)
 
 
 async def _without(paths: Sequence[str], tree: str, plot: Plot, manifest: Manifest) -> str:
@@ -172,7 +181,12 @@ async def _keep_side_work(
 
 
 def _notes(
-    plot: Plot, manifest: Manifest, leftovers: Leftovers, ignored: list[str], complaint: str
+    plot: Plot,
+    manifest: Manifest,
+    leftovers: Leftovers,
+    ignored: list[str],
+    converted: list[str],
+    complaint: str,
 ) -> list[str]:
     nested = [path for path in leftovers.unwanted if path.endswith("/.git")]
     in_submodules = [
@@ -185,6 +199,7 @@ def _notes(
         "Changes inside submodules were left out": in_submodules,
         "Nested repositories were saved as plain files, without": nested,
         "Ignored files were left out": [path for path in ignored if is_worth_naming(path)],
+        "The repository's .gitattributes changed the line endings of": converted,
     }
     notes = [f"{topic}: {list_paths(paths)}." for topic, paths in topics.items() if paths]
     return [*notes, f"Git could not save everything: {complaint}"] if complaint else notes

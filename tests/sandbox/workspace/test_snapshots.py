@@ -53,6 +53,24 @@ async def test_everything_left_is_committed_byte_for_byte(repo, state, home, mec
     run_git(repo, "fsck", "--strict")
 
 
+async def test_line_endings_follow_the_patchs_own_attributes_and_a_change_is_named(repo, state):
+    commit(repo, {".gitattributes": "* text=auto\n*.csv text eol=crlf\n"})
+    workspaces = await make_workspaces(repo, state)
+
+    snapshot = await work(
+        workspaces,
+        r"""echo 'raw.csv -text' >> .gitattributes; echo a > raw.csv
+        printf 'a\r\n' | tee dos.csv dos.txt dos.log; git add -f dos.log""",
+    )
+
+    assert snapshot.notes == [
+        "The repository's .gitattributes changed the line endings of: dos.log, dos.txt."
+    ]
+    async with workspaces.throwaway(snapshot.commit) as checked:
+        seen = [(checked.path / name).read_bytes() for name in ("raw.csv", "dos.csv", "dos.txt")]
+    assert seen == [b"a\n", b"a\r\n", b"a\n"]
+
+
 async def test_an_idle_contestant_has_an_empty_patch(repo, state):
     snapshot = await work(await make_workspaces(repo, state), "touch calc.txt")
 
