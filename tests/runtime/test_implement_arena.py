@@ -176,6 +176,21 @@ async def test_where_bubblewrap_cannot_start_the_next_mechanism_is_used_and_name
     assert any("bubblewrap cannot start" in note for note in result.notes)
 
 
+async def test_a_port_that_a_contestant_holds_fails_no_check(tmp_path):
+    port, refused = tmp_path / "port", tmp_path / "refused"
+    holds = f"touch {port}; until [ -e {refused} ]; do sleep 0.02; done; rm {port}; {FIX}"
+    binds = (
+        f"until [ -e {port} -o -e {refused} ]; do sleep 0.02; done; "
+        f"[ ! -e {port} ] || {{ touch {refused}; echo Address already in use; exit 1; }}"
+    )
+
+    result = await run_arena(
+        calc_repo(tmp_path), {"holder": holds, "idle": IDLE}, verify=[binds], sandbox="full-access"
+    )
+
+    assert (result.baseline[0].status, result.contestants[0].evidence) == ("pass", "no_regression")
+
+
 async def test_a_wild_contestant_harms_only_its_own_result(tmp_path):
     repo, sleep = calc_repo(tmp_path), f"600.{id(tmp_path)}"
     contestants = {

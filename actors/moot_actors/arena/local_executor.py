@@ -16,7 +16,7 @@ from moot_actors.supervision import describe_crash
 from moot_sandbox.checks.output import plain_text
 from moot_sandbox.checks.records import CheckRun, CheckSpec
 from moot_sandbox.checks.running import run_check
-from moot_sandbox.checks.turns import check_turn
+from moot_sandbox.checks.turns import at_work, check_turn, wait_for_contestants
 from moot_sandbox.git.program import GitError, readable
 from moot_sandbox.git.trees import Trees, line_counts, patch
 from moot_sandbox.workspace.opening import SeatWorkspace, Workspace, Workspaces
@@ -36,11 +36,12 @@ class LocalExecutor:
         member = await self.resolve_member(job.member)
         attempt = Attempt(self.run, job)
         try:
-            async with self.workspaces.seat(job.seat) as workspace:
-                try:
-                    await self._work(attempt, member, workspace)
-                finally:
-                    await self._collect(attempt, workspace)
+            with at_work():
+                async with self.workspaces.seat(job.seat) as workspace:
+                    try:
+                        await self._work(attempt, member, workspace)
+                    finally:
+                        await self._collect(attempt, workspace)
         except GitError as error:
             attempt.fail(str(error))
         except Exception as error:
@@ -51,6 +52,14 @@ class LocalExecutor:
         return attempt.work
 
     async def check(self, job: CheckJob) -> CheckReport:
+        report = await self._check(job)
+        if self.workspaces.mechanism.has_namespaces or not any(run.port_taken for run in report.runs):
+            return report
+        # Loopback is shared, so the port may have been held by a contestant that ran the tests.
+        await wait_for_contestants()
+        return await self._check(job)
+
+    async def _check(self, job: CheckJob) -> CheckReport:
         async with check_turn(self.workspaces.mechanism):
             commit = await trio.to_thread.run_sync(self._commit_to_check, job)
             async with self.workspaces.throwaway(commit) as workspace:

@@ -23,6 +23,7 @@ _CANNOT_START = re.compile(
 _MISSING = re.compile(
     r"(ModuleNotFoundError|ImportError|FileNotFoundError): .*|Cannot find (module|package) .*|ENOENT: .*"
 )
+_PORT_TAKEN = re.compile(r"[Aa]ddress (already )?in use|EADDRINUSE")
 _DIAGNOSTIC = re.compile(r"(?:vet: )?(?:\./)?([^\s:(][^:(]*\.\w+)(?::\d+(?::\d+)?:?|\(\d+,\d+\):) (.+)")
 _DIAGNOSTIC_UNDER_A_FILE = re.compile(r" +\d+:\d+ +(error .+)")
 
@@ -47,6 +48,10 @@ def what_is_missing(output: str) -> str | None:
     """A module or file that the output says is not there."""
     found = _MISSING.search(output)
     return found[0] if found else None
+
+
+def finds_port_taken(output: str) -> bool:
+    return bool(_PORT_TAKEN.search(output))
 
 
 def read_diagnostics(output: str) -> list[str]:

@@ -55,6 +55,8 @@ class CheckRun(Record):
     """Why it did not pass, in a line."""
     missing: str | None = None
     """A module or file that a failed run says is not there."""
+    port_taken: bool = False
+    """Whether a failed run says that a port was in use."""
     duration_ms: int = 0
     tests: SingleTests | None = None
     diagnostics: list[str] = []

@@ -11,7 +11,13 @@ from pathlib import Path
 
 import trio
 
-from moot_sandbox.checks.output import plain_text, read_diagnostics, what_is_missing, why_not_started
+from moot_sandbox.checks.output import (
+    finds_port_taken,
+    plain_text,
+    read_diagnostics,
+    what_is_missing,
+    why_not_started,
+)
 from moot_sandbox.checks.records import CheckRun, CheckSpec, CheckStatus, SingleTests
 from moot_sandbox.checks.single_tests import read_single_tests
 from moot_sandbox.confinement.process import Completed
@@ -71,6 +77,7 @@ async def _run(spec: CheckSpec, command: str, sandbox: Sandbox, timeout_ms: int)
             status=status,
             cause=cause,
             missing=None if status == "pass" else what_is_missing(output),
+            port_taken=status != "pass" and finds_port_taken(output),
             duration_ms=duration_ms,
             tests=tests,
             diagnostics=diagnostics,

@@ -1,5 +1,8 @@
 """How many checks run at once. An overloaded machine would fail correct patches by timing them out."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import psutil
 import trio
 
@@ -8,6 +11,7 @@ from moot_sandbox.confinement.policy import Mechanism
 _MEMORY_A_CHECK = 1024**3
 
 _limiters = trio.lowlevel.RunVar[dict[bool, trio.CapacityLimiter]]("check turns")
+_at_work = trio.lowlevel.RunVar[frozenset[trio.Event]]("contestants at work", frozenset())
 
 
 def bearable_checks() -> int:
@@ -21,3 +25,21 @@ def check_turn(mechanism: Mechanism) -> trio.CapacityLimiter:
         limiters = {True: trio.CapacityLimiter(bearable_checks()), False: trio.CapacityLimiter(1)}
         _limiters.set(limiters)
     return limiters[mechanism.has_namespaces]
+
+
+@contextmanager
+def at_work() -> Iterator[None]:
+    """Hold this while a contestant works. It takes no turns, and may run the tests at any time."""
+    ended = trio.Event()
+    _at_work.set(_at_work.get() | {ended})
+    try:
+        yield
+    finally:
+        _at_work.set(_at_work.get() - {ended})
+        ended.set()
+
+
+async def wait_for_contestants() -> None:
+    """For those of any run that are at work now. Later ones could keep a busy host waiting for ever."""
+    for ended in _at_work.get():
+        await ended.wait()
