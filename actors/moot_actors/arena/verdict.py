@@ -40,7 +40,7 @@ def forfeit(work: Work) -> Verdict | None:
     """The verdict on work that is not verified at all."""
     if work.status != "ok":
         kept = "; its partial work is on its branch" if work.patch and work.patch.files else ""
-        return Verdict("fail", [f"did not finish: {work.error}{kept}"])
+        return Verdict("fail", [f"did not finish: {str(work.error).rstrip('.')}{kept}"])
     if not (work.patch and work.patch.files):
         return Verdict("fail", ["changed nothing"])
     return None
