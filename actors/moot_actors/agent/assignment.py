@@ -34,6 +34,8 @@ class Assignment:
     run: RunContext
     transcript: list[TranscriptEntry] = field(default_factory=list)
     """Filled as the work goes, so that it is there after a timeout or a cancel."""
+    resumable: bool = False
+    """Whether the work may be done again after a crash, in a fresh workspace."""
 
 
 class Agent(Protocol):

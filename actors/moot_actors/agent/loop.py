@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from moot_actors.agent.assignment import Assignment
 from moot_actors.agent.files import Edit, Read, Search, Write
 from moot_actors.agent.history import History, Setting
+from moot_actors.agent.replay import as_first_told, reply_to
 from moot_actors.agent.shell import Bash
 from moot_actors.agent.summary import continue_from_summary
 from moot_actors.agent.tool import AnyTool, MalformedCall, ToolError, clip, read_call, spec_of
 from moot_actors.agent.transcript import Transcriber, storable
 from moot_actors.agent.window import is_nearly_full, output_room
-from moot_actors.calls import generate
 from moot_actors.model import ModelError, ModelRequest, Reply, ToolCall, ToolResult, UserMessage
 
 MAX_STEPS = 60
@@ -82,8 +82,9 @@ class _Turn:
         return await self._ask()
 
     async def _ask(self) -> Reply:
-        a = self.assignment
-        return await generate(a.run, a.member, self._request(), a.step, a.deadline, self.transcriber.streamed)
+        return await reply_to(
+            self._request(), self.assignment, self.assignment.step, self.transcriber.streamed
+        )
 
     def _request(self) -> ModelRequest:
         return ModelRequest(
@@ -105,9 +106,8 @@ class _Turn:
                 result = ToolResult(call, str(error), is_error=True)
                 if isinstance(error, MalformedCall):
                     malformed.append(str(error))
-            self.history.messages.append(
-                replace(result, text=clip(result.text, output_room(self.assignment.member)))
-            )
+            told = replace(result, text=clip(result.text, output_room(self.assignment.member)))
+            self.history.messages.append(await as_first_told(told, self.history.messages, self.assignment))
             self.transcriber.answered(result)
         if len(malformed) == len(calls):
             self._count_slip(clip(malformed[-1], 300))

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from moot_actors.agent.assignment import Assignment
 from moot_actors.agent.history import History
+from moot_actors.agent.replay import reply_to
 from moot_actors.agent.tool import clip
 from moot_actors.agent.window import BYTES_PER_TOKEN, output_room, window_tokens
-from moot_actors.calls import generate
 from moot_actors.model import ModelError, ModelRequest, UserMessage
 from moot_actors.prompts import DATA_RULE, fenced
 
@@ -35,8 +35,7 @@ async def _summarise(account: str, assignment: Assignment) -> str:
             max_output_tokens=member.output_tokens,
         )
         try:
-            step = replace(assignment.step, phase="summary")
-            reply = await generate(assignment.run, member, request, step, assignment.deadline)
+            reply = await reply_to(request, assignment, replace(assignment.step, phase="summary"))
         except ModelError as error:
             if error.kind != "too_large" or room <= _SHORTEST_ACCOUNT:
                 raise

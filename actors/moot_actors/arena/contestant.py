@@ -41,6 +41,7 @@ class Attempt:
             deadline=deadline,
             run=self.run,
             transcript=transcript,
+            resumable=True,
         )
         try:
             with deadline:
