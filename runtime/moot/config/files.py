@@ -21,6 +21,8 @@ FILE_NAME = "moot.json"
 AX_CODE_FILE_NAME = "ax-code.json"
 PROJECT_FILE_NAMES = (FILE_NAME, AX_CODE_FILE_NAME)
 MAX_BYTES = 128 * 1024
+# A warning would come too late: the run would have gone ahead without it.
+SAFEGUARDS = ("localOnly", "isolation", "autonomous", "discover")
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +110,7 @@ def _parse_file(path: Path, data: bytes) -> ConfigFile:
     warnings = []
     for key in unknown:
         is_section = len(key.path) == 1
-        if not is_section and not foreign:
+        if not foreign and (not is_section or key.meant in SAFEGUARDS):
             raise ConfigError(f"{path}: {key}")
         if not (is_section and foreign):
             warnings.append(f"{path}: {key}")

@@ -14,10 +14,13 @@ from moot.config.schema import Config
 @dataclass(frozen=True)
 class UnknownKey:
     path: KeyPath
-    advice: str
+    meant: str | None
+    known: tuple[str, ...]
 
     def __str__(self) -> str:
-        return f"{show_key(self.path)}: unknown key; {self.advice}"
+        known = ", ".join(self.known)
+        advice = f'did you mean "{self.meant}"?' if self.meant else f"the keys here are {known}"
+        return f"{show_key(self.path)}: unknown key; {advice}"
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
@@ -41,7 +44,7 @@ def _unknown_in(value: Any, annotation: Any, path: KeyPath) -> Iterator[UnknownK
             if key in keys:
                 yield from _unknown_in(inner, keys[key], (*path, key))
             else:
-                yield UnknownKey((*path, key), _advice(key, keys))
+                yield UnknownKey((*path, key), _meant(key, keys), tuple(keys))
 
 
 def _keys_of(annotation: Any) -> dict[str, Any]:
@@ -53,7 +56,6 @@ def _keys_of(annotation: Any) -> dict[str, Any]:
     return {}
 
 
-def _advice(key: str, keys: Mapping[str, Any]) -> str:
+def _meant(key: str, keys: Mapping[str, Any]) -> str | None:
     one_level_down = (f"{name}.{key}" for name, annotation in keys.items() if key in _keys_of(annotation))
-    meant = next(one_level_down, None) or nearest(key, keys)
-    return f'did you mean "{meant}"?' if meant else f"the keys here are {', '.join(keys)}"
+    return next(one_level_down, None) or nearest(key, keys)

@@ -195,10 +195,16 @@ def test_a_mistake_in_the_users_file_is_not_blamed_on_the_project(load, user_fil
 
 
 def test_an_unknown_section_is_a_warning(load):
-    loaded = load({"$schema": "x", "localonly": True, "unconnected": {"a": "b"}})
+    loaded = load({"$schema": "x", "smallModel": "a/b", "unconnected": {"a": "b"}})
     assert len(loaded.warnings) == 2
-    assert 'did you mean "localOnly"' in loaded.warnings[0]
+    assert 'did you mean "small_model"' in loaded.warnings[0]
     assert loaded.config.unconnected == {}
+
+
+@pytest.mark.parametrize("key", ["localonly", "local_only", "isolaton", "autonomy", "discovery"])
+def test_a_misspelt_safeguard_is_an_error(load, key):
+    with pytest.raises(ConfigError, match=f"{key}: unknown key; did you mean"):
+        load({key: True})
 
 
 def test_ax_code_json_is_read_leniently(load):
