@@ -1,8 +1,8 @@
 """What a caller can ask for. A request is a plain value, so it can be stored and run again."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, ConfigDict, Field, ValidationError, model_validator
 
 from moot.errors import UsageError
 from moot_actors.agent.results import Complexity, Specialist
@@ -81,6 +81,15 @@ class ArenaRequest(EnsembleRequest):
     allow_known_failures: bool | None = None
     require_fix: bool | None = None
 
+    @model_validator(mode="after")
+    def _plans_are_not_checked(self) -> Self:
+        about_checks = self.verify, self.allow_check_changes, self.allow_known_failures, self.require_fix
+        if self.mode == "plan" and any(about_checks):
+            raise ValueError(
+                "A plan arena runs no checks, so it takes no option about them. Add --mode implement."
+            )
+        return self
+
     @property
     def title(self) -> str:
         return self.task
@@ -122,5 +131,6 @@ def make_request(kind: type[R], /, **arguments: Any) -> R:
         first = error.errors()[0]
         name = ".".join(map(str, first["loc"]))
         if first["type"] == "value_error":
-            raise UsageError(f"The {name} {first['ctx']['error']}.") from None
+            cause = first["ctx"]["error"]
+            raise UsageError(f"The {name} {cause}." if name else str(cause)) from None
         raise UsageError(f"{name}: {first['msg']}.") from None

@@ -1,6 +1,5 @@
 """A plan arena's preflight."""
 
-from moot.errors import UsageError
 from moot.jobs.arena import ArenaJob
 from moot.preflight.timeouts import plan_timeout
 from moot_actors.arena.plan import PlanArena, proposal_prompt
@@ -11,15 +10,6 @@ from moot_actors.results import RunPlan
 class PlanJob(ArenaJob):
     async def prepare(self) -> RunPlan:
         request = self.request
-        if (
-            request.verify
-            or request.allow_check_changes
-            or request.allow_known_failures
-            or request.require_fix
-        ):
-            raise UsageError(
-                "A plan arena runs no checks, so it takes no option about them. Add --mode implement."
-            )
         self.require_enabled()
         self.admit_context()
         size = proposal_prompt(request.task, request.context).size

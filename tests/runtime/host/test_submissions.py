@@ -60,6 +60,7 @@ def test_a_request_cannot_reach_further_than_the_host_allows(arguments, named):
         ([], "the request must be an object."),
         ({"tool": "fan_out"}, "tool must be council, arena or run."),
         ({"tool": "council", "qestion": "Private"}, "question is required; qestion is not an argument"),
+        ({**ARENA, "requireFix": True}, "A plan arena runs no checks"),
         ({**ARENA, "task": " \n"}, "task is empty."),
         ({**ARENA, "enableIfDisabled": "yes"}, "enableIfDisabled: Input should be a valid boolean."),
         ({**ARENA, "members": ["p/m"], "providers": [{"providerID": "p"}]}, "the request has both"),
