@@ -39,6 +39,12 @@ def test_small_slips_are_mended(text):
     assert [(found.summary, found.severity) for found in read(text).issues] == [("No timeout", "high")]
 
 
+def test_a_location_or_a_fix_in_parts_becomes_text():
+    parts = {"location": {"file": "a.py", "line": 3}, "suggestedFix": ["Wrap it", "Retry"]}
+    (found,) = read(json.dumps(review({**issue("No timeout"), **parts}))).issues
+    assert (found.location, found.suggested_fix) == ("a.py:3", "Wrap it; Retry")
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

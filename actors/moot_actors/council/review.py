@@ -37,6 +37,13 @@ _MANNER = (
 )
 
 
+def _as_text(value: Any) -> Any:
+    """For a location such as {"file": "a.py", "line": 3}, and a fix given in steps."""
+    if isinstance(value, dict):
+        return ":".join(str(part) for part in value.values() if part is not None)
+    return "; ".join(str(_as_text(part)) for part in value) if isinstance(value, list) else value
+
+
 class Issue(Record):
     severity: Severity
     category: Annotated[str, clipped(60)]
@@ -52,7 +59,8 @@ class Issue(Record):
         if not isinstance(raw, dict):
             return raw
         severity = _SEVERITIES.get(str(raw.get("severity")).strip().lower(), "medium")
-        return {**raw, "severity": severity, "category": raw.get("category") or "general"}
+        joined = {name: _as_text(raw[name]) for name in ("location", "suggestedFix") if name in raw}
+        return {**raw, **joined, "severity": severity, "category": raw.get("category") or "general"}
 
     def by(self, member: str, restore: Callable[[str], str]) -> Source:
         """`restore` puts names back into words that were copied from a debate's anonymous synthesis."""
