@@ -31,6 +31,7 @@ _PYTEST_OPTIONS = "--continue-on-collection-errors --maxfail=0 -o junit_family=x
 # pytest expands variables in a report's path and leaves unset ones alone. This one is set only within a test,
 # so a pytest that the tests themselves start reports elsewhere.
 _OUTERMOST_ONLY = "$PYTEST_CURRENT_TEST"
+_RUNS_PYTEST = re.compile(r"(^|/bin/|&& |-m |run )pytest( |$)")
 
 
 async def run_check(
@@ -70,6 +71,8 @@ async def _run(spec: CheckSpec, command: str, sandbox: Sandbox, timeout_ms: int)
         # A test's name may hold a path, which must read alike in every worktree.
         reports = junit.decode(errors="replace").replace(f"{sandbox.cwd}/", "")
         tests = read_single_tests(output, reports) if spec.essential else None
+        if tests is None and ended.ok and _pytest_left_early(spec.command, output):
+            tests = SingleTests()
         diagnostics = [] if spec.essential or ended.ok else read_diagnostics(output)
         status, cause = _judge(ended, output, tests, diagnostics)
         return CheckRun(
@@ -87,6 +90,11 @@ async def _run(spec: CheckSpec, command: str, sandbox: Sandbox, timeout_ms: int)
         )
 
     return await trio.to_thread.run_sync(read, abandon_on_cancel=True)
+
+
+def _pytest_left_early(command: str, output: str) -> bool:
+    """For a run with no report. The command may have sent that elsewhere, but then a summary is printed."""
+    return bool(_RUNS_PYTEST.search(command)) and "junit" not in command and " passed" not in output
 
 
 def _judge(

@@ -61,6 +61,15 @@ async def test_single_results_come_from_every_pytest_behind_a_make_target(tmp_pa
     assert run.missing == "ModuleNotFoundError: No module named 'local_settings'"
 
 
+@pytest.mark.parametrize(("conftest", "found_no_test"), [("import os; os._exit(0)", True), ("", False)])
+async def test_a_pytest_that_ends_without_a_word_executed_no_test(tmp_path, conftest, found_no_test):
+    files = {"conftest.py": conftest, "test_a.py": "def test_a(): pass"}
+
+    run = await check(tmp_path, "PYTEST_ADDOPTS= python3 -m pytest", files)
+
+    assert run.found_no_test == found_no_test
+
+
 @pytest.mark.parametrize(
     ("command", "timeout_ms", "status", "cause"),
     [
