@@ -16,6 +16,7 @@ from moot_actors.prompts import Prompt, T
 from moot_actors.replies import read_reply
 from moot_actors.results import MemberOutcome, MemberStatus
 from moot_actors.supervision import describe_crash
+from moot_sandbox.record import storable
 
 logger = logging.getLogger("moot")
 
@@ -83,7 +84,7 @@ def unanswered(
     return outcome_type(prompt)(
         id=seat.id,
         status=status,
-        error=error.encode(errors="replace").decode(),
+        error=storable(error),
         error_kind=kind,
         timeout_ms=seat.timeout.ms,
         duration_ms=deadline.elapsed_ms,

@@ -51,3 +51,8 @@ def _field_docstrings(owner: type) -> Iterator[tuple[str, str]]:
         match statements:
             case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
                 yield name, inspect.cleandoc(text)
+
+
+def storable(text: str) -> str:
+    """A model's JSON and a file's name can hold half of a surrogate pair, which a record's UTF-8 cannot."""
+    return text.encode(errors="replace").decode()

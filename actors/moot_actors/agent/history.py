@@ -8,9 +8,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from moot_actors.agent.tool import clip
-from moot_actors.agent.transcript import storable
 from moot_actors.model import Message, Reply, ToolResult, ToolSpec, UserMessage
 from moot_actors.prompts import fenced
+from moot_sandbox.record import storable
 
 _CALL_CHARACTERS = 600
 _RESULT_CHARACTERS = 2_000

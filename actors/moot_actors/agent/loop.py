@@ -10,9 +10,10 @@ from moot_actors.agent.replay import as_first_told, reply_to
 from moot_actors.agent.shell import Bash
 from moot_actors.agent.summary import continue_from_summary
 from moot_actors.agent.tool import AnyTool, MalformedCall, ToolError, clip, read_call, spec_of
-from moot_actors.agent.transcript import Transcriber, storable
+from moot_actors.agent.transcript import Transcriber
 from moot_actors.agent.window import is_nearly_full, output_room
 from moot_actors.model import ModelError, ModelRequest, Reply, ToolCall, ToolResult, UserMessage
+from moot_sandbox.record import storable
 
 MAX_STEPS = 60
 MAX_CALLS_A_STEP = 32

@@ -6,6 +6,7 @@ from moot_actors.agent.assignment import Assignment, TranscriptEntry
 from moot_actors.agent.tool import clip
 from moot_actors.events import TextStreamed, ToolUsed
 from moot_actors.model import ToolCall, ToolResult
+from moot_sandbox.record import storable
 
 _ENTRY_CHARACTERS = 4_000
 _SUMMARY_CHARACTERS = 200
@@ -53,8 +54,3 @@ class Transcriber:
     ) -> None:
         entry = TranscriptEntry(role=role, text=storable(clip(text, _ENTRY_CHARACTERS)), tool=tool)
         self._assignment.transcript.append(entry)
-
-
-def storable(text: str) -> str:
-    """A model's JSON can hold half of a surrogate pair, which UTF-8 cannot."""
-    return text.encode(errors="replace").decode()

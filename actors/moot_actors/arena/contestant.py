@@ -4,7 +4,6 @@ import logging
 from dataclasses import dataclass, field
 
 from moot_actors.agent.assignment import Agent, Assignment, TranscriptEntry
-from moot_actors.agent.transcript import storable
 from moot_actors.arena.jobs import ContestantJob, Work
 from moot_actors.context import RunContext
 from moot_actors.deadline import Deadline
@@ -14,6 +13,7 @@ from moot_actors.model import ErrorKind, ModelError
 from moot_actors.results import MemberStatus
 from moot_actors.supervision import describe_crash
 from moot_sandbox.confinement.sandbox import Sandbox
+from moot_sandbox.record import storable
 
 logger = logging.getLogger("moot")
 

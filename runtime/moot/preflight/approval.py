@@ -7,7 +7,7 @@ from typing import Literal
 
 from moot.config.trust import Trust
 from moot_actors.results import RunPlan, Tool
-from moot_sandbox.record import Record
+from moot_sandbox.record import Record, storable
 
 
 class ApprovalRequest(Record):
@@ -26,7 +26,7 @@ Approver = Callable[[ApprovalRequest], Awaitable[bool] | bool]
 
 def shown_project(project: Path) -> str:
     """A folder's name need not be valid Unicode."""
-    return str(project).encode(errors="replace").decode()
+    return storable(str(project))
 
 
 def trust_request(trust: Trust, tool: Tool, project: Path) -> ApprovalRequest:

@@ -17,6 +17,7 @@ from moot.state.writer import Batch, Outbox
 from moot_actors.events import Event
 from moot_actors.journal import Step
 from moot_actors.results import RunResult, Tool
+from moot_sandbox.record import storable
 
 TITLE_CHARACTERS = 200
 
@@ -131,7 +132,7 @@ class StoredRun:
 
     def row(self) -> Row:
         run = self.run
-        title = " ".join(run.title[:TITLE_CHARACTERS].split()).encode(errors="replace").decode()
+        title = storable(" ".join(run.title[:TITLE_CHARACTERS].split()))
         owner = this_process() if self._owned else None
         project = os.fsencode(run.project)
         return (
