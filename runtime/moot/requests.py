@@ -131,6 +131,7 @@ def make_request(kind: type[R], /, **arguments: Any) -> R:
         first = error.errors()[0]
         name = ".".join(map(str, first["loc"]))
         if first["type"] == "value_error":
-            cause = first["ctx"]["error"]
-            raise UsageError(f"The {name} {cause}." if name else str(cause)) from None
+            cause, (field, *item) = first["ctx"]["error"], first["loc"] or ("",)
+            subject = f"An entry of {field}" if item else f"The {field}"
+            raise UsageError(f"{subject} {cause}." if field else str(cause)) from None
         raise UsageError(f"{name}: {first['msg']}.") from None

@@ -87,6 +87,7 @@ def test_fail_on_gates_the_exit_code(server, replies, tmp_path, changes, bar, co
         (["council", "q", "--config", "broken.json"], "broken.json"),
         (["council", "q", "--fail-on", "sometimes"], "sometimes"),
         (["arena", "t", "--verify", "true"], "--mode implement"),
+        (["arena", "t", "--mode", "implement", "--verify", ""], "An entry of verify is empty."),
     ],
 )
 def test_bad_input_gets_one_message_and_exit_2(server, tmp_path, arguments, cause):
