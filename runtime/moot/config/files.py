@@ -105,7 +105,9 @@ def _parse_file(path: Path, data: bytes) -> ConfigFile:
     document = without(parse(path, decode(path, data)), [("$schema",)])
     foreign = path.name == AX_CODE_FILE_NAME
     if foreign:
-        document = ax_code.translate(document)
+        document = ax_code.translate(without(document, [("version",)]))
+    if document.get("version", 1) != 1:  # Before its keys are called unknown.
+        raise ConfigError(f"{path}: version: this Moot reads only format 1. Upgrade it to read a later one.")
     unknown = unknown_keys(document)
     warnings = []
     for key in unknown:

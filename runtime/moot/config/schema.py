@@ -231,6 +231,8 @@ class ModesConfig(Record):
 
 
 class Config(Record):
+    version: Literal[1] = 1
+    """The file's format. A file without one is of format 1."""
     discover: bool = True
     """Whether to look for API keys, local servers and agent programs."""
     provider: Mapping[v.ProviderId, ProviderConfig] = {}

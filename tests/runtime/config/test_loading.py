@@ -207,6 +207,12 @@ def test_a_misspelt_safeguard_is_an_error(load, key):
         load({key: True})
 
 
+def test_a_later_format_asks_for_an_upgrade(load):
+    assert not load({"version": 1}).warnings
+    with pytest.raises(ConfigError, match="Upgrade"):
+        load({"version": 2, "modes": {"newKey": True}})
+
+
 def test_ax_code_json_is_read_leniently(load):
     content = {
         "mcp": {"x": {"token": "${UNSET}"}},
