@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Annotated
 
+import trio
 from pydantic import Field
 
 from moot_actors.agent.assignment import Assignment
@@ -12,10 +13,12 @@ from moot_actors.agent.window import output_room
 from moot_actors.deadline import Deadline
 from moot_actors.journal import Step
 from moot_actors.model import ModelError
+from moot_actors.results import MemberStatus
 from moot_actors.supervision import Crashed, Supervisor
 
 MAX_HELPERS = 6
 
+_PHASE = "helper"
 _HELPER = BuiltinAgent(
     instructions=(
         "You answer one question about a project by reading and searching its files. You can change nothing. "
@@ -63,19 +66,25 @@ class TaskParallel:
 def _delegate(assignment: Assignment, name: str, task: str) -> Assignment:
     # A clock of its own: one that they shared would stop whenever any of them waited for a turn.
     deadline = Deadline(assignment.deadline.timeout_ms)
-    return replace(assignment, prompt=task, step=Step(name, "helper"), deadline=deadline, transcript=[])
+    return replace(assignment, prompt=task, step=Step(name, _PHASE), deadline=deadline, transcript=[])
 
 
 async def _answer(assignment: Assignment) -> str:
+    run, step = assignment.run, assignment.step
     try:
         with assignment.deadline:
-            return await _HELPER.work(assignment)
-        cause = "it ran out of time"
+            answer = await _HELPER.work(assignment)
+            run.report(step, "ok")
+            return answer
     except ModelError as error:
-        cause = str(error)
-    return _failure(assignment, assignment.step.seat, cause)
+        return _failure(assignment, step.seat, str(error))
+    except (trio.Cancelled, BaseExceptionGroup):
+        run.report(step, "cancelled")
+        raise
+    return _failure(assignment, step.seat, "it ran out of time", "timeout")
 
 
-def _failure(assignment: Assignment, name: str, cause: str) -> str:
+def _failure(assignment: Assignment, name: str, cause: str, status: MemberStatus = "error") -> str:
+    assignment.run.report(Step(name, _PHASE), status, detail=cause)
     assignment.run.note(f"{name} of task_parallel failed: {cause}")
     return f"[Failed: {cause}]"

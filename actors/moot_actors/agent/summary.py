@@ -7,6 +7,7 @@ from moot_actors.agent.history import History
 from moot_actors.agent.replay import reply_to
 from moot_actors.agent.tool import clip
 from moot_actors.agent.window import BYTES_PER_TOKEN, output_room, window_tokens
+from moot_actors.journal import Step
 from moot_actors.model import ModelError, ModelRequest, UserMessage
 from moot_actors.prompts import DATA_RULE, fenced
 
@@ -20,12 +21,15 @@ _SHORTEST_ACCOUNT = 2_000
 
 async def continue_from_summary(history: History, assignment: Assignment) -> None:
     """Raises `ModelError`, and then leaves the history as it was."""
-    summary = await _summarise(history.account(), assignment)
+    run, step = assignment.run, replace(assignment.step, phase="summary")
+    summary = await _summarise(history.account(), assignment, step)
     history.begin_again(clip(summary, output_room(assignment.member)), assignment.prompt)
-    assignment.run.note(f"{assignment.step.seat} ran short of room and went on from a summary of its work.")
+    run.note(f"{step.seat} ran short of room and went on from a summary of its work.")
+    run.report(step, "ok")
+    run.report(assignment.step, "running", timeout_ms=assignment.deadline.timeout_ms, detail="from a summary")
 
 
-async def _summarise(account: str, assignment: Assignment) -> str:
+async def _summarise(account: str, assignment: Assignment, step: Step) -> str:
     member = assignment.member
     room = min(len(account), window_tokens(member) * BYTES_PER_TOKEN // 2)
     while True:
@@ -35,7 +39,7 @@ async def _summarise(account: str, assignment: Assignment) -> str:
             max_output_tokens=member.output_tokens,
         )
         try:
-            reply = await reply_to(request, assignment, replace(assignment.step, phase="summary"))
+            reply = await reply_to(request, assignment, step)
         except ModelError as error:
             if error.kind != "too_large" or room <= _SHORTEST_ACCOUNT:
                 raise

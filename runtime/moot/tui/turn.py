@@ -71,6 +71,8 @@ class Turn(VerticalGroup):
                 self._add(Text(f"Trying again: {one_line(event.detail or '')}"), "note")
             case MemberChanged(phase="agent" | "complexity"):
                 self._doing = f"{one_line(event.member)} is working"
+            case MemberChanged(phase="summary") if event.member in self._agents:
+                self._doing = f"{one_line(event.member)} is summarising the chat"
             case MemberChanged() | ToolUsed():
                 self._to_board(event)
             case Noted():

@@ -12,7 +12,8 @@ async def test_helpers_work_side_by_side_and_one_failing_costs_only_its_own_answ
         await trio.sleep(10**6 if task == "hang" else 400)
         return {"error": ModelError("auth", "bad key"), "crash": KeyError("bug")}.get(task, "Found it.")
 
-    assignment = assign(FakeModel("a/x", helper))
+    events = []
+    assignment = assign(FakeModel("a/x", helper), events=events)
     with assignment.deadline:
         answer = await TaskParallel().use(Questions(tasks=["hang", "error", "crash", "fine"]), assignment)
     assert answer.split("\n\n") == [
@@ -23,3 +24,5 @@ async def test_helpers_work_side_by_side_and_one_failing_costs_only_its_own_answ
     ]
     assert trio.current_time() - assignment.run.began == 600
     assert len(assignment.run.notes) == 3
+    last = {event.member: event.state for event in events if event.type == "member_changed"}
+    assert last == {"Helper 1": "timeout", "Helper 2": "error", "Helper 3": "error", "Helper 4": "ok"}

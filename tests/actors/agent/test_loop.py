@@ -175,8 +175,10 @@ async def test_a_long_conversation_goes_on_from_a_summary_before_it_overflows(ag
 
 async def test_reported_usage_counts_where_it_is_more_than_the_estimate(agent):
     model = worker(1, usage=Usage(input_tokens=99_000))
-    await agent.work(assign(model))
+    await agent.work(assign(model, events=(events := [])))
     assert [bool(request.tools) for request in model.requests] == [True, False, True]
+    states = [(event.phase, event.state) for event in events if event.type == "member_changed"]
+    assert states[1:4] == [("summary", "running"), ("summary", "ok"), ("implement", "running")]
 
 
 async def test_a_request_refused_as_too_large_goes_on_from_a_summary(agent):
