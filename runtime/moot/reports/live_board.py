@@ -72,7 +72,8 @@ class Board:
 
     def __rich__(self) -> Table:
         table = Table(
-            *(Column(name, no_wrap=True) for name in ("Member", "Phase", "State")),
+            Column("Member", overflow="fold"),  # The one that gives way on a narrow terminal.
+            *(Column(name, no_wrap=True) for name in ("Phase", "State")),
             *(Column(name, no_wrap=True, justify="right", min_width=8) for name in ("Elapsed", "Deadline")),
             Column("", no_wrap=True, ratio=1),
             box=None,

@@ -127,3 +127,11 @@ def test_a_run_that_never_started_has_no_progress(capsys):
     with live_progress() as on_event:
         on_event(FINISHED)
     assert capsys.readouterr() == ("", "")
+
+
+def test_a_long_name_folds_and_leaves_room_for_its_state():
+    board, name = Board(clock=lambda: 0), f"a/{'x' * 70}-end"
+    board.update(changed("running", timeout_ms=60_000).model_copy(update={"member": name}))
+    first, rest = drawn(board)
+    assert first.endswith(" review running 0 ms 1 min")
+    assert first.split()[0] + rest == name
