@@ -129,6 +129,8 @@ class AgentCoordinator:
                     self._by_program(member.agent, assignment) if member.agent else self._built_in(assignment)
                 )
                 self._text = await work
+                if not self._text.strip():
+                    self.context.note(f"{member.id} ended its turn with an empty reply.")
                 return self._end(assignment, "ok")
         except ModelError as error:
             return self._end(assignment, "invalid" if error.kind == "invalid" else "error", error)

@@ -155,3 +155,8 @@ async def test_an_agent_program_works_in_the_project_and_is_told_the_earlier_tur
     assert (result.status, result.text.strip()) == ("ok", "Mine.")
     assert all(word in (scene.project / "prompt").read_text() for word in ("First", "Mine.", "Second"))
     assert not (scene.project / "moot.json").exists()
+
+
+async def test_a_turn_that_ends_without_a_word_says_so(scene):
+    result = await scene.run("Do the task.", " ")
+    assert (result.status, result.notes) == ("ok", ["box/a ended its turn with an empty reply."])
