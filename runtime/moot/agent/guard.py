@@ -1,5 +1,6 @@
 """What stands between the agent and a change to the user's folder."""
 
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
@@ -8,6 +9,8 @@ from moot_actors.agent.assignment import Assignment
 from moot_actors.agent.files import Editing, OneFile, Writing
 from moot_actors.agent.shell import passable
 from moot_actors.agent.tool import AnyTool, Arguments, ToolError
+
+_OTHER_BREAKS = re.compile(r"\r(?!\n)|[\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 AskUser = Callable[[str, list[str]], Awaitable[bool]]
 """Given a question and the lines that it is about."""
@@ -68,4 +71,6 @@ def _describe(arguments: Arguments) -> tuple[str, list[str]]:
 
 
 def _marked(mark: str, text: str) -> list[str]:
-    return [f"{mark} {line}" for line in text.splitlines()]
+    """Lines end where a shell ends them. Any other break is spelled out, or it could pass for a new line."""
+    spelled = _OTHER_BREAKS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    return [f"{mark} {line}" for line in spelled.splitlines()]

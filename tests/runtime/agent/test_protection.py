@@ -124,16 +124,16 @@ async def test_when_not_autonomous_each_write_and_command_is_shown_and_asked_for
 
     def approve(request):
         asked.append((request.question, request.details))
-        return "$ touch refused" not in request.details
+        return "command" not in request.question
 
     edit = Call("edit", {"path": "app.py", "old": "1", "new": "2"})
     result = await scene.run(
-        "Go", Call("read", {"path": "app.py"}), edit, bash("touch refused"), approve=approve
+        "Go", Call("read", {"path": "app.py"}), edit, bash("touch refused\r# too"), approve=approve
     )
     assert asked[1:] == [
         ("May the agent edit app.py?", ["- 1", "+ 2"]),
-        ("May the agent run a command?", ["$ touch refused"]),
+        ("May the agent run a command?", ["$ touch refused\\r# too"]),
     ]
     assert (scene.project / "app.py").read_text() == "VALUE = 2\n"
-    assert not (scene.project / "refused").exists()
+    assert not list(scene.project.glob("refused*"))
     assert "did not allow" in answers(result)[2]
