@@ -16,6 +16,7 @@ _ADVICE: dict[Status, str] = {
         "project, or add that flag to the command that starts Moot's server."
     ),
     "disabled": "Ask the user. For an arena, enableIfDisabled stands in for the flag.",
+    "insufficient_members": "Here it is `providers` that names them. Without it, Moot chooses.",
     "context_rejected": (
         "This tool takes no such flags: send the part that matters, or make several calls with a part each."
     ),

@@ -5,6 +5,7 @@ import pytest
 from mcp import MCPError
 
 from moot.host.host import Host
+from moot.mcp import desk
 from support.mcp_clients import Progress, call, complaint, connected
 from support.product import write_config
 
@@ -52,10 +53,13 @@ async def test_providers_name_the_members(project, config, panel):
     assert panel.reviewers == ["a", "c"]
 
 
-async def test_a_refusal_is_a_result_that_says_what_a_tool_can_do(project, config, panel):
+async def test_a_refusal_is_a_result_that_says_what_a_tool_can_do(project, config, panel, monkeypatch):
+    monkeypatch.setattr(desk, "PREFLIGHT_SECONDS", 60)
     async with connected(project, config) as client:
         large = await call(client, "council", question="Safe?", context="x" * 24_001, waitSeconds=0)
         off = await call(client, "arena", task="Fix it.")
+        alone = await call(client, "council", question="Safe?", providers=[{"providerID": "mock"}])
+    assert "`providers`" in alone["message"]
     assert large["status"] == "context_rejected"
     assert "several calls" in large["message"]
     assert off["status"] == "disabled"
