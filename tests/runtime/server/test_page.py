@@ -189,6 +189,8 @@ def test_an_unavailable_mode_keeps_the_draft_and_sends_nothing(page, site):
         ("Safe?", "Not sent"),
         ("/counsil Safe?", "no /counsil"),
         ("/arena --diff", "not flags"),
+        ("--diff Safe?", "not flags"),
+        ("/new words to keep", "takes no arguments"),
     ):
         send(page, text)
         expect(page.locator("#problem")).to_contain_text(problem)
@@ -220,11 +222,32 @@ def test_free_text_goes_to_one_agent_with_its_specialist(page, site):
     assert site.server.result(page.url.partition("#run=")[2])["specialist"] == "security"
 
 
-def test_a_refusal_gives_the_draft_back(page, site):
+def test_a_refusal_gives_the_draft_back_and_keeps_the_first_hint(page, site):
+    site.configure(modes={"maxPromptBytes": 1_000})
+    visit(page, site.server, "Council")
+    send(page, draft := "Safe? " * 200)
+    expect(page.locator("#run-status")).to_have_text("context rejected")
+    expect(page.get_by_label("Prompt")).to_have_value(draft)
+    expect(page.locator("#hint")).to_contain_text("approval on first use")
+
+
+def test_an_agents_live_words_are_its_own_and_its_replies_stay_apart(page, site):
+    def said(member, text):
+        return {"type": "text_streamed", "member": member, "text": text, "atMs": 0}
+
     visit(page, site.server)
-    send(page, "/arena Fix it.")
-    expect(report(page)).to_contain_text("Arenas are off")
-    expect(page.get_by_label("Prompt")).to_have_value("/arena Fix it.")
+    events = [
+        {"type": "run_started", "tool": "run", "members": ["a/x", "spare/y"], "atMs": 0},
+        said("a/x", "Let me "),
+        said("a/x", "look."),
+        {"type": "tool_used", "member": "a/x", "tool": "task_parallel", "summary": "", "atMs": 0},
+        said("Helper 1", "Found it."),
+        said("a/x", "Done."),
+    ]
+    feed = "(board => events.forEach(event => board.update(event)))(new it.Board())"
+    page.evaluate(f"events => import('/page/board.js').then(it => {feed})", events)
+    assert page.locator("#streamed").text_content() == "Let me look.\n\nDone."
+    assert page.locator("#members code").all_text_contents() == ["a/x"]
 
 
 def test_markup_from_users_and_models_stays_text(page, site):

@@ -11,28 +11,32 @@ export class Board {
   #rows = new Map();
   /** When the run began, by this browser's clock. Events give their times from then. */
   #began = Infinity;
-  #tool = null;
+  #started = false;
+  /** The models that may speak as the single agent. Contestants and helpers all speak at once. */
+  #agents = [];
+  #speaking = false;
 
   constructor() {
     this.#clear();
   }
 
   get hasStarted() {
-    return this.#rows.size > 0;
+    return this.#started;
   }
 
   /** `began` is for a run that was going before it was opened. */
   update(event, began = Date.now()) {
     if (event.type === "run_started") {
       this.#clear();
-      [this.#began, this.#tool] = [began, event.tool];
-      event.members.forEach((member) => this.#row(member));
+      [this.#began, this.#started] = [began, true];
+      // Only one of an agent's models is likely to work, so the others are not shown as waiting.
+      if (event.tool === "run") this.#agents = event.members;
+      else event.members.forEach((member) => this.#row(member));
     }
     this.#began = Math.min(this.#began, Date.now() - event.atMs);
     if (event.type === "member_changed") this.#change(event);
     if (event.type === "tool_used") this.#row(event.member).detail = `${event.tool}: ${event.summary}`;
-    // Contestants all speak at once, and their rows say what they do.
-    if (event.type === "text_streamed" && this.#tool === "run") byId("streamed").append(event.text);
+    if (this.#agents.includes(event.member)) this.#listen(event);
     if (event.type === "noted") byId("notes").append(element("li", "", event.text));
   }
 
@@ -45,6 +49,7 @@ export class Board {
       setState(cells[2].firstChild, state);
       setText(cells[3], elapsed + deadline);
       setText(cells[4], detail);
+      cells[4].title = detail;
     }
   }
 
@@ -52,6 +57,13 @@ export class Board {
     this.#rows.clear();
     for (const part of [byId("members").tBodies[0], byId("notes"), byId("streamed")]) part.replaceChildren();
     byId("members").hidden = true;
+  }
+
+  /** Whatever else an agent does ends its reply. */
+  #listen({ type, text }) {
+    const speaks = type === "text_streamed";
+    if (speaks || this.#speaking) byId("streamed").append(speaks ? text : "\n\n");
+    this.#speaking = speaks;
   }
 
   #change({ member, phase, round, state, detail, timeoutMs, atMs }) {

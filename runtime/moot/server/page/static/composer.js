@@ -6,6 +6,7 @@ import { Modes } from "./modes.js";
 
 // A path such as /etc/hosts is not one.
 const SLASH_COMMAND = /^\s*\/([A-Za-z][\w-]*)(?:\s+|$)/;
+const FLAG = /^\s*--?[a-z]/;
 const MOST_FILE_BYTES = 1024 * 1024;
 const PLACEHOLDERS = {
   agent: "Ask one agent, or begin with /council or /arena",
@@ -55,6 +56,11 @@ export class Composer {
     await this.#send(this.#sent.get(runId));
   }
 
+  /** The run has passed preflight and approval, so its send has succeeded. */
+  noteStarted(runId) {
+    if (this.#sent.has(runId)) this.modes.noteSent(this.#sent.get(runId).mode);
+  }
+
   /** Put back what a refused run was sent, unless something else has been typed since. */
   restore(runId) {
     const sent = this.#sent.get(runId);
@@ -74,17 +80,17 @@ export class Composer {
   async #submit() {
     const { command, mode, text } = this.#read();
     if (command === "work-mode" || command === "new") {
+      if (text.trim()) return complain(`/${command} takes no arguments.`);
       draft.value = "";
       this.#draw();
       return command === "new" ? byId("new").click() : this.modes.pick();
     }
     if (!mode) return complain(`There is no /${command} here. Use /council, /arena, /work-mode or /new.`);
     if (!text.trim()) return complain(command ? `Say what the ${command} is to work on.` : "");
-    if (command && /^--?[a-z]/.test(text)) return complain("Options are the controls below, and not flags.");
+    if (mode !== "agent" && FLAG.test(text)) return complain("Options are the controls below, and not flags.");
     if (!command && this.modes.armed.blocked) return complain("Not sent. Your draft is kept.");
     const body = request(mode, text);
-    const isSent = await this.#send({ request: body, draft: draft.value, context: body.context ?? "" });
-    if (isSent && !command) this.modes.noteSent();
+    await this.#send({ mode, request: body, draft: draft.value, context: body.context ?? "" });
   }
 
   async #send(sent) {
@@ -101,10 +107,8 @@ export class Composer {
       if (context.value === sent.context) context.value = "";
       this.#showContext(false);
       this.#onStarted(runId);
-      return true;
     } catch (error) {
       complain(`${error.message} Your draft is kept.`);
-      return false;
     } finally {
       byId("send").disabled = false;
     }

@@ -33,8 +33,8 @@ export class Modes {
     byId("picker").querySelector("[aria-pressed=true]")?.focus();
   }
 
-  noteSent() {
-    this.#sentIn.add(this.#armed);
+  noteSent(mode) {
+    this.#sentIn.add(mode);
     this.#draw();
   }
 

@@ -76,6 +76,7 @@ export class RunView {
         this.#board.update(event, isFirstStart ? Date.parse(createdAt) : undefined);
         this.#lastEvent = id;
         if (event.type === "run_started" && pending.status !== "interrupted") {
+          this.#composer.noteStarted(this.#runId);
           this.#showHeader({ ...pending, status: "running" });
           setText(byId("waiting"), "");
         }
@@ -93,6 +94,7 @@ export class RunView {
     this.#offer("save", () => saveReport(html, `moot-${this.#runId}.html`));
     if (result.mode === "implement" && result.winner) this.#offer("apply", () => this.#confirmApply(result));
     if (result.status !== "ok" && result.cost.calls === 0) this.#composer.restore(this.#runId);
+    else this.#composer.noteStarted(this.#runId);
     await this.#list.refresh();
   }
 
