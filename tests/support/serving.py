@@ -50,7 +50,8 @@ class Server:
         return os.pread(self._log.fileno(), 1 << 26, 0).decode()
 
     def log(self):
-        return [json.loads(line) for line in self.log_text().splitlines()]
+        """Without a line that is still being written."""
+        return [json.loads(line) for line in self.log_text().split("\n")[:-1]]
 
     def kill(self):
         self.process.kill()

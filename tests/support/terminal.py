@@ -25,10 +25,18 @@ def piloted(test):
     return run
 
 
+class Traffic:
+    """Counts the steps of keys, clicks and what they cause, on their way from widget to widget."""
+
+    steps = 0
+
+    def __call__(self, message):
+        self.steps += message.bubble and not message.verbose
+
+
 class Terminal:
-    def __init__(self, pilot):
-        self.pilot, self.app = pilot, pilot.app
-        self.press, self.click = pilot.press, pilot.click
+    def __init__(self, pilot, traffic):
+        self.pilot, self.app, self._traffic = pilot, pilot.app, traffic
 
     @property
     def lines(self):
@@ -69,16 +77,34 @@ class Terminal:
     async def sees(self, text):
         await self.until(lambda: text in self.text)
 
+    async def settle(self):
+        """The pilot takes a process that uses no CPU for an idle one, which is wrong on a loaded machine."""
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            steps = None
+            while steps != self._traffic.steps:
+                steps = self._traffic.steps
+                await self.pilot.pause(0)
+
+    async def press(self, *keys):
+        for key in keys:
+            await self.pilot.press(key)
+            await self.settle()
+
+    async def click(self, widget):
+        await self.pilot.click(widget)
+        await self.settle()
+
     async def send(self, text):
         self.app.prompt.text = text
         await self.press("enter")
 
     async def finish(self, text):
         """Send, and wait for the run to end well."""
+        await self.until(lambda: not self.app.chat.busy)
         earlier = self.app.chat.last_result
         await self.send(text)
         await self.until(lambda: self.app.chat.last_result is not earlier and not self.app.chat.busy)
-        await self.pilot.pause()
+        await self.settle()
         assert self.app.chat.last_result.status == "ok", self.text
         return self.app.chat.last_result
 
@@ -100,12 +126,13 @@ class Terminal:
 @asynccontextmanager
 async def open_terminal(project, config, *, yes=True, size=(80, 24), ready="autonomous", **options):
     usual, app_module.RECHECK_SECONDS = app_module.RECHECK_SECONDS, 0.05
+    traffic = Traffic()
     try:
         async with (
             open_link(open_runtime(config, project=project, **options), yes=yes) as link,
-            MootApp(link, project).run_test(size=size) as pilot,
+            MootApp(link, project).run_test(size=size, message_hook=traffic) as pilot,
         ):
-            terminal = Terminal(pilot)
+            terminal = Terminal(pilot, traffic)
             await terminal.sees(ready)
             yield terminal
     finally:

@@ -1,5 +1,3 @@
-from functools import partial
-
 import pytest
 
 from moot.scripted.server import ScriptedProvider
@@ -24,4 +22,11 @@ def server():
 @pytest.fixture
 def configure(tmp_path, server):
     """Writes the config, with two members unless told otherwise, and returns its path."""
-    return partial(write_config, tmp_path / "config.json", server, models=("a", "b"))
+
+    def configure(models=("a", "b"), **settings):
+        # In one step, since the screen keeps reading the file.
+        return write_config(tmp_path / "next.json", server, models, **settings).replace(
+            tmp_path / "config.json"
+        )
+
+    return configure
