@@ -19,7 +19,7 @@ from moot.runtime import Runtime
 from moot.tui import palette
 from moot.tui.chat import Chat
 from moot.tui.commands import COMMANDS, ensemble_order, help_blocks
-from moot.tui.dialogs import AUTOMATIC, ModePicker, specialist_picker
+from moot.tui.dialogs import AUTOMATIC, ModePicker, Picker, specialist_picker
 from moot.tui.footer import Footer
 from moot.tui.link import Link, Order
 from moot.tui.patches import PatchScreen
@@ -152,9 +152,12 @@ class MootApp(App[None]):
 
     def action_interrupt(self) -> None:
         """Ctrl+C takes the smallest step that there is to take."""
-        if selected := self.screen.get_selected_text():
+        if selected := self.screen.get_selected_text() or self.prompt.selected_text:
             self.copy_to_clipboard(selected)
             self.screen.clear_selection()
+            self.prompt.move_cursor(self.prompt.cursor_location)
+        elif isinstance(self.screen, Picker | PatchScreen):
+            self.screen.dismiss()
         elif self.chat.busy:
             self.chat.cancel()
         elif self.prompt.text:

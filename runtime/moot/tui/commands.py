@@ -35,7 +35,7 @@ _KEYS = {
     "Up, Down": "Bring back what you sent",
     "PgUp, PgDn": "Scroll",
     "Esc": "Cancel the run, and keep what it has",
-    "Ctrl+C": "Copy the selection; else cancel; else clear the draft; else leave",
+    "Ctrl+C": "Copy; else close or cancel; else clear the draft; else leave",
 }
 
 _ENSEMBLES: dict[str, tuple[click.Command, type[CouncilRequest | ArenaRequest]]] = {

@@ -18,6 +18,7 @@ from textual.widgets.option_list import Option
 
 from moot.agent.instructions import specialist_brief
 from moot.preflight.approval import ApprovalRequest
+from moot.reports.figures import count
 from moot.reports.text import one_line, printable
 from moot.tui import drawing
 from moot.tui.palette import QUIET
@@ -59,6 +60,21 @@ class ApprovalDialog(ModalScreen[bool]):
             with HorizontalGroup(classes="buttons"):
                 yield _Answer(f"y  {agree}", id="agree", compact=True)
                 yield _Answer(f"n  {decline}", id="decline", compact=True)
+                yield Static(id="unread")
+
+    def on_mount(self) -> None:
+        for change in ("virtual_size", "scroll_y"):
+            self.watch(self.query_one("#details"), change, self.on_resize)
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._count_unread)
+
+    def _count_unread(self) -> None:
+        """A scroll bar is easily missed, and what matters in a command may be its last line."""
+        if self.is_current:
+            details = self.query_one("#details")
+            below = round(details.max_scroll_y - details.scroll_y)
+            self.query_one("#unread", Static).update(f"↓ {count(below, 'more line')}" if below > 0 else "")
 
     def on_key(self, event: events.Key) -> None:
         if event.is_printable:

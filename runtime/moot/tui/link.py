@@ -11,6 +11,7 @@ import trio
 
 from moot.agent.conversation import Conversation
 from moot.bridges import RuntimeThread
+from moot.errors import MootError
 from moot.preflight.approval import ApprovalRequest, Approver, approve_runs
 from moot.requests import Request
 from moot.runtime import Runtime
@@ -68,7 +69,7 @@ class Link:
 def run_errand(order: Order, conversation: Conversation, stop: Future[None]) -> Errand:
     """Settling `stop` cancels the run, which still gives its partial result."""
 
-    async def errand(runtime: Runtime, approve: Approver, on_event: OnEvent) -> RunResult | None:
+    async def errand(runtime: Runtime, approve: Approver, on_event: OnEvent) -> RunResult:
         handle = None
         with trio.CancelScope() as scope:
             _when_done(stop, scope.cancel)
@@ -76,7 +77,7 @@ def run_errand(order: Order, conversation: Conversation, stop: Future[None]) -> 
             handle = runtime.start(request, on_event=on_event, approve=approve, conversation=conversation)
             await handle.wait()
         if handle is None:
-            return None
+            raise MootError("Cancelled before it began.")
         handle.cancel()
         return await handle.result()
 

@@ -1,7 +1,11 @@
-import pytest
+from concurrent.futures import Future
 
-from moot.errors import UsageError
+import pytest
+import trio
+
+from moot.errors import MootError, UsageError
 from moot.tui.commands import ensemble_order
+from moot.tui.link import run_errand
 from support.arenas import calc_repo
 
 
@@ -51,3 +55,10 @@ async def test_a_bare_diff_does_not_take_the_first_word_for_a_revision(tmp_path)
 def test_wrong_arguments_are_named_at_once(tmp_path, arguments, complaint):
     with pytest.raises(UsageError, match=complaint):
         ensemble_order("council", arguments, tmp_path)
+
+
+async def test_a_cancel_while_evidence_is_read_says_so():
+    stop = Future()
+    stop.set_result(None)
+    with pytest.raises(MootError, match="Cancelled before"):
+        await run_errand(trio.sleep_forever, None, stop)(None, None, None)

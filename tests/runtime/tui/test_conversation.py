@@ -11,13 +11,13 @@ from support.arenas import FIX, IDLE, calc_repo, write_config
 from support.product import MOOT, moot_json, provider_config, run_moot
 from support.terminal import open_terminal, piloted
 
+LONG_FILE = "  indented" + "\n" * 20 + "the end"
+
 
 def writes_a_file(request):
     if request.messages[-1].role == "tool":
         return "That is all."
-    return Answer(
-        "I will write it.", tool_calls=[Call("write", {"path": "new.txt", "content": "  indented"})]
-    )
+    return Answer("I will write it.", tool_calls=[Call("write", {"path": "new.txt", "content": LONG_FILE})])
 
 
 @piloted
@@ -70,6 +70,9 @@ async def test_an_agent_that_is_not_autonomous_asks_whatever_yes_says(
         monkeypatch.setattr(dialogs, "QUIET_SECONDS", 600)
         await terminal.send("Write it")
         await terminal.sees("+   indented")
+        await terminal.sees("↓ 9 more lines")
+        await terminal.press("end")
+        await terminal.until(lambda: "+ the end" in terminal.text and "more line" not in terminal.text)
         await terminal.press("y", "tab", "enter")  # As if they were meant for the prompt.
         assert isinstance(terminal.app.screen, dialogs.ApprovalDialog)
         await terminal.press("escape")
@@ -81,7 +84,7 @@ async def test_an_agent_that_is_not_autonomous_asks_whatever_yes_says(
         await terminal.sees("May the agent write new.txt?")
         await terminal.press("y")
         await terminal.until(lambda: not terminal.app.chat.busy)
-        assert (tmp_path / "new.txt").read_text() == "  indented"
+        assert (tmp_path / "new.txt").read_text() == LONG_FILE
         await terminal.sees("▸ write new.txt")
 
 
@@ -165,6 +168,8 @@ async def test_the_prompt_completes_commands_takes_new_lines_and_recalls(tmp_pat
     async with open_terminal(tmp_path, configure()) as terminal:
         await terminal.press("/", "c", "tab", "a", "ctrl+j", "b")
         assert terminal.draft == "/council a\nb"
+        await terminal.press("shift+left", "ctrl+c", "f2", "ctrl+c")  # These copy, and close the picker.
+        assert (terminal.app.clipboard, terminal.draft) == ("b", "/council a\nb")
         await terminal.press("ctrl+c")
         assert terminal.draft == ""
         await terminal.press("up")
