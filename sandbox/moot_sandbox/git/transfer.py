@@ -35,17 +35,17 @@ async def admit_commit(
     # `git gc` removes a folder with this prefix if a crash leaves it behind.
     with tempfile.TemporaryDirectory(dir=git_dir / "objects", prefix="tmp_objdir-") as name:
         quarantine = Path(name)
-        alone = {"GIT_OBJECT_DIRECTORY": name}
         (quarantine / "pack").mkdir()
+        # The checks read a tree's .gitattributes and .gitmodules, which a pack holds only if they changed.
+        env = _borrowing(quarantine, git_dir)
         with pack.open("rb") as file:
-            await git(git_dir, "index-pack", "--stdin", "--fsck-objects", stdin=file, env=alone)
-        sizes = await git(
-            git_dir, "cat-file", "--batch-all-objects", "--batch-check=%(objectsize)", env=alone
-        )
+            await git(git_dir, "index-pack", "--stdin", "--fsck-objects", stdin=file, env=env)
+        (quarantine / "info/alternates").unlink()  # Only the pack's own objects are measured.
+        sizes = await git(git_dir, "cat-file", "--batch-all-objects", "--batch-check=%(objectsize)", env=env)
         if (size := sum(map(int, sizes.split()))) > max_bytes:
             raise GitError(f"it unpacks to {size:,} bytes, and the limit is {max_bytes:,}")
 
-        env = _borrowing(quarantine, git_dir)
+        lend_objects(git_dir, quarantine)
         header = (await git_text(git_dir, "cat-file", "commit", commit, env=env)).partition("\n\n")[0]
         parents = [line.removeprefix("parent ") for line in header.split("\n") if line.startswith("parent ")]
         if parent and parents != [parent]:

@@ -14,7 +14,10 @@ ROOMY = 1 << 20
 
 @pytest.fixture
 def sender(tmp_path):
-    return make_repo(tmp_path / "sender", {"large.bin": os.urandom(200_000), "a.txt": "one\n"})
+    read_by_fsck = {".gitattributes": "*.bin binary\n", ".gitmodules": "# none\n"}
+    return make_repo(
+        tmp_path / "sender", {"large.bin": os.urandom(200_000), "a.txt": "one\n", **read_by_fsck}
+    )
 
 
 @pytest.fixture
@@ -32,7 +35,7 @@ async def test_a_pack_holds_only_what_the_receiver_lacks(tmp_path, sender, recei
     child = commit(sender, {"a.txt": "two\n"})
 
     await pack_commit(sender / ".git", child, ["f" * 40, base], tmp_path / "pack")
-    await admit_commit(receiver / ".git", tmp_path / "pack", child, max_bytes=ROOMY, parent=base)
+    await admit_commit(receiver / ".git", tmp_path / "pack", child, max_bytes=1000, parent=base)
 
     assert (tmp_path / "pack").stat().st_size < 1000
     assert read_blob(receiver, child, "a.txt") == b"two\n"
