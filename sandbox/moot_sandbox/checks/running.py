@@ -70,7 +70,7 @@ async def _run(spec: CheckSpec, command: str, sandbox: Sandbox, timeout_ms: int)
         output = plain_text(ended.stdout[-TAIL_CHARACTERS:] if flooded else ended.stdout, str(sandbox.cwd))
         # A test's name may hold a path, which must read alike in every worktree.
         reports = junit.decode(errors="replace").replace(f"{sandbox.cwd}/", "")
-        tests = read_single_tests(output, reports) if spec.essential else None
+        tests = read_single_tests(output, reports, spec.command) if spec.essential else None
         if tests is None and ended.ok and _pytest_left_early(spec.command, output):
             tests = SingleTests()
         diagnostics = [] if spec.essential or ended.ok else read_diagnostics(output)

@@ -13,13 +13,15 @@ _STANDS_FOR_MANY = re.compile(
     r"\._FailedTest\.|\.(setUp|tearDown)(Class|Module)$"
     r'|^"(before|after) (all|each)" hook|^Test suite failed to run$| \[ \S+ \]$|^\S+\.[cm]?[jt]sx?$'
 )
+_GO_TEST_VERBOSE = re.compile(r"\bgo test( [^ |>;&]+)* -v( [^|>;&]*)?$")
 
 
-def read_single_tests(output: str, junit: str = "") -> SingleTests | None:
+def read_single_tests(output: str, junit: str = "", command: str = "") -> SingleTests | None:
     """All that the runners of one command reported, or None if none of them is known."""
     reports = [_junit(document) for document in junit.split("<?xml")[1:]]
     if not reports:  # pytest's own output quotes whatever its tests printed
-        reports = [read(output) for read in (_unittest, _tap, _ticks, _jest, _cargo, _go)]
+        reports = [read(output) for read in (_unittest, _tap, _ticks, _jest, _cargo)]
+        reports.append(_go(output, verbose=bool(_GO_TEST_VERBOSE.search(command))))
     found = [report for report in reports if report is not None]
     if not found:
         return None
@@ -181,17 +183,24 @@ def _cargo(output: str) -> SingleTests | None:
     )
 
 
-def _go(output: str) -> SingleTests | None:
-    if not re.search(r"^=== RUN ", output, re.M):
+def _go(output: str, *, verbose: bool) -> SingleTests | None:
+    verbose = verbose and bool(re.search(r"^ok {2}\t|^FAIL\t\S+ \[build failed\]", output, re.M))
+    if not verbose and not re.search(r"^=== RUN ", output, re.M):
         # Without -v, all that can be told is that no package has a test.
         untested = re.search(r"\t\[no test files\]$", output, re.M)
         return SingleTests() if untested and not re.search(r"^(ok|FAIL)\s", output, re.M) else None
     verdicts: list[tuple[str, bool]] = []
     in_package: list[tuple[str, bool]] = []
+    unbuilt, silent = [], []
     for line in output.splitlines():
         if test := re.match(r" *--- (PASS|FAIL): (\S+)", line):
             in_package.append((test[2], test[1] == "PASS"))
         elif package := re.match(r"(?:ok {2}|FAIL)\t(\S+)", line):
             verdicts += [(f"{package[1]}.{name}", ok) for name, ok in in_package]
+            if line.endswith("[build failed]"):
+                unbuilt.append(package[1])
+            elif line.startswith("ok") and not in_package and not line.endswith("[no tests to run]"):
+                silent.append(package[1])
             in_package = []
-    return _from_verdicts(verdicts)
+    report = _from_verdicts(verdicts)
+    return SingleTests(passed=report.passed, failed=report.failed + unbuilt, unloaded=unbuilt, skipped=silent)

@@ -104,6 +104,16 @@ def test_one_test_passes_one_fails_and_one_is_skipped(output, passed, failed):
     assert (tests.passed, tests.failed, tests.executed) == (passed, failed, 2)
 
 
+def test_a_go_package_that_does_not_build_or_runs_no_test_is_named():
+    unbuilt, silent = "FAIL\tex/g [build failed]\nFAIL\n", "ok  \tex/g\t0.002s\n"
+
+    assert read_single_tests(unbuilt, command="go test -v ./...").unloaded == ["ex/g"]
+    assert read_single_tests(silent, command="go test -v ./...").skipped == ["ex/g"]
+    assert read_single_tests(GO + silent, command="make test").skipped == ["ex/g"]
+    for quiet in ("go test ./...", "go test -v ./... | tail -1", "go test ./... && ls -v"):
+        assert read_single_tests(unbuilt + silent, command=quiet) is None
+
+
 def test_other_output_is_not_taken_for_test_results():
     assert read_single_tests("ok 1 of 2 servers\n  1) first step\n✔ built\n") is None
     assert read_single_tests("  1) a list that a test printed\n    ✔ a\n  1 passing (1ms)\n").failed == []
