@@ -1,5 +1,6 @@
 """One check on a patch, read beside the same check on the base."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
@@ -55,11 +56,12 @@ class Comparison:
         is_green = self.run.status == "pass" and self.finding == "passed"
         return was_red and is_green and not self._failures_skipped
 
-    def tests_lost(self, *, by_name: bool) -> str | None:
+    def tests_lost(self, *, by_name: bool, in_source: bool = False) -> str | None:
         """Which of the base's tests were not executed, in words.
 
         A name may be made from the source, and change with it. So a test's parameters are left out of its
-        name, and unless `by_name`, only a drop in the number of tests is a loss.
+        name. Unless `by_name`, a loss is a drop in the number of tests, or a failing test that is gone, or
+        any that is gone where the tests are `in_source`. They may then have moved to another module.
         """
         before, after = self.base.tests, self.run.tests
         if not before or not after:
@@ -67,9 +69,16 @@ class Comparison:
         if self._failures_skipped:
             return listed(self._failures_skipped)
         fewer = before.executed - after.executed
-        if before.unnamed_passes or after.unnamed_passes or not (by_name or fewer > 0):
+        if before.unnamed_passes or after.unnamed_passes:
             return counted(fewer, "test") if fewer > 0 else None
-        return listed(list(_functions(before) - _functions(after))) or None
+        gone = _functions(before) - _functions(after)
+        if by_name or fewer > 0:
+            return listed(list(gone)) or None
+        arrived = {_own_name(name) for name in _functions(after) - _functions(before)}
+        failing = {name.partition("[")[0] for name in before.failed}
+        return (
+            listed([n for n in gone if (in_source or n in failing) and _own_name(n) not in arrived]) or None
+        )
 
     def shown(self, *, counted: bool, fixed: list[str]) -> Check:
         passed_before = self.base.tests.passing(self.run.failed_tests) if self.base.tests else []
@@ -87,6 +96,11 @@ class Comparison:
 def _functions(tests: SingleTests) -> Counter[str]:
     executed = (name for name in tests.failed + tests.passed if name not in tests.unloaded)
     return Counter(name.partition("[")[0] for name in executed)
+
+
+def _own_name(test: str) -> str:
+    """Without its module, or the file of a Rust doctest."""
+    return re.sub(r"^\S+\.rs - ", "", test).rpartition("::")[2]
 
 
 def shown_alone(run: CheckRun, *, counted: bool) -> Check:

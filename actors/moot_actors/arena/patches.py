@@ -40,6 +40,11 @@ class Patch(Record):
         return [file.path for file in self.files if file.role != "source"]
 
     @property
+    def may_hold_tests(self) -> bool:
+        """Whether it changes source of a language that keeps its tests there."""
+        return any(file.path.endswith(".rs") for file in self.files)
+
+    @property
     def written_tests(self) -> list[str]:
         return [file.path for file in self.files if file.role == "test" and file.added_lines]
 

@@ -110,10 +110,15 @@ def _objections(
     patch: Patch, own: list[Comparison], on_base_checks: list[Comparison], trial: Trial, allow: Allowances
 ) -> Iterator[str]:
     """The ways in which it passed an easier examination than the base's."""
+    # A new test can take the name of one that no longer runs, but is not in the second verification.
+    lost_there = {
+        c.run.spec.name: c.tests_lost(by_name=False) for c in on_base_checks if not _blocks(c, allow)
+    }
     for c in own:
+        lost = c.tests_lost(by_name=bool(patch.test_material), in_source=patch.may_hold_tests)
         if c.finding == "tests_vanished":
             yield c.sentence
-        elif lost := c.tests_lost(by_name=bool(patch.test_material)):
+        elif lost := lost or lost_there.get(c.run.spec.name):
             yield f"{c.run.spec.name} runs fewer of the base's tests, leaving out {lost}"
     if trial.restored is None:
         return

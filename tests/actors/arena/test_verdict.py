@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from moot_actors.arena.comparison import without_flakes
+from moot_actors.arena.patches import ChangedFile
 from moot_actors.arena.verdict import Allowances, Trial, decide, paths_to_restore
 from moot_sandbox.checks.records import CheckRun, SingleTests
 from support.fake_executor import LINT, TESTS, exited, make_patch, ran, report
@@ -163,3 +164,23 @@ def test_by_default_a_pass_means_that_every_test_of_the_base_ran_and_passed(base
     if verdict.verification == "pass":
         assert own
         assert all([*own.values(), *restored.values(), *(name in own for name in base)])
+
+
+@pytest.mark.parametrize(
+    ("path", "own", "verification"),
+    [
+        pytest.param("lib.py", ran("m::a m::new"), "changed_checks", id="a failing test is swapped"),
+        pytest.param("lib.rs", ran("m::new m::b"), "changed_checks", id="a passing one, in Rust"),
+        pytest.param("lib.rs", ran("other::a other::b"), "pass", id="they move with their code"),
+    ],
+)
+def test_a_new_test_in_the_source_does_not_make_up_for_one_that_is_gone(path, own, verification):
+    patch = PLAIN.model_copy(update={"files": [ChangedFile(path=path, role="source")]})
+
+    assert verdict_on(ran("m::a", "m::b"), own, patch=patch).verification == verification
+
+
+def test_a_new_test_cannot_stand_in_for_one_of_the_base_that_no_longer_runs():
+    adds = make_patch(adds=["test_new.py"])
+
+    assert verdict_on(ran("a", "b"), ran("a b"), ran("a"), adds).verification == "changed_checks"
