@@ -1,6 +1,7 @@
 """What part a changed file plays in the checks."""
 
 import re
+import sys
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Literal
@@ -46,6 +47,7 @@ _RUNS_A_SCRIPT = re.compile(
     re.M,
 )
 _NAMES_A_SCRIPT = re.compile(r"[\w.-]+\.(?:py|[cm]?js)\b")
+_MODULE = re.compile(r"(.*?/)??(\w+)(?:/__init__)?\.(?:pyc?|(?:[\w-]+\.)?so)")
 _NAMED_LIKE_A_CHECK = re.compile(r"test|check|verify|lint|spec|\bci\b|\.sh$")
 
 
@@ -65,6 +67,8 @@ def role_of(path: str, base: Files, patched: Files, scripts: frozenset[str]) -> 
     name = path.rpartition("/")[2]
     if _matches(name, _CHECK_CONFIG) or (path not in base and _STANDS_IN_FOR_A_RUNNER.search(path)):
         return "check_config"
+    if path not in base and _shadows_an_import(path, base, scripts):
+        return "check_config"
     if _TEST.search(path):
         return "test"
     sections = _CHECK_SECTIONS.get(name, "").split()
@@ -76,6 +80,19 @@ def role_of(path: str, base: Files, patched: Files, scripts: frozenset[str]) -> 
 def declares_dependencies(path: str) -> bool:
     """Whether it is a lock file or a manifest, so that a change to it calls for a new setup."""
     return _matches(path.rpartition("/")[2], _DEPENDENCY_FILES)
+
+
+def _shadows_an_import(path: str, base: Files, scripts: frozenset[str]) -> bool:
+    """Whether a check's script would get this file in place of a module of the standard library."""
+    module = _MODULE.fullmatch(path)
+    if module is None or module[2] not in sys.stdlib_module_names:
+        return False
+    folder, name = (module[1] or "").rstrip("/"), module[2]
+    imports = re.compile(rf"(?:^|[;:])[ \t]*(?:from +|import +(?:[\w., ]*, *)?){name}\b", re.M)
+    return any(
+        folder in ("", script.rpartition("/")[0]) and imports.search(read_text(base, script))
+        for script in scripts
+    )
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:

@@ -121,3 +121,18 @@ def test_a_checks_script_is_known_however_the_command_reaches_it(command):
     base = encoded({"app/check.py": "", "app/main.py": ""})
 
     assert check_scripts(base, given_checks([command])) == {"app/check.py"}
+
+
+@pytest.mark.parametrize(
+    ("role", "paths"),
+    [
+        ("check_config", "subprocess.py ci/subprocess.py ci/json/__init__.py ci/json.pyc"),
+        ("source", "queue.py ci/queue.py app/json.py app/json/__init__.py ci/calc.py json.txt"),
+    ],
+)
+def test_a_new_module_may_not_shadow_what_a_checks_script_takes_from_the_standard_library(role, paths):
+    base = encoded(
+        {"ci/check.py": "import sys as s, subprocess\nfrom json import loads\nimport calc, app.queue"}
+    )
+
+    assert {role_of(path, base, {}, frozenset(base)) for path in paths.split()} == {role}
