@@ -147,7 +147,8 @@ class _Application:
         if verdict.verification != "pass":
             raise Refused("failed", f"The combined tree did not pass: {'; '.join(verdict.reasons)}.")
         self.note(f"The combined tree passed: {'; '.join(verdict.reasons)}.")
-        if own := [path for path in primary.changed if path not in primary.config_paths]:
+        unseen = await landing.not_as_in(primary, combined)
+        if own := [path for path in unseen if path not in primary.config_paths]:
             self.note(f"The checks did not see your uncommitted changes: {list_paths(own)}.")
 
 

@@ -65,13 +65,14 @@ async def test_the_winner_is_staged_beside_other_work_and_can_then_be_committed(
     assert arena.status == f"{STAGED}\nM  want.txt"
     assert (arena.repo / "new file").read_bytes() == b"\0\xff\r\n"
 
-    committed = await arena.apply(commit=True)
+    committed = await arena.apply(commit=True, verify=True)
 
     assert (
         run_git(arena.repo, "log", "-1", "--format=%H %an %s", "main")
         == f"{committed.commit} Ada Fix the bug."
     )
     assert arena.status == "M  want.txt"
+    assert committed.notes[-1] == "The checks did not see your uncommitted changes: want.txt."
     assert "already" in (await arena.refused(commit=True)).message
 
 

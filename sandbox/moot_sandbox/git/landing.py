@@ -81,6 +81,14 @@ async def in_the_way(primary: Primary, combination: Combination) -> list[str]:
     )
 
 
+async def not_as_in(primary: Primary, commit: str) -> list[str]:
+    """The uncommitted changes, less those that `commit` has too, as after an earlier apply."""
+    listed = await git(primary.root, "diff", "--name-only", "--no-renames", "-z", commit, "--")
+    differing = set(split_paths(listed))
+    same = {change.path for change in await changes_between(primary.root, primary.commit, commit)} - differing
+    return [path for path in primary.changed if path not in same]
+
+
 async def land(primary: Primary, combination: Combination, commit: str | None) -> None:
     """Stage the changes and write their files; then move HEAD to `commit`, if there is one.
 
