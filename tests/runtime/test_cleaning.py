@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 import trio
 
+import moot
 from moot.cleaning import Cleaner
 from moot.state.folder import open_state, state_folder
-from support.arenas import write_config
+from moot_actors.events import MemberChanged
+from support.arenas import open_arena_runtime, write_config
 from support.ordinary_user import rerun_as_ordinary_user
 from support.product import MOOT, moot_json, run_moot
 from support.repos import make_repo, read_blob, run_git, write
@@ -54,6 +56,27 @@ async def test_space_is_shown_then_freed_and_branches_stay_even_after_deleting_b
     assert list((state / "worktrees").iterdir()) == []
     assert run_git(repo, "for-each-ref") == before
     assert len(run_git(repo, "worktree", "list").splitlines()) == 1
+
+
+async def test_a_run_resumed_after_a_clean_up_names_only_what_is_there(repo, state):
+    config = write_config(repo.parent, {"quick": "echo done > new", "slow": "sleep 600"})
+
+    def cancel_once_one_is_done(event):
+        if isinstance(event, MemberChanged) and (event.phase, event.state) == ("implement", "ok"):
+            handle.cancel()
+
+    async with open_arena_runtime(repo, config) as runtime:
+        request = moot.ArenaRequest(task="Add it.", mode="implement")
+        handle = runtime.start(request, on_event=cancel_once_one_is_done)
+        await handle.wait()
+    await clean(repo, branches=True)
+    assert branches(repo) == []
+    write_config(repo.parent, {"quick": "false", "slow": "true"})
+    async with open_arena_runtime(repo, config) as runtime:
+        quick, slow = (await (await runtime.resume(handle.run_id)).result()).contestants
+
+    assert (quick.worktree, read_blob(repo, quick.branch, "new")) == (None, b"done\n")
+    assert Path(slow.worktree).is_dir()
 
 
 async def test_the_users_edits_in_a_kept_worktree_are_saved_and_outlast_one_deletion_of_branches(repo, state):

@@ -90,6 +90,9 @@ class FakeExecutor:
             answer = answer.model_copy(update={"reruns": self.checking(job).runs})
         return CheckReport.model_validate_json(answer.model_dump_json())
 
+    async def reclaim(self, work):
+        return work
+
     async def discard(self, worktree):
         self.discarded.append(worktree)
         return True

@@ -95,5 +95,8 @@ class Executor(Protocol):
     async def check(self, job: CheckJob) -> CheckReport:
         """Run checks on exactly the job's files, in a worktree of their own."""
 
+    async def reclaim(self, work: Work) -> Work:
+        """Work from before a run was resumed, with its branch, and its worktree if that is still there."""
+
     async def discard(self, worktree: str) -> bool:
         """Remove a contestant's worktree, and say whether that worked. Its branch stays."""

@@ -17,7 +17,7 @@ from moot_sandbox.checks.output import plain_text
 from moot_sandbox.checks.records import CheckRun, CheckSpec
 from moot_sandbox.checks.running import run_check
 from moot_sandbox.checks.turns import at_work, check_turn, wait_for_contestants
-from moot_sandbox.git.program import GitError, readable
+from moot_sandbox.git.program import IDENTITY, GitError, git, readable, resolve
 from moot_sandbox.git.trees import Trees, line_counts, patch
 from moot_sandbox.workspace.opening import SeatWorkspace, Workspace, Workspaces
 from moot_sandbox.workspace.removal import remove_worktree
@@ -75,6 +75,14 @@ class LocalExecutor:
                     withheld=list(workspace.withheld),
                     notes=list(workspace.notes),
                 )
+
+    async def reclaim(self, work: Work) -> Work:
+        root = self.workspaces.primary.root
+        if work.patch and not await resolve(root, ref := f"refs/heads/{work.patch.branch}"):
+            await git(root, "update-ref", ref, work.patch.commit, "", env=IDENTITY)
+        if work.worktree and not await trio.Path(work.worktree).is_dir():
+            return work.model_copy(update={"worktree": None})
+        return work
 
     async def discard(self, worktree: str) -> bool:
         try:

@@ -97,7 +97,10 @@ class SeatActor:
         # A resumed run must not take work that was done on another commit, or for another task.
         digest = hashlib.sha256(f"{job.base}\n{job.prompt}".encode()).hexdigest()[:12]
         key = Step(f"{self.id}:{digest}", "implement")
+        done_before = run.journal.recall(key) is not None
         work = await run.once(key, Work, lambda: self.verifier.executor.implement(job, hand_in))
+        if done_before:  # `moot clean` may have been there since.
+            work = await self.verifier.executor.reclaim(work)
         hand_in(work)
         return work
 

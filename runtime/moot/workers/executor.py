@@ -61,6 +61,9 @@ class RemoteExecutor:
             raise _failed(outcome)
         return outcome.report
 
+    async def reclaim(self, work: Work) -> Work:
+        return await self.here.reclaim(work)
+
     async def discard(self, worktree: str) -> bool:
         return await self.here.discard(worktree)
 
