@@ -56,6 +56,9 @@ class Store:
         await git(root, *init)
         git_dir = root / ".git"
         lend_objects(kept, git_dir / "objects")
+        # This machine's filters, such as LFS, lack the project's data. The coordinator applies its own.
+        (git_dir / "info").mkdir(exist_ok=True)
+        (git_dir / "info/attributes").write_text("* !filter\n")
         for name in ("HEAD", "shallow"):
             (git_dir / name).write_text(f"{project.base}\n")
         await git(root, "read-tree", project.base, settings=PLAIN)
