@@ -7,12 +7,13 @@ of them, and would wait for ever on a client that has stopped reading. So the ac
 import functools
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any, cast
 
 import trio
 from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.config import Config
+from hypercorn.events import Event
 from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ConnectionState
@@ -31,6 +32,11 @@ class _Connection(TCPServer):
         await super()._read_data()
         # The client has gone. Hypercorn would keep its socket open until the idle timer ran out.
         await self.idle_task.stop()
+
+    async def protocol_send(self, event: Event) -> None:
+        # Writes take turns, so the socket is busy only with being closed, after its client has left.
+        with suppress(trio.BusyResourceError):
+            await super().protocol_send(event)
 
 
 async def listen(address: str, port: int) -> list[trio.SocketListener]:

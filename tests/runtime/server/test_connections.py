@@ -1,5 +1,9 @@
+from unittest.mock import AsyncMock
+
 import httpx
 import psutil
+import trio
+from hypercorn.events import Closed, RawData
 from starlette.responses import Response
 
 from moot.server import connections
@@ -19,3 +23,15 @@ async def test_a_socket_is_closed_when_its_client_leaves_and_not_by_the_idle_tim
             assert (await client.get(f"http://127.0.0.1:{port}/")).text == "hello"
             assert sorted(sockets()) == ["ESTABLISHED", "LISTEN"]
         await until(lambda: sockets() == ["LISTEN"])
+
+
+async def test_a_write_that_meets_the_closing_of_its_connection_is_no_error():
+    for _ in range(20):  # Trio picks the order at random.
+        ours, theirs = map(trio.SocketStream, trio.socket.socketpair())
+        connection = connections._Connection(None, None, None, None, ours)
+        connection.protocol = AsyncMock()
+        async with theirs:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(connection.protocol_send, RawData(b""))
+                nursery.start_soon(connection.protocol_send, Closed())
+            assert await theirs.receive_some() == b""
