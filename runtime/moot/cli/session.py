@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import termios
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -108,8 +109,10 @@ def _terminal(stdin_is_evidence: bool) -> str | None:
 
 async def _ask_on(terminal: str, request: ApprovalRequest) -> bool:
     details = "".join(f"  {printable(line)}\n" for detail in request.details for line in detail.splitlines())
-    click.echo(f"{details}{one_line(request.question)} [y/N] ", err=True, nl=False)
     async with trio.lowlevel.FdStream(os.open(terminal, os.O_RDONLY | os.O_NOCTTY)) as keyboard:
+        if not approve_runs(request):  # What --yes cannot answer ahead, nor can a key that was typed ahead.
+            termios.tcflush(keyboard, termios.TCIFLUSH)
+        click.echo(f"{details}{one_line(request.question)} [y/N] ", err=True, nl=False)
         return (await keyboard.receive_some()).strip().lower() in (b"y", b"yes")
 
 

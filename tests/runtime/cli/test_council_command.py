@@ -127,6 +127,22 @@ def test_a_terminal_is_asked_for_approval(server, tmp_path, answer, code):
     assert f"Text goes to: {server.url.removeprefix('http://')}" in done.stderr
 
 
+def test_a_yes_that_was_typed_ahead_gives_no_trust(server, tmp_path, monkeypatch):
+    write_config(tmp_path / "moot.json", server)
+    monkeypatch.delenv("MOOT_CONFIG")
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, b"y\ny\n")
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with subprocess.Popen([MOOT, "council", "Safe?"], cwd=tmp_path, stdin=terminal, **pipes) as process:
+        shown = b""
+        while b"[y/N]" not in shown and (more := process.stderr.read1()):
+            shown += more
+        os.write(keyboard, b"n\n")
+        process.communicate()
+    os.close(keyboard), os.close(terminal)
+    assert (b"Trust" in shown, process.returncode) == (True, 3)
+
+
 @pytest.fixture
 def large_diff(tmp_path):
     repo = make_repo(tmp_path / "repo", {"README": "hello\n"})
