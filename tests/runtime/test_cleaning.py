@@ -126,7 +126,6 @@ def test_the_work_of_a_killed_run_is_recovered_once_it_is_dead(repo, state, tmp_
     with subprocess.Popen([*arena, "--config", config], cwd=repo, stderr=subprocess.DEVNULL) as process:
         try:
             trio.run(until, lambda: len(list(state.glob("worktrees/*/[ab]*/tree/ready"))) == 2)
-            trio.run(until, lambda: "running" in run_moot("runs", cwd=repo).stdout)
             assert {each.outcome for each in trio.run(clean, repo).worktrees} == {"live"}
         finally:
             process.kill()

@@ -114,8 +114,9 @@ class Run:
         except Refused as refusal:
             return job.empty_result(refusal.status, str(refusal))
         self._begin_storing(self._plan)
-        if self._stored and job.request.tool == "run":
-            await self._stored.settle()  # Once an agent may have acted, it must never be started again.
+        # Once an agent may have acted it must never be started again, and a worktree must not lack its run.
+        if self._stored and (job.request.tool == "run" or job.base_commit):
+            await self._stored.settle()
         run.began = trio.current_time()
         self._emit(RunStarted(run_id=self.id, at_ms=0, tool=job.request.tool, members=self._plan.members))
         async with job.room:
