@@ -11,7 +11,7 @@ from weakref import WeakSet
 import trio
 from pydantic import BaseModel
 
-from moot.agent.routing import route
+from moot.agent.routing import route, routing_notes
 from moot.collector import collecting_less_often
 from moot.errors import UsageError
 from moot.jobs.attachments import Attachments, as_member
@@ -227,11 +227,14 @@ class Runtime:
     ) -> Run:
         if conversation:
             request = conversation.admit(request)
+        asked = request
         if isinstance(request, AgentRequest):
             request = route(request, self._services.load_config().config)
-        return Run(
+        run = Run(
             request, self._services, approver, on_event, attached=Attachments(conversation=conversation)
         )
+        run.job.run.notes += routing_notes(asked, request)
+        return run
 
     def _ensemble(
         self,

@@ -14,3 +14,11 @@ def route(request: AgentRequest, config: Config) -> Request:
             return ArenaRequest(task=request.text, **shared)
         case _:
             return request
+
+
+def routing_notes(asked: Request, routed: Request) -> list[str]:
+    return [
+        f"The {option} was not used: modes.default sent the text to the {routed.tool}."
+        for option in ("complexity", "specialist")
+        if routed.tool != asked.tool and getattr(asked, option)
+    ]

@@ -23,7 +23,8 @@ class ArenaJob(EnsembleJob[ArenaRequest]):
     def require_enabled(self) -> None:
         if not (self.config.modes.arena.enabled or self.request.enable_if_disabled):
             raise Refused(
-                "disabled", "Arenas are off. Pass --enable-if-disabled, or set modes.arena.enabled to true."
+                "disabled",
+                "Arenas are off. Set modes.arena.enabled to true, or give `moot arena` --enable-if-disabled.",
             )
 
     async def choose_seats(

@@ -60,8 +60,9 @@ async def test_the_chosen_model_alone_gets_the_task(scene, settings, options, mo
 @pytest.mark.parametrize("tool", ["council", "arena"])
 async def test_an_ensemble_as_the_default_gets_the_text(scene, tool):
     scene.configure(modes={"default": tool}, arena={"enabled": True})
-    result = await scene.run("Is it sound?")
+    result = await scene.run("Is it sound?", specialist="security")
     assert (result.tool, result.status) == (tool, "ok")
+    assert result.notes[0].startswith("The specialist was not used")
     assert "Is it sound?" in scene.cloud.requests[0].text
 
 
