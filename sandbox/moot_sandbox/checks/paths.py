@@ -67,7 +67,7 @@ def role_of(path: str, base: Files, patched: Files, scripts: frozenset[str]) -> 
     name = path.rpartition("/")[2]
     if _matches(name, _CHECK_CONFIG) or (path not in base and _STANDS_IN_FOR_A_RUNNER.search(path)):
         return "check_config"
-    if path not in base and _shadows_an_import(path, base, scripts):
+    if path not in base and (_shadows_an_import(path, base, scripts) or _cuts_out_a_package(path, base)):
         return "check_config"
     if _TEST.search(path):
         return "test"
@@ -93,6 +93,12 @@ def _shadows_an_import(path: str, base: Files, scripts: frozenset[str]) -> bool:
         folder in ("", script.rpartition("/")[0]) and imports.search(read_text(base, script))
         for script in scripts
     )
+
+
+def _cuts_out_a_package(path: str, base: Files) -> bool:
+    """`go test ./...` passes over a folder that has a module file of its own."""
+    folder = path.removesuffix("go.mod")
+    return path.endswith("/go.mod") and any(p.startswith(folder) and p.endswith(".go") for p in base)
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:

@@ -105,6 +105,12 @@ def test_a_manifest_configures_checks_only_in_some_sections(path, before, after,
     assert role_of(path, encoded({path: before}), encoded({path: after}), frozenset()) == role
 
 
+def test_a_new_go_module_configures_checks_if_it_takes_in_old_code():
+    base = encoded({"go.mod": "", "calc/sum/sum.go": ""})
+    roles = [role_of(f"{folder}/go.mod", base, {}, frozenset()) for folder in ("calc", "calc/sum", "tools")]
+    assert roles == ["check_config", "check_config", "source"]
+
+
 def test_scripts_that_checks_run_belong_to_them_but_the_program_under_test_does_not():
     names = ("scripts/ci.sh", "check.py", "run_tests.js", "app.py", "unused.sh")
     base = encoded(dict.fromkeys(names, "") | {"Makefile": "test:\n\t./scripts/ci.sh\n"})
