@@ -92,7 +92,10 @@ class RunContext:
         if (kept := self.journal.recall(step)) is not None:
             return kind.model_validate_json(kept)
         outcome = await work()
-        # It has been paid for, so a cancel that arrives now must not lose it.
-        with trio.move_on_after(10, shield=True):
-            await self.journal.keep(step, outcome.model_dump_json(by_alias=True))
+        await self.keep_paid(step, outcome.model_dump_json(by_alias=True))
         return outcome
+
+    async def keep_paid(self, step: Step, outcome: str) -> None:
+        """It has been paid for, so a cancel that arrives now must not lose it."""
+        with trio.move_on_after(10, shield=True):
+            await self.journal.keep(step, outcome)

@@ -8,9 +8,6 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import is_dataclass, replace
-from decimal import Decimal
-
-import trio
 
 from moot_actors.agent.assignment import Assignment
 from moot_actors.calls import generate
@@ -28,8 +25,7 @@ async def reply_to(
         return _read_reply(kept)
     reply = await generate(run, assignment.member, request, step, assignment.deadline, on_text)
     if key:
-        with trio.move_on_after(10, shield=True):  # It has been paid for.
-            await run.journal.keep(key, _write_reply(reply))
+        await run.keep_paid(key, _write_reply(reply))
     return reply
 
 
@@ -60,5 +56,5 @@ def _write_reply(reply: Reply) -> str:
 def _read_reply(kept: str) -> Reply:
     fields = json.loads(kept)
     if usage := fields["usage"]:
-        fields["usage"] = Usage(**{**usage, "usd": usage["usd"] and Decimal(usage["usd"])})
+        fields["usage"] = Usage(**usage)
     return Reply(**{**fields, "tool_calls": tuple(ToolCall(**call) for call in fields["tool_calls"])})
