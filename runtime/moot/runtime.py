@@ -11,7 +11,6 @@ from weakref import WeakSet
 import trio
 from pydantic import BaseModel
 
-from moot.agent.routing import route, routing_notes
 from moot.collector import collecting_less_often
 from moot.errors import UsageError
 from moot.jobs.attachments import Attachments, as_member
@@ -24,6 +23,7 @@ from moot.runs.resuming import request_to_resume, services_to_resume
 from moot.runs.run import Run
 from moot.services import Services
 from moot.state.folder import open_state, state_folder
+from moot.user_folders import named_path
 from moot.work_modes import WorkModes, describe_modes
 from moot_actors.agent.results import AgentResult, Complexity, Specialist
 from moot_actors.arena.results import ArenaMode, ArenaResult, Strategy
@@ -227,14 +227,9 @@ class Runtime:
     ) -> Run:
         if conversation:
             request = conversation.admit(request)
-        asked = request
-        if isinstance(request, AgentRequest):
-            request = route(request, self._services.load_config().config)
-        run = Run(
+        return Run(
             request, self._services, approver, on_event, attached=Attachments(conversation=conversation)
         )
-        run.job.run.notes += routing_notes(asked, request)
-        return run
 
     def _ensemble(
         self,
@@ -286,7 +281,7 @@ async def open_runtime(
     async with open_state(state_folder(environ)) as state, ClientPool() as pool:
         services = Services(
             project=folder,
-            config_path=Path(os.path.expanduser(config)).absolute() if config else None,  # noqa: PTH111
+            config_path=named_path(config) if config else None,
             environ=environ,
             approver=approve,
             trust_project=trust_project,

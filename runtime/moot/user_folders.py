@@ -1,5 +1,6 @@
-"""The platform's folders for one user's config and state."""
+"""Where one user's config and state are: in the platform's folders, or at a path that they name."""
 
+import os
 from pathlib import Path
 from typing import Literal
 
@@ -15,3 +16,8 @@ def user_folder(purpose: Literal["config", "state"]) -> Path:
         return _LOCATORS[purpose]("moot", appauthor=False)
     except RuntimeError:
         raise UsageError(f"This user has no home folder for Moot's {purpose}. Set HOME.") from None
+
+
+def named_path(named: str | os.PathLike[str]) -> Path:
+    """A host's settings reach Moot without a shell to expand `~`. An unknown user's name stays as it is."""
+    return Path(os.path.expanduser(named)).absolute()  # noqa: PTH111

@@ -16,7 +16,7 @@ def route(request: AgentRequest, config: Config) -> Request:
             return request
 
 
-def routing_notes(asked: Request, routed: Request) -> list[str]:
+def routing_notes(asked: AgentRequest, routed: Request) -> list[str]:
     return [
         f"The {option} was not used: modes.default sent the text to the {routed.tool}."
         for option in ("complexity", "specialist")

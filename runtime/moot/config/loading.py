@@ -11,6 +11,7 @@ from moot.config.files import ConfigFile, project_file, read_file, user_file
 from moot.config.schema import Config
 from moot.config.trust import Trust, trust_needed
 from moot.config.validation import validate
+from moot.user_folders import named_path
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,8 +38,7 @@ def load_config(
     """
     own = theirs = None
     if named := path or environ.get("MOOT_CONFIG"):
-        # A host's settings reach Moot without a shell to expand `~`.
-        editable = Path(os.path.expanduser(named)).absolute()  # noqa: PTH111
+        editable = named_path(named)
         own = read_file(editable)
     else:
         user, editable = user_file(), project_file(project.resolve())

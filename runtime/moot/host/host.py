@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import trio
 from pydantic import TypeAdapter
 
-from moot.agent.routing import route, routing_notes
 from moot.errors import MootError, StateError
 from moot.host.hosted_run import HostedRun
 from moot.host.queue import Limits, Queue
@@ -84,12 +83,8 @@ class Host:
         services = self.services
         if services.local_only:  # Whichever host resumes it.
             request = request.model_copy(update={"local_only": True})
-        asked = request
-        if isinstance(request, AgentRequest):
-            request = route(request, services.load_config().config)
         hosted = HostedRun(request, services, approve or services.approver)
-        hosted.run.job.run.notes += routing_notes(asked, request)
-        config = hosted.run.job.config
+        request, config = hosted.run.job.request, hosted.run.job.config  # As `modes.default` routed it.
         store = self._store if config.modes.run_store else self._transient
         new = new_run(hosted.run.id, request, services, config, queued=True)
         # A retry gets its answer even from a host that would not accept the run now.

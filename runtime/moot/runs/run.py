@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 
 import trio
 
+from moot.agent.routing import route, routing_notes
 from moot.config.schema import Config
 from moot.errors import MootError, UsageError
 from moot.jobs.attachments import Attachments
@@ -16,7 +17,7 @@ from moot.jobs.job import Coordinator
 from moot.jobs.kinds import job_type
 from moot.preflight.approval import Approver
 from moot.preflight.refusal import Refused
-from moot.requests import FanOutRequest, Request
+from moot.requests import AgentRequest, FanOutRequest, Request
 from moot.runs.resuming import Start, record_start, recorded_start
 from moot.services import Services
 from moot.state.results import to_json
@@ -71,9 +72,14 @@ class Run:
         self._earlier_start = recorded_start(stored) if stored else None
         self._plan: RunPlan | None = None
         self._coordinator: Coordinator | None = None
+        notes: list[str] = []
+        if isinstance(request, AgentRequest) and not stored:  # A stored request has been routed.
+            asked, request = request, route(request, services.load_config().config)
+            notes = routing_notes(asked, request)
         self.job = job_type(request, services)(
             request, services, self.id, approver, self._emit, attached or Attachments()
         )
+        self.job.run.notes += notes
 
     def store_in(self, stored: StoredRun) -> None:
         """For a host, which stores a run when it accepts it. Any other is stored once it is approved."""

@@ -1,6 +1,5 @@
 """Where state lives, and opening all of it at once."""
 
-import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -15,12 +14,12 @@ from moot.state.store import RunStore
 from moot.state.tables import MIGRATIONS
 from moot.state.transient import TransientStore
 from moot.state.writer import Writer
-from moot.user_folders import user_folder
+from moot.user_folders import named_path, user_folder
 
 
 def state_folder(environ: Mapping[str, str]) -> Path:
     if named := environ.get("MOOT_STATE_DIR"):
-        return Path(os.path.expanduser(named)).absolute()  # noqa: PTH111
+        return named_path(named)
     return user_folder("state")
 
 
