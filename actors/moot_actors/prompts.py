@@ -52,6 +52,10 @@ class Prompt(Generic[T]):
     generations: int = 2
     """How many may be billable."""
 
+    @property
+    def schema(self) -> ReplySchema:
+        return _schema(self.name, self.reply)[0]
+
     @cached_property
     def system(self) -> str:
         _, described = _schema(self.name, self.reply)
@@ -74,6 +78,6 @@ class Prompt(Generic[T]):
             system=self.system,
             messages=(UserMessage(self.text + SECOND_TRY if second_try else self.text),),
             max_output_tokens=member.output_tokens,
-            schema=_schema(self.name, self.reply)[0],
+            schema=self.schema,
             effort=effort,
         )

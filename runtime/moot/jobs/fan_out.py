@@ -1,7 +1,6 @@
 """The preflight of a plain fan-out."""
 
 import re
-from functools import lru_cache
 
 from pydantic import BaseModel, PydanticUserError
 
@@ -21,14 +20,14 @@ from moot_actors.results import RunPlan, Status
 class FanOutJob(EnsembleJob[FanOutRequest]):
     async def prepare(self) -> RunPlan:
         request = self.request
-        _require_json_object(self.attached.schema)
-        self.admit_context()
         self._prompt = Prompt(
             name=re.sub(r"[^A-Za-z0-9_-]", "_", self.attached.schema.__name__)[:64],
             reply=self.attached.schema,
             instructions=request.instructions,
             text=request.prompt + (f"\n\n{fenced('CONTEXT', request.context)}" if request.context else ""),
         )
+        _require_json_object(self._prompt)
+        self.admit_context()
         members = await self.candidates("review")
         if not request.members:
             members = members[: self.config.modes.council.max_members]
@@ -61,11 +60,11 @@ class FanOutJob(EnsembleJob[FanOutRequest]):
         return Timeout(given, "timeout_ms") if given else council_timeout(member, self.config.modes)
 
 
-@lru_cache(maxsize=256)
-def _require_json_object(schema: type[BaseModel]) -> None:
+def _require_json_object(prompt: Prompt[BaseModel]) -> None:
     """Raises `UsageError` for a schema that no reply could meet, before any is paid for."""
+    schema = prompt.reply
     try:
-        kind = schema.model_json_schema().get("type", "object")
+        kind = prompt.schema.json_schema.get("type", "object")
     except PydanticUserError as error:
         raise UsageError(f"schema {schema.__name__} has no JSON schema: {error.message}") from None
     if kind != "object":
