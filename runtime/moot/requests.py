@@ -129,9 +129,13 @@ def make_request(kind: type[R], /, **arguments: Any) -> R:
         return kind(**arguments)
     except ValidationError as error:
         first = error.errors()[0]
-        name = ".".join(map(str, first["loc"]))
-        if first["type"] == "value_error":
-            cause, (field, *item) = first["ctx"]["error"], first["loc"] or ("",)
-            subject = f"An entry of {field}" if item else f"The {field}"
-            raise UsageError(f"{subject} {cause}." if field else str(cause)) from None
-        raise UsageError(f"{name}: {first['msg']}.") from None
+        match first["type"], first["loc"]:
+            case "value_error", ():
+                message = str(first["ctx"]["error"])
+            case "value_error", (field,):
+                message = f"The {field} {first['ctx']['error']}."
+            case "value_error", (field, *_):
+                message = f"An entry of {field} {first['ctx']['error']}."
+            case _, path:
+                message = f"{'.'.join(map(str, path))}: {first['msg']}."
+        raise UsageError(message) from None

@@ -47,7 +47,7 @@ class Comparison:
         if not before or not after:
             return []
         new = set(after.skipped) - set(before.skipped)
-        new |= {name.partition("[")[0] for name in new}
+        new |= {_function(name) for name in new}
         return [name for name in before.failed if name in new]
 
     @property
@@ -75,7 +75,7 @@ class Comparison:
         if by_name or fewer > 0:
             return listed(list(gone)) or None
         arrived = {_own_name(name) for name in _functions(after) - _functions(before)}
-        failing = {name.partition("[")[0] for name in before.failed}
+        failing = {_function(name) for name in before.failed}
         return (
             listed([n for n in gone if (in_source or n in failing) and _own_name(n) not in arrived]) or None
         )
@@ -93,9 +93,14 @@ class Comparison:
         )
 
 
+def _function(test: str) -> str:
+    """Without its parameters."""
+    return test.partition("[")[0]
+
+
 def _functions(tests: SingleTests) -> Counter[str]:
     executed = (name for name in tests.failed + tests.passed if name not in tests.unloaded)
-    return Counter(name.partition("[")[0] for name in executed)
+    return Counter(_function(name) for name in executed)
 
 
 def _own_name(test: str) -> str:
