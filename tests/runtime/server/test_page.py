@@ -222,6 +222,13 @@ def test_free_text_goes_to_one_agent_with_its_specialist(page, site):
     assert site.server.result(page.url.partition("#run=")[2])["specialist"] == "security"
 
 
+def test_a_refusal_gives_the_draft_back(page, site):
+    visit(page, site.server)
+    send(page, "/arena Fix it.")
+    expect(report(page)).to_contain_text("Arenas are off")
+    expect(page.get_by_label("Prompt")).to_have_value("/arena Fix it.")
+
+
 def test_a_refusal_gives_the_draft_back_and_keeps_the_first_hint(page, site):
     site.configure(modes={"maxPromptBytes": 1_000})
     visit(page, site.server, "Council")
