@@ -76,7 +76,7 @@ class Server:
         """The type of each message of a run, and all of its history as bytes, with the chunks decoded too."""
         from temporalio.client import Client
 
-        from moot.workers.asyncio_thread import in_asyncio
+        from moot.workers.temporal.asyncio_thread import in_asyncio
 
         async def read():
             client = await Client.connect(self.address)
@@ -150,14 +150,14 @@ def worker(address, queue, folder, config, *, slots=4, **env):
 @asynccontextmanager
 async def worker_here(settings, folder, config):
     """In this process, for a test that needs no process to end."""
-    from moot.workers.worker import open_worker
+    from moot.workers.worker.service import open_worker
 
     folder.mkdir()
     (path := folder / "worker.json").write_text(json.dumps({"discover": False, **config}))
     async with moot.open_runtime(path, project=folder, environ=cleared(folder)) as runtime:
         services, settings = services_of(runtime), WorkersConfig.model_validate(settings)
         config = services.load_config().config
-        async with open_worker(services, config, settings, name=folder.name, slots=1, say=print):
+        async with open_worker(services, config, settings, name=folder.name, slots=1, log=print):
             yield
 
 

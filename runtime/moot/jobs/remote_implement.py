@@ -1,4 +1,4 @@
-"""The preflight of an implement arena whose jobs run on workers."""
+"""This module prepares an implement arena whose jobs run on workers."""
 
 import hashlib
 import shlex
@@ -11,12 +11,12 @@ from moot.jobs.implement import ImplementJob
 from moot.preflight.refusal import Refused
 from moot.preflight.selection import by_family_first
 from moot.workers import messages as m
-from moot.workers.bounds import credentials
-from moot.workers.dispatch import open_dispatcher
+from moot.workers.coordinator.directory import WorkerDirectory, discover_workers
+from moot.workers.coordinator.dispatcher import open_dispatcher
+from moot.workers.coordinator.executor import RemoteExecutor
+from moot.workers.coordinator.scheduler import JobScheduler
+from moot.workers.credentials import credentials
 from moot.workers.errors import Unreachable
-from moot.workers.executor import RemoteExecutor
-from moot.workers.placing import Placer
-from moot.workers.roster import Roster, call_roll
 from moot_actors.arena.implement import ImplementArena
 from moot_actors.arena.results import ArenaResult
 from moot_actors.members import Member
@@ -32,9 +32,9 @@ _WEAKEST_FIRST = ("none", "landlock", "bubblewrap")
 
 
 class RemoteImplementJob(ImplementJob):
-    """The members and the sandbox are the workers'. The rules, the caps and the result stay here."""
+    """Takes its members and sandbox from the workers. The rules, the caps and the result stay here."""
 
-    _roster: Roster
+    _directory: WorkerDirectory
     _executor: RemoteExecutor | None = None
 
     async def prepare(self) -> RunPlan:
@@ -43,7 +43,7 @@ class RemoteImplementJob(ImplementJob):
         self._used: set[str] = set()
         plan = await super().prepare()
         primary = self._workspaces.primary
-        self._project = m.Project(
+        self._project = m.ProjectRef(
             key=await _project_key(primary),
             base=primary.commit,
             prefix=primary.prefix,
@@ -51,9 +51,9 @@ class RemoteImplementJob(ImplementJob):
         )
         self._refuse_credentials()
         self._refuse_own_paths(primary)
-        for note in self._roster.gaps({seat.member.id for seat in self._seats}):
+        for note in self._directory.missing_member_notes({seat.member.id for seat in self._seats}):
             self.run.note(note)
-        await self._disclose_what_stays_here(primary)
+        await self._note_what_workers_lack(primary)
         workers = (
             f"{settings.address} (Temporal, and its workers on {settings.namespace}/{settings.task_queue})"
         )
@@ -61,17 +61,17 @@ class RemoteImplementJob(ImplementJob):
 
     async def candidates(self, kind: str) -> list[Member]:
         await self.trusted_catalog()  # A project's own config may have named the server.
-        self._roster = roster = await self._call_roll()
+        self._directory = directory = await self._discover_workers()
         members: dict[str, Member] = {}
-        for name in self.request.members or [card.id for card in roster.cards()]:
+        for name in self.request.members or [spec.id for spec in directory.specs()]:
             if name in self.attached.members:
                 self.run.note(f"{name} was left out: a model object cannot be sent to a worker.")
-            elif (card := roster.named(name)) is None:
-                self.run.note(f"{name} was left out: no worker has it. {roster.why_lacking(name)}")
-            elif card.id in members:
-                self.run.note(f"{card.id} was named more than once, and counts once.")
+            elif (spec := directory.named(name)) is None:
+                self.run.note(f"{name} was left out: no worker has it. {directory.why_lacking(name)}")
+            elif spec.id in members:
+                self.run.note(f"{spec.id} was named more than once, and counts once.")
             else:
-                members[card.id] = self._member(card)
+                members[spec.id] = self._member(spec)
         allowed = [member for member in members.values() if self._is_allowed(member)]
         biases = self.services.state.memory.biases(kind)
         return (
@@ -96,24 +96,24 @@ class RemoteImplementJob(ImplementJob):
     @asynccontextmanager
     async def _open_arena(self) -> AsyncIterator[ImplementArena]:
         protected = (*self.isolation.protected, *self._workspaces.primary.config_paths)
-        terms = self._order_terms().model_copy(
+        run_settings = self._run_settings().model_copy(
             update={
                 "isolation": self.isolation.model_copy(update={"protected": protected}),
-                "mechanisms": sorted({offer.mechanism.name for offer in self._roster.offers.values()}),
+                "mechanisms": sorted({offer.mechanism.name for offer in self._directory.offers.values()}),
             }
         )
-        async with open_dispatcher(self._settings, terms) as dispatcher:
-            placer = Placer(
+        async with open_dispatcher(self._settings, run_settings) as dispatcher:
+            scheduler = JobScheduler(
                 run=self.run,
                 account=self.meter.account,
                 git_dir=self._workspaces.primary.git_dir,
                 dispatcher=dispatcher,
-                roster=self._roster,
+                directory=self._directory,
                 members=self.request.members,
                 used=self._used,
             )
-            cards = {card.id: card for card in self._roster.cards()}
-            self._executor = RemoteExecutor(placer, self._project, cards, self.local_executor())
+            specs = {spec.id: spec for spec in self._directory.specs()}
+            self._executor = RemoteExecutor(scheduler, self._project, specs, self.local_executor())
             yield ImplementArena(self.run, self._contest, self._seats, self._executor, self.headroom)
 
     def _refuse_credentials(self) -> None:
@@ -136,16 +136,16 @@ class RemoteImplementJob(ImplementJob):
             if f"{primary.root}/" in command or str(primary.root) in command.split():
                 raise UsageError(f"`{command}` names this checkout, which workers lack. Use a relative path.")
 
-    def _member(self, card: m.Card) -> Member:
+    def _member(self, spec: m.MemberSpec) -> Member:
         return Member(
-            model=_RemoteModel(card.id, self._generate),
-            family=card.family,
-            host=card.host,
-            local=card.local,
-            reasoning=card.reasoning,
-            limits=card.limits,
-            price=card.price,
-            command=(card.host,) if card.is_program else (),
+            model=_RemoteModel(spec.id, self._generate),
+            family=spec.family,
+            host=spec.host,
+            local=spec.local,
+            reasoning=spec.reasoning,
+            limits=spec.limits,
+            price=spec.price,
+            command=(spec.host,) if spec.is_program else (),
         )
 
     async def _generate(self, member: str, request: ModelRequest) -> Reply:
@@ -153,8 +153,8 @@ class RemoteImplementJob(ImplementJob):
         timeout = next(seat.timeout for seat in self._seats if seat.member.id == member)
         return await self._executor.generate(member, request, timeout.ms)
 
-    def _order_terms(self) -> m.Terms:
-        return m.Terms(
+    def _run_settings(self) -> m.RunSettings:
+        return m.RunSettings(
             run_id=self.run.id,
             isolation=self.isolation,
             local_only=self.local_only,
@@ -162,7 +162,7 @@ class RemoteImplementJob(ImplementJob):
             prompt_limits=self.run.prompts.limits,
         )
 
-    async def _call_roll(self) -> Roster:
+    async def _discover_workers(self) -> WorkerDirectory:
         settings = self._settings
         if self.local_only and not settings.local:
             raise Refused(
@@ -171,29 +171,31 @@ class RemoteImplementJob(ImplementJob):
                 "If they are all your own machines, set modes.arena.workers.local to true.",
             )
         try:
-            async with open_dispatcher(settings, self._order_terms()) as dispatcher:
-                roster = await call_roll(dispatcher, self.request.members)
+            async with open_dispatcher(settings, self._run_settings()) as dispatcher:
+                directory = await discover_workers(dispatcher, self.request.members)
         except Unreachable as error:
             raise Refused("failed", str(error)) from None
-        if not roster.offers:
+        if not directory.offers:
             start = (
                 f"moot worker --address {settings.address} --task-queue {shlex.quote(settings.task_queue)}"
             )
             lacking = f"The queue {settings.task_queue} at {settings.address} has no worker for this run."
-            raise Refused("failed", " ".join([lacking, *roster.absences(), f"Start one with: {start}"]))
-        for absence in roster.absences():
-            self.run.note(absence)
-        for name, offer in sorted(roster.offers.items()):
+            raise Refused(
+                "failed", " ".join([lacking, *directory.exclusion_notes(), f"Start one with: {start}"])
+            )
+        for note in directory.exclusion_notes():
+            self.run.note(note)
+        for name, offer in sorted(directory.offers.items()):
             if offer.memory_mb < self.isolation.memory_mb:
                 self.run.note(f"The worker {name} allows a command only {offer.memory_mb} MB of memory.")
-        return roster
+        return directory
 
     async def _choose_mechanism(self) -> Mechanism:
         """The weakest of the workers', since any of them may get a job."""
-        mechanisms = [offer.mechanism for offer in self._roster.offers.values()]
+        mechanisms = [offer.mechanism for offer in self._directory.offers.values()]
         return min(mechanisms, key=lambda mechanism: _WEAKEST_FIRST.index(mechanism.name))
 
-    async def _disclose_what_stays_here(self, primary: Primary) -> None:
+    async def _note_what_workers_lack(self, primary: Primary) -> None:
         dependencies = [each.path for each in await find_dependencies(primary, self.services.environ)]
         if dependencies and not self._contest.procedure.setup:
             self.run.note(
@@ -238,7 +240,7 @@ class _RemoteArena:
 
     def result(self) -> ArenaResult:
         result = self.arena.result() if self.arena else self.unstarted
-        # A resumed run has contestants that finished in its earlier life.
+        # A resumed run has contestants that finished before it was interrupted.
         workers = self.used | {entry.worker for entry in result.contestants if entry.worker}
         result = result.model_copy(update={"workers": sorted(workers)})
         return (

@@ -1,4 +1,4 @@
-"""What can go wrong between a coordinator and its workers."""
+"""These errors say what went wrong between a coordinator and its workers."""
 
 from moot.errors import MootError
 from moot_actors.supervision import Setback
@@ -17,7 +17,7 @@ class Unclaimed(WorkerError):
 
 
 class Lost(WorkerError):
-    """Whoever took a message did not reply."""
+    """A message was taken from its queue, but no usable reply came."""
 
 
 class Declined(WorkerError):

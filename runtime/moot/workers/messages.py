@@ -1,4 +1,4 @@
-"""What a coordinator and a worker say to each other. It all enters Temporal's history."""
+"""These are the records that a coordinator and a worker exchange. Temporal's history stores them."""
 
 from decimal import Decimal
 from importlib.metadata import version
@@ -30,16 +30,20 @@ Amount = Annotated[Decimal, Field(ge=0)]
 
 
 def check_queue(queue: str) -> str:
-    """Checks have their own queue and slots, so that they never wait behind a contestant."""
+    """Return the queue for checks, which have their own slots so as never to wait behind a contestant."""
     return f"{queue}/checks"
 
 
 def own_queue(queue: str, worker: str) -> str:
+    """Return the queue that only the named worker polls."""
     return f"{queue}/worker/{worker}"
 
 
-class Card(Record):
-    """A worker's member. A program's arguments may hold a key, so only its name is here, as `host`."""
+class MemberSpec(Record):
+    """A member as a worker defines it.
+
+    A program's arguments may hold a key, so only its name is sent, as `host`.
+    """
 
     id: str
     family: str
@@ -52,19 +56,21 @@ class Card(Record):
 
 
 class Offer(Record):
-    """What a worker can do for a run."""
+    """A worker's answer to a `HelloTask`, which says what it can do for the run."""
 
     mechanism: Mechanism
     memory_mb: int
     slots: int
-    members: list[Card] = []
+    members: list[MemberSpec] = []
     names: dict[str, str] = {}
     """The id of the member that each name asked for stands for."""
     lacks: dict[str, str] = {}
     """Why each of the other names has none."""
 
 
-class Project(Record):
+class ProjectRef(Record):
+    """Identifies the repository and the base commit that a task works on."""
+
     key: Annotated[str, Field(pattern=r"^[0-9a-f]{16}$")]
     """Names the objects that a worker keeps for it."""
     base: ObjectId
@@ -72,16 +78,20 @@ class Project(Record):
     own_dependencies: bool
 
 
-class Hello(Record):
+class HelloTask(Record):
+    """Asks a worker for its `Offer`."""
+
     kind: Literal["hello"] = "hello"
     members: list[str]
     """An empty list asks for all that are selectable."""
 
 
-class Implement(Record):
+class ImplementTask(Record):
+    """Asks a worker to run one contestant."""
+
     kind: Literal["implement"] = "implement"
-    project: Project
-    card: Card
+    project: ProjectRef
+    member: MemberSpec = Field(alias="card")
     """The member as it was approved."""
     job: ContestantJob
 
@@ -90,9 +100,11 @@ class Implement(Record):
         return [self.project.base, self.job.base]
 
 
-class Check(Record):
+class CheckTask(Record):
+    """Asks a worker to run the checks on one commit."""
+
     kind: Literal["check"] = "check"
-    project: Project
+    project: ProjectRef
     job: CheckJob
 
     @property
@@ -100,11 +112,11 @@ class Check(Record):
         return [self.project.base, self.job.commit, *([self.job.overlay.source] if self.job.overlay else [])]
 
 
-class Generate(Record):
-    """One call, for the patch judge."""
+class GenerateTask(Record):
+    """Asks a worker to make one model call, for the patch judge."""
 
     kind: Literal["generate"] = "generate"
-    card: Card
+    member: MemberSpec = Field(alias="card")
     request: ModelRequest
     timeout_ms: int
 
@@ -113,24 +125,25 @@ class Generate(Record):
         return []
 
 
-Job = Implement | Check | Generate
-Task = Hello | Job
+JobTask = ImplementTask | CheckTask | GenerateTask
+Task = HelloTask | JobTask
 
 
 def title_of(task: Task) -> str:
+    """Return the phrase by which notes and logs name a task."""
     match task:
-        case Implement(job=job):
+        case ImplementTask(job=job):
             return f"the job of {job.seat}"
-        case Check(job=job):
+        case CheckTask(job=job):
             return f"the check of {job.commit[:12]}"
-        case Generate(card=card):
-            return f"a call to {card.id}"
-        case Hello():
+        case GenerateTask(member=member):
+            return f"a call to {member.id}"
+        case HelloTask():
             return "the roll call"
 
 
-class Terms(Record):
-    """What holds for all the jobs of a run."""
+class RunSettings(Record):
+    """These settings hold for every task of a run."""
 
     run_id: Annotated[str, Field(pattern=r"^[\w-]{1,64}$")]
     isolation: Isolation
@@ -138,36 +151,37 @@ class Terms(Record):
     policy: CallPolicy
     prompt_limits: PromptLimits
     mechanisms: list[str] | None = None
-    """The means of confinement that were approved. Null before the approval."""
+    """The sandbox mechanisms that were approved, or None before the approval."""
 
 
-class Envelope(Record):
-    """The part of an order that every version can read."""
+class VersionHeader(Record):
+    """Every version of Moot can read this part of a `TaskMessage`."""
 
     version: str
 
 
-class Order(Envelope):
-    home: str
-    """The coordinator's queue."""
-    ticket: str
-    """Names this order in what the worker asks of the coordinator."""
+class TaskMessage(VersionHeader):
+    """Carries a task from the coordinator to a worker, with all that is needed to run it."""
+
+    coordinator_queue: str = Field(alias="home")
+    session_id: str = Field(alias="ticket")
+    """The worker repeats this in each request that it makes for the task."""
     timeout_ms: int
-    terms: Terms
+    settings: RunSettings = Field(alias="terms")
     task: Task = Field(discriminator="kind")
 
 
-class Progress(Record):
-    """What a heartbeat carries."""
+class TaskProgress(Record):
+    """Carries a task's latest events in each heartbeat."""
 
     worker: str
     count: int = 0
-    """Of all events so far."""
+    """The number of events so far, of which `latest` holds the last ones."""
     latest: list[Event] = []
 
 
-class Outcome(Record):
-    """A worker's reply to an order. Its first two fields are the same in every version."""
+class TaskOutcome(Record):
+    """Carries a worker's reply to a task. Its first two fields are the same in every version."""
 
     worker: str
     declined: str | None = None
@@ -182,28 +196,30 @@ class Outcome(Record):
     report: CheckReport | None = None
     reply: Reply | None = None
     charges: dict[int, Charge | None] = {}
-    """What each reserved generation cost, in case a `Settle` did not arrive."""
+    """What each reserved generation cost, in case a `SettleRequest` did not arrive."""
     notes: list[str] = []
-    progress: Progress | None = None
+    progress: TaskProgress | None = None
 
 
-class Want(Record):
-    """Pack this commit, and answer with the size."""
+class PackRequest(Record):
+    """Asks the coordinator to pack a commit, less what `haves` hold, and to answer with the size."""
 
     kind: Literal["want"] = "want"
     commit: ObjectId
     haves: list[ObjectId] = Field(max_length=MAX_HAVES)
 
 
-class Get(Record):
-    """A chunk of a pack, which comes as raw bytes."""
+class ChunkRequest(Record):
+    """Asks the coordinator for one chunk of a pack, which comes back as raw bytes."""
 
-    ticket: str
+    session_id: str = Field(alias="ticket")
     commit: ObjectId
     offset: int = Field(ge=0)
 
 
-class Put(Record):
+class UploadRequest(Record):
+    """Asks the coordinator to store one chunk of a file."""
+
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     kind: Literal["put"] = "put"
@@ -212,32 +228,36 @@ class Put(Record):
     data: bytes
 
 
-class Reserve(Record):
-    """May a generation start, which costs this at worst?"""
+class ReserveRequest(Record):
+    """Asks the coordinator to reserve a generation's worst-case cost under its spend caps."""
 
     kind: Literal["reserve"] = "reserve"
     number: int
     usd: Amount
 
 
-class Settle(Record):
+class SettleRequest(Record):
+    """Tells the coordinator what a reserved generation cost."""
+
     kind: Literal["settle"] = "settle"
     number: int
     charge: Charge | None
 
 
-Question = Want | Put | Reserve | Settle
+Question = PackRequest | UploadRequest | ReserveRequest | SettleRequest
 
 
-class Request(Record):
-    """What a worker asks of the coordinator during an order."""
+class WorkerRequest(Record):
+    """Carries a request from a worker to the `JobSession` of its task."""
 
-    ticket: str
+    session_id: str = Field(alias="ticket")
     worker: str
     question: Question = Field(discriminator="kind")
 
 
-class Response(Record):
+class CoordinatorResponse(Record):
+    """Answers a `WorkerRequest`. The request succeeded unless `refusal` is set."""
+
     refusal: str | None = None
     error_kind: ErrorKind | None = None
     size: int = 0

@@ -1,7 +1,7 @@
 """The repository that a worker makes for a job."""
 
-from moot.workers.messages import Project
-from moot.workers.store import Store
+from moot.workers.messages import ProjectRef
+from moot.workers.worker.store import CommitStore
 from moot_sandbox.git.transfer import pack_commit
 from moot_sandbox.workspace.checkout import check_out
 from moot_sandbox.workspace.plot import Plot
@@ -12,13 +12,13 @@ async def test_files_are_as_committed_whatever_filters_the_worker_has(tmp_path, 
     repo = make_repo(tmp_path / "project", {".gitattributes": "*.bin filter=large\n", "a.bin": "pointer\n"})
     base = run_git(repo, "rev-parse", "HEAD")
     write(home, {".gitconfig": '[filter "large"]\nsmudge = false\nrequired = true\n'})
-    project = Project(key="0" * 16, base=base, prefix="", own_dependencies=False)
+    project = ProjectRef(key="0" * 16, base=base, prefix="", own_dependencies=False)
     plot = Plot(tmp_path)
 
     async def download(commit, haves, target):
         await pack_commit(repo / ".git", commit, haves, target)
 
-    primary = await Store(tmp_path / "kept").repository(project, [base], download, tmp_path / "job")
+    primary = await CommitStore(tmp_path / "kept").repository(project, [base], download, tmp_path / "job")
     await check_out(primary, base, plot)
 
     assert (plot.tree / "a.bin").read_text() == "pointer\n"

@@ -56,12 +56,12 @@ def _settings(config: Config, address: str | None, task_queue: str | None) -> Wo
 
 
 async def _work(config: Config, settings: WorkersConfig, name: str | None, slots: int) -> None:
-    from moot.workers.worker import default_name, open_worker
+    from moot.workers.worker.service import default_name, open_worker
 
     async with open_runtime(project=_NO_PROJECT) as runtime:
         services = services_of(runtime)
         name = name or default_name(services.state.folder)
-        async with open_worker(services, config, settings, name=name, slots=slots, say=_say):
+        async with open_worker(services, config, settings, name=name, slots=slots, log=_say):
             with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
                 _say(f"The worker {name} polls {settings.task_queue} at {settings.address}.")
                 await anext(signals)

@@ -1,4 +1,4 @@
-"""A worker's life: it polls the queues, and answers each order with an outcome."""
+"""This module polls a worker's queues, and answers each task with an outcome."""
 
 import hashlib
 import logging
@@ -19,13 +19,13 @@ from moot.services import Services
 from moot.state.files import make_private_folder
 from moot.state.results import to_json
 from moot.workers import messages as m
-from moot.workers.bounds import credentials
-from moot.workers.duty import Duty, Site
+from moot.workers.credentials import credentials
 from moot.workers.errors import Declined, WorkerError
-from moot.workers.home import Home
-from moot.workers.link import Link
-from moot.workers.relay import Call
-from moot.workers.store import Store
+from moot.workers.temporal.connection import TemporalConnection
+from moot.workers.temporal.workflow import IncomingCall
+from moot.workers.worker.client import CoordinatorClient
+from moot.workers.worker.runner import JobRunner, WorkerContext
+from moot.workers.worker.store import CommitStore
 from moot_actors.model import ModelError
 from moot_actors.supervision import describe_crash
 from moot_sandbox.checks.turns import bearable_checks
@@ -36,12 +36,12 @@ from moot_sandbox.workspace.files import delete
 
 logger = logging.getLogger("moot")
 
-# Orders that are addressed to one worker wait inside it for a slot, so that it can always answer a roll call.
-_OWN_QUEUE_ROOM = 500
+# Tasks that are addressed to one worker wait inside it for a slot, so that it can always answer a hello.
+_OWN_QUEUE_CAPACITY = 500
 
 
 def default_name(state_folder: Path) -> str:
-    """The same after a restart, and different for two workers on one machine."""
+    """Return a name that is the same after a restart, and differs for two workers on one machine."""
     host = re.sub(r"[^\w.-]", "-", socket.gethostname())[:50]
     return f"{host}-{hashlib.sha256(bytes(state_folder)).hexdigest()[:4]}"
 
@@ -54,10 +54,10 @@ async def open_worker(
     *,
     name: str,
     slots: int,
-    say: Callable[[str], None],
+    log: Callable[[str], None],
 ) -> AsyncIterator[None]:
     """Work until the block ends, which ends the jobs in hand. Their coordinators retry them elsewhere."""
-    link = await Link.connect(settings, name)
+    connection = await TemporalConnection.connect(settings, name)
     folder = services.state.folder.resolve() / "worker"
     make_private_folder(services.state.folder)
     make_private_folder(folder)
@@ -67,9 +67,9 @@ async def open_worker(
         # What a worker that was killed left there has been retried elsewhere.
         await delete(folder / "jobs")
         (folder / "jobs").mkdir()
-        store = Store(folder / "projects")
-        store.forget_unused(config.modes.retention_days)
-        site = Site(
+        store = CommitStore(folder / "projects")
+        store.remove_unused(config.modes.retention_days)
+        context = WorkerContext(
             name=name,
             config=config,
             services=services,
@@ -79,38 +79,44 @@ async def open_worker(
         )
         queue = settings.task_queue
         queues = {
-            m.own_queue(queue, name): _OWN_QUEUE_ROOM,
+            m.own_queue(queue, name): _OWN_QUEUE_CAPACITY,
             m.check_queue(queue): bearable_checks(),
             queue: slots,
         }
-        async with link.answering(queues, _Worker(site, link, folder / "jobs", say).answer):
+        async with connection.serving(queues, _Worker(context, connection, folder / "jobs", log).answer):
             yield
 
 
 @dataclass(frozen=True)
 class _Worker:
-    site: Site
-    link: Link
+    context: WorkerContext
+    connection: TemporalConnection
     jobs: Path
-    say: Callable[[str], None]
+    log: Callable[[str], None]
 
-    async def answer(self, call: Call) -> bytes:
+    async def answer(self, call: IncomingCall) -> bytes:
         try:
-            order = _read_order(call.message)
+            message = _parse_message(call.message)
         except Declined as refusal:
-            self.say(f"Declined {call.id}: {refusal}")
+            self.log(f"Declined {call.id}: {refusal}")
             return self._encode({"declined": str(refusal)})
         # Both sides of a run must bear silence for equally long.
-        link = replace(
-            self.link, settings=self.link.settings.model_copy(update={"timeout_ms": order.timeout_ms})
+        connection = replace(
+            self.connection,
+            settings=self.connection.settings.model_copy(update={"timeout_ms": message.timeout_ms}),
         )
-        folder = Path(tempfile.mkdtemp(dir=self.jobs, prefix=f"{order.terms.run_id}."))
+        folder = Path(tempfile.mkdtemp(dir=self.jobs, prefix=f"{message.settings.run_id}."))
         reply = self._encode({"failure": "the coordinator did not answer"})
         try:
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(self._stop_if_orphaned, link, call, nursery.cancel_scope)
-                reply = await self._perform(
-                    Duty(self.site, Home(link, call.id, order, self.site.name), call, folder)
+                nursery.start_soon(self._stop_if_orphaned, connection, call, nursery.cancel_scope)
+                reply = await self._run(
+                    JobRunner(
+                        self.context,
+                        CoordinatorClient(connection, call.id, message, self.context.name),
+                        call,
+                        folder,
+                    )
                 )
                 nursery.cancel_scope.cancel()
         finally:
@@ -118,12 +124,12 @@ class _Worker:
                 await delete(folder)
         return reply
 
-    async def _perform(self, duty: Duty) -> bytes:
-        order, fields = duty.home.order, dict[str, object]()
-        title = f"{m.title_of(order.task)} in run {order.terms.run_id}"
-        self.say(f"Took {title}")
+    async def _run(self, runner: JobRunner) -> bytes:
+        message, fields = runner.coordinator.message, dict[str, object]()
+        title = f"{m.title_of(message.task)} in run {message.settings.run_id}"
+        self.log(f"Took {title}")
         try:
-            fields = await duty.perform()
+            fields = await runner.run()
         except Declined as refusal:
             fields = {"declined": str(refusal)}
         except ModelError as error:
@@ -134,38 +140,40 @@ class _Worker:
             logger.debug("%s crashed", title, exc_info=True)
             fields = {"failure": describe_crash(error)}
         problem = fields.get("declined") or fields.get("failure")
-        self.say(self.site.secrets.hide(f"Ended {title}: {problem}" if problem else f"Ended {title}"))
+        self.log(self.context.secrets.hide(f"Ended {title}: {problem}" if problem else f"Ended {title}"))
 
-        reply = self._encode(fields | duty.account())
+        reply = self._encode(fields | runner.common_fields())
         if len(reply) <= m.CHUNK_BYTES:
             return reply
         try:
-            (duty.folder / "outcome").write_bytes(reply)
-            await duty.home.upload("outcome", duty.folder / "outcome", m.MAX_OUTCOME_BYTES)
+            (runner.folder / "outcome").write_bytes(reply)
+            await runner.coordinator.upload("outcome", runner.folder / "outcome", m.MAX_OUTCOME_BYTES)
         except (WorkerError, OSError) as error:
-            return self._encode({"failure": str(error)} | duty.account())
+            return self._encode({"failure": str(error)} | runner.common_fields())
         return self._encode({"uploaded": True})
 
-    async def _stop_if_orphaned(self, link: Link, call: Call, work: trio.CancelScope) -> None:
+    async def _stop_if_orphaned(
+        self, connection: TemporalConnection, call: IncomingCall, work: trio.CancelScope
+    ) -> None:
         """A coordinator that was killed cannot cancel its jobs."""
-        await trio.sleep(link.patience / 4)
-        while await link.is_awaited(call.id):  # noqa: ASYNC110
-            await trio.sleep(link.patience / 4)
-        self.say(f"Dropped {call.id}: its coordinator does not answer")
+        await trio.sleep(connection.timeout_seconds / 4)
+        while await connection.is_awaited(call.id):  # noqa: ASYNC110
+            await trio.sleep(connection.timeout_seconds / 4)
+        self.log(f"Dropped {call.id}: its coordinator does not answer")
         work.cancel()
-        await link.close_call(call.id)
+        await connection.close_call(call.id)
 
     def _encode(self, fields: dict[str, object]) -> bytes:
-        outcome = m.Outcome.model_validate({"worker": self.site.name, **fields})
-        return self.site.secrets.hide(to_json(outcome)).encode()
+        outcome = m.TaskOutcome.model_validate({"worker": self.context.name, **fields})
+        return self.context.secrets.hide(to_json(outcome)).encode()
 
 
-def _read_order(message: bytes) -> m.Order:
+def _parse_message(data: bytes) -> m.TaskMessage:
     try:
-        if (theirs := m.Envelope.model_validate_json(message).version) != m.VERSION:
+        if (theirs := m.VersionHeader.model_validate_json(data).version) != m.VERSION:
             raise Declined(
                 f"it runs Moot {m.VERSION} and the coordinator {theirs}. Install one version on both"
             )
-        return m.Order.model_validate_json(message)
+        return m.TaskMessage.model_validate_json(data)
     except ValidationError:
         raise Declined("it cannot read the order. Install the same build of Moot on both") from None

@@ -1,4 +1,4 @@
-"""An asyncio loop on a thread of its own, since Temporal's SDK does not run under trio."""
+"""This module runs an asyncio loop on its own thread, since Temporal's SDK does not run under trio."""
 
 import asyncio
 import threading
@@ -20,7 +20,7 @@ def _loop() -> asyncio.AbstractEventLoop:
 
 
 async def in_asyncio(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Await it from trio. Cancelling this cancels it, without waiting for it to unwind."""
+    """Await an asyncio coroutine from trio. A cancel reaches it, but does not wait for it to unwind."""
     token, done = trio.lowlevel.current_trio_token(), trio.Event()
 
     def wake(_: object) -> None:

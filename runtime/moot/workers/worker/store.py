@@ -1,4 +1,4 @@
-"""The commits that a worker has been sent, and the repository that each job gets of them."""
+"""This module keeps the commits that a worker has been sent, and makes each job a repository of them."""
 
 import re
 import shutil
@@ -10,7 +10,7 @@ from pathlib import Path
 import trio
 
 from moot.workers.errors import WorkerError
-from moot.workers.messages import MAX_BASE_BYTES, MAX_HAVES, OBJECT_ID, Project
+from moot.workers.messages import MAX_BASE_BYTES, MAX_HAVES, OBJECT_ID, ProjectRef
 from moot_sandbox.git.primary import Primary
 from moot_sandbox.git.program import git
 from moot_sandbox.git.staging import PLAIN
@@ -19,21 +19,22 @@ from moot_sandbox.git.transfer import admit_commit, lend_objects
 Download = Callable[[str, list[str], Path], Awaitable[None]]
 
 
-class Store:
-    """A bare repository a project. A file in its `whole` folder names each commit that has all its files."""
+class CommitStore:
+    """Keeps a bare repository for each project, whose `whole` folder names each complete commit."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._locks = defaultdict[str, trio.Lock](trio.Lock)
 
-    def forget_unused(self, days: int) -> None:
+    def remove_unused(self, days: int) -> None:
+        """Delete the projects that no job has used for this many days."""
         for project in self._folder.glob("*"):
             used = max(path.stat().st_mtime for path in (project, *project.glob("whole/*")))
             if time.time() - used > days * 86_400:
                 shutil.rmtree(project)
 
     async def repository(
-        self, project: Project, commits: Iterable[str], download: Download, root: Path
+        self, project: ProjectRef, commits: Iterable[str], download: Download, root: Path
     ) -> Primary:
         """Make `root` a repository with `commits`, at the base. It has an index, but no files."""
         kept = self._folder / project.key
@@ -64,7 +65,8 @@ class Store:
         await git(root, "read-tree", project.base, settings=PLAIN)
         return Primary(root=root, commit=project.base, git_dir=git_dir, prefix=project.prefix)
 
-    async def keep(self, project: Project, commit: str, pack: Path) -> None:
+    async def keep(self, project: ProjectRef, commit: str, pack: Path) -> None:
+        """Check a pack and add its commit to the project. Raises `GitError` if it is unsound or too large."""
         kept = self._folder / project.key
         await admit_commit(kept, pack, commit, max_bytes=MAX_BASE_BYTES)
         (kept / "whole" / commit).touch()

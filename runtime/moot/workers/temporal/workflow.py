@@ -1,4 +1,4 @@
-"""The one workflow and the one activity, which carry a message to a queue and its reply back."""
+"""Moot has one workflow and one activity, which carry a message to a queue and its reply back."""
 
 import asyncio
 import logging
@@ -17,36 +17,38 @@ from moot_actors.supervision import describe_crash
 logger = logging.getLogger("moot")
 
 WORKFLOW, ACTIVITY, ALIVE, READ = "moot", "answer", "alive", "read"
-BEAT_SECONDS = 0.5
+HEARTBEAT_SECONDS = 0.5
 # Temporal needs a limit. The real ones are the job's own, and a configured time is a week at most.
-LONGEST = timedelta(days=30)
+MAX_CALL_DURATION = timedelta(days=30)
 
 Reader = Callable[[bytes], bytes]
 readers: dict[str, Reader] = {}
-"""By the coordinator's queue. Temporal makes the workflow, so it cannot be handed one."""
+"""Each coordinator's reader, by its queue. Temporal makes the workflow, so it cannot be handed one."""
 
 
 @dataclass
-class Route:
+class CallRoute:
+    """Says where a message goes, and how long to wait for signs of life."""
+
     queue: str
-    patience: float
+    timeout_seconds: float
     """The seconds for which the message may lie in the queue, and for which heartbeats may stop."""
 
 
 @workflow.defn(name=WORKFLOW, sandboxed=False)
-class Relay:
-    """Runs in the coordinator's process, so that no worker's death can stall it."""
+class CallWorkflow:
+    """Delivers one message. It runs in the coordinator's process, so no worker's death can stall it."""
 
     @workflow.run
-    async def run(self, route: Route, message: bytes) -> bytes:
+    async def run(self, route: CallRoute, message: bytes) -> bytes:
         reply: bytes = await workflow.execute_activity(
             ACTIVITY,
             message,
             result_type=bytes,
             task_queue=route.queue,
-            schedule_to_start_timeout=timedelta(seconds=route.patience),
-            heartbeat_timeout=timedelta(seconds=route.patience),
-            start_to_close_timeout=LONGEST,
+            schedule_to_start_timeout=timedelta(seconds=route.timeout_seconds),
+            heartbeat_timeout=timedelta(seconds=route.timeout_seconds),
+            start_to_close_timeout=MAX_CALL_DURATION,
             # A second try costs money, so the coordinator decides on it.
             retry_policy=RetryPolicy(maximum_attempts=1),
             cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
@@ -65,21 +67,21 @@ class Relay:
 
 
 @dataclass
-class Call:
-    """A message, as whoever answers it sees it."""
+class IncomingCall:
+    """Holds a message for its handler, with the means to report progress and to notice a cancel."""
 
     id: str
     message: bytes
-    stoppable: trio.CancelScope = field(default_factory=trio.CancelScope)
+    cancel_scope: trio.CancelScope = field(default_factory=trio.CancelScope)
     """Cancelled when the caller cancels. It then waits a while for a reply with the partial work."""
     progress: bytes = b""
     """What each heartbeat carries."""
 
 
-Handler = Callable[[Call], Awaitable[bytes]]
+Handler = Callable[[IncomingCall], Awaitable[bytes]]
 
 
-class Answerer:
+class CallActivity:
     """Runs a trio handler for each activity. The handler is cancelled when no one waits for its reply."""
 
     def __init__(self, handler: Handler, nursery: trio.Nursery) -> None:
@@ -90,7 +92,8 @@ class Answerer:
 
     @activity.defn(name=ACTIVITY)
     async def answer(self, message: bytes) -> bytes:
-        call = Call(activity.info().workflow_id or "", message)
+        """Return the handler's reply to a message, and send heartbeats until it is there."""
+        call = IncomingCall(activity.info().workflow_id or "", message)
         # Shielded, since a coordinator that is cancelled must still take in the partial work.
         scope = trio.CancelScope(shield=True)
         reply = Future[bytes]()
@@ -98,18 +101,21 @@ class Answerer:
         waiter = asyncio.wrap_future(reply)
         while not waiter.done():
             try:
-                if not (await asyncio.wait([waiter], timeout=BEAT_SECONDS))[0]:
+                if not (await asyncio.wait([waiter], timeout=HEARTBEAT_SECONDS))[0]:
                     activity.heartbeat(call.progress)
             except asyncio.CancelledError:
                 why = activity.cancellation_details()
-                self._token.run_sync_soon((call.stoppable if why and why.cancel_requested else scope).cancel)
+                self._token.run_sync_soon(
+                    (call.cancel_scope if why and why.cancel_requested else scope).cancel
+                )
         return waiter.result()
 
-    def abandon(self) -> None:
+    def cancel_all(self) -> None:
+        """Cancel every handler that is still running."""
         for scope in self._scopes:
             scope.cancel()
 
-    def _start(self, call: Call, scope: trio.CancelScope, reply: Future[bytes]) -> None:
+    def _start(self, call: IncomingCall, scope: trio.CancelScope, reply: Future[bytes]) -> None:
         try:
             self._nursery.start_soon(self._handle, call, scope, reply)
         except RuntimeError:  # The nursery has closed.
@@ -117,7 +123,7 @@ class Answerer:
         else:
             self._scopes.add(scope)
 
-    async def _handle(self, call: Call, scope: trio.CancelScope, reply: Future[bytes]) -> None:
+    async def _handle(self, call: IncomingCall, scope: trio.CancelScope, reply: Future[bytes]) -> None:
         try:
             with scope:
                 reply.set_result(await self._handler(call))

@@ -1,4 +1,4 @@
-"""One order on a worker. Contestants and checks run through the same executor as in a local arena."""
+"""This module carries out one task on a worker, through the same executor as a local arena."""
 
 from collections import deque
 from collections.abc import Callable
@@ -14,11 +14,10 @@ from moot.providers.programs.secrets import Secrets
 from moot.providers.spend import SpendCaps
 from moot.services import Services
 from moot.workers import messages as m
-from moot.workers.bounds import bounded, card_of
 from moot.workers.errors import Declined, WorkerError
-from moot.workers.home import Home, SharedMeter
-from moot.workers.relay import Call
-from moot.workers.store import Store
+from moot.workers.temporal.workflow import IncomingCall
+from moot.workers.worker.client import CoordinatorClient, SharedMeter
+from moot.workers.worker.store import CommitStore
 from moot_actors.arena.contestant import Attempt
 from moot_actors.arena.jobs import Work
 from moot_actors.arena.local_executor import LocalExecutor
@@ -30,7 +29,7 @@ from moot_actors.members import Member
 from moot_actors.metering import Generation
 from moot_actors.prompt_budget import PromptGate
 from moot_sandbox.confinement.mechanisms import choose_mechanism
-from moot_sandbox.confinement.policy import Mechanism
+from moot_sandbox.confinement.policy import Isolation, Mechanism
 from moot_sandbox.errors import SandboxUnavailable
 from moot_sandbox.git.primary import Primary
 from moot_sandbox.git.program import GitError, list_paths
@@ -38,81 +37,84 @@ from moot_sandbox.git.transfer import pack_commit
 from moot_sandbox.git.trees import Trees
 from moot_sandbox.workspace.opening import Workspaces
 
-EVENTS_A_HEARTBEAT = 40
+EVENTS_PER_HEARTBEAT = 40
+_STRICTEST_FIRST = ("read-only", "workspace-write", "full-access")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Site:
-    """What all of a worker's orders share."""
+class WorkerContext:
+    """Holds what all of a worker's tasks share."""
 
     name: str
     config: Config
     services: Services
     secrets: Secrets
-    store: Store
+    store: CommitStore
     slots: trio.CapacityLimiter
 
 
 @dataclass
-class Duty:
-    site: Site
-    home: Home
-    call: Call
+class JobRunner:
+    """Runs one task within the limits of the worker's own config."""
+
+    context: WorkerContext
+    coordinator: CoordinatorClient
+    call: IncomingCall
     folder: Path
-    """Its own, which is removed afterwards."""
-    _latest: deque[Event] = field(default_factory=lambda: deque(maxlen=EVENTS_A_HEARTBEAT))
+    """The task's own folder, which the caller removes afterwards."""
+    _latest: deque[Event] = field(default_factory=lambda: deque(maxlen=EVENTS_PER_HEARTBEAT))
     _events: int = 0
 
     def __post_init__(self) -> None:
-        services, modes = self.site.services, self.site.config.modes
-        self._terms = terms = self.home.order.terms
-        self._local_only = terms.local_only or self.site.config.local_only
-        self._catalog = services.catalog(self.site.config, self._local_only)
+        services, modes = self.context.services, self.context.config.modes
+        self._settings = settings = self.coordinator.message.settings
+        self._local_only = settings.local_only or self.context.config.local_only
+        self._catalog = services.catalog(self.context.config, self._local_only)
         own = RunMeter(
-            run_id=terms.run_id,
+            run_id=settings.run_id,
             tool="arena",
             gates=services.gates,
             caps=SpendCaps(run_usd=modes.budget.max_spend_usd, daily_usd=modes.budget.max_daily_usd),
             spending=services.state.spending,
             ledger=services.state.ledger if modes.ensemble_ledger else None,
         )
-        self._meter = SharedMeter(own, self.home)
+        self._meter = SharedMeter(own, self.coordinator)
         self._run = RunContext(
-            id=terms.run_id,
+            id=settings.run_id,
             meter=self._meter,
             journal=MemoryJournal(),
             emit=self._emit,
-            policy=terms.policy,
-            prompts=PromptGate(terms.prompt_limits),
+            policy=settings.policy,
+            prompts=PromptGate(settings.prompt_limits),
         )
-        self._beat()
+        self._update_heartbeat()
 
-    async def perform(self) -> dict[str, object]:
-        """The outcome's own fields. Raises `Declined` before it has done anything."""
-        self._isolation = bounded(self._terms.isolation, self.site.config.isolation)
+    async def run(self) -> dict[str, object]:
+        """Run the task, and return its fields of the `TaskOutcome`. `Declined` is raised before any work."""
+        self._isolation = _restrict_isolation(self._settings.isolation, self.context.config.isolation)
         try:
             mechanism = await choose_mechanism(self._isolation.mode)
         except SandboxUnavailable as error:
             raise Declined(str(error)) from None
-        if self._terms.mechanisms and mechanism.name not in self._terms.mechanisms:
+        if self._settings.mechanisms and mechanism.name not in self._settings.mechanisms:
             raise Declined(f"its sandbox is {mechanism.name}, which was not approved for this run")
-        task = self.home.order.task
-        if isinstance(task, m.Implement):
+        task = self.coordinator.message.task
+        if isinstance(task, m.ImplementTask):
             return await self._implement(task, mechanism)
-        with self.call.stoppable:
-            if isinstance(task, m.Hello):
+        with self.call.cancel_scope:
+            if isinstance(task, m.HelloTask):
                 return {"offer": await self._offer(task, mechanism)}
-            if isinstance(task, m.Generate):
+            if isinstance(task, m.GenerateTask):
                 return await self._generate(task)
             executor = await self._executor(task, mechanism)
             return {"report": await executor.check(task.job)}
         return {"failure": "cancelled"}
 
-    def account(self) -> dict[str, object]:
-        """The fields that every outcome has, however the order ended."""
+    def common_fields(self) -> dict[str, object]:
+        """Return the fields that every outcome has, however the task ended."""
         return {"charges": self._meter.charges, "notes": self._run.notes, "progress": self._progress}
 
-    async def _offer(self, hello: m.Hello, mechanism: Mechanism) -> m.Offer:
+    async def _offer(self, hello: m.HelloTask, mechanism: Mechanism) -> m.Offer:
         members = [] if hello.members else await self._catalog.selectable()
         names, lacks = {}, {}
         for name in hello.members:
@@ -124,8 +126,8 @@ class Duty:
         return m.Offer(
             mechanism=mechanism,
             memory_mb=self._isolation.memory_mb,
-            slots=int(self.site.slots.total_tokens),
-            members=[card_of(member) for member in members],
+            slots=int(self.context.slots.total_tokens),
+            members=[_spec_of(member) for member in members],
             names=names,
             lacks=lacks,
         )
@@ -136,19 +138,19 @@ class Duty:
         except UsageError as error:
             raise Declined(str(error)) from None
         if self._local_only and not member.local:
-            whose = "the run" if self._terms.local_only else "the worker"
+            whose = "the run" if self._settings.local_only else "the worker"
             raise Declined(f"{member.id} is not local, and {whose} is local-only.")
         return member
 
-    async def _approved(self, card: m.Card) -> Member:
-        member = await self._member(card.id)
-        if card_of(member) != card:
-            raise Declined(f"its {card.id} has another host, price or limit than the one that was approved.")
+    async def _approved(self, spec: m.MemberSpec) -> Member:
+        member = await self._member(spec.id)
+        if _spec_of(member) != spec:
+            raise Declined(f"its {spec.id} has another host, price or limit than the one that was approved.")
         return member
 
-    async def _generate(self, task: m.Generate) -> dict[str, object]:
+    async def _generate(self, task: m.GenerateTask) -> dict[str, object]:
         """The coordinator meters and retries this call as one of its own."""
-        member, own = await self._approved(task.card), self._meter.own
+        member, own = await self._approved(task.member), self._meter.own
         generation = Generation(member, task.request, Step(member.id, "judge"), Deadline(task.timeout_ms))
         with generation.deadline:
             async with own.turn(member, generation.deadline), own.metered(generation):
@@ -156,11 +158,11 @@ class Duty:
                 return {"reply": generation.reply}
         return {"failure": "timed out"}
 
-    async def _implement(self, task: m.Implement, mechanism: Mechanism) -> dict[str, object]:
-        await self._approved(task.card)
+    async def _implement(self, task: m.ImplementTask, mechanism: Mechanism) -> dict[str, object]:
+        await self._approved(task.member)
         done: list[Work] = []
-        with self.call.stoppable:
-            async with self.site.slots:
+        with self.call.cancel_scope:
+            async with self.context.slots:
                 executor = await self._executor(task, mechanism)
                 done.append(await executor.implement(task.job, done.append))
         if not done:
@@ -176,41 +178,70 @@ class Duty:
         attempt.amend(patch=None, worktree=None)
         return {"work": attempt.work, "snapshot": snapshot}
 
-    async def _executor(self, task: m.Implement | m.Check, mechanism: Mechanism) -> LocalExecutor:
+    async def _executor(self, task: m.ImplementTask | m.CheckTask, mechanism: Mechanism) -> LocalExecutor:
         project, root = task.project, self.folder / "project"
         workspaces = Workspaces(
-            primary=await self.site.store.repository(project, task.commits, self.home.download, root),
-            run_id=self._terms.run_id,
+            primary=await self.context.store.repository(
+                project, task.commits, self.coordinator.download, root
+            ),
+            run_id=self._settings.run_id,
             folder=self.folder / "worktrees",
             isolation=self._isolation,
             mechanism=mechanism,
-            environ=self.site.services.environ,
+            environ=self.context.services.environ,
             own_dependencies=project.own_dependencies,
         )
         return LocalExecutor(self._run, workspaces, self._member)
 
-    async def _send_snapshot(self, project: m.Project, primary: Primary, commit: str) -> None:
+    async def _send_snapshot(self, project: m.ProjectRef, primary: Primary, commit: str) -> None:
         if commit == project.base:
             return
-        if leaks := await trio.to_thread.run_sync(_leaks, primary, commit, self.site.secrets.hide):
+        if leaks := await trio.to_thread.run_sync(_leaks, primary, commit, self.context.secrets.hide):
             raise WorkerError(f"it holds one of the worker's credentials, in {list_paths(leaks)}")
         pack = self.folder / "snapshot"
         await pack_commit(primary.git_dir, commit, [project.base], pack)
-        await self.home.upload("snapshot", pack, m.MAX_SNAPSHOT_BYTES)
-        await self.site.store.keep(project, commit, pack)
+        await self.coordinator.upload("snapshot", pack, m.MAX_SNAPSHOT_BYTES)
+        await self.context.store.keep(project, commit, pack)
 
     def _emit(self, event: Event) -> None:
         if isinstance(event, MemberChanged | ToolUsed):
             self._latest.append(event)
             self._events += 1
-            self._beat()
+            self._update_heartbeat()
 
     @property
-    def _progress(self) -> m.Progress:
-        return m.Progress(worker=self.site.name, count=self._events, latest=list(self._latest))
+    def _progress(self) -> m.TaskProgress:
+        return m.TaskProgress(worker=self.context.name, count=self._events, latest=list(self._latest))
 
-    def _beat(self) -> None:
-        self.call.progress = self.site.secrets.hide(self._progress.model_dump_json()).encode()
+    def _update_heartbeat(self) -> None:
+        self.call.progress = self.context.secrets.hide(self._progress.model_dump_json()).encode()
+
+
+def _restrict_isolation(asked: Isolation, allowed: Isolation) -> Isolation:
+    """Add the worker's limits. Raises `Declined` rather than run a job in another sandbox than its rivals."""
+    if _STRICTEST_FIRST.index(asked.mode) > _STRICTEST_FIRST.index(allowed.mode):
+        raise Declined(f"the run asks for the sandbox {asked.mode}, and its isolation.mode is {allowed.mode}")
+    if asked.network and not allowed.network and allowed.mode != "full-access":
+        raise Declined("the run asks for the network, and its isolation.network is false")
+    return asked.model_copy(
+        update={
+            "protected": (*asked.protected, *allowed.protected),
+            "memory_mb": min(asked.memory_mb, allowed.memory_mb),
+        }
+    )
+
+
+def _spec_of(member: Member) -> m.MemberSpec:
+    return m.MemberSpec(
+        id=member.id,
+        family=member.family,
+        host=member.host,
+        is_program=bool(member.command),
+        local=member.local,
+        reasoning=member.reasoning,
+        limits=member.limits,
+        price=member.price,
+    )
 
 
 def _leaks(primary: Primary, commit: str, hide: Callable[[str], str]) -> list[str]:

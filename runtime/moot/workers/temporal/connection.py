@@ -1,4 +1,4 @@
-"""A connection to Temporal, as trio sees it: send a message to a queue, or answer those on one."""
+"""This module lets trio code send a message to a Temporal task queue, or answer the messages on one."""
 
 import asyncio
 import secrets
@@ -24,30 +24,42 @@ from temporalio.worker import Worker
 from moot.config.schema import TlsConfig, WorkersConfig
 from moot.errors import ConfigError
 from moot.nurseries import open_background
-from moot.workers.asyncio_thread import in_asyncio
 from moot.workers.errors import Lost, Unclaimed, Unreachable, WorkerError
-from moot.workers.relay import ALIVE, BEAT_SECONDS, LONGEST, READ, WORKFLOW, Answerer, Handler, Relay, Route
+from moot.workers.temporal.asyncio_thread import in_asyncio
+from moot.workers.temporal.workflow import (
+    ALIVE,
+    HEARTBEAT_SECONDS,
+    MAX_CALL_DURATION,
+    READ,
+    WORKFLOW,
+    CallActivity,
+    CallRoute,
+    CallWorkflow,
+    Handler,
+)
 
 T = TypeVar("T")
 Handle = WorkflowHandle[Any, bytes]
 
 # Temporal refuses a payload of 2 MB.
 MAX_MESSAGE_BYTES = 1_500_000
-WIND_UP_SECONDS = 60
-_PASSING = (
+CANCEL_WAIT_SECONDS = 60
+_TRANSIENT = (
     *(RPCStatusCode.UNAVAILABLE, RPCStatusCode.DEADLINE_EXCEEDED, RPCStatusCode.RESOURCE_EXHAUSTED),
     *(RPCStatusCode.CANCELLED, RPCStatusCode.UNKNOWN, RPCStatusCode.INTERNAL),
 )
 
 
 @dataclass(frozen=True)
-class Link:
+class TemporalConnection:
+    """A client of one Temporal namespace. Make one with `connect`."""
+
     client: Client
     settings: WorkersConfig
 
     @classmethod
     async def connect(cls, settings: WorkersConfig, identity: str) -> Self:
-        """Raises `Unreachable`, or `ConfigError` if a TLS file cannot be read."""
+        """Connect to the server. Raises `Unreachable`, or `ConfigError` if a TLS file cannot be read."""
         tls = _tls(settings.tls) if settings.tls else False
 
         async def connect() -> Client:
@@ -72,22 +84,23 @@ class Link:
             raise _unreachable(settings, str(error)) from None
 
     @property
-    def patience(self) -> float:
+    def timeout_seconds(self) -> float:
+        """Return how long the server or the other side may be silent."""
         return self.settings.timeout_ms / 1000
 
     async def pollers(self, queue: str) -> set[str]:
-        """Who has polled the queue in the last minutes. Some may have died since."""
+        """Return the workers that polled the queue in the last minutes. Some may have died since."""
         request = DescribeTaskQueueRequest(
             namespace=self.settings.namespace,
             task_queue=TaskQueue(name=queue),
             task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
         )
-        described = await self._insist(lambda: self.client.workflow_service.describe_task_queue(request))
+        described = await self._request(lambda: self.client.workflow_service.describe_task_queue(request))
         return {poller.identity for poller in described.pollers}
 
     async def call(
         self,
-        home: str,
+        coordinator_queue: str,
         queue: str,
         message: bytes,
         label: str,
@@ -95,70 +108,78 @@ class Link:
         on_progress: Callable[[bytes], None] | None = None,
         on_late_reply: Callable[[bytes], None] | None = None,
     ) -> bytes:
-        """The reply of whoever answers `queue`. `home` is the coordinator's queue.
+        """Send a message to `queue` and return the reply. Raises a `WorkerError` if none comes.
 
-        If this is cancelled, so is the answerer, and `on_late_reply` gets what it had by then.
+        A cancel reaches the handler on the other side, and `on_late_reply` then gets what it had.
         """
         if len(message) > MAX_MESSAGE_BYTES:
             raise WorkerError(f"the job is {len(message):,} bytes, and {MAX_MESSAGE_BYTES:,} can be sent")
-        handle = self.client.get_workflow_handle(f"{home}/{label}/{secrets.token_hex(4)}", result_type=bytes)
+        handle = self.client.get_workflow_handle(
+            f"{coordinator_queue}/{label}/{secrets.token_hex(4)}", result_type=bytes
+        )
 
         async def start() -> None:
             with suppress(exceptions.WorkflowAlreadyStartedError):
-                arguments = [Route(queue, self.patience), message]
+                arguments = [CallRoute(queue, self.timeout_seconds), message]
                 await self.client.start_workflow(
-                    WORKFLOW, args=arguments, id=handle.id, task_queue=home, execution_timeout=LONGEST
+                    WORKFLOW,
+                    args=arguments,
+                    id=handle.id,
+                    task_queue=coordinator_queue,
+                    execution_timeout=MAX_CALL_DURATION,
                 )
 
         try:
-            await self._insist(start)
-            return await self._follow(handle, on_progress)
+            await self._request(start)
+            return await self._wait_for_reply(handle, on_progress)
         except trio.Cancelled:
-            if on_late_reply and (late := await self._wind_up(handle)):
+            if on_late_reply and (late := await self._cancel_and_wait(handle)):
                 on_late_reply(late)
             else:
                 await self.close_call(handle.id)
             raise
 
-    async def read(self, call: str, request: bytes) -> bytes:
-        """Ask the reader of a call's coordinator."""
-        handle = self.client.get_workflow_handle(call)
+    async def read(self, call_id: str, request: bytes) -> bytes:
+        """Return what the reader of a call's coordinator answers. Temporal stores neither message."""
+        handle = self.client.get_workflow_handle(call_id)
         try:
-            data: bytes = await self._insist(lambda: handle.query(READ, request, result_type=bytes))
+            data: bytes = await self._request(lambda: handle.query(READ, request, result_type=bytes))
         except exceptions.TemporalError as error:
             raise Lost(str(error)) from None
         return data
 
-    async def is_awaited(self, call: str) -> bool:
-        """Whether the coordinator of a call is still there. This may take as long as the patience."""
-        handle = self.client.get_workflow_handle(call)
+    async def is_awaited(self, call_id: str) -> bool:
+        """Return whether a call's coordinator is still there. This may take up to the timeout."""
+        handle = self.client.get_workflow_handle(call_id)
         try:
-            await self._insist(lambda: handle.query(ALIVE, reject_condition=QueryRejectCondition.NOT_OPEN))
+            await self._request(lambda: handle.query(ALIVE, reject_condition=QueryRejectCondition.NOT_OPEN))
         except (Unreachable, exceptions.TemporalError):
             return False
         return True
 
-    async def close_call(self, call: str) -> None:
+    async def close_call(self, call_id: str) -> None:
         """End a call whose reply no one wants, if that can be done quickly."""
         with trio.move_on_after(2, shield=True), suppress(RPCError):
-            await in_asyncio(self.client.get_workflow_handle(call).terminate(reason="No one waits for it."))
+            await in_asyncio(
+                self.client.get_workflow_handle(call_id).terminate(reason="No one waits for it.")
+            )
 
     @asynccontextmanager
-    async def answering(
-        self, queues: Mapping[str, int], handler: Handler, *, is_home: bool = False
+    async def serving(
+        self, queues: Mapping[str, int], handler: Handler, *, is_coordinator: bool = False
     ) -> AsyncIterator[None]:
-        """Answer each queue, so many messages at a time, until the block ends."""
+        """Answer each queue with `handler` until the block ends, up to its number of messages at once."""
 
         async def start(queue: str) -> tuple[Worker, asyncio.Task[None]]:
             worker = Worker(
                 self.client,
                 task_queue=queue,
-                activities=[answerer.answer],
-                workflows=[Relay] if is_home else [],
+                activities=[activity.answer],
+                workflows=[CallWorkflow] if is_coordinator else [],
                 max_concurrent_activities=queues[queue],
                 # One poll at a time makes Temporal deal jobs to the workers in turn.
-                max_concurrent_activity_task_polls=4 if is_home else 1,
-                max_heartbeat_throttle_interval=timedelta(seconds=BEAT_SECONDS),
+                max_concurrent_activity_task_polls=4 if is_coordinator else 1,
+                max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
                 build_id="moot",
                 # Else a busy machine is taken for a deadlocked workflow.
                 debug_mode=True,
@@ -179,7 +200,7 @@ class Link:
 
         started: list[tuple[Worker, asyncio.Task[None]]] = []
         async with open_background() as nursery:
-            answerer = Answerer(handler, nursery)
+            activity = CallActivity(handler, nursery)
             try:
                 for queue in queues:
                     with trio.CancelScope(shield=True):
@@ -187,23 +208,23 @@ class Link:
                     nursery.start_soon(watch, started[-1][1])
                 yield
             finally:
-                with trio.move_on_after(self.patience, shield=True):
+                with trio.move_on_after(self.timeout_seconds, shield=True):
                     await in_asyncio(stop())
-                answerer.abandon()
+                activity.cancel_all()
                 nursery.cancel_scope.cancel()
 
-    async def _wind_up(self, handle: Handle) -> bytes | None:
-        with trio.move_on_after(WIND_UP_SECONDS, shield=True), suppress(WorkerError):
-            await self._insist(handle.cancel)
-            return await self._follow(handle, None)
+    async def _cancel_and_wait(self, handle: Handle) -> bytes | None:
+        with trio.move_on_after(CANCEL_WAIT_SECONDS, shield=True), suppress(WorkerError):
+            await self._request(handle.cancel)
+            return await self._wait_for_reply(handle, None)
         return None
 
-    async def _follow(self, handle: Handle, on_progress: Callable[[bytes], None] | None) -> bytes:
+    async def _wait_for_reply(self, handle: Handle, on_progress: Callable[[bytes], None] | None) -> bytes:
         """Wait for the reply. Looking at the heartbeats meanwhile also shows that the server is there."""
         reply = await in_asyncio(_spawn(_result(handle)))
         try:
-            while not await in_asyncio(_is_done_within(reply, BEAT_SECONDS if on_progress else 2)):
-                described = await self._insist(handle.describe)
+            while not await in_asyncio(_is_done_within(reply, HEARTBEAT_SECONDS if on_progress else 2)):
+                described = await self._request(handle.describe)
                 for pending in described.raw_description.pending_activities:
                     for payload in pending.heartbeat_details.payloads:
                         if on_progress and payload.data:
@@ -216,26 +237,26 @@ class Link:
         finally:
             reply.get_loop().call_soon_threadsafe(reply.cancel)
 
-    async def _insist(self, request: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        """Make a request of the server, again and again for as long as the patience lasts."""
+    async def _request(self, request: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        """Make a request of the server, and repeat it after transient errors until the timeout."""
         cause = ""
-        with trio.move_on_after(self.patience):
+        with trio.move_on_after(self.timeout_seconds):
             while True:
                 try:
                     return await in_asyncio(request())
                 except RPCError as error:
                     cause = str(error)
-                    if error.status not in _PASSING:
+                    if error.status not in _TRANSIENT:
                         break
-                await trio.sleep(BEAT_SECONDS)
+                await trio.sleep(HEARTBEAT_SECONDS)
         raise _unreachable(self.settings, cause)
 
     def _explain(self, error: WorkflowFailureError) -> WorkerError:
         match error.cause.__cause__ or error.cause:
             case exceptions.TimeoutError(type=exceptions.TimeoutType.SCHEDULE_TO_START):
-                return Unclaimed(f"no answer came within {self.patience:g} s")
+                return Unclaimed(f"no answer came within {self.timeout_seconds:g} s")
             case exceptions.TimeoutError():
-                return Lost(f"no heartbeat came for {self.patience:g} s")
+                return Lost(f"no heartbeat came for {self.timeout_seconds:g} s")
             case cause:
                 return Lost(str(cause))
 
@@ -245,9 +266,9 @@ async def _result(handle: Handle) -> bytes:
         try:
             return await handle.result()
         except RPCError as error:
-            if error.status not in _PASSING:
+            if error.status not in _TRANSIENT:
                 raise
-        await asyncio.sleep(BEAT_SECONDS)
+        await asyncio.sleep(HEARTBEAT_SECONDS)
 
 
 async def _spawn(coroutine: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

@@ -1,4 +1,4 @@
-"""A worker's line to the coordinator of one order: objects, uploads, and leave to spend."""
+"""This module lets a worker ask a task's coordinator for commits, uploads and permission to spend."""
 
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -14,7 +14,7 @@ from moot.providers.charges import charge_for, worst_case_usd
 from moot.state.spending import Charge
 from moot.workers import messages as m
 from moot.workers.errors import WorkerError
-from moot.workers.link import Link
+from moot.workers.temporal.connection import TemporalConnection
 from moot_actors.deadline import Deadline
 from moot_actors.members import Member
 from moot_actors.metering import Generation, Meter
@@ -25,19 +25,21 @@ TRIES = 3
 
 
 @dataclass(frozen=True)
-class Home:
-    link: Link
-    call: str
-    order: m.Order
+class CoordinatorClient:
+    """Makes requests of the coordinator on behalf of one task."""
+
+    connection: TemporalConnection
+    call_id: str
+    message: m.TaskMessage
     worker: str
 
-    async def ask(self, question: m.Question) -> m.Response:
-        """Raises `WorkerError`, or `ModelError` where a spend cap says no."""
-        request = m.Request(ticket=self.order.ticket, worker=self.worker, question=question)
-        home = self.order.home
-        message = request.model_dump_json().encode()
-        reply = await _persist(lambda: self.link.call(home, home, message, question.kind))
-        response = m.Response.model_validate_json(reply)
+    async def ask(self, question: m.Question) -> m.CoordinatorResponse:
+        """Make a request. Raises `WorkerError`, or `ModelError` if a spend cap refuses it."""
+        request = m.WorkerRequest(session_id=self.message.session_id, worker=self.worker, question=question)
+        queue = self.message.coordinator_queue
+        encoded = request.model_dump_json().encode()
+        reply = await _with_retries(lambda: self.connection.call(queue, queue, encoded, question.kind))
+        response = m.CoordinatorResponse.model_validate_json(reply)
         if response.refusal and response.error_kind:
             raise ModelError(response.error_kind, response.refusal)
         if response.refusal:
@@ -45,33 +47,43 @@ class Home:
         return response
 
     async def download(self, commit: str, haves: list[str], target: Path) -> None:
-        size = (await self.ask(m.Want(commit=commit, haves=haves))).size
+        """Write a pack of `commit`, less what `haves` hold, to `target`. Raises `WorkerError`."""
+        size = (await self.ask(m.PackRequest(commit=commit, haves=haves))).size
         if size > m.MAX_BASE_BYTES:
             raise WorkerError(f"the commit's files are over the limit of {m.MAX_BASE_BYTES >> 20} MB")
         with target.open("wb") as file:
 
             async def get(offset: int) -> None:
                 request = (
-                    m.Get(ticket=self.order.ticket, commit=commit, offset=offset).model_dump_json().encode()
+                    m.ChunkRequest(session_id=self.message.session_id, commit=commit, offset=offset)
+                    .model_dump_json()
+                    .encode()
                 )
-                os.pwrite(file.fileno(), await _persist(lambda: self.link.read(self.call, request)), offset)
+                os.pwrite(
+                    file.fileno(),
+                    await _with_retries(lambda: self.connection.read(self.call_id, request)),
+                    offset,
+                )
 
             await _each_chunk(size, get)
 
     async def upload(self, name: Literal["snapshot", "outcome"], source: Path, limit: int) -> None:
+        """Send a file in chunks. Raises `WorkerError`, at once if it has more than `limit` bytes."""
         if (size := source.stat().st_size) > limit:
             raise WorkerError(f"the {name} is over the limit of {limit >> 20} MB")
         with source.open("rb") as file:
 
             async def put(offset: int) -> None:
                 await self.ask(
-                    m.Put(file=name, offset=offset, data=os.pread(file.fileno(), m.CHUNK_BYTES, offset))
+                    m.UploadRequest(
+                        file=name, offset=offset, data=os.pread(file.fileno(), m.CHUNK_BYTES, offset)
+                    )
                 )
 
             await _each_chunk(size, put)
 
 
-async def _persist(request: Callable[[], Awaitable[bytes]]) -> bytes:
+async def _with_retries(request: Callable[[], Awaitable[bytes]]) -> bytes:
     """Any request can be made twice, and one that an overloaded server drops must not cost the job."""
     for _ in range(TRIES - 1):
         with suppress(WorkerError):
@@ -79,16 +91,16 @@ async def _persist(request: Callable[[], Awaitable[bytes]]) -> bytes:
     return await request()
 
 
-async def _each_chunk(size: int, move: Callable[[int], Awaitable[None]]) -> None:
+async def _each_chunk(size: int, transfer: Callable[[int], Awaitable[None]]) -> None:
     offsets = iter(range(0, size, m.CHUNK_BYTES))
 
-    async def carry() -> None:
+    async def transfer_remaining() -> None:
         for offset in offsets:
-            await move(offset)
+            await transfer(offset)
 
     async with open_background() as nursery:
         for _ in range(CHUNKS_AT_ONCE):
-            nursery.start_soon(carry)
+            nursery.start_soon(transfer_remaining)
 
 
 @dataclass
@@ -96,7 +108,7 @@ class SharedMeter:
     """Implements `Meter`. A generation must fit the coordinator's caps as well as the worker's own."""
 
     own: Meter
-    home: Home
+    coordinator: CoordinatorClient
     charges: dict[int, Charge | None] = field(default_factory=dict)
     _numbers: "count[int]" = field(default_factory=count)
 
@@ -109,7 +121,7 @@ class SharedMeter:
         worst = worst_case_usd(price, generation.request) if price else Decimal(0)
         with generation.deadline.paused():
             try:
-                await self.home.ask(m.Reserve(number=number, usd=worst))
+                await self.coordinator.ask(m.ReserveRequest(number=number, usd=worst))
             except WorkerError as error:
                 raise ModelError(
                     "failed", f"the coordinator could not be asked about spend: {error}"
@@ -127,4 +139,4 @@ class SharedMeter:
             # The outcome repeats every charge, so an interrupted job need not stay for this.
             if not interrupted:
                 with generation.deadline.paused(), suppress(WorkerError):
-                    await self.home.ask(m.Settle(number=number, charge=charge))
+                    await self.coordinator.ask(m.SettleRequest(number=number, charge=charge))
