@@ -14,6 +14,7 @@ from moot_actors.metering import Meter
 from moot_actors.model import Effort
 from moot_actors.prompt_budget import PromptGate
 from moot_actors.results import MemberOutcome, Span
+from moot_sandbox.secrets.filter import SecretFilter
 
 Kept = TypeVar("Kept", bound=BaseModel)
 
@@ -34,6 +35,8 @@ class RunContext:
     """Never blocks and never raises."""
     policy: CallPolicy = CallPolicy()
     prompts: PromptGate = field(default_factory=PromptGate)
+    secrets: SecretFilter = field(default_factory=SecretFilter)
+    """All that is gathered for a model passes through it."""
     notes: list[str] = field(default_factory=list)
     timeline: list[Span] = field(default_factory=list)
     began: float = field(default_factory=trio.current_time)

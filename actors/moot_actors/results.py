@@ -5,6 +5,7 @@ from typing import Literal
 
 from moot_actors.model import ErrorKind
 from moot_sandbox.record import Record
+from moot_sandbox.secrets.found import Withheld
 
 Tool = Literal["council", "arena", "run", "fan_out", "apply"]
 
@@ -98,6 +99,8 @@ class RunResult(Record):
     status: Status
     message: str
     notes: list[str] = []
+    withheld: list[Withheld] = []
+    """The secrets that were kept from the models."""
     cost: Cost = Cost.model_construct()
     dry_run: bool = False
     plan: RunPlan | None = None

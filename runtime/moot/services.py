@@ -4,13 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import trio
+
 from moot.config.loading import LoadedConfig, load_config
 from moot.config.schema import Config
 from moot.preflight.approval import Approver
 from moot.providers.catalog import Catalog
 from moot.providers.gate import Gates
 from moot.providers.http.clients import ClientPool
+from moot.secret_filter import machine_filter
 from moot.state.folder import State
+from moot_sandbox.secrets.filter import SecretFilter
+from moot_sandbox.secrets.project import learn_secret_files
 
 
 @dataclass(kw_only=True)
@@ -33,6 +38,12 @@ class Services:
         if loaded.trust is None or self.trust_project:
             return True
         return self.state.approvals.is_trusted(self.project, loaded.trust.digest)
+
+    async def secret_filter(self) -> SecretFilter:
+        """Return a new filter for evidence, which knows this machine's secrets and the project's."""
+        secrets = machine_filter(self.load_config().config, self.environ, self.state.folder)
+        await trio.to_thread.run_sync(learn_secret_files, secrets.known, self.project, abandon_on_cancel=True)
+        return secrets
 
     def catalog(self, config: Config, local_only: bool) -> Catalog:
         """The same one until the config changes, so that what it has learnt is reused."""

@@ -19,6 +19,7 @@ from moot.providers.catalog import Catalog
 from moot.providers.meter import RunMeter
 from moot.providers.spend import SpendCaps
 from moot.requests import FanOutRequest, Request
+from moot.secret_filter import machine_filter
 from moot.services import Services
 from moot_actors.context import CallPolicy, RunContext
 from moot_actors.events import OnEvent
@@ -77,6 +78,7 @@ class Job(ABC, Generic[R]):
                 effort=request.effort,
             ),
             prompts=PromptGate(PromptLimits(modes.max_prompt_bytes, modes.bytes_per_token)),
+            secrets=machine_filter(self.config, services.environ, services.state.folder),
         )
         self.base_commit: str | None = None
         """What the job works on. A resumed run sets it before preflight."""

@@ -185,6 +185,7 @@ class Run:
         result = result.model_copy(
             update={
                 "notes": list(dict.fromkeys([*run.notes, *result.notes])),
+                "withheld": run.secrets.withheld,
                 "cost": self.job.meter.cost(),
                 "dry_run": self._is_dry_run,
                 "plan": self._plan,

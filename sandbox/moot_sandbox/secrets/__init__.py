@@ -1,0 +1,1 @@
+"""Keep secrets out of the text that a model is given."""

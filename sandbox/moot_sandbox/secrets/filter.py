@@ -1,0 +1,160 @@
+"""The one filter that all text passes which Moot gathers for a model."""
+
+import hmac
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from pathlib import PurePath
+
+from moot_sandbox.record import storable
+from moot_sandbox.secrets.formats import find_tokens, find_url_passwords
+from moot_sandbox.secrets.found import Found, Withheld
+from moot_sandbox.secrets.known import KnownSecrets
+from moot_sandbox.secrets.names import is_secret_file
+from moot_sandbox.secrets.private_keys import find_private_keys
+from moot_sandbox.secrets.settings import read_settings
+
+PLACEHOLDER = re.compile(r"\[withheld-secret-[0-9a-f]{8}\]")
+
+_LINE_NUMBER = re.compile(r" *(\d+)[|\t]")
+
+
+class ForeignPlaceholder(Exception):
+    """A placeholder stands for nothing in the file that it was to be written to."""
+
+
+@cache
+def _process_salt() -> bytes:
+    return os.urandom(32)
+
+
+class SecretFilter:
+    """Replaces secrets with placeholders, and records where.
+
+    A placeholder is a keyed hash of its value, so equal values read alike, and without the `salt` no guess
+    can be checked against it. Hiding never changes the number of lines.
+    """
+
+    def __init__(self, known: Iterable[str] = (), salt: Callable[[], bytes] = _process_salt) -> None:
+        self.known = KnownSecrets()
+        for value in known:
+            self.known.add(value)
+        self._salt = cache(salt)
+        self._values: dict[str, str] = {}
+        self._withheld: dict[Withheld, None] = {}
+
+    @property
+    def withheld(self) -> list[Withheld]:
+        """What has been hidden so far, each place once."""
+        return list(self._withheld)
+
+    def record(self, withheld: Iterable[Withheld]) -> None:
+        """Add what another filter hid for the same run."""
+        self._withheld.update(dict.fromkeys(withheld))
+
+    def hide(self, text: str, where: str, *, numbered: bool = False) -> str:
+        """Hide the secrets in a text, and record each by its line.
+
+        With `numbered`, that is the number which the line starts with, as in `12|`, if it has one.
+        """
+        found = self._find(text)
+        lines = _lines_of(text, found, numbered)
+        self._note(where, zip(found, lines, strict=True))
+        return self._replace(text, found)
+
+    def hide_output(self, text: str, where: str | None = None) -> str:
+        """Hide the secrets in a text whose line numbers mean nothing. Without `where`, record nothing."""
+        found = self._find(text)
+        if where:
+            self._note(where, ((each, None) for each in found))
+        return self._replace(text, found)
+
+    def hide_file(self, path: str | PurePath, text: str) -> str:
+        """Hide the secrets in a file. Of one that holds secrets by its name, only the names are left.
+
+        Its values are known secrets from then on. Its lines may start with a diff's + or -.
+        """
+        if not is_secret_file(path):
+            return self.hide(text, str(path))
+        self.known.add_file(text)
+        found = self._find_in_file(path, text)
+        self._note(str(path), ((each, None) for each in found[:1]))
+        return self._replace(text, found)
+
+    def restore(self, text: str, path: str | PurePath, content: str) -> str:
+        """Put the values back into text that is meant for the file at `path`, which now holds `content`.
+
+        Raises `ForeignPlaceholder` for one whose value that file does not hold.
+        """
+        if not PLACEHOLDER.search(text):
+            return text
+        self._replace(content, self._find_in_file(path, content))  # They may date from before a resume.
+
+        @cache
+        def value_of(placeholder: str) -> str:
+            value = self._values.get(placeholder)
+            if value and value in content:
+                return value
+            if placeholder in content:
+                return placeholder
+            raise ForeignPlaceholder(placeholder)
+
+        return PLACEHOLDER.sub(lambda match: value_of(match[0]), text)
+
+    def _find_in_file(self, path: str | PurePath, text: str) -> list[Found]:
+        if not is_secret_file(path):
+            return self._find(text)
+        return [Found(each.start, each.end, "secret_file") for each in read_settings(text)]
+
+    def _find(self, text: str) -> list[Found]:
+        """In order, with those that overlap joined. What is hidden already is left as it is."""
+        bare = PLACEHOLDER.sub(lambda match: " " * len(match[0]), text)
+        found = [
+            *find_private_keys(text),
+            *self.known.find(bare),
+            *find_tokens(bare),
+            *find_url_passwords(bare),
+        ]
+        joined: list[Found] = []
+        for each in sorted(found, key=lambda each: each.start):
+            if joined and each.start < joined[-1].end:
+                joined[-1] = joined[-1]._replace(end=max(each.end, joined[-1].end))
+            else:
+                joined.append(each)
+        return joined
+
+    def _replace(self, text: str, found: list[Found]) -> str:
+        parts, position = [], 0
+        for start, end, _ in found:
+            value = text[start:end]
+            digest = hmac.digest(self._salt(), value.encode(errors="backslashreplace"), "sha256")
+            placeholder = f"[withheld-secret-{digest[:4].hex()}]"
+            self._values[placeholder] = value
+            parts += text[position:start], placeholder
+            position = end
+        return "".join([*parts, text[position:]])
+
+    def _note(self, where: str, places: Iterable[tuple[Found, int | None]]) -> None:
+        entries, key_end = {}, None
+        for each, line in places:
+            # A key is reported once, by its first line.
+            if not (each.kind == "private_key" and key_end and each.start - key_end < 60):
+                entries[each.kind, line] = None
+            key_end = each.end if each.kind == "private_key" else None
+        if entries:
+            where = storable(self.hide_output(where))
+            self.record(Withheld(kind=kind, where=where, line=line) for kind, line in entries)
+
+
+def _lines_of(text: str, found: list[Found], numbered: bool) -> Iterator[int | None]:
+    line, line_start, position = 1, 0, 0
+    for each in found:
+        line += text.count("\n", position, each.start)
+        line_start = text.rfind("\n", position, each.start) + 1 or line_start
+        position = each.start
+        if numbered:
+            number = _LINE_NUMBER.match(text, line_start, line_start + 20)
+            yield int(number[1]) if number else None
+        else:
+            yield line

@@ -1,0 +1,95 @@
+"""Values that are known to be secret, and the search for them."""
+
+import json
+import re
+from collections.abc import Iterator
+from urllib.parse import quote
+
+from moot_sandbox.secrets.formats import looks_random
+from moot_sandbox.secrets.found import Found
+from moot_sandbox.secrets.private_keys import base64_runs, find_private_keys
+from moot_sandbox.secrets.settings import is_ordinary, is_secret_name, read_fields, read_settings, secrets_of
+
+_SHORTEST = 6
+# A shorter value may be part of an ordinary word, so it counts only where it stands alone.
+_UNMISTAKABLE = 12
+_BEFORE_A_COMMENT = re.compile(r"""(["'`])(.*?)\1(?=[\s,;]|$)|(\S+)(?=\s+#)""")
+_OPAQUE = re.compile(r"[\w+/=~!@#$%^&*-]{16,}")
+
+
+class KnownSecrets:
+    def __init__(self) -> None:
+        self._values: set[str] = set()
+        self._key_lines: set[str] = set()
+        self._assignments: dict[str, tuple[int, int]] = {}
+        """Lines of secret files whose value is too common to hide elsewhere, with that value's span."""
+
+    def add(self, value: str) -> None:
+        """Add a value, also as JSON, Python and a URL spell it."""
+        self.add_private_keys(value)
+        # No secret spans lines, so that hiding one keeps their number.
+        for line in map(str.strip, value.splitlines()):
+            if len(line) >= _SHORTEST and not line.startswith("-----"):
+                spelt = json.dumps(line)[1:-1], json.dumps(line, ensure_ascii=False)[1:-1], repr(line)[1:-1]
+                self._values.update((line, *spelt, quote(line, safe="", errors="replace")))
+
+    def add_private_keys(self, text: str) -> None:
+        """Remember the lines of the keys in a text, so that one is recognised without its block."""
+        self._key_lines.update(text[each.start : each.end] for each in find_private_keys(text))
+
+    def add_file(self, text: str) -> None:
+        """Add what is secret in a file that holds secrets."""
+        self.add_private_keys(text)
+        for name, value in read_fields(text):
+            self._add_setting(name, value)
+        for name, start, end, line_start in read_settings(text):
+            value = text[start:end]
+            if value in self._key_lines:
+                continue
+            bare = _BEFORE_A_COMMENT.match(value)
+            self._add_setting(name, (bare[2] or bare[3] or "") if bare else value)
+            lead = text[line_start:start].lstrip(" \t\ufeff")
+            is_comment = not name and lead.startswith("#")
+            if is_secret_name(name) or not (is_ordinary(value) or is_comment or len(lead + value) < 12):
+                self._assignments[lead + value] = len(lead), len(lead + value)
+
+    def _add_setting(self, name: str, value: str) -> None:
+        if "PRIVATE KEY" in value:
+            return
+        for secret in secrets_of(name, value):
+            self.add(secret)
+        if _OPAQUE.fullmatch(value) and looks_random(value):
+            self.add(value)
+
+    def find(self, text: str) -> Iterator[Found]:
+        for value in tuple(self._values):
+            for start in _occurrences(text, value):
+                end = start + len(value)
+                if len(value) >= _UNMISTAKABLE or _stands_alone(text, start, end):
+                    yield Found(start, end, "known_secret")
+        for line, (left, right) in tuple(self._assignments.items()):
+            for start in _occurrences(text, line):
+                if _stands_alone(text, start, start + right) and _ends_value(text, start + right):
+                    yield Found(start + left, start + right, "known_secret")
+        if self._key_lines:
+            for start, end in base64_runs(text, 0, len(text)):
+                if text[start:end] in self._key_lines:
+                    yield Found(start, end, "private_key")
+
+
+def _occurrences(text: str, value: str) -> Iterator[int]:
+    start = text.find(value)
+    while start >= 0:
+        yield start
+        start = text.find(value, start + len(value))
+
+
+def _stands_alone(text: str, start: int, end: int) -> bool:
+    after_escape = text[max(0, start - 2) : start] in ("\\n", "\\t")
+    return (after_escape or not text[max(0, start - 1) : start].isalnum()) and not text[
+        end : end + 1
+    ].isalnum()
+
+
+def _ends_value(text: str, end: int) -> bool:
+    return text[end : end + 1] in ("", "\n", "\r", " ", "\t", '"', "'", "`", "\\")

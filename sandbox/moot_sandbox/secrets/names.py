@@ -1,0 +1,40 @@
+"""Which files hold secrets, going by their names alone."""
+
+import re
+from pathlib import PurePath
+
+_EXAMPLE_WORDS = frozenset(
+    {"example", "examples", "sample", "samples", "template", "tmpl", "tpl", "dist", "defaults", "schema"}
+)
+_SOURCE_SUFFIX = re.compile(
+    r"\.(py[ic]?|[cm]?[jt]sx?|go|rs|rb|php|java|kt|swift|cs|c|h|cc|cpp|exs?|lua|vue|md|rst|html|j2|pub)$"
+)
+_SECRET_NAME = re.compile(
+    r"""
+      \.env(rc)?([._-].*)? | .+\.env | \.flaskenv | \.dev\.vars(\..*)?
+    | (id_(rsa|dsa|ecdsa|ed25519)|ssh_host_\w+_key)([._-].*)?
+    | .+\.(key|p8|p12|pfx|ppk|jks|keystore|kdbx|keytab|tfvars|tfvars\.json|tfstate|tfstate\.backup)
+    | [._]netrc | \.(npmrc|pypirc|pgpass|htpasswd|git-credentials|dockercfg|s3cfg|boto|my\.cnf)
+    | \.vault[_-](token|pass(word)?)(\.txt)? | (.+\.)?kubeconfig | secring\.gpg
+    | (.*[._-])?(credentials|secrets)\.(json|ya?ml|toml|ini|txt|cfg|conf|csv|properties)
+    | \.?credentials | \.secrets
+    | (client_secret|service[_-]?account|.*firebase-adminsdk).*\.json
+    """,
+    re.VERBOSE,
+)
+_SECRET_PATHS = (".docker/config.json", ".kube/config", "gh/hosts.yml", ".codex/auth.json")
+_PUBLIC_WORD = re.compile(r"pub(lic)?(key)?|(ca)?(certs?|crt)|certificates?|(full)?chain|ca|bundle|csr|crl")
+
+
+def is_secret_file(path: str | PurePath) -> bool:
+    """Return whether a file of this name holds secrets. Examples, source code and public keys do not."""
+    file = PurePath(str(path).lower())
+    words = re.split(r"[._-]", file.name)
+    if _SOURCE_SUFFIX.search(file.name) or _EXAMPLE_WORDS.intersection(words):
+        return False
+    if file.suffix == ".pem":
+        is_public = any(map(_PUBLIC_WORD.fullmatch, words))
+        return "private" in words or not (is_public and ("key" not in words or "pub" in file.name))
+    if file.suffix == ".key" and {"pub", "public"}.intersection(words):
+        return False
+    return bool(_SECRET_NAME.fullmatch(file.name)) or "/".join(file.parts[-2:]) in _SECRET_PATHS
