@@ -18,7 +18,7 @@ from moot.preflight.refusal import Refused
 from moot.providers.catalog import Catalog
 from moot.providers.meter import RunMeter
 from moot.providers.spend import SpendCaps
-from moot.requests import FanOutRequest, Request
+from moot.requests import AgentRequest, FanOutRequest, Request
 from moot.secret_filter import machine_filter
 from moot.services import Services
 from moot_actors.context import CallPolicy, RunContext
@@ -54,7 +54,9 @@ class Job(ABC, Generic[R]):
         self.approver = approver
         self.loaded = services.load_config()
         self.config = self.loaded.config
-        self.local_only = services.local_only or request.local_only or self.config.local_only
+        names_its_models = request.model if isinstance(request, AgentRequest) else request.members
+        kept_local = self.config.modes.default == "local" and not names_its_models
+        self.local_only = services.local_only or request.local_only or self.config.local_only or kept_local
         modes = self.config.modes
         self.caps = SpendCaps(run_usd=modes.budget.max_spend_usd, daily_usd=modes.budget.max_daily_usd)
         self.meter = RunMeter(
