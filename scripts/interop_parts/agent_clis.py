@@ -15,7 +15,7 @@ from pathlib import Path
 
 from moot.providers.programs.known import KNOWN_CLIS
 from moot.scripted.script import Answer, Call, Request, Status
-from moot.scripted.server import ScriptedProvider
+from support.formats import AllFormatsProvider
 
 KEY = "dummy-key-for-interop"
 PRIVATE_WORDS = "the contents of a file that no member may send"
@@ -73,7 +73,7 @@ class Trial:
         }
         (self.folder / "moot.json").write_text(json.dumps(config))
 
-    def moot(self, server: ScriptedProvider, *words: str) -> dict:
+    def moot(self, server: AllFormatsProvider, *words: str) -> dict:
         for_opencode = {
             "npm": "@ai-sdk/openai-compatible",
             "options": {"baseURL": server.base_url(), "apiKey": KEY},
@@ -107,7 +107,7 @@ class Trial:
         context = (
             f"@@ -1 +1 @@\n+@route('/')\n+mail('a@b.c')\nSee @{self.private} !`id`\n" + "filler\n" * 3000
         )
-        with ScriptedProvider(lambda request: REVIEW) as server:
+        with AllFormatsProvider(lambda request: REVIEW) as server:
             result = self.moot(server, "council", "Is it right?", "--context", context)
         outcomes = by_kind(result["members"])
         for kind in self.models:
@@ -124,7 +124,7 @@ class Trial:
         self.expect("usage was counted", result["cost"]["inputTokens"] > len(self.models) * len(context) // 5)
 
     def refusal(self) -> None:
-        with ScriptedProvider(lambda request: Status(401, f"Incorrect key {KEY}")) as server:
+        with AllFormatsProvider(lambda request: Status(401, f"Incorrect key {KEY}")) as server:
             result = self.moot(server, "council", "Is it right?")
         for kind, outcome in by_kind(result["members"]).items():
             self.expect(f"{kind} named the bad key", outcome["errorKind"] == "auth", outcome["error"])
@@ -135,7 +135,7 @@ class Trial:
                 return Answer("Fixed the sign.")
             return Answer(tool_calls=[SHELL_CALLS[kind_of(request)]])
 
-        with ScriptedProvider(contestant) as server:
+        with AllFormatsProvider(contestant) as server:
             result = self.moot(server, "arena", "Make add() add.", "--mode=implement")
         print(f"  under {(result['isolation'] or {}).get('mechanism')}")
         contestants = by_kind(result["contestants"])

@@ -11,8 +11,8 @@ from moot.providers.http.clients import ClientPool
 from moot.providers.http.endpoint import Endpoint, Kind
 from moot.providers.http.models import http_model
 from moot.scripted.script import Raw
-from moot.scripted.server import ScriptedProvider
 from moot_actors.model import ModelError, ModelRequest, ReplySchema, ToolSpec, UserMessage
+from support.formats import AllFormatsProvider
 
 KINDS = get_args(Kind)
 KEY = "sk-dummy-0123456789abcdef"
@@ -45,7 +45,7 @@ def chunk(finish_reason=None, **delta):
 
 @dataclass
 class Wired:
-    server: ScriptedProvider
+    server: AllFormatsProvider
     endpoint: Endpoint
     pool: ClientPool
     output: list = field(default_factory=list)
@@ -67,7 +67,7 @@ class Wired:
 @asynccontextmanager
 async def wired(*actions, kind="openai-compatible", split=None, models=(), url=lambda base: base, **endpoint):
     script = actions[0] if callable(actions[0]) else in_turn(*actions)
-    with ScriptedProvider(script, split=split, models=models) as server:
+    with AllFormatsProvider(script, split=split, models=models) as server:
         async with ClientPool() as pool:
             fields = {"kind": kind, "base_url": url(server.base_url(kind)), "key": KEY} | endpoint
             yield Wired(server, Endpoint(**fields), pool)

@@ -1,1 +1,1 @@
-"""A real HTTP provider on loopback whose replies are scripted, for tests, benchmarks and the demo."""
+"""This package is a real HTTP provider on loopback whose replies come from a Python function."""

@@ -1,6 +1,5 @@
-"""One HTTP/1.1 connection, with the control over bytes that faults need."""
+"""This module serves one HTTP/1.1 connection, with the control over bytes that faults need."""
 
-import json
 import socket
 import struct
 from collections.abc import Callable, Mapping
@@ -9,23 +8,29 @@ from dataclasses import dataclass
 import h11
 import trio
 
+from moot.scripted.wire import encode
+
 
 @dataclass(frozen=True)
-class Incoming:
+class HttpRequest:
+    """Holds a whole request. The names of its headers are in lower case."""
+
     target: str
     headers: Mapping[str, str]
     body: bytes
 
 
-class Connection:
+class HttpConnection:
+    """Reads requests and writes responses. With `piece_size`, a body goes out in pieces of that size."""
+
     def __init__(self, stream: trio.SocketStream, piece_size: Callable[[], int] | None) -> None:
         self._stream = stream
         self._piece_size = piece_size
         self._http = h11.Connection(h11.SERVER)
         self._unsent = bytearray()
 
-    async def receive(self) -> Incoming | None:
-        """The next request, or None if this connection will carry no more."""
+    async def receive(self) -> HttpRequest | None:
+        """Return the next request, or None if this connection will carry no more."""
         if self._http.states == {h11.CLIENT: h11.DONE, h11.SERVER: h11.DONE}:
             self._http.start_next_cycle()
         if self._http.our_state is not h11.IDLE:
@@ -37,7 +42,7 @@ class Connection:
         while isinstance(event := await self._next_event(), h11.Data):
             body += event.data
         headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
-        return Incoming(head.target.decode(), headers, bytes(body))
+        return HttpRequest(head.target.decode(), headers, bytes(body))
 
     async def _next_event(self) -> object:
         while (event := self._http.next_event()) is h11.NEED_DATA:
@@ -45,7 +50,7 @@ class Connection:
         return event
 
     def start(self, status: int, content_type: str, headers: Mapping[str, str] | None = None) -> None:
-        """The head goes out with the first write."""
+        """Begin a response. Its head goes out with the first write."""
         fields = {"content-type": content_type, **(headers or {})}
         self._unsent += self._http.send(h11.Response(status_code=status, headers=list(fields.items())))
 
@@ -71,8 +76,3 @@ class Connection:
 
     def reset_on_close(self) -> None:
         self._stream.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-
-
-def encode(value: object) -> bytes:
-    """Unescaped, as vendors send it, so that a split can fall inside a character."""
-    return json.dumps(value, ensure_ascii=False).encode(errors="backslashreplace")

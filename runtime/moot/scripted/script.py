@@ -1,4 +1,4 @@
-"""What a script is given and what it may return, whatever the wire format."""
+"""These are the values that a script is given and may return, whatever the wire format."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -12,6 +12,8 @@ Json = dict[str, Any]
 
 @dataclass(frozen=True)
 class Call:
+    """A model calls the tool `name`."""
+
     name: str
     arguments: Json | str = field(default_factory=dict)
     """A string is sent as it stands, so it can be malformed."""
@@ -21,6 +23,8 @@ class Call:
 
 @dataclass(frozen=True)
 class Message:
+    """One message of the conversation that a request carries."""
+
     role: Literal["user", "assistant", "tool"]
     text: str
     tool_calls: tuple[Call, ...] = ()
@@ -28,6 +32,8 @@ class Message:
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
+    """A script gets one for each generation that a client asks for."""
+
     kind: Kind
     model: str
     system: str
@@ -44,12 +50,14 @@ class Request:
 
     @property
     def text(self) -> str:
-        """All that the model would read."""
+        """Return all that the model would read."""
         return "\n".join([self.system, *(message.text for message in self.messages)])
 
 
 @dataclass(frozen=True)
 class Answer:
+    """The model replies with this text and these tool calls."""
+
     text: str = ""
     _: KW_ONLY
     tool_calls: Sequence[Call] = ()
@@ -64,7 +72,7 @@ class Answer:
 
 @dataclass(frozen=True)
 class Status:
-    """An HTTP error."""
+    """The server responds with an HTTP error."""
 
     code: int
     body: str | Json | list[Json] | bytes = "scripted failure"
@@ -74,7 +82,7 @@ class Status:
 
 @dataclass(frozen=True)
 class StreamError:
-    """Status 200, half of `after` if given, then an error event."""
+    """The server sends status 200, half of `after` if given, and then an error event."""
 
     message: str = "scripted failure"
     code: int = 503
@@ -83,24 +91,24 @@ class StreamError:
 
 @dataclass(frozen=True)
 class Reset:
-    """The connection is reset with no response."""
+    """The server resets the connection without a response."""
 
 
 @dataclass(frozen=True)
 class Hang:
-    """No response, for as long as the client waits."""
+    """The server sends nothing for as long as the client waits."""
 
 
 @dataclass(frozen=True)
 class Cut:
-    """Half of an answer, then the connection closes."""
+    """The server sends half of an answer, and then closes the connection."""
 
     answer: Answer | str = "An answer that never ends"
 
 
 @dataclass(frozen=True)
 class Stall:
-    """Status 200, half of an answer if given, then keep-alives for as long as the client waits."""
+    """The server sends status 200, half of an answer if given, and then only keep-alives."""
 
     answer: Answer | str | None = None
     interval: float = 0.05
@@ -108,7 +116,7 @@ class Stall:
 
 @dataclass(frozen=True)
 class Raw:
-    """Status 200 with exactly this body."""
+    """The server sends status 200 with exactly this body."""
 
     body: bytes
     content_type: str = "application/json"

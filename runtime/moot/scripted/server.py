@@ -1,4 +1,4 @@
-"""The scripted provider: all five wire formats on one loopback port."""
+"""The scripted provider serves Chat Completions on a loopback port."""
 
 import inspect
 import itertools
@@ -6,7 +6,7 @@ import json
 import random
 import socket
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -16,11 +16,11 @@ import h11
 import trio
 
 from moot.providers.http.presets import Kind
-from moot.scripted.connection import Connection, Incoming
-from moot.scripted.formats.chat import error
-from moot.scripted.performance import Performance
-from moot.scripted.routes import BASE_PATHS, description, generation_request
-from moot.scripted.script import Action, Answer, Request, Script, Status
+from moot.scripted.chat import CHAT_COMPLETIONS, error
+from moot.scripted.connection import HttpConnection, HttpRequest
+from moot.scripted.responder import Responder
+from moot.scripted.script import Action, Answer, Json, Request, Script, Status
+from moot.scripted.wire import WireFormat
 
 _BACKLOG = 4_096
 
@@ -33,13 +33,15 @@ class ScriptedProvider:
     raises, the client gets a 400 and the exception is raised again when the block ends.
     """
 
+    formats: Sequence[WireFormat] = (CHAT_COMPLETIONS,)
+
     def __init__(
         self, script: Script, *, models: Sequence[str] = (), split: int | None = None, record: bool = True
     ) -> None:
         self.script = script
         self.requests: list[Request] = []
         self.connections = 0
-        self._models = models
+        self.models = models
         self._piece_size = partial(random.Random(0).randint, 1, split) if split else None
         self._record = record
         self._numbers = itertools.count(1)
@@ -54,7 +56,7 @@ class ScriptedProvider:
             with trio.CancelScope() as scope:
                 started.set_result((trio.lowlevel.current_trio_token(), scope))
                 listener = trio.SocketListener(trio.socket.from_stdlib_socket(listening))
-                await trio.serve_listeners(self._converse, [listener])
+                await trio.serve_listeners(self._serve_connection, [listener])
 
         self._thread = threading.Thread(target=trio.run, args=(serve,), name="scripted provider", daemon=True)
         self._thread.start()
@@ -68,31 +70,39 @@ class ScriptedProvider:
             raise self._failure
 
     def base_url(self, kind: Kind = "openai-compatible") -> str:
-        return self.url + BASE_PATHS[kind]
+        """Return the `baseURL` for a provider of this kind, which must be one of `formats`."""
+        return self.url + {wire.kind: wire.base_path for wire in self.formats}[kind]
 
-    async def _converse(self, stream: trio.SocketStream) -> None:
+    def describe_models(self, path: str, headers: Mapping[str, str]) -> Json | None:
+        """Return the answer to a request about the server's models, or None for any other path."""
+        if path != "/v1/models":
+            return None
+        listed = [
+            {"id": name, "object": "model", "created": 0, "owned_by": "scripted"} for name in self.models
+        ]
+        return {"object": "list", "data": listed}
+
+    async def _serve_connection(self, stream: trio.SocketStream) -> None:
         self.connections += 1
-        connection = Connection(stream, self._piece_size)
+        connection = HttpConnection(stream, self._piece_size)
         with suppress(trio.BrokenResourceError, h11.ProtocolError):
             while incoming := await connection.receive():
                 await self._answer(connection, incoming)
 
-    async def _answer(self, connection: Connection, incoming: Incoming) -> None:
-        try:
-            request = generation_request(
-                incoming.target, incoming.headers, json.loads(incoming.body or b"{}")
-            )
-        except (ValueError, LookupError, TypeError, AttributeError) as problem:
-            await connection.respond(400, error(400, f"malformed request: {problem!r}"))
-            return
-        if request:
-            if self._record:
-                self.requests.append(request)
-            await Performance(connection, request, next(self._numbers)).give(await self._ask_script(request))
-        elif described := description(incoming.target, incoming.headers, self._models):
-            await connection.respond(200, described)
-        else:
-            await connection.respond(404, error(404, "no such path"))
+    async def _answer(self, connection: HttpConnection, incoming: HttpRequest) -> None:
+        for wire in self.formats:
+            try:
+                request = wire.read(incoming.target, incoming.headers, json.loads(incoming.body or b"{}"))
+            except (ValueError, LookupError, TypeError, AttributeError) as problem:
+                return await connection.respond(400, error(400, f"malformed request: {problem!r}"))
+            if request:
+                if self._record:
+                    self.requests.append(request)
+                responder = Responder(connection, wire, request, next(self._numbers))
+                return await responder.send(await self._ask_script(request))
+        if described := self.describe_models(incoming.target.partition("?")[0], incoming.headers):
+            return await connection.respond(200, described)
+        return await connection.respond(404, error(404, "no such path"))
 
     async def _ask_script(self, request: Request) -> Action:
         try:

@@ -9,8 +9,8 @@ from moot.config.schema import Config
 from moot.errors import UsageError
 from moot.providers.catalog import Catalog, NotConnected
 from moot.providers.http.clients import ClientPool
-from moot.scripted.server import ScriptedProvider
 from moot_actors.members import Limits, Price
+from support.formats import AllFormatsProvider
 from support.wire import request_for
 
 GATEWAY = {
@@ -150,7 +150,7 @@ async def test_local_only_contacts_and_offers_nothing_else(how):
 
 
 async def test_a_vendors_key_never_goes_to_an_address_from_the_config():
-    with ScriptedProvider(lambda request: "Hi", models=["m"]) as server:
+    with AllFormatsProvider(lambda request: "Hi", models=["m"]) as server:
         async with ClientPool() as pool:
             providers = {"openai": {"kind": "openai", "options": {"baseURL": server.base_url("openai")}}}
             member = await catalog_of(providers, {"OPENAI_API_KEY": "vendor-key"}, pool).named("openai")

@@ -15,7 +15,7 @@ from moot.providers.catalog import Catalog, NotConnected
 from moot.providers.endpoints import endpoint_for
 from moot.providers.http.clients import ClientPool
 from moot.providers.http.presets import PRESETS
-from moot.scripted.server import ScriptedProvider
+from support.formats import AllFormatsProvider
 from support.listings import ListingServer
 from support.wire import request_for
 
@@ -59,7 +59,7 @@ async def test_one_gateway_key_gives_three_families_with_prices_and_limits(serve
 @pytest.mark.parametrize("vendor", ["openai", "anthropic", "gemini"])
 async def test_a_vendors_variables_are_enough_to_call_it(discover, vendor):
     preset = PRESETS[vendor]
-    with ScriptedProvider(lambda request: "Hi", models=["m"]) as server:
+    with AllFormatsProvider(lambda request: "Hi", models=["m"]) as server:
         url = server.base_url(preset.kind)
         environ = {preset.key_variables[-1]: "dummy-key\n", preset.url_variable: url}
         (member,) = await discover({vendor: f"{server.url}/unused"}, **environ).selectable()

@@ -6,8 +6,8 @@ import json
 import pytest
 
 from moot.scripted.script import Answer, Call, Message, Status, StreamError
-from moot.scripted.server import ScriptedProvider
 from moot_actors.model import Usage
+from support.formats import AllFormatsProvider
 from support.wire import BASH, KEY, SCHEMA, in_turn
 
 TEXT = "Größe 日本語 🦉\n"
@@ -29,7 +29,7 @@ streamed_or_not = pytest.mark.parametrize("stream", [True, False])
 
 @pytest.fixture
 def server():
-    with ScriptedProvider(in_turn(ANSWER), models=["a", "b"], split=11) as server:
+    with AllFormatsProvider(in_turn(ANSWER), models=["a", "b"], split=11) as server:
         yield server
 
 

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from moot.scripted.formats.base import Prompt, Turn, arguments_text, parsed_call, pieces, text_of
-from moot.scripted.formats.chat import error as error
+from moot.scripted.chat import error as error
 from moot.scripted.script import Json, Message
+from moot.scripted.wire import Completion, ParsedBody, arguments_text, parsed_call, pieces, text_of
+from support.formats.signing import signature
 
 _INCOMPLETE = {"truncated": "max_output_tokens", "refused": "content_filter"}
 
 
-def parse(body: Json) -> Prompt:
+def parse(body: Json) -> ParsedBody:
     system = [body["instructions"]] if body.get("instructions") else []
     messages: list[Message] = []
     given = body["input"]
@@ -30,39 +31,39 @@ def parse(body: Json) -> Prompt:
                 messages.append(Message("tool", text_of(item["output"])))
     named = (body.get("text") or {}).get("format", {})
     tools = [tool.get("name", tool["type"]) for tool in body.get("tools", ())]
-    return Prompt("\n".join(system), messages, tools, named.get("schema"), named.get("name"))
+    return ParsedBody("\n".join(system), messages, tools, named.get("schema"), named.get("name"))
 
 
-def whole(turn: Turn) -> Json:
-    reason = _INCOMPLETE.get(turn.ending)
+def whole(completion: Completion) -> Json:
+    reason = _INCOMPLETE.get(completion.ending)
     return {
-        "id": f"resp_{turn.id}",
+        "id": f"resp_{completion.id}",
         "object": "response",
         "created_at": 0,
-        "model": turn.model,
+        "model": completion.model,
         "status": "incomplete" if reason else "completed",
         "incomplete_details": reason and {"reason": reason},
         "error": None,
-        "output": list(_items(turn)),
+        "output": list(_items(completion)),
         "parallel_tool_calls": True,
         "tool_choice": "auto",
         "tools": [],
-        "usage": turn.usage
+        "usage": completion.usage
         and {
-            "input_tokens": turn.usage.input_tokens,
+            "input_tokens": completion.usage.input_tokens,
             "input_tokens_details": {
-                "cached_tokens": turn.usage.cache_read_tokens,
-                "cache_write_tokens": turn.usage.cache_write_tokens,
+                "cached_tokens": completion.usage.cache_read_tokens,
+                "cache_write_tokens": completion.usage.cache_write_tokens,
             },
-            "output_tokens": turn.usage.output_tokens,
+            "output_tokens": completion.usage.output_tokens,
             "output_tokens_details": {"reasoning_tokens": 0},
-            "total_tokens": turn.usage.input_tokens + turn.usage.output_tokens,
+            "total_tokens": completion.usage.input_tokens + completion.usage.output_tokens,
         },
     }
 
 
-def events(turn: Turn) -> list[Json]:
-    response = whole(turn)
+def events(completion: Completion) -> list[Json]:
+    response = whole(completion)
     begun: Json = response | {
         "status": "in_progress",
         "incomplete_details": None,
@@ -76,24 +77,24 @@ def events(turn: Turn) -> list[Json]:
     return [event | {"sequence_number": number} for number, event in enumerate(stream)]
 
 
-def _items(turn: Turn) -> Iterator[Json]:
-    if turn.reasoning:
-        summary = [{"type": "summary_text", "text": turn.reasoning}]
+def _items(completion: Completion) -> Iterator[Json]:
+    if completion.reasoning:
+        summary = [{"type": "summary_text", "text": completion.reasoning}]
         yield {
             "type": "reasoning",
-            "id": f"rs_{turn.id}",
+            "id": f"rs_{completion.id}",
             "summary": summary,
-            "encrypted_content": turn.signature,
+            "encrypted_content": signature(completion),
         }
-    if turn.text:
+    if completion.text:
         yield {
             "type": "message",
-            "id": f"msg_{turn.id}",
+            "id": f"msg_{completion.id}",
             "role": "assistant",
             "status": "completed",
-            "content": [{"type": "output_text", "text": turn.text, "annotations": []}],
+            "content": [{"type": "output_text", "text": completion.text, "annotations": []}],
         }
-    for call in turn.calls:
+    for call in completion.calls:
         yield {
             "type": "function_call",
             "id": f"fc_{call.id}",

@@ -1,7 +1,8 @@
 """Google's generateContent."""
 
-from moot.scripted.formats.base import Prompt, Turn, pieces, text_of
 from moot.scripted.script import Call, Json, Message
+from moot.scripted.wire import Completion, ParsedBody, pieces, text_of
+from support.formats.signing import signature
 
 _FINISH_REASONS = {"complete": "STOP", "truncated": "MAX_TOKENS", "refused": "SAFETY"}
 _STATUSES = {
@@ -14,7 +15,7 @@ _STATUSES = {
 }
 
 
-def parse(body: Json) -> Prompt:
+def parse(body: Json) -> ParsedBody:
     messages = []
     for content in body["contents"]:
         parts = content["parts"]
@@ -31,43 +32,43 @@ def parse(body: Json) -> Prompt:
         for function in tool.get("functionDeclarations", ())
     ]
     system = text_of(body.get("systemInstruction", {}).get("parts"))
-    return Prompt(system, messages, tools, body.get("generationConfig", {}).get("responseJsonSchema"))
+    return ParsedBody(system, messages, tools, body.get("generationConfig", {}).get("responseJsonSchema"))
 
 
-def whole(turn: Turn) -> Json:
-    return _last(turn, _parts(turn))
+def whole(completion: Completion) -> Json:
+    return _last(completion, _parts(completion))
 
 
-def events(turn: Turn) -> list[Json]:
-    parts = _parts(turn)
-    return [*(_response(turn, [part]) for part in parts), _last(turn, [{"text": ""}])]
+def events(completion: Completion) -> list[Json]:
+    parts = _parts(completion)
+    return [*(_response(completion, [part]) for part in parts), _last(completion, [{"text": ""}])]
 
 
 def error(code: int, message: str) -> Json:
     return {"error": {"code": code, "message": message, "status": _STATUSES.get(code, "INTERNAL")}}
 
 
-def _parts(turn: Turn) -> list[Json]:
-    thoughts = [{"text": piece, "thought": True} for piece in pieces(turn.reasoning)]
-    said: list[Json] = [{"text": piece} for piece in pieces(turn.text)]
+def _parts(completion: Completion) -> list[Json]:
+    thoughts = [{"text": piece, "thought": True} for piece in pieces(completion.reasoning)]
+    said: list[Json] = [{"text": piece} for piece in pieces(completion.text)]
     called: list[Json] = [
-        {"functionCall": {"name": call.name, "args": call.arguments}} for call in turn.calls
+        {"functionCall": {"name": call.name, "args": call.arguments}} for call in completion.calls
     ]
     if called:
-        called[0]["thoughtSignature"] = turn.signature
+        called[0]["thoughtSignature"] = signature(completion)
     return [*thoughts, *said, *called]
 
 
-def _response(turn: Turn, parts: list[Json]) -> Json:
+def _response(completion: Completion, parts: list[Json]) -> Json:
     candidate = {"content": {"role": "model", "parts": parts}, "index": 0}
-    return {"candidates": [candidate], "modelVersion": turn.model, "responseId": turn.id}
+    return {"candidates": [candidate], "modelVersion": completion.model, "responseId": completion.id}
 
 
-def _last(turn: Turn, parts: list[Json]) -> Json:
-    response = _response(turn, parts)
-    response["candidates"][0]["finishReason"] = _FINISH_REASONS[turn.ending]
-    if usage := turn.usage:
-        thoughts = usage.output_tokens // 2 if turn.reasoning else 0
+def _last(completion: Completion, parts: list[Json]) -> Json:
+    response = _response(completion, parts)
+    response["candidates"][0]["finishReason"] = _FINISH_REASONS[completion.ending]
+    if usage := completion.usage:
+        thoughts = usage.output_tokens // 2 if completion.reasoning else 0
         response["usageMetadata"] = {
             "promptTokenCount": usage.input_tokens,
             "cachedContentTokenCount": usage.cache_read_tokens,

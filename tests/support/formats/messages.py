@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from moot.scripted.formats.base import Prompt, Turn, arguments_text, pieces, text_of
 from moot.scripted.script import Call, Json, Message
+from moot.scripted.wire import Completion, ParsedBody, arguments_text, pieces, text_of
 from moot_actors.model import Usage
+from support.formats.signing import signature
 
 _ERROR_TYPES = {
     400: "invalid_request_error",
@@ -18,7 +19,7 @@ _ERROR_TYPES = {
 }
 
 
-def parse(body: Json) -> Prompt:
+def parse(body: Json) -> ParsedBody:
     system = [text_of(body.get("system"))]
     messages = []
     for message in body["messages"]:
@@ -35,19 +36,21 @@ def parse(body: Json) -> Prompt:
         if text_of(content) or not results:
             messages.append(Message(message["role"], text_of(content), calls))
     schema = body.get("output_config", {}).get("format", {}).get("schema")
-    return Prompt("\n".join(system), messages, [tool["name"] for tool in body.get("tools", ())], schema)
+    return ParsedBody("\n".join(system), messages, [tool["name"] for tool in body.get("tools", ())], schema)
 
 
-def whole(turn: Turn) -> Json:
-    usage = turn.usage or Usage()
-    complete = "tool_use" if turn.calls else "end_turn"
+def whole(completion: Completion) -> Json:
+    usage = completion.usage or Usage()
+    complete = "tool_use" if completion.calls else "end_turn"
     return {
-        "id": f"msg_{turn.id}",
+        "id": f"msg_{completion.id}",
         "type": "message",
         "role": "assistant",
-        "model": turn.model,
-        "content": [block for block, _, _ in _blocks(turn)],
-        "stop_reason": {"complete": complete, "truncated": "max_tokens", "refused": "refusal"}[turn.ending],
+        "model": completion.model,
+        "content": [block for block, _, _ in _blocks(completion)],
+        "stop_reason": {"complete": complete, "truncated": "max_tokens", "refused": "refusal"}[
+            completion.ending
+        ],
         "stop_sequence": None,
         "usage": {
             "input_tokens": usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens,
@@ -58,15 +61,15 @@ def whole(turn: Turn) -> Json:
     }
 
 
-def events(turn: Turn) -> list[Json]:
-    message = whole(turn)
+def events(completion: Completion) -> list[Json]:
+    message = whole(completion)
     begun: Json = message | {
         "content": [],
         "stop_reason": None,
         "usage": message["usage"] | {"output_tokens": 0},
     }
     stream: list[Json] = [{"type": "message_start", "message": begun}, {"type": "ping"}]
-    for index, (block, emptied, deltas) in enumerate(_blocks(turn)):
+    for index, (block, emptied, deltas) in enumerate(_blocks(completion)):
         stream.append({"type": "content_block_start", "index": index, "content_block": block | emptied})
         stream += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
         stream.append({"type": "content_block_stop", "index": index})
@@ -82,19 +85,19 @@ def error(code: int, message: str) -> Json:
     return {"type": "error", "error": {"type": _ERROR_TYPES.get(code, "api_error"), "message": message}}
 
 
-def _blocks(turn: Turn) -> Iterator[tuple[Json, Json, list[Json]]]:
+def _blocks(completion: Completion) -> Iterator[tuple[Json, Json, list[Json]]]:
     """Each whole block, its fields as a stream starts them, and the deltas that fill them."""
-    if turn.reasoning:
-        deltas = [{"type": "thinking_delta", "thinking": piece} for piece in pieces(turn.reasoning)]
+    if completion.reasoning:
+        deltas = [{"type": "thinking_delta", "thinking": piece} for piece in pieces(completion.reasoning)]
         yield (
-            {"type": "thinking", "thinking": turn.reasoning, "signature": turn.signature},
+            {"type": "thinking", "thinking": completion.reasoning, "signature": signature(completion)},
             {"thinking": "", "signature": ""},
-            [*deltas, {"type": "signature_delta", "signature": turn.signature}],
+            [*deltas, {"type": "signature_delta", "signature": signature(completion)}],
         )
-    if turn.text:
-        deltas = [{"type": "text_delta", "text": piece} for piece in pieces(turn.text)]
-        yield {"type": "text", "text": turn.text}, {"text": ""}, deltas
-    for call in turn.calls:
+    if completion.text:
+        deltas = [{"type": "text_delta", "text": piece} for piece in pieces(completion.text)]
+        yield {"type": "text", "text": completion.text}, {"text": ""}, deltas
+    for call in completion.calls:
         deltas = [
             {"type": "input_json_delta", "partial_json": piece} for piece in pieces(arguments_text(call))
         ]
