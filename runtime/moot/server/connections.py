@@ -1,19 +1,19 @@
-"""Accepting connections for hypercorn's trio worker.
+"""This module accepts connections, and gives each to hypercorn's handler of one connection.
 
 `hypercorn.trio.serve` would let an exception in one connection (a malformed HTTP/2 upgrade is enough) end all
-of them, and would wait for ever on a client that has stopped reading. So the accept loop is here.
+of them, and would wait for ever on a client that has stopped reading. So the accept loop is here. Hypercorn
+does not document `TCPServer`, which is why its version is pinned.
 """
 
 import functools
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from typing import Any, cast
 
 import trio
 from hypercorn.app_wrappers import ASGIWrapper
 from hypercorn.config import Config
-from hypercorn.events import Event
 from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ConnectionState
@@ -27,19 +27,31 @@ IDLE_SECONDS = 30
 LAST_ANSWERS_SECONDS = 3
 
 
-class _Connection(TCPServer):
-    async def _read_data(self) -> None:
-        await super()._read_data()
-        # The client has gone. Hypercorn would keep its socket open until the idle timer ran out.
-        await self.idle_task.stop()
+class _ClientStream:
+    """The stream that hypercorn reads and writes. It has a context of its own, so it can be ended alone."""
 
-    async def protocol_send(self, event: Event) -> None:
+    def __init__(self, stream: trio.SocketStream) -> None:
+        self.context = WorkerContext(None)
+        self.socket, self.send_eof, self.aclose = stream.socket, stream.send_eof, stream.aclose
+        self._stream = stream
+
+    async def receive_some(self, max_bytes: int) -> bytes:
+        data = b""
+        try:
+            data = await self._stream.receive_some(max_bytes)
+        finally:
+            if not data:  # The client has gone. Hypercorn would keep its socket until the idle timer ran out.
+                await self.context.terminated.set()
+        return data
+
+    async def send_all(self, data: bytes) -> None:
         # Writes take turns, so the socket is busy only with being closed, after its client has left.
         with suppress(trio.BusyResourceError):
-            await super().protocol_send(event)
+            await self._stream.send_all(data)
 
 
 async def listen(address: str, port: int) -> list[trio.SocketListener]:
+    """Bind the address and port. Raises `UsageError` if that fails."""
     try:
         return await trio.open_tcp_listeners(port, host=address)
     except (OSError, UnicodeError) as error:
@@ -50,19 +62,31 @@ async def listen(address: str, port: int) -> list[trio.SocketListener]:
 
 
 @asynccontextmanager
-async def accepting(listeners: list[trio.SocketListener], app: ASGIApp) -> AsyncIterator[None]:
-    """Leaving stops listening, lets answers that are under way finish, and then closes every connection."""
+async def serve_connections(listeners: list[trio.SocketListener], app: ASGIApp) -> AsyncIterator[None]:
+    """Serve `app` until the block ends, then let answers finish briefly and close every connection."""
     config = Config.from_mapping(
         keep_alive_timeout=IDLE_SECONDS, include_server_header=False, errorlog=logging.getLogger("hypercorn")
     )
-    context = WorkerContext(None)
+    stopping = trio.Event()
 
-    async def converse(stream: trio.SocketStream) -> None:
+    async def close_on_stop(client: _ClientStream) -> None:
+        # Hypercorn shields its writes, so only closing the socket ends one that is stuck.
+        async with aclosing(client):
+            await stopping.wait()
+            await client.context.terminated.set()
+            await trio.sleep_forever()
+
+    async def handle(stream: trio.SocketStream) -> None:
+        client = _ClientStream(stream)
         try:
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(_close_when_cancelled, stream)
-                await _Connection(
-                    ASGIWrapper(cast(Any, app)), config, context, ConnectionState({}), cast(Any, stream)
+                nursery.start_soon(close_on_stop, client)
+                await TCPServer(
+                    ASGIWrapper(cast(Any, app)),
+                    config,
+                    client.context,
+                    ConnectionState({}),
+                    cast(Any, client),
                 )
                 nursery.cancel_scope.cancel()
         except* Exception:
@@ -71,14 +95,8 @@ async def accepting(listeners: list[trio.SocketListener], app: ASGIApp) -> Async
     async with trio.open_nursery() as connections:
         async with trio.open_nursery() as listening:
             serve = functools.partial(trio.serve_listeners, handler_nursery=connections)
-            await listening.start(serve, converse, listeners)
+            await listening.start(serve, handle, listeners)
             yield
             listening.cancel_scope.cancel()
-        await context.terminated.set()
+        stopping.set()
         connections.cancel_scope.relative_deadline = LAST_ANSWERS_SECONDS
-
-
-async def _close_when_cancelled(stream: trio.SocketStream) -> None:
-    """Hypercorn shields its writes, so only closing the socket ends one that is stuck."""
-    async with stream:
-        await trio.sleep_forever()

@@ -1,4 +1,4 @@
-"""The life of a server: listen, resume, serve, and drain on a signal."""
+"""This module runs a server: it listens, resumes interrupted runs, serves, and drains on a signal."""
 
 import logging
 import os
@@ -17,7 +17,7 @@ from moot.host.queue import Limits
 from moot.mcp.http import open_mcp_app
 from moot.runtime import Runtime, services_of
 from moot.server.app import make_app
-from moot.server.connections import accepting, listen
+from moot.server.connections import listen, serve_connections
 from moot.server.metrics import Metrics
 
 logger = logging.getLogger("moot.server")
@@ -25,6 +25,8 @@ logger = logging.getLogger("moot.server")
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """Holds the flags of `moot serve`. `names` are those of `--allow-host`."""
+
     address: str
     port: int
     names: tuple[str, ...]
@@ -33,7 +35,10 @@ class Settings:
 
 
 async def serve(runtime: Runtime, settings: Settings, announce: Callable[[str], None]) -> None:
-    """Until SIGTERM or SIGINT. `announce` gets the page's URL, with the token if it was made up here."""
+    """Serve until SIGTERM or SIGINT.
+
+    `announce` gets the page's URL, with the token if it was made up here.
+    """
     services_of(runtime).load_config()  # A wrong config is better found now than by the first caller.
     given = _given_token(services_of(runtime).environ)
     token = given or secrets.token_urlsafe(32)
@@ -47,7 +52,7 @@ async def serve(runtime: Runtime, settings: Settings, announce: Callable[[str], 
         ):
             metrics.watch(host.queue)
             app = make_app(host, mcp, metrics, token, (settings.address, *settings.names))
-            async with accepting(listeners, app):
+            async with serve_connections(listeners, app):
                 url = _url(listeners[0])
                 logger.info("listening", extra={"fields": {"url": url, "pid": os.getpid()}})
                 announce(url if given else f"{url}#token={token}")
@@ -59,13 +64,13 @@ async def serve(runtime: Runtime, settings: Settings, announce: Callable[[str], 
 async def _drain(host: Host, seconds: float, signals: AsyncIterator[int]) -> None:
     """Requests are still answered meanwhile. A second signal ends the wait."""
 
-    async def hurry() -> None:
+    async def end_on_second_signal() -> None:
         await anext(signals)
         await host.drain(0)
 
     logger.info("draining", extra={"fields": {"seconds": seconds}})
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(hurry)
+        nursery.start_soon(end_on_second_signal)
         await host.drain(seconds)
         nursery.cancel_scope.cancel()
 

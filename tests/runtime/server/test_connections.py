@@ -4,6 +4,7 @@ import httpx
 import psutil
 import trio
 from hypercorn.events import Closed, RawData
+from hypercorn.trio.tcp_server import TCPServer
 from starlette.responses import Response
 
 from moot.server import connections
@@ -18,7 +19,7 @@ async def test_a_socket_is_closed_when_its_client_leaves_and_not_by_the_idle_tim
     def sockets():
         return [each.status for each in psutil.Process().net_connections() if each.laddr.port == port]
 
-    async with connections.accepting(listeners, Response("hello")):
+    async with connections.serve_connections(listeners, Response("hello")):
         async with httpx.AsyncClient() as client:
             assert (await client.get(f"http://127.0.0.1:{port}/")).text == "hello"
             assert sorted(sockets()) == ["ESTABLISHED", "LISTEN"]
@@ -28,7 +29,7 @@ async def test_a_socket_is_closed_when_its_client_leaves_and_not_by_the_idle_tim
 async def test_a_write_that_meets_the_closing_of_its_connection_is_no_error():
     for _ in range(20):  # Trio picks the order at random.
         ours, theirs = map(trio.SocketStream, trio.socket.socketpair())
-        connection = connections._Connection(None, None, None, None, ours)
+        connection = TCPServer(None, None, None, None, connections._ClientStream(ours))
         connection.protocol = AsyncMock()
         async with theirs:
             async with trio.open_nursery() as nursery:
