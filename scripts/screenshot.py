@@ -8,8 +8,8 @@ from pathlib import Path
 
 import trio
 
-from moot.demo.cast import Cast
-from moot.demo.staging import make_project, write_config
+from moot.demo.files import make_project, write_config
+from moot.demo.replies import Cast
 from moot.runtime import open_runtime
 from moot.scripted.server import ScriptedProvider
 from moot.tui.app import MootApp

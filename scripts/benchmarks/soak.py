@@ -23,8 +23,8 @@ import httpx
 import psutil
 import trio
 
-from moot.demo.cast import MODELS, Cast
-from moot.demo.staging import make_project
+from moot.demo.files import make_project
+from moot.demo.replies import MODELS, Cast
 from moot.scripted.script import (
     Action,
     Answer,

@@ -1,1 +1,1 @@
-"""`moot demo`: a council and an arena on a bundled project, with scripted replies."""
+"""`moot demo` runs a council and an arena on a bundled project, with scripted replies."""

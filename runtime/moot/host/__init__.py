@@ -1,1 +1,1 @@
-"""Runs that are asked for from afar: what `moot serve` and `moot mcp` have in common."""
+"""This package runs requests for remote callers. `moot serve` and `moot mcp` both build on it."""

@@ -1,4 +1,4 @@
-"""Accepts runs for one project, and keeps its promise of a result across restarts."""
+"""A host accepts runs for one project, and gives each a result even across restarts."""
 
 import logging
 from collections.abc import AsyncIterator
@@ -10,8 +10,8 @@ from pydantic import TypeAdapter
 
 from moot.errors import MootError, StateError
 from moot.host.hosted_run import HostedRun
+from moot.host.manager import OnResult, RunManager
 from moot.host.queue import Limits, Queue
-from moot.host.roster import OnResult, Roster
 from moot.host.submissions import ApplySubmission
 from moot.host.views import EventPage, Pending, pending
 from moot.jobs.job import Job
@@ -50,22 +50,22 @@ class Draining(MootError):
 
 
 class Host:
-    """Make one with `open_host`.
+    """Accepts, reports on and cancels a project's runs. Make one with `open_host`.
 
     It knows the runs of its own project, by their whole id, and raises `UnknownRun` for any other. Every
     method may raise `StateError`. What it knows of a finished run is in the store alone.
     """
 
-    def __init__(self, runtime: Runtime, queue: Queue, roster: Roster) -> None:
+    def __init__(self, runtime: Runtime, queue: Queue, manager: RunManager) -> None:
         self.runtime = runtime
         self.queue = queue
-        self._roster = roster
+        self._manager = manager
         self.services = services_of(runtime)
         self._store, self._transient = self.services.state.store, self.services.state.transient
 
     @property
     def draining(self) -> bool:
-        return self._roster.draining
+        return self._manager.draining
 
     async def submit(
         self,
@@ -94,36 +94,36 @@ class Host:
         if self.draining:
             raise Draining
         lane = self.queue.lane_for(request)
-        lane.require_room(client)
-        place = lane.join(client)
+        lane.require_capacity(client)
+        queue_entry = lane.join(client)
         try:
             with trio.CancelScope(shield=True):
                 stored = await store.begin_once(new, idempotency_key)
         except BaseException:
-            lane.leave(place)
+            lane.leave(queue_entry)
             raise
         if isinstance(stored, str):  # A request with the same key came in between.
-            lane.leave(place)
+            lane.leave(queue_entry)
             return stored
-        hosted.enter(place, stored)
-        self._roster.launch(hosted, "run accepted")
+        hosted.enqueue(queue_entry, stored)
+        self._manager.launch(hosted, "run accepted")
         return new.id
 
     async def status(self, run_id: str) -> Pending | RunResult:
-        """A run whose owner has died since this host started is taken over here."""
+        """Return the run's result or state. A run whose owner has died is taken over here."""
         store, entry = await self._locate(run_id)
-        if entry.status == "interrupted" and self._roster.is_worth_resuming(run_id):
-            await self._roster.resume(run_id)
+        if entry.status == "interrupted" and self._manager.may_retry_resume(run_id):
+            await self._manager.resume(run_id)
             store, entry = await self._locate(run_id)
         if entry.finished_at and (result := await store.result(run_id)):
             return parse_result(entry.tool, result)
-        return pending(entry, self._roster.obstacle_to(run_id))
+        return pending(entry, self._manager.resume_failure(run_id))
 
     async def wait(self, run_id: str, seconds: float) -> Pending | RunResult:
-        """The result, or the status when the time is up. Cancelling the wait leaves the run going."""
+        """Return the result, or the state when the time is up. Cancelling the wait leaves the run going."""
         with trio.move_on_after(seconds):
             while True:
-                if hosted := self._roster.live.get(run_id):
+                if hosted := self._manager.live.get(run_id):
                     await hosted.done.wait()
                 status = await self.status(run_id)
                 if self._is_settled(status):
@@ -132,10 +132,10 @@ class Host:
         return await self.status(run_id)
 
     async def cancel(self, run_id: str) -> Pending | RunResult:
-        """Returns what the run had, or its result. Raises `RunConflict` if another process owns it."""
-        if run_id not in self._roster.live and (await self._locate(run_id))[1].status == "interrupted":
-            await self._roster.resume(run_id, to_cancel=True)
-        if hosted := self._roster.live.get(run_id):
+        """Cancel the run, and return what it had. Raises `RunConflict` if another process owns it."""
+        if run_id not in self._manager.live and (await self._locate(run_id))[1].status == "interrupted":
+            await self._manager.resume(run_id, to_cancel=True)
+        if hosted := self._manager.live.get(run_id):
             hosted.cancel()
             return await self.wait(run_id, CANCEL_WAIT_SECONDS)
         status = await self.status(run_id)
@@ -147,11 +147,11 @@ class Host:
         return status
 
     async def events(self, run_id: str, *, after: int = 0, seconds: float = 0) -> EventPage:
-        """The next events after number `after`, waiting up to `seconds` for the first."""
+        """Return the next events after number `after`, waiting up to `seconds` for the first."""
         deadline = trio.current_time() + seconds
         store, _ = await self._locate(run_id)
         while True:
-            hosted = self._roster.live.get(run_id)
+            hosted = self._manager.live.get(run_id)
             changed = hosted.changed if hosted else trio.Event()
             # In this order, so that no event comes between the last one read and the end.
             ended = hosted is None and self._is_settled(await self.status(run_id))
@@ -164,17 +164,20 @@ class Host:
                 await trio.sleep(GATHER_SECONDS)
 
     async def runs(self, limit: int) -> list[RunEntry]:
-        """The newest first."""
+        """Return up to `limit` of the project's runs, newest first."""
         project = self.services.project
         found = await self._store.entries(project, limit=limit) + await self._transient.entries(limit=limit)
         return sorted(found, key=lambda entry: entry.created_at, reverse=True)[:limit]
 
     def requests(self) -> dict[str, str]:
-        """The request, as JSON, of each run that is queued or going here, by the run's id."""
-        return {run_id: hosted.stored.run.request for run_id, hosted in self._roster.live.items()}
+        """Return the request, as JSON, of each run that is queued or going here, by the run's id."""
+        return {run_id: hosted.stored.run.request for run_id, hosted in self._manager.live.items()}
 
     async def apply(self, run_id: str, how: ApplySubmission) -> "ApplyResult":
-        """Raises `UsageError` unless the run is a finished implement arena with such a contestant."""
+        """Apply a contestant's patch.
+
+        Raises `UsageError` unless the run is a finished implement arena with it.
+        """
         await self._locate(run_id)
         if self.draining:
             raise Draining
@@ -188,7 +191,7 @@ class Host:
         if isinstance(result, Pending) or result.status != "approval_required" or not result.plan:
             raise RunConflict(f"Run {run_id} has no plan that awaits approval.")
         # Another process's plan may come from another config.
-        if run_id not in self._roster.unapproved:
+        if run_id not in self._manager.unapproved:
             raise RunConflict(
                 f"Run {run_id} would change the config, which takes --yes, or another process refused it. "
                 "In that case, send the request here and approve the new run."
@@ -198,7 +201,7 @@ class Host:
 
     async def drain(self, seconds: float) -> None:
         """Accept nothing more, give running runs this long, and leave the rest for the next start."""
-        await self._roster.drain(seconds)
+        await self._manager.drain(seconds)
 
     async def _locate(self, run_id: str) -> tuple[RunStore, RunEntry]:
         if run_id.isascii() and run_id.isalnum():
@@ -228,13 +231,13 @@ async def _check_names(request: Request, job: Job[Request]) -> None:
 async def open_host(
     runtime: Runtime, limits: Limits | None = None, on_result: OnResult | None = None
 ) -> AsyncIterator[Host]:
-    """Resumes the project's interrupted runs. Leaving suspends the runs that are still going."""
+    """Open a host, and resume the project's interrupted runs. Leaving suspends those still going."""
     async with open_background() as nursery:
         queue = Queue(limits or Limits())
-        roster = Roster(services_of(runtime), queue, nursery, on_result)
+        manager = RunManager(services_of(runtime), queue, nursery, on_result)
         try:
-            await roster.recover()
+            await manager.recover()
         except StateError as cause:
             logger.error("interrupted runs were not resumed: %s", cause)
-        yield Host(runtime, queue, roster)
-        await roster.drain(0)
+        yield Host(runtime, queue, manager)
+        await manager.drain(0)

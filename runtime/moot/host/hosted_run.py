@@ -1,11 +1,11 @@
-"""A run that a host owns, from its place in the queue to its result."""
+"""This module follows a run that a host owns, from its entry in the queue to its result."""
 
 import logging
 
 import trio
 
 from moot.errors import MootError
-from moot.host.queue import Place
+from moot.host.queue import QueueEntry
 from moot.preflight.approval import Approver
 from moot.requests import Request
 from moot.runs.run import Run
@@ -19,9 +19,9 @@ logger = logging.getLogger("moot.host")
 
 
 class HostedRun:
-    """Raises `ConfigError` when made, if the config is wrong."""
+    """Wraps a `Run` so that it waits for its turn. Making one raises `ConfigError` if the config is wrong."""
 
-    place: Place
+    queue_entry: QueueEntry
     stored: StoredRun
 
     def __init__(
@@ -31,7 +31,7 @@ class HostedRun:
         approver: Approver | None,
         resumed: StoredRun | None = None,
     ) -> None:
-        self.run = Run(request, services, approver, self._announce, resumed)
+        self.run = Run(request, services, approver, self._notify_readers, resumed)
         # Only a caller's own cancel is final. Any other end of the host leaves the run for the next one.
         self.run.leave_unfinished = True
         self.run.wait_for_turn = self._wait_for_turn
@@ -39,11 +39,13 @@ class HostedRun:
         """Set, and replaced, at each event. A run waits for no reader: they read from the store."""
         self.done = trio.Event()
 
-    def enter(self, place: Place, stored: StoredRun) -> None:
-        self.place, self.stored = place, stored
+    def enqueue(self, queue_entry: QueueEntry, stored: StoredRun) -> None:
+        """Give the run its entry in the queue and its record in the store. Call this before `execute`."""
+        self.queue_entry, self.stored = queue_entry, stored
         self.run.store_in(stored)
 
-    async def conduct(self) -> RunResult:
+    async def execute(self) -> RunResult:
+        """Wait for the turn, run, and leave the queue. An error becomes a `failed` result."""
         try:
             return await self.run.conduct()
         except MootError as error:
@@ -53,21 +55,23 @@ class HostedRun:
             self.stored.release()
             return self.run.job.empty_result("failed", describe_crash(error))
         finally:
-            self.place.lane.leave(self.place)
+            self.queue_entry.lane.leave(self.queue_entry)
             self.done.set()
             self.changed.set()
 
     def cancel(self) -> None:
+        """End the run for good, with what it has."""
         self.run.leave_unfinished = False
         self.run.cancel_scope.cancel()
 
     def suspend(self) -> None:
+        """Stop the run, and leave it for the next host to resume."""
         self.run.cancel_scope.cancel()
 
     async def _wait_for_turn(self) -> None:
-        await self.place.turn.wait()
+        await self.queue_entry.turn.wait()
         self.stored.mark("running")
 
-    def _announce(self, event: Event) -> None:
+    def _notify_readers(self, event: Event) -> None:
         self.changed.set()
         self.changed = trio.Event()

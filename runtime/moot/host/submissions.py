@@ -23,7 +23,7 @@ PROBLEMS_SHOWN = 5
 Name = Annotated[str, Field(min_length=1, max_length=300)]
 
 
-class RemoteRecord(Record):
+class StrictRecord(Record):
     model_config = ConfigDict(extra="forbid", strict=True, validate_by_name=False)
 
     @model_validator(mode="before")
@@ -33,7 +33,7 @@ class RemoteRecord(Record):
         return {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
 
 
-class ProviderChoice(RemoteRecord):
+class ProviderChoice(StrictRecord):
     provider_id: Name = Field(alias="providerID")
     model_id: str = Field(default="", max_length=300, alias="modelID")
     """Without it, the provider's first model."""
@@ -43,7 +43,7 @@ class ProviderChoice(RemoteRecord):
         return f"{self.provider_id}/{self.model_id}" if self.model_id else self.provider_id
 
 
-class _Submission(RemoteRecord):
+class _Submission(StrictRecord):
     effort: Effort | None = None
     """How hard models think."""
     local_only: bool = False
@@ -127,7 +127,7 @@ class AgentSubmission(_Submission):
         return make_request(AgentRequest, **self._arguments())
 
 
-class ApplySubmission(RemoteRecord):
+class ApplySubmission(StrictRecord):
     contestant: Name | None = None
     """Without it, the winner."""
     commit: bool = False
@@ -142,21 +142,22 @@ _APPLY = TypeAdapter(ApplySubmission)
 
 
 def read_submission(arguments: object) -> Submission:
-    """From parsed JSON: `tool` and its arguments. Raises `UsageError`."""
+    """Validate parsed JSON that has `tool` and its arguments. Raises `UsageError`."""
     try:
         return _SUBMISSION.validate_python(arguments)
     except ValidationError as error:
-        raise _explained(error, tagged=True) from None
+        raise _usage_error(error, tagged=True) from None
 
 
 def read_apply(arguments: object) -> ApplySubmission:
+    """Validate the parsed JSON of a request to apply a patch. Raises `UsageError`."""
     try:
         return _APPLY.validate_python(arguments)
     except ValidationError as error:
-        raise _explained(error, tagged=False) from None
+        raise _usage_error(error, tagged=False) from None
 
 
-def _explained(error: ValidationError, *, tagged: bool) -> UsageError:
+def _usage_error(error: ValidationError, *, tagged: bool) -> UsageError:
     """Names each wrong argument, and never repeats a value, which may be long or private."""
     problems = []
     for problem in error.errors(include_input=False, include_url=False)[:PROBLEMS_SHOWN]:

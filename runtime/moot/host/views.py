@@ -1,4 +1,4 @@
-"""What a host says of a run that has no result yet."""
+"""This module describes a run that has no result yet."""
 
 import functools
 from dataclasses import dataclass
@@ -21,11 +21,12 @@ class Pending(Record):
     message: str
 
 
-def pending(entry: RunEntry, obstacle: str | None) -> Pending:
+def pending(entry: RunEntry, failure: str | None) -> Pending:
+    """Describe an unfinished run. `failure` says why it could not be resumed, if that was tried."""
     describe = functools.partial(Pending, run_id=entry.run_id, tool=entry.tool)
     match entry.status:
-        case "interrupted" if obstacle:
-            return describe(status="interrupted", message=f"It could not be resumed: {obstacle}")
+        case "interrupted" if failure:
+            return describe(status="interrupted", message=f"It could not be resumed: {failure}")
         case "interrupted":
             return describe(status="queued", message="The run goes on when the host has started again.")
         case "queued":
@@ -35,6 +36,8 @@ def pending(entry: RunEntry, obstacle: str | None) -> Pending:
 
 @dataclass(frozen=True)
 class EventPage:
+    """Holds the next events of a run."""
+
     events: list[tuple[int, Event]]
     """Each with its number, from which a reader can go on."""
     ended: bool

@@ -1,1 +1,1 @@
-"""`moot serve`: the HTTP face of a host."""
+"""This package is `moot serve`: the HTTP API, the web page and MCP on one port."""

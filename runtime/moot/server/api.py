@@ -1,4 +1,4 @@
-"""The routes under /v1. Each translates between HTTP and the host, and decides nothing itself."""
+"""These are the routes under /v1. Each translates between HTTP and the host, and decides nothing itself."""
 
 from collections.abc import AsyncIterator
 from typing import Literal
@@ -12,8 +12,8 @@ from moot.host.host import Host
 from moot.host.submissions import MOST_WAIT_SECONDS, ApplySubmission, Submission, read_apply, read_submission
 from moot.host.views import EventPage, Pending
 from moot.reports.render import Format, render
-from moot.server.operations import EVENT_STREAM, Operation, answer, json_body, parameters
-from moot.server.problems import Problem
+from moot.server.errors import HttpError
+from moot.server.operations import EVENT_STREAM, Operation, json_body, json_response, parameters
 from moot.state.results import to_json
 from moot.state.tables import RunEntry
 from moot.work_modes import WorkModes
@@ -85,10 +85,13 @@ class ReportQuery(Record):
 
 
 class Api:
+    """Holds the handlers of the routes under /v1. Their docstrings go into the OpenAPI document."""
+
     def __init__(self, host: Host) -> None:
         self._host = host
 
     def operations(self) -> list[Operation]:
+        """Return each route with its description."""
         run = "/v1/runs/{id}"
         return [
             Operation(
@@ -99,7 +102,7 @@ class Api:
                 status=202,
                 body=Submission,
                 headers=SubmitHeaders,
-                problems=("conflict", "queue_full", "draining"),
+                errors=("conflict", "queue_full", "draining"),
             ),
             Operation("GET", "/v1/runs", self.list_runs, {JSON: RunList}, query=ListQuery),
             Operation("GET", run, self.get_run, {JSON: RunState}, query=StatusQuery),
@@ -117,10 +120,10 @@ class Api:
                 self.get_report,
                 {"text/html": str, "text/markdown": str, "application/sarif+json": dict},
                 query=ReportQuery,
-                problems=("conflict",),
+                errors=("conflict",),
             ),
-            Operation("POST", f"{run}/cancel", self.cancel_run, {JSON: RunState}, problems=("conflict",)),
-            Operation("POST", f"{run}/approve", self.approve_plan, {JSON: RunPlan}, problems=("conflict",)),
+            Operation("POST", f"{run}/cancel", self.cancel_run, {JSON: RunState}, errors=("conflict",)),
+            Operation("POST", f"{run}/approve", self.approve_plan, {JSON: RunPlan}, errors=("conflict",)),
             Operation(
                 "POST",
                 f"{run}/apply",
@@ -128,9 +131,9 @@ class Api:
                 {JSON: ApplyResult},
                 body=ApplySubmission,
                 body_is_required=False,
-                problems=("draining",),
+                errors=("draining",),
             ),
-            Operation("GET", "/v1/modes", self.get_modes, {JSON: WorkModes}, problems=("config",)),
+            Operation("GET", "/v1/modes", self.get_modes, {JSON: WorkModes}, errors=("config",)),
         ]
 
     async def submit_run(self, request: Request) -> Response:
@@ -143,19 +146,19 @@ class Api:
             idempotency_key=given.idempotency_key,
         )
         status = (await self._host.wait(run_id, submission.wait_seconds)).status
-        return answer(Accepted(run_id=run_id, status=status), 202, {"Location": f"/v1/runs/{run_id}"})
+        return json_response(Accepted(run_id=run_id, status=status), 202, {"Location": f"/v1/runs/{run_id}"})
 
     async def list_runs(self, request: Request) -> Response:
         """The project's runs, newest first."""
         limit = parameters(ListQuery, request.query_params).limit
         runs = await self._host.runs(limit + 1)
         project = str(self._host.services.project)
-        return answer(RunList(project=project, runs=runs[:limit], more=len(runs) > limit))
+        return json_response(RunList(project=project, runs=runs[:limit], more=len(runs) > limit))
 
     async def get_run(self, request: Request) -> Response:
         """The result, or the status `queued` or `running` until there is one."""
         seconds = parameters(StatusQuery, request.query_params).wait_seconds
-        return answer(await self._host.wait(request.path_params["id"], seconds))
+        return json_response(await self._host.wait(request.path_params["id"], seconds))
 
     async def stream_events(self, request: Request) -> Response:
         """Progress as server-sent events, from the first or after a given id, until the run has ended."""
@@ -175,26 +178,26 @@ class Api:
         format = parameters(ReportQuery, request.query_params).format
         result = await self._host.status(request.path_params["id"])
         if isinstance(result, Pending):
-            raise Problem("conflict", f"Run {result.run_id} is {result.status}, so it has no report yet.")
+            raise HttpError("conflict", f"Run {result.run_id} is {result.status}, so it has no report yet.")
         headers = {"Content-Security-Policy": _REPORT_POLICY}
         return Response(render(result, format), headers=headers, media_type=_REPORT_TYPES[format])
 
     async def cancel_run(self, request: Request) -> Response:
         """Cancel a run, and return what it had. A finished run keeps its result."""
-        return answer(await self._host.cancel(request.path_params["id"]))
+        return json_response(await self._host.cancel(request.path_params["id"]))
 
     async def approve_plan(self, request: Request) -> Response:
         """Approve the plan of a run that ended as `approval_required`, for later runs that stay within it."""
-        return answer(await self._host.approve_plan(request.path_params["id"]))
+        return json_response(await self._host.approve_plan(request.path_params["id"]))
 
     async def apply_patch(self, request: Request) -> Response:
         """Bring an implement arena's patch into the checkout. The result's status says whether it was."""
         how = read_apply(await json_body(request))
-        return answer(await self._host.apply(request.path_params["id"], how))
+        return json_response(await self._host.apply(request.path_params["id"], how))
 
     async def get_modes(self, request: Request) -> Response:
         """Which of Agent, Council and Arena can be used now, and how each is shown."""
-        return answer(await self._host.runtime.modes())
+        return json_response(await self._host.runtime.modes())
 
     async def _event_stream(self, run_id: str, after: int, page: EventPage) -> AsyncIterator[str]:
         while not page.ended:

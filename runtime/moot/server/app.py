@@ -1,4 +1,4 @@
-"""The whole ASGI application: the API, the page and MCP, behind the guards."""
+"""This module puts the API, the page and MCP into one ASGI application, behind the guards."""
 
 import functools
 import logging
@@ -17,12 +17,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from moot.errors import MootError, StateError
 from moot.host.host import Draining, Host
 from moot.server.api import JSON, Api
+from moot.server.errors import HttpError, response_for
 from moot.server.guards import Guards
 from moot.server.metrics import MEDIA_TYPE, Metrics
 from moot.server.openapi import Json, openapi_document
-from moot.server.operations import Operation, answer
+from moot.server.operations import Operation, json_response
 from moot.server.page.routes import page_routes
-from moot.server.problems import Problem, response_for
 from moot_sandbox.record import Record
 
 logger = logging.getLogger("moot.server")
@@ -36,11 +36,13 @@ class Health(Record):
 
 
 def make_app(host: Host, mcp: ASGIApp, metrics: Metrics, token: str, names: Iterable[str]) -> ASGIApp:
+    """Return the application. Clients must send `token`, and may reach it by `names` beside loopback."""
+
     async def get_health(request: Request) -> Response:
         """Whether the server accepts runs."""
         if host.draining:
             raise Draining
-        return answer(Health())
+        return json_response(Health())
 
     async def get_metrics(request: Request) -> Response:
         """Counters and gauges for Prometheus."""
@@ -56,7 +58,7 @@ def make_app(host: Host, mcp: ASGIApp, metrics: Metrics, token: str, names: Iter
 
     operations = [
         *Api(host).operations(),
-        Operation("GET", "/healthz", get_health, {JSON: Health}, problems=("draining",), needs_token=False),
+        Operation("GET", "/healthz", get_health, {JSON: Health}, errors=("draining",), needs_token=False),
         Operation("GET", "/metrics", get_metrics, {"text/plain": str}),
         Operation("GET", "/openapi.json", get_openapi, {JSON: dict}),
     ]
@@ -65,7 +67,7 @@ def make_app(host: Host, mcp: ASGIApp, metrics: Metrics, token: str, names: Iter
         exception_handlers={MootError: _on_moot_error, HTTPException: _on_no_route, Exception: _on_crash},
     )
     app.router.redirect_slashes = False
-    return _Observed(Guards(app, token, names), metrics)
+    return _RequestLog(Guards(app, token, names), metrics)
 
 
 def _routes(operations: list[Operation]) -> list[Route]:
@@ -90,17 +92,17 @@ async def _on_moot_error(request: Request, error: Exception) -> Response:
 
 async def _on_no_route(request: Request, error: Exception) -> Response:
     if allowed := (cast(HTTPException, error).headers or {}).get("Allow"):
-        response = response_for(Problem("method_not_allowed", f"This route takes {allowed}."))
+        response = response_for(HttpError("method_not_allowed", f"This route takes {allowed}."))
         response.headers["Allow"] = allowed
         return response
-    return response_for(Problem("not_found", "There is no such route. /openapi.json lists them."))
+    return response_for(HttpError("not_found", "There is no such route. /openapi.json lists them."))
 
 
 async def _on_crash(request: Request, error: Exception) -> Response:
-    return response_for(Problem("internal", "This is a fault in Moot. The server's log says where."))
+    return response_for(HttpError("internal", "This is a fault in Moot. The server's log says where."))
 
 
-class _Observed:
+class _RequestLog:
     """Logs and counts each request by its route's pattern, since a path or a query can hold anything."""
 
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:

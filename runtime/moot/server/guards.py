@@ -1,4 +1,4 @@
-"""What every request passes before a route sees it: its Host and Origin, its token, and its body's size."""
+"""This module checks each request's Host, Origin, token and size before a route sees it."""
 
 import hashlib
 import hmac
@@ -9,7 +9,7 @@ import trio
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from moot.server.problems import Problem, response_for
+from moot.server.errors import HttpError, response_for
 
 MAX_BODY_BYTES = 2 * 1024 * 1024
 BODY_SECONDS = 30
@@ -21,7 +21,10 @@ _WITHOUT_TOKEN = re.compile(r"/|/healthz|/page/[^/]+")
 
 
 class Guards:
-    """`names` are those by which clients may reach the server, beside loopback and the address itself."""
+    """This ASGI middleware refuses foreign, unauthorized and oversized requests.
+
+    `names` are those by which clients may reach the server, beside loopback and the address itself.
+    """
 
     def __init__(self, app: ASGIApp, token: str, names: Iterable[str]) -> None:
         self._app = app
@@ -35,8 +38,8 @@ class Guards:
             if not _WITHOUT_TOKEN.fullmatch(scope["path"]):
                 self._check_token(headers)
             body = await _read_body(headers, receive)
-        except Problem as problem:
-            await _refuse(problem, receive, send)
+        except HttpError as error:
+            await _refuse(error, receive, send)
             return
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
@@ -49,21 +52,21 @@ class Guards:
         """A web page elsewhere must not reach the server, even by making its own name resolve to loopback."""
         host = headers.get("host", "").lower()
         if _name_in(host) not in {*_LOOPBACK_NAMES, own_address, *self._names}:
-            raise Problem("foreign", "That Host is not served. Start moot serve with --allow-host NAME.")
+            raise HttpError("foreign", "That Host is not served. Start moot serve with --allow-host NAME.")
         own = {host, *(f"{name}:{own_port}" for name in ("localhost", own_address))}
         for origin in headers.getlist("origin"):
             scheme, _, authority = origin.lower().partition("://")
             # A proxy may have replaced the Host, but the browser still gives the proxy's name as the Origin.
             is_ours = authority in own or _name_in(authority) in self._names - {*_LOOPBACK_NAMES}
             if scheme not in ("http", "https") or not is_ours:
-                raise Problem("foreign", "Requests from pages of another Origin are refused.")
+                raise HttpError("foreign", "Requests from pages of another Origin are refused.")
 
     def _check_token(self, headers: Headers) -> None:
         scheme, _, token = headers.get("authorization", "").partition(" ")
         if not (
             hmac.compare_digest(_digest(token.strip()), self._token_digest) and scheme.lower() == "bearer"
         ):
-            raise Problem("unauthorized", "Send the server's token as `Authorization: Bearer TOKEN`.")
+            raise HttpError("unauthorized", "Send the server's token as `Authorization: Bearer TOKEN`.")
 
 
 def _digest(token: str) -> bytes:
@@ -77,7 +80,9 @@ def _name_in(authority: str) -> str | None:
 
 
 async def _read_body(headers: Headers, receive: Receive) -> bytes:
-    too_large = Problem("too_large", f"The body is larger than {MAX_BODY_BYTES:,} bytes. Send less context.")
+    too_large = HttpError(
+        "too_large", f"The body is larger than {MAX_BODY_BYTES:,} bytes. Send less context."
+    )
     if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
         raise too_large
     body = bytearray()
@@ -88,16 +93,16 @@ async def _read_body(headers: Headers, receive: Receive) -> bytes:
                 raise too_large
             if not message["more_body"]:
                 return bytes(body)
-    raise Problem("too_slow", f"The whole body did not arrive within {BODY_SECONDS} s.")
+    raise HttpError("too_slow", f"The whole body did not arrive within {BODY_SECONDS} s.")
 
 
-async def _refuse(problem: Problem, receive: Receive, send: Send) -> None:
+async def _refuse(error: HttpError, receive: Receive, send: Send) -> None:
     """Answer at once, and throw away what the client still sends.
 
     Closing on unread bytes resets the connection, and a client that reads only after it has sent would lose
     the answer. Hypercorn also cannot close a connection while its queue of unread chunks is full.
     """
-    response = response_for(problem)
+    response = response_for(error)
     all_sent = trio.Event()
 
     async def discard() -> None:

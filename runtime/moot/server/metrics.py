@@ -1,4 +1,4 @@
-"""What the server counts for Prometheus. No label holds text that a client chose."""
+"""This module counts requests and runs for Prometheus. No label holds text that a client chose."""
 
 from collections.abc import Iterator
 
@@ -14,6 +14,8 @@ _RUN_SECONDS = (1, 5, 15, 30, 60, 120, 300, 600, 1_800, 3_600)
 
 
 class Metrics:
+    """Holds one server's counters, in a registry of their own."""
+
     def __init__(self) -> None:
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -34,6 +36,7 @@ class Metrics:
         )
 
     def watch(self, queue: Queue) -> None:
+        """Report the length of this queue's lanes at each scrape."""
         self._registry.register(_Lanes(queue))
 
     def count_request(self, route: str, status: int) -> None:
@@ -50,6 +53,7 @@ class Metrics:
             self._steps.labels(span.member.partition("/")[0], span.phase, span.status).inc()
 
     def exposition(self) -> bytes:
+        """Return all metrics in Prometheus's text format."""
         return generate_latest(self._registry)
 
 

@@ -1,4 +1,4 @@
-"""The OpenAPI document, made from the operations and the models that they read and return."""
+"""This module makes the OpenAPI document from the operations and the models that they read and return."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,14 +8,15 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
 
+from moot.server.errors import STATUSES, Code, ErrorBody
 from moot.server.operations import EVENT_STREAM, Operation
-from moot.server.problems import STATUSES, Code, ErrorBody
 from moot_sandbox.record import Record
 
 Json = dict[str, Any]
 
 
 def openapi_document(operations: Sequence[Operation]) -> Json:
+    """Return the OpenAPI 3.1 document that describes these operations."""
     schemas = _Schemas()
     paths: dict[str, Json] = defaultdict(dict)
     for operation in operations:
@@ -58,7 +59,7 @@ def _describe(operation: Operation, schemas: _Schemas) -> Json:
     content = {media: {"schema": _answer(media, kind, schemas)} for media, kind in operation.returns.items()}
     responses = {str(operation.status): {"description": "Success", "content": content}}
     error = {"application/json": {"schema": schemas.of(ErrorBody, "serialization")}}
-    for code in _problems(operation):
+    for code in _error_codes(operation):
         responses[str(STATUSES[code])] = {"description": code, "content": error}
     described: Json = {
         "operationId": operation.handler.__name__,
@@ -87,8 +88,8 @@ def _answer(media: str, kind: Any, schemas: _Schemas) -> Json:
     return {"type": "object", "properties": {"id": text, "event": text, "data": data}}
 
 
-def _problems(operation: Operation) -> Iterator[Code]:
-    yield from ("foreign", *operation.problems)
+def _error_codes(operation: Operation) -> Iterator[Code]:
+    yield from ("foreign", *operation.errors)
     if operation.needs_token:
         yield "unauthorized"
     if operation.body:

@@ -1,4 +1,4 @@
-"""A route together with what describes it, so that the OpenAPI document cannot drift from the server."""
+"""This module keeps a route with its description, so that the OpenAPI document cannot drift from it."""
 
 import json
 from collections.abc import Awaitable, Callable, Mapping
@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from moot.errors import UsageError
-from moot.server.problems import Code, Problem
+from moot.server.errors import Code, HttpError
 from moot.state.results import to_json
 from moot_sandbox.record import Record
 
@@ -21,6 +21,8 @@ R = TypeVar("R", bound=Record)
 
 @dataclass(frozen=True)
 class Operation:
+    """Describes one method of one path: its handler, its inputs, its answers and its errors."""
+
     method: str
     path: str
     handler: Callable[[Request], Awaitable[Response]]
@@ -32,16 +34,17 @@ class Operation:
     body_is_required: bool = True
     query: type[Record] | None = None
     headers: type[Record] | None = None
-    problems: tuple[Code, ...] = ()
+    errors: tuple[Code, ...] = ()
     needs_token: bool = True
 
 
-def answer(record: Record, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+def json_response(record: Record, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    """Return a response whose body is the record as JSON."""
     return Response(to_json(record), status, headers, "application/json")
 
 
 def parameters(kind: type[R], given: Mapping[str, str]) -> R:
-    """A query or headers, of which those that are empty or that `kind` does not name are ignored."""
+    """Parse a query or headers, ignoring empty and unknown ones. Raises `UsageError`."""
     names = [field.alias or name for name, field in kind.model_fields.items()]
     try:
         return kind.model_validate({name: given[name] for name in names if given.get(name)})
@@ -51,10 +54,10 @@ def parameters(kind: type[R], given: Mapping[str, str]) -> R:
 
 
 async def json_body(request: Request) -> object:
-    """Whatever its Content-Type says. An empty body is an empty object."""
+    """Parse the body whatever its Content-Type, and an empty one as `{}`. Raises `HttpError`."""
     try:
         return json.loads(await request.body() or b"{}")
     except ValueError as error:
-        raise Problem("malformed", f"The body is not JSON in UTF-8: {error}.") from None
+        raise HttpError("malformed", f"The body is not JSON in UTF-8: {error}.") from None
     except RecursionError:
-        raise Problem("malformed", "The body is nested too deeply.") from None
+        raise HttpError("malformed", "The body is nested too deeply.") from None

@@ -7,7 +7,7 @@ import pytest
 import trio
 
 import moot
-from moot.host import roster
+from moot.host import manager
 from moot.host.host import open_host
 from moot.host.hosted_run import HostedRun
 from moot.host.queue import Limits
@@ -116,7 +116,7 @@ async def test_a_run_that_cannot_be_resumed_says_why_and_keeps_its_answers(
         write_config(config, provider)
         hanging.clear()
         assert await outcome(host, kept) == "interrupted"
-        monkeypatch.setattr(roster, "OBSTACLE_SECONDS", 0)
+        monkeypatch.setattr(manager, "RETRY_RESUME_SECONDS", 0)
         assert [await outcome(host, run) for run in (kept, dropped)] == ["ok", "cancelled"]
     assert calls(provider)["a"] == 2
 
@@ -191,7 +191,7 @@ async def test_a_run_whose_process_keeps_dying_is_left_to_its_owner(hosting, han
                     return False
             return True
 
-    monkeypatch.setattr(roster, "MOST_CRASHES", 2)
+    monkeypatch.setattr(manager, "MAX_CRASHES", 2)
     async with hosting() as host:
         run_id = await half_done(host, hanging)
         await until(lambda: calls(provider)["c"])

@@ -10,8 +10,8 @@ import trio
 
 from moot.cli.output import print_result
 from moot.cli.session import Session
-from moot.demo.cast import Cast
-from moot.demo.staging import make_project, write_config
+from moot.demo.files import make_project, write_config
+from moot.demo.replies import Cast
 from moot.errors import UsageError
 from moot.evidence.gathering import gather_context
 from moot.preflight.approval import approve_all

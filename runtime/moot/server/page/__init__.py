@@ -1,1 +1,1 @@
-"""The page for people at a desktop: static files that use the HTTP API."""
+"""The web page is a set of static files that use the HTTP API."""

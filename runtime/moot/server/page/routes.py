@@ -1,4 +1,4 @@
-"""Serving the page's files. They hold nothing of the project, so they need no token."""
+"""This module serves the page's files. They hold nothing of the project, so they need no token."""
 
 from pathlib import Path
 
@@ -20,6 +20,7 @@ _FRAME_POLICY = f"{_NOTHING}; style-src 'unsafe-inline'; frame-ancestors 'self';
 
 
 def page_routes() -> list[Route]:
+    """Return a route for each of the page's files, which are read now."""
     files = (file for file in sorted(_FOLDER.iterdir()) if file.suffix in _TYPES)
     return [_route("/" if file.name == "index.html" else f"/page/{file.name}", file) for file in files]
 

@@ -1,10 +1,10 @@
-"""The demo's repository and config."""
+"""This module writes the demo's repository and config."""
 
 import json
 import shutil
 from pathlib import Path
 
-from moot.demo.cast import MODELS
+from moot.demo.replies import MODELS
 from moot_sandbox.git.program import IDENTITY, git
 
 _PROJECT = Path(__file__).with_name("project")
@@ -12,7 +12,7 @@ _NO_USER_SETTINGS = {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1
 
 
 async def make_project(folder: Path) -> None:
-    """A repository whose last commit adds `bills.py`, with its bug."""
+    """Make `folder` a repository whose last commit adds `bills.py`, with its bug."""
     shutil.copytree(
         _PROJECT, folder, ignore=shutil.ignore_patterns("__pycache__"), copy_function=shutil.copyfile
     )
@@ -28,6 +28,7 @@ async def make_project(folder: Path) -> None:
 
 
 def write_config(path: Path, base_url: str) -> None:
+    """Write a config whose only provider is the scripted one at `base_url`."""
     model = {"cost": {"input": 0, "output": 0}, "limit": {"context": 128_000}}
     provider = {"options": {"baseURL": base_url}, "models": dict.fromkeys(MODELS, model)}
     config = {"discover": False, "provider": {"scripted": provider}, "modes": {"arena": {"enabled": True}}}

@@ -1,4 +1,4 @@
-"""The runs that a host owns now: starting them, taking over interrupted ones, and letting them go."""
+"""This module starts a host's runs, takes over interrupted ones, and suspends them when the host stops."""
 
 import logging
 from collections import deque
@@ -18,22 +18,24 @@ from moot_actors.results import RunResult
 
 logger = logging.getLogger("moot.host")
 
-OBSTACLE_SECONDS = 30
-MOST_CRASHES = 5
+RETRY_RESUME_SECONDS = 30
+MAX_CRASHES = 5
 REFUSALS_REMEMBERED = 1_024
 
 OnResult = Callable[[RunResult], None]
 
 
 @dataclass(frozen=True)
-class Obstacle:
-    """Why a run could not be resumed. It may pass, as when a model server starts later than the host."""
+class ResumeFailure:
+    """Records why a run could not be resumed. The cause may pass, as when a model server starts late."""
 
     reason: str
-    met_at: float = field(default_factory=trio.current_time)
+    failed_at: float = field(default_factory=trio.current_time)
 
 
-class Roster:
+class RunManager:
+    """Owns the tasks of the runs that are queued or going in this process, which are in `live`."""
+
     def __init__(
         self, services: Services, queue: Queue, nursery: trio.Nursery, on_result: OnResult | None
     ) -> None:
@@ -41,7 +43,7 @@ class Roster:
         self.unapproved: deque[str] = deque(maxlen=REFUSALS_REMEMBERED)
         """The latest runs that this host refused for want of approval, and that leave the config alone."""
         self.draining = False
-        self._obstacles: dict[str, Obstacle] = {}
+        self._resume_failures: dict[str, ResumeFailure] = {}
         self._services = services
         self._store = services.state.store
         self._queue = queue
@@ -50,13 +52,14 @@ class Roster:
         self._claiming = trio.Lock()
 
     def launch(self, hosted: HostedRun, why: str) -> None:
+        """Start the task of a run that has been enqueued, and log `why`."""
         run = hosted.stored.run
         self.live[run.id] = hosted
-        self._obstacles.pop(run.id, None)
+        self._resume_failures.pop(run.id, None)
         if self.draining:  # The drain began while the run was being stored.
             hosted.suspend()
-        _log(why, run, lane=hosted.place.lane.name)
-        self._nursery.start_soon(self._conduct, hosted, name=f"run {run.id}")
+        _log(why, run, lane=hosted.queue_entry.lane.name)
+        self._nursery.start_soon(self._execute, hosted, name=f"run {run.id}")
 
     async def recover(self) -> None:
         """Queue the project's interrupted runs, oldest first. They were accepted, so no limit applies."""
@@ -64,12 +67,14 @@ class Roster:
             if entry.status == "interrupted":
                 await self.resume(entry.run_id)
 
-    def obstacle_to(self, run_id: str) -> str | None:
-        return self._obstacles[run_id].reason if run_id in self._obstacles else None
+    def resume_failure(self, run_id: str) -> str | None:
+        """Return why the last try to resume the run failed, or None."""
+        return self._resume_failures[run_id].reason if run_id in self._resume_failures else None
 
-    def is_worth_resuming(self, run_id: str) -> bool:
-        obstacle = self._obstacles.get(run_id)
-        return obstacle is None or trio.current_time() >= obstacle.met_at + OBSTACLE_SECONDS
+    def may_retry_resume(self, run_id: str) -> bool:
+        """Return whether enough time has passed since the last failure to resume the run."""
+        failure = self._resume_failures.get(run_id)
+        return failure is None or trio.current_time() >= failure.failed_at + RETRY_RESUME_SECONDS
 
     async def resume(self, run_id: str, *, to_cancel: bool = False) -> None:
         """Take over an interrupted run, unless another process is quicker."""
@@ -83,10 +88,10 @@ class Roster:
             except RunConflict:
                 return
             except UnknownRun as error:
-                self._hold_back(run_id, str(error))
+                self._record_resume_failure(run_id, str(error))
                 return
             try:
-                if crashes >= MOST_CRASHES and not to_cancel:
+                if crashes >= MAX_CRASHES and not to_cancel:
                     raise MootError(
                         f"its process died {crashes} times without finishing a step, so the run may be the "
                         f"cause. Cancel it, or try it alone with `moot resume {run_id}`."
@@ -96,19 +101,20 @@ class Roster:
                 hosted = HostedRun(request, services, services.approver, stored)
             except MootError as error:
                 stored.release()
-                self._hold_back(run_id, str(error))
+                self._record_resume_failure(run_id, str(error))
                 return
             stored.mark("queued")
-            hosted.enter(self._queue.lane_for(request).join("resumed"), stored)
+            hosted.enqueue(self._queue.lane_for(request).join("resumed"), stored)
             if to_cancel:
                 hosted.cancel()
             self.launch(hosted, "run resumed")
 
     async def drain(self, seconds: float) -> None:
+        """Give running runs this long, suspend the rest, and return when none is left."""
         self.draining = True
         for hosted in self.live.values():
             # One that is not on disk has no next start, so it keeps its chance of a turn.
-            if not hosted.place.turn.is_set() and hosted.run.job.config.modes.run_store:
+            if not hosted.queue_entry.turn.is_set() and hosted.run.job.config.modes.run_store:
                 hosted.suspend()
         with trio.move_on_after(seconds):
             await self._idle()
@@ -120,10 +126,10 @@ class Roster:
         while self.live:
             await next(iter(self.live.values())).done.wait()
 
-    async def _conduct(self, hosted: HostedRun) -> None:
+    async def _execute(self, hosted: HostedRun) -> None:
         run = hosted.stored.run
         try:
-            result = await hosted.conduct()
+            result = await hosted.execute()
         finally:
             del self.live[run.id]
         if result.status == "approval_required" and not hosted.run.job.config_changes():
@@ -143,11 +149,11 @@ class Roster:
         elif result.status == "cancelled":
             _log("run suspended", run)
         else:
-            self._hold_back(run.id, result.message)
+            self._record_resume_failure(run.id, result.message)
 
-    def _hold_back(self, run_id: str, reason: str) -> None:
+    def _record_resume_failure(self, run_id: str, reason: str) -> None:
         # The reason is for the run's caller: it may quote the request or the config.
-        self._obstacles[run_id] = Obstacle(reason)
+        self._resume_failures[run_id] = ResumeFailure(reason)
         logger.warning("run not resumed", extra={"fields": {"runId": run_id}})
 
 

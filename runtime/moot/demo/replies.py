@@ -1,4 +1,4 @@
-"""What the demo's three models say. This is the only part of it that is not real."""
+"""This module holds what the demo's three models say, which is the only part of it that is not real."""
 
 import json
 import re
@@ -72,7 +72,7 @@ def _edit(path: str, old: str, new: str) -> Call:
     return Call("edit", {"path": path, "old": old, "new": new})
 
 
-# Each contestant's tool calls, one a turn, and then its closing words.
+# Each contestant's tool calls, one a turn, and then its final text.
 _WORK: dict[str, tuple[list[Call], str]] = {
     "ash": (
         [
@@ -95,7 +95,7 @@ _WORK: dict[str, tuple[list[Call], str]] = {
 
 
 class Cast:
-    """A script for the scripted provider."""
+    """This script plays the demo's reviewers, its clerk and its contestants."""
 
     def __init__(self) -> None:
         self._reviews_asked: Counter[str] = Counter()
@@ -105,9 +105,9 @@ class Cast:
             return self._review(request.model)
         if request.schema_name == "grouping":
             return _group(request)
-        calls, closing_words = _WORK[request.model]
+        calls, final_text = _WORK[request.model]
         turn = sum(message.role == "assistant" for message in request.messages)
-        return Answer(tool_calls=[calls[turn]], delay=0.2) if turn < len(calls) else Answer(closing_words)
+        return Answer(tool_calls=[calls[turn]], delay=0.2) if turn < len(calls) else Answer(final_text)
 
     def _review(self, model: str) -> Action:
         self._reviews_asked[model] += 1

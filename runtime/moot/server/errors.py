@@ -1,4 +1,4 @@
-"""How an error becomes an HTTP response. A run that is refused or fails is a result, not one of these."""
+"""This module turns an error into an HTTP response. A run that is refused or fails is a result instead."""
 
 import json
 from typing import Literal
@@ -67,8 +67,8 @@ class ErrorBody(Record):
     error: Cause
 
 
-class Problem(MootError):
-    """What is wrong with a request as HTTP."""
+class HttpError(MootError):
+    """A request is wrong at the level of HTTP. `code` decides the status."""
 
     def __init__(self, code: Code, message: str) -> None:
         super().__init__(message)
@@ -76,7 +76,8 @@ class Problem(MootError):
 
 
 def response_for(error: MootError) -> Response:
-    code = error.code if isinstance(error, Problem) else _CODES.get(type(error), "invalid")
+    """Return the response for an error. One without a code of its own is `invalid`."""
+    code = error.code if isinstance(error, HttpError) else _CODES.get(type(error), "invalid")
     # ASCII escapes, since a message may quote a path or an argument that is not valid Unicode.
     body = json.dumps(ErrorBody(error=Cause(code=code, message=str(error))).model_dump())
     return Response(body, STATUSES[code], _HEADERS.get(code), "application/json")
