@@ -24,6 +24,8 @@ Name = Annotated[str, Field(min_length=1, max_length=300)]
 
 
 class StrictRecord(Record):
+    """A record from a remote caller refuses unknown fields and wrong types, and ignores nulls."""
+
     model_config = ConfigDict(extra="forbid", strict=True, validate_by_name=False)
 
     @model_validator(mode="before")
@@ -34,6 +36,8 @@ class StrictRecord(Record):
 
 
 class ProviderChoice(StrictRecord):
+    """Names one member."""
+
     provider_id: Name = Field(alias="providerID")
     model_id: str = Field(default="", max_length=300, alias="modelID")
     """Without it, the provider's first model."""
@@ -128,6 +132,8 @@ class AgentSubmission(_Submission):
 
 
 class ApplySubmission(StrictRecord):
+    """Says which patch of an implement arena to apply, and how."""
+
     contestant: Name | None = None
     """Without it, the winner."""
     commit: bool = False

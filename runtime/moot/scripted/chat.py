@@ -15,6 +15,7 @@ _ERROR_TYPES = {401: "authentication_error", 429: "rate_limit_error"}
 
 
 def parse(body: Json) -> ParsedBody:
+    """Read a request's body."""
     system, messages = [], []
     for message in body["messages"]:
         text = text_of(message.get("content"))
@@ -32,6 +33,7 @@ def parse(body: Json) -> ParsedBody:
 
 
 def whole(completion: Completion) -> Json:
+    """Return a completion as one response body."""
     message: Json = {"role": "assistant", "content": completion.text or None}
     if completion.reasoning:
         message["reasoning_content"] = completion.reasoning
@@ -42,6 +44,7 @@ def whole(completion: Completion) -> Json:
 
 
 def events(completion: Completion) -> list[Json]:
+    """Return a completion as the events of a stream."""
     deltas: list[Json] = [{"role": "assistant", "content": ""}]
     deltas += [{"reasoning_content": piece} for piece in pieces(completion.reasoning)]
     deltas += [{"content": piece} for piece in pieces(completion.text)]
@@ -59,6 +62,7 @@ def events(completion: Completion) -> list[Json]:
 
 
 def error(code: int, message: str) -> Json:
+    """Return the body of an error response."""
     kind = _ERROR_TYPES.get(code, "server_error" if code >= 500 else "invalid_request_error")
     return {"error": {"message": message, "type": kind, "param": None, "code": None}}
 

@@ -71,8 +71,8 @@ class Responder:
 
     def _complete(self, answer: Answer) -> Completion:
         calls = [
-            replace(call, id=call.id or f"call_{self.number}_{place}")
-            for place, call in enumerate(answer.tool_calls)
+            replace(call, id=call.id or f"call_{self.number}_{index}")
+            for index, call in enumerate(answer.tool_calls)
         ]
         usage = answer.usage
         if isinstance(usage, str):

@@ -41,6 +41,8 @@ RunState = Pending | CouncilResult | ArenaResult | AgentResult
 
 
 class SubmitHeaders(Record):
+    """These headers may come with a new run."""
+
     idempotency_key: str | None = Field(None, alias="Idempotency-Key", min_length=1, max_length=255)
     """The same key and request give the same run, for as long as that run is kept."""
     client: str | None = Field(None, alias="Moot-Client", max_length=100)
@@ -48,6 +50,8 @@ class SubmitHeaders(Record):
 
 
 class Accepted(Record):
+    """The run has been stored."""
+
     version: Literal[1] = 1
     run_id: str
     status: str
@@ -55,10 +59,14 @@ class Accepted(Record):
 
 
 class ListQuery(Record):
+    """This query bounds the list of runs."""
+
     limit: int = Field(default=100, ge=1, le=1_000)
 
 
 class RunList(Record):
+    """Lists a project's runs, newest first. `more` is true if the limit left some out."""
+
     version: Literal[1] = 1
     project: str
     runs: list[RunEntry]
@@ -66,21 +74,29 @@ class RunList(Record):
 
 
 class StatusQuery(Record):
+    """This query may come with a request for a run's state."""
+
     wait_seconds: float = Field(default=0, ge=0, le=MOST_WAIT_SECONDS)
     """Wait up to this long for the result."""
 
 
 class EventsQuery(Record):
+    """This query says where a stream of events starts."""
+
     after: int = Field(default=0, ge=0, le=LAST_EVENT_NUMBER)
     """The id of the last event that was seen."""
 
 
 class EventsHeaders(Record):
+    """A client that reconnects to a stream of events sends these headers."""
+
     after: int | None = Field(None, alias="Last-Event-ID", ge=0, le=LAST_EVENT_NUMBER)
     """Takes the place of `after`."""
 
 
 class ReportQuery(Record):
+    """This query chooses a report's format."""
+
     format: Literal["html", "markdown", "sarif"] = "html"
 
 

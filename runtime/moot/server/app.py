@@ -22,7 +22,7 @@ from moot.server.guards import Guards
 from moot.server.metrics import MEDIA_TYPE, Metrics
 from moot.server.openapi import Json, openapi_document
 from moot.server.operations import Operation, json_response
-from moot.server.page.routes import page_routes
+from moot.server.page import page_routes
 from moot_sandbox.record import Record
 
 logger = logging.getLogger("moot.server")
@@ -32,6 +32,8 @@ _POLLED = ("/healthz", "/metrics")
 
 
 class Health(Record):
+    """The server accepts runs."""
+
     status: Literal["ok"] = "ok"
 
 

@@ -59,11 +59,15 @@ _CODES: dict[type[MootError], Code] = {
 
 
 class Cause(Record):
+    """Says what went wrong, as a code for programs and a message for people."""
+
     code: Code
     message: str
 
 
 class ErrorBody(Record):
+    """Every error response has this body."""
+
     error: Cause
 
 

@@ -102,8 +102,8 @@ def _error_codes(operation: Operation) -> Iterator[Code]:
         yield "storage"
 
 
-def _parameters(kind: type[Record] | None, place: str) -> Iterator[Json]:
+def _parameters(kind: type[Record] | None, location: str) -> Iterator[Json]:
     for name, schema in (kind.model_json_schema()["properties"] if kind else {}).items():
         # A parameter is left out, and never null.
         value = schema["anyOf"][0] if "anyOf" in schema else schema
-        yield {"name": name, "in": place, "description": schema.get("description", ""), "schema": value}
+        yield {"name": name, "in": location, "description": schema.get("description", ""), "schema": value}

@@ -1,4 +1,4 @@
-"""This module serves the page's files. They hold nothing of the project, so they need no token."""
+"""This module serves the web page's static files. They hold nothing of the project, so they need no token."""
 
 from pathlib import Path
 

@@ -1,1 +1,0 @@
-"""The web page is a set of static files that use the HTTP API."""
