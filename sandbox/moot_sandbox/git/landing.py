@@ -9,7 +9,7 @@ import trio
 
 from moot_sandbox.git.primary import Primary
 from moot_sandbox.git.program import IDENTITY, GitError, git, git_text, join_paths, resolve, split_paths
-from moot_sandbox.git.staging import Change, changes_between, is_within, make_commit
+from moot_sandbox.git.staging import Change, changes_between, folders_of, make_commit, with_folders
 
 _UNDER_WAY = {
     "MERGE_HEAD": "A merge",
@@ -69,15 +69,16 @@ async def operation_under_way(primary: Primary) -> str | None:
 
 async def in_the_way(primary: Primary, combination: Combination) -> list[str]:
     """The user's uncommitted or ignored files that landing would overwrite. Git spares only the former."""
-    paths = [change.path for change in await _pending(primary, combination)]
-    present = [path for path in paths if os.path.lexists(primary.root / path)]
+    paths = {change.path for change in await _pending(primary, combination)}
     tracked = {change.path for change in combination.changes if change.old.exists}
+    written = with_folders(paths)
+    occupied = with_folders(path for path in paths - tracked if os.path.lexists(primary.root / path))
     return sorted(
         own
         for own in {*(path.rstrip("/") for path in primary.changed), *primary.ignored}
-        if is_within(own, paths)
-        or any(is_within(path, [own]) for path in present if path not in tracked)
-        or (not (primary.root / own).is_dir() and any(is_within(path, [own]) for path in paths))
+        if not paths.isdisjoint((own, *folders_of(own)))
+        or own in occupied
+        or (own in written and not (primary.root / own).is_dir())
     )
 
 

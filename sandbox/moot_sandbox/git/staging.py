@@ -1,6 +1,6 @@
 """Compare and edit trees that are not commits yet, without any working tree."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,6 +41,17 @@ class Change(NamedTuple):
 
 def is_within(path: str, folders: Iterable[str]) -> bool:
     return any(folder in (path, ".") or path.startswith(f"{folder}/") for folder in folders)
+
+
+def folders_of(path: str) -> Iterator[str]:
+    """The folders that hold a path, from the nearest outwards, without the root."""
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def with_folders(paths: Iterable[str]) -> set[str]:
+    """The paths, and every folder that holds one."""
+    return {each for path in paths for each in (path, *folders_of(path))}
 
 
 async def changes_between(root: Path, old: str, new: str) -> list[Change]:

@@ -12,6 +12,7 @@ from dulwich.objects import Commit, ObjectID, ShaFile, Tree
 
 from moot_sandbox.git.primary import Primary
 from moot_sandbox.git.program import EMAIL, NAME, GitError, git, split_paths
+from moot_sandbox.git.staging import folders_of
 
 _Entries = dict[str, tuple[ObjectID, int]]
 
@@ -51,11 +52,11 @@ class Trees:
         wanted = set(paths)
         taken = {path: theirs[path] for path in wanted if path in theirs}
         # A file cannot stay where a folder is needed, nor the other way round.
-        in_the_way = wanted | {folder for path in taken for folder in _folders_of(path)}
+        in_the_way = wanted | {folder for path in taken for folder in folders_of(path)}
         kept = {
             path: entry
             for path, entry in entries.items()
-            if path not in in_the_way and taken.keys().isdisjoint(_folders_of(path))
+            if path not in in_the_way and taken.keys().isdisjoint(folders_of(path))
         }
         child = Commit()
         child.tree = self._add_tree(kept | taken)
@@ -116,11 +117,6 @@ class _Files(Mapping[str, bytes]):
 
     def __len__(self) -> int:
         return len(self._blobs)
-
-
-def _folders_of(path: str) -> Iterator[str]:
-    while path := path.rpartition("/")[0]:
-        yield path
 
 
 async def patch(primary: Primary, old: str, new: str, *, max_bytes: int = 200_000) -> str:
