@@ -5,7 +5,7 @@ import pytest
 import trio
 
 from moot.errors import UsageError
-from support.arenas import open_arena_runtime, run_arena
+from support.arenas import open_arena_runtime, run_arena, write_config
 from support.product import MOOT, moot_json, run_moot
 from support.repos import commit, make_repo, run_git, write
 from support.sandboxes import processes_with, until
@@ -164,6 +164,77 @@ def test_the_command_reports_by_exit_code_and_applies_only_to_the_runs_repositor
     done = run_moot("apply", "last", "--verify", cwd=arena.repo)
     assert (done.returncode, arena.status) == (0, STAGED)
     assert "staged, not committed" in done.stdout
+
+
+def arena_command(repo, *options, cwd=None):
+    config = repo.parent / "moot.json"
+    arguments = ("arena", "Next.", "--mode=implement", "--verify=true", "--config", config, *options)
+    return run_moot(*arguments, cwd=cwd or repo)
+
+
+@pytest.mark.parametrize("cause", ["dirty", "unapproved", "usage", "config", "subfolder", "unstored"])
+def test_last_never_means_the_arena_before_one_that_left_no_run(tmp_path, cause):
+    arena = trio.run(hold_arena, tmp_path)
+    repo, config = arena.repo, tmp_path / "moot.json"
+    (repo / "sub").mkdir()
+    if cause in ("dirty", "subfolder"):
+        write(repo, {"draft": "mine"})
+    elif cause == "config":
+        config.write_text("{")
+    elif cause == "unstored":
+        config.write_text(config.read_text().replace('"modes": {', '"modes": {"runStore": false, '))
+    options = {"usage": ["--attempts=many"], "unapproved": ["--verify=echo new"]}.get(cause, ["--yes"])
+    ended = arena_command(repo, *options, cwd=repo / "sub" if cause == "subfolder" else repo)
+    assert (ended.returncode == 0) == (cause == "unstored")
+    config.unlink()
+    before = arena.everything()
+
+    for command in ("apply", "show"):
+        done = run_moot(command, "last", cwd=repo)
+        assert (done.returncode, arena.result.run_id in done.stderr) == (2, True)
+
+    assert arena.everything() == before
+    assert run_moot("apply", arena.result.run_id, cwd=repo).returncode == 0
+
+
+def test_last_passes_over_dry_runs_councils_and_other_projects_and_is_found_from_a_subfolder(tmp_path):
+    arena = trio.run(hold_arena, tmp_path)
+    (arena.repo / "sub").mkdir()
+    nested = make_repo(arena.repo / ".env")
+    write(nested, {"draft": "mine"})
+
+    assert arena_command(arena.repo, "--dry-run").returncode == 0
+    assert arena_command(arena.repo, "--yes", cwd=nested).returncode == 3
+    assert run_moot("council", cwd=arena.repo).returncode == 2
+
+    assert run_moot("apply", "last", cwd=arena.repo / "sub").returncode == 0
+    assert arena.status == STAGED
+
+
+def test_last_is_good_again_once_an_arena_has_run(tmp_path):
+    arena = trio.run(hold_arena, tmp_path)
+    assert arena_command(arena.repo, "--attempts=many").returncode == 2
+    write_config(tmp_path, {"a": "echo a > next.txt", "b": "true"})
+    assert arena_command(arena.repo, "--yes").returncode == 0
+
+    assert moot_json("apply", "last", cwd=arena.repo)[1]["changedFiles"] == ["next.txt"]
+
+
+@pytest.mark.parametrize(
+    ("patch", "own", "named"),
+    [
+        ("echo x > out", "out/deep/mine", ["out/deep/mine"]),
+        ("mkdir out; echo x > out/new", "out", ["out"]),
+        ("mkdir .env; echo x > .env/new; git add -f .env", ".env/new", [".env"]),
+        ("mkdir .env; echo x > .env/new; git add -f .env", ".env/other", []),
+    ],
+)
+async def test_a_file_and_a_folder_of_one_name_are_in_each_others_way(tmp_path, patch, own, named):
+    arena = await hold_arena(tmp_path, f"{FIX}; {patch}")
+    write(arena.repo, {own: "mine"})
+
+    assert (await arena.apply()).conflicts == named
+    assert (arena.repo / own).read_text() == "mine"
 
 
 def test_a_cancelled_apply_names_its_run_and_changes_nothing(tmp_path):

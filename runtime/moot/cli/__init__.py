@@ -28,6 +28,19 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """Notes an attempt before its arguments are parsed, since a wrong one ends it."""
+        is_real = not ctx.resilient_parsing and {"--dry-run", "--help", "-h"}.isdisjoint(args)
+        if args[0] in ("arena", "council", "run") and is_real:
+            from moot.state.attempts import note_attempt
+            from moot.state.folder import state_folder
+
+            with suppress(FileNotFoundError):  # The current folder is gone, as `moot` will say.
+                note_attempt(state_folder(os.environ), Path.cwd(), args[0])
+        return super().resolve_command(ctx, args)
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)

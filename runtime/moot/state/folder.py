@@ -6,6 +6,7 @@ from pathlib import Path
 
 from moot.nurseries import open_background
 from moot.state.approvals import Approvals
+from moot.state.attempts import STORE_FILE
 from moot.state.database import Database
 from moot.state.ledger import Ledger
 from moot.state.memory import OutcomeMemory
@@ -28,7 +29,7 @@ class State:
         self.folder = folder
         # Before the store, so that no step is ever stored without what it cost.
         self.spending = Spending(writer, folder)
-        self.store = RunStore(writer, Database(folder / "runs.sqlite", MIGRATIONS))
+        self.store = RunStore(writer, Database(folder / STORE_FILE, MIGRATIONS))
         self.transient = TransientStore(writer)
         self.ledger = Ledger(writer, folder)
         self.memory = OutcomeMemory(writer, folder)

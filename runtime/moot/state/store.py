@@ -9,8 +9,9 @@ from pathlib import Path
 
 from moot.errors import UsageError
 from moot.state import tables
+from moot.state.attempts import forget_attempts, is_same_project, note_attempt, read_attempts
 from moot.state.database import Database, Row
-from moot.state.owners import is_alive, this_process
+from moot.state.owners import OwnerLocks, is_alive, this_process
 from moot.state.stored_run import NewRun, StoredRun
 from moot.state.tables import RunEntry, Write
 from moot.state.writer import Outbox, Writer
@@ -32,6 +33,8 @@ class RunStore:
 
     def __init__(self, writer: Writer, database: Database) -> None:
         self._database = database
+        self._folder = database.path.parent
+        self._owners = OwnerLocks(self._folder)
         self._outbox = Outbox[Write](writer, self._database.path, self._write)
         self._open: dict[str, StoredRun] = {}
         self._unsaved: dict[str, StoredRun] = {}
@@ -53,17 +56,19 @@ class RunStore:
                 if earlier := _same_request(run, connection.execute(_BY_KEY, (digest,)).fetchall()):
                     return earlier
                 tables.put(connection, [("idempotency_keys", (digest, run.id))])
+            self._hold()
             tables.put(connection, stored.head())
             return None
 
         if earlier := await self._database.transact(begin_or_find):
-            return earlier
+            return self._repeated(run, earlier)
         self._open[run.id] = stored
         return stored
 
     async def begun_with(self, run: NewRun, idempotency_key: str) -> str | None:
         """The id that `begin_once` would return in place of beginning this run."""
-        return _same_request(run, await self._database.query(_BY_KEY, _digest(run, idempotency_key)))
+        earlier = _same_request(run, await self._database.query(_BY_KEY, _digest(run, idempotency_key)))
+        return earlier and self._repeated(run, earlier)
 
     async def claim(self, run_id: str, *, cancelled_too: bool = True) -> StoredRun:
         """Become the one owner of an interrupted or cancelled run, with its finished steps."""
@@ -92,17 +97,14 @@ class RunStore:
         return found[0] if found else None
 
     async def find(self, name: str, project: Path | None = None, *, tool: Tool | None = None) -> RunEntry:
-        """By id, by a prefix that only one id has, or `last`: the newest of this project and tool."""
+        """By id, by a prefix that only one id has, or `last`: the last attempt of this project and tool.
+
+        If that attempt left no stored run, `UnknownRun` names the one before it.
+        """
         if run := self._unsaved.get(name):
             return tables.entry_from(run.row(), owner_lives=True)
         if name == "last":
-            found = await self._select(
-                "(?1 IS NULL OR project = ?1) AND (?2 IS NULL OR tool = ?2) ORDER BY created DESC LIMIT 1",
-                project and os.fsencode(project),
-                tool,
-            )
-            if not found:
-                raise UnknownRun(f"no {tool or 'run'} is stored{f' for {project}' if project else ''}")
+            found = [await self._last(project, tool)]
         elif name and name.isprintable():
             found = await self._select("id >= ?1 AND id < ?1 || char(1114111) ORDER BY id LIMIT 4", name)
         else:
@@ -141,6 +143,44 @@ class RunStore:
 
     def close(self) -> None:
         self._database.close()
+        self._owners.release()
+
+    async def _last(self, project: Path | None, tool: Tool | None) -> RunEntry:
+        def is_here(folder: str | bytes) -> bool:
+            return project is None or is_same_project(project, Path(os.fsdecode(folder)))
+
+        newest = await self._query(
+            "SELECT max(created), project, id FROM runs WHERE ?1 IS NULL OR tool = ?1"
+            " GROUP BY project ORDER BY 1 DESC",
+            tool,
+        )
+        run_id, created = next(((id, at) for at, folder, id in newest if is_here(folder)), (None, 0))
+        if not (found := await self._select("id = ?", run_id)):
+            raise UnknownRun(f"no {tool or 'run'} is stored{f' for {project}' if project else ''}")
+        entry = found[0]
+        # What an agent asked for while it worked is a part of its run.
+        busy_until = entry.finished_at.timestamp() if entry.finished_at else time.time()
+        for attempt in read_attempts(self._folder):
+            if attempt.at <= created or tool not in (None, attempt.tool) or not is_here(attempt.project):
+                continue
+            if attempt.repeats == run_id or (entry.tool == "run" != attempt.tool and attempt.at < busy_until):
+                continue
+            raise UnknownRun(
+                f"the last {attempt.tool}, in {attempt.project}, left no stored run: it was refused, "
+                f"has not begun, or ran with modes.runStore false. The run before it is {entry.run_id} "
+                f"({entry.title[:80]!r}). Give that id if you mean it"
+            )
+        return entry
+
+    def _repeated(self, run: NewRun, earlier: str) -> str:
+        note_attempt(self._folder, run.project, run.tool, repeats=earlier)
+        return earlier
+
+    def _lives(self, owner: str | None) -> bool:
+        return is_alive(owner) or self._owners.is_held_elsewhere(owner)
+
+    def _hold(self) -> None:
+        self._owners.hold()
 
     def _ended(self, run: StoredRun) -> None:
         self._open.pop(run.run.id, None)
@@ -161,7 +201,7 @@ class RunStore:
     async def _select(self, condition: str, *values: object) -> list[RunEntry]:
         rows = await self._query(f"SELECT * FROM runs WHERE {condition}", *values)
         rows = [self._unsaved[row[0]].row() if row[0] in self._unsaved else row for row in rows]
-        lives = {owner: is_alive(owner) for owner in {row[-1] for row in rows}}
+        lives = {owner: self._lives(owner) for owner in {row[-1] for row in rows}}
         return [tables.entry_from(row, owner_lives=lives[row[-1]]) for row in rows]
 
     def _take_over(self, run_id: str, cancelled_too: bool, connection: sqlite3.Connection) -> StoredRun:
@@ -173,10 +213,11 @@ class RunStore:
         if row is None:
             raise UnknownRun(f"the request of run {run_id} is not stored, so it cannot be resumed")
         project, tool, title, status, created, keep_days, owner, request = row
-        if is_alive(owner):
+        if self._lives(owner):
             raise RunConflict(f"run {run_id} is still {status} in process {owner.partition(':')[0]}")
         if not (status in tables.UNFINISHED or (cancelled_too and status == "cancelled")):
             raise RunConflict(f"run {run_id} has finished as {status}. `moot show {run_id}` prints it")
+        self._hold()
         connection.execute(
             "UPDATE runs SET status = 'running', finished = NULL, cost_usd = NULL, owner = ? WHERE id = ?",
             (this_process(), run_id),
@@ -198,12 +239,16 @@ class RunStore:
 
     def _write(self, writes: list[Write]) -> None:
         with self._database.transaction() as connection:
+            self._hold()
             tables.put(connection, writes)
             self._sweep(connection)
 
     def _sweep(self, connection: sqlite3.Connection) -> None:
         if self._database.sweep_is_due():
-            tables.expire(connection, time.time())
+            tables.expire(connection, time.time(), self._lives)
+            (oldest,) = connection.execute("SELECT min(created) FROM runs").fetchone()
+            forget_attempts(self._folder, before=oldest or 0)
+            self._owners.sweep()
 
 
 def _digest(run: NewRun, idempotency_key: str) -> str:

@@ -3,12 +3,11 @@
 import os
 import sqlite3
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from typing import Literal
 
 from moot.state.database import Row, execute_for_rows
-from moot.state.owners import is_alive
 from moot_actors.results import Status, Tool
 from moot_sandbox.record import Record
 
@@ -79,7 +78,7 @@ def put(connection: sqlite3.Connection, writes: Iterable[Write]) -> None:
         execute_for_rows(connection, f"INSERT OR REPLACE INTO {table} VALUES {{rows}}", rows)
 
 
-def expire(connection: sqlite3.Connection, now: float) -> None:
+def expire(connection: sqlite3.Connection, now: float, is_alive: Callable[[str | None], bool]) -> None:
     old = connection.execute(
         "SELECT id, owner FROM runs WHERE coalesce(finished, created) + keep_days * 86400 < ?", (now,)
     )

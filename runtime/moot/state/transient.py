@@ -17,6 +17,9 @@ class TransientStore(RunStore):
     def __init__(self, writer: Writer) -> None:
         super().__init__(writer, _MemoryDatabase(Path(":memory:"), tables.MIGRATIONS))
 
+    def _hold(self) -> None:
+        """No other process sees these runs."""
+
     def _sweep(self, connection: sqlite3.Connection) -> None:
         older = connection.execute(
             "SELECT id FROM runs WHERE finished IS NOT NULL ORDER BY finished DESC LIMIT -1 OFFSET ?",

@@ -9,6 +9,7 @@ import pytest
 import trio
 
 from moot.errors import StateError, UsageError
+from moot.state.attempts import note_attempt
 from moot.state.database import Database
 from moot.state.folder import open_state
 from moot.state.owners import is_alive, this_process
@@ -124,6 +125,40 @@ async def test_a_run_is_its_owners_until_that_process_dies(tmp_path):
 
             assert await statuses(state) == {"run-1": "interrupted"}
             assert (await state.store.claim("run-1")).recall(STEP) == "1"
+
+
+async def test_an_owner_in_another_container_is_seen_to_live_until_it_dies(tmp_path):
+    # There its id means another process, or none.
+    body = """
+        import moot.state.owners
+        moot.state.owners._name = lambda pid: "1:2.00:3.00"
+        await state.store.begin(new_run()).keep(Step("p/m", "review"), "1")
+        print("kept", flush=True)
+        await trio.sleep_forever()
+    """
+    async with open_state(tmp_path) as state:
+        with processes(tmp_path, body, imports=IMPORTS) as (child,):
+            assert child.stdout.readline() == "kept\n"
+            assert await statuses(state) == {"run-1": "running"}
+            with pytest.raises(RunConflict):
+                await state.store.claim("run-1")
+            child.kill()
+            child.wait()
+
+            assert await statuses(state) == {"run-1": "interrupted"}
+            await (await state.store.claim("run-1")).finish(result_of())
+    assert list(tmp_path.glob(".owner-*")) == []
+
+
+async def test_a_retry_with_an_idempotency_key_is_the_attempt_that_it_repeats(tmp_path):
+    async with open_state(tmp_path) as state:
+        run = new_run()
+        await state.store.begin_once(run, "key")
+        note_attempt(tmp_path, run.project, run.tool)
+        with pytest.raises(UnknownRun, match=run.id):
+            await state.store.find("last")
+
+        assert await state.store.begun_with(run, "key") == (await state.store.find("last")).run_id
 
 
 def test_a_reused_process_id_is_not_the_owner_but_a_changed_clock_does_not_hide_it():
