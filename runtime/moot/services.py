@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import trio
-
 from moot.config.loading import LoadedConfig, load_config
 from moot.config.schema import Config
 from moot.preflight.approval import Approver
@@ -42,7 +40,7 @@ class Services:
     async def secret_filter(self) -> SecretFilter:
         """Return a new filter for evidence, which knows this machine's secrets and the project's."""
         secrets = machine_filter(self.load_config().config, self.environ, self.state.folder)
-        await trio.to_thread.run_sync(learn_secret_files, secrets.known, self.project, abandon_on_cancel=True)
+        await learn_secret_files(secrets.known, self.project)
         return secrets
 
     def catalog(self, config: Config, local_only: bool) -> Catalog:

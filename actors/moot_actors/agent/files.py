@@ -2,21 +2,26 @@
 
 Every access is a command in the sandbox, so a link or an absolute path reaches only what the sandbox shows.
 The model reads and writes plain LF text; a file keeps its own line endings and byte-order mark.
+It reads placeholders for secrets; a file keeps their values.
 """
 
 import codecs
 import re
-from itertools import accumulate
+from functools import partial
+from itertools import accumulate, groupby
 
 import trio
 from pydantic import Field
 
 from moot_actors.agent.assignment import Assignment
-from moot_actors.agent.shell import passable, run_for_output
+from moot_actors.agent.secrets import hide_file, with_real_values
+from moot_actors.agent.shell import passable, run_for_output, shown_output
 from moot_actors.agent.tool import Arguments, ToolError, clip
 from moot_actors.agent.window import output_room
 from moot_sandbox.confinement.process import Completed
 from moot_sandbox.confinement.sandbox import Sandbox
+from moot_sandbox.secrets.filter import SecretFilter
+from moot_sandbox.secrets.names import is_secret_file
 
 MAX_FILE_BYTES = 8 << 20
 
@@ -87,7 +92,7 @@ class Read:
         data = await _load_text(assignment.sandbox, arguments.path)
         if not data:
             return "[The file is empty.]"
-        lines = re.split(r"\r?\n", data.decode("utf-8-sig", errors="replace").removesuffix("\n"))
+        lines = re.split(r"\r?\n", (await hide_file(assignment, arguments.path, data)).removesuffix("\n"))
         skipped = max(0, arguments.offset - 1)
         if skipped >= len(lines):
             raise ToolError(f"{arguments.path} has only {len(lines):,} lines.")
@@ -111,6 +116,7 @@ class Search:
         argv = [
             "grep",
             "-rnHIE",
+            "--null",
             "-D",
             "skip",
             *filters,
@@ -120,7 +126,7 @@ class Search:
             arguments.path or ".",
         ]
         done = await run_for_output(assignment, argv, _SECONDS)
-        found = done.stdout.decode(errors="replace").replace("\r\n", "\n")
+        found = await shown_output(assignment, done, partial(_hide_matches, assignment.run.secrets))
         if done.limit:
             raise ToolError(f"The search {done.limit_message}. Narrow it.")
         if done.exit_code > 1:
@@ -134,9 +140,11 @@ class Edit:
 
     async def use(self, arguments: Editing, assignment: Assignment) -> str:
         data = await _load_text(assignment.sandbox, arguments.path)
-        old = re.compile(rb"\r?\n".join(map(re.escape, _lines(arguments.old))))
+        old_lines = _lines(await with_real_values(assignment, arguments.old, arguments.path, data))
+        new_lines = _lines(await with_real_values(assignment, arguments.new, arguments.path, data))
+        old = re.compile(rb"\r?\n".join(map(re.escape, old_lines)))
         edited, count = old.subn(
-            lambda found: _ending(found[0] if b"\n" in found[0] else data).join(_lines(arguments.new)), data
+            lambda found: _ending(found[0] if b"\n" in found[0] else data).join(new_lines), data
         )
         if not count:
             raise ToolError(
@@ -156,17 +164,33 @@ class Write:
 
     async def use(self, arguments: Writing, assignment: Assignment) -> str:
         before = await _load(assignment.sandbox, arguments.path) or b""
-        data = arguments.content.encode()
+        content = await with_real_values(assignment, arguments.content, arguments.path, before)
+        data = content.encode(errors="surrogateescape")
         if _ending(before) == b"\r\n":
-            data = b"\r\n".join(_lines(arguments.content))
+            data = b"\r\n".join(_lines(content))
         if before.startswith(codecs.BOM_UTF8):
             data = codecs.BOM_UTF8 + data.removeprefix(codecs.BOM_UTF8)
         await _save(assignment.sandbox, arguments.path, data)
         return f"Wrote {len(data):,} bytes to {arguments.path}."
 
 
+def _hide_matches(secrets: SecretFilter, output: str) -> str:
+    """Hide each file's matches by the rule for that file. Grep has put a NUL after each path."""
+    rows = (row.rpartition("\0") for row in output.replace("\r\n", "\n").split("\n"))
+    shown = []
+    for path, group in groupby(rows, key=lambda row: row[0]):
+        name, matches = path.removeprefix("./"), [row[2] for row in group]
+        if is_secret_file(name):
+            parts = (match.partition(":") for match in matches)
+            matches = [f"{number}:{secrets.hide_file(name, line)}" for number, _, line in parts]
+        else:
+            matches = secrets.hide("\n".join(matches), name or "a search", numbered=True).split("\n")
+        shown += [f"{path}:{match}" if path else match for match in matches]
+    return "\n".join(shown)
+
+
 def _lines(text: str) -> list[bytes]:
-    return re.split(rb"\r?\n", text.encode())
+    return re.split(rb"\r?\n", text.encode(errors="surrogateescape"))
 
 
 def _ending(data: bytes) -> bytes:

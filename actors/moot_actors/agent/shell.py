@@ -1,16 +1,22 @@
 """The `bash` tool, and the running of any tool's command in the sandbox."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 
+import trio
 from pydantic import Field
 
 from moot_actors.agent.assignment import Assignment
-from moot_actors.agent.tool import Arguments, ToolError
+from moot_actors.agent.secrets import learn_named_files, learn_private_keys, refuse_placeholders
+from moot_actors.agent.tool import Arguments, ToolError, clip
 from moot_actors.agent.window import output_room
 from moot_sandbox.confinement.process import Completed
 
 # The kernel takes at most 128 KiB in one argument.
 _MAX_ARGUMENT_BYTES = 120_000
+# Far more than a model is shown, so that secrets are hidden whole before the output is cut.
+_KEPT_BYTES = 256 << 10
+_GAP = re.compile(r"\n\[\.\.\. ([\d,]+) bytes left out \.\.\.\]\n")
 
 
 class Command(Arguments):
@@ -31,8 +37,13 @@ class Bash:
     arguments = Command
 
     async def use(self, arguments: Command, assignment: Assignment) -> str:
+        refuse_placeholders(arguments.command)
         done = await run_for_output(assignment, ["bash", "-c", arguments.command], arguments.timeout_seconds)
-        output = done.stdout.decode(errors="replace")
+        await learn_named_files(assignment, arguments.command)
+        where = f"the output of a command of {assignment.step.seat}"
+        output = await shown_output(
+            assignment, done, lambda text: assignment.run.secrets.hide_output(text, where)
+        )
         if done.limit == "memory":
             assignment.run.note(f"A command of {assignment.step.seat} {done.limit_message}.")
         if not done.ok:
@@ -42,10 +53,25 @@ class Bash:
 
 
 async def run_for_output(assignment: Assignment, argv: Sequence[str], seconds: float) -> Completed:
-    """Both streams come as one, cut to what the model has room for."""
-    return await assignment.sandbox.run(
-        passable(argv), timeout=seconds, keep=output_room(assignment.member) - 200, merge_stderr=True
-    )
+    """Both streams come as one. Only `shown_output` makes them fit for a model."""
+    return await assignment.sandbox.run(passable(argv), timeout=seconds, keep=_KEPT_BYTES, merge_stderr=True)
+
+
+async def shown_output(assignment: Assignment, done: Completed, hide: Callable[[str], str]) -> str:
+    """Return the output with its secrets hidden, and then cut to what the model has room for."""
+    text, dropped = done.stdout.decode(errors="replace"), 0
+    if len(done.stdout) > _KEPT_BYTES and (gap := _GAP.search(text)):
+        # A word beside the gap may be half of a secret.
+        head, tail = text[: gap.start()], text[gap.end() :]
+        head, tail = head[: -_word_length(head[::-1]) or None], tail[_word_length(tail) :]
+        dropped = int(gap[1].replace(",", "")) + len(text) - len(gap[0]) - len(head) - len(tail)
+        text = f"{head}\n{tail}"
+    await learn_private_keys(assignment, text)
+    return clip(await trio.to_thread.run_sync(hide, text), output_room(assignment.member) - 200, dropped)
+
+
+def _word_length(text: str) -> int:
+    return len(re.split(r"\s", text[:4000], maxsplit=1)[0])
 
 
 def passable(argv: Sequence[str]) -> Sequence[str]:

@@ -73,9 +73,11 @@ def read_call(call: ToolCall, tools: Sequence[AnyTool]) -> tuple[AnyTool, Argume
         raise MalformedCall(f"Wrong arguments for {tool.name}. {problems}") from None
 
 
-def clip(text: str, limit: int) -> str:
-    """The start and the end of a long text, with word of what is missing."""
-    if len(text) <= limit:
+def clip(text: str, limit: int, dropped: int = 0) -> str:
+    """The start and the end of a long text, with word of what is missing, `dropped` earlier or now."""
+    if len(text) <= limit and not dropped:
         return text
-    half = limit // 2
-    return f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[len(text) - half :]}"
+    half = min(limit, len(text)) // 2
+    return (
+        f"{text[:half]}\n[{len(text) - 2 * half + dropped:,} characters left out]\n{text[len(text) - half :]}"
+    )

@@ -59,7 +59,9 @@ class Attempt:
             logger.debug("%s crashed", job.seat, exc_info=True)
             self.work = unfinished(job, "error", f"crashed: {describe_crash(error)}", "failed")
         finally:
-            self.amend(transcript=transcript, duration_ms=deadline.elapsed_ms)
+            self.amend(
+                transcript=transcript, duration_ms=deadline.elapsed_ms, secrets=self.run.secrets.withheld
+            )
 
     def fail(self, error: str) -> None:
         """For a failure around the agent's work. One of the agent's own is kept beside it."""

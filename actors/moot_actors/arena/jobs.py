@@ -12,6 +12,7 @@ from moot_actors.members import Timeout
 from moot_actors.results import MemberOutcome
 from moot_sandbox.checks.records import CheckRun, CheckSpec
 from moot_sandbox.record import Record
+from moot_sandbox.secrets.found import Withheld
 
 
 class Procedure(Record):
@@ -48,6 +49,8 @@ class Work(MemberOutcome):
     summary: str | None = None
     transcript: list[TranscriptEntry] = []
     notes: list[str] = []
+    secrets: list[Withheld] = []
+    """What had been hidden by its end, for a coordinator that is elsewhere or is resumed."""
 
 
 class Overlay(Record):
@@ -83,6 +86,8 @@ class CheckReport(Record):
     withheld: list[str] = []
     """The primary's ignored paths that the worktree lacks."""
     notes: list[str] = []
+    secrets: list[Withheld] = []
+    """As in `Work`."""
 
     def run_of(self, name: str) -> CheckRun | None:
         return next((run for run in self.runs if run.spec.name == name), None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -19,6 +20,8 @@ from moot_sandbox.checks.running import run_check
 from moot_sandbox.checks.turns import at_work, check_turn, wait_for_contestants
 from moot_sandbox.git.program import IDENTITY, GitError, git, readable, resolve
 from moot_sandbox.git.trees import Trees, line_counts, patch
+from moot_sandbox.secrets.filter import SecretFilter
+from moot_sandbox.secrets.project import learn_secret_files
 from moot_sandbox.workspace.opening import SeatWorkspace, Workspace, Workspaces
 from moot_sandbox.workspace.removal import remove_worktree
 from moot_sandbox.workspace.snapshot import Snapshot
@@ -60,20 +63,22 @@ class LocalExecutor:
         return await self._check(job)
 
     async def _check(self, job: CheckJob) -> CheckReport:
+        secrets = self.run.secrets
         async with check_turn(self.workspaces.mechanism):
             commit = await trio.to_thread.run_sync(self._commit_to_check, job)
             async with self.workspaces.throwaway(commit) as workspace:
-                if failure := await _set_up(workspace, job.procedure):
-                    return CheckReport(setup_failure=failure)
+                if failure := await _set_up(workspace, job.procedure, secrets):
+                    return CheckReport(setup_failure=failure, secrets=secrets.withheld)
                 doubt = await workspace.import_doubt()
-                runs = await _run_checks(job.procedure.checks, workspace, job.procedure)
+                runs = await _run_checks(job.procedure.checks, workspace, job.procedure, secrets)
                 doubted = [run.spec for run in runs if job.suspects(run)]
                 return CheckReport(
                     runs=runs,
-                    reruns=await _run_checks(doubted, workspace, job.procedure),
+                    reruns=await _run_checks(doubted, workspace, job.procedure, secrets),
                     import_doubt=doubt,
                     withheld=list(workspace.withheld),
                     notes=list(workspace.notes),
+                    secrets=secrets.withheld,
                 )
 
     async def reclaim(self, work: Work) -> Work:
@@ -93,7 +98,7 @@ class LocalExecutor:
         return True
 
     async def _work(self, attempt: Attempt, member: Member, workspace: Workspace) -> None:
-        if failure := await _set_up(workspace, attempt.job.procedure):
+        if failure := await _set_up(workspace, attempt.job.procedure, self.run.secrets):
             attempt.fail(f"setup failed: {failure}")
         else:
             await attempt.make(member.agent or BuiltinAgent(), member, workspace.sandbox)
@@ -138,19 +143,29 @@ class LocalExecutor:
             )
 
 
-async def _run_checks(specs: list[CheckSpec], workspace: Workspace, procedure: Procedure) -> list[CheckRun]:
-    return [
-        await run_check(spec, workspace.sandbox, procedure.timeout_ms, workspace.localised(spec.command))
-        for spec in specs
-    ]
+async def _run_checks(
+    specs: list[CheckSpec], workspace: Workspace, procedure: Procedure, secrets: SecretFilter
+) -> list[CheckRun]:
+    runs = []
+    for spec in specs:
+        hide = partial(secrets.hide_output, where=f"the output of the check {spec.name}")
+        run = await run_check(
+            spec, workspace.sandbox, procedure.timeout_ms, workspace.localised(spec.command)
+        )
+        runs.append(run.model_copy(update={"output_tail": hide(run.output_tail), "cause": hide(run.cause)}))
+    return runs
 
 
-async def _set_up(workspace: Workspace, procedure: Procedure) -> str | None:
-    """Run the setup commands, and say why if one fails."""
+async def _set_up(workspace: Workspace, procedure: Procedure, secrets: SecretFilter) -> str | None:
+    """Learn the worktree's secrets, run the setup commands, and say why if one fails."""
+    # A worker has no other copy of the project's files.
+    await learn_secret_files(secrets.known, workspace.path, follow_links=False)
     for command in procedure.setup:
         ended = await workspace.setup(command, procedure.timeout_ms / 1000)
         if not ended.ok:
-            said = " ".join(plain_text(ended.stdout, str(workspace.sandbox.cwd)).split())[-500:]
+            text = ended.stdout.decode(errors="replace")
+            text = await trio.to_thread.run_sync(secrets.hide_output, text, "the output of a setup command")
+            said = " ".join(plain_text(text.encode(), str(workspace.sandbox.cwd)).split())[-500:]
             how = ended.limit_message or f"exited with status {ended.exit_code}"
             return f"`{command}` {how}: {said}" if said else f"`{command}` {how}"
     return None

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import trio
+
 from moot_actors.arena.results import Judge
 from moot_actors.blinding import Blinder
 from moot_actors.budget import Headroom
@@ -11,6 +13,7 @@ from moot_actors.members import Seat
 from moot_actors.panel import open_panel
 from moot_actors.prompts import Prompt, fenced, with_context
 from moot_sandbox.record import Record
+from moot_sandbox.secrets.diffs import hide_diff
 
 _INSTRUCTIONS = (
     "You judge patches for one task. All of them pass the project's checks. Name the one that does the task "
@@ -35,6 +38,10 @@ class PatchJudge:
 
     async def choose(self, diffs: Mapping[str, str]) -> tuple[Judge, str | None]:
         """The author whose patch is preferred in both orders. A choice that follows the order is none."""
+        diffs = {
+            author: await trio.to_thread.run_sync(hide_diff, self.run.secrets, diff)
+            for author, diff in diffs.items()
+        }
         order = self.run.random("patch judge").sample(sorted(diffs), len(diffs))
         orders = [order, order[::-1]]
         prompts = [self._prompt([diffs[author] for author in authors]) for authors in orders]

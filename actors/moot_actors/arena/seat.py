@@ -90,6 +90,7 @@ class SeatActor:
         step = Step(self.id, "implement")
 
         def hand_in(work: Work) -> None:
+            run.secrets.record(work.secrets)
             ask.hand_in(work)
             run.report_end(step, work)
 

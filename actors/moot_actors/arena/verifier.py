@@ -72,4 +72,6 @@ class Verifier:
 
     async def _check(self, job: CheckJob) -> CheckReport:
         digest = hashlib.sha256(repr(job.model_dump()).encode()).hexdigest()[:16]
-        return await self.run.once(Step(digest, "check"), CheckReport, lambda: self.executor.check(job))
+        report = await self.run.once(Step(digest, "check"), CheckReport, lambda: self.executor.check(job))
+        self.run.secrets.record(report.secrets)
+        return report

@@ -10,12 +10,12 @@ from moot.errors import UsageError
 from moot.jobs.implement import ImplementJob
 from moot.preflight.refusal import Refused
 from moot.preflight.selection import by_family_first
+from moot.secret_filter import credentials
 from moot.workers import messages as m
 from moot.workers.coordinator.directory import WorkerDirectory, discover_workers
 from moot.workers.coordinator.dispatcher import open_dispatcher
 from moot.workers.coordinator.executor import RemoteExecutor
 from moot.workers.coordinator.scheduler import JobScheduler
-from moot.workers.credentials import credentials
 from moot.workers.errors import Unreachable
 from moot_actors.arena.implement import ImplementArena
 from moot_actors.arena.results import ArenaResult
@@ -26,6 +26,7 @@ from moot_sandbox.confinement.policy import Mechanism
 from moot_sandbox.git.filters import filtered_paths
 from moot_sandbox.git.primary import Primary
 from moot_sandbox.git.program import git, list_paths
+from moot_sandbox.secrets.known import KnownSecrets
 from moot_sandbox.workspace.dependencies import find_dependencies
 
 _WEAKEST_FIRST = ("none", "landlock", "bubblewrap")
@@ -118,7 +119,10 @@ class RemoteImplementJob(ImplementJob):
 
     def _refuse_credentials(self) -> None:
         """A `${KEY}` in a command is expanded here, and so would travel."""
-        procedure, secrets = self._contest.procedure, credentials(self.config, self.services.environ)
+        procedure, secrets = (
+            self._contest.procedure,
+            KnownSecrets(credentials(self.config, self.services.environ)),
+        )
         texts = {
             "A setup command": " ".join(procedure.setup),
             "A check's command": " ".join(check.command for check in procedure.checks),

@@ -25,6 +25,7 @@ from moot.state.stored_run import NewRun, StoredRun
 from moot_actors.events import Event, OnEvent, RunFinished, RunStarted
 from moot_actors.results import RunPlan, RunResult
 from moot_actors.supervision import describe_crash
+from moot_sandbox.secrets.project import learn_secret_files
 
 logger = logging.getLogger("moot")
 
@@ -120,8 +121,11 @@ class Run:
         except Refused as refusal:
             return job.empty_result(refusal.status, str(refusal))
         self._begin_storing(self._plan)
+        works_on_files = job.request.tool == "run" or job.base_commit
+        if works_on_files:
+            await learn_secret_files(run.secrets.known, job.services.project)
         # Once an agent may have acted it must never be started again, and a worktree must not lack its run.
-        if self._stored and (job.request.tool == "run" or job.base_commit):
+        if self._stored and works_on_files:
             await self._stored.settle()
         run.began = trio.current_time()
         self._emit(RunStarted(run_id=self.id, at_ms=0, tool=job.request.tool, members=self._plan.members))

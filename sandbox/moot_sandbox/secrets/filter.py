@@ -9,15 +9,16 @@ from pathlib import PurePath
 
 from moot_sandbox.record import storable
 from moot_sandbox.secrets.formats import find_tokens, find_url_passwords
-from moot_sandbox.secrets.found import Found, Withheld
+from moot_sandbox.secrets.found import Found, Kind, Withheld, in_order, replaced
 from moot_sandbox.secrets.known import KnownSecrets
 from moot_sandbox.secrets.names import is_secret_file
 from moot_sandbox.secrets.private_keys import find_private_keys
 from moot_sandbox.secrets.settings import read_settings
 
-PLACEHOLDER = re.compile(r"\[withheld-secret-[0-9a-f]{8}\]")
+PLACEHOLDER_NAME = re.compile(r"withheld-secret-[0-9a-f]{8}")
 
-_LINE_NUMBER = re.compile(r" *(\d+)[|\t]")
+_PLACEHOLDER = re.compile(rf"\[{PLACEHOLDER_NAME.pattern}\]")
+_LINE_NUMBER = re.compile(r" *(\d+)[|:]")
 
 
 class ForeignPlaceholder(Exception):
@@ -37,9 +38,7 @@ class SecretFilter:
     """
 
     def __init__(self, known: Iterable[str] = (), salt: Callable[[], bytes] = _process_salt) -> None:
-        self.known = KnownSecrets()
-        for value in known:
-            self.known.add(value)
+        self.known = KnownSecrets(known)
         self._salt = cache(salt)
         self._values: dict[str, str] = {}
         self._withheld: dict[Withheld, None] = {}
@@ -87,7 +86,7 @@ class SecretFilter:
 
         Raises `ForeignPlaceholder` for one whose value that file does not hold.
         """
-        if not PLACEHOLDER.search(text):
+        if not _PLACEHOLDER.search(text):
             return text
         self._replace(content, self._find_in_file(path, content))  # They may date from before a resume.
 
@@ -100,7 +99,7 @@ class SecretFilter:
                 return placeholder
             raise ForeignPlaceholder(placeholder)
 
-        return PLACEHOLDER.sub(lambda match: value_of(match[0]), text)
+        return _PLACEHOLDER.sub(lambda match: value_of(match[0]), text)
 
     def _find_in_file(self, path: str | PurePath, text: str) -> list[Found]:
         if not is_secret_file(path):
@@ -108,35 +107,28 @@ class SecretFilter:
         return [Found(each.start, each.end, "secret_file") for each in read_settings(text)]
 
     def _find(self, text: str) -> list[Found]:
-        """In order, with those that overlap joined. What is hidden already is left as it is."""
-        bare = PLACEHOLDER.sub(lambda match: " " * len(match[0]), text)
+        """What is hidden already is left as it is."""
+        bare = _PLACEHOLDER.sub(lambda match: " " * len(match[0]), text)
         found = [
             *find_private_keys(text),
             *self.known.find(bare),
             *find_tokens(bare),
             *find_url_passwords(bare),
         ]
-        joined: list[Found] = []
-        for each in sorted(found, key=lambda each: each.start):
-            if joined and each.start < joined[-1].end:
-                joined[-1] = joined[-1]._replace(end=max(each.end, joined[-1].end))
-            else:
-                joined.append(each)
-        return joined
+        return in_order(found)
 
     def _replace(self, text: str, found: list[Found]) -> str:
-        parts, position = [], 0
-        for start, end, _ in found:
-            value = text[start:end]
-            digest = hmac.digest(self._salt(), value.encode(errors="backslashreplace"), "sha256")
-            placeholder = f"[withheld-secret-{digest[:4].hex()}]"
-            self._values[placeholder] = value
-            parts += text[position:start], placeholder
-            position = end
-        return "".join([*parts, text[position:]])
+        return replaced(text, found, self._placeholder)
+
+    def _placeholder(self, value: str) -> str:
+        digest = hmac.digest(self._salt(), value.encode(errors="backslashreplace"), "sha256")
+        placeholder = f"[withheld-secret-{digest[:4].hex()}]"
+        self._values[placeholder] = value
+        return placeholder
 
     def _note(self, where: str, places: Iterable[tuple[Found, int | None]]) -> None:
-        entries, key_end = {}, None
+        entries: dict[tuple[Kind, int | None], None] = {}
+        key_end = None
         for each, line in places:
             # A key is reported once, by its first line.
             if not (each.kind == "private_key" and key_end and each.start - key_end < 60):

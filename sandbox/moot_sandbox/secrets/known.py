@@ -2,27 +2,53 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Self
 from urllib.parse import quote
 
 from moot_sandbox.secrets.formats import looks_random
-from moot_sandbox.secrets.found import Found
+from moot_sandbox.secrets.found import Found, in_order, replaced
 from moot_sandbox.secrets.private_keys import base64_runs, find_private_keys
-from moot_sandbox.secrets.settings import is_ordinary, is_secret_name, read_fields, read_settings, secrets_of
+from moot_sandbox.secrets.settings import (
+    is_ordinary,
+    is_secret_name,
+    read_fields,
+    read_settings,
+    secrets_among,
+    secrets_of,
+)
 
 _SHORTEST = 6
 # A shorter value may be part of an ordinary word, so it counts only where it stands alone.
 _UNMISTAKABLE = 12
 _BEFORE_A_COMMENT = re.compile(r"""(["'`])(.*?)\1(?=[\s,;]|$)|(\S+)(?=\s+#)""")
 _OPAQUE = re.compile(r"[\w+/=~!@#$%^&*-]{16,}")
+# Or a change could hide its code from review by repeating it in a secret file.
+_CODE = re.compile(r"[a-z_]{3}\([\w\"')]|\$\(| [|&>]")
 
 
 class KnownSecrets:
-    def __init__(self) -> None:
+    """Values to look for. Adding and searching may happen in different threads."""
+
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        self.searched: set[Path] = set()
+        """The folders whose private keys have been added."""
         self._values: set[str] = set()
         self._key_lines: set[str] = set()
         self._assignments: dict[str, tuple[int, int]] = {}
         """Lines of secret files whose value is too common to hide elsewhere, with that value's span."""
+        for value in values:
+            self.add(value)
+
+    @classmethod
+    def among(cls, *settings: Mapping[str, object]) -> Self:
+        """Collect the values, at any depth, whose name or form marks them as secret."""
+        return cls(secrets_among(*settings))
+
+    def hide(self, text: str) -> str:
+        """Blot out these values alone, in text that Moot shows or stores and never maps back."""
+        return replaced(text, in_order(self.find(text)), lambda _: "[hidden]")
 
     def add(self, value: str) -> None:
         """Add a value, also as JSON, Python and a URL spell it."""
@@ -44,11 +70,11 @@ class KnownSecrets:
             self._add_setting(name, value)
         for name, start, end, line_start in read_settings(text):
             value = text[start:end]
-            if value in self._key_lines:
+            if value in self._key_lines or (_CODE.search(value) and not looks_random(value)):
                 continue
             bare = _BEFORE_A_COMMENT.match(value)
             self._add_setting(name, (bare[2] or bare[3] or "") if bare else value)
-            lead = text[line_start:start].lstrip(" \t\ufeff")
+            lead = text[line_start:start].lstrip(" \t\ufeff+-")
             is_comment = not name and lead.startswith("#")
             if is_secret_name(name) or not (is_ordinary(value) or is_comment or len(lead + value) < 12):
                 self._assignments[lead + value] = len(lead), len(lead + value)

@@ -40,6 +40,11 @@ def find_private_keys(text: str) -> Iterator[Found]:
                         yield Found(*piece.span(1), "private_key")
 
 
+def may_hold_key_line(text: str) -> bool:
+    runs = (text[start:end] for start, end in base64_runs(text, 0, len(text)))
+    return any(looks_random(run) and not run.islower() for run in runs)
+
+
 def base64_runs(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     """Yield the spans that are long enough to be a line of a key."""
     for match in _RUN.finditer(text, start, end):

@@ -5,35 +5,46 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+import trio
+
 from moot_sandbox.secrets.known import KnownSecrets
 from moot_sandbox.secrets.names import is_secret_file
 
 # What dependencies and tools keep there is not the user's.
-NOT_SEARCHED = frozenset(
-    {".git", "node_modules", ".venv", "site-packages", "__pycache__", ".mypy_cache", ".tox", "target"}
-)
+NOT_SEARCHED = (".git", "node_modules", ".venv", "site-packages", "__pycache__", ".mypy_cache", ".tox")
 
 _LARGEST_FILE = 256 << 10
 _MOST_FOLDERS = 20_000
 
 
-def learn_secret_files(known: KnownSecrets, root: Path) -> None:
-    """Add the values in the files under `root` that hold secrets by their names. This blocks."""
-    for path in _files(root):
+async def learn_secret_files(known: KnownSecrets, project: Path) -> None:
+    """Add the values in the secret files of the project and of the repository around it."""
+    await trio.to_thread.run_sync(_learn, known, project, abandon_on_cancel=True)
+
+
+def _learn(known: KnownSecrets, project: Path) -> None:
+    root = next(
+        (folder for folder in (project, *project.parents) if os.path.lexists(folder / ".git")), project
+    )
+    for path in _files(str(project), str(root)):
         if is_secret_file(path):
             known.add_file(_read(path))
 
 
-def _files(root: Path) -> Iterator[str]:
+def _files(project: str, root: str) -> Iterator[str]:
     """The nearest first, since a project may be a whole home folder."""
-    folders = [str(root)]
+    folders = list(dict.fromkeys([project, root]))
     for folder in folders:
         try:
             with os.scandir(folder) as entries:
                 for entry in entries:
                     if not entry.is_dir(follow_symlinks=False):
                         yield entry.path
-                    elif entry.name not in NOT_SEARCHED and len(folders) < _MOST_FOLDERS:
+                    elif (
+                        entry.name not in NOT_SEARCHED
+                        and entry.path != project
+                        and len(folders) < _MOST_FOLDERS
+                    ):
                         folders.append(entry.path)
         except OSError:
             continue

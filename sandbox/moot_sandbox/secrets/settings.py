@@ -16,18 +16,25 @@ _STRUCTURE = re.compile(r"[\s\ufeff#;+,{}\[\]|>-]*+|[ +-]?\[[\w .-]{1,40}\]\s*|[
 # Within a line: JSON's fields, and a .netrc's.
 _FIELD = re.compile(r'"([^"\n]{1,100})"\s*+:\s*+"((?:\\.|[^"\\\n])++)"|\b(password)[ \t]++([^\s=:]\S*+)')
 _SECRET_NAME = re.compile(
-    r"key|token|secret|passw|passphrase|credential|auth(?!or)|authorization|headers|cookie|signature"
+    r"key(?!board|chain|cloak|map|ring|word)|token|secret|passw|passphrase|credential|auth(?!or)"
+    r"|authorization|headers|cookie|signature"
     r"|(^|[\W_])(pass|pw|salt|pat|pin)($|[\W_])|[\W_]pwd$|^access$|^refresh$",
     re.IGNORECASE,
 )
 _ABOUT_A_SECRET = re.compile(
     r"(url|uri|file|path|dir|sock|host|domain|name|type|model|method|provider|backend|algorithm|prefix"
-    r"|length|ttl|expiry|timeout|tokens|header|email)\W?$",
+    r"|length|ttl|expiry|timeout|tokens|email|mode|config_key_\d+)\W?$",
     re.IGNORECASE,
 )
 _ORDINARY = re.compile(
-    r"[A-Z]?[a-z]{0,14}|[A-Z]{1,14}|[\d.:]{1,7}|\$\{?[A-Z_]+\}?|[~.]*/[a-z._/-]*"
+    r"[A-Z]?[a-z]{0,11}|[A-Z]{1,11}|[\d.:]{1,7}|\$\{?[A-Z_]+\}?"
     r"|(\w+://)?(localhost|127\.0\.0\.1|0\.0\.0\.0)(:\d+)?(/[\w/-]*)?"
+)
+_PATH = re.compile(r"[~.]*/[\w./-]*")
+_STAND_IN = re.compile(
+    r"postgres|password|changeme|development|production|placeholder|anything|required|optional|disabled"
+    r"|localhost|lm-studio|not-needed",
+    re.IGNORECASE,
 )
 _SHORTEST = 6
 
@@ -70,8 +77,9 @@ def is_secret_name(name: str) -> bool:
 
 
 def is_ordinary(value: str) -> bool:
-    """Return whether the value is a word, a small number or a local address, which any code may contain."""
-    return bool(_ORDINARY.fullmatch(value))
+    """Return whether the value is a word, a small number, a path or a local address."""
+    is_path = _PATH.fullmatch(value) and not looks_random(value)
+    return bool(is_path or _ORDINARY.fullmatch(value) or _STAND_IN.fullmatch(value))
 
 
 def secrets_of(name: str, value: str) -> Iterator[str]:
@@ -95,3 +103,11 @@ def secrets_among(*settings: Mapping[str, object]) -> Iterator[str]:
                 yield from (part for field in read_fields(value) for part in secrets_of(*field))
             elif isinstance(value, str):
                 yield from secrets_of(name, value)
+                # Unlike a project's password, a key that was given to Moot is seldom a word of the code.
+                if (
+                    is_secret_name(name)
+                    and len(value) >= 8
+                    and value.isalpha()
+                    and not _STAND_IN.fullmatch(value)
+                ):
+                    yield value

@@ -13,10 +13,10 @@ from moot.providers.programs.agent_cli import Account, AgentCli, Order
 from moot.providers.programs.complaints import Complaint
 from moot.providers.programs.folders import private_folder
 from moot.providers.programs.program import MAX_COMPLAINT_CHARS, Job, Program
-from moot.providers.programs.secrets import Secrets
 from moot_actors.agent.assignment import TranscriptEntry
 from moot_actors.model import ErrorKind, ModelError, Reply
 from moot_sandbox.confinement.policy import Mount
+from moot_sandbox.secrets.known import KnownSecrets
 
 if TYPE_CHECKING:
     from moot_sandbox.confinement.sandbox import Sandbox
@@ -65,10 +65,10 @@ class CliProgram(Program):
                 replace(job, prompt=start.stdin or job.prompt),
                 [*argv, *start.arguments],
                 replace(sandbox, mounts=[*sandbox.mounts, Mount(folder, "write")], env={**env, **start.env}),
-                Secrets.among(env, login or {}),
+                KnownSecrets.among(env, login or {}),
             )
 
-    async def _follow(self, job: Job, argv: list[str], sandbox: Sandbox, secrets: Secrets) -> Reply:
+    async def _follow(self, job: Job, argv: list[str], sandbox: Sandbox, secrets: KnownSecrets) -> Reply:
         def record(role: Literal["assistant", "call", "result"], text: str, tool: str | None) -> None:
             job.record(TranscriptEntry(role=role, text=secrets.hide(text), tool=tool))
 
@@ -101,7 +101,7 @@ class CliProgram(Program):
             )
         return Reply(secrets.hide(account.answer), usage=account.usage)
 
-    def _explained(self, complaint: Complaint, secrets: Secrets) -> ModelError:
+    def _explained(self, complaint: Complaint, secrets: KnownSecrets) -> ModelError:
         remedies: dict[ErrorKind, str] = {
             "auth": self.cli.login_hint,
             "unknown_model": f"Check the model id in {self.id}.",

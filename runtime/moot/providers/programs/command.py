@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from moot.providers.programs.program import Job, Program
-from moot.providers.programs.secrets import Secrets
 from moot_actors.agent.assignment import TranscriptEntry
 from moot_actors.model import Reply
 from moot_sandbox.confinement.output import Capture
+from moot_sandbox.secrets.known import KnownSecrets
 
 if TYPE_CHECKING:
     from moot_sandbox.confinement.sandbox import Sandbox
@@ -20,7 +20,7 @@ MAX_WORK_LOG_BYTES = 32 << 20
 
 class CommandProgram(Program):
     async def _converse(self, job: Job, argv: list[str], sandbox: Sandbox) -> Reply:
-        secrets = Secrets.among(sandbox.env)
+        secrets = KnownSecrets.among(sandbox.env)
         said = Capture(MAX_REPLY_BYTES)
         try:
             done = await replace(sandbox, env={**sandbox.env, "MOOT_MODEL": self.model_id}).run(

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from moot.providers.programs.folders import private_folder
-from moot.providers.programs.secrets import Secrets
 from moot_actors.agent.assignment import Assignment, TranscriptEntry
 from moot_actors.events import ToolUsed
 from moot_actors.metering import Generation
@@ -20,6 +19,7 @@ from moot_actors.model import Effort, ModelError, ModelRequest, OnOutput, Reply,
 from moot_sandbox.confinement.policy import Grant, Isolation, Mount
 from moot_sandbox.confinement.toolchains import home_folder, installation, network_settings, toolchains
 from moot_sandbox.errors import SandboxUnavailable
+from moot_sandbox.secrets.known import KnownSecrets
 
 if TYPE_CHECKING:
     from moot_sandbox.confinement.process import Completed
@@ -129,7 +129,7 @@ class Program(ABC):
     def _install_remedy(self) -> str:
         return f"Install it, or correct provider.{self.provider_id}.command."
 
-    def _failure(self, done: Completed, secrets: Secrets) -> ModelError:
+    def _failure(self, done: Completed, secrets: KnownSecrets) -> ModelError:
         """For a run that ended badly without giving a reason of its own."""
         if done.limit:
             return ModelError("failed", f"{self.name} was ended: it {done.limit_message}.")

@@ -23,9 +23,19 @@ from moot.reports.document import (
 from moot.reports.figures import count, dollars, duration
 from moot.reports.text import one_line
 from moot_actors.results import Cost, EnsembleResult, MemberOutcome, RefusalStatus, RunPlan, RunResult
+from moot_sandbox.secrets.found import Kind
 
 MAX_REQUEST_CHARACTERS = 400
 MAX_GRID_HEADER_CHARACTERS = 72
+MAX_WITHHELD_LINES = 20
+
+_SECRETS: dict[Kind, str] = {
+    "secret_file": "the values",
+    "known_secret": "a known secret",
+    "private_key": "a private key",
+    "url_password": "a credential in a URL",
+    "token": "a token",
+}
 
 _TONES: dict[str, Tone] = {
     "ok": "good",
@@ -68,9 +78,21 @@ def opening(
         yield from passage(result.message)
     if items := [*shortfalls, *result.notes, *_assumptions(result)]:
         yield Card([Paragraph(Label("Shortfall" if shortfalls else "Notes")), Bullets(items)], "warning")
+    if lines := withheld_lines(result):
+        more = [f"{len(lines) - MAX_WITHHELD_LINES:,} more, which the JSON result lists"]
+        shown = lines if len(lines) <= MAX_WITHHELD_LINES else lines[:MAX_WITHHELD_LINES] + more
+        yield Card([Paragraph(Label("Secrets withheld from the models")), Bullets([*shown])], "warning")
     yield Paragraph(asked)
     if result.plan and (result.dry_run or was_refused(result)):
         yield from _plan(result.plan)
+
+
+def withheld_lines(result: RunResult) -> list[str]:
+    """Say what each entry of `withheld` was, and where."""
+    return [
+        f"{one_line(each.where)}{f':{each.line}' if each.line else ''}: {_SECRETS[each.kind]}"
+        for each in result.withheld
+    ]
 
 
 def request(label: str, text: str) -> Text:

@@ -10,8 +10,8 @@ import trio
 from moot.config.schema import Config
 from moot.errors import UsageError
 from moot.providers.meter import RunMeter
-from moot.providers.programs.secrets import Secrets
 from moot.providers.spend import SpendCaps
+from moot.secret_filter import machine_filter
 from moot.services import Services
 from moot.workers import messages as m
 from moot.workers.errors import Declined, WorkerError
@@ -35,6 +35,7 @@ from moot_sandbox.git.primary import Primary
 from moot_sandbox.git.program import GitError, list_paths
 from moot_sandbox.git.transfer import pack_commit
 from moot_sandbox.git.trees import Trees
+from moot_sandbox.secrets.known import KnownSecrets
 from moot_sandbox.workspace.opening import Workspaces
 
 EVENTS_PER_HEARTBEAT = 40
@@ -48,7 +49,7 @@ class WorkerContext:
     name: str
     config: Config
     services: Services
-    secrets: Secrets
+    secrets: KnownSecrets
     store: CommitStore
     slots: trio.CapacityLimiter
 
@@ -86,6 +87,7 @@ class JobRunner:
             emit=self._emit,
             policy=settings.policy,
             prompts=PromptGate(settings.prompt_limits),
+            secrets=machine_filter(self.context.config, services.environ, services.state.folder),
         )
         self._update_heartbeat()
 

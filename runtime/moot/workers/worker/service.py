@@ -15,11 +15,11 @@ from pydantic import ValidationError
 
 from moot.config.schema import Config, WorkersConfig
 from moot.errors import MootError, UsageError
+from moot.secret_filter import credentials
 from moot.services import Services
 from moot.state.files import make_private_folder
 from moot.state.results import to_json
 from moot.workers import messages as m
-from moot.workers.credentials import credentials
 from moot.workers.errors import Declined, WorkerError
 from moot.workers.temporal.connection import TemporalConnection
 from moot.workers.temporal.workflow import IncomingCall
@@ -32,6 +32,7 @@ from moot_sandbox.checks.turns import bearable_checks
 from moot_sandbox.errors import SandboxError
 from moot_sandbox.git.program import GitError
 from moot_sandbox.locks import try_lock
+from moot_sandbox.secrets.known import KnownSecrets
 from moot_sandbox.workspace.files import delete
 
 logger = logging.getLogger("moot")
@@ -73,7 +74,7 @@ async def open_worker(
             name=name,
             config=config,
             services=services,
-            secrets=credentials(config, services.environ),
+            secrets=KnownSecrets(credentials(config, services.environ)),
             store=store,
             slots=trio.CapacityLimiter(slots),
         )

@@ -10,11 +10,11 @@ import pytest
 import trio
 
 from moot.providers.programs.members import program_member
-from moot.providers.programs.secrets import Secrets
 from moot_actors.model import ModelError, ToolSpec
 from moot_sandbox.confinement import mechanisms
 from moot_sandbox.confinement.policy import Isolation
 from moot_sandbox.errors import SandboxUnavailable
+from moot_sandbox.secrets.known import KnownSecrets
 from support.programs import ask, assign, environ_with, write_program
 from support.sandboxes import CONFINING, MECHANISMS, make_sandbox, processes_with, until
 
@@ -103,7 +103,8 @@ async def test_a_reply_holds_no_credential(command):
 def test_a_vendors_key_is_hidden_whatever_its_variable_is_called():
     variables = {"GH_PAT": f"ghp_{KEY}", "REGION": "somewhere-far-to-the-north"}
     assert (
-        Secrets.among(variables).hide(" ".join(variables.values())) == "[hidden] somewhere-far-to-the-north"
+        KnownSecrets.among(variables).hide(" ".join(variables.values()))
+        == "[hidden] somewhere-far-to-the-north"
     )
 
 
