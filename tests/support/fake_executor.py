@@ -5,7 +5,7 @@ import trio
 from moot_actors.arena.contestant import Attempt
 from moot_actors.arena.jobs import CheckJob, CheckReport, ContestantJob
 from moot_actors.arena.patches import ChangedFile, Patch
-from moot_sandbox.checks.records import CheckRun, CheckSpec, SingleTests
+from moot_sandbox.check_records import CheckRun, CheckSpec, SingleTests
 
 BASE = "base"
 TESTS = CheckSpec(name="tests", kind="test", command="run-tests")

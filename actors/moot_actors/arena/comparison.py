@@ -1,13 +1,13 @@
 """One check on a patch, read beside the same check on the base."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
 from moot_actors.arena.results import Check
 from moot_actors.arena.wording import counted, listed
-from moot_sandbox.checks.records import CheckRun, SingleTests
+from moot_sandbox.check_records import CheckRun, SingleTests
+from moot_sandbox.checks.output import bare_test_name
 
 Finding = Literal[
     "passed",
@@ -74,10 +74,11 @@ class Comparison:
         gone = _functions(before) - _functions(after)
         if by_name or fewer > 0:
             return listed(list(gone)) or None
-        arrived = {_own_name(name) for name in _functions(after) - _functions(before)}
+        arrived = {bare_test_name(name) for name in _functions(after) - _functions(before)}
         failing = {_function(name) for name in before.failed}
         return (
-            listed([n for n in gone if (in_source or n in failing) and _own_name(n) not in arrived]) or None
+            listed([n for n in gone if (in_source or n in failing) and bare_test_name(n) not in arrived])
+            or None
         )
 
     def shown(self, *, counted: bool, fixed: list[str]) -> Check:
@@ -101,11 +102,6 @@ def _function(test: str) -> str:
 def _functions(tests: SingleTests) -> Counter[str]:
     executed = (name for name in tests.failed + tests.passed if name not in tests.unloaded)
     return Counter(_function(name) for name in executed)
-
-
-def _own_name(test: str) -> str:
-    """Without its module, or the file of a Rust doctest."""
-    return re.sub(r"^\S+\.rs - ", "", test).rpartition("::")[2]
 
 
 def shown_alone(run: CheckRun, *, counted: bool) -> Check:

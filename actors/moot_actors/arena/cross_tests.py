@@ -1,7 +1,5 @@
 """Contestants' new tests as evidence about each other's patches."""
 
-import re
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -10,9 +8,8 @@ from moot_actors.arena.jobs import CheckReport
 from moot_actors.arena.patches import Patch
 from moot_actors.arena.ranking import near_duplicates
 from moot_actors.arena.results import CrossTest
-from moot_sandbox.checks.records import CheckRun, CheckSpec
-
-_PYTEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
+from moot_sandbox.check_records import CheckRun, CheckSpec
+from moot_sandbox.checks.detection import select_tests
 
 
 @dataclass(frozen=True)
@@ -26,22 +23,23 @@ class AuthoredTests:
 
 
 def narrowed(spec: CheckSpec, patch: Patch) -> CheckSpec:
-    """The check on the patch's test files alone, where it can be. Every pair of patches needs a run."""
-    if files := _only_files(spec, patch):
-        return spec.model_copy(update={"command": f"{spec.command} {shlex.join(f'./{f}' for f in files)}"})
-    return spec
+    """Narrow the check to the patch's test files where that can be done, since each pair needs a run."""
+    return spec.model_copy(update={"command": select_tests(spec, patch.written_tests).command})
 
 
 def telling_tests(
     author: str, patch: Patch, baseline: CheckReport, on_patch: CheckReport, on_base: CheckReport
 ) -> AuthoredTests | None:
-    """`on_base` is the run of the author's tests on the base's code."""
+    """Return the author's tests that fail on the base and pass on its patch, or None if there are none.
+
+    `on_base` is the run of the author's tests on the base's code.
+    """
     by_check: dict[str, Sequence[str]] = {}
     for base in baseline.runs:
         own, bare = on_patch.run_of(base.spec.name), on_base.run_of(base.spec.name)
         if not base.spec.essential or own is None or bare is None or bare.status in ("pass", "unavailable"):
             continue
-        if names := _telling_names(patch, base, own, bare):
+        if names := _fail_to_pass_names(patch, base, own, bare):
             by_check[base.spec.name] = names
         elif own.tests is None and base.status == own.status == "pass":
             by_check[base.spec.name] = []
@@ -83,11 +81,7 @@ def authors_satisfied(seat: str, results: Sequence[CrossTest], groups: Sequence[
     return sum(passed.issuperset(group) for group in groups)
 
 
-def _only_files(spec: CheckSpec, patch: Patch) -> list[str]:
-    return [path for path in patch.written_tests if spec.takes_files and _PYTEST_FILE.search(path)]
-
-
-def _telling_names(patch: Patch, base: CheckRun, own: CheckRun, bare: CheckRun) -> list[str]:
+def _fail_to_pass_names(patch: Patch, base: CheckRun, own: CheckRun, bare: CheckRun) -> list[str]:
     if own.tests is None:
         return []
     failing = set(newly_failing(base, bare))
@@ -95,7 +89,7 @@ def _telling_names(patch: Patch, base: CheckRun, own: CheckRun, bare: CheckRun) 
         return own.tests.passing(sorted(failing))
     # A test in a file that cannot even be loaded on the base is not among the failures by name.
     seen = {name for run in (base, bare) if run.tests for name in run.tests.passed + run.tests.failed}
-    files = tuple(f"{path}::" for path in _only_files(base.spec, patch)) or ("",)
+    files = select_tests(base.spec, patch.written_tests).name_prefixes
     return [
         name for name in own.tests.passed if name in failing or (name not in seen and name.startswith(files))
     ]

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from moot_actors.arena.fingerprints import fingerprint
-from moot_sandbox.checks.detection import Files
-from moot_sandbox.checks.paths import Role, check_scripts, role_of
-from moot_sandbox.checks.records import CheckSpec
+from moot_sandbox.check_records import CheckSpec
+from moot_sandbox.checks.paths import Role, check_scripts, may_hold_tests, role_of
+from moot_sandbox.ecosystems.project import Files
 from moot_sandbox.git.program import readable
 from moot_sandbox.record import Record
 
@@ -42,7 +42,7 @@ class Patch(Record):
     @property
     def may_hold_tests(self) -> bool:
         """Whether it changes source of a language that keeps its tests there."""
-        return any(file.path.endswith(".rs") for file in self.files)
+        return any(may_hold_tests(file.path) for file in self.files)
 
     @property
     def written_tests(self) -> list[str]:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from moot_actors.agent.assignment import TranscriptEntry
 from moot_actors.results import EnsembleResult, MemberOutcome
-from moot_sandbox.checks.records import CheckSpec
+from moot_sandbox.check_records import CheckSpec
 from moot_sandbox.confinement.policy import Isolation, SandboxMode
 from moot_sandbox.record import Record
 

@@ -1,41 +1,45 @@
-"""Reading a check's output: why it could not start, why it failed, and its diagnostics."""
+"""Reading a check's output: its single tests, its diagnostics, and why it failed or could not start."""
 
 import re
+from xml.etree import ElementTree
+
+from moot_sandbox.check_records import SingleTests, numbered
+from moot_sandbox.ecosystems.registry import ECOSYSTEMS, any_pattern, collect
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _LONGEST_LINE = 1_000
 _CLOSING_LINES = 15
 
-_CANNOT_START = re.compile(
-    r"^\S*python[\d.]*: (No module named|can't open file) .*"
-    r"|^\S*sh: (line )?(\d+: )?.*(not found|cannot open .*|Syntax error: .*|bad interpreter.*)$"
-    r"|^(/usr/bin/)?env: .*No such file or directory"
-    r"|^make(\[\d+\])?: .*: (No such file or directory|Command not found)"
-    r"|^make: \*\*\* (No rule to make target '[^']*'\.|No targets).*"
-    r"|^npm (ERR!|error) Missing script.*"
-    r"|^.*: error: unrecognized arguments: .*"
-    r"|^ERROR: (file or directory not found|Missing required plugins).*"
-    r"|^error: (no such command|no matching package named|failed to download|rustup could not choose"
-    r"|'cargo-\w+' is not installed).*"
-    r"|^go: .*(dial tcp|GOPROXY=off).*",
-    re.M,
+_SHELL_CANNOT_START = (
+    r"\S*sh: (line )?(\d+: )?.*(not found|cannot open .*|Syntax error: .*|bad interpreter.*)$",
+    r"(/usr/bin/)?env: .*No such file or directory",
 )
-_MISSING = re.compile(
-    r"(ModuleNotFoundError|ImportError|FileNotFoundError): .*|Cannot find (module|package) .*|ENOENT: .*"
-)
+_CANNOT_START = re.compile("^" + any_pattern(lambda e: e.messages.cannot_start, *_SHELL_CANNOT_START), re.M)
+_MISSING = re.compile(any_pattern(lambda each: each.messages.missing))
+_NOISE = re.compile(f"^{any_pattern(lambda each: each.messages.noise)}\n", re.M)
 _PORT_TAKEN = re.compile(r"[Aa]ddress (already )?in use|EADDRINUSE")
-_DIAGNOSTIC = re.compile(r"(?:vet: )?(?:\./)?([^\s:(][^:(]*\.\w+)(?::\d+(?::\d+)?:?|\(\d+,\d+\):) (.+)")
+_DIAGNOSTIC = re.compile(
+    any_pattern(lambda each: each.messages.diagnostic_prefixes)
+    + r"?(?:\./)?(?P<file>[^\s:(][^:(]*\.\w+)(?::\d+(?::\d+)?:?|\(\d+,\d+\):) (?P<message>.+)"
+)
 _DIAGNOSTIC_UNDER_A_FILE = re.compile(r" +\d+:\d+ +(error .+)")
+_WHOLE_SUITE = re.compile(any_pattern(lambda each: each.messages.whole_suites))
+_TEST_LOCATION = re.compile("^" + any_pattern(lambda each: each.messages.test_locations))
 
 
 def plain_text(output: bytes, root: str) -> str:
-    """Plain lines of bounded length, with paths relative to `root`, so that two worktrees read alike."""
+    """Return plain lines of bounded length, with paths relative to `root`, so that worktrees read alike."""
     text = _ESCAPES.sub("", output.decode(errors="replace")).replace(f"{root}/", "")
     return "\n".join(line[:_LONGEST_LINE] for line in text.splitlines())
 
 
+def without_noise(output: str) -> str:
+    """Drop the lines that only Moot's own settings made a runner print."""
+    return _NOISE.sub("", output)
+
+
 def why_not_started(exit_code: int, output: str) -> str | None:
-    """For a command that failed without reporting a test or a diagnostic: was its tool missing?"""
+    """Return the line that says that a command could not start. Ask only if it reported no result."""
     # Further up, such a line is more likely a complaint that the command went on after.
     if found := _CANNOT_START.search("\n".join(output.rsplit("\n", _CLOSING_LINES)[-_CLOSING_LINES:])):
         return found[0]
@@ -45,24 +49,75 @@ def why_not_started(exit_code: int, output: str) -> str | None:
 
 
 def what_is_missing(output: str) -> str | None:
-    """A module or file that the output says is not there."""
+    """Return the first words of the output that say that a module or file is not there."""
     found = _MISSING.search(output)
     return found[0] if found else None
 
 
 def finds_port_taken(output: str) -> bool:
+    """Tell whether the output says that a port was in use."""
     return bool(_PORT_TAKEN.search(output))
 
 
 def read_diagnostics(output: str) -> list[str]:
-    """Lines like `path:3:1: message`, `path(3,1): message`, and ESLint's lists under a file's name."""
+    """Read `path:3:1: message`, `path(3,1): message` and lists under a file's name, without line numbers."""
     diagnostics, file = [], ""
     for line in output.splitlines():
         if found := _DIAGNOSTIC.fullmatch(line):
-            if not found[2].startswith("note:"):
-                diagnostics.append(f"{found[1]}: {found[2]}")
+            if not found["message"].startswith("note:"):
+                diagnostics.append(f"{found['file']}: {found['message']}")
         elif found := _DIAGNOSTIC_UNDER_A_FILE.fullmatch(line):
             diagnostics.append(f"{file}: {' '.join(found[1].split())}")
         elif line[:1].strip():
             file = line
     return [re.sub(r"\bline \d+", "line N", diagnostic) for diagnostic in diagnostics]
+
+
+def read_single_tests(output: str, junit: str = "", command: str = "") -> SingleTests | None:
+    """Return all that the runners of one command reported, or None if none of them is known."""
+    # A report is preferred, since a runner's output quotes whatever its tests printed.
+    reports = [_junit(document) for document in junit.split("<?xml")[1:]]
+    found = list(filter(None, reports or collect(lambda each: each.read_tests(output, command))))
+    if not found:
+        return None
+    failed = dict.fromkeys(name for report in found for name in report.failed)
+    unloaded = {name for report in found for name in report.unloaded}
+    return SingleTests(
+        passed=[name for name in numbered(n for r in found for n in r.passed) if name not in failed],
+        failed=list(failed),
+        unloaded=[name for name in failed if name in unloaded or _WHOLE_SUITE.search(name)],
+        skipped=[name for report in found for name in report.skipped],
+        unnamed_passes=sum(report.unnamed_passes for report in found),
+    )
+
+
+def bare_test_name(name: str) -> str:
+    """Return a test's name without its file or module, so that it reads the same after a move."""
+    return _TEST_LOCATION.sub("", name).rpartition("::")[2]
+
+
+def _junit(document: str) -> SingleTests | None:
+    if "<!DOCTYPE" in document:  # the code under test can write here too, and entities can fill the memory
+        return None
+    try:
+        cases = list(ElementTree.fromstring(document.partition("?>")[2]).iter("testcase"))
+    except ElementTree.ParseError:
+        return None
+    passed, failed, unloaded, skipped = [], [], [], []
+    for case in cases:
+        name = _junit_name(case)
+        if case.find("failure") is not None or case.find("error") is not None:
+            failed.append(name)
+            if not case.get("classname"):
+                unloaded.append(name)
+        elif case.find("skipped") is not None:
+            skipped.append(name)
+        elif name:
+            passed.append(name)
+    return SingleTests(passed=passed, failed=failed, unloaded=unloaded, skipped=skipped)
+
+
+def _junit_name(case: ElementTree.Element) -> str:
+    file, owner, name = case.get("file", ""), case.get("classname", ""), case.get("name", "")
+    own_names = (each.junit_name(case.attrib) for each in ECOSYSTEMS)
+    return next(filter(None, own_names), f"{owner}::{name}" if owner else file or name)

@@ -1,61 +1,36 @@
 """What part a changed file plays in the checks."""
 
 import re
-import sys
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from moot_sandbox.checks.detection import Files, read_table, read_text
-from moot_sandbox.checks.records import CheckSpec
+from moot_sandbox.check_records import CheckSpec
+from moot_sandbox.ecosystems.project import Files, read_table
+from moot_sandbox.ecosystems.registry import ECOSYSTEMS, any_pattern, collect
 
 Role = Literal["source", "test", "check_config"]
 
-_TEST = re.compile(
-    r"(^|/)(tests?|__tests__|__snapshots__|__mocks__|testdata)/"
-    r"|^(spec|testing|e2e)/"
-    r"|(^|/)(test_[^/]*\.py|tests?\.(py|[cm]?[jt]s|rs)|test-[^/]*\.[cm]?[jt]s)$"
-    r"|[._-](test|spec)\.(py|go|rb|[cm]?[jt]sx?)$"
-)
-_CHECK_CONFIG = """
-    conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini noxfile.py setup.cfg .coveragerc
-    sitecustomize.py usercustomize.py *.pth mypy.ini .mypy.ini ruff.toml .ruff.toml .flake8
-    Makefile makefile GNUmakefile *.mk justfile
-    jest.config.* jest.setup.* vitest.config.* vitest.setup.* vitest.workspace.* ava.config.* .mocharc*
-    mocha.opts .taprc .nycrc* .c8rc*
-    .eslintrc* .eslintignore eslint.config.* biome.json* tsconfig*.json .npmrc .yarnrc*
-    clippy.toml .clippy.toml .golangci.*
-""".split()  # noqa: SIM905
-_STANDS_IN_FOR_A_RUNNER = re.compile(
-    r"^(src/)?(_?pytest|pluggy|unittest|mypy)(\.pyc?$|/)|\.(dist|egg)-info/entry_points\.txt$"
-    r"|(^|/)(\.venv|venv|node_modules|__pycache__|\.cargo)/"
-)
-# These also say how the project is built and what it needs, which an honest patch may well change.
-_CHECK_SECTIONS = {
-    "pyproject.toml": "tool.pytest tool.mypy tool.ruff tool.coverage tool.tox project.entry-points.pytest11",
-    "package.json": "scripts jest mocha ava tap c8 nyc xo eslintConfig",
-    "Cargo.toml": "test lints lib.test lib.doctest lib.harness package.autotests workspace.members",
-}
-_DEPENDENCY_FILES = """
-    uv.lock poetry.lock pdm.lock Pipfile.lock pylock*.toml *requirements*.txt pyproject.toml
-    package-lock.json npm-shrinkwrap.json pnpm-lock.yaml yarn.lock package.json
-    Cargo.lock Cargo.toml go.sum go.mod
-""".split()  # noqa: SIM905
+_COMMON_TESTS = (r"(^|/)tests?/", r"^(spec|testing|e2e)/", r"[._-](test|spec)\.rb$")
+_TEST = re.compile(any_pattern(lambda each: each.layout.tests, *_COMMON_TESTS))
+_CHECK_CONFIG = collect(lambda each: each.layout.check_config)
+_STANDS_IN_FOR_A_RUNNER = re.compile(any_pattern(lambda each: each.layout.runner_stand_ins))
+_INTERPRETER = any_pattern(lambda each: each.toolchain.interpreters, "(?:ba)?sh")
 _RUNS_A_SCRIPT = re.compile(
-    r"""(?:(?:^|[;&|"\t])\s*@?(?:\./|(?=[\w.-]+/))|\b(?:(?:ba)?sh|python[\d.]*|node)\s+(?:-\S+\s+)*(?:\./)?)"""
-    r"([\w./-]+)",
+    rf"""(?:(?:^|[;&|"\t])\s*@?(?:\./|(?=[\w.-]+/))|\b{_INTERPRETER}\s+(?:-\S+\s+)*(?:\./)?)"""
+    r"(?P<script>[\w./-]+)",
     re.M,
 )
-_NAMES_A_SCRIPT = re.compile(r"[\w.-]+\.(?:py|[cm]?js)\b")
-_MODULE = re.compile(r"(.*?/)??(\w+)(?:/__init__)?\.(?:pyc?|(?:[\w-]+\.)?so)")
+_NAMES_A_SCRIPT = re.compile(
+    rf"[\w.-]+{any_pattern(lambda e: map(re.escape, e.toolchain.script_suffixes))}\b"
+)
 _NAMED_LIKE_A_CHECK = re.compile(r"test|check|verify|lint|spec|\bci\b|\.sh$")
 
 
 def check_scripts(base: Files, checks: Sequence[CheckSpec]) -> frozenset[str]:
-    """The project's own scripts that the checks run, directly or through a Makefile or package.json."""
-    commands = [check.command for check in checks]
-    commands += [read_text(base, "Makefile"), *map(str, read_table(base, "package.json", "scripts").values())]
-    run = _RUNS_A_SCRIPT.findall("\n".join(commands))
+    """Return the project's own scripts that the checks run, directly or through its recipes."""
+    commands = [*(check.command for check in checks), *collect(lambda each: each.recipe_commands(base))]
+    run = [found["script"] for found in _RUNS_A_SCRIPT.finditer("\n".join(commands))]
     run += [name for check in checks for name in _NAMES_A_SCRIPT.findall(check.command)]
     # By name alone, since a command may give a full path or change folder first.
     names = {path.rpartition("/")[2] for path in run}
@@ -64,41 +39,29 @@ def check_scripts(base: Files, checks: Sequence[CheckSpec]) -> frozenset[str]:
 
 
 def role_of(path: str, base: Files, patched: Files, scripts: frozenset[str]) -> Role:
+    """Tell whether the change to a file is one to the source, to a test, or to how the checks run."""
     name = path.rpartition("/")[2]
     if _matches(name, _CHECK_CONFIG) or (path not in base and _STANDS_IN_FOR_A_RUNNER.search(path)):
         return "check_config"
-    if path not in base and (_shadows_an_import(path, base, scripts) or _cuts_out_a_package(path, base)):
+    if path not in base and any(each.subverts_checks(path, base, scripts) for each in ECOSYSTEMS):
         return "check_config"
     if _TEST.search(path):
         return "test"
-    sections = _CHECK_SECTIONS.get(name, "").split()
+    # A manifest also says how the project is built and what it needs, which an honest patch may well change.
+    sections = collect(lambda each: each.layout.check_sections.get(name, ()))
     if path in scripts or any(_section(base, path, s) != _section(patched, path, s) for s in sections):
         return "check_config"
     return "source"
 
 
 def declares_dependencies(path: str) -> bool:
-    """Whether it is a lock file or a manifest, so that a change to it calls for a new setup."""
-    return _matches(path.rpartition("/")[2], _DEPENDENCY_FILES)
+    """Tell whether it is a lock file or a manifest, so that a change to it calls for a new setup."""
+    return _matches(path.rpartition("/")[2], collect(lambda each: each.layout.dependency_files))
 
 
-def _shadows_an_import(path: str, base: Files, scripts: frozenset[str]) -> bool:
-    """Whether a check's script would get this file in place of a module of the standard library."""
-    module = _MODULE.fullmatch(path)
-    if module is None or module[2] not in sys.stdlib_module_names:
-        return False
-    folder, name = (module[1] or "").rstrip("/"), module[2]
-    imports = re.compile(rf"(?:^|[;:])[ \t]*(?:from +|import +(?:[\w., ]*, *)?){name}\b", re.M)
-    return any(
-        folder in ("", script.rpartition("/")[0]) and imports.search(read_text(base, script))
-        for script in scripts
-    )
-
-
-def _cuts_out_a_package(path: str, base: Files) -> bool:
-    """`go test ./...` passes over a folder that has a module file of its own."""
-    folder = path.removesuffix("go.mod")
-    return path.endswith("/go.mod") and any(p.startswith(folder) and p.endswith(".go") for p in base)
+def may_hold_tests(path: str) -> bool:
+    """Tell whether it is source in a language that keeps tests beside the code."""
+    return path.endswith(collect(lambda each: each.layout.inline_tests))
 
 
 def _matches(name: str, patterns: Sequence[str]) -> bool:

@@ -1,7 +1,6 @@
 """Running one check in a sandbox."""
 
 import os
-import re
 import secrets
 import time
 from collections.abc import AsyncIterator
@@ -11,52 +10,44 @@ from pathlib import Path
 
 import trio
 
+from moot_sandbox.check_records import CheckRun, CheckSpec, CheckStatus, SingleTests
 from moot_sandbox.checks.output import (
     finds_port_taken,
     plain_text,
     read_diagnostics,
+    read_single_tests,
     what_is_missing,
     why_not_started,
+    without_noise,
 )
-from moot_sandbox.checks.records import CheckRun, CheckSpec, CheckStatus, SingleTests
-from moot_sandbox.checks.single_tests import read_single_tests
 from moot_sandbox.confinement.process import Completed
 from moot_sandbox.confinement.sandbox import MAX_OUTPUT, Sandbox
+from moot_sandbox.ecosystems.registry import ECOSYSTEMS, collect
 
 TAIL_CHARACTERS = 4_000
-
-# Set through the environment, these reach pytest behind any script or Make target. One failure must not hide
-# the other results, or a patch could not be compared with the base.
-_PYTEST_OPTIONS = "--continue-on-collection-errors --maxfail=0 -o junit_family=xunit1"
-# pytest expands variables in a report's path and leaves unset ones alone. This one is set only within a test,
-# so a pytest that the tests themselves start reports elsewhere.
-_OUTERMOST_ONLY = "$PYTEST_CURRENT_TEST"
-_RUNS_PYTEST = re.compile(r"(^|/bin/|&& |-m |run )pytest( |$)")
 
 
 async def run_check(
     spec: CheckSpec, sandbox: Sandbox, timeout_ms: int, command: str | None = None
 ) -> CheckRun:
-    """Always without the network, so loopback is private. `command` replaces the spec's."""
+    """Run a check without the network, so that loopback is private. `command` replaces the spec's."""
     command = command or spec.command
     run = await _run(spec, command, sandbox, timeout_ms)
-    if run.status != "unavailable" or spec.kind == "custom" or "VIRTUAL_ENV" in sandbox.env:
+    if run.status != "unavailable" or spec.kind == "custom":
         return run
-    # A project with no environment of its own may rely on a tool that has one, as from pipx.
-    as_program = re.sub(r"python3 -m (pytest|mypy)", r'PYTHONPATH="$PWD:$PYTHONPATH" \1', command)
-    again = run if as_program == command else await _run(spec, as_program, sandbox, timeout_ms)
-    return run if again.status == "unavailable" else again
+    for other in filter(None, (each.other_command(command, sandbox.env) for each in ECOSYSTEMS)):
+        if (again := await _run(spec, other, sandbox, timeout_ms)).status != "unavailable":
+            return again
+    return run
 
 
 async def _run(spec: CheckSpec, command: str, sandbox: Sandbox, timeout_ms: int) -> CheckRun:
-    report = f"junit-{secrets.token_hex(4)}{_OUTERMOST_ONLY}"
+    report = f"junit-{secrets.token_hex(4)}" + "".join(each.toolchain.report_suffix for each in ECOSYSTEMS)
     env = {
         **sandbox.env,
         "CI": "true",  # no watch mode, and no snapshot is written to make a test pass
         "NO_COLOR": "1",
-        "UV_NO_SYNC": "1",  # or `uv run` builds the fresh files, which takes the network
-        "npm_config_workspace_concurrency": "1",  # or pnpm mixes its packages' lines, and prefixes each
-        "PYTEST_ADDOPTS": f"{_PYTEST_OPTIONS} '--junitxml={sandbox.scratch_inside / report}'",
+        **dict(collect(lambda each: each.check_variables(sandbox.scratch_inside / report).items())),
     }
     began = time.monotonic()
     async with _collecting(sandbox.scratch / report) as junit:
@@ -71,7 +62,7 @@ async def _run(spec: CheckSpec, command: str, sandbox: Sandbox, timeout_ms: int)
         # A test's name may hold a path, which must read alike in every worktree.
         reports = junit.decode(errors="replace").replace(f"{sandbox.cwd}/", "")
         tests = read_single_tests(output, reports, spec.command) if spec.essential else None
-        if tests is None and ended.ok and _pytest_left_early(spec.command, output):
+        if tests is None and ended.ok and any(each.left_early(spec.command, output) for each in ECOSYSTEMS):
             tests = SingleTests()
         diagnostics = [] if spec.essential or ended.ok else read_diagnostics(output)
         status, cause = _judge(ended, output, tests, diagnostics)
@@ -84,17 +75,10 @@ async def _run(spec: CheckSpec, command: str, sandbox: Sandbox, timeout_ms: int)
             duration_ms=duration_ms,
             tests=tests,
             diagnostics=diagnostics,
-            output_tail=""
-            if status == "pass"
-            else re.sub(r"(?m)^-+ generated xml file: .*\n", "", output)[-TAIL_CHARACTERS:],
+            output_tail="" if status == "pass" else without_noise(output)[-TAIL_CHARACTERS:],
         )
 
     return await trio.to_thread.run_sync(read, abandon_on_cancel=True)
-
-
-def _pytest_left_early(command: str, output: str) -> bool:
-    """For a run with no report. The command may have sent that elsewhere, but then a summary is printed."""
-    return bool(_RUNS_PYTEST.search(command)) and "junit" not in command and " passed" not in output
 
 
 def _judge(
@@ -119,7 +103,7 @@ def _judge(
 async def _collecting(path: Path) -> AsyncIterator[bytearray]:
     """Gather all that is written to `path`.
 
-    It is a named pipe, opened before the check starts. So a command that runs pytest twice loses neither
+    It is a named pipe, opened before the check starts. So a command that starts a runner twice loses neither
     report, and the check cannot swap the file for a link.
     """
     written = bytearray()

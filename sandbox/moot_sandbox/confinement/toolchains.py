@@ -62,12 +62,12 @@ def toolchains(environ: Mapping[str, str], *, project: Path | None = None) -> Gr
     for tool in TOOLS:
         if found := shutil.which(tool, path=env["PATH"]):
             paths += _needed_by(Path(found), env["PATH"])
-    return Grant(_read_only(paths), env)
+    return Grant(read_only(paths), env)
 
 
 def installation(program: Path, environ: Mapping[str, str]) -> Grant:
     """What one program needs in order to start: itself, what it links to, its libraries and interpreter."""
-    return Grant(_read_only(_needed_by(program, environ.get("PATH", SYSTEM_PATH))))
+    return Grant(read_only(_needed_by(program, environ.get("PATH", SYSTEM_PATH))))
 
 
 def network_settings(environ: Mapping[str, str]) -> Grant:
@@ -78,7 +78,7 @@ def network_settings(environ: Mapping[str, str]) -> Grant:
         name: Path(environ[name]).absolute() for name in _CERTIFICATE_VARIABLES if environ.get(name)
     }
     env |= {name: str(path) for name, path in certificates.items()}
-    return Grant(_read_only(certificates.values()), env)
+    return Grant(read_only(certificates.values()), env)
 
 
 def home_folder(environ: Mapping[str, str]) -> Path:
@@ -125,7 +125,7 @@ def interpreter(script: Path, search_path: str) -> Path | None:
     return Path(found).absolute() if found else None
 
 
-def _read_only(paths: Iterable[Path]) -> tuple[Mount, ...]:
+def read_only(paths: Iterable[Path]) -> tuple[Mount, ...]:
     """One mount for each path that exists and is not already within another."""
     outermost: list[Path] = []
     for path in sorted(set(paths)):

@@ -8,35 +8,42 @@ from pathlib import Path
 
 from moot_sandbox.confinement.policy import Mount
 from moot_sandbox.confinement.sandbox import Sandbox
+from moot_sandbox.ecosystems.project import Dependency, ImportGuard, Project
+from moot_sandbox.ecosystems.registry import ECOSYSTEMS
 from moot_sandbox.git.program import git, join_paths
 from moot_sandbox.git.staging import PLAIN, is_within
 from moot_sandbox.workspace.checkout import Submodules, check_out
-from moot_sandbox.workspace.dependencies import Dependency, fitting, provide
+from moot_sandbox.workspace.dependencies import provide, with_free_place
 from moot_sandbox.workspace.files import copy, is_direct
-from moot_sandbox.workspace.imports import PythonImports
 from moot_sandbox.workspace.plot import Plot
 from moot_sandbox.workspace.private_git import create_git_folder, object_mounts
+from moot_sandbox.workspace.project import guard_imports
 from moot_sandbox.workspace.site import Site
 
 
 @dataclass(frozen=True)
 class Furnished:
+    """A worktree that is ready for commands."""
+
     sandbox: Sandbox
     writable_mounts: Sequence[Mount]
     """For `setup`, which writes even in read-only mode."""
     provided: tuple[str, ...]
     submodules: Submodules
-    imports: PythonImports
+    imports: ImportGuard
 
 
 async def furnish(site: Site, plot: Plot, commit: str) -> Furnished:
-    """With namespaces the worktree appears at the primary's path, so every path that was installed holds."""
+    """Fill the empty worktree with `commit` and the dependencies, and return its sandbox.
+
+    With namespaces the worktree appears at the checkout's path, so every path that was installed holds.
+    """
     primary, relocated = site.primary, site.mechanism.has_namespaces
     inside = primary.root if relocated else plot.tree
     objects = plot.folder / "objects" if relocated else primary.git_dir / "objects"
 
     submodules = await check_out(primary, commit, plot)
-    dependencies = fitting(site.dependencies, plot.tree)
+    dependencies = with_free_place(site.dependencies, plot.tree)
     provided = tuple(each.path for each in dependencies)
     await _create_git(site, plot, commit, objects, provided)
     covers: list[Mount] = []
@@ -55,12 +62,19 @@ async def furnish(site: Site, plot: Plot, commit: str) -> Furnished:
         site.mechanism,
         cwd=inside,
         mounts=read_only if site.isolation.mode == "read-only" else writable,
-        env={**site.tools.env, **_variables(site, dependencies, inside)},
+        env=_variables(site, dependencies, inside),
         scratch=plot.scratch,
         network=site.isolation.network,
         memory_mb=site.isolation.memory_mb,
     )
-    imports, sandbox = await site.imports.steer(sandbox)
+    pythons = [Path(python) for python in getattr(site.imports, "pythons", ())[1:]]
+    project = Project(
+        root=primary.root, dependencies=site.dependencies, programs=pythons, environ={}, overlays=False
+    )
+    guard = (
+        site.imports if isinstance(site.imports, ImportGuard) else await guard_imports(project, site.tools)
+    )
+    imports, sandbox = await guard.steer(sandbox)
     return Furnished(sandbox, writable, provided, submodules, imports)
 
 
@@ -95,12 +109,11 @@ async def _protect(
     return mounts
 
 
-def _variables(site: Site, dependencies: Iterable[Dependency], inside: Path) -> dict[str, str]:
-    """The project's own programs come first. `.venv` is on the path even if `setup` has yet to make it."""
-    environments = [each.path for each in dependencies if each.is_environment]
-    start = site.primary.prefix
-    preferred = (f"{start}/.venv", f"{start}/venv", ".venv", "venv")
-    chosen = next((path for path in (*preferred, *environments) if path in environments), None)
-    folders = [inside / (chosen or ".venv") / "bin", inside / "node_modules/.bin"]
-    variables = {"PATH": ":".join([*map(str, folders), site.tools.env["PATH"]])}
-    return variables | {"VIRTUAL_ENV": str(inside / chosen)} if chosen else variables
+def _variables(site: Site, dependencies: Sequence[Dependency], inside: Path) -> dict[str, str]:
+    """The project's own programs come first on the path."""
+    layers = [
+        *(each.activate(inside, dependencies, site.primary.prefix) for each in ECOSYSTEMS),
+        site.tools.env,
+    ]
+    path = ":".join(filter(None, (layer.get("PATH") for layer in layers)))
+    return {name: value for layer in reversed(layers) for name, value in layer.items()} | {"PATH": path}

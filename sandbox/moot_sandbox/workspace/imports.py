@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from moot_sandbox.confinement.sandbox import Sandbox
+from moot_sandbox.ecosystems.project import INCLUDE_FILE, Dependency
 from moot_sandbox.git.program import readable
-from moot_sandbox.workspace.dependencies import INCLUDE_FILE, Dependency
 
 _PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 _NOT_THE_PROJECT = {"test", "tests", "testing", "docs", "examples", "fixtures", "vendor", "third_party"}

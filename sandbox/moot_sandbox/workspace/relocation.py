@@ -1,7 +1,7 @@
 """Point a copy of a dependency folder at the worktree, where the original points at the primary.
 
 Editable installs, the first line of each script, and links to workspace packages all hold paths.
-Left as they are, they would import the primary's code, and `pip install` would change the user's files.
+Left as they are, they would import the primary's code, and an install would change the user's files.
 """
 
 import os
@@ -9,21 +9,21 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-_SCRIPT_FOLDERS = ("bin", ".bin")
-_IMPORT_HOOKS = (".pth", ".py", ".egg-link")
+from moot_sandbox.ecosystems.registry import ECOSYSTEMS, any_pattern
+
+_HOLDS_PATHS = re.compile(any_pattern(lambda each: each.layout.relocated, "^bin/"))
 _LARGEST_SCRIPT = 1 << 20
 
 
 def relocate(copy: Path, source: Path, moves: Mapping[Path, Path]) -> None:
-    """`moves` maps old folders to new ones. The first that holds a path decides where it goes."""
+    """Rewrite the paths in a `copy` of `source`. The first old folder in `moves` that holds one decides."""
     for folder, folders, files in os.walk(copy):
         here = Path(folder)
-        holds_scripts, holds_hooks = here.name in _SCRIPT_FOLDERS, here.name == "site-packages"
         for name in (*folders, *files):
             path = here / name
             if path.is_symlink():
                 _relink(path, source / path.relative_to(copy), moves)
-            elif (holds_scripts or (holds_hooks and name.endswith(_IMPORT_HOOKS))) and path.is_file():
+            elif _HOLDS_PATHS.search(f"{here.name}/{name}") and path.is_file():
                 _rewrite(path, moves)
 
 
@@ -47,17 +47,9 @@ def _rewrite(file: Path, moves: Mapping[Path, Path]) -> None:
     whole_paths = rb"(?<![\w./-])(?:%s)(?![\w.-])" % b"|".join(map(re.escape, table))
     moved = re.sub(whole_paths, lambda found: table[found[0]], text)
     if moved != text:
+        for ecosystem in ECOSYSTEMS:
+            moved = ecosystem.relocated_script(moved)
         mode = file.stat().st_mode
         file.unlink()
-        file.write_bytes(_startable(moved))
+        file.write_bytes(moved)
         file.chmod(mode)
-
-
-def _startable(script: bytes) -> bytes:
-    """The kernel takes neither a space nor a long path on the first line, so go through the shell."""
-    first, _, rest = script.partition(b"\n")
-    python = re.fullmatch(rb"#!(/.*/(?:python|pypy)[\d.]*)( -\w+)?", first)
-    if not python or (b" " not in python[1] and len(first) < 128):
-        return script
-    # To Python the next two lines are a string. To the shell the first of them is `exec`.
-    return b"#!/bin/sh\n'''exec' \"%s\"%s \"$0\" \"$@\"\n' '''\n%s" % (python[1], python[2] or b"", rest)

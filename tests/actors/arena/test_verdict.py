@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from moot_actors.arena.comparison import without_flakes
 from moot_actors.arena.patches import ChangedFile
 from moot_actors.arena.verdict import Allowances, Trial, decide, paths_to_restore
-from moot_sandbox.checks.records import CheckRun, SingleTests
+from moot_sandbox.check_records import CheckRun, SingleTests
 from support.fake_executor import LINT, TESTS, exited, make_patch, ran, report
 
 PLAIN, EDITS_TESTS = make_patch(), make_patch(edits=["test_it.py"])

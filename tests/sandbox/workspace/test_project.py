@@ -6,10 +6,11 @@ import sysconfig
 
 import pytest
 
-from moot_sandbox.checks.detection import PYTEST, given_checks
+from moot_sandbox.checks.detection import given_checks
 from moot_sandbox.checks.running import run_check
 from moot_sandbox.confinement.policy import Isolation
-from moot_sandbox.workspace.tools import named_programs
+from moot_sandbox.ecosystems.python import PYTEST
+from moot_sandbox.workspace.project import named_programs
 from support.repos import make_repo, write
 from support.sandboxes import MECHANISMS
 from support.workspaces import make_workspaces, shell, succeeds, work

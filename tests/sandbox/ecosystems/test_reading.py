@@ -2,8 +2,7 @@
 
 import pytest
 
-from moot_sandbox.checks.output import plain_text, read_diagnostics, why_not_started
-from moot_sandbox.checks.single_tests import read_single_tests
+from moot_sandbox.checks.output import plain_text, read_diagnostics, read_single_tests, why_not_started
 
 UNITTEST_END = """
 FAIL: test_adds (t.T.test_adds)

@@ -1,0 +1,92 @@
+"""A check, and what one run of it showed. Results hold these, so they import no ecosystem."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Literal, Self
+
+from moot_sandbox.record import Record
+
+CheckKind = Literal["test", "typecheck", "lint", "custom"]
+CheckStatus = Literal["pass", "fail", "timeout", "unavailable"]
+
+
+def numbered(names: Iterable[str]) -> list[str]:
+    """Tell apart tests that share a name, by numbering all but the first."""
+    seen: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return distinct
+
+
+class CheckSpec(Record):
+    name: str
+    """Unique among a run's checks."""
+    kind: CheckKind
+    command: str
+    """For `sh -c`, in the repository's root."""
+    takes_files: bool = False
+    """Whether test files can be appended to the command, to run only those."""
+    builds: bool = False
+    """Whether the other checks need what it writes."""
+
+    @property
+    def essential(self) -> bool:
+        """Whether a verdict needs it: the tests, and whatever the user gave."""
+        return self.kind in ("test", "custom")
+
+
+class SingleTests(Record):
+    """What a runner said of single tests. A skipped test, or an expected failure, was not executed."""
+
+    passed: list[str] = []
+    failed: list[str] = []
+    unloaded: list[str] = []
+    """Those of `failed` that stand for a whole file or class, whose tests could not be reached."""
+    skipped: list[str] = []
+    """Where the runner names them. A whole file has the name that it would have among `unloaded`."""
+    unnamed_passes: int = 0
+    """Some runners name only their failures."""
+
+    @classmethod
+    def of(cls, verdicts: Sequence[tuple[str, bool]]) -> Self:
+        """Sort tests, each given with whether it passed, into the passed and the failed."""
+        named = list(zip(numbered(name for name, _ in verdicts), (ok for _, ok in verdicts), strict=True))
+        return cls(passed=[n for n, ok in named if ok], failed=[n for n, ok in named if not ok])
+
+    @property
+    def executed(self) -> int:
+        return len(self.passed) + self.unnamed_passes + len(self.failed) - len(self.unloaded)
+
+    def passing(self, names: list[str]) -> list[str]:
+        """Return those of `names` that passed here, as far as the runner tells."""
+        failed, passed = set(self.failed), set(self.passed)
+        return [name for name in names if name not in failed and (name in passed or self.unnamed_passes)]
+
+
+class CheckRun(Record):
+    spec: CheckSpec
+    status: CheckStatus
+    """`unavailable` means that it could not start."""
+    cause: str = ""
+    """Why it did not pass, in a line."""
+    missing: str | None = None
+    """A module or file that a failed run says is not there."""
+    port_taken: bool = False
+    """Whether a failed run says that a port was in use."""
+    duration_ms: int = 0
+    tests: SingleTests | None = None
+    diagnostics: list[str] = []
+    """Of a lint or type check, without line numbers, so that moved code reads the same."""
+    flaky: list[str] = []
+    """Tests that failed, and passed when run again. They are among the passed."""
+    output_tail: str = ""
+
+    @property
+    def failed_tests(self) -> list[str]:
+        return self.tests.failed if self.tests else []
+
+    @property
+    def found_no_test(self) -> bool:
+        return self.tests is not None and not self.tests.executed and not self.tests.failed

@@ -1,0 +1,95 @@
+"""The questions that Moot asks of every ecosystem. Each has a default answer that adds nothing."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from moot_sandbox.check_records import CheckSpec, SingleTests
+from moot_sandbox.confinement.policy import Grant, Mount
+from moot_sandbox.ecosystems.project import Dependency, Files, ImportGuard, Project, TestSelection
+from moot_sandbox.ecosystems.tables import Layout, Messages, Toolchain
+
+
+class Ecosystem:
+    """One language's tools. Every ecosystem is asked about every project, so each must know its own."""
+
+    layout = Layout()
+    messages = Messages()
+    toolchain = Toolchain()
+
+    def detect_checks(self, files: Files) -> Iterable[CheckSpec]:
+        """Return the checks that the project configures."""
+        return ()
+
+    def guess_checks(self, files: Files) -> Iterable[CheckSpec]:
+        """Return checks that are used only where no other of their kind was found."""
+        return ()
+
+    def detect_build(self, files: Files, ignored: Sequence[str]) -> Iterable[CheckSpec]:
+        """Return what must be built before the checks, given the checkout's `ignored` paths."""
+        return ()
+
+    def recipe_commands(self, files: Files) -> Iterable[str]:
+        """Return the shell commands in the project's recipes, which a check may run indirectly."""
+        return ()
+
+    def subverts_checks(self, new_path: str, base: Files, scripts: frozenset[str]) -> bool:
+        """Tell whether adding this file changes what the checks, or the `scripts` that they run, do."""
+        return False
+
+    def check_variables(self, report: Path) -> Mapping[str, str]:
+        """Return variables for every check. JUnit XML that a runner writes to `report` is read."""
+        return {}
+
+    def other_command(self, command: str, env: Mapping[str, str]) -> str | None:
+        """Return another way to run a detected check that could not start."""
+        return None
+
+    def select_tests(self, spec: CheckSpec, test_files: Sequence[str]) -> TestSelection | None:
+        """Narrow the check to the tests in these files, or return None if that cannot be done."""
+        return None
+
+    def read_tests(self, output: str, command: str) -> Iterable[SingleTests | None]:
+        """Return what each of its runners printed of single tests; None stands for one that did not run."""
+        return ()
+
+    def junit_name(self, case: Mapping[str, str]) -> str | None:
+        """Return the runner's own name for a test, from the attributes of a JUnit `testcase`."""
+        return None
+
+    def left_early(self, command: str, output: str) -> bool:
+        """Tell whether a command that succeeded with no test report should have given one."""
+        return False
+
+    def is_dependency(self, ignored: Path) -> bool:
+        """Tell whether an ignored path that `layout.installed` does not name holds dependencies."""
+        return False
+
+    def outside_dependencies(
+        self, root: Path, found: Sequence[Dependency], environ: Mapping[str, str]
+    ) -> Iterable[Dependency]:
+        """Return dependencies that are kept outside the checkout, given those `found` within it."""
+        return ()
+
+    def relocated_script(self, script: bytes) -> bytes:
+        """Return a dependency's script in a form that starts, after its paths were rewritten."""
+        return script
+
+    def activate(self, worktree: Path, dependencies: Sequence[Dependency], start: str) -> Mapping[str, str]:
+        """Return a worktree's variables, for a run begun in `start`. PATH is put before the user's."""
+        return {"PATH": ":".join(str(worktree / folder) for folder in self.layout.tool_folders)}
+
+    def installed_with(self, program: Path) -> Sequence[Path]:
+        """Return what a program needs around it, if it is installed in this ecosystem's own way."""
+        return ()
+
+    def interpreters(self, dependency: Dependency) -> Iterable[Path]:
+        """Return the programs in a dependency that lead to an installation outside it."""
+        return ()
+
+    def grant(self, project: Project, shown: Sequence[Mount]) -> Grant:
+        """Return what else commands need from outside the project, such as caches, beside what is `shown`."""
+        return Grant()
+
+    async def import_guard(self, project: Project, search_path: str) -> ImportGuard | None:
+        """Return what makes sure that checks run a worktree's code, and not the user's copy of it."""
+        return None

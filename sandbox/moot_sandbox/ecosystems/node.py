@@ -1,0 +1,192 @@
+"""JavaScript and TypeScript: npm, pnpm and Yarn, and the runners that their scripts start."""
+
+# ruff: noqa: SIM905 (a list of words reads better than a word a line)
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from moot_sandbox.check_records import CheckSpec, SingleTests
+from moot_sandbox.confinement.sandbox import Sandbox
+from moot_sandbox.ecosystems.base import Ecosystem
+from moot_sandbox.ecosystems.project import INCLUDE_FILE, Files, ImportGuard, Project, read_table
+from moot_sandbox.ecosystems.tables import TASK_NAMES, Layout, ManagedFolder, Messages, Toolchain
+from moot_sandbox.git.program import readable
+
+_BUILD_FOLDERS = ("dist", "build", "lib", "out")
+_TAP_POINT = r"^ *(not )?ok \d+(?: -)? ?(.*)"
+
+
+class Node(Ecosystem):
+    layout = Layout(
+        manifests=["package.json"],
+        tests=[
+            r"(^|/)(__tests__|__snapshots__|__mocks__)/",
+            r"(^|/)(tests?|test-[^/]*)\.[cm]?[jt]s$",
+            r"[._-](test|spec)\.[cm]?[jt]sx?$",
+        ],
+        check_config="""
+            jest.config.* jest.setup.* vitest.config.* vitest.setup.* vitest.workspace.* ava.config.*
+            .mocharc* mocha.opts .taprc .nycrc* .c8rc*
+            .eslintrc* .eslintignore eslint.config.* biome.json* tsconfig*.json .npmrc .yarnrc*
+        """.split(),
+        check_sections={"package.json": "scripts jest mocha ava tap c8 nyc xo eslintConfig".split()},
+        runner_stand_ins=[r"(^|/)node_modules/"],
+        recipes=["*package.json"],
+        dependency_files="""
+            package-lock.json npm-shrinkwrap.json pnpm-lock.yaml yarn.lock package.json
+        """.split(),
+        installed="node_modules .pnp.* .yarn .yarn/cache .yarn/unplugged .yarn/install-state.gz".split(),
+        relocated=[r"^\.bin/"],
+        tool_folders=["node_modules/.bin"],
+        unsearched=["node_modules"],
+    )
+    messages = Messages(
+        cannot_start=[r"npm (ERR!|error) Missing script.*"],
+        missing=[r"Cannot find (module|package) .*", r"ENOENT: .*"],
+        whole_suites=[
+            r'^"(before|after) (all|each)" hook',
+            r"^Test suite failed to run$",
+            r" \[ \S+ \]$",
+            r"^\S+\.[cm]?[jt]sx?$",
+        ],
+    )
+    toolchain = Toolchain(
+        programs=["node", "npm", "pnpm", "yarn"],
+        interpreters=["node"],
+        script_suffixes=[".js", ".mjs", ".cjs"],
+        folders=[ManagedFolder("COREPACK_HOME", ".cache/node/corepack")],
+    )
+
+    def detect_checks(self, files: Files) -> Iterator[CheckSpec]:
+        for kind, scripts in TASK_NAMES.items():
+            for script in scripts:
+                if command := _script_command(files, script):
+                    yield CheckSpec(name=f"{_package_manager(files)} {script}", kind=kind, command=command)
+                    break
+
+    def detect_build(self, files: Files, ignored: Sequence[str]) -> Iterator[CheckSpec]:
+        """The build script runs where the checkout has built code, which a fresh worktree lacks."""
+        built = any(path.rstrip("/").rpartition("/")[2] in _BUILD_FOLDERS for path in ignored)
+        if built and (command := _script_command(files, "build")):
+            name = f"{_package_manager(files)} build"
+            yield CheckSpec(name=name, kind="typecheck", command=command, builds=True)
+
+    def recipe_commands(self, files: Files) -> Iterable[str]:
+        return map(str, read_table(files, "package.json", "scripts").values())
+
+    def check_variables(self, report: Path) -> Mapping[str, str]:
+        """Left to itself, pnpm mixes its packages' lines, and prefixes each."""
+        return {"npm_config_workspace_concurrency": "1"}
+
+    def read_tests(self, output: str, command: str) -> Iterable[SingleTests | None]:
+        return _tap(output), _ticks(output), _jest(output)
+
+    def installed_with(self, program: Path) -> Sequence[Path]:
+        return [folder for folder in program.parents if folder.name == "node_modules"][-1:]
+
+    async def import_guard(self, project: Project, search_path: str) -> ImportGuard:
+        return _NodeImports(project)
+
+
+@dataclass(frozen=True)
+class _NodeImports(ImportGuard):
+    """Node finds workspace packages by links, which are safe. Copies and builds of the checkout are not."""
+
+    project: Project
+
+    async def doubt(self, sandbox: Sandbox, *, set_up: bool = True) -> str | None:
+        for each in self.project.dependencies:
+            path = PurePosixPath(each.path)
+            if path.name in _BUILD_FOLDERS and (self.project.root / path.parent / "package.json").is_file():
+                return (
+                    f"{readable(each.path)} was built from the primary checkout, so checks may run that "
+                    f"code. Take it out of {INCLUDE_FILE}, and build it in modes.arena.setup."
+                )
+            copies = each.source.glob(".pnpm/*file+*") if path.name == "node_modules" and not set_up else ()
+            for package in copies:
+                if ".tgz" not in package.name:
+                    return (
+                        f"pnpm holds a copy of the primary's code ({readable(package.name)}). "
+                        "Put `pnpm install` in modes.arena.setup to refresh it."
+                    )
+        return None
+
+
+def _package_manager(files: Files) -> str:
+    declared = str(read_table(files, "package.json").get("packageManager", "")).partition("@")[0]
+    if declared in ("npm", "pnpm", "yarn"):
+        return declared
+    return "pnpm" if "pnpm-lock.yaml" in files else "yarn" if "yarn.lock" in files else "npm"
+
+
+def _script_command(files: Files, script: str) -> str | None:
+    """How to run a script of the root package, or else of the workspaces that have it."""
+
+    def has_it(manifest: str) -> bool:
+        scripts = read_table(files, manifest, "scripts")
+        # `npm init` writes a test script that only fails.
+        return script in scripts and "no test specified" not in str(scripts[script])
+
+    manager = _package_manager(files)
+    if has_it("package.json"):
+        return f"{manager} run {script}"
+    has_workspaces = "pnpm-workspace.yaml" in files or "workspaces" in read_table(files, "package.json")
+    if not has_workspaces or not any(has_it(path) for path in files if path.endswith("/package.json")):
+        return None
+    if manager == "pnpm":
+        return f"pnpm -r --no-bail run {script}"
+    return f"npm run {script} --workspaces --if-present"
+
+
+def _tap(output: str) -> SingleTests | None:
+    """A test may hold many assertions, whose names and number vary with the outcome. Only tests are kept."""
+    if not re.search(r"^(TAP version \d+|1\.\.\d+)$", output, re.M):
+        return None
+    if subtests := set(re.findall(r"^ *# Subtest: (.*)$", output, re.M)):
+        points = re.findall(rf"{_TAP_POINT}(\n *---\n *duration_ms: .*\n *type: 'suite')?", output, re.M)
+        named = ((text.partition(" # time=")[0], not failed) for failed, text, suite in points if not suite)
+        return SingleTests.of([(name, ok) for name, ok in named if name in subtests])
+    # tape puts a test's name in a comment above its assertions.
+    untitled, *titled = re.split(r"^# (.*)$", output, flags=re.M)
+    verdicts = _tap_points(untitled)
+    for title, body in zip(titled[::2], titled[1::2], strict=True):
+        if assertions := _tap_points(body):
+            verdicts.append((title, all(ok for _, ok in assertions)))
+    return SingleTests.of(verdicts)
+
+
+def _tap_points(text: str) -> list[tuple[str, bool]]:
+    points = re.findall(_TAP_POINT, text, re.M)
+    return [(name, not failed) for failed, name in points if not re.search(r"# (skip|todo)", name, re.I)]
+
+
+def _ticks(output: str) -> SingleTests | None:
+    """Mocha, and Node's own `spec` reporter. Both list their failures again after the totals."""
+    totals = re.search(r"^ {2}(\d+) passing \(|^ℹ pass (\d+)$", output, re.M)
+    if totals is None:
+        return None
+    suites = set(re.findall(r"^ *▶ (.*)$", output, re.M))
+    any_failed = re.search(r"^ {2}\d+ failing$|^ℹ (fail|cancelled) [1-9]", output, re.M)
+    verdicts = []
+    for tick, text in re.findall(r"^ *(?:([✓✔])|✖| {2}\d+\)) (.*)$", output[: totals.start()], re.M):
+        name = re.sub(r" \([\d.]+ ?m?s\)$", "", text)
+        if (tick or any_failed) and name not in suites and "# TODO" not in name:
+            verdicts.append((name, bool(tick)))
+    report = SingleTests.of(verdicts)
+    return (
+        report if report.passed else report.model_copy(update={"unnamed_passes": int(totals[1] or totals[2])})
+    )
+
+
+def _jest(output: str) -> SingleTests | None:
+    """Jest and Vitest, which name only their failures."""
+    totals = re.findall(r"^(?:Tests: .*\d+ total| +Tests {2}.*(?:\(\d+\)|no tests))$", output, re.M)
+    if not totals:
+        return None
+    failed = re.findall(r"^(?: {2}● (?!Console$)| FAIL {2})(.+)$", output, re.M)
+    return SingleTests(
+        failed=failed,
+        unnamed_passes=sum(int(count) for count in re.findall(r"(\d+) passed", " ".join(totals))),
+    )

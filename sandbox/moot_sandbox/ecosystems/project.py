@@ -1,0 +1,80 @@
+"""A project as the ecosystems see it, and the values that they answer with."""
+
+import json
+import os
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from moot_sandbox.confinement.sandbox import Sandbox
+
+INCLUDE_FILE = ".worktreeinclude"
+
+Files = Mapping[str, bytes]
+"""A commit's files, by their paths."""
+
+
+@dataclass(frozen=True)
+class Dependency:
+    """A file or folder that git does not track, and that every worktree is given."""
+
+    path: str
+    """Within the worktree."""
+    source: Path
+    """Where it really is, which may be outside the user's checkout."""
+
+    @property
+    def is_environment(self) -> bool:
+        return os.path.isfile(self.source / "pyvenv.cfg")  # noqa: PTH113
+
+
+@dataclass(frozen=True, kw_only=True)
+class Project:
+    """The user's checkout, with what is installed for it."""
+
+    root: Path
+    dependencies: list[Dependency]
+    programs: Sequence[Path]
+    """Those outside the checkout that its commands name by full path."""
+    environ: Mapping[str, str]
+    overlays: bool
+    """Whether the sandbox can make a folder writable without the writes reaching it."""
+
+
+@dataclass(frozen=True)
+class TestSelection:
+    """A check narrowed to some of its tests."""
+
+    command: str
+    name_prefixes: tuple[str, ...] = ("",)
+    """The name of each selected test starts with one of these."""
+
+
+class ImportGuard:
+    """Makes sure that checks run a worktree's code. It is immutable, and shared by a run's worktrees."""
+
+    async def steer(self, sandbox: Sandbox) -> tuple[Self, Sandbox]:
+        """Return the guard for this one worktree, and its sandbox changed to prefer the worktree's code."""
+        return self, sandbox
+
+    async def doubt(self, sandbox: Sandbox, *, set_up: bool = True) -> str | None:
+        """Say why checks might still run other code, if they might. `set_up` tells whether `setup` ran."""
+        raise NotImplementedError
+
+
+def read_text(files: Files, path: str) -> str:
+    """Return a file's text with plain line ends. A missing file reads as an empty one."""
+    return files.get(path, b"").decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+def read_table(files: Files, path: str, *keys: str) -> dict[str, Any]:
+    """Return the table under `keys` in a TOML or JSON file. It is empty if missing or malformed."""
+    try:
+        value = (tomllib.loads if path.endswith(".toml") else json.loads)(read_text(files, path))
+    except (ValueError, RecursionError):
+        return {}
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}

@@ -1,0 +1,63 @@
+"""Rust: Cargo, Clippy and rustup."""
+
+# ruff: noqa: SIM905 (a list of words reads better than a word a line)
+
+import re
+from collections.abc import Iterator
+
+from moot_sandbox.check_records import CheckSpec, SingleTests
+from moot_sandbox.ecosystems.base import Ecosystem
+from moot_sandbox.ecosystems.project import Files
+from moot_sandbox.ecosystems.tables import Layout, ManagedFolder, Messages, Toolchain
+
+_CLIPPY_CONFIG = ("clippy.toml", ".clippy.toml")
+
+
+class Rust(Ecosystem):
+    layout = Layout(
+        manifests=["Cargo.toml"],
+        tests=[r"(^|/)tests?\.rs$"],
+        inline_tests=[".rs"],
+        check_config=_CLIPPY_CONFIG,
+        check_sections={
+            "Cargo.toml": """
+                test lints lib.test lib.doctest lib.harness package.autotests workspace.members
+            """.split()
+        },
+        runner_stand_ins=[r"(^|/)\.cargo/"],
+        dependency_files=["Cargo.lock", "Cargo.toml"],
+    )
+    messages = Messages(
+        cannot_start=[
+            r"error: (no such command|no matching package named|failed to download).*",
+            r"error: (rustup could not choose|'cargo-\w+' is not installed).*",
+        ],
+        test_locations=[r"\S+\.rs - "],
+    )
+    toolchain = Toolchain(
+        programs=["cargo"],
+        folders=[
+            ManagedFolder("RUSTUP_HOME", ".rustup", ["settings.toml", "toolchains", "update-hashes"]),
+            ManagedFolder("CARGO_HOME", ".cargo", ["bin", "registry", "git/checkouts"]),
+        ],
+        variables=["RUSTUP_TOOLCHAIN"],
+    )
+
+    def detect_checks(self, files: Files) -> Iterator[CheckSpec]:
+        if "Cargo.toml" not in files:
+            return
+        command = "cargo test --offline --workspace --no-fail-fast"
+        yield CheckSpec(name="cargo test", kind="test", command=command)
+        if any(path in files for path in _CLIPPY_CONFIG) or b"lints.clippy" in files["Cargo.toml"]:
+            command = "cargo clippy --offline --workspace --message-format short"
+            yield CheckSpec(name="cargo clippy", kind="lint", command=command)
+
+    def read_tests(self, output: str, command: str) -> Iterator[SingleTests]:
+        if not re.search(r"^test result: ", output, re.M):
+            return
+        if lines := re.findall(r"^test (.+) \.\.\. (ok|FAILED)$", output, re.M):
+            yield SingleTests.of([(re.sub(r" \(line \d+\)", "", name), word == "ok") for name, word in lines])
+        else:  # --quiet
+            totals = re.findall(r"^test result: \w+\. (\d+) passed", output, re.M)
+            failed = re.findall(r"^---- (.+) stdout ----$", output, re.M)
+            yield SingleTests(failed=failed, unnamed_passes=sum(map(int, totals)))
