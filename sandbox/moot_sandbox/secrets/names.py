@@ -13,7 +13,7 @@ _SECRET_NAME = re.compile(
     r"""
       \.env(rc)?([._-].*)? | .+\.env | \.flaskenv | \.dev\.vars(\..*)?
     | (id_(rsa|dsa|ecdsa|ed25519)|ssh_host_\w+_key)([._-].*)?
-    | .+\.(key|p8|p12|pfx|ppk|jks|keystore|kdbx|keytab|tfvars|tfvars\.json|tfstate|tfstate\.backup)
+    | .+\.(key|pem|p8|p12|pfx|ppk|jks|keystore|kdbx|keytab|tfvars|tfvars\.json|tfstate|tfstate\.backup)
     | [._]netrc | \.(npmrc|pypirc|pgpass|htpasswd|git-credentials|dockercfg|s3cfg|boto|my\.cnf)
     | \.vault[_-](token|pass(word)?)(\.txt)? | (.+\.)?kubeconfig | secring\.gpg
     | (.*[._-])?(credentials|secrets)\.(json|ya?ml|toml|ini|txt|cfg|conf|csv|properties)
@@ -22,19 +22,20 @@ _SECRET_NAME = re.compile(
     """,
     re.VERBOSE,
 )
-_SECRET_PATHS = (".docker/config.json", ".kube/config", "gh/hosts.yml", ".codex/auth.json")
-_PUBLIC_WORD = re.compile(r"pub(lic)?(key)?|(ca)?(certs?|crt)|certificates?|(full)?chain|ca|bundle|csr|crl")
+_SECRET_PATHS = ("/.docker/config.json", "/.kube/config", "/gh/hosts.yml", "/.codex/auth.json")
+_PUBLIC_WORD = re.compile(r"pub(lic)?(key)?|[a-z]*(certs?|crt)|certificates?|(full)?chain|ca|bundle|csr|crl")
 
 
 def is_secret_file(path: str | PurePath) -> bool:
     """Return whether a file of this name holds secrets. Examples, source code and public keys do not."""
-    file = PurePath(str(path).lower())
-    words = re.split(r"[._-]", file.name)
-    if _SOURCE_SUFFIX.search(file.name) or _EXAMPLE_WORDS.intersection(words):
+    whole = f"/{path}".lower()
+    name = whole.rpartition("/")[2]
+    if not (_SECRET_NAME.fullmatch(name) or whole.endswith(_SECRET_PATHS)):
         return False
-    if file.suffix == ".pem":
+    words = re.split(r"[._-]", name)
+    if _SOURCE_SUFFIX.search(name) or _EXAMPLE_WORDS.intersection(words):
+        return False
+    if name.endswith(".pem"):
         is_public = any(map(_PUBLIC_WORD.fullmatch, words))
-        return "private" in words or not (is_public and ("key" not in words or "pub" in file.name))
-    if file.suffix == ".key" and {"pub", "public"}.intersection(words):
-        return False
-    return bool(_SECRET_NAME.fullmatch(file.name)) or "/".join(file.parts[-2:]) in _SECRET_PATHS
+        return "private" in words or not (is_public and ("key" not in words or "pub" in name))
+    return not (name.endswith(".key") and {"pub", "public"}.intersection(words))

@@ -3,6 +3,8 @@
 import codecs
 import os
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 import trio
@@ -17,37 +19,28 @@ _LARGEST_FILE = 256 << 10
 _MOST_FOLDERS = 20_000
 
 
-async def learn_secret_files(known: KnownSecrets, project: Path) -> None:
+async def learn_secret_files(known: KnownSecrets, project: Path, *, follow_links: bool = True) -> None:
     """Add the values in the secret files of the project and of the repository around it."""
-    await trio.to_thread.run_sync(_learn, known, project, abandon_on_cancel=True)
+
+    def learn() -> None:
+        roots = (folder for folder in (project, *project.parents) if os.path.lexists(folder / ".git"))
+        for file in _files(str(project), str(next(roots, project))):
+            if is_secret_file(file.path) and (follow_links or not file.is_symlink()):
+                known.add_file(_read(file.path))
+
+    await trio.to_thread.run_sync(learn, abandon_on_cancel=True)
 
 
-def _learn(known: KnownSecrets, project: Path) -> None:
-    root = next(
-        (folder for folder in (project, *project.parents) if os.path.lexists(folder / ".git")), project
-    )
-    for path in _files(str(project), str(root)):
-        if is_secret_file(path):
-            known.add_file(_read(path))
-
-
-def _files(project: str, root: str) -> Iterator[str]:
+def _files(project: str, root: str) -> Iterator[os.DirEntry[str]]:
     """The nearest first, since a project may be a whole home folder."""
     folders = list(dict.fromkeys([project, root]))
-    for folder in folders:
-        try:
-            with os.scandir(folder) as entries:
-                for entry in entries:
-                    if not entry.is_dir(follow_symlinks=False):
-                        yield entry.path
-                    elif (
-                        entry.name not in NOT_SEARCHED
-                        and entry.path != project
-                        and len(folders) < _MOST_FOLDERS
-                    ):
-                        folders.append(entry.path)
-        except OSError:
-            continue
+    for folder in islice(folders, _MOST_FOLDERS):
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if not entry.is_dir(follow_symlinks=False):
+                    yield entry
+                elif entry.name not in NOT_SEARCHED and entry.path != project:
+                    folders.append(entry.path)
 
 
 def _read(path: str) -> str:
