@@ -3,7 +3,7 @@
 import os
 import secrets
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -25,23 +25,34 @@ from moot_sandbox.confinement.sandbox import MAX_OUTPUT, Sandbox
 from moot_sandbox.ecosystems.registry import ECOSYSTEMS, collect
 
 TAIL_CHARACTERS = 4_000
+_READ_FOR_TAIL = 1 << 20
 
 
 async def run_check(
-    spec: CheckSpec, sandbox: Sandbox, timeout_ms: int, command: str | None = None
+    spec: CheckSpec,
+    sandbox: Sandbox,
+    timeout_ms: int,
+    command: str | None = None,
+    hide: Callable[[str], str] = str,
 ) -> CheckRun:
-    """Run a check without the network, so that loopback is private. `command` replaces the spec's."""
+    """Run a check without the network, so that loopback is private. `command` replaces the spec's.
+
+    `hide` removes secrets from the output that is kept, before any of it is cut. Test names and diagnostics
+    stay as they are, since they are compared across machines.
+    """
     command = command or spec.command
-    run = await _run(spec, command, sandbox, timeout_ms)
+    run = await _run(spec, command, sandbox, timeout_ms, hide)
     if run.status != "unavailable" or spec.kind == "custom":
         return run
     for other in filter(None, (each.other_command(command, sandbox.env) for each in ECOSYSTEMS)):
-        if (again := await _run(spec, other, sandbox, timeout_ms)).status != "unavailable":
+        if (again := await _run(spec, other, sandbox, timeout_ms, hide)).status != "unavailable":
             return again
     return run
 
 
-async def _run(spec: CheckSpec, command: str, sandbox: Sandbox, timeout_ms: int) -> CheckRun:
+async def _run(
+    spec: CheckSpec, command: str, sandbox: Sandbox, timeout_ms: int, hide: Callable[[str], str]
+) -> CheckRun:
     report = f"junit-{secrets.token_hex(4)}" + "".join(each.toolchain.report_suffix for each in ECOSYSTEMS)
     env = {
         **sandbox.env,
@@ -66,16 +77,18 @@ async def _run(spec: CheckSpec, command: str, sandbox: Sandbox, timeout_ms: int)
             tests = SingleTests()
         diagnostics = [] if spec.essential or ended.ok else read_diagnostics(output)
         status, cause = _judge(ended, output, tests, diagnostics)
+        end = "" if status == "pass" else ended.stdout[-_READ_FOR_TAIL:].decode(errors="replace")
+        shown = plain_text(hide(end).encode(), str(sandbox.cwd))
         return CheckRun(
             spec=spec,
             status=status,
-            cause=cause,
-            missing=None if status == "pass" else what_is_missing(output),
+            cause=hide(cause),
+            missing=what_is_missing(shown),
             port_taken=status != "pass" and finds_port_taken(output),
             duration_ms=duration_ms,
             tests=tests,
             diagnostics=diagnostics,
-            output_tail="" if status == "pass" else without_noise(output)[-TAIL_CHARACTERS:],
+            output_tail=without_noise(shown)[-TAIL_CHARACTERS:],
         )
 
     return await trio.to_thread.run_sync(read, abandon_on_cancel=True)
