@@ -9,7 +9,7 @@ import trio
 import moot
 from moot.scripted.script import Answer, Call
 from moot.scripted.server import ScriptedProvider
-from moot_sandbox.confinement import mechanisms
+from moot_sandbox.confinement import bubblewrap, mechanisms
 from moot_sandbox.errors import SandboxUnavailable
 from support.arenas import (
     CALC,
@@ -36,11 +36,11 @@ PYTEST = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 python3 -m pytest -q"
 async def without_bubblewrap(monkeypatch):
     """As on a host where it is installed, but may not make a user namespace."""
 
-    async def refuse():
+    def refuse():
         raise SandboxUnavailable("bubblewrap cannot start here.")
 
     await real_mechanism("landlock")
-    monkeypatch.setattr(mechanisms, "probe_bubblewrap", refuse)
+    monkeypatch.setattr(bubblewrap, "candidates", refuse)
     monkeypatch.setattr(mechanisms, "_strongest", None)
 
 

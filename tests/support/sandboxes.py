@@ -8,7 +8,7 @@ import psutil
 import pytest
 import trio
 
-from moot_sandbox.confinement.mechanisms import UNCONFINED, probe_bubblewrap, probe_landlock
+from moot_sandbox.confinement.mechanisms import UNCONFINED, probe
 from moot_sandbox.confinement.policy import Mount
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.confinement.toolchains import installation
@@ -24,7 +24,7 @@ async def real_mechanism(name):
     """The mechanism as probed on this host. Skips the test where it does not start."""
     if name not in _probed:
         try:
-            _probed[name] = await {"bubblewrap": probe_bubblewrap, "landlock": probe_landlock}[name]()
+            _probed[name] = await probe(name)
         except SandboxUnavailable as reason:
             pytest.skip(str(reason))
     return _probed[name]

@@ -67,7 +67,7 @@ class Protection:
 
     def _within_reach(self, path: Path) -> bool:
         """Elsewhere a change is the user's own, and must stand."""
-        if self.mechanism.name == "none":
+        if not self.mechanism.confines:
             return True
         held = self.mechanism.has_namespaces and path.exists() and not path.is_symlink()
         return self._inside(path) and not held

@@ -2,18 +2,40 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from moot_sandbox.confinement.policy import Mount
+from moot_sandbox.confinement.backend import Command
+from moot_sandbox.confinement.policy import Mechanism
+from moot_sandbox.confinement.process import Launch
 from moot_sandbox.confinement.system import PROGRAM_FOLDERS, is_system, system_paths
+from moot_sandbox.errors import SandboxUnavailable
 
-SCRATCH = Path("/tmp")
+_SCRATCH = Path("/tmp")
 
-UNPROTECTED = (
+_UNPROTECTED = (
     "Disk space, CPU and the number of processes are not limited.",
     "A command that is given the network, as an agent program is, can reach any address, loopback included.",
 )
+
+
+def candidates() -> list[Mechanism]:
+    if find_program() is None:
+        raise SandboxUnavailable("bubblewrap is not installed.")
+    return [
+        Mechanism(name="bubblewrap", has_namespaces=True, overlays=overlays, unprotected=_UNPROTECTED)
+        for overlays in (True, False)
+    ]
+
+
+def scratch_inside(scratch: Path) -> Path:
+    return _SCRATCH
+
+
+@contextmanager
+def launch(mechanism: Mechanism, command: Command) -> Iterator[Launch]:
+    yield Launch([*_wrapper(command, overlays=mechanism.overlays), *command.argv], command.env, Path("/"))
 
 
 def find_program() -> str | None:
@@ -32,24 +54,25 @@ def _is_in_a_project(program: Path) -> bool:
     )
 
 
-def wrapper(mounts: Sequence[Mount], scratch: Path, cwd: Path, *, network: bool, overlays: bool) -> list[str]:
+def _wrapper(command: Command, *, overlays: bool) -> list[str]:
     """The words that go before a command to confine it."""
     words: list[str | Path] = [find_program() or "bwrap", "--unshare-all", "--die-with-parent"]
     # With its capabilities, root could make a read-only mount writable.
     words += ["--cap-drop", "ALL"]
-    if network:
+    if command.network:
         words += ["--share-net"]
     for path in system_paths():
         if path in PROGRAM_FOLDERS and path.is_symlink():
             words += ["--symlink", path.readlink(), path]
         else:
             words += ["--ro-bind", path, path]
-    words += ["--proc", "/proc", "--dev", "/dev", "--bind", scratch, SCRATCH, "--bind", scratch, "/dev/shm"]
-    for mount in mounts:
+    words += ["--proc", "/proc", "--dev", "/dev"]
+    words += ["--bind", command.scratch, _SCRATCH, "--bind", command.scratch, "/dev/shm"]
+    for mount in command.mounts:
         if mount.access == "overlay" and overlays and mount.source.is_dir():
             words += ["--overlay-src", mount.source, "--tmp-overlay", mount.inside]
         else:
             words += ["--bind" if mount.access == "write" else "--ro-bind", mount.source, mount.inside]
     # Both live in memory, where files would escape the memory limit.
     words += ["--remount-ro", "/dev", "--remount-ro", "/"]
-    return [*map(str, words), "--chdir", str(cwd), "--"]
+    return [*map(str, words), "--chdir", str(command.cwd), "--"]

@@ -13,8 +13,11 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from moot_sandbox.confinement.policy import Mount
+from moot_sandbox.confinement.backend import Command
+from moot_sandbox.confinement.policy import Mechanism, Mount
+from moot_sandbox.confinement.process import Launch
 from moot_sandbox.confinement.system import system_paths
+from moot_sandbox.errors import SandboxUnavailable
 
 # Before this version a file cannot move between folders, and any file can be truncated.
 OLDEST_ABI = 3
@@ -35,6 +38,26 @@ _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "shm")
 _FIRST_OPEN_PORT = 1024
 
 _libc = ctypes.CDLL(None, use_errno=True)
+
+
+def candidates() -> list[Mechanism]:
+    try:
+        version = abi()
+    except OSError as error:
+        raise SandboxUnavailable(f"The kernel does not offer Landlock ({error.strerror}).") from error
+    if version < OLDEST_ABI:
+        raise SandboxUnavailable(f"The kernel's Landlock is too old (version {version}).")
+    return [Mechanism(name="landlock", unprotected=unprotected(version))]
+
+
+def scratch_inside(scratch: Path) -> Path:
+    return scratch
+
+
+@contextmanager
+def launch(mechanism: Mechanism, command: Command) -> Iterator[Launch]:
+    with rulesets(command.mounts, command.scratch, network=command.network) as entered:
+        yield Launch(command.argv, command.env, command.cwd, entered)
 
 
 @cache

@@ -2,22 +2,15 @@
 
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
-from moot_sandbox.confinement import bubblewrap, landlock
+from moot_sandbox.confinement import unconfined
 from moot_sandbox.confinement.policy import Mechanism, Mount, SandboxMode
-from moot_sandbox.confinement.sandbox import Sandbox
+from moot_sandbox.confinement.sandbox import BACKENDS, Sandbox
 from moot_sandbox.errors import SandboxUnavailable
 
-UNCONFINED = Mechanism(
-    name="none",
-    unprotected=(
-        "Nothing is confined: a command can read and change all your files, and use the network.",
-        "A command that kills its keeper can live on."
-        if sys.platform == "linux"
-        else "A process that leaves its process group can live on.",
-    ),
-)
+UNCONFINED = unconfined.MECHANISM
 
 _REMEDY = (
     "Install bubblewrap and allow it user namespaces, or use Linux 6.2 or later with Landlock enabled. "
@@ -42,35 +35,28 @@ async def probe_strongest() -> Mechanism:
     if sys.platform != "linux":
         raise SandboxUnavailable(f"Moot can confine commands only on Linux. {_REMEDY}")
     passed_over: list[str] = []
-    for probe in probe_bubblewrap, probe_landlock:
+    for name in BACKENDS:
+        if name == UNCONFINED.name:
+            continue
         try:
-            return (await probe()).model_copy(update={"passed_over": tuple(passed_over)})
+            return (await probe(name)).model_copy(update={"passed_over": tuple(passed_over)})
         except SandboxUnavailable as reason:
             passed_over.append(str(reason))
     raise SandboxUnavailable(f"No sandbox starts on this host. {' '.join(passed_over)} {_REMEDY}")
 
 
-async def probe_bubblewrap() -> Mechanism:
-    if bubblewrap.find_program() is None:
-        raise SandboxUnavailable("bubblewrap is not installed.")
-    for overlays in True, False:
-        mechanism = Mechanism(name="bubblewrap", overlays=overlays, unprotected=bubblewrap.UNPROTECTED)
+async def probe(name: str) -> Mechanism:
+    """Return the best variant of this mechanism that starts, or raise `SandboxUnavailable`."""
+    failure = None
+    for mechanism in BACKENDS[name].candidates():
         if (failure := await _failure_to_start(mechanism)) is None:
             return mechanism
-    raise SandboxUnavailable(f"bubblewrap is installed but cannot start ({failure}).")
+    raise SandboxUnavailable(f"{name} is installed but cannot start ({failure}).")
 
 
-async def probe_landlock() -> Mechanism:
-    try:
-        version = landlock.abi()
-    except OSError as error:
-        raise SandboxUnavailable(f"The kernel does not offer Landlock ({error.strerror}).") from error
-    if version < landlock.OLDEST_ABI:
-        raise SandboxUnavailable(f"The kernel's Landlock is too old (version {version}).")
-    mechanism = Mechanism(name="landlock", unprotected=landlock.unprotected(version))
-    if failure := await _failure_to_start(mechanism):
-        raise SandboxUnavailable(f"Landlock cannot start ({failure}).")
-    return mechanism
+def weakest(mechanisms: Iterable[Mechanism]) -> Mechanism:
+    """Return the one that protects least."""
+    return max(mechanisms, key=lambda mechanism: list(BACKENDS).index(mechanism.name))
 
 
 async def _failure_to_start(mechanism: Mechanism) -> str | None:

@@ -29,17 +29,16 @@ class Mechanism(Record):
     """The means of confinement that really starts on this host."""
 
     name: Literal["bubblewrap", "landlock", "none"]
+    confines: bool = True
+    """Whether a command is held to its mounts and its network setting at all."""
+    has_namespaces: bool = False
+    """Whether a folder can appear at another path, and loopback is private."""
     overlays: bool = False
     """Whether a folder can be made writable without the writes reaching it."""
     unprotected: tuple[str, ...] = ()
     """What it does not protect, a sentence each."""
     passed_over: tuple[str, ...] = ()
     """Why each stronger mechanism was not used, a sentence each."""
-
-    @property
-    def has_namespaces(self) -> bool:
-        """Whether a folder can appear at another path, and loopback is private."""
-        return self.name == "bubblewrap"
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,20 @@
 """A place to run commands, each of which sees only what it was given."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from moot_sandbox.confinement import bubblewrap, landlock
+from moot_sandbox.confinement import bubblewrap, landlock, unconfined
+from moot_sandbox.confinement.backend import Backend, Command
 from moot_sandbox.confinement.policy import Grant, Mechanism, Mount
 from moot_sandbox.confinement.process import Bounds, Completed, Launch, run_kept
 from moot_sandbox.confinement.system import SYSTEM_PATH
+
+BACKENDS: dict[str, Backend] = {"bubblewrap": bubblewrap, "landlock": landlock, "none": unconfined}
+"""By the name of the mechanism, strongest first."""
 
 MAX_OUTPUT = 32 << 20
 
@@ -36,7 +40,7 @@ class Sandbox:
 
     @property
     def scratch_inside(self) -> Path:
-        return bubblewrap.SCRATCH if self.mechanism.has_namespaces else self.scratch
+        return BACKENDS[self.mechanism.name].scratch_inside(self.scratch)
 
     def granted(self, *grants: Grant) -> Self:
         """With more to see. Its own mounts cover the grants'; the grants' variables replace its own."""
@@ -69,8 +73,7 @@ class Sandbox:
         with self._launch([*_EXEC, *argv]) as launch:
             return await run_kept(launch, bounds, stdin=stdin, merge_stderr=merge_stderr, on_stdout=on_stdout)
 
-    @contextmanager
-    def _launch(self, argv: list[str]) -> Iterator[Launch]:
+    def _launch(self, argv: list[str]) -> AbstractContextManager[Launch]:
         env = {
             "PATH": SYSTEM_PATH,
             "HOME": str(self.scratch_inside / "home"),
@@ -82,21 +85,15 @@ class Sandbox:
         }
         if not self.mechanism.has_namespaces and any(mount.inside != mount.source for mount in self.mounts):
             raise ValueError(f"mechanism {self.mechanism.name} cannot show a file at another path")
-        match self.mechanism.name:
-            case "bubblewrap":
-                wrapper = bubblewrap.wrapper(
-                    self._sound_mounts(),
-                    self.scratch,
-                    self.cwd,
-                    network=self.network,
-                    overlays=self.mechanism.overlays,
-                )
-                yield Launch([*wrapper, *argv], env, Path("/"))
-            case "landlock":
-                with landlock.rulesets(self._sound_mounts(), self.scratch, network=self.network) as rulesets:
-                    yield Launch(argv, env, self.cwd, rulesets)
-            case "none":
-                yield Launch(argv, env, self.cwd)
+        command = Command(
+            argv=argv,
+            env=env,
+            cwd=self.cwd,
+            mounts=self._sound_mounts(),
+            scratch=self.scratch,
+            network=self.network,
+        )
+        return BACKENDS[self.mechanism.name].launch(self.mechanism, command)
 
     def _sound_mounts(self) -> list[Mount]:
         """Leave out what is missing, and what an earlier command may have redirected with a link.

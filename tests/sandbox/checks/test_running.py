@@ -94,7 +94,7 @@ async def test_checks_take_turns_and_go_singly_where_loopback_is_shared(
     monkeypatch.setattr(turns, "bearable_checks", lambda: 3)
 
     async def take_a_turn():
-        async with turns.check_turn(Mechanism(name=mechanism)):
+        async with turns.check_turn(Mechanism(name=mechanism, has_namespaces=mechanism == "bubblewrap")):
             await trio.sleep(1)
 
     async with trio.open_nursery() as nursery:

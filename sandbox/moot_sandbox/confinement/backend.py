@@ -1,0 +1,33 @@
+"""What a mechanism of confinement must provide. Each has one module, which is its `Backend`."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from moot_sandbox.confinement.policy import Mechanism, Mount
+from moot_sandbox.confinement.process import Launch
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command:
+    """A command and all that it may reach. The fields mean what those of `Sandbox` do."""
+
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    cwd: Path
+    mounts: Sequence[Mount]
+    scratch: Path
+    network: bool
+
+
+class Backend(Protocol):
+    def candidates(self) -> Sequence[Mechanism]:
+        """Return the variants to try on this host, best first, or raise `SandboxUnavailable`."""
+
+    def scratch_inside(self, scratch: Path) -> Path:
+        """Return the path at which a command sees the host's folder `scratch`."""
+
+    def launch(self, mechanism: Mechanism, command: Command) -> AbstractContextManager[Launch]:
+        """Say what the keeper must start, and hold what that needs until the command has ended."""
