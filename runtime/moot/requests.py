@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self, TypeVar
 from pydantic import AfterValidator, ConfigDict, Field, ValidationError, model_validator
 
 from moot.errors import UsageError
+from moot.evidence.summary import EvidenceSummary
 from moot_actors.agent.results import Complexity, Specialist
 from moot_actors.arena.results import ArenaMode, Strategy
 from moot_actors.council.results import CouncilKind
@@ -13,6 +14,7 @@ from moot_sandbox.confinement.policy import SandboxMode
 from moot_sandbox.record import Record
 
 MOST_SEATS = 16
+MOST_PARTS = 64
 
 
 def _encodable(text: str) -> str:
@@ -52,6 +54,8 @@ class EnsembleRequest(BaseRequest):
     max_context: int | None = Field(default=None, gt=0)
     dry_run: bool = False
     """Stop after preflight, with the plan and its estimate."""
+    evidence: EvidenceSummary | None = None
+    """Set by Moot, where it has added files or a diff to the context."""
 
 
 class CouncilRequest(EnsembleRequest):

@@ -96,10 +96,20 @@ class Part(Record):
     members: list[CouncilMember] = []
 
 
+class LeftOut(Record):
+    """A file with text that members did not see."""
+
+    path: str
+    reason: str
+    excluded: bool = False
+    """Whether the user asked for that. If not, a gate cannot pass."""
+
+
 class CouncilResult(EnsembleResult):
     tool: Literal["council"] = "council"
     question: str
     kind: CouncilKind = "review"
+    left_out: list[LeftOut] = []
     attempted_members: int = 0
     successful_members: int = 0
     quorum: int = 0

@@ -11,13 +11,14 @@ from moot_actors.prompts import Prompt, with_context
 from moot_actors.replies import clipped
 from moot_sandbox.record import Record
 
+ISSUES_ASKED_FOR = 20
 MOST_ISSUES = 100
 
+# Any other word counts as high, so that no grave finding slips under a gate.
 _SEVERITIES: dict[str, Severity] = {
-    **dict.fromkeys(
-        ("high", "critical", "blocker", "blocking", "severe", "major", "error", "p0", "p1"), "high"
-    ),
-    **dict.fromkeys(("low", "minor", "trivial", "nit", "info", "informational", "suggestion", "p3"), "low"),
+    **dict.fromkeys(("medium", "med", "moderate", "normal", "warning", "warn", "p2"), "medium"),
+    **dict.fromkeys(("low", "minor", "trivial", "nit", "nitpick", "info", "informational"), "low"),
+    **dict.fromkeys(("suggestion", "note", "p3", "p4"), "low"),
 }
 
 _ROLES: dict[CouncilKind, str] = {
@@ -32,8 +33,9 @@ _ROLES: dict[CouncilKind, str] = {
 }
 _MANNER = (
     "You have only the question and the context. Raise each issue once, as its own entry, the gravest first "
-    "and 20 at most. State what is wrong and why it matters in a sentence or two, and quote code only as it "
-    "stands, in backticks. Where there is nothing to raise, give an empty list. Do not say who you are."
+    f"and {ISSUES_ASKED_FOR} at most. State what is wrong and why it matters in a sentence or two, and quote "
+    "code only as it stands, in backticks. Where there is nothing to raise, give an empty list. Do not say "
+    "who you are."
 )
 
 
@@ -58,7 +60,7 @@ class Issue(Record):
     def _mend(cls, raw: Any) -> Any:
         if not isinstance(raw, dict):
             return raw
-        severity = _SEVERITIES.get(str(raw.get("severity")).strip().lower(), "medium")
+        severity = _SEVERITIES.get(str(raw.get("severity")).strip().lower(), "high")
         joined = {name: _as_text(raw[name]) for name in ("location", "suggestedFix") if name in raw}
         return {**raw, **joined, "severity": severity, "category": raw.get("category") or "general"}
 
@@ -82,7 +84,13 @@ class Review(Record):
     @model_validator(mode="before")
     @classmethod
     def _mend(cls, raw: Any) -> Any:
-        return {**raw, "overall": raw.get("overall") or ""} if isinstance(raw, dict) else raw
+        if not isinstance(raw, dict):
+            return raw
+        for key, value in raw.items():
+            entries = value if key != "issues" and isinstance(value, list) else []
+            if any(isinstance(entry, dict) and "severity" in entry for entry in entries):
+                raise ValueError("it has findings outside of issues")
+        return {**raw, "overall": raw.get("overall") or ""}
 
 
 def _check(review: Review) -> None:

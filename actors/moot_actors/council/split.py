@@ -8,7 +8,7 @@ import trio
 from moot_actors.context import RunContext
 from moot_actors.council.coordinator import Council, CouncilRules
 from moot_actors.council.docket import in_report_order
-from moot_actors.council.results import Chairman, CouncilMember, CouncilResult, Part
+from moot_actors.council.results import Chairman, Clerk, CouncilMember, CouncilResult, Part
 from moot_actors.council.review import Brief
 from moot_actors.events import Event, MemberChanged, Noted
 from moot_actors.members import Seat
@@ -99,12 +99,16 @@ def merge(results: Sequence[CouncilResult], scopes: Sequence[Scope]) -> CouncilR
             "low_coverage": any(part.low_coverage for part in parts),
             "members": _members(parts),
             "findings": in_report_order(findings),
-            "clerk": max((r.clerk for r in results), key=lambda c: (bool(c.error), c.status == "ok")),
+            "clerk": max((r.clerk for r in results), key=_clerk_trouble),
             "debate": max((r.debate for r in results), key=lambda debate: debate.rounds_run),
             "chairman": _chairman([result.chairman for result in results]),
             "parts": parts,
         }
     )
+
+
+def _clerk_trouble(clerk: Clerk) -> tuple[bool, ...]:
+    return bool(clerk.error), clerk.status in ("failed", "skipped"), clerk.status == "ok"
 
 
 def _verdict(parts: Sequence[Part]) -> tuple[Status, str]:

@@ -96,6 +96,12 @@ def ensemble_options(function: F) -> F:
             help="The uncommitted changes, or all since the merge base with REV.",
         ),
         click.option(
+            "--exclude",
+            multiple=True,
+            metavar="GLOB",
+            help="Files to leave out, written as in a .gitignore. Repeatable.",
+        ),
+        click.option(
             "--max-context",
             type=click.IntRange(min=1),
             metavar="N",

@@ -20,7 +20,7 @@ from moot.reports.render import Format
 from moot.reports.text import one_line, printable
 from moot.requests import ArenaRequest, CouncilRequest, make_request
 from moot.runs.handle import RunHandle
-from moot.runtime import Runtime, open_runtime
+from moot.runtime import Runtime, open_runtime, services_of
 from moot_actors.events import OnEvent
 from moot_actors.results import RunResult
 
@@ -120,12 +120,13 @@ def ensemble_starter(kind: type[CouncilRequest | ArenaRequest], options: dict[st
     """Gathers the evidence that the options name, and starts the request that the rest of them make."""
 
     async def start(runtime: Runtime, on_event: OnEvent) -> RunHandle:
-        text, files, diff = options.pop("context"), options.pop("files"), options.pop("diff")
-        make_request(kind, **options)  # A wrong argument should not wait for standard input.
+        files, diff, exclude = options.pop("files"), options.pop("diff"), options.pop("exclude")
+        request = make_request(kind, **options)
         if files or diff is not None:
-            from moot.evidence.gathering import gather_context
+            from moot.evidence.gathering import Sources, with_evidence
 
-            text = await gather_context(Path.cwd(), text, files, diff, sys.stdin.buffer)
-        return runtime.start(make_request(kind, context=text, **options), on_event=on_event)
+            sources = Sources(files=files, diff=diff, exclude=exclude, stdin=sys.stdin.buffer)
+            request = await with_evidence(request, sources, services_of(runtime))
+        return runtime.start(request, on_event=on_event)
 
     return start

@@ -121,6 +121,8 @@ class CouncilConfig(Record):
     """When to race a second request against a slow one. Null never does."""
     standby: bool = False
     """Whether a spare member replaces one that failed."""
+    exclude: tuple[v.Text, ...] = ()
+    """Files to leave out of a diff without failing a gate, as globs that are written as in a .gitignore."""
 
 
 class TlsConfig(Record):

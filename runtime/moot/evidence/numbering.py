@@ -4,77 +4,55 @@ Every line of content starts with its number and a bar, so no content can pass f
 """
 
 import json
-import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 
-from moot.evidence.sections import Line, Section, header_field, lines_of, outline
+from moot.evidence.items import Item
+from moot.evidence.sections import Hunk, Line, lines_of, read_hunks
 
 
-def number_file(path: str, text: str) -> str:
-    lines = lines_of(text)
+def number(item: Item) -> str:
+    if item.kind == "prose":
+        return f"{item.body}\n\n"
+    notes, lines = list(item.notes), []
+    if item.form == "lines":
+        lines = _number_lines(lines_of(item.body))
+    elif item.form == "account":
+        lines = [f"| {line}" for line in lines_of(item.body)]
+    else:
+        hunks, rest = read_hunks(item.body)
+        before, after = _line_endings(hunks, "-"), _line_endings(hunks, "+")
+        if before and after and before != after:
+            notes.append(f"line endings: {before} in removed lines, {after} in added lines")
+        for hunk in hunks:
+            width = len(str(hunk.lines[-1].new))
+            lines += [_clean(hunk.header), *(_number_change(line, width) for line in hunk.lines)]
+        lines += [f"|{_clean(line)}" for line in lines_of(rest.rstrip("\r\n"))]
+    if item.kind == "file" and not (lines or notes):
+        notes.append("empty")
+    header = f"=== {item.kind}: {_one_line(item.path)} ===\n"
+    return "".join([header, *(f"({_one_line(note)})\n" for note in notes), *lines])
+
+
+def _number_lines(lines: list[str]) -> list[str]:
     width = len(str(len(lines)))
-    body = "".join(f"{number:>{width}}| {_clean(line)}" for number, line in enumerate(lines, 1))
-    return _header("file", path) + (body or "(empty)\n")
+    return [f"{number:>{width}}| {_clean(line)}" for number, line in enumerate(lines, 1)]
 
 
-def number_diff(diff: str) -> str:
-    """Each line of a unified diff gets its number in the new file; a removed line has none."""
-    parts = outline(diff)
-    prose = f"{parts.prose}\n\n" if parts.prose else ""
-    return prose + "".join(map(_number_section, parts.sections))
-
-
-def _number_section(section: Section) -> str:
-    text = [_header(_kind(section.header), section.path), *(f"({note})\n" for note in _notes(section))]
-    for hunk in section.hunks:
-        width = len(str(hunk.lines[-1].new))
-        text += [_clean(hunk.header), *(_number_line(line, width) for line in hunk.lines)]
-    return "".join(text)
-
-
-def _number_line(line: Line, width: int) -> str:
+def _number_change(line: Line, width: int) -> str:
     content, *remarks = lines_of(line.text)
     number = "" if line.marker == "-" else line.new
     numbered = f"{number:>{width}}|{line.marker}{_clean(content.removeprefix(line.marker))}"
     return numbered + "".join(f"{'':>{width}}|{_clean(remark)}" for remark in remarks)
 
 
-def _kind(header: str) -> str:
-    if header_field(header, "new file mode") or header_field(header, "---") == "/dev/null":
-        return "added"
-    if header_field(header, "deleted file mode") or header_field(header, "+++") == "/dev/null":
-        return "deleted"
-    return "renamed" if header_field(header, "rename from") else "modified"
-
-
-def _notes(section: Section) -> Iterator[str]:
-    """What changed that the lines do not show."""
-    header = section.header
-    if source := header_field(header, "rename from") or header_field(header, "copy from"):
-        yield f"from {_one_line(source)}"
-    if old_mode := header_field(header, "old mode"):
-        yield f"mode {old_mode} becomes {header_field(header, 'new mode')}"
-    if re.search(r"^(?:index|new file|deleted file) .* 120000\s*$", header, re.MULTILINE):
-        yield "a symbolic link"
-    if re.search(r"^(?:Binary files |GIT binary patch)", header, re.MULTILINE):
-        yield "binary or very large: the content is not shown"
-    before, after = _line_endings(section, "-"), _line_endings(section, "+")
-    if before and after and before != after:
-        yield f"line endings: {before} in removed lines, {after} in added lines"
-
-
-def _line_endings(section: Section, marker: str) -> str:
-    lines = (line.text for hunk in section.hunks for line in hunk.lines if line.marker == marker)
+def _line_endings(hunks: Sequence[Hunk], marker: str) -> str:
+    lines = (line.text for hunk in hunks for line in hunk.lines if line.marker == marker)
     ended = (text for text in lines if "\n\\" not in text)
     return " and ".join(sorted({"CRLF" if text.endswith("\r\n") else "LF" for text in ended}))
 
 
-def _header(kind: str, path: str) -> str:
-    return f"=== {kind}: {_one_line(path)} ===\n"
-
-
-def _one_line(path: str) -> str:
-    return path if path.isprintable() else json.dumps(path)
+def _one_line(text: str) -> str:
+    return text if text.isprintable() else json.dumps(text)
 
 
 def _clean(line: str) -> str:

@@ -90,10 +90,16 @@ def outline(context: str) -> Outline:
             sections.append(Section(named[1], header, _take_hunks(rest, numbered=True)))
         elif _starts_a_diff(rest):
             header = _take_diff_header(rest)
-            sections.append(Section(_path_in(header), header, _take_hunks(rest, numbered=False)))
+            sections.append(Section(path_in(header), header, _take_hunks(rest, numbered=False)))
         else:
             prose.append(rest.popleft())
     return Outline("".join(prose).strip("\r\n"), tuple(sections))
+
+
+def read_hunks(text: str) -> tuple[tuple[Hunk, ...], str]:
+    """The hunks that a text starts with, and whatever follows them."""
+    rest = deque(lines_of(text))
+    return _take_hunks(rest, numbered=False), "".join(rest)
 
 
 def header_field(header: str, name: str) -> str | None:
@@ -162,7 +168,10 @@ def _marker(rest: deque[str], numbered: bool, *, promised: bool) -> str | None:
     return line[0] if line[0] in "+- \\" and (promised or not ends_the_patch) else None
 
 
-def _path_in(header: str) -> str:
+def path_in(header: str) -> str:
+    """The file that the header of a diff is about."""
+    if merged := header_field(header, "diff --cc") or header_field(header, "diff --combined"):
+        return merged
     if moved := header_field(header, "rename to") or header_field(header, "copy to"):
         return moved
     old, new = header_field(header, "---"), header_field(header, "+++")

@@ -1,25 +1,55 @@
 """A council's preflight."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
+from moot.evidence.summary import list_left_out
 from moot.jobs.ensemble import EnsembleJob, seated
+from moot.jobs.job import Coordinator
 from moot.preflight.refusal import Refused
 from moot.preflight.timeouts import council_timeout
-from moot.requests import CouncilRequest
+from moot.requests import MOST_PARTS, CouncilRequest
 from moot_actors.budget import council_workload
 from moot_actors.council.coordinator import Council, CouncilRules
-from moot_actors.council.results import CouncilResult
+from moot_actors.council.results import CouncilResult, LeftOut
 from moot_actors.council.review import Brief
 from moot_actors.council.split import Scope, SplitCouncil
 from moot_actors.members import Member
 from moot_actors.results import RunPlan, Status
 
-MOST_PARTS = 64
 # Of a part's prompt, kept free for the findings that a debate round adds.
 DEBATE_SHARE = 0.25
 CAP_KEY = "modes.council.maxMembers"
+
+
+@dataclass(frozen=True)
+class _NothingToReview:
+    """Calls no one."""
+
+    outcome: CouncilResult
+
+    async def run(self) -> None:
+        pass
+
+    def result(self) -> CouncilResult:
+        return self.outcome
+
+
+@dataclass(frozen=True)
+class _PartialReview:
+    """A council whose message leads with the files that it could not read."""
+
+    council: Council | SplitCouncil
+    unread: list[LeftOut]
+
+    async def run(self) -> None:
+        await self.council.run()
+
+    def result(self) -> CouncilResult:
+        result = self.council.result()
+        message = f"Not reviewed: {list_left_out(self.unread)}. {result.message}"
+        return result.model_copy(update={"message": message})
 
 
 class CouncilJob(EnsembleJob[CouncilRequest]):
@@ -47,7 +77,18 @@ class CouncilJob(EnsembleJob[CouncilRequest]):
         await self.disclose_unconfined_programs([*self._seats, *self._spares])
         return self.plan(self._seats, workload, self._spares)
 
-    def coordinator(self) -> Council | SplitCouncil:
+    def own_fields(self) -> dict[str, object]:
+        return {**super().own_fields(), "left_out": self.evidence.left_out}
+
+    def coordinator(self) -> Coordinator:
+        unread = [file for file in self.evidence.left_out if not file.excluded]
+        if self.evidence.is_empty:
+            why = f"Not reviewed: {list_left_out(unread)}" if unread else "Every file is excluded"
+            message = f"{why}. That leaves nothing to review, so no member was asked."
+            return _NothingToReview(self.empty_result("incomplete" if unread else "ok", message))
+        return _PartialReview(self._council(), unread) if unread else self._council()
+
+    def _council(self) -> Council | SplitCouncil:
         settings = self.config.modes.council
         rules = CouncilRules(
             debate_rounds=self._debate_rounds,

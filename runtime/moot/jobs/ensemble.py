@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from moot.evidence.summary import EvidenceSummary, list_left_out
 from moot.jobs.job import Job
-from moot.preflight.admission import admit, explain_rejection
+from moot.preflight.admission import admit, explain_excess, explain_rejection, reject
 from moot.preflight.refusal import Refused
 from moot.preflight.selection import by_family_first
 from moot.providers.catalog import NotConnected
@@ -18,6 +19,8 @@ from moot_actors.results import ContextAdmission, RunPlan
 from moot_sandbox.errors import SandboxUnavailable
 
 R = TypeVar("R", bound=CouncilRequest | ArenaRequest | FanOutRequest)
+
+_NO_EVIDENCE = EvidenceSummary.model_construct()
 
 
 class EnsembleJob(Job[R]):
@@ -32,10 +35,24 @@ class EnsembleJob(Job[R]):
     def max_context(self) -> int:
         return self.request.max_context or self.config.modes.max_context_chars
 
+    @property
+    def evidence(self) -> EvidenceSummary:
+        return self.request.evidence or _NO_EVIDENCE
+
     def admit_context(self, parts: int = 1) -> None:
-        self.admission = admit(self.request.context, self.max_context * parts)
+        evidence, limit = self.evidence, self.max_context * parts
+        can_split = self.request.tool == "council" and parts == 1
+        self.run.secrets.record(evidence.withheld)
+        # A council's result has a field for them.
+        if evidence.left_out and self.request.tool != "council":
+            self.run.note(f"Left out of the context: {list_left_out(evidence.left_out)}.")
+        for note in evidence.notes:
+            self.run.note(note)
+        if evidence.excess:
+            self.admission = reject(evidence.excess, limit)
+            raise Refused("context_rejected", explain_excess(evidence.excess, limit, can_split))
+        self.admission = admit(self.request.context, limit)
         if self.admission.status == "rejected":
-            can_split = self.request.tool == "council" and parts == 1
             raise Refused(
                 "context_rejected", explain_rejection(self.request.context, self.admission, can_split)
             )
@@ -65,6 +82,8 @@ class EnsembleJob(Job[R]):
             if provider.configured and not provider.members:
                 self.run.note(f"Provider {provider.id} was left out: {provider.reason}. {provider.remedy}")
             allowed += filter(self._is_allowed, provider.members)
+        if self.config.modes.default == "local":  # Only a member that was named may be in the cloud.
+            allowed = [member for member in allowed if member.local]
         return by_family_first(allowed, lambda member: biases.get(member.id, 0))
 
     def _is_allowed(self, member: Member) -> bool:

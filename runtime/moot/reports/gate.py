@@ -1,12 +1,16 @@
 """The rule behind `--fail-on TIER[:SEVERITY]`."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, get_args
 
 from moot.errors import UsageError
 from moot.reports.figures import count
+from moot.reports.text import one_line
 from moot_actors.council.results import CouncilResult, Finding, Severity, Tier
+from moot_actors.council.review import ISSUES_ASKED_FOR
+from moot_sandbox.git.program import list_paths
 
 # Strongest first.
 _TIERS: tuple[Tier, ...] = get_args(Tier)
@@ -52,14 +56,30 @@ def apply_gate(result: CouncilResult, fail_on: FailOn) -> Verdict:
         return Verdict(
             "reached", f"{count(len(reached), 'finding')} reached {fail_on}: {', '.join(reached)}."
         )
-    if weaknesses := list(_weaknesses(result)):
+    if weaknesses := [*_weaknesses(result), *_full_lists(result, fail_on)]:
         return Verdict("weakened", f"The gate cannot pass: {'; '.join(weaknesses)}.")
     return Verdict("passed", f"No finding reached {fail_on}.")
 
 
 def _weaknesses(result: CouncilResult) -> Iterator[str]:
+    if unread := [file.path for file in result.left_out if not file.excluded]:
+        paths = list_paths(map(one_line, unread))
+        yield f"changed text went unread in {paths} (name with --exclude what needs no review)"
     if result.low_coverage or any(part.low_coverage for part in result.parts):
         yield "fewer members than quorum answered"
     if result.clerk.status in ("failed", "skipped"):
         yield "the clerk did not group the findings, so agreement may be undercounted"
     yield from (f"part {part.number} is {part.status}" for part in result.parts if part.status != "ok")
+
+
+def _full_lists(result: CouncilResult, fail_on: FailOn) -> Iterator[str]:
+    """A member who had no room left may have held back the very finding that another raised."""
+    grave = _SEVERITIES[: _SEVERITIES.index(fail_on.severity) + 1]
+    raised = Counter(
+        (source.member, finding.part)
+        for finding in result.findings
+        for source in finding.sources
+        if source.severity in grave
+    )
+    for member in dict.fromkeys(member for (member, _), n in raised.items() if n >= ISSUES_ASKED_FOR):
+        yield f"{member} filled its list of {ISSUES_ASKED_FOR} findings, so agreement may be undercounted"

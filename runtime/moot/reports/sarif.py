@@ -4,7 +4,8 @@ from pathlib import PurePosixPath
 from urllib.parse import quote
 
 from moot.reports.document import Text, plain
-from moot.reports.views.council import coverage_caveat, shortfalls
+from moot.reports.views.common import withheld_lines
+from moot.reports.views.council import coverage_caveat, shortfalls, unread_caveat
 from moot.reports.views.findings import TIER_MEANINGS, UNGROUNDED, support
 from moot_actors.council.locations import parse_location
 from moot_actors.council.results import CouncilResult, Finding, Severity
@@ -19,8 +20,11 @@ Json = dict[str, object]
 
 def to_sarif(result: CouncilResult) -> Json:
     succeeded = result.status == "ok" and not result.dry_run
-    warnings = filter(None, [coverage_caveat(result), *shortfalls(result), *result.notes])
-    notifications = [] if succeeded else [{"level": "error", "message": _message(result.message)}]
+    errors = filter(None, [unread_caveat(result) if succeeded else result.message])
+    warnings = filter(
+        None, [coverage_caveat(result), *shortfalls(result), *withheld_lines(result), *result.notes]
+    )
+    notifications = [{"level": "error", "message": _message(error)} for error in errors]
     notifications += [{"level": "warning", "message": _message(warning)} for warning in warnings]
     run = {
         "tool": {"driver": {"name": "Moot", "rules": [_rule(*entry) for entry in TIER_MEANINGS.items()]}},

@@ -5,11 +5,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moot.evidence.numbering import number_diff, number_file
+from moot.evidence.items import Item, Limits
+from moot.evidence.numbering import number
+from moot.evidence.patches import Patch
 from moot.evidence.splitting import SplitError, largest_files, split_context
+from moot_sandbox.secrets.filter import SecretFilter
 from support.repos import make_repo, run_git, write
 
 PLENTY = 10**6
+
+
+def number_file(path, text):
+    return number(Item(path, "file", body=text, form="lines"))
+
+
+def number_diff(text):
+    patch = Patch("stdin", SecretFilter(), Limits(part=PLENTY, file=PLENTY, total=PLENTY), lambda path: False)
+    return "".join(map(number, patch.items(text)))
 
 
 def diff_of(path, before, after, git_header=True):
@@ -39,13 +51,13 @@ edits = st.lists(st.tuples(st.sampled_from("+-     "), st.sampled_from(DECOYS)),
 @given(st.lists(edits, min_size=1, max_size=5), st.integers(220, 900), st.integers(240, 900), st.data())
 def test_every_line_is_in_exactly_one_piece_under_its_own_file(files, characters, size, data):
     context = "Mind the locks.\n"
-    for number, edit in enumerate(files):
+    for index, edit in enumerate(files):
         lines = [("+", "new"), *edit]
         before, after = (
-            [f"{text}<{number}.{n}>\n" for n, (kind, text) in enumerate(lines) if kind != other]
+            [f"{text}<{index}.{n}>\n" for n, (kind, text) in enumerate(lines) if kind != other]
             for other in "+-"
         )
-        context += diff_of(f"f{number}.py", before, after, git_header=data.draw(st.booleans()))
+        context += diff_of(f"f{index}.py", before, after, git_header=data.draw(st.booleans()))
     if data.draw(st.booleans()):
         context = number_diff(context) + number_file("f9.py", "".join(f"x<9.{n}>\n" for n in range(50)))
 

@@ -13,12 +13,15 @@ from moot.reports.document import (
     Table,
     Text,
     codes,
+    joined,
     passage,
 )
 from moot.reports.figures import count, duration
 from moot.reports.views.common import closing, failed_role, failures, opening, request, status_mark
 from moot.reports.views.findings import findings_by_tier, who_said_what
 from moot_actors.council.results import Chairman, CouncilResult, Part, StopReason
+
+MOST_EXCLUDED_NAMED = 20
 
 _DEBATE_ENDINGS: dict[StopReason, str] = {
     "converged": "the members had converged",
@@ -33,9 +36,8 @@ _DEBATE_ENDINGS: dict[StopReason, str] = {
 
 def council_report(result: CouncilResult) -> Iterator[Block]:
     name = "Council review" if result.kind == "review" else "Council design critique"
-    yield from opening(
-        name, result, shortfalls(result), coverage_caveat(result), request("Question:", result.question)
-    )
+    caveat = joined([unread_caveat(result) if result.status == "ok" else "", coverage_caveat(result)], " ")
+    yield from opening(name, result, shortfalls(result), caveat, request("Question:", result.question))
     if result.successful_members or result.findings:
         yield from findings_by_tier(result)
         yield from who_said_what(result)
@@ -45,6 +47,13 @@ def council_report(result: CouncilResult) -> Iterator[Block]:
     if result.members:
         yield from _members(result)
     yield from closing(result)
+
+
+def unread_caveat(result: CouncilResult) -> Text:
+    unread: list[Text] = [
+        [Code(file.path), f" ({file.reason})"] for file in result.left_out if not file.excluded
+    ]
+    return [Label("Not reviewed:"), " ", joined(unread, "; "), "."] if unread else ""
 
 
 def coverage_caveat(result: CouncilResult) -> Text:
@@ -59,6 +68,9 @@ def coverage_caveat(result: CouncilResult) -> Text:
 
 def shortfalls(result: CouncilResult) -> list[Text]:
     items = [] if result.parts else failures(result.members)
+    if excluded := [file.path for file in result.left_out if file.excluded]:
+        more = f" and {len(excluded) - MOST_EXCLUDED_NAMED} more" if excluded[MOST_EXCLUDED_NAMED:] else ""
+        items.insert(0, ["Excluded from review: ", codes(excluded[:MOST_EXCLUDED_NAMED]), more, "."])
     for part in result.parts:
         if part.status != "ok":
             items.append(

@@ -1,0 +1,73 @@
+"""Telling text from other content, and turning it into lines."""
+
+import codecs
+import re
+from pathlib import PurePosixPath
+
+SAMPLE_BYTES = 8_192
+
+_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_UTF32_MARKS = (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)
+_NOT_TEXT = re.compile("[\0-\x08\x0e-\x1a\x1c-\x1f\ufffd]")
+_MOST_NOT_TEXT = 0.05
+_LFS_POINTER = re.compile(rb"version https://git-lfs\S+\s+(?:(?:ext-\S+|oid) sha256:\w+\s+)+size \d+\s*")
+_ASCII_WORDS = re.compile(rb"[a-z]{3}[ (.][\t\n -~]{12}")
+
+_SOURCE_NAMES = """
+asm astro awk bash bat bazel bzl c cc cfg cjs clj cmake cmd conf containerfile cpp cs csproj css cts cxx dart
+dockerfile el erl ex exs fish fs gemfile gemspec go gradle graphql groovy h hcl hh hpp hs htm html ini ipynb
+java jenkinsfile jl js json jsp jsx kt kts lua m makefile md mjs mk ml mm mts nim nix php phtml pl pm
+properties proto ps1 psm1 pth py pyi pyw pyx r rake rakefile rb rs rst s scala scss sh sol sql svelte svg
+swift tcl tf toml ts tsx txt vb vbs vue xml yaml yml zig zsh
+"""
+_BINARY_NAMES = """
+7z a avi avif bin bmp bz2 class db dll docx dylib eot exe flac gif gz h5 heic icns ico jar jpeg jpg mkv mo mov
+mp3 mp4 npy npz o ogg onnx otf parquet pdf png pptx psd pt pyc safetensors so sqlite tgz tif tiff ttf wasm wav
+webm webp whl woff woff2 xlsx xz zip zst
+"""
+_SOURCE, _BINARY = frozenset(_SOURCE_NAMES.split()), frozenset(_BINARY_NAMES.split())
+
+
+def encoding_of(data: bytes) -> str:
+    """A mark in front of plain ASCII is not believed: a shell would run that text all the same."""
+    if data.startswith(_UTF32_MARKS):
+        return "utf-32"
+    if data.startswith(_UTF16_MARKS) and not _ASCII_WORDS.search(data):
+        return "utf-16"
+    return "utf-8-sig"
+
+
+def is_binary(data: bytes) -> bool:
+    """It takes a NUL, and more than stray ones: much else that no text holds."""
+    if b"\0" not in data:
+        return False
+    sample = data[:SAMPLE_BYTES].decode(encoding_of(data), errors="replace")
+    rest = sample.replace("\0", "")
+    return not rest or len(_NOT_TEXT.findall(rest)) > _MOST_NOT_TEXT * len(rest)
+
+
+def is_lfs_pointer(data: bytes) -> bool:
+    return bool(_LFS_POINTER.fullmatch(data))
+
+
+def decode(data: bytes, errors: str = "backslashreplace") -> str:
+    """Text in which each line ends in LF or CRLF. By default, odd bytes show as escapes."""
+    text = data.decode(encoding_of(data), errors=errors)
+    if "\r" in text:
+        # A lone CR among LFs ends no line for git, but it does for some compilers, so it must be seen.
+        lone = text.count("\r") - text.count("\r\n")
+        ending = "\n" if lone >= text.count("\n") else "\u240d"
+        text = "\r\n".join(part.replace("\r", ending) for part in text.split("\r\n")) if lone else text
+    return text.replace("\0", "\u2400")
+
+
+def is_named_as_source(path: str) -> bool:
+    return _ending(path) in _SOURCE
+
+
+def is_named_as_binary(path: str) -> bool:
+    return "." in path and _ending(path) in _BINARY
+
+
+def _ending(path: str) -> str:
+    return PurePosixPath(path).name.rpartition(".")[2].lower()

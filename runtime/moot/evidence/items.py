@@ -1,0 +1,131 @@
+"""What is gathered of one file, before it is filtered and numbered."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
+from typing import Literal
+
+from moot.evidence.locks.formats import is_lock_file
+
+MAX_FILE_BYTES = 2 << 20
+MAX_LOCK_BYTES = 32 << 20
+LONGEST_LINE = 10_000
+
+_MINIFIED_NAME = re.compile(r"[.-]min\.(?:[cm]?js|css)$|\.(?:[cm]?js|css)\.map$")
+_MINIFIED_LINE = 200
+
+
+@dataclass(frozen=True)
+class Item:
+    path: str
+    kind: Literal["file", "added", "deleted", "modified", "renamed", "prose"]
+    notes: tuple[str, ...] = ()
+    """What changed that the body does not show."""
+    body: str = ""
+    form: Literal["lines", "hunks", "account"] = "hunks"
+    """The body is a whole text, the hunks of a unified diff, or words about the change."""
+    unread: str | None = None
+    """Why members cannot see text of this file."""
+    excluded: bool = False
+    remark: str | None = None
+    """For the report."""
+
+    def noting(self, note: str) -> "Item":
+        return replace(self, notes=(*self.notes, note))
+
+    def left_out(self, reason: str) -> "Item":
+        return replace(self, body="", unread=reason).noting(f"not shown: {reason}")
+
+    def left_out_as_asked(self) -> "Item":
+        return replace(self.left_out("it is excluded"), excluded=True)
+
+    @property
+    def size(self) -> int:
+        """About how many characters it has once numbered, found without going through its lines."""
+        body = self.body
+        lines = body.count("\n")
+        numbered = lines if self.form == "lines" else lines - body.count("\n-")
+        return len(self.path) + len(body) - body.count("\r\n") + lines * (len(str(numbered)) + 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """In characters."""
+
+    part: int
+    """What one council takes."""
+    file: int
+    """What the most councils that a run can have take together."""
+    total: int
+    """What this run takes."""
+
+    @property
+    def line(self) -> int:
+        return min(LONGEST_LINE, max(self.part // 2, _MINIFIED_LINE))
+
+
+def most_bytes(path: str) -> int:
+    return MAX_LOCK_BYTES if is_lock_file(path) else MAX_FILE_BYTES
+
+
+def matcher(globs: Sequence[str]) -> Callable[[str], bool]:
+    """Whether a path is named by globs that are written as in a .gitignore."""
+    if not globs:
+        return lambda path: False
+    from dulwich.ignore import IgnoreFilter
+
+    rules = IgnoreFilter([re.sub(r"^\./", "/", glob).encode(errors="replace") for glob in globs])
+
+    def matches(path: str) -> bool:
+        places = [path, *(f"{folder}/" for folder in PurePosixPath(path).parents[:-1])]
+        answers = (rules.is_ignored(place.encode(errors="replace")) for place in places)
+        return next((answer for answer in answers if answer is not None), False)
+
+    return matches
+
+
+def with_hunks(item: Item, hunks: str, limits: Limits) -> Item:
+    """The item with these hunks, or left out if they would keep the rest of a change from review."""
+    item = replace(item, body=hunks)
+    if reason := _obstacle(item, limits):
+        return too_much(item, reason)
+    # An unchanged line is only there to give the place.
+    shortened = re.sub(rf"(\n [^\n]{{200}})[^\n]{{{limits.line - 200},}}+", r"\1 [rest not shown]", hunks)
+    return replace(item, body=shortened)
+
+
+def too_much(item: Item, reason: str) -> Item:
+    """That a file was deleted says all there is to say of it."""
+    if item.kind == "deleted":
+        return replace(item, body="").noting(f"its content is not shown: {reason}")
+    return item.left_out(reason)
+
+
+def with_account(item: Item, old: str, new: str, limits: Limits) -> Item | None:
+    """The item with an account of its change, if it is a lock file and there is one."""
+    if not is_lock_file(item.path):
+        return None
+    from moot.evidence.locks.account import account_for
+
+    account = account_for(item.path, old, new, limits.part // 2)
+    if account is None or any(len(line) > limits.line for line in account.lines):
+        return None
+    remark = f"{item.path} was given as an account of its packages, versions and sources."
+    if account.unlisted:
+        remark += f" It counts {account.unlisted:,} of the packages without naming them."
+    lines = (line if line.isprintable() else repr(line) for line in account.lines)
+    body = "".join(f"{line}\n" for line in lines)
+    return replace(item, body=body, form="account", remark=remark).noting("a lock file; this is what changed")
+
+
+def _obstacle(item: Item, limits: Limits) -> str | None:
+    hunks, size = item.body, item.size
+    if size > limits.file:
+        return f"its diff has about {size:,} characters"
+    if size > limits.part // 2 and is_lock_file(item.path):
+        return "it is a lock file with a long diff that no account explains"
+    if long := re.search(rf"\n[-+][^\n]{{{limits.line},}}+", hunks):
+        return f"it is minified, or has a line of {len(long[0]) - 2:,} characters"
+    is_dense = len(hunks) > max(limits.line, _MINIFIED_LINE * hunks.count("\n"))
+    return "it is minified" if is_dense and _MINIFIED_NAME.search(item.path) else None

@@ -1,0 +1,1 @@
+"""A change to a lock file as a short account: packages, versions and sources."""

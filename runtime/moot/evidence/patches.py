@@ -1,0 +1,114 @@
+"""A patch that was saved or piped, as an item for each file."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+from moot.evidence.content import is_lfs_pointer, is_named_as_binary
+from moot.evidence.items import Item, Limits, too_much, with_account, with_hunks
+from moot.evidence.locks.formats import is_lock_file
+from moot.evidence.secret_text import SECRET_FILE, learn_unmarked_keys
+from moot.evidence.sections import header_field, path_in
+from moot_sandbox.secrets.filter import SecretFilter
+from moot_sandbox.secrets.names import is_secret_file
+
+_START = re.compile(r"diff |--- |Index: |commit [0-9a-f]{7}|From [0-9a-f]{40}|Binary files |Submodule ")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_HEADER = re.compile(
+    r"""\n(?:diff\ --(?:git|cc|combined)\ .*
+        (?:\n(?:(?:old|new|deleted\ file|new\ file)\ mode|mode|(?:copy|rename)\ (?:from|to)
+            |(?:dis)?similarity\ index|index|Binary\ files|---|\+\+\+)\ .*|\nGIT\ binary\ patch.*)*+
+    |---\ .*\n\+\+\+\ .*(?=\n@@\ -)
+    |(?:Binary\ f|F)iles\ .{1,999}?\ and\ (?P<binary>.{1,999})\ differ\r?$
+    |Submodule\ (?P<submodule>.{1,999}?)\ (?:[0-9a-f]{7,64}\.\.|contains\ ).*)""",
+    re.VERBOSE | re.MULTILINE,
+)
+_END_OF_HUNKS = re.compile(r"\n(?![-+ \\\r\n]|@@)|\n-- \r?\n(?=\d)")
+_END_OF_BINARY = re.compile(r"\n(?!(?:literal |delta )?\S*\r?\n)")
+
+
+def as_patch(name: str, text: str) -> str | None:
+    """The text, without any colours, if it is a patch."""
+    plain = _COLOUR.sub("", text) if text.startswith("\x1b[") else text
+    is_meant = _START.match(plain) or name == "-" or name.endswith((".patch", ".diff"))
+    return plain if is_meant and _HEADER.search(f"\n{plain}") else None
+
+
+@dataclass(frozen=True)
+class Patch:
+    name: str
+    secrets: SecretFilter
+    limits: Limits
+    is_excluded: Callable[[str], bool]
+
+    def items(self, text: str) -> Iterator[Item]:
+        """Text that belongs to no file, such as a commit's message, is kept as prose."""
+        text, position = "\n" + text.removesuffix("\n") + "\n", 0
+        headers = _HEADER.finditer(text)
+        header = next(headers, None)
+        while header:
+            following = next(headers, None)
+            yield from self._prose(text[position : header.start()])
+            stop = following.start() if following else len(text) - 1
+            is_packed = "\nGIT binary patch" in header[0]
+            end = (_END_OF_BINARY if is_packed else _END_OF_HUNKS).search(text, header.end(), stop + 1)
+            position = end.start() if end else stop
+            hunks = "" if is_packed else text[header.end() + 1 : position + 1]
+            yield self._item(header, hunks if hunks.strip() else "")
+            header = following
+        yield from self._prose(text[position:])
+
+    def _prose(self, text: str) -> Iterator[Item]:
+        if text.strip():
+            yield Item(self.name, "prose", body=text.strip("\r\n"))
+
+    def _item(self, found: re.Match[str], hunks: str) -> Item:
+        header = found[0][1:]
+        item = _bare_item(found["binary"] or found["submodule"] or path_in(header), header)
+        if self.is_excluded(item.path):
+            return item.left_out_as_asked()
+        if found["submodule"] or re.search(r"^(?:index|new file) .* 160000\s*$", header, re.MULTILINE):
+            return too_much(item, "it is a submodule")
+        is_binary = found["binary"] or re.search(r"^(?:Binary files |GIT binary patch)", header, re.MULTILINE)
+        if is_binary or (len(hunks) < 1_000 and is_lfs_pointer(_side(hunks, "+").encode())):
+            if is_named_as_binary(item.path):
+                return item.noting("binary: the content is not shown")
+            return too_much(item, "the patch lacks its content, which may be text")
+        paths = (item.path, header_field(header, "rename from"), header_field(header, "copy from"))
+        if hunks and (secret := next((path for path in paths if path and is_secret_file(path)), None)):
+            return self._without_values(item, secret, hunks)
+        is_whole = item.kind in ("added", "deleted") and is_lock_file(item.path)
+        if is_whole and (accounted := with_account(item, _side(hunks, "-"), _side(hunks, "+"), self.limits)):
+            return accounted
+        item = with_hunks(item, hunks, self.limits)
+        if item.size <= self.limits.total:
+            learn_unmarked_keys(self.secrets, item.body)
+        return item
+
+    def _without_values(self, item: Item, secret: str, hunks: str) -> Item:
+        # What follows a hunk's counts is a line of the file too.
+        pieces = re.split(r"(?m)^(@@+ [-+\d, ]+ @@+|\\ No newline at end of file).*", hunks)
+        pieces[::2] = (self.secrets.hide_file(secret, piece) for piece in pieces[::2])
+        item = replace(item, unread=None if item.kind == "deleted" else SECRET_FILE)
+        item = item.noting("a file of secrets: its values are withheld")
+        return with_hunks(item, "".join(pieces), self.limits)
+
+
+def _side(hunks: str, marker: str) -> str:
+    return "".join(f"{line}\n" for line in re.findall(rf"\n[ {marker}](.*)", hunks))
+
+
+def _bare_item(path: str, header: str) -> Item:
+    item = Item(path, "modified")
+    if header_field(header, "new file mode") or header_field(header, "---") == "/dev/null":
+        item = Item(path, "added")
+    elif header_field(header, "deleted file mode") or header_field(header, "+++") == "/dev/null":
+        item = Item(path, "deleted")
+    elif header_field(header, "rename from"):
+        item = Item(path, "renamed")
+    if source := header_field(header, "rename from") or header_field(header, "copy from"):
+        item = item.noting(f"from {source}")
+    if old_mode := header_field(header, "old mode"):
+        item = item.noting(f"mode {old_mode} becomes {header_field(header, 'new mode')}")
+    is_link = re.search(r"^(?:index|new file|deleted file) .* 120000\s*$", header, re.MULTILINE)
+    return item.noting("a symbolic link") if is_link else item
