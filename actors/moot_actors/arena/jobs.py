@@ -10,7 +10,7 @@ from moot_actors.agent.assignment import TranscriptEntry
 from moot_actors.arena.patches import Patch
 from moot_actors.members import Timeout
 from moot_actors.results import MemberOutcome
-from moot_sandbox.checks.records import CheckRun, CheckSpec
+from moot_sandbox.check_records import CheckRun, CheckSpec
 from moot_sandbox.record import Record
 from moot_sandbox.secrets.found import Withheld
 

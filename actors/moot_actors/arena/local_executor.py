@@ -14,8 +14,8 @@ from moot_actors.arena.patches import Patch, describe_files, patch_fingerprint
 from moot_actors.context import RunContext
 from moot_actors.members import Member
 from moot_actors.supervision import describe_crash
+from moot_sandbox.check_records import CheckRun, CheckSpec
 from moot_sandbox.checks.output import plain_text
-from moot_sandbox.checks.records import CheckRun, CheckSpec
 from moot_sandbox.checks.running import run_check
 from moot_sandbox.checks.turns import at_work, check_turn, wait_for_contestants
 from moot_sandbox.git.program import IDENTITY, GitError, git, readable, resolve
