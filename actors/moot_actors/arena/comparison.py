@@ -20,6 +20,8 @@ Finding = Literal[
 
 @dataclass(frozen=True)
 class Comparison:
+    """One check's run on a patch, with what it shows beside its run on the base."""
+
     base: CheckRun
     run: CheckRun
     finding: Finding
@@ -57,7 +59,7 @@ class Comparison:
         return was_red and is_green and not self._failures_skipped
 
     def tests_lost(self, *, by_name: bool, in_source: bool = False) -> str | None:
-        """Which of the base's tests were not executed, in words.
+        """Say which of the base's tests were not executed, or return None if all were.
 
         A name may be made from the source, and change with it. So a test's parameters are left out of its
         name. Unless `by_name`, a loss is a drop in the number of tests, or a failing test that is gone, or
@@ -82,6 +84,7 @@ class Comparison:
         )
 
     def shown(self, *, counted: bool, fixed: list[str]) -> Check:
+        """Return the check as the result shows it, with the tests that the patch fixed and broke."""
         passed_before = self.base.tests.passing(self.run.failed_tests) if self.base.tests else []
         check = shown_alone(self.run, counted=counted)
         return check.model_copy(
@@ -105,6 +108,7 @@ def _functions(tests: SingleTests) -> Counter[str]:
 
 
 def shown_alone(run: CheckRun, *, counted: bool) -> Check:
+    """Return a run as the result shows it, with no comparison to the base."""
     return Check(
         name=run.spec.name,
         kind=run.spec.kind,
@@ -121,6 +125,7 @@ def shown_alone(run: CheckRun, *, counted: bool) -> Check:
 
 
 def describe(run: CheckRun) -> str:
+    """Say in a few words how a run ended."""
     if run.status == "unavailable":
         return f"could not start: {run.cause}"
     if run.found_no_test:
@@ -134,6 +139,7 @@ def describe(run: CheckRun) -> str:
 
 
 def newly_failing(base: CheckRun | None, run: CheckRun) -> list[str]:
+    """Return the tests that fail in `run` and did not fail on the base."""
     known = set(base.failed_tests if base else ())
     return [name for name in run.failed_tests if name not in known]
 
@@ -158,6 +164,7 @@ def without_flakes(run: CheckRun, suspects: list[str], again: CheckRun) -> Check
 
 
 def compare(base: CheckRun, run: CheckRun) -> Comparison:
+    """Compare tests by their names, and a lint or type check by its diagnostics."""
     judge = _compare_tests if run.spec.essential else _compare_diagnostics
     return Comparison(base, run, *judge(base, run))
 

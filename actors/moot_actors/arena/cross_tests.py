@@ -47,6 +47,7 @@ def telling_tests(
 
 
 def passes(tests: AuthoredTests, baseline: CheckReport, report: CheckReport) -> bool:
+    """Tell whether an author's tests passed in `report`, their run on another patch."""
     for check, names in tests.by_check.items():
         if (run := report.run_of(check)) is None:
             return False
@@ -62,7 +63,7 @@ def passes(tests: AuthoredTests, baseline: CheckReport, report: CheckReport) -> 
 
 
 def distinct_authors(sets: Sequence[AuthoredTests]) -> list[list[str]]:
-    """Authors of near-duplicate patches form one group, so that copies cannot outvote a lone patch."""
+    """Group the authors of near-duplicate patches, so that copies cannot outvote a lone patch."""
     groups: list[list[AuthoredTests]] = []
     for tests in sorted(sets, key=lambda tests: tests.author):
         alike = (
@@ -76,7 +77,7 @@ def distinct_authors(sets: Sequence[AuthoredTests]) -> list[list[str]]:
 
 
 def authors_satisfied(seat: str, results: Sequence[CrossTest], groups: Sequence[Sequence[str]]) -> int:
-    """Its own tests count, or writing good ones would help only its rivals."""
+    """Count the groups whose tests a seat passes. Its own count, or good ones would help only its rivals."""
     passed = {seat, *(result.author for result in results if result.passed)}
     return sum(passed.issuperset(group) for group in groups)
 

@@ -29,7 +29,7 @@ Tokens = tuple[str, ...]
 
 
 def fingerprint(changes: Iterable[tuple[str, bytes, bytes]]) -> frozenset[str]:
-    """From each changed file's path, and its content before and after."""
+    """Return a patch's fingerprint, given each changed file's path and its content before and after."""
     hashes = {
         hashlib.blake2b(repr((path, feature)).encode(), digest_size=5).hexdigest()
         for path, before, after in changes

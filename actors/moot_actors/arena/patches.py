@@ -52,6 +52,7 @@ class Patch(Record):
 def describe_files(
     line_counts: Mapping[str, tuple[int, int]], base: Files, patched: Files, checks: Sequence[CheckSpec]
 ) -> list[ChangedFile]:
+    """Describe each changed file, given its counts of added and removed lines."""
     scripts = check_scripts(base, checks)
     return [
         ChangedFile(
@@ -66,7 +67,7 @@ def describe_files(
 
 
 def patch_fingerprint(files: Sequence[ChangedFile], base: Files, patched: Files) -> frozenset[str]:
-    """Of its source alone where it has any, so that one fix with different tests is still one fix."""
+    """Fingerprint the source alone, if any changed, so that one fix with different tests is one fix."""
     source = [file for file in files if file.role == "source"] or files
     # No lines are counted in a binary or huge file, which is therefore never read.
     return fingerprint(

@@ -20,13 +20,15 @@ _SENSITIVE = re.compile(
 
 @dataclass(frozen=True)
 class Risk:
+    """A patch's risk, with the sentence that explains it."""
+
     value: float
     """From 0 to `MAX_RISK`."""
     reason: str
 
 
 def assess_risk(files: Sequence[ChangedFile]) -> Risk:
-    """Added tests cost nothing, so that writing them never loses a tie."""
+    """Rate a patch's risk. Added tests cost nothing, so that writing them never loses a tie."""
     shipped = [file for file in files if file.role != "test" or file.removed_lines]
     lines = sum(file.added_lines + file.removed_lines for file in shipped)
     folders = {file.path.rpartition("/")[0] for file in shipped}

@@ -27,6 +27,8 @@ class Trial:
 
 @dataclass(frozen=True)
 class Verdict:
+    """What verification says of one patch, with its reasons."""
+
     verification: Verification
     reasons: Sequence[str]
     checks: Sequence[Check] = ()
@@ -37,7 +39,7 @@ class Verdict:
 
 
 def forfeit(work: Work) -> Verdict | None:
-    """The verdict on work that is not verified at all."""
+    """Return the verdict on unfinished or empty work, or None if there is a patch to verify."""
     if work.status != "ok":
         kept = "; its partial work is on its branch" if work.patch and work.patch.files else ""
         return Verdict("fail", [f"did not finish: {str(work.error).rstrip('.')}{kept}"])
@@ -47,7 +49,7 @@ def forfeit(work: Work) -> Verdict | None:
 
 
 def paths_to_restore(patch: Patch, baseline: CheckReport) -> list[str]:
-    """What to put back as in the base for a second verification; nothing if there is no call for one.
+    """Return the paths to put back as in the base for a second verification, if one is called for.
 
     New tests go too. They may need fixtures that are put back, and merely loading one can make a failing
     test of the base pass.
@@ -58,6 +60,7 @@ def paths_to_restore(patch: Patch, baseline: CheckReport) -> list[str]:
 
 
 def decide(patch: Patch, baseline: CheckReport, trial: Trial, allow: Allowances) -> Verdict:
+    """Judge a patch by its checks, each read beside the same check on the base."""
     if trial.own.setup_failure:
         return Verdict("fail", [f"setup failed with this patch: {trial.own.setup_failure}"])
     own = _comparisons(baseline, trial.own)
