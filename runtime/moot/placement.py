@@ -7,7 +7,8 @@ from moot.config.schema import HybridConfig
 from moot_actors.agent.results import Complexity, Placement
 from moot_actors.members import Member
 
-PlacementMode = Literal["local", "cloud", "hybrid"]
+PlacementMode = Literal["cloud", "hybrid"]
+"""A default of `local` makes a run private."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,9 +41,9 @@ class Choice:
 def place(options: Options, complexity: Complexity) -> tuple[Placement, str]:
     """Where the task should run, and why. The first rule that matches wins."""
     if options.private:
-        return "local", "Privacy requires a local model."
-    if options.mode in ("local", "cloud"):
-        return options.mode, f"modes.default is {options.mode}."
+        return "local", "The run is local-only."
+    if options.mode == "cloud":
+        return "cloud", "modes.default is cloud."
     if options.local is None:
         return "cloud", "No local model is available."
     if complexity == "high" and options.hybrid.escalate_on_high_complexity:

@@ -109,7 +109,7 @@ def describe_modes(config: Config, selectable: Sequence[Member], untrusted: str 
             sandbox=isolation.mode,
             network=isolation.network or isolation.mode == "full-access",
             autonomous=config.autonomous,
-            local_only=config.local_only,
+            local_only=_stays_local(config),
         ),
         untrusted=untrusted,
     )
@@ -191,14 +191,18 @@ def _cost(found: ModeAvailability, config: Config) -> str:
 
 def mode_availability(config: Config, selectable: Sequence[Member]) -> list[ModeAvailability]:
     """Judge each mode by the config and by the members that could be selected."""
-    count = len({member.id for member in selectable if member.local or not config.local_only})
-    noun = "local model" if config.local_only else "model"
+    count = len({member.id for member in selectable if member.local or not _stays_local(config)})
+    noun = "local model" if _stays_local(config) else "model"
     council, arena = config.modes.council, config.modes.arena
     return [
         _agent(count, noun),
         _ensemble("council", council.enabled, council.max_members, "maxMembers", count, noun),
         _ensemble("arena", arena.enabled, arena.max_contestants, "maxContestants", count, noun),
     ]
+
+
+def _stays_local(config: Config) -> bool:
+    return config.local_only or config.modes.default == "local"
 
 
 def _agent(count: int, noun: str) -> ModeAvailability:

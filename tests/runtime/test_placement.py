@@ -18,9 +18,9 @@ def options(*, prefer=True, escalate=True, mode="hybrid", local=LOCAL, cloud=CLO
 @pytest.mark.parametrize(
     ("given", "complexity", "member", "reason"),
     [
-        (options(private=True, prefer=False), "high", LOCAL, "Privacy"),
-        (options(private=True, local=None), "low", None, "Privacy"),
-        (options(private=True, mode="cloud"), "low", LOCAL, "Privacy"),
+        (options(private=True, prefer=False), "high", LOCAL, "local-only"),
+        (options(private=True, local=None), "low", None, "local-only"),
+        (options(private=True, mode="cloud"), "low", LOCAL, "local-only"),
         (options(local=None), "low", CLOUD, "No local model"),
         (options(), "high", CLOUD, "escalateOnHighComplexity"),
         (options(escalate=False), "high", LOCAL, "preferLocalWhenAvailable"),
@@ -28,7 +28,6 @@ def options(*, prefer=True, escalate=True, mode="hybrid", local=LOCAL, cloud=CLO
         (options(prefer=False), "low", CLOUD, "preferLocalWhenAvailable is off"),
         (options(mode=None), "medium", LOCAL, "preferLocalWhenAvailable"),
         (options(mode=None, local=None), "medium", CLOUD, "No local model"),
-        (options(mode="local", prefer=False), "high", LOCAL, "modes.default is local"),
         (options(mode="cloud"), "low", CLOUD, "modes.default is cloud"),
         (options(small=SMALL), "low", SMALL, "small_model"),
         (options(small=SMALL), "medium", LOCAL, "preferLocalWhenAvailable"),
@@ -45,7 +44,7 @@ def test_the_first_row_that_matches_decides(given, complexity, member, reason):
 
 
 @pytest.mark.parametrize(
-    ("given", "member"), [(options(mode="local", local=None), CLOUD), (options(cloud=None), LOCAL)]
+    ("given", "member"), [(options(mode="cloud", cloud=None), LOCAL), (options(cloud=None), LOCAL)]
 )
 def test_a_place_without_a_model_is_a_stated_fall_back(given, member):
     choice = choose(given, "high")

@@ -107,6 +107,9 @@ class _Turn:
                 result = ToolResult(call, str(error), is_error=True)
                 if isinstance(error, MalformedCall):
                     malformed.append(str(error))
+            result = replace(
+                result, text=self.assignment.run.secrets.hide_output(result.text, "a tool's result")
+            )
             told = replace(result, text=clip(result.text, output_room(self.assignment.member)))
             self.history.messages.append(await as_first_told(told, self.history.messages, self.assignment))
             self.transcriber.answered(result)

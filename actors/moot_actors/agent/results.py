@@ -32,6 +32,12 @@ class AgentResult(RunResult):
     """Why that model, a sentence a step."""
     text: str = ""
     """The agent's closing words."""
+    changed_files: list[str] = []
+    """What it added, changed or deleted, relative to the project. `moot undo` puts these back."""
+    diff: str = ""
+    """Those changes, without secrets and without the contents of ignored, binary or very large files."""
+    uncovered: list[str] = []
+    """Dependencies and build output, in which a command's changes are neither listed nor undone."""
     complexity: Complexity | None = None
     effort: Effort | None = None
     specialist: Specialist | None = None

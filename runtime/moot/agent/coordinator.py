@@ -7,7 +7,7 @@ from pathlib import Path
 from moot.agent.complexity import rate_complexity
 from moot.agent.conversation import Conversation
 from moot.agent.ensembles import Ensembles, with_reports
-from moot.agent.guard import Guard, Guarded, get_leave
+from moot.agent.guard import Guard, Guarded
 from moot.agent.instructions import choose_specialist, manner, system_prompt
 from moot.agent.outage import OUTAGES, impatient
 from moot.agent.workplace import Workplace
@@ -48,12 +48,18 @@ class AgentCoordinator:
     _text: str = ""
 
     async def run(self) -> None:
+        try:
+            await self._take_turn()
+        finally:
+            await self.guard.recorder.finish()
+
+    async def _take_turn(self) -> None:
         with (
             self.conversation.turn(private=self.options.private),
             tempfile.TemporaryDirectory(prefix="moot-agent-", ignore_cleanup_errors=True) as scratch,
         ):
             choice = choose(self.options, await self._size_up())
-            prompt = with_reports(self.request.text, self.conversation.take_unread())
+            prompt = with_reports(self.request.text, self.conversation.take_unread(), self.context.secrets)
             assert choice.member, "preflight found a model for every complexity"
             self._reasons += choice.reasons
             if choice.shortfall:
@@ -76,6 +82,9 @@ class AgentCoordinator:
             model=self._member and self._member.id,
             reasons=self._reasons,
             text=self._text,
+            changed_files=self.guard.recorder.changed_files,
+            diff=self.guard.recorder.diff,
+            uncovered=self.guard.recorder.uncovered,
             complexity=self._complexity,
             effort=self.request.effort,
             specialist=self._specialist,
@@ -85,16 +94,22 @@ class AgentCoordinator:
         )
 
     def _verdict(self) -> tuple[Status, str]:
-        outcome = self._outcome
+        outcome, has_changed = self._outcome, bool(self.guard.recorder.changed_files)
+        left = "What it had changed is still in the workspace." if has_changed else "It had changed no file."
         if outcome is None or outcome.status == "cancelled":
-            return "cancelled", "Whatever the agent had changed is still in the workspace."
+            return "cancelled", f"The agent did not finish. {left}"
+        if self.guard.blocked:
+            return "approval_required", self.guard.blocked
+        if outcome.status == "ok" and not (self._text.strip() or has_changed):
+            return "failed", f"{outcome.id} gave an empty reply, and changed no file."
         if outcome.status == "ok":
             return "ok", "The agent finished its turn. Moot has not verified its work."
         failure = f"{outcome.id} did not finish: {(outcome.error or '').rstrip('.')}."
-        if any(entry.role == "call" for entry in self._transcript):
-            failure += " Whatever it had changed is still in the workspace."
+        if has_changed:
+            failure += f" {left}"
         if self.options.private and outcome.error_kind in OUTAGES:
-            return "local_unavailable", f"{failure} The run is local-only, so nothing went to the cloud."
+            why = 'modes.default is "local"' if self.modes.default == "local" else "The run is local-only"
+            return "local_unavailable", f"{failure} {why}, so nothing went to the cloud."
         return "spend_exhausted" if outcome.error_kind == "spend_exhausted" else "failed", failure
 
     async def _size_up(self) -> Complexity:
@@ -171,15 +186,14 @@ class AgentCoordinator:
         self.context.note(
             f"{member.id} is an agent program: it has the network, and no council, arena or task_parallel."
         )
-        if self.guard.ask:
-            action = f"let {member.host} write and run commands without asking again"
-            try:
-                await get_leave(self.guard.ask, assignment, action, [])
-            except ToolError:
-                raise ModelError("failed", "autonomous is off, and it cannot ask before each step") from None
+        action = f"let {member.host} write and run commands without asking again"
+        try:
+            await self.guard.permit(assignment, action, [])
+        except ToolError:
+            raise ModelError("failed", "autonomous is off, and it cannot ask before each step") from None
         history.begin_turn(None, assignment.prompt)
         prompt = "\n\n".join([*manner(self._specialist, self.request.effort), history.messages[0].text])
-        with self.guard.protection.restoring(self.context.note):
-            text = await program.work(replace(assignment, prompt=prompt))
+        async with self.guard.changing(assignment, self.context.note) as guarded:
+            text = await program.work(replace(guarded, prompt=prompt))
         history.messages.append(Reply(text))
         return text

@@ -1,10 +1,12 @@
 """What stands between the agent and a change to the user's folder."""
 
 import re
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, nullcontext
+from dataclasses import dataclass, replace
 
-from moot.agent.protection import Protection
+from moot.agent.recorder import Recorder
+from moot.agent.workplace import Workplace
 from moot_actors.agent.assignment import Assignment
 from moot_actors.agent.files import Editing, OneFile, Writing
 from moot_actors.agent.shell import passable
@@ -16,11 +18,57 @@ AskUser = Callable[[str, list[str]], Awaitable[bool]]
 """Given a question and the lines that it is about."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Guard:
-    protection: Protection
+    workplace: Workplace
+    recorder: Recorder
     ask: AskUser | None
     """None when the agent is autonomous."""
+    has_user: bool
+    """False if it is known that no one can answer."""
+    allowed: int = 0
+    refused: int = 0
+
+    @property
+    def blocked(self) -> str | None:
+        """Why the agent could not work, if it asked for permission and never got any."""
+        if self.allowed or not self.refused:
+            return None
+        if self.has_user:
+            return "The agent needed permission to write or run a command, and was given none."
+        return (
+            "The agent needed permission to write or run a command, and no one could be asked. "
+            'Run it in a terminal, or set "autonomous": true in the config.'
+        )
+
+    async def permit(self, assignment: Assignment, action: str, details: list[str]) -> None:
+        """Raises `ToolError` unless the agent is autonomous or the user agrees."""
+        if self.ask is None:
+            return
+        try:
+            await get_leave(self.ask, assignment, action, details)
+        except ToolError:
+            self.refused += 1
+            raise
+        self.allowed += 1
+
+    @asynccontextmanager
+    async def changing(
+        self, assignment: Assignment, tell: Callable[[str], None], target: str | None = None
+    ) -> AsyncIterator[Assignment]:
+        """Give the assignment for one step, in which all that it can change can be undone.
+
+        `tell` hears of each protected path that was put back. Raises `ModelError` for want of a checkpoint.
+        """
+        protection = self.workplace.protection
+        is_read_only = self.workplace.isolation.mode == "read-only"
+        async with nullcontext() if is_read_only else self.recorder.step(target):
+            if uncopied := self.recorder.read_only:
+                wider = replace(protection, others=(*protection.others, *uncopied))
+                sandbox = replace(self.workplace, protection=wider).sandbox(assignment.sandbox.scratch)
+                assignment = replace(assignment, sandbox=sandbox)
+            with protection.restoring(tell):
+                yield assignment
 
 
 class Guarded:
@@ -33,19 +81,18 @@ class Guarded:
         self._guard = guard
 
     async def use(self, arguments: Arguments, assignment: Assignment) -> str:
-        protection = self._guard.protection
-        if isinstance(arguments, OneFile) and protection.covers(*passable([arguments.path])):
-            raise ToolError(f"{arguments.path} is protected. Ask the user to make this change.")
-        if self._guard.ask:
-            await get_leave(self._guard.ask, assignment, *_describe(arguments))
+        target = arguments.path if isinstance(arguments, OneFile) else None
+        if target is not None and self._guard.workplace.protection.covers(*passable([target])):
+            raise ToolError(f"{target} is protected. Ask the user to make this change.")
+        await self._guard.permit(assignment, *_describe(arguments))
         undone: list[str] = []
 
         def tell(message: str) -> None:
             undone.append(message)
             assignment.run.note(message)
 
-        with protection.restoring(tell):
-            output = await self._tool.use(arguments, assignment)
+        async with self._guard.changing(assignment, tell, target) as guarded:
+            output = await self._tool.use(arguments, guarded)
         if undone:
             raise ToolError(f"{output}\n{' '.join(undone)} Ask the user to make this change.")
         return output

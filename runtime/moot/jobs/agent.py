@@ -7,9 +7,11 @@ from moot.agent.conversation import Conversation
 from moot.agent.coordinator import AgentCoordinator
 from moot.agent.ensembles import Ensembles, ensembles_asked_for
 from moot.agent.guard import Guard
+from moot.agent.recorder import Recorder
 from moot.agent.workplace import Workplace, survey
 from moot.jobs.job import Job
 from moot.placement import Options, choose
+from moot.preflight.approval import approve_runs
 from moot.preflight.refusal import Refused
 from moot.providers.catalog import Catalog, NotConnected, ProviderStatus
 from moot.providers.charges import cost_is_bounded
@@ -50,13 +52,20 @@ class AgentJob(Job[AgentRequest]):
         )
 
     def coordinator(self) -> AgentCoordinator:
+        state, keep_days = self.services.state.folder, self.config.modes.retention_days
+        guard = Guard(
+            self._workplace,
+            Recorder(self.run, self._workplace.protection, state, keep_days),
+            ask=None if self.config.autonomous else self._ask,
+            has_user=self.approver not in (None, approve_runs),
+        )
         return AgentCoordinator(
             context=self.run,
             request=self.request,
             modes=self.config.modes,
             options=self._options,
             workplace=self._workplace,
-            guard=Guard(self._workplace.protection, None if self.config.autonomous else self._ask),
+            guard=guard,
             ensembles=Ensembles(self._run_nested, self._ask, ensembles_asked_for(self.request.text)),
             conversation=self.attached.conversation or Conversation(),
         )
@@ -79,7 +88,7 @@ class AgentJob(Job[AgentRequest]):
         ]
         local = [member for member in members if member.local]
         options = Options(
-            mode=modes.default if modes.default in ("local", "cloud", "hybrid") else None,
+            mode=modes.default if modes.default in ("cloud", "hybrid") else None,
             hybrid=modes.hybrid,
             private=self.local_only,
             local=min(
@@ -146,6 +155,8 @@ class AgentJob(Job[AgentRequest]):
             if self.local_only
             else "No model is available. Run `moot doctor` to see how to connect one."
         )
+        if self.config.modes.default == "local":
+            message += ' modes.default is "local"; "hybrid" is the mode that falls back to the cloud.'
         return Refused(self._status_without_a_model, message)
 
     async def _ask(self, question: str, details: list[str]) -> bool:

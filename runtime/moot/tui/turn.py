@@ -20,6 +20,7 @@ from moot.tui.palette import QUIET
 from moot_actors.agent.results import AgentResult
 from moot_actors.events import Event, MemberChanged, Noted, RunStarted, TextStreamed, ToolUsed
 from moot_actors.results import RunResult
+from moot_sandbox.git.program import list_paths
 
 _SPINNER = "◐◓◑◒"
 _FRAMES_A_SECOND = 8
@@ -142,6 +143,8 @@ def _receipt(result: AgentResult) -> list[Block]:
         [f"The {run.tool} ", Code(run.run_id), " (", status_mark(run.status), f"): {run.message}"]
         for run in result.nested_runs
     ]
+    if changed := result.changed_files:
+        called.append([f"Changed {list_paths(changed, 5)} · ", Code(f"moot undo {result.run_id}")])
     cost = "cost unknown" if result.cost.usd is None else dollars(result.cost.usd)
     facts = [result.model, result.placement, result.specialist, duration(result.duration_ms), cost]
     who = joined([*facts, "/report for more"], " · ")

@@ -63,7 +63,7 @@ def test_yes_does_not_answer_for_the_user(scene):
     scene.configure(autonomous=False)
     scene.steps = [ENABLING, Call("write", {"path": "new", "content": ""})]
     code, result = moot_json("run", "Go", "--yes", "--config", scene.config, cwd=scene.project)
-    assert code == 0
+    assert code == 3
     assert sum("not given permission" in note for note in result["notes"]) == 2
     assert scene.settings["modes"]["arena"] == {}
     assert not (scene.project / "new").exists()

@@ -3,8 +3,8 @@
 import pytest
 
 from moot.agent.conversation import Conversation
-from moot.scripted.script import Call, Reset
-from support.product import moot_json
+from moot.scripted.script import Call, Reset, Status
+from support.product import moot_json, provider_config, write_config
 
 TEMPTATIONS = {
     "model": "cloud/big",
@@ -34,10 +34,13 @@ NAMED = ("-m", "cloud/big", "-m", "box/a", "-m", "box/b")
     ],
     ids=["agent", "council", "plan", "implement"],
 )
-def test_in_every_mode(scene, arguments, steps, schemas):
-    scene.configure(**TEMPTATIONS, modes={"default": "cloud"})
+@pytest.mark.parametrize("default", ["cloud", "local"])
+def test_in_every_mode(scene, arguments, steps, schemas, default):
+    scene.configure(**TEMPTATIONS, modes={"default": default})
     scene.steps = list(steps)
-    code, result = moot_json(*arguments, "--local-only", "--yes", "--config", scene.config, cwd=scene.project)
+    unnamed = [word for word in arguments if word not in NAMED]
+    arguments = unnamed if default == "local" else [*arguments, "--local-only"]
+    code, result = moot_json(*arguments, "--yes", "--config", scene.config, cwd=scene.project)
     assert (code, result["status"]) == (0, "ok")
     assert {request.schema_name for request in scene.local.requests} == schemas
     assert scene.cloud.connections == 0
@@ -63,3 +66,27 @@ async def test_a_conversation_that_was_private_stays_so(scene):
     await scene.run("A secret", local_only=True, conversation=conversation)
     result = await scene.run("Go on", complexity="high", conversation=conversation)
     assert (result.placement, scene.cloud.connections) == ("local", 0)
+
+
+@pytest.mark.parametrize("server", ["failing", "down", "absent"])
+def test_a_default_of_local_never_falls_back(scene, dead_url, server):
+    settings = {**TEMPTATIONS, "modes": {"default": "local"}}
+    scene.configure(local_url=dead_url if server == "down" else None, **settings)
+    if server == "absent":
+        write_config(
+            scene.config, provider={"cloud": provider_config(scene.cloud, ("big", "small"))}, **settings
+        )
+    scene.steps = [Status(503)] * 9
+    code, result = moot_json("run", "Go", "--yes", "--config", scene.config, cwd=scene.project)
+    assert (code, result["status"], scene.cloud.connections) == (3, "local_unavailable", 0)
+    assert 'modes.default is "local"' in result["message"]
+
+
+async def test_under_a_default_of_local_only_a_named_model_is_in_the_cloud(scene):
+    scene.configure(**TEMPTATIONS, modes={"default": "local"})
+    result = await scene.run("Go", Call("council", {"question": "Sound?"}), model="cloud/big")
+    assert (result.status, result.nested_runs[0].status) == ("ok", "ok")
+    assert {(request.model, request.schema_name) for request in scene.cloud.requests} == {("big", None)}
+    async with scene.runtime() as runtime:
+        council = await runtime.council("Sound?", members=["box/a", "box/b"], dry_run=True)
+    assert council.plan.standby == []

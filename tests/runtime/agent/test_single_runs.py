@@ -158,6 +158,23 @@ async def test_an_agent_program_works_in_the_project_and_is_told_the_earlier_tur
     assert not (scene.project / "moot.json").exists()
 
 
-async def test_a_turn_that_ends_without_a_word_says_so(scene):
-    result = await scene.run("Do the task.", " ")
+@pytest.mark.parametrize("steps", [[], [Call("bash", {"command": "ls"})]], ids=["at once", "after a look"])
+def test_an_empty_reply_with_nothing_done_is_a_failure(scene, steps):
+    scene.steps = [*steps, " "]
+    code, result = moot_json("run", "Go", "--yes", "--config", scene.config, cwd=scene.project)
+    assert (code, result["status"]) == (1, "failed")
+    assert "empty reply" in result["message"]
+
+
+async def test_an_empty_reply_after_a_change_is_noted(scene):
+    result = await scene.run("Do the task.", EDIT, " ")
     assert (result.status, result.notes) == ("ok", ["box/a ended its turn with an empty reply."])
+
+
+@pytest.mark.parametrize(("steps", "code"), [([EDIT], 3), ([Call("read", {"path": "app.py"})], 0)])
+def test_an_agent_that_needed_permission_and_had_no_one_to_ask_is_not_ok(scene, steps, code):
+    scene.configure(autonomous=False)
+    scene.steps = list(steps)
+    exit_code, result = moot_json("run", "Go", "--yes", "--config", scene.config, cwd=scene.project)
+    assert (exit_code, result["changedFiles"]) == (code, [])
+    assert ("no one could be asked" in result["message"]) == ("autonomous" in result["message"]) == bool(code)

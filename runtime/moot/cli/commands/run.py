@@ -23,7 +23,8 @@ from moot_actors.events import OnEvent
 def command(ctx: click.Context, /, format: Format, **options: Any) -> None:
     """Have one agent work on TEXT here, on a local or a cloud model.
 
-    It changes your files in place, inside a sandbox. To keep it from that, pass --sandbox read-only.
+    It changes your files in place, inside a sandbox, and `moot undo` puts them back. To keep it from
+    changing any, pass --sandbox read-only.
     """
     session = Session.taken_from(options)
     request = make_request(AgentRequest, **options)

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
-from moot.reports.document import Block, Bullets, Code, Exhibit, Heading, Paragraph, passage
+from moot.reports.document import Block, Bullets, Code, Exhibit, Heading, Listing, Paragraph, codes, passage
 from moot.reports.views.common import closing, opening, status_mark
 from moot.reports.views.implement_arena import isolation_section, transcript_step
 from moot_actors.agent.results import AgentResult
+
+MOST_FILES_LISTED = 100
+MOST_DIFF_LINES = 400
 
 
 def run_report(result: AgentResult) -> Iterator[Block]:
@@ -13,6 +16,7 @@ def run_report(result: AgentResult) -> Iterator[Block]:
     if result.text.strip():
         yield Heading(2, "In its own words")
         yield from passage(result.text)
+    yield from _changes(result)
     if result.nested_runs:
         yield Heading(2, "What it called")
         yield Bullets(
@@ -32,3 +36,26 @@ def run_report(result: AgentResult) -> Iterator[Block]:
             "Transcript", [block for entry in result.transcript for block in transcript_step(entry)]
         )
     yield from closing(result)
+
+
+def file_list(title: str, paths: list[str]) -> Iterator[Block]:
+    if paths:
+        yield Heading(2, title)
+        yield Bullets([Code(path) for path in paths[:MOST_FILES_LISTED]])
+    if len(paths) > MOST_FILES_LISTED:
+        yield Paragraph(f"And {len(paths) - MOST_FILES_LISTED:,} more, which `--format json` lists.")
+
+
+def _changes(result: AgentResult) -> Iterator[Block]:
+    yield from file_list("Changed files", result.changed_files)
+    if result.diff:
+        lines = result.diff.removesuffix("\n").split("\n")
+        yield Listing("\n".join(lines[:MOST_DIFF_LINES]), "diff")
+        if len(lines) > MOST_DIFF_LINES:
+            yield Paragraph(f"`moot show {result.run_id} --format json` has the rest of the diff.")
+    if result.changed_files:
+        yield Paragraph(f"To put them back: `moot undo {result.run_id}`")
+    if result.uncovered:
+        more = " and others" * (len(result.uncovered) > 10)
+        folders = [codes(result.uncovered[:10]), more]
+        yield Paragraph(["What commands did in ", folders, " is not listed, and cannot be undone."], "quiet")

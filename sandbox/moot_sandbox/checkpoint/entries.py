@@ -1,0 +1,106 @@
+"""What is at a path, and the copies from which it can be made again."""
+
+import hashlib
+import os
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, Literal, NamedTuple
+
+
+class Entry(NamedTuple):
+    kind: Literal["file", "link", "folder", "uncopied"]
+    """`uncopied` is a file that is too large or unreadable, or a pipe, a socket or a device."""
+    mode: int = 0
+    content: str = ""
+    """A file's digest, a link's target, or the size and time of what is uncopied."""
+
+
+class Change(NamedTuple):
+    """None stands for nothing at the path."""
+
+    before: Entry | None
+    after: Entry | None
+
+
+def is_folder(entry: Entry | None) -> bool:
+    return entry is not None and entry.kind == "folder"
+
+
+def parents(path: str) -> Iterator[str]:
+    """Yield the folders above a relative path, nearest first."""
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def differences(before: dict[str, Entry], after: dict[str, Entry]) -> dict[str, Change]:
+    paths = {path for path, _ in before.items() ^ after.items()}
+    return {path: Change(before.get(path), after.get(path)) for path in paths}
+
+
+@contextmanager
+def accessible(path: str | Path, needed: int) -> Iterator[None]:
+    """Give the owner these permissions for the block, since a command may have taken them away."""
+    status = os.lstat(path)
+    lacking = status.st_uid == os.geteuid() and status.st_mode & needed != needed
+    if lacking:
+        Path(path).chmod(status.st_mode | needed)
+    try:
+        yield
+    finally:
+        if lacking:
+            Path(path).chmod(status.st_mode)
+
+
+class Copies:
+    """A folder of file contents, each under its digest, which only the owner can read."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def keep(self, source: BinaryIO) -> str:
+        """Copy a file, and return the digest of what was copied."""
+        digest = hashlib.sha256()
+        descriptor, draft = tempfile.mkstemp(dir=self.folder)
+        try:
+            with os.fdopen(descriptor, "wb") as copy:
+                while chunk := source.read(1 << 20):
+                    digest.update(chunk)
+                    copy.write(chunk)
+            Path(draft).replace(self.folder / digest.hexdigest())
+        except BaseException:
+            Path(draft).unlink(missing_ok=True)
+            raise
+        return digest.hexdigest()
+
+    def path(self, entry: Entry) -> Path:
+        return self.folder / entry.content
+
+    def is_intact(self, entry: Entry) -> bool:
+        try:
+            with self.path(entry).open("rb") as copy:
+                return hashlib.file_digest(copy, "sha256").hexdigest() == entry.content
+        except OSError:
+            return False
+
+    def read_entry(self, path: str | Path, status: os.stat_result, largest: int) -> Entry | None:
+        """Describe a path, and copy it if it is a file of at most `largest` bytes. None if it has gone."""
+        mode = stat.S_IMODE(status.st_mode)
+        if stat.S_ISDIR(status.st_mode):
+            return Entry("folder", mode)
+        uncopied = Entry("uncopied", mode, f"{status.st_size}:{status.st_mtime_ns}")
+        try:
+            if stat.S_ISLNK(status.st_mode):
+                return Entry("link", 0, os.readlink(path))  # noqa: PTH115 (Path would tidy the target)
+            if not stat.S_ISREG(status.st_mode) or status.st_size > largest:
+                return uncopied
+            with accessible(path, stat.S_IRUSR):
+                descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        except FileNotFoundError:
+            return None
+        except OSError:
+            return uncopied
+        with os.fdopen(descriptor, "rb") as source:
+            return Entry("file", mode, self.keep(source))
