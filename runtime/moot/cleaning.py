@@ -1,5 +1,6 @@
-"""Free the worktrees of runs that have ended. Work that is on no branch yet is saved first."""
+"""Free the worktrees of runs that have ended. Work that is on no branch is saved first, or stays."""
 
+import json
 import re
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
@@ -12,14 +13,17 @@ from moot.state.folder import State
 from moot.state.store import UnknownRun
 from moot_sandbox.confinement.mechanisms import choose_mechanism
 from moot_sandbox.errors import SandboxError
+from moot_sandbox.git.branches import checked_out_at, holds_users_commits
 from moot_sandbox.git.primary import find_root
 from moot_sandbox.git.program import GitError, git, git_text, readable
 from moot_sandbox.locks import try_lock
 from moot_sandbox.record import Record
-from moot_sandbox.workspace.files import disk_usage
+from moot_sandbox.workspace.files import delete, disk_usage
+from moot_sandbox.workspace.kept import is_in_use, keep_patch, save_edits
 from moot_sandbox.workspace.plot import Plot, run_of_branch
 from moot_sandbox.workspace.removal import remove_worktree, unlink_missing
-from moot_sandbox.workspace.snapshot import save, unsaved
+from moot_sandbox.workspace.side_work import side_work_folder
+from moot_sandbox.workspace.snapshot import is_unsaved, save
 
 _RUN_ID = re.compile(r"[0-9a-f]{12}")
 
@@ -85,13 +89,12 @@ class Cleaner:
                 await unlink_missing(project, self._folder / (only or ""))
 
         spared = live | {each.run_id for each in worktrees if each.outcome != "freed"}
-        recovered = {each.branch for each in worktrees if each.recovered}
         return Cleaning(
             status="failed" if any(each.outcome == "kept" for each in worktrees) else "ok",
             dry_run=self.dry_run,
             freed_bytes=sum(each.size_bytes for each in worktrees if each.outcome == "freed"),
             worktrees=worktrees,
-            deleted_branches=await self._delete_branches(root, only, spared, recovered) if root else [],
+            deleted_branches=await self._delete_branches(root, only, spared, worktrees) if root else [],
             notes=self._notes,
         )
 
@@ -147,7 +150,7 @@ class Cleaner:
             saved = {"notes": (problem,)}
         try:
             if not self.dry_run:
-                await remove_worktree(plot.tree)
+                await remove_worktree(plot.tree, even_in_use=True)
         except (GitError, OSError) as error:
             saved |= {"outcome": "kept", "notes": (f"It could not be removed: {error}",)}
         return measured.model_copy(update=saved)
@@ -156,7 +159,12 @@ class Cleaner:
         manifest = plot.manifest()
         if manifest is None:
             return {}
-        if not await unsaved(plot):
+        if await is_in_use(plot, manifest):
+            mechanism = await choose_mechanism(manifest.mode)
+            edited = await save_edits(plot, manifest, mechanism, self.environ, dry_run=self.dry_run)
+            notes = [] if self.dry_run else await keep_patch(manifest)
+            return {"branch": manifest.branch, "recovered": edited, "notes": tuple(notes)}
+        if not is_unsaved(plot, manifest):
             return {"branch": manifest.branch}
         if self.dry_run:
             return {"branch": manifest.branch, "recovered": True}
@@ -164,26 +172,45 @@ class Cleaner:
         return {"branch": manifest.branch, "recovered": snapshot.is_new, "notes": tuple(snapshot.notes)}
 
     async def _delete_branches(
-        self, root: Path, only: str | None, spared: set[str], recovered: set[str | None]
+        self, root: Path, only: str | None, spared: set[str], worktrees: list[CleanedWorktree]
     ) -> list[DeletedBranch]:
         listed = await git_text(
             root, "for-each-ref", "--format=%(refname:strip=2) %(objectname)", "refs/heads"
         )
         deleted = []
+        staying = set()
         for name, commit in (line.split(" ") for line in listed.split("\n") if line):
             run_id = run_of_branch(name) or ""
             if run_id in spared or not (run_id == only if only else _RUN_ID.fullmatch(run_id)):
                 continue
-            if name in recovered:
-                self._notes.append(f"{name} stays this time, since it holds work that was only now saved.")
-                continue
             try:
-                if not self.dry_run:
+                reason = await self._reason_to_stay(root, name, run_id, worktrees)
+                if not reason and not self.dry_run:
                     await git(root, "branch", "--delete", "--force", name)
-                deleted.append(DeletedBranch(name=readable(name), commit=commit))
             except GitError as error:
-                self._notes.append(f"{readable(name)} stays: {error}")
+                reason = str(error).rstrip(".")
+            if reason:
+                self._notes.append(f"{readable(name)} stays: {readable(reason)}.")
+                staying.add(run_id)
+            else:
+                deleted.append(DeletedBranch(name=readable(name), commit=commit))
+        if not self.dry_run:
+            gone = {run_of_branch(branch.name) for branch in deleted} - staying
+            await delete(*(side_work_folder(self._folder / run_id) for run_id in gone if run_id))
         return deleted
+
+    async def _reason_to_stay(
+        self, root: Path, branch: str, run_id: str, worktrees: list[CleanedWorktree]
+    ) -> str | None:
+        if any(each.recovered and each.branch == branch for each in worktrees):
+            return "it holds work that was only now saved"
+        place = await checked_out_at(root, branch)
+        if place and not Path(place).is_relative_to(self._folder):
+            return f"it is checked out at {place}"
+        base = json.loads(await self.state.store.result(run_id) or "{}").get("baseCommit")
+        if await holds_users_commits(root, branch, base):
+            return "it holds commits of yours that are on no other branch"
+        return None
 
 
 def _folders_in(folder: Path) -> list[Path]:

@@ -10,10 +10,10 @@ import moot
 from moot.cleaning import Cleaner
 from moot.state.folder import open_state, state_folder
 from moot_actors.events import MemberChanged
-from support.arenas import open_arena_runtime, write_config
+from support.arenas import open_arena_runtime, run_arena, write_config
 from support.ordinary_user import rerun_as_ordinary_user
 from support.product import MOOT, moot_json, run_moot
-from support.repos import make_repo, read_blob, run_git, write
+from support.repos import commit, make_repo, read_blob, run_git, write
 from support.sandboxes import until
 from support.workspaces import make_workspaces, work
 
@@ -22,7 +22,7 @@ RUN = "0123456789ab"
 
 @pytest.fixture
 def repo(tmp_path):
-    return make_repo(tmp_path / "project")
+    return make_repo(tmp_path / "project", {"README.md": "A project.\n", ".gitignore": ".env\nlocal/\n"})
 
 
 @pytest.fixture
@@ -79,7 +79,7 @@ async def test_a_run_resumed_after_a_clean_up_names_only_what_is_there(repo, sta
     assert Path(slow.worktree).is_dir()
 
 
-async def test_the_users_edits_in_a_kept_worktree_are_saved_and_outlast_one_deletion_of_branches(repo, state):
+async def test_the_users_edits_in_a_kept_worktree_are_saved_and_outlast_deletions_of_branches(repo, state):
     workspaces = await make_workspaces(repo, state, run_id=RUN)
     edited = await work(workspaces, "echo theirs > new", "edited")
     await work(workspaces, "touch new", "untouched")
@@ -89,9 +89,188 @@ async def test_the_users_edits_in_a_kept_worktree_are_saved_and_outlast_one_dele
     done = await clean(repo, branches=True)
 
     assert [branch.name for branch in done.deleted_branches] == [f"moot/{RUN}/untouched"]
+    assert (await clean(repo, branches=True)).deleted_branches == []
     assert branches(repo) == [edited.branch, "moot/feature/mine"]
     assert read_blob(repo, edited.branch, "new") == b"mine!!\n"
     assert read_blob(repo, f"{edited.branch}^", "new") == b"theirs\n"
+
+
+def as_user(worktree, script):
+    identity = dict.fromkeys(["GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME", "EMAIL"], "ada@example.com")
+    subprocess.run(["sh", "-ec", script], cwd=worktree, env=os.environ | identity, check=True)
+
+
+def everything_in(worktree):
+    files = {path: path.read_bytes() for path in Path(worktree).rglob("*") if path.is_file()}
+    return files, run_git(worktree, "ls-files", "--stage"), run_git(worktree, "rev-parse", "HEAD")
+
+
+def test_a_commit_in_the_winners_worktree_outlasts_apply_and_the_deletion_of_branches(repo):
+    contestants = {"a": "echo theirs > new", "b": "true"}
+    winner = trio.run(lambda: run_arena(repo, contestants, verify=["true"])).contestants[0]
+    mine = commit(Path(winner.worktree), {"new": "mine\n"})
+    assert run_moot("apply", "last", cwd=repo).returncode == 0
+
+    code, result = moot_json("clean", "--branches", cwd=repo)
+
+    assert (code, branches(repo), Path(winner.worktree).exists()) == (0, [winner.branch], False)
+    assert run_git(repo, "rev-parse", winner.branch) == mine
+    assert "commits of yours" in result["notes"][0]
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "echo mine > mine; git add mine; git commit -qm Mine",
+        "echo mine > mine; git add mine; git commit -q --amend --no-edit",
+        "echo mine > mine; git add mine; git commit -qm Mine; git rebase -q main",
+        "echo mine > mine; git add mine",
+        "echo mine > mine; git add mine; git commit -qm Mine; git switch -q --detach main",
+        "echo mine | tee mine .env; git add -f .env",
+        "git mv new mine; git commit -qm Mine; git update-index --assume-unchanged mine; echo mine > mine",
+        "echo mine > mine; mkdir __pycache__; touch __pycache__/a.pyc .coverage",
+    ],
+)
+async def test_the_users_work_stays_on_the_branch_however_often_branches_are_deleted(repo, state, script):
+    snapshot = await work(await make_workspaces(repo, state, run_id=RUN), "echo theirs > new")
+    commit(repo, {"later": ""})
+    as_user(snapshot.worktree, script)
+
+    before = everything_in(snapshot.worktree), run_git(repo, "count-objects")
+    shown = await clean(repo, branches=True, dry_run=True)
+    assert (everything_in(snapshot.worktree), run_git(repo, "count-objects")) == before
+    assert shown.deleted_branches == []
+    assert [(await clean(repo, branches=True)).status for _ in range(2)] == ["ok", "ok"]
+
+    assert not Path(snapshot.worktree).exists()
+    assert read_blob(repo, snapshot.branch, "mine") == b"mine\n"
+    assert ".coverage" not in run_git(repo, "ls-tree", "--name-only", snapshot.branch)
+
+
+@pytest.mark.parametrize(
+    ("script", "named"),
+    [
+        ("echo mine > .env", ".env"),
+        ("mkdir -p local/deep; echo mine > local/deep/notes", "local/deep/notes"),
+        ("echo mine | tee new .env", ".env"),
+        ("git init -q inner; git -C inner commit -q --allow-empty -m Mine", "inner"),
+        ("head -c 5000000 /dev/zero > recording", "recording"),
+        ("mkdir tools; touch tools/pyvenv.cfg", "tools/pyvenv.cfg"),
+        ("echo mine > new; git add new; echo theirs > new", "staged"),
+        ("echo mine > draft; git add draft; rm draft", "staged"),
+        ("git switch -q --detach; git commit -q --allow-empty -m Mine", "on no branch"),
+        ("git switch -q --detach; git commit -q --allow-empty -m Mine; git switch -q -", "on no branch"),
+        ("git switch -qc mine main; echo mine > draft", "draft"),
+        ("git switch -q --detach main; echo mine > README.md", "README.md"),
+        ("git merge -q --no-commit --no-ff main 2>&1", "merge"),
+        ("git worktree lock .", "locked"),
+    ],
+)
+async def test_a_worktree_stays_as_it_is_while_it_has_what_its_branch_cannot_keep(repo, state, script, named):
+    snapshot = await work(await make_workspaces(repo, state, run_id=RUN), "echo theirs > new")
+    commit(repo, {"later": ""})
+    as_user(snapshot.worktree, script)
+    before = everything_in(snapshot.worktree)
+
+    for dry_run in (True, False, False):
+        (kept,) = (await clean(repo, branches=True, dry_run=dry_run)).worktrees
+        assert (kept.outcome, named in kept.notes[0]) == ("kept", True)
+
+    assert everything_in(snapshot.worktree) == before
+    assert run_git(repo, "rev-parse", snapshot.branch) == snapshot.commit
+
+
+@pytest.mark.parametrize(
+    "switch", ["switch -q --detach main", "switch -qc mine main", "reset -q --hard main"]
+)
+async def test_the_patch_stays_on_a_branch_when_its_worktree_was_switched(repo, state, switch):
+    snapshot = await work(await make_workspaces(repo, state, run_id=RUN), "echo theirs > new")
+    as_user(snapshot.worktree, f"git {switch}")
+
+    (freed,) = (await clean(repo)).worktrees
+
+    assert (freed.outcome, freed.recovered) == ("freed", False)
+    suffix = ".original" * ("reset" in switch)
+    assert run_git(repo, "rev-parse", snapshot.branch + suffix) == snapshot.commit
+
+
+async def test_what_a_snapshot_left_unlike_its_commit_is_not_taken_for_the_users(repo, state):
+    commit(repo, {"moot.json": "{}", ".gitattributes": "*.up filter=upper\n"})
+    run_git(repo, "config", "filter.upper.clean", "tr a-z A-Z")
+    script = "echo x | tee moot.json theirs.up; head -c 5000000 /dev/zero > large"
+    snapshot = await work(await make_workspaces(repo, state, "none", run_id=RUN), script)
+    as_user(snapshot.worktree, "echo mine | tee mine.up ax-code.json")
+
+    assert (await clean(repo)).status == "ok"
+
+    assert run_git(repo, "diff", "--name-only", snapshot.commit, snapshot.branch) == "ax-code.json\nmine.up"
+    assert read_blob(repo, snapshot.branch, "mine.up") == b"MINE\n"
+
+
+async def test_a_branch_goes_once_the_users_commits_are_on_another_and_it_is_not_checked_out(repo, state):
+    snapshot = await work(await make_workspaces(repo, state, run_id=RUN), "echo theirs > new")
+    commit(Path(snapshot.worktree), {"mine": ""})
+    await clean(repo)
+    run_git(repo, "merge", "--quiet", snapshot.branch)
+    run_git(repo, "switch", "--quiet", snapshot.branch)
+
+    for dry_run in (True, False):
+        assert "checked out" in (await clean(repo, branches=True, dry_run=dry_run)).notes[0]
+    run_git(repo, "switch", "--quiet", "main")
+
+    assert [each.name for each in (await clean(repo, branches=True)).deleted_branches] == [snapshot.branch]
+
+
+async def test_rewriting_the_base_does_not_keep_a_branch(repo, state):
+    await run_arena(repo, {"a": "echo theirs > new", "b": "true"}, verify=["true"])
+    run_git(repo, "commit", "--quiet", "--amend", "--message", "Start again")
+
+    await clean(repo, branches=True)
+
+    assert branches(repo) == []
+
+
+async def test_side_work_outlasts_the_worktree_and_goes_with_the_branches(repo, state):
+    script = "echo idea > README.md; git stash -q; touch new"
+    await work(await make_workspaces(repo, state, run_id=RUN), script, "seat")
+
+    await clean(repo)
+    assert "+idea" in (state / "side-work" / RUN / "seat.patch").read_text()
+
+    await clean(repo, branches=True)
+    assert not (state / "side-work" / RUN).exists()
+
+
+async def test_keep_worktrees_spares_one_that_the_user_has_worked_in_meanwhile(repo, state):
+    config = write_config(repo.parent, {"a": "touch new", "b": "touch other"}, keepWorktrees="none")
+
+    def work_in_it(event):
+        if isinstance(event, MemberChanged) and (event.member, event.phase) == ("a/x", "verify"):
+            write(next(state.glob("worktrees/*/a-*/tree")), {".env": "mine"})
+
+    async with open_arena_runtime(repo, config) as runtime:
+        result = await runtime.arena("Add it.", mode="implement", verify=["true"], on_event=work_in_it)
+
+    (kept,) = [each.worktree for each in result.contestants if each.worktree]
+    assert Path(kept, ".env").read_text() == "mine"
+
+
+async def test_a_seat_that_is_tried_again_moves_the_users_work_aside(repo, state):
+    workspaces = await make_workspaces(repo, state, run_id=RUN)
+    first = await work(workspaces, "true")
+    write(Path(first.worktree), {".env": "secret", "draft": "mine"})
+
+    async with workspaces.seat("a/x") as workspace:
+        (workspace.path / "second").touch()
+
+    aside = Path(workspace.notes[-1].rpartition(" to ")[2].rstrip("."))
+    assert (await workspace.snapshot()).changed_paths == ["second"]
+    assert run_git(aside, "status", "--porcelain", "--ignored") == "?? draft\n!! .env"
+    earlier = run_git(aside, "branch", "--show-current")
+    (aside / ".env").unlink()
+    assert (await clean(repo)).status == "ok"
+    assert read_blob(repo, earlier, "draft") == b"mine"
+    assert len(run_git(repo, "worktree", "list").splitlines()) == 1
 
 
 async def test_a_live_run_is_left_alone_even_if_it_is_not_stored(repo, state):

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from moot_sandbox.git.program import GitError, git, git_text, join_paths, split_paths
@@ -35,27 +35,34 @@ async def filtered_paths(root: Path) -> list[str]:
     return split_paths(await git(root, "ls-files", "-z", "--", ".", ":(exclude,attr:!filter)"))
 
 
-async def clean_filtered(root: Path, changes: Iterable[Change]) -> dict[str, Entry]:
+async def clean_filtered(
+    root: Path, changes: Iterable[Change], env: Mapping[str, str] | None = None
+) -> dict[str, Entry]:
     """Pass new content through the filter that the primary names for its path, and return the new entries.
 
     Otherwise a large file would be committed in place of its LFS pointer, or a secret without its encryption.
     """
     files = {change.path: change.new for change in changes if change.new.is_file}
-    if not files:
-        return {}
+    cleaned = {}
+    for path in await having_filters(root, files):
+        content = await git(root, "cat-file", "blob", files[path].id, env=env)
+        id = await git_text(
+            root, "hash-object", "-w", "--stdin", f"--path={path}", stdin=content, env=env, settings=PLAIN
+        )
+        cleaned[path] = Entry(files[path].mode, id)
+    return cleaned
+
+
+async def having_filters(root: Path, paths: Collection[str]) -> list[str]:
+    """Those of the paths, tracked or not, for which the primary names a filter."""
+    if not paths:
+        return []
     answers = await git(
-        root, "check-attr", "-z", "--stdin", "filter", stdin=join_paths(files), settings=PLAIN
+        root, "check-attr", "-z", "--stdin", "filter", stdin=join_paths(paths), settings=PLAIN
     )
     fields = [os.fsdecode(field) for field in answers.split(b"\0")]
-    cleaned = {}
-    for path, name in zip(fields[::3], fields[2::3], strict=False):
-        if name not in ("unspecified", "unset"):
-            content = await git(root, "cat-file", "blob", files[path].id)
-            id = await git_text(
-                root, "hash-object", "-w", "--stdin", f"--path={path}", stdin=content, settings=PLAIN
-            )
-            cleaned[path] = Entry(files[path].mode, id)
-    return cleaned
+    named = zip(fields[::3], fields[2::3], strict=False)
+    return [path for path, name in named if name not in ("unspecified", "unset")]
 
 
 def _is_installed(program: str, root: Path) -> bool:

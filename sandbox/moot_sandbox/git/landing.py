@@ -11,7 +11,7 @@ from moot_sandbox.git.primary import Primary
 from moot_sandbox.git.program import IDENTITY, GitError, git, git_text, join_paths, resolve, split_paths
 from moot_sandbox.git.staging import Change, changes_between, folders_of, make_commit, with_folders
 
-_UNDER_WAY = {
+UNDER_WAY = {
     "MERGE_HEAD": "A merge",
     "rebase-merge": "A rebase",
     "rebase-apply": "A rebase",
@@ -60,7 +60,7 @@ async def users_identity(primary: Primary, environ: Mapping[str, str]) -> Mappin
 
 
 async def operation_under_way(primary: Primary) -> str | None:
-    for marker, name in _UNDER_WAY.items():
+    for marker, name in UNDER_WAY.items():
         place = await git_text(primary.root, "rev-parse", "--git-path", marker)
         if (primary.root / place).exists():
             return name

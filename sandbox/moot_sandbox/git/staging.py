@@ -54,14 +54,24 @@ def with_folders(paths: Iterable[str]) -> set[str]:
     return {each for path in paths for each in (path, *folders_of(path))}
 
 
-async def changes_between(root: Path, old: str, new: str) -> list[Change]:
+async def changes_between(
+    root: Path, old: str, new: str, env: Mapping[str, str] | None = None
+) -> list[Change]:
     """Each of the two is a commit or a tree. A rename is a deletion and an addition."""
-    fields = split_paths(await git(root, "diff-tree", "-r", "-z", "--ignore-submodules=none", old, new, "--"))
+    fields = split_paths(
+        await git(root, "diff-tree", "-r", "-z", "--ignore-submodules=none", old, new, "--", env=env)
+    )
     changes = []
     for details, path in zip(fields[::2], fields[1::2], strict=True):
         old_mode, new_mode, old_id, new_id, _ = details.removeprefix(":").split()
         changes.append(Change(path, Entry(old_mode, old_id), Entry(new_mode, new_id)))
     return changes
+
+
+async def file_sizes(root: Path, commit: str) -> dict[str, int]:
+    """In bytes, by path."""
+    rows = (row.partition("\t") for row in split_paths(await git(root, "ls-tree", "-r", "-l", "-z", commit)))
+    return {path: int(size) for details, _, path in rows if (size := details.split()[3]).isdigit()}
 
 
 async def make_commit(
@@ -72,9 +82,11 @@ async def make_commit(
     return await git_text(root, "commit-tree", "--no-gpg-sign", "-p", parent, tree, stdin=text, env=identity)
 
 
-async def edit_tree(root: Path, tree: str, edits: Mapping[str, Entry], index: Path) -> str:
+async def edit_tree(
+    root: Path, tree: str, edits: Mapping[str, Entry], index: Path, env: Mapping[str, str] | None = None
+) -> str:
     """The id of `tree` with these entries. `index` is a file to work in."""
-    env = {"GIT_INDEX_FILE": str(index)}
+    env = {**(env or {}), "GIT_INDEX_FILE": str(index)}
     lines = join_paths(f"{entry.mode} {entry.id}\t{path}" for path, entry in edits.items())
     await git(root, "read-tree", tree, env=env, settings=PLAIN)
     await git(root, "update-index", "-z", "--index-info", stdin=lines, env=env, settings=PLAIN)

@@ -1,8 +1,10 @@
-"""Carry one commit and its files to another repository, without its history."""
+"""Carry a commit or a tree, with its files but no history, into a repository."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from moot_sandbox.git.program import GitError, git, git_text
 
@@ -55,6 +57,32 @@ async def admit_commit(
         # Readers find a pack by its index, so that goes last.
         for made in sorted((quarantine / "pack").iterdir(), key=lambda path: path.suffix == ".idx"):
             made.replace(git_dir / "objects/pack" / made.name)
+
+
+@dataclass(frozen=True)
+class Quarantine:
+    """Objects that only a git with `env` sees. Those that no final tree needs never reach the repository."""
+
+    root: Path
+    folder: Path
+    env: Mapping[str, str]
+
+    @classmethod
+    async def of(cls, pack: Path, root: Path, git_dir: Path, folder: Path) -> Self:
+        """Unpack into the new `folder`. Raises `GitError` if an object does not pass git's checks."""
+        folder.mkdir()
+        env = _borrowing(folder, git_dir)
+        with pack.open("rb") as file:
+            await git(root, "unpack-objects", "-q", "--strict", stdin=file, env=env)
+        return cls(root, folder, env)
+
+    async def admit(self, tree: str, base: str) -> None:
+        """Give the repository what `tree` has beyond the commit `base`."""
+        packing = ("pack-objects", "--quiet", "--revs", "--local", "--window=0", self.folder / "new")
+        name = await git_text(self.root, *packing, stdin=_lines(tree, f"^{base}^{{tree}}"), env=self.env)
+        for part in name.split():  # There are several under `pack.packSizeLimit`.
+            with (self.folder / f"new-{part}.pack").open("rb") as file:
+                await git(self.root, "unpack-objects", "-q", stdin=file)
 
 
 def lend_objects(lender: Path, objects: Path) -> None:

@@ -1,5 +1,6 @@
 """Copy, measure and delete whole folders. The system's programs cope with any depth, and can be cancelled."""
 
+import os
 from pathlib import Path
 
 import trio
@@ -43,6 +44,11 @@ def is_direct(root: Path, path: str) -> bool:
         if name == ".." or target.is_symlink():
             return False
     return True
+
+
+def is_plain_file(path: Path) -> bool:
+    """Whether it is a regular file that is reached through no link."""
+    return os.path.realpath(path) == str(path) and os.path.isfile(path)  # noqa: PTH113
 
 
 async def _run(*argv: str | Path, check: bool = True) -> bytes:

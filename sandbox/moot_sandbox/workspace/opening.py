@@ -14,6 +14,7 @@ from moot_sandbox.confinement.policy import Isolation, Mechanism
 from moot_sandbox.confinement.process import Completed
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.confinement.toolchains import network_settings
+from moot_sandbox.git.branches import checked_out_at
 from moot_sandbox.git.primary import Primary
 from moot_sandbox.git.program import IDENTITY, GitError, git, resolve
 from moot_sandbox.locks import try_lock
@@ -21,10 +22,12 @@ from moot_sandbox.workspace.checkout import check_out
 from moot_sandbox.workspace.dependencies import withheld_paths
 from moot_sandbox.workspace.furnishing import Furnished, furnish
 from moot_sandbox.workspace.imports import node_doubts
+from moot_sandbox.workspace.intent import watch_staging
+from moot_sandbox.workspace.kept import is_in_use
 from moot_sandbox.workspace.plot import Manifest, Plot, slug
-from moot_sandbox.workspace.removal import hand_over, remove_worktree
+from moot_sandbox.workspace.removal import hand_over, remove_worktree, set_aside
 from moot_sandbox.workspace.site import Site, survey
-from moot_sandbox.workspace.snapshot import Snapshot, commit_tree, save, unsaved
+from moot_sandbox.workspace.snapshot import Draft, Snapshot, commit_tree, is_unsaved, save
 
 WIND_UP_SECONDS = 120
 
@@ -95,7 +98,7 @@ class SeatWorkspace(Workspace):
         with trio.move_on_after(WIND_UP_SECONDS, shield=True):
             snapshot = await save(self._plot, self._manifest, self._site.mechanism, self._site.environ)
             try:
-                await hand_over(self._plot, self._manifest)
+                await hand_over(self._plot, self._manifest, snapshot)
             except (GitError, OSError) as error:
                 note = f"The branch has the work, but its folder could not be made a git worktree: {error}"
                 return snapshot.model_copy(update={"notes": [*snapshot.notes, note]})
@@ -142,6 +145,7 @@ class Workspaces:
                 manifest = _manifest(site, seat, branch).model_copy(
                     update={"provided": furnished.provided, "submodules": tuple(furnished.submodules.present)}
                 )
+                watch_staging(plot)
                 plot.record(manifest)
             workspace = SeatWorkspace(site, plot, furnished, manifest)
             workspace.notes += notes
@@ -160,9 +164,10 @@ class Workspaces:
             notes = await self._clear(site, plot, manifest.branch)
         with _claimed(plot):
             async with _removed_on_failure(plot):
-                snapshot = await commit_tree(plot, manifest, f"{commit}^{{tree}}", notes)
+                snapshot = await commit_tree(plot, manifest, Draft(f"{commit}^{{tree}}", notes))
                 submodules = await check_out(site.primary, snapshot.commit, plot)
-                await hand_over(plot, manifest.model_copy(update={"submodules": tuple(submodules.present)}))
+                manifest = manifest.model_copy(update={"submodules": tuple(submodules.present)})
+                await hand_over(plot, manifest, snapshot)
         return snapshot
 
     @asynccontextmanager
@@ -194,17 +199,25 @@ class Workspaces:
 
     async def _clear(self, site: Site, plot: Plot, branch: str) -> list[str]:
         """Make room for a seat that a resumed run has tried before, and say where that work went."""
-        root = site.primary.root
-        if plot.folder.exists():
-            if manifest := await unsaved(plot):
-                await save(plot, manifest, site.mechanism, site.environ)
+        root, manifest = site.primary.root, plot.manifest()
+        in_use = manifest is not None and await is_in_use(plot, manifest)
+        if manifest and is_unsaved(plot, manifest):
+            await save(plot, manifest, site.mechanism, site.environ)
+        if plot.folder.exists() and not in_use:
             await remove_worktree(plot.tree)
+        notes = []
         tip = await resolve(root, f"refs/heads/{branch}")
-        if tip is None or tip == site.primary.commit:
-            return []
-        aside = f"{branch}.earlier-{tip[:8]}"
-        await git(root, "branch", "--move", "--force", branch, aside, env=IDENTITY)
-        return [f"The work of an interrupted try is on the branch {aside}."]
+        aside = f"{branch}.earlier-{(tip or site.primary.commit)[:8]}"
+        while await resolve(root, f"refs/heads/{aside}"):  # It may have the user's commits by now.
+            aside += "+"
+        if tip and (tip != site.primary.commit or await checked_out_at(root, branch)):
+            await git(root, "branch", "--move", branch, aside, env=IDENTITY)
+            notes.append(f"The work of an interrupted try is on the branch {aside}.")
+        if manifest and in_use:
+            notes.append(
+                f"The worktree that you worked in has moved to {await set_aside(plot, manifest, aside)}."
+            )
+        return notes
 
 
 def _manifest(site: Site, seat: str, branch: str) -> Manifest:

@@ -31,6 +31,11 @@ class Manifest(Record):
     protected: tuple[str, ...] = ()
     submodules: tuple[str, ...] = ()
     saved: bool = False
+    """Whether the work is on the branch, and the worktree is now the user's."""
+    commit: str | None = None
+    """What the worktree was on when it became so."""
+    left_out: tuple[str, ...] = ()
+    """The contestant's files that were too large for that commit, and stayed in the worktree."""
 
     @property
     def primary(self) -> Primary:
@@ -89,6 +94,12 @@ class Plot:
         # Pydantic's own JSON cannot hold a file name that is not UTF-8.
         draft.write_text(json.dumps(manifest.model_dump(), default=str))
         draft.replace(self._manifest)
+
+    def amend(self, manifest: Manifest) -> None:
+        """As `record`, but what was edited since then still counts as edited."""
+        recorded = self.recorded_ns
+        self.record(manifest)
+        os.utime(self._manifest, ns=(recorded, recorded))
 
     def forget(self) -> None:
         self._manifest.unlink(missing_ok=True)

@@ -1,6 +1,7 @@
 """What becomes of a worktree once its work is saved: it is handed to the user, or removed."""
 
 import os
+import secrets
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,12 +10,15 @@ import trio
 from moot_sandbox.git.program import IDENTITY, GitError, git, git_text
 from moot_sandbox.git.staging import PLAIN
 from moot_sandbox.workspace.files import delete
+from moot_sandbox.workspace.kept import WorkAtRisk, is_in_use
 from moot_sandbox.workspace.plot import Manifest, Plot
+from moot_sandbox.workspace.side_work import rescue_side_work
+from moot_sandbox.workspace.snapshot import Snapshot
 
 _ATTEMPTS = 5
 
 
-async def hand_over(plot: Plot, manifest: Manifest) -> None:
+async def hand_over(plot: Plot, manifest: Manifest, snapshot: Snapshot) -> None:
     """Make the saved tree an ordinary linked worktree on its branch."""
     with suppress(FileNotFoundError):
         (plot.folder / "export/index").replace(plot.index)
@@ -29,16 +33,31 @@ async def hand_over(plot: Plot, manifest: Manifest) -> None:
     its_git_folder = plot.tree / pointer.removeprefix("gitdir:").strip()
     index = {"GIT_INDEX_FILE": str(its_git_folder / "index")}
     await git(manifest.root, "read-tree", f"refs/heads/{manifest.branch}", env=index, settings=PLAIN)
-    plot.record(manifest.model_copy(update={"saved": True}))
+    plot.record(
+        manifest.model_copy(update={"saved": True, "commit": snapshot.commit, "left_out": snapshot.left_out})
+    )
     await delete(plot.git, plot.scratch, plot.originals, plot.folder / "export")
 
 
-async def remove_worktree(worktree: Path) -> None:
-    """Delete a worktree that Moot made, and git's record of it. Its branch stays."""
+async def set_aside(plot: Plot, manifest: Manifest, branch: str) -> Path:
+    """Move a worktree that the user works in out of a new try's way. `branch` is its branch's new name."""
+    aside = Plot(plot.folder.with_name(f"{plot.folder.name}.earlier-{secrets.token_hex(4)}"))
+    plot.amend(manifest.model_copy(update={"branch": branch}))
+    plot.folder.rename(aside.folder)
+    with suppress(GitError):  # Then it is a plain folder, which a clean-up leaves alone.
+        await git(manifest.root, "worktree", "repair", aside.tree)
+    return aside.tree
+
+
+async def remove_worktree(worktree: Path, *, even_in_use: bool = False) -> None:
+    """Delete a worktree that Moot made, and git's record of it. Its branch and its side work stay."""
     plot = Plot(worktree.parent)
     if worktree != plot.tree:
         raise ValueError(f"{worktree} is not one of Moot's worktrees")
     manifest = plot.manifest()
+    if manifest and not even_in_use and await is_in_use(plot, manifest):
+        raise WorkAtRisk(f"you have worked in {worktree}, so it stays for `moot clean`.")
+    rescue_side_work(plot)
     # The manifest goes first: a tree that is half deleted must never be taken for work to save.
     plot.forget()
     await delete(plot.folder)

@@ -1,44 +1,50 @@
-"""Turn what a contestant left into a commit on its branch.
-
-Git runs whatever a working tree's settings tell it to. So the git that reads these files runs in a
-sandbox, with a git folder that the contestant never saw, and the host takes in only checked objects.
-"""
+"""Turn what a contestant left into a commit on its branch."""
 
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence, Set
+from contextlib import suppress
+from dataclasses import dataclass
 
 import trio
 
-from moot_sandbox.confinement.policy import Mechanism, Mount
-from moot_sandbox.confinement.sandbox import Sandbox
-from moot_sandbox.confinement.toolchains import toolchains
-from moot_sandbox.git.filters import clean_filtered
-from moot_sandbox.git.program import IDENTITY, GitError, git, list_paths, readable, resolve
-from moot_sandbox.git.staging import Change, changes_between, edit_tree, is_within, make_commit
+from moot_sandbox.confinement.policy import Mechanism
+from moot_sandbox.git.branches import SNAPSHOT_SUBJECT
+from moot_sandbox.git.filters import clean_filtered, having_filters
+from moot_sandbox.git.program import IDENTITY, git, list_paths, readable, resolve, split_paths
+from moot_sandbox.git.staging import (
+    Change,
+    changes_between,
+    edit_tree,
+    file_sizes,
+    folders_of,
+    is_within,
+    make_commit,
+)
+from moot_sandbox.git.transfer import Quarantine
 from moot_sandbox.record import Record
 from moot_sandbox.workspace.dependencies import is_worth_naming
+from moot_sandbox.workspace.export import PACK_INDEX, Export
 from moot_sandbox.workspace.files import delete, is_direct
+from moot_sandbox.workspace.intent import read_intent
+from moot_sandbox.workspace.junk import LARGEST_BINARY, Junk, find_junk
 from moot_sandbox.workspace.plot import Manifest, Plot
-from moot_sandbox.workspace.private_git import create_git_folder, object_mounts, shared_files
-from moot_sandbox.workspace.tidying import LARGEST_FILE, Leftovers, is_touched, tidy
+from moot_sandbox.workspace.side_work import write_side_work
+from moot_sandbox.workspace.tidying import LARGEST_FILE, Leftovers, tidy
 
-_PACK = r"""
-# What the contestant added against the ignore rules. Its index may be anything, so errors do not count.
+# The contestant's index may be anything, so errors in reading it do not count.
+_LIST = r"""
+GIT_INDEX_FILE=$THEIR_INDEX git ls-files -z --cached >"$GIT_DIR/staged" 2>/dev/null
+git ls-files -z --others --exclude-standard >"$GIT_DIR/new"
+"""
+_PACK = rf"""
+# What the contestant added against the ignore rules.
 GIT_INDEX_FILE=$THEIR_INDEX git ls-files -z --cached --ignored --exclude-standard 2>/dev/null |
     git update-index --add --remove --replace -z --stdin 2>&1 | grep 'will be replaced' >&2
 git add --all --ignore-errors -- . "$@" || [ $? = 1 ] || exit
-tree=$(git write-tree) || exit
-printf '%s\n--not\nHEAD^{tree}\n' "$tree" |
-    git pack-objects --quiet --revs --local --window=0 --stdout >"$GIT_DIR/snapshot.pack" || exit
-echo "$tree"
+{PACK_INDEX}
 git clean -dffX 2>/dev/null || true
-"""
-_SIDE_WORK = r"""
-git log --patch --binary --diff-merges=first-parent --source --branches \
-    $(git log --walk-reflogs --format=%H refs/stash -- 2>/dev/null) --not HEAD "$1" --
 """
 # Git's warning of a file that will not be checked out as it was left, in its new and its old wording.
 _CONVERTED = re.compile(
@@ -59,6 +65,19 @@ class Snapshot(Record):
     changed_paths: list[str]
     notes: list[str]
     """What is not in the commit, and why."""
+    left_out: tuple[str, ...] = ()
+    """Large files that are in the worktree alone."""
+
+
+@dataclass
+class Draft:
+    """A contestant's files as a tree, which is in the primary unless it is `held`."""
+
+    tree: str
+    notes: list[str]
+    held: Quarantine | None = None
+    from_setup: Set[str] = frozenset()
+    left_out: Sequence[str] = ()
 
 
 async def save(plot: Plot, manifest: Manifest, mechanism: Mechanism, environ: Mapping[str, str]) -> Snapshot:
@@ -66,34 +85,40 @@ async def save(plot: Plot, manifest: Manifest, mechanism: Mechanism, environ: Ma
     if plot.tree.is_symlink() or not plot.tree.is_dir():
         await delete(plot.tree)
         plot.tree.mkdir()
-        tree, notes = f"{manifest.base}^{{tree}}", ["The worktree was deleted, so there was nothing to save."]
+        draft = Draft(
+            f"{manifest.base}^{{tree}}", ["The worktree was deleted, so there was nothing to save."]
+        )
     else:
         leftovers = await trio.to_thread.run_sync(tidy, plot, manifest)
         await delete(*(plot.tree / path for path in leftovers.unwanted))
-        tree, notes = await _import_files(plot, manifest, leftovers, mechanism, environ)
-        tree = await _without(leftovers.from_setup, tree, plot, manifest)
-    notes += await _keep_side_work(plot, manifest, mechanism, environ)
-    return await commit_tree(plot, manifest, tree, notes)
+        draft = await _read_files(plot, manifest, leftovers, mechanism, environ)
+    draft.notes += await write_side_work(plot, manifest, mechanism, environ)
+    return await commit_tree(plot, manifest, draft)
 
 
-async def commit_tree(plot: Plot, manifest: Manifest, tree: str, notes: list[str]) -> Snapshot:
-    """Put a tree that is in the primary on the branch, less its changes to protected paths."""
+async def commit_tree(plot: Plot, manifest: Manifest, draft: Draft) -> Snapshot:
+    """Put the tree on the branch, less its changes to protected paths."""
     root, ref = manifest.root, f"refs/heads/{manifest.branch}"
-    changes = await changes_between(root, manifest.base, tree)
+    tree, notes, env = draft.tree, draft.notes, draft.held.env if draft.held else None
+    changes = await changes_between(root, manifest.base, tree, env)
+    from_setup = {change.path: change.old for change in changes if change.path in draft.from_setup}
+    changes = [change for change in changes if change.path not in from_setup]
     undone = {change.path: change.old for change in changes if _is_protected(change, manifest)}
     kept = [change for change in changes if change.path not in undone]
     if undone:
         notes.append(f"Changes to protected paths were left out: {list_paths(undone)}.")
         # One may be a hook, which the user's git would run in the kept worktree.
         await delete(*(plot.tree / path for path in undone if is_direct(plot.tree, path.rpartition("/")[0])))
-    if edits := undone | await clean_filtered(root, kept):
-        tree = await edit_tree(root, tree, edits, plot.folder / "edited-index")
-        kept = await changes_between(root, manifest.base, tree)
+    if edits := from_setup | undone | await clean_filtered(root, kept, env):
+        tree = await edit_tree(root, tree, edits, plot.folder / "edited-index", env)
+        kept = await changes_between(root, manifest.base, tree, env)
+    if draft.held and kept:
+        await draft.held.admit(tree, manifest.base)
 
     tip = await resolve(root, ref)
     commit = tip or manifest.base
     if await changes_between(root, commit, tree) if tip else kept:
-        commit = await make_commit(root, tree, commit, f"Save the work of {manifest.seat}")
+        commit = await make_commit(root, tree, commit, f"{SNAPSHOT_SUBJECT} {manifest.seat}")
     await git(root, "update-ref", ref, commit, tip or "", env=IDENTITY)
     return Snapshot(
         branch=manifest.branch,
@@ -103,87 +128,88 @@ async def commit_tree(plot: Plot, manifest: Manifest, tree: str, notes: list[str
         worktree=str(plot.tree),
         changed_paths=[readable(change.path) for change in kept],
         notes=notes,
+        left_out=tuple(draft.left_out),
     )
 
 
-async def unsaved(plot: Plot) -> Manifest | None:
-    """The manifest, if the run died before its snapshot or someone has edited the worktree since."""
-    manifest = plot.manifest()
-    if manifest is None or plot.tree.is_symlink() or not plot.tree.is_dir():
-        return None
-    return manifest if not manifest.saved or await trio.to_thread.run_sync(is_touched, plot) else None
+def is_unsaved(plot: Plot, manifest: Manifest) -> bool:
+    """Whether the run died before its snapshot, or that failed."""
+    return not manifest.saved and not plot.tree.is_symlink() and plot.tree.is_dir()
 
 
-async def _import_files(
+async def _read_files(
     plot: Plot, manifest: Manifest, leftovers: Leftovers, mechanism: Mechanism, environ: Mapping[str, str]
-) -> tuple[str, list[str]]:
-    """Return the id of the tree, which is now in the primary, and notes on what it lacks."""
-    primary, folder = manifest.primary, plot.folder / "export"
-    git_folder, objects = folder / "git", manifest.git_dir / "objects"
-    await delete(folder)
-    shared = await shared_files(primary, environ)
-    create_git_folder(
-        git_folder, primary, head=manifest.base, index=plot.index, objects=objects, shared=shared
+) -> Draft:
+    export = await Export.open(
+        plot, manifest, mechanism, environ, head=manifest.base, their_index=plot.git / "index"
     )
     # `tidy` has marked every touched file, so git need not read the others for fear of a quick edit.
-    os.utime(git_folder / "index", (plot.recorded_ns / 1e9 + 2,) * 2)
+    os.utime(export.git_folder / "index", (plot.recorded_ns / 1e9 + 2,) * 2)
+    junk = await _clear_junk(plot, manifest, leftovers, export)
+    oversized = [path for path in leftovers.oversized if path not in junk]
+    large = [*oversized, *(path for path, found in junk.items() if found.kind == "binary")]
 
-    mounts = [*object_mounts(primary, objects), Mount(plot.tree, "write"), Mount(git_folder, "write")]
-    their_index = plot.git / "index"
-    if _is_plain_file(their_index):
-        mounts.append(Mount(their_index))
-    else:
-        their_index = git_folder / "index"
-    env = {"GIT_DIR": str(git_folder), "GIT_WORK_TREE": str(plot.tree), "THEIR_INDEX": str(their_index)}
-    sandbox = Sandbox(mechanism, plot.tree, mounts, env, folder / "scratch")
-    sandbox = sandbox.granted(toolchains(environ, project=manifest.root))
-    left_out = [f":(exclude,literal){path}" for path in leftovers.oversized]
-    done = await sandbox.run(["sh", "-c", _PACK, "sh", *left_out], keep=64_000)
+    done = await export.run(_PACK, *(f":(exclude,literal){path}" for path in large))
+    held = await export.unpack()
+    shutil.copy(export.git_folder / "index", plot.folder / "export/index")
     said = done.stderr.decode(errors="replace")
     converted = sorted({new or old for new, old in _CONVERTED.findall(said)})
     complaint = " ".join(_CONVERTED.sub("", said).split())[:400]
-    if not done.ok:
-        raise GitError(f"git could not read the worktree: {done.limit_message or complaint}")
-
-    with (git_folder / "snapshot.pack").open("rb") as pack:
-        await git(manifest.root, "unpack-objects", "-q", "--strict", stdin=pack)
-    shutil.copy(git_folder / "index", folder / "index")
     tree, *cleaned = done.stdout.decode(errors="replace").splitlines()
     ignored = [line.removeprefix("Removing ") for line in cleaned]
-    return tree, _notes(plot, manifest, leftovers, ignored, converted, complaint)
+    notes = _notes(manifest, leftovers, junk, ignored, converted, complaint)
+    return Draft(tree, notes, held, set(leftovers.from_setup), large)
 
 
-async def _without(paths: Sequence[str], tree: str, plot: Plot, manifest: Manifest) -> str:
-    """The tree with these paths as in the base."""
-    unwanted = set(paths)
-    changes = await changes_between(manifest.root, manifest.base, tree) if paths else []
-    undone = {change.path: change.old for change in changes if change.path in unwanted}
-    return await edit_tree(manifest.root, tree, undone, plot.folder / "edited-index") if undone else tree
+async def _clear_junk(
+    plot: Plot, manifest: Manifest, leftovers: Leftovers, export: Export
+) -> dict[str, Junk]:
+    """Delete the junk that git would add, large binaries aside, and the new files that `setup` made."""
+    tracked = set(split_paths(await git(manifest.root, "ls-tree", "-r", "-z", "--name-only", manifest.base)))
+    touched = [path for path in leftovers.touched if "__pycache__/" not in path]  # Ignored in any case.
+    junk = await trio.to_thread.run_sync(find_junk, plot.tree, touched, tracked)
+    if not junk and not leftovers.from_setup:
+        return {}
+    await export.run(_LIST)
+    new, staged = set(export.listed("new")), set(export.listed("staged"))
+    intent = await trio.to_thread.run_sync(read_intent, plot, manifest.root)
+    junk = {
+        path: found
+        for path, found in junk.items()
+        if path in new and (path not in staged or intent.swept_in(path, found))
+    }
+    binaries = [path for path, found in junk.items() if found.kind == "binary"]
+    for path in await _costing_nothing(binaries, plot, manifest):
+        del junk[path]
+    doomed = [path for path, found in junk.items() if found.kind != "binary"]
+    # Without its .gitignore, the rest of a folder would be added.
+    doomed += [path for path in leftovers.from_setup if path in new and not path.endswith(".gitignore")]
+    await trio.to_thread.run_sync(_unlink, plot, doomed)
+    return junk
 
 
-async def _keep_side_work(
-    plot: Plot, manifest: Manifest, mechanism: Mechanism, environ: Mapping[str, str]
-) -> list[str]:
-    """Write out what it stashed or left on another branch. That is no part of its patch, but is not lost."""
-    if not os.path.lexists(plot.git / "logs"):  # It has not committed, switched or stashed.
-        return []
-    objects = manifest.git_dir / "objects"
-    env = {"GIT_DIR": str(plot.git), "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{objects}"'}
-    mounts = [*object_mounts(manifest.primary, objects), Mount(plot.git)]
-    sandbox = Sandbox(mechanism, plot.git, mounts, env, plot.folder / "export/scratch")
-    sandbox = sandbox.granted(toolchains(environ, project=manifest.root))
-    done = await sandbox.run(["sh", "-c", _SIDE_WORK, "sh", manifest.base], timeout=20)
-    if not done.stdout:
-        return []
-    file = plot.folder / "side-work.patch"
-    file.write_bytes(done.stdout)
-    return [f"Its stash and other branches are not in its patch. Until a clean-up they are in {file}."]
+async def _costing_nothing(binaries: list[str], plot: Plot, manifest: Manifest) -> set[str]:
+    """Those that are committed as pointers, and those that were moved, as far as a size tells."""
+    if not binaries:
+        return set()
+    sizes = await file_sizes(manifest.root, manifest.base)
+    gone = {size for path, size in sizes.items() if not os.path.lexists(plot.tree / path)}
+    moved = [path for path in binaries if (plot.tree / path).lstat().st_size in gone]
+    return {*moved, *await having_filters(manifest.root, binaries)}
+
+
+def _unlink(plot: Plot, paths: list[str]) -> None:
+    for path in paths:
+        (plot.tree / path).unlink(missing_ok=True)
+        with suppress(OSError):  # It stops at the first folder that is not empty.
+            for folder in folders_of(path):
+                (plot.tree / folder).rmdir()
 
 
 def _notes(
-    plot: Plot,
     manifest: Manifest,
     leftovers: Leftovers,
+    junk: Mapping[str, Junk],
     ignored: list[str],
     converted: list[str],
     complaint: str,
@@ -194,8 +220,15 @@ def _notes(
         for path in leftovers.touched
         if is_within(path, manifest.submodules) and "__pycache__" not in path
     ]
+    roots = {found.root + "/" * (found.root != path): found.kind for path, found in sorted(junk.items())}
     topics = {
-        f"Files over {LARGEST_FILE >> 20} MB were left out": leftovers.oversized,
+        f"Files over {LARGEST_FILE >> 20} MB were left out": [
+            p for p in leftovers.oversized if p not in junk
+        ],
+        f"New binary files over {LARGEST_BINARY >> 20} MB were left out, and are only in the worktree": [
+            path for path, kind in roots.items() if kind == "binary"
+        ],
+        "What tools left behind was left out": [path for path, kind in roots.items() if kind != "binary"],
         "Changes inside submodules were left out": in_submodules,
         "Nested repositories were saved as plain files, without": nested,
         "Ignored files were left out": [path for path in ignored if is_worth_naming(path)],
@@ -209,7 +242,3 @@ def _is_protected(change: Change, manifest: Manifest) -> bool:
     """A link in place of a folder would redirect the protected paths within it."""
     redirects = change.new.is_link and any(is_within(path, [change.path]) for path in manifest.protected)
     return redirects or is_within(change.path, manifest.protected)
-
-
-def _is_plain_file(path: Path) -> bool:
-    return os.path.realpath(path) == str(path) and os.path.isfile(path)  # noqa: PTH113

@@ -29,8 +29,7 @@ def tidy(plot: Plot, manifest: Manifest) -> Leftovers:
     """Let the owner read everything, and give each touched file a time by which git will notice it."""
     found = Leftovers()
     recorded, set_up = plot.recorded_ns, plot.set_up_ns
-    # Later than any time in the index, which after a snapshot holds the times that were given then.
-    later = recorded + (2 if manifest.saved else 1) * _SECOND
+    later = recorded + _SECOND  # Than any time in the index.
     provided = set(manifest.provided)
     _open_up(plot.tree, plot.tree.lstat().st_mode)
     folders = [""]
@@ -67,6 +66,18 @@ def is_touched(plot: Plot) -> bool:
             if stat.S_ISDIR(status.st_mode):
                 folders.append(Path(entry.path))
     return plot.tree.lstat().st_ctime_ns > recorded
+
+
+def walk(tree: Path) -> Iterator[tuple[str, os.stat_result]]:
+    """All but the folders, by their paths within the tree."""
+    folders = [""]
+    while folders:
+        folder = folders.pop()
+        for entry, status in _entries(tree / folder):
+            if stat.S_ISDIR(status.st_mode):
+                folders.append(f"{folder}{entry.name}/")
+            else:
+                yield folder + entry.name, status
 
 
 def _entries(folder: Path) -> Iterator[tuple[os.DirEntry[str], os.stat_result]]:

@@ -1,0 +1,54 @@
+"""What a contestant stashed or left on another branch. That is no part of its patch, but is not lost."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from moot_sandbox.confinement.policy import Mechanism, Mount
+from moot_sandbox.confinement.sandbox import Sandbox
+from moot_sandbox.confinement.toolchains import toolchains
+from moot_sandbox.workspace.plot import Manifest, Plot
+from moot_sandbox.workspace.private_git import object_mounts
+
+_SIDE_WORK = r"""
+git log --patch --binary --diff-merges=first-parent --source --branches \
+    $(git log --walk-reflogs --format=%H refs/stash -- 2>/dev/null) --not HEAD "$1" --
+"""
+_NAME = "side-work.patch"
+
+
+async def write_side_work(
+    plot: Plot, manifest: Manifest, mechanism: Mechanism, environ: Mapping[str, str]
+) -> list[str]:
+    """Write it out beside the worktree, and return a note if there is any."""
+    if not os.path.lexists(plot.git / "logs"):  # It has not committed, switched or stashed.
+        return []
+    objects = manifest.git_dir / "objects"
+    env = {"GIT_DIR": str(plot.git), "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{objects}"'}
+    mounts = [*object_mounts(manifest.primary, objects), Mount(plot.git)]
+    sandbox = Sandbox(mechanism, plot.git, mounts, env, plot.folder / "export/scratch")
+    sandbox = sandbox.granted(toolchains(environ, project=manifest.root))
+    done = await sandbox.run(["sh", "-c", _SIDE_WORK, "sh", manifest.base], timeout=20)
+    if not done.stdout:
+        return []
+    file = plot.folder / _NAME
+    file.write_bytes(done.stdout)
+    return [
+        f"Its stash and other branches are not in its patch. They are in {file}, "
+        f"which a clean-up moves to {side_work_folder(plot.folder.parent)}."
+    ]
+
+
+def side_work_folder(run_folder: Path) -> Path:
+    """Where a run's side work is once its worktrees are freed."""
+    return run_folder.parent.with_name("side-work") / run_folder.name
+
+
+def rescue_side_work(plot: Plot) -> None:
+    """Move it out of a folder that is about to be deleted. A seat may have been tried before."""
+    if (file := plot.folder / _NAME).exists():
+        folder = side_work_folder(plot.folder.parent)
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with (folder / f"{plot.folder.name}.patch").open("ab") as kept:
+            kept.write(file.read_bytes())
+        file.unlink()
