@@ -51,7 +51,7 @@ async def verify_combined(
     return verdict, IsolationReport(
         mode=terms.isolation.mode,
         mechanism=mechanism.name,
-        network=terms.isolation.network or mechanism.name == "none",
+        network=terms.isolation.network or not mechanism.confines,
         unprotected=list(mechanism.unprotected),
     )
 

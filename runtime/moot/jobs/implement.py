@@ -17,8 +17,8 @@ from moot_actors.arena.verdict import Allowances
 from moot_actors.budget import IMPLEMENT_CALLS, implement_workload
 from moot_actors.members import Member
 from moot_actors.results import RunPlan
+from moot_sandbox.check_records import CheckSpec
 from moot_sandbox.checks.detection import detect_build, detect_checks, given_checks
-from moot_sandbox.checks.records import CheckSpec
 from moot_sandbox.confinement.mechanisms import choose_mechanism
 from moot_sandbox.confinement.policy import Mechanism
 from moot_sandbox.errors import SandboxUnavailable

@@ -12,7 +12,7 @@ from typing import Self
 from moot_sandbox.confinement.policy import Mechanism, Mount
 from moot_sandbox.confinement.process import Completed
 from moot_sandbox.confinement.sandbox import Sandbox
-from moot_sandbox.confinement.toolchains import toolchains
+from moot_sandbox.ecosystems.toolchains import toolchains
 from moot_sandbox.git.program import GitError, split_paths
 from moot_sandbox.git.transfer import Quarantine
 from moot_sandbox.workspace.files import delete, is_plain_file

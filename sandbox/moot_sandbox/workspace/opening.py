@@ -21,7 +21,6 @@ from moot_sandbox.locks import try_lock
 from moot_sandbox.workspace.checkout import check_out
 from moot_sandbox.workspace.dependencies import withheld_paths
 from moot_sandbox.workspace.furnishing import Furnished, furnish
-from moot_sandbox.workspace.imports import node_doubts
 from moot_sandbox.workspace.intent import watch_staging
 from moot_sandbox.workspace.kept import is_in_use
 from moot_sandbox.workspace.plot import Manifest, Plot, slug
@@ -68,8 +67,7 @@ class Workspace:
 
     async def import_doubt(self) -> str | None:
         """Why checks here might run code other than this worktree's, if they might."""
-        node = node_doubts(self._site.primary.root, self._site.dependencies, set_up=self._set_up)
-        return next(node, None) or await self._imports.doubt(self.sandbox)
+        return await self._imports.doubt(self.sandbox, set_up=self._set_up)
 
 
 class SeatWorkspace(Workspace):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from moot_sandbox.confinement.policy import Mechanism, Mount
 from moot_sandbox.confinement.sandbox import Sandbox
-from moot_sandbox.confinement.toolchains import toolchains
+from moot_sandbox.ecosystems.toolchains import toolchains
 from moot_sandbox.workspace.plot import Manifest, Plot
 from moot_sandbox.workspace.private_git import object_mounts
 
