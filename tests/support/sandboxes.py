@@ -11,7 +11,7 @@ import trio
 from moot_sandbox.confinement.mechanisms import UNCONFINED, probe
 from moot_sandbox.confinement.policy import Mount
 from moot_sandbox.confinement.sandbox import Sandbox
-from moot_sandbox.confinement.toolchains import installation
+from moot_sandbox.ecosystems.toolchains import installation
 from moot_sandbox.errors import SandboxUnavailable
 
 CONFINING = ("bubblewrap", "landlock")

@@ -14,10 +14,12 @@ from moot_actors.arena.results import IsolationReport
 from moot_sandbox.confinement.mechanisms import choose_mechanism
 from moot_sandbox.confinement.policy import Grant, Isolation, Mount
 from moot_sandbox.confinement.sandbox import Sandbox
-from moot_sandbox.confinement.toolchains import installation, network_settings, toolchains
+from moot_sandbox.confinement.toolchains import network_settings
+from moot_sandbox.ecosystems.registry import collect
+from moot_sandbox.ecosystems.toolchains import installation, toolchains
 from moot_sandbox.git.program import GitError, git, git_text, split_paths
 
-_TOOL_FOLDERS = (".venv/bin", "venv/bin", "node_modules/.bin")
+_TOOL_FOLDERS = collect(lambda ecosystem: ecosystem.layout.tool_folders)
 
 
 @dataclass(frozen=True)

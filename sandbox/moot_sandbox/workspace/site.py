@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from moot_sandbox.confinement.policy import Grant, Isolation, Mechanism
+from moot_sandbox.ecosystems.project import Dependency, ImportGuard
 from moot_sandbox.git.filters import filtered_paths
 from moot_sandbox.git.primary import Primary
-from moot_sandbox.git.program import git, git_text, resolve, split_paths
-from moot_sandbox.workspace.dependencies import Dependency, find_dependencies
-from moot_sandbox.workspace.imports import PythonImports
+from moot_sandbox.git.program import git_text, resolve
 from moot_sandbox.workspace.plot import branch_folders
 from moot_sandbox.workspace.private_git import shared_files
-from moot_sandbox.workspace.tools import build_caches, named_programs, other_pythons, project_tools
+from moot_sandbox.workspace.project import describe_project, grant_tools, guard_imports
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +29,7 @@ class Site:
     tools: Grant
     git_files: dict[str, bytes]
     filtered: list[str]
-    imports: PythonImports
+    imports: ImportGuard
 
 
 async def survey(
@@ -44,13 +43,8 @@ async def survey(
     commands: Iterable[str],
 ) -> Site:
     root = primary.root
-    dependencies = await find_dependencies(primary, environ)
-    python_files = await git(root, "ls-files", "-z", "--", "*.py", "*pyproject.toml", "*setup.cfg")
-    programs = await named_programs(root, commands)
-    environments = [each.source for each in dependencies if each.is_environment]
-    tools = project_tools(root, environments, programs, environ)
-    caches = build_caches(environ) if mechanism.overlays and (root / "go.mod").exists() else Grant()
-    pythons = ("python3", *other_pythons(programs, tools.env["PATH"]))
+    project = await describe_project(primary, commands, environ, overlays=mechanism.overlays)
+    tools = grant_tools(project)
     usual, other = branch_folders(run_id)
     return Site(
         primary=primary,
@@ -60,11 +54,11 @@ async def survey(
         overlay=overlay,
         branch_folder=other if await resolve(root, "refs/heads/moot") else usual,
         protected=_within(root, (*primary.config_paths, *isolation.protected, *await _hooks(root))),
-        dependencies=dependencies,
-        tools=Grant((*tools.mounts, *caches.mounts), {**tools.env, **caches.env}),
+        dependencies=project.dependencies,
+        tools=tools,
         git_files=await shared_files(primary, environ),
         filtered=await filtered_paths(root),
-        imports=PythonImports(root, split_paths(python_files), pythons),
+        imports=await guard_imports(project, tools),
     )
 
 
