@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from moot.agent import checkpoints
 from moot.errors import UsageError
 from moot.state.folder import State
 from moot.state.store import UnknownRun
@@ -85,6 +86,7 @@ class Cleaner:
             if only in (None, folder.name):
                 worktrees += await self._clean_run(folder, is_live=folder.name in live)
         if not self.dry_run:
+            await checkpoints.expire(self.state.folder)
             for project in {self.project, *(Path(entry.project) for entry in arenas)}:
                 await unlink_missing(project, self._folder / (only or ""))
 
