@@ -43,7 +43,7 @@ class Panel:
 
 
 class User:
-    """Answers each elicitation with the next of these actions, and keeps what was asked."""
+    """Answers each elicitation with the next of these actions or filled forms, and keeps what was asked."""
 
     def __init__(self, *actions):
         self.actions = list(actions)
@@ -54,7 +54,10 @@ class User:
         action = self.actions.pop(0)
         if action == "away":
             await trio.sleep_forever()
-        return ElicitResult(action=action, content={} if action == "accept" else None)
+        if isinstance(action, dict):
+            return ElicitResult(action="accept", content=action)
+        ticked = dict.fromkeys(params.requested_schema["required"], True)
+        return ElicitResult(action=action, content=ticked if action == "accept" else None)
 
 
 class Progress(list):

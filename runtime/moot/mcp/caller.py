@@ -18,8 +18,12 @@ from moot.reports.text import one_line
 
 MAX_PROGRESS_CHARACTERS = 300
 
-# The form has no fields: accepting it is the approval.
-_FORM = {"type": "object", "properties": {}}
+# Clients accept a form without fields unasked, and fill in defaults. So it has one field, with no default.
+_FORM = {
+    "type": "object",
+    "properties": {"approve": {"type": "boolean", "title": "Yes, I approve"}},
+    "required": ["approve"],
+}
 
 
 class InputRequired(Exception):
@@ -59,12 +63,20 @@ class Caller:
         message = "\n".join(lines).strip()
         if not self._calls_again:
             try:
-                return (await self._session.elicit_form(message, _FORM, self._request_id)).action == "accept"
+                return _verdict(await self._session.elicit_form(message, _FORM, self._request_id))
             except MCPError:
                 return None
         # Named by its text, so that an answer counts only for the question that the user saw.
         name = hashlib.sha256(message.encode()).hexdigest()
         if isinstance(answer := self._answers.get(name), ElicitResult):
-            return answer.action == "accept"
+            return _verdict(answer)
         form = ElicitRequest(params=ElicitRequestFormParams(message=message, requested_schema=_FORM))
         raise InputRequired(InputRequiredResult(input_requests={name: form}))
+
+
+def _verdict(answer: ElicitResult) -> bool | None:
+    """None for a form that was accepted without being filled in, which no user did."""
+    if answer.action != "accept":
+        return False
+    approved = (answer.content or {}).get("approve")
+    return approved if isinstance(approved, bool) else None

@@ -7,7 +7,10 @@ from moot.reports.render import render
 from moot.reports.text import printable
 from moot_actors.results import RunResult, Status
 
-_DECLINED = "The user was asked, and said no. Do not call again unless they tell you to."
+_DECLINED = (
+    "The user said no, or their client did for them. Do not call again unless they tell you to. "
+    "A client that declines all questions needs the approval to be given once in a terminal."
+)
 # A refusal's own message speaks of the command line.
 _ADVICE: dict[Status, str] = {
     "approval_required": (

@@ -104,3 +104,20 @@ async def test_an_earlier_approval_does_not_let_a_model_turn_arenas_on_again(pro
     async with connected(project, config, yes=False, mode=mode) as client:
         result = await call(client, "arena", task="Fix it.", enableIfDisabled=True)
     assert (result["status"], config.read_text()) == ("approval_required", off)
+
+
+@pytest.mark.parametrize(
+    "filled", [{}, {"approve": False}, {"approve": "true"}, {"approve": 1}, {"ok": True}]
+)
+@pytest.mark.parametrize("question", ["Trust", "Start"])
+async def test_accepting_a_form_without_saying_yes_gives_nothing(
+    project, config, panel, mode, filled, question
+):
+    if question == "Trust":
+        config.rename(project / "moot.json")
+        config = None
+    user = User(filled, filled)
+    async with connected(project, config, yes=False, mode=mode, user=user) as client:
+        statuses = [(await call(client, "council", question="Safe?"))["status"] for _ in range(2)]
+    assert (statuses, panel.asked) == (["approval_required"] * 2, [])
+    assert [asked.split()[0] for asked in user.questions] == [question] * 2
