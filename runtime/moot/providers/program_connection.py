@@ -13,8 +13,10 @@ from moot.providers.connection import (
     not_local,
 )
 from moot.providers.families import family_of
+from moot.providers.programs.cli_program import CliProgram
 from moot.providers.programs.known import KNOWN_CLIS
 from moot.providers.programs.members import program_member
+from moot.providers.programs.route import NoRoute
 from moot_actors.members import Limits, Member
 from moot_sandbox.confinement.policy import Isolation
 
@@ -50,6 +52,12 @@ class ProgramConnection:
         # One that the config defines may be logged in through variables that only the user knows of.
         if cli and self.discovered and not cli.has_login(self.environ):
             raise NotConnected(self.id, f"{program.name} is installed, but not logged in", cli.login_hint)
+        if isinstance(program, CliProgram):
+            try:
+                program.route()
+            except NoRoute as unsafe:
+                reason, _, remedy = str(unsafe).partition(". ")
+                raise NotConnected(self.id, reason, remedy) from None
         model, local = settings.models.get(model_id) or ModelConfig(), bool(settings.local)
         return Member(
             model=program,

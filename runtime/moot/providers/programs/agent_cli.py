@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from moot.providers.programs.complaints import Complaint
 from moot.providers.programs.login import LoginFile
+from moot.providers.programs.route import Route, Settings, User
 from moot_actors.model import Effort, Usage
 
 Event = Mapping[str, Any]
@@ -30,6 +31,8 @@ class Order:
     env: Mapping[str, str]
     """The variables that it will get."""
     has_login_file: bool
+    settings: Settings
+    """Those of its `Route`."""
 
     def model_flag(self) -> list[str]:
         # Joined, so that a model id can never be taken for a flag.
@@ -52,6 +55,8 @@ class Account:
 
     record: Callable[[Literal["assistant", "call", "result"], str, str | None], None]
     answer: str = ""
+    pieces: list[str] = field(default_factory=list)
+    """Of a message that is still being streamed."""
     usage: Usage | None = None
     finished: bool = False
     complaint: Complaint | None = None
@@ -88,8 +93,10 @@ class AgentCli:
     """A variable without which the keys are another vendor's, and must not be sent to this one."""
     settings: tuple[str, ...] = ()
     """Other variables that its login may need."""
-    login_file: LoginFile
+    login_file: LoginFile | None = None
     takes_effort: bool = False
+    route: Callable[[User], Route]
+    """Raises `NoRoute`."""
     start: Callable[[Order], Start]
     read: Callable[[Event, Account], None]
 
@@ -98,7 +105,10 @@ class AgentCli:
         return f"npm install -g {self.package}"
 
     def has_login(self, environ: Mapping[str, str]) -> bool:
-        return bool(self.variables(environ).keys() & self.keys or self.login_file.read(environ))
+        return bool(self.variables(environ).keys() & self.keys or self.stored_login(environ))
+
+    def stored_login(self, environ: Mapping[str, str]) -> dict[str, Any] | None:
+        return self.login_file.read(environ) if self.login_file else None
 
     def variables(self, environ: Mapping[str, str]) -> dict[str, str]:
         """The part of the user's environment that its login needs."""

@@ -1,13 +1,32 @@
 """Claude Code."""
 
+import re
 from decimal import Decimal
 
 from moot.providers.programs.agent_cli import Account, AgentCli, Event, Order, Start
 from moot.providers.programs.complaints import Complaint
 from moot.providers.programs.login import LoginFile
+from moot.providers.programs.route import Route, User, read_json
 from moot_actors.model import Usage
 
 _EFFORT = {"fast": "low", "balanced": "medium", "deep": "high", "max": "max"}
+_OTHER_CLOUDS = "CLAUDE_CODE_USE_(BEDROCK|VERTEX|FOUNDRY|MANTLE|ANTHROPIC_AWS)"
+# A gateway has its own names for models.
+_MODEL_VARIABLE = r"ANTHROPIC_(\w+_)?MODEL"
+
+
+def route(user: User) -> Route:
+    """The `env` of its settings overrides the shell's, as it does for Claude Code itself."""
+    settings = read_json(user.folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json")
+    environ = {**user.environ, **{name: str(value) for name, value in settings.get("env", {}).items()}}
+    for name in environ:
+        if re.fullmatch(_OTHER_CLOUDS, name):
+            user.refuse_switch(name, environ)
+    env = CLI.variables(environ)
+    if "ANTHROPIC_BASE_URL" not in env:
+        return Route(user.model, env)
+    env |= {name: value for name, value in environ.items() if re.fullmatch(_MODEL_VARIABLE, name)}
+    return Route(user.model or env.get("ANTHROPIC_MODEL") or settings.get("model"), env)
 
 
 def start(order: Order) -> Start:
@@ -78,6 +97,7 @@ CLI = AgentCli(
         dropped=("mcpOAuth",),
     ),
     takes_effort=True,
+    route=route,
     start=start,
     read=read,
 )

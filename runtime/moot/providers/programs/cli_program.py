@@ -13,6 +13,7 @@ from moot.providers.programs.agent_cli import Account, AgentCli, Order
 from moot.providers.programs.complaints import Complaint
 from moot.providers.programs.folders import private_folder
 from moot.providers.programs.program import MAX_COMPLAINT_CHARS, Job, Program
+from moot.providers.programs.route import NoRoute, Route, User
 from moot_actors.agent.assignment import TranscriptEntry
 from moot_actors.model import ErrorKind, ModelError, Reply
 from moot_sandbox.confinement.policy import Mount
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from moot_sandbox.confinement.sandbox import Sandbox
 
 DEFAULT_MODEL = "default"
+_ODD_EVENT = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,8 +34,25 @@ class CliProgram(Program):
     def takes_effort(self) -> bool:
         return self.cli.takes_effort
 
+    def route(self) -> Route:
+        """Read the user's choice of service from the CLI's own settings. Raises `NoRoute`."""
+        model = None if self.model_id == DEFAULT_MODEL else self.model_id
+        try:
+            return self.cli.route(User(self.environ, model, self.variables))
+        except (AttributeError, LookupError, TypeError, ValueError):
+            raise NoRoute("its own config is not in a form that Moot knows. Check that it runs.") from None
+
+    def secrets(self) -> KnownSecrets:
+        """Return the credentials that a run would be given now. Raises `NoRoute`."""
+        route, login = self.route(), self.cli.stored_login(self.environ)
+        return KnownSecrets.among(self.cli.variables(self.environ), route.env, route.settings, login or {})
+
     async def _converse(self, job: Job, argv: list[str], sandbox: Sandbox) -> Reply:
-        login = self.cli.login_file.read(self.environ)
+        try:
+            route = self.route()
+        except NoRoute as problem:
+            raise ModelError("failed", f"{self.name} was not run: {problem}") from None
+        login = self.cli.stored_login(self.environ)
         # Not the sandbox's own home, which lasts and is seen by whatever runs there next.
         async with private_folder("moot-login-") as folder:
             # Side by side, because Codex distrusts a home within the temporary folder.
@@ -43,21 +62,23 @@ class CliProgram(Program):
             env = {
                 **sandbox.env,
                 **self.cli.variables(self.environ),
+                **route.env,
                 "HOME": str(home),
                 "TMPDIR": str(temporary),
             }
             order = Order(
                 prompt=job.prompt,
-                model=None if self.model_id == DEFAULT_MODEL else self.model_id,
+                model=route.model,
                 edits=job.edits,
                 effort=job.effort,
                 cwd=sandbox.cwd,
                 home=home,
                 env=env,
                 has_login_file=login is not None,
+                settings=route.settings,
             )
             start = self.cli.start(order)
-            copy = {self.cli.login_file.copy_path: json.dumps(login)} if login else {}
+            copy = {self.cli.login_file.copy_path: json.dumps(login)} if login and self.cli.login_file else {}
             for name, text in {**start.files, **copy}.items():
                 (home / name).parent.mkdir(parents=True, exist_ok=True)
                 (home / name).write_bytes(text.encode(errors="replace"))
@@ -65,7 +86,7 @@ class CliProgram(Program):
                 replace(job, prompt=start.stdin or job.prompt),
                 [*argv, *start.arguments],
                 replace(sandbox, mounts=[*sandbox.mounts, Mount(folder, "write")], env={**env, **start.env}),
-                KnownSecrets.among(env, login or {}),
+                KnownSecrets.among(env, login or {}, route.settings),
             )
 
     async def _follow(self, job: Job, argv: list[str], sandbox: Sandbox, secrets: KnownSecrets) -> Reply:
@@ -78,7 +99,7 @@ class CliProgram(Program):
                 *lines, pending[:] = pending.split(b"\n")
                 for line in lines:
                     # Warnings share the stream, and a new version may add events of any shape.
-                    with suppress(ValueError, LookupError, TypeError, AttributeError, ArithmeticError):
+                    with suppress(*_ODD_EVENT):
                         self.cli.read(json.loads(line), account)
             if account.hopeless:
                 running.cancel()

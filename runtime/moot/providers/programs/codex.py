@@ -1,15 +1,37 @@
 """OpenAI's Codex CLI."""
 
 import json
+from collections.abc import Iterator
 
 from moot.providers.programs.agent_cli import Account, AgentCli, Event, Order, Start
 from moot.providers.programs.complaints import Complaint
 from moot.providers.programs.login import LoginFile
+from moot.providers.programs.route import Route, Settings, User, read_toml, read_variables
 from moot_actors.model import Usage
 
 _EFFORT = {"fast": "low", "balanced": "medium", "deep": "high", "max": "xhigh"}
 _ONLINE_FEATURES = ("apps", "plugins", "remote_plugin", "browser_use", "computer_use", "image_generation")
 _TOOL_FEATURES = ("shell_tool", "multi_agent", "view_image", "goals", "sleep_tool")
+
+
+def route(user: User) -> Route:
+    folder = user.folder("CODEX_HOME", ".codex")
+    config = read_toml(folder / "config.toml")
+    config |= config.get("profiles", {}).get(config.get("profile"), {})
+    environ = {**user.environ, **read_variables(folder / ".env")}
+    settings: Settings = {
+        name: config[name] for name in ("openai_base_url", "chatgpt_base_url") if name in config
+    }
+    variables = ["OPENAI_BASE_URL"]
+    if (name := config.get("model_provider", "openai")) != "openai":
+        settings["model_provider"] = name
+        # Its providers for local servers need no definition.
+        provider = config.get("model_providers", {}).get(name, {})
+        settings["model_providers"] = {name: provider}
+        variables += ["CODEX_OSS_BASE_URL", "CODEX_OSS_PORT", provider.get("env_key", "")]
+        variables += provider.get("env_http_headers", {}).values()
+    env = {variable: environ[variable] for variable in variables if environ.get(variable)}
+    return Route(user.model or (config.get("model") if settings else None), env, settings)
 
 
 def start(order: Order) -> Start:
@@ -31,16 +53,26 @@ def start(order: Order) -> Start:
         config["model_reasoning_effort"] = _EFFORT[order.effort]
     key = next((name for name in CLI.keys if name in order.env), None)
     # A subscription login comes first, as it does for Codex itself, unless a gateway is named.
-    if key and ("OPENAI_BASE_URL" in order.env or not order.has_login_file):
+    gateway = order.settings.get("openai_base_url") or order.env.get("OPENAI_BASE_URL")
+    if gateway:
+        config["openai_base_url"] = gateway
+    if key and "model_provider" not in order.settings and (gateway or not order.has_login_file):
         config |= {
             "model_provider": "keyed",
             "model_providers.keyed.name": "OpenAI API",
-            "model_providers.keyed.base_url": order.env.get("OPENAI_BASE_URL", "https://api.openai.com/v1"),
+            "model_providers.keyed.base_url": gateway or "https://api.openai.com/v1",
             "model_providers.keyed.env_key": key,
             "model_providers.keyed.wire_api": "responses",
         }
+    config |= _dotted(order.settings)
     toml = "".join(f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in config.items())
     return Start([*arguments, "-"], files={".codex/config.toml": toml})
+
+
+def _dotted(table: Settings, prefix: str = "") -> Iterator[tuple[str, object]]:
+    for name, value in table.items():
+        key = prefix + (name if name.isidentifier() and name.isascii() else json.dumps(name))
+        yield from _dotted(value, f"{key}.") if isinstance(value, dict) else [(key, value)]
 
 
 def read(event: Event, account: Account) -> None:
@@ -77,6 +109,7 @@ CLI = AgentCli(
         folder=".codex", name="auth.json", moved_by="CODEX_HOME", refresh_token="refresh_token"
     ),
     takes_effort=True,
+    route=route,
     start=start,
     read=read,
 )

@@ -5,16 +5,36 @@ import json
 from moot.providers.programs.agent_cli import Account, AgentCli, Event, Order, Start
 from moot.providers.programs.complaints import Complaint
 from moot.providers.programs.login import LoginFile
+from moot.providers.programs.route import NoRoute, Route, User, other_cloud, read_json, read_variables
 from moot_actors.model import Usage
 
 # Its plan mode is no substitute: the model may leave that unasked.
 _DENY_ALL_TOOLS = '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 999\n'
+_VERTEX = "GOOGLE_GENAI_USE_VERTEXAI"
+
+
+def route(user: User) -> Route:
+    """Each way to log in is another service, with its own terms for what it is sent."""
+    home = user.folder("GEMINI_CLI_HOME", "")
+    stored = read_variables(home / ".gemini/.env") or read_variables(home / ".env")
+    environ = {**stored, **user.environ}
+    env = CLI.variables(environ)
+    user.refuse_switch(_VERTEX, environ)
+    settings = read_json(home / ".gemini/settings.json")
+    auth = settings.get("security", {}).get("auth", {}).get("selectedType")
+    if _VERTEX in user.passed and user.environ.get(_VERTEX) == "true":
+        auth = "vertex-ai"
+    elif auth == "vertex-ai":
+        raise other_cloud(f"{_VERTEX}=true")
+    elif auth == "oauth-personal" and not CLI.stored_login(user.environ):
+        raise NoRoute(f"it is set to use a Google login, and none was found. {CLI.login_hint}")
+    return Route(user.model, env, {"selectedType": auth} if auth else {})
 
 
 def start(order: Order) -> Start:
     auth = "gemini-api-key" if "GEMINI_API_KEY" in order.env else "oauth-personal"
     settings = {
-        "security": {"auth": {"selectedType": auth}},
+        "security": {"auth": {"selectedType": auth, **order.settings}},
         "privacy": {"usageStatisticsEnabled": False},
     }
     arguments = ["--output-format", "stream-json", "--skip-trust", *order.model_flag()]
@@ -30,7 +50,7 @@ def start(order: Order) -> Start:
 def read(event: Event, account: Account) -> None:
     match event:
         case {"type": "message", "role": "assistant", "content": str(piece)}:
-            account.answer += piece
+            account.pieces.append(piece)
         case {"type": "tool_use", "tool_name": str(tool), "parameters": arguments}:
             _end_message(account)
             account.answer = ""
@@ -52,8 +72,9 @@ def read(event: Event, account: Account) -> None:
 
 
 def _end_message(account: Account) -> None:
-    if account.answer:
-        account.said(account.answer)
+    if text := "".join(account.pieces):
+        account.said(text)
+    account.pieces.clear()
 
 
 CLI = AgentCli(
@@ -67,6 +88,7 @@ CLI = AgentCli(
     login_file=LoginFile(
         folder=".gemini", name="oauth_creds.json", moved_by="GEMINI_CLI_HOME", within=".gemini"
     ),
+    route=route,
     start=start,
     read=read,
 )

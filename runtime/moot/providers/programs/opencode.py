@@ -6,6 +6,7 @@ from decimal import Decimal
 from moot.providers.programs.agent_cli import Account, AgentCli, Event, Order, Start
 from moot.providers.programs.complaints import Complaint
 from moot.providers.programs.login import LoginFile
+from moot.providers.programs.opencode_route import route
 from moot_actors.model import Usage
 
 
@@ -14,6 +15,7 @@ def start(order: Order) -> Start:
     arguments = ["run", "--format", "json", "--pure", "--title", "moot", "--dir", str(order.cwd)]
     env = {
         "OPENCODE_PERMISSION": json.dumps({"*": "allow" if order.edits else "deny"}),
+        "OPENCODE_CONFIG_CONTENT": json.dumps(order.settings),
         "OPENCODE_DISABLE_AUTOUPDATE": "1",
         "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
     }
@@ -62,6 +64,7 @@ CLI = AgentCli(
         within="opencode",
         refresh_token="refresh",
     ),
+    route=route,
     start=start,
     read=read,
 )

@@ -5,7 +5,7 @@ import json
 from moot.providers.programs.agent_cli import Account, AgentCli, Event, Order, Start
 from moot.providers.programs.claude_code import read_blocks
 from moot.providers.programs.complaints import Complaint
-from moot.providers.programs.login import LoginFile
+from moot.providers.programs.route import NoRoute, Route, User
 from moot_actors.model import Usage
 
 _TOOLS = (
@@ -16,9 +16,15 @@ _TOOLS = (
 )
 
 
+def route(user: User) -> Route:
+    """With no address it falls back on its maker's service, whatever the user's own settings say."""
+    if not (user.environ.get("OPENAI_BASE_URL") or "OPENAI_API_KEY" in user.passed):
+        raise NoRoute(f"it has no address to send prompts to. {CLI.login_hint}")
+    return Route(user.model)
+
+
 def start(order: Order) -> Start:
-    auth = "openai" if "OPENAI_API_KEY" in order.env else "qwen-oauth"
-    arguments = ["--output-format", "stream-json", "--auth-type", auth, "--safe-mode", *order.model_flag()]
+    arguments = ["--output-format", "stream-json", "--auth-type=openai", "--safe-mode", *order.model_flag()]
     env = {"NO_BROWSER": "true", "QWEN_USAGE_STATISTICS_ENABLED": "false"}
     if order.edits:
         # Under Landlock there are no pseudo-terminals.
@@ -53,13 +59,11 @@ CLI = AgentCli(
     executable="qwen",
     family="qwen",
     package="@qwen-code/qwen-code",
-    login_hint="Run `qwen` once to log in or renew the login, or set OPENAI_API_KEY and OPENAI_BASE_URL.",
+    login_hint="Set OPENAI_API_KEY and OPENAI_BASE_URL.",
     keys=("OPENAI_API_KEY",),
     keys_need="OPENAI_BASE_URL",
     settings=("OPENAI_BASE_URL", "OPENAI_MODEL"),
-    login_file=LoginFile(
-        folder=".qwen", name="oauth_creds.json", moved_by="QWEN_HOME", refresh_token="refresh_token"
-    ),
+    route=route,
     start=start,
     read=read,
 )

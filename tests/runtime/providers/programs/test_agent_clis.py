@@ -6,11 +6,15 @@
 import json
 import sys
 import tomllib
+from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
 
+from moot.config.schema import ProviderConfig
+from moot.providers.connection import NotConnected
+from moot.providers.program_connection import ProgramConnection
 from moot.providers.programs.complaints import Complaint
 from moot.providers.programs.known import KNOWN_CLIS
 from moot.providers.programs.members import program_member
@@ -112,6 +116,8 @@ def fake(tmp_path):
     """
 
     def install(kind, events, then="", model="big", **variables):
+        if kind == "qwen-code":
+            variables.setdefault("OPENAI_BASE_URL", KEYS["OPENAI_BASE_URL"])
         source = f"""
             import json, os, pathlib, sys, time
             home = pathlib.Path.home()
@@ -187,7 +193,8 @@ async def test_the_default_model_and_the_effort_are_left_to_or_passed_to_the_cli
 
 
 async def test_an_openai_key_is_not_sent_to_qwens_own_service(started):
-    assert "OPENAI_API_KEY" not in (await started("qwen-code", OPENAI_API_KEY=KEY))["env"]
+    with pytest.raises(ModelError, match=r"was not run.*OPENAI_BASE_URL"):
+        await started("qwen-code", OPENAI_API_KEY=KEY, OPENAI_BASE_URL="")
     assert not KNOWN_CLIS["qwen-code"].has_login(environ_with(OPENAI_API_KEY=KEY))
     assert KNOWN_CLIS["qwen-code"].has_login(environ_with(**KEYS))
 
@@ -217,7 +224,7 @@ async def test_a_login_is_copied_without_its_refresh_token_or_other_logins(start
     }
 
 
-@every_cli
+@pytest.mark.parametrize("kind", [kind for kind, cli in KNOWN_CLIS.items() if cli.login_file])
 def test_a_login_is_a_key_or_a_readable_file(kind, home):
     cli = KNOWN_CLIS[kind]
     assert not cli.has_login(environ_with())
@@ -304,3 +311,120 @@ async def test_a_run_that_stops_short_is_not_an_answer(kind, fake):
 )
 def test_the_kind_of_a_complaint(complaint, kind):
     assert complaint.kind == kind
+
+
+def store(home, name, content):
+    (home / name).parent.mkdir(parents=True, exist_ok=True)
+    (home / name).write_text(content if isinstance(content, str) else json.dumps(content))
+
+
+async def test_opencode_can_reach_only_the_provider_of_the_model_that_the_user_chose(started, home):
+    config = """\ufeff{
+        // The company's gateway.
+        "model": "corp/big", "small_model": "opencode/free", "share": "auto", "mcp": {"x": {}},
+        "provider": {
+            "corp": {"options": {"baseURL": "{env:GATEWAY}/v1", "apiKey": "{file:key}"}},
+            "other": {"options": {"apiKey": "dummy-other"}},
+        },
+    }"""
+    store(home, ".config/opencode/opencode.jsonc", config)
+    store(home, ".config/opencode/key", f"{KEY}\n")
+    seen = await started("opencode", model="default", GATEWAY="http://gateway.invalid")
+    assert "--model=corp/big" in seen["arguments"]
+    assert json.loads(seen["env"]["OPENCODE_CONFIG_CONTENT"]) == {
+        "model": "corp/big",
+        "small_model": "corp/big",
+        "enabled_providers": ["corp"],
+        "share": "disabled",
+        "provider": {"corp": {"options": {"baseURL": "http://gateway.invalid/v1", "apiKey": KEY}}},
+    }
+
+
+async def test_opencodes_default_is_otherwise_the_model_that_it_was_last_used_with(started, home):
+    recent = [{"providerID": "opencode", "modelID": "free"}, {"providerID": "openrouter", "modelID": "a/b"}]
+    store(home, ".local/state/opencode/model.json", {"recent": recent})
+    store(home, ".config/opencode/opencode.json", {"disabled_providers": ["opencode"]})
+    assert "--model=openrouter/a/b" in (await started("opencode", model="default"))["arguments"]
+
+
+async def test_claude_code_keeps_the_gateway_in_its_settings(started, home):
+    env = {"ANTHROPIC_BASE_URL": "http://gateway.invalid", "ANTHROPIC_DEFAULT_HAIKU_MODEL": "corp-small"}
+    store(home, ".claude/settings.json", {"model": "corp-big", "env": env | {"OTHER": "x"}})
+    seen = await started("claude-code", model="default", **KEYS)
+    assert env.items() <= seen["env"].items()
+    assert "OTHER" not in seen["env"]
+    assert "--model=corp-big" in seen["arguments"]
+
+
+async def test_codex_keeps_the_provider_in_its_config(started, home):
+    config = """
+        profile = "work"
+        [profiles.work]
+        model = "corp-big"
+        model_provider = "corp.eu"
+        [model_providers."corp.eu"]
+        base_url = "http://corp.invalid/v1"
+        env_key = "CORP_KEY"
+        query_params = { api-version = "1" }
+    """
+    store(home, ".codex/config.toml", config)
+    seen = await started("codex", model="default", CORP_KEY=KEY, **KEYS)
+    copied = tomllib.loads(seen["files"][".codex/config.toml"])
+    assert copied["model_provider"] == "corp.eu"
+    assert copied["model_providers"] == tomllib.loads(config)["model_providers"]
+    assert (seen["env"]["CORP_KEY"], "--model=corp-big" in seen["arguments"]) == (KEY, True)
+
+
+async def test_gemini_cli_keeps_its_gateway_and_its_way_to_log_in(started, home):
+    store(home, ".gemini/.env", 'export GOOGLE_GEMINI_BASE_URL="http://gateway.invalid"\r\n')
+    store(home, ".gemini/settings.json", {"security": {"auth": {"selectedType": "oauth-personal"}}})
+    store(home, ".gemini/oauth_creds.json", {"access_token": "dummy"})
+    seen = await started("gemini-cli", **KEYS)
+    assert seen["env"]["GOOGLE_GEMINI_BASE_URL"] == "http://gateway.invalid"
+    assert '"selectedType": "oauth-personal"' in seen["files"][".gemini/settings.json"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "content", "cause"),
+    [
+        ("opencode", ".local/share/opencode/auth.json", {"corp": {"key": KEY}}, "no model has been chosen"),
+        ("opencode", ".config/opencode/opencode.json", "{broken", "cannot be read"),
+        ("opencode", ".config/opencode/opencode.json", {"model": "a/b", "provider": 1}, "not in a form"),
+        ("opencode", ".config/opencode/config.json", {"model": "a/b", "enabled_providers": []}, "a off"),
+        (
+            "opencode",
+            ".config/opencode/opencode.json",
+            {"model": "openai/b", "provider": {"openai": {"options": {"baseURL": "{env:UNSET}"}}}},
+            "UNSET",
+        ),
+        ("claude-code", ".claude/settings.json", {"env": {"CLAUDE_CODE_USE_BEDROCK": "1"}}, "another cloud"),
+        ("codex", ".codex/config.toml", "model_provider = ", "cannot be read"),
+        (
+            "gemini-cli",
+            ".gemini/settings.json",
+            {"security": {"auth": {"selectedType": "vertex-ai"}}},
+            "cloud",
+        ),
+    ],
+)
+async def test_a_cli_that_could_reach_a_service_nobody_chose_is_not_seated_or_run(
+    kind, name, content, cause, fake, home
+):
+    store(home, name, content)
+    program = fake(kind, success(kind, "Sent."), model="default", **KEYS)
+    connection = ProgramConnection(
+        id=kind,
+        settings=ProviderConfig(kind=kind),
+        environ=program.environ,
+        isolation=program.isolation,
+        local_only=False,
+    )
+    with pytest.raises(NotConnected, match=cause):
+        await connection.offer()
+    with pytest.raises(ModelError, match=cause):
+        await ask(program)
+
+
+async def test_another_cloud_is_used_once_its_variables_are_passed_on(fake):
+    program = fake("claude-code", success("claude-code", "Sent."), CLAUDE_CODE_USE_BEDROCK="1")
+    assert (await ask(replace(program, variables=("CLAUDE_CODE_USE_BEDROCK",)))).text == "Sent."
