@@ -15,9 +15,12 @@ _OBJECT_START = re.compile(r'\{\s*["}]')
 _FILLED_LIST = re.compile(r'"(\w+)"\s*+:\s*+\[\s*+[^\],]')
 _REASONING_START = re.compile(r"\s*<(think|thinking|reasoning)>", re.IGNORECASE)
 _REASONING_END = re.compile(r"</(think|thinking|reasoning)>", re.IGNORECASE)
-_STRING_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|,(?=\s*+[}\]])')
-# Each failed parse costs time in proportion to the reply, so their number is bounded.
+_UP_TO_TRAILING_COMMA = re.compile(r'((?:[^",]++|"(?:[^"\\\n]++|\\.)*+"?|,(?!\s*+[}\]]))*+),?')
+# A reply is read in one go, during which nothing else runs. These bound that work.
 _MOST_OBJECTS = 50
+_MOST_MENDS = 2
+_MOST_VALUES = 40_000
+MOST_LINES = 200
 
 
 def read_reply(reply: Reply, prompt: Prompt[T]) -> T:
@@ -30,11 +33,14 @@ def read_reply(reply: Reply, prompt: Prompt[T]) -> T:
     try:
         text = _without_reasoning(reply.text)
         # A model that drafts and then answers means the last one.
-        for candidate in reversed(list(_objects(text))):
+        objects = list(_objects(text))
+        _refuse_huge(objects)
+        for found in reversed(objects):
+            candidate = json.dumps(found, ensure_ascii=False).encode(errors="replace")
             try:
                 value = prompt.reply.model_validate_json(candidate)
             except ValidationError as error:
-                first = error.errors()[0]
+                first = error.errors(include_url=False, include_input=False)[0]
                 problem = f"{'.'.join(map(str, first['loc'])) or 'the object'}: {first['msg']}"
                 continue
             _refuse_blank_form(candidate.decode(), text)
@@ -44,6 +50,16 @@ def read_reply(reply: Reply, prompt: Prompt[T]) -> T:
     except (ValueError, RecursionError) as error:
         problem = str(error)
     raise ModelError("invalid", f"the reply is not a valid {prompt.name} ({clip(problem, 200)})")
+
+
+def _refuse_huge(objects: list[Any]) -> None:
+    """No output limit leaves room for so many values, and validating each takes time."""
+    values = list(objects)
+    for value in values:
+        if isinstance(value, dict | list):
+            if len(values) + len(value) > _MOST_VALUES:
+                raise ValueError(f"it holds over {_MOST_VALUES:,} values")
+            values.extend(value.values() if isinstance(value, dict) else value)
 
 
 def _refuse_blank_form(chosen: str, text: str) -> None:
@@ -65,27 +81,31 @@ def _without_reasoning(text: str) -> str:
     return text
 
 
-def _objects(text: str) -> Iterator[bytes]:
+def _objects(text: str) -> Iterator[Any]:
     """The outermost JSON objects in the text."""
-    position = 0
+    position = mends = 0
     for _ in range(_MOST_OBJECTS):
         if not (start := _OBJECT_START.search(text, position)):
             return
         text = text[start.start() :]
         try:
             value, position = _DECODER.raw_decode(text)
-        except json.JSONDecodeError:
-            mended = _STRING_OR_TRAILING_COMMA.sub(r"\1", text)
-            try:
-                value, position = _DECODER.raw_decode(mended)
-                text = mended
-            except json.JSONDecodeError as error:
-                if not _OBJECT_START.search(mended, error.pos):
-                    raise ValueError("its JSON is broken or cut off") from None
-                text, position = mended, error.pos
-                continue
-        yield json.dumps(value, ensure_ascii=False).encode(errors="replace")
+        except json.JSONDecodeError as error:
+            if mends < _MOST_MENDS and _is_at_comma(text, error.pos):
+                text, position, mends = "".join(_UP_TO_TRAILING_COMMA.findall(text)), 0, mends + 1
+            elif _OBJECT_START.search(text, error.pos):
+                position = error.pos
+            else:
+                raise ValueError("its JSON is broken or cut off") from None
+        else:
+            yield value
     raise ValueError("it holds too many JSON objects")
+
+
+def _is_at_comma(text: str, position: int) -> bool:
+    """Python blames a trailing comma itself, or before 3.13 the bracket after it."""
+    following = text[position : position + 1]
+    return following == "," or (following in "}]" and text[:position].rstrip().endswith(","))
 
 
 def clip(text: str, most: int) -> str:
@@ -102,6 +122,8 @@ def clipped(most: int) -> BeforeValidator:
 
 
 def _listed(value: Any) -> Any:
+    if isinstance(value, list) and len(value) > MOST_LINES:
+        raise ValueError(f"it has {len(value)} entries, and {MOST_LINES} is the most")
     return [] if value is None else [value] if isinstance(value, str) else value
 
 
