@@ -122,6 +122,7 @@ class Attempts(Generic[Value]):
                 reply = await self.member.model.generate(generation.request, on_output)
             except ModelError as error:
                 generation.began |= error.kind == "invalid"
+                generation.dropped = error.dropped
                 raise
             generation.began = True
             if not isinstance(reply, Reply):  # A caller's own model. The meter could not settle this.

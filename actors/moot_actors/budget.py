@@ -49,9 +49,12 @@ class Pricing:
         if member.price is None:
             return None
         largest = max(0, self.prompts.room([member]))
-        read = sum(self.prompts.tokens(largest if size is None else size) for size in prompt_sizes)
-        written = member.output_tokens * len(prompt_sizes)
-        return (read * member.price.input + written * member.price.output) / 1_000_000
+        usd = Decimal(0)
+        for size in prompt_sizes:
+            read = self.prompts.tokens(largest if size is None else size)
+            price = member.price.at(read)
+            usd += read * price.input + member.output_tokens * price.output
+        return usd / 1_000_000
 
     def of_run(self, members: Sequence[Member], workload: Workload) -> Decimal | None:
         own = [self.of_calls(member, workload.per_member) for member in members]

@@ -33,11 +33,17 @@ class Price:
     output: Decimal
     cache_read: Decimal | None = None
     cache_write: Decimal | None = None
+    tiers: tuple[tuple[int, Price], ...] = ()
+    """In rising order: from a prompt of so many tokens on, the whole call has that price."""
 
     def __post_init__(self) -> None:
         for name, usd in vars(self).items():
-            if usd is not None:  # A caller may give floats.
+            if name != "tiers" and usd is not None:  # A caller may give floats.
                 object.__setattr__(self, name, Decimal(str(usd)))
+
+    def at(self, input_tokens: int) -> Price:
+        """Return the price of a call whose prompt has this many tokens."""
+        return next((price for least, price in reversed(self.tiers) if input_tokens >= least), self)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,7 @@ from moot_actors.model import ModelRequest, Reply
 
 @dataclass
 class Generation:
-    """One request to one model. The caller fills in the last two fields as they become known."""
+    """One request to one model. The caller fills in the last three fields as they become known."""
 
     member: Member
     request: ModelRequest
@@ -20,6 +20,8 @@ class Generation:
     deadline: Deadline
     began: bool = False
     """Whether any output came, which makes it billable."""
+    dropped: bool = False
+    """Whether the response was lost after the provider had set to work, which it may bill."""
     reply: Reply | None = None
 
 

@@ -38,6 +38,8 @@ class ModelError(Exception):
         self.kind = kind
         self.retry_after = retry_after
         """The seconds that the server asked to be left alone for."""
+        self.dropped = False
+        """Whether the response was lost after the server had set to work on it."""
 
     @property
     def transient(self) -> bool:

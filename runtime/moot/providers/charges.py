@@ -36,35 +36,36 @@ def prompt_bytes(request: ModelRequest) -> bytes:
     return "\n".join(parts).encode(errors="replace")
 
 
-def worst_input_usd(price: Price, request: ModelRequest) -> Decimal:
+def worst_case_usd(price: Price, request: ModelRequest, *, output: bool = True) -> Decimal:
     """At a token a byte, whatever `bytesPerToken` says, and at the dearest input price."""
     # Hidden reasoning is replayed and billed again, and its size shows only in the usage of its turn.
     replayed = sum(m.usage.output_tokens for m in request.messages if isinstance(m, Reply) and m.usage)
     tokens = PromptLimits().tokens(len(prompt_bytes(request))) + replayed
+    price = price.at(tokens)
     dearest = max(price.input, price.cache_read or price.input, price.cache_write or price.input)
-    return tokens * dearest / MILLION
-
-
-def worst_case_usd(price: Price, request: ModelRequest) -> Decimal:
-    return worst_input_usd(price, request) + request.max_output_tokens * price.output / MILLION
+    return (tokens * dearest + (request.max_output_tokens * price.output if output else 0)) / MILLION
 
 
 def reported_usage(generation: Generation) -> Usage | None:
     """None also for figures that cannot be true, such as the zeros of a server that does not count."""
-    usage = generation.reply and generation.reply.usage
-    if not isinstance(usage, Usage):
+    reply = generation.reply
+    if reply is None or not isinstance(usage := reply.usage, Usage):
         return None
     counts = (usage.input_tokens, usage.output_tokens, usage.cache_read_tokens, usage.cache_write_tokens)
     if not all(isinstance(count, int) and 0 <= count <= MAX_REPORTED_TOKENS for count in counts):
         return None
-    if usage.usd is not None:
-        return usage if usage.usd.is_finite() and 0 <= usage.usd <= MAX_REPORTED_USD else None
-    return usage if any(counts) else None
+    if usage.usd is not None and not (usage.usd.is_finite() and 0 <= usage.usd <= MAX_REPORTED_USD):
+        return None
+    # Some servers count only one side of a call.
+    is_whole = usage.input_tokens and (usage.output_tokens or not (reply.text or reply.tool_calls))
+    return usage if usage.usd or is_whole else None
 
 
 def usage_usd(usage: Usage, price: Price | None) -> Decimal | None:
-    if usage.usd is not None or price is None:
+    """A gateway states 0 for a model whose price it lacks, so a known price outranks that."""
+    if usage.usd or price is None:
         return usage.usd
+    price = price.at(usage.input_tokens)
     uncached = max(0, usage.input_tokens - usage.cache_read_tokens - usage.cache_write_tokens)
     return (
         uncached * price.input
@@ -90,8 +91,8 @@ def charge_for(generation: Generation, *, interrupted: bool) -> Charge | None:
     if generation.began or generation.reply:
         worst = worst_case_usd(price, request) if price else Decimal(0)
         return Charge(member=member.id, usd=unknown, counted_usd=worst)
-    if interrupted:
-        # The provider may have read the prompt before Moot hung up.
-        worst = worst_input_usd(price, request) if price else Decimal(0)
+    if interrupted or generation.dropped:
+        # The provider may have read the prompt by then, and reasoning is billed though it is not seen.
+        worst = worst_case_usd(price, request, output=member.reasoning) if price else Decimal(0)
         return Charge(member=member.id, usd=unknown, counted_usd=worst, calls=0)
     return None

@@ -1,10 +1,14 @@
 """Published prices and windows, from the table that ships with genai-prices. Nothing is fetched."""
 
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from itertools import product
 from typing import NamedTuple
 
 from moot_actors.members import Price
+
+_RATES = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
 
 
 class Published(NamedTuple):
@@ -26,14 +30,20 @@ def published(base_url: str, model_id: str) -> Published:
     now = datetime.now(UTC)
     through_the_day = [model.get_prices(now + timedelta(hours=hour)) for hour in range(24)]
 
-    def rate(name: str) -> Decimal | None:
-        rates = (getattr(prices, name) for prices in through_the_day)
-        return max(
-            (r.base if isinstance(r, TieredPrices) else r for r in rates if r is not None), default=None
-        )
-
-    input_rate, output_rate = rate("input_mtok"), rate("output_mtok")
-    if input_rate is None or output_rate is None:
+    # For each rate, all its values, each with the size of prompt from which it holds.
+    steps: dict[str, set[tuple[int, Decimal]]] = {name: set() for name in _RATES}
+    for prices, name in product(through_the_day, _RATES):
+        if isinstance(rate := getattr(prices, name), TieredPrices):
+            steps[name] |= {(0, rate.base), *((tier.start + 1, tier.price) for tier in rate.tiers)}
+        elif rate is not None:
+            steps[name].add((0, rate))
+    if not (steps["input_mtok"] and steps["output_mtok"]):
         return Published(None, model.context_window)
-    price = Price(input_rate, output_rate, rate("cache_read_mtok"), rate("cache_write_mtok"))
+
+    def price_from(tokens: int) -> Price:
+        read, written, *cache = ([usd for least, usd in steps[name] if least <= tokens] for name in _RATES)
+        return Price(max(read), max(written), max(cache[0], default=None), max(cache[1], default=None))
+
+    starts = sorted({least for values in steps.values() for least, _ in values if least})
+    price = replace(price_from(0), tiers=tuple((least, price_from(least)) for least in starts))
     return Published(price, model.context_window)

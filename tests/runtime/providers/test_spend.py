@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from trio.testing import MockClock
 
 from moot.providers.charges import cost_is_bounded, usage_usd, worst_case_usd
+from moot.providers.prices import published
+from moot_actors.budget import Pricing
 from moot_actors.members import Price
 from moot_actors.model import ModelError, Reply, Usage, UserMessage
 from support.metering import DEAR, REQUEST, Crowd, call, costing, dear_member, metered_run, refusal, together
@@ -28,6 +30,40 @@ def test_cached_tokens_have_their_own_price():
     assert usage_usd(usage, price) == Decimal("0.001605")
     assert usage_usd(usage, Price(Decimal(3), Decimal(15))) == Decimal("0.00315")
     assert usage_usd(replace(usage, usd=Decimal("0.5")), price) == Decimal("0.5")
+
+
+def test_a_stated_cost_of_nothing_does_not_outrank_a_known_price():
+    assert usage_usd(Usage(input_tokens=1000, output_tokens=100, usd=0), Price(3, 15)) == Decimal("0.0045")
+
+
+@pytest.mark.parametrize(("tokens", "usd"), [(100_000, "0.0105"), (100_001, "0.0525005")])
+def test_a_long_prompt_puts_the_whole_call_at_the_published_higher_rates(tokens, usd):
+    price = published("https://api.anthropic.com", "claude-haiku-5-5").price
+    assert usage_usd(Usage(input_tokens=tokens, output_tokens=1000), price) == Decimal(usd)
+
+
+def test_the_worst_case_and_the_estimate_of_a_long_prompt_are_at_its_tier():
+    dear, long = Price(5, 25), replace(REQUEST, messages=(UserMessage("x" * 900_000),))
+    tiered = Price(1, 5, tiers=((100_000, dear),))
+
+    def estimate(price):
+        return Pricing().of_calls(make_member("p/m", price=price), [900_000])
+
+    assert worst_case_usd(tiered, long) == worst_case_usd(dear, long)
+    assert worst_case_usd(tiered, REQUEST) == worst_case_usd(Price(1, 5), REQUEST)
+    assert estimate(tiered) == estimate(dear)
+
+
+@pytest.mark.parametrize("lost", ["timeout", "dropped"])
+async def test_reasoning_that_was_never_seen_counts_against_the_cap(autojump_clock, lost):
+    dropped = ModelError("failed", "cut")
+    dropped.dropped = True
+    run, model = metered_run(cap="0.5"), FakeModel("p/m", hang if lost == "timeout" else dropped)
+    member = replace(dear_member(model), reasoning=True)
+
+    await call(run, member)
+
+    assert await call(run, member) == "spend_exhausted"
 
 
 def test_the_worst_case_counts_bytes_at_the_dearest_input_price():
@@ -60,6 +96,9 @@ async def test_cost_adds_up_exactly():
         (None, Usage(input_tokens=5, output_tokens=5)),
         (DEAR, None),
         (DEAR, Usage()),
+        (DEAR, Usage(usd=0)),
+        (DEAR, Usage(input_tokens=5)),
+        (DEAR, Usage(output_tokens=5, usd=0)),
         (DEAR, Usage(input_tokens=5, output_tokens=-5)),
         (DEAR, Usage(input_tokens=10**30)),
         (DEAR, Usage(input_tokens=5, usd=Decimal("NaN"))),

@@ -14,6 +14,8 @@ Json = dict[str, Any]
 
 # A streamed token costs some 300 bytes of framing.
 MAX_BODY_BYTES = 32_000_000
+# One event is parsed and read in one go, during which nothing else runs.
+MAX_EVENT_VALUES = 300_000
 _BOM = b"\xef\xbb\xbf"
 _OTHER_SSE_LINES = (b":", b"event:", b"id:", b"retry:")
 
@@ -83,6 +85,8 @@ class Framer:
 
 
 def _parse(data: bytes) -> list[Json] | None:
+    if len(data) > MAX_EVENT_VALUES and sum(map(data.count, b"{[,")) > MAX_EVENT_VALUES:
+        raise ModelError("invalid", f"the response holds over {MAX_EVENT_VALUES:,} values in one event")
     try:
         value = json.loads(data.decode(errors="replace"))
     except (ValueError, RecursionError):

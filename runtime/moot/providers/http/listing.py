@@ -2,7 +2,7 @@
 
 import json
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
 from urllib.parse import urlencode
 
@@ -92,9 +92,18 @@ def _openai_model(model: Json) -> ListedModel:
 
 
 def _price(pricing: object) -> Price | None:
-    """From OpenRouter's USD a token, where -1 means that it varies."""
-    if not isinstance(pricing, dict):
+    """From OpenRouter's `pricing`, whose `overrides` restate some rates for long prompts."""
+    if not isinstance(pricing, dict) or (price := _rates(pricing)) is None:
         return None
+    tiers = []
+    for override in sorted(pricing.get("overrides") or (), key=lambda row: count(row, "min_prompt_tokens")):
+        if (least := count(override, "min_prompt_tokens")) and (rates := _rates(pricing | override)):
+            tiers.append((least, rates))
+    return replace(price, tiers=tuple(tiers))
+
+
+def _rates(pricing: Json) -> Price | None:
+    """From USD a token, where -1 means that it varies. Tokens do not bound a fee for each request."""
 
     def a_million(name: str) -> Decimal | None:
         try:
@@ -104,8 +113,9 @@ def _price(pricing: object) -> Price | None:
         return usd * 1_000_000 if usd.is_finite() and usd >= 0 else None
 
     prompt, completion = a_million("prompt"), a_million("completion")
-    if prompt is None or completion is None:
+    if prompt is None or completion is None or a_million("request"):
         return None
+    completion = max(completion, a_million("internal_reasoning") or completion)
     return Price(prompt, completion, a_million("input_cache_read"), a_million("input_cache_write"))
 
 

@@ -15,7 +15,7 @@ from moot.providers.http.formats.ollama import OllamaChat
 from moot.providers.http.formats.responses import Responses
 from moot.providers.http.reading import Reading
 from moot.providers.http.short_read import check_prompt_was_read
-from moot_actors.model import Message, Model, ModelRequest, OnOutput, Reply
+from moot_actors.model import Message, Model, ModelError, ModelRequest, OnOutput, Reply
 
 WIRES: dict[Kind, type[Wire]] = {
     "openai-compatible": ChatCompletions,
@@ -60,6 +60,9 @@ class _HttpModel:
                 if reading.began or (feature := features.blame(rejection.said)) is None:
                     raise
                 refused |= {feature}
+            except ModelError as error:
+                error.dropped = reading.under_way
+                raise
             else:
                 # Only a success shows that the right features were blamed.
                 self.pool.refused_features[server] = refused | self.pool.refused_features.get(

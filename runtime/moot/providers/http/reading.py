@@ -19,6 +19,8 @@ _WAIT_TO_REUSE_CONNECTION = 0.25
 class Reading:
     def __init__(self, wire: Wire, on_output: OnOutput) -> None:
         self.began = False
+        self.under_way = False
+        """Whether the server's last word was that it is at work, and not an error."""
         self._wire = wire
         self._on_output = on_output
         self._framer = Framer()
@@ -69,9 +71,13 @@ class Reading:
             with reading_from(self._wire.endpoint):
                 for event in events:
                     self._events += 1
+                    self.under_way = False
                     self._wire.raise_reported_error(event)
                     if (piece := self._wire.read(event)) is not None:
                         pieces.append(_well_formed(piece))
+                    self.under_way = True
+                    if self._wire.closed:
+                        break
         finally:
             # Output that came before an error is still billable.
             if pieces:

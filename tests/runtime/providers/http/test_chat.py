@@ -8,7 +8,7 @@ import pytest
 from moot.providers.http.endpoint import Endpoint
 from moot.providers.http.presets import PRESETS
 from moot.scripted.script import Answer, Call, Raw, Status
-from moot_actors.model import ReplySchema, ToolResult, Usage, UserMessage
+from moot_actors.model import ModelError, ReplySchema, ToolResult, Usage, UserMessage
 from support.wire import BASH, SCHEMA, chunk, sse, wired
 
 
@@ -217,3 +217,39 @@ async def test_a_preset_sends_only_what_its_server_takes(preset, response_format
 def test_a_vendors_host_brings_its_quirks_but_a_local_port_does_not():
     assert not Endpoint(base_url="https://api.deepseek.com/v1").quirks.json_schema
     assert Endpoint(base_url="http://localhost:1234/v1").quirks.json_object
+
+
+@pytest.mark.parametrize(
+    ("is_byok", "cost", "upstream", "usd"),
+    [
+        (True, 0, 0.375, Decimal("0.375")),
+        (True, 0.01875, 0.375, Decimal("0.39375")),
+        (True, 0.01875, None, None),
+        (False, 0.375, 0.375, Decimal("0.375")),
+    ],
+)
+async def test_a_call_on_the_accounts_own_vendor_key_costs_what_the_vendor_bills(
+    is_byok, cost, upstream, usd
+):
+    usage = {"prompt_tokens": 100_000, "completion_tokens": 5_000, "cost": cost, "is_byok": is_byok}
+    usage["cost_details"] = {"upstream_inference_cost": upstream}
+    async with wired(sse(chunk("stop", content="Hi"), {"choices": [], "usage": usage})) as wire:
+        assert (await wire.ask()).usage.usd == usd
+
+
+@pytest.mark.parametrize(
+    ("events", "dropped"),
+    [([], False), ([chunk(role="assistant")], True), ([chunk(role="assistant"), {"error": "Busy"}], False)],
+)
+async def test_a_response_lost_while_the_server_was_at_work_is_told_from_its_error(events, dropped):
+    body = "".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()
+    async with wired(Raw(body, "text/event-stream")) as wire:
+        with pytest.raises(ModelError) as raised:
+            await wire.ask()
+    assert (raised.value.kind, raised.value.dropped) == ("unavailable", dropped)
+
+
+async def test_one_event_of_countless_values_is_refused():
+    async with wired(Raw(b"[" + b"{}," * 200_000 + b"{}]")) as wire:
+        with pytest.raises(ModelError, match="values in one event"):
+            await wire.ask()

@@ -89,3 +89,14 @@ async def test_ollamas_cloud_models_are_marked_and_a_damaged_one_hides_none():
 async def test_something_else_on_the_port_is_an_error(page):
     with pytest.raises(ModelError, match="baseURL"):
         await listed("openai-compatible", page)
+
+
+async def test_long_prompt_rates_are_read_and_a_fee_a_request_is_not_taken_for_free():
+    overrides = [{"min_prompt_tokens": 200_000, "prompt": "0.000006"}]
+    models = [
+        {"id": "tiered", "pricing": {"prompt": "0.000003", "completion": "0.000015", "overrides": overrides}},
+        {"id": "fee", "pricing": {"prompt": "0", "completion": "0", "request": "0.005"}},
+    ]
+    tiered, fee = (await listed("openai-compatible", {"data": models}))[0]
+
+    assert (tiered.price.at(199_999).input, tiered.price.at(200_000), fee.price) == (3, Price(6, 15), None)

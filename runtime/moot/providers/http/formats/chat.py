@@ -42,6 +42,7 @@ class ChatCompletions(Wire):
         self._refusal: list[str] = []
         self._reasoning: dict[str, list[str]] = {}
         self._reasoning_details: list[Json] = []
+        self._detail_pieces: dict[tuple[int, str], list[str]] = {}
         self._thinking_parts: list[Json] = []
         self._calls: list[_PartialCall] = []
         self._call_at: dict[int | None, _PartialCall] = {}
@@ -119,8 +120,10 @@ class ChatCompletions(Wire):
         last = self._reasoning_details[-1] if self._reasoning_details else {}
         prose = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail.get("type", ""))
         if prose and all(last.get(name) == detail.get(name) for name in ("type", "index")):
-            whole = (last.get(prose) or "") + (detail.get(prose) or "")
-            last |= {name: value for name, value in detail.items() if value} | {prose: whole}
+            place = len(self._reasoning_details) - 1
+            pieces = self._detail_pieces.setdefault((place, prose), [last.get(prose) or ""])
+            pieces.append(detail.get(prose) or "")
+            last |= {name: value for name, value in detail.items() if value}
         else:
             self._reasoning_details.append(detail)
 
@@ -150,6 +153,8 @@ class ChatCompletions(Wire):
             sent |= call.extra
         if self.endpoint.quirks.replays_reasoning:
             native |= {name: "".join(pieces) for name, pieces in self._reasoning.items()}
+            for (place, prose), pieces in self._detail_pieces.items():
+                self._reasoning_details[place][prose] = "".join(pieces)
             if self._reasoning_details:
                 native["reasoning_details"] = self._reasoning_details
             if self._thinking_parts:
@@ -187,7 +192,6 @@ def _sendable(call: ToolCall) -> str:
 def _usage(usage: Any) -> Usage:
     prompt = count(usage, "prompt_tokens")
     cached = count(usage, "prompt_tokens_details", "cached_tokens") or count(usage, "prompt_cache_hit_tokens")
-    cost = usage.get("cost")
     return Usage(
         # A count below its cached part must have left that part out.
         input_tokens=prompt if prompt >= cached else prompt + cached,
@@ -195,5 +199,18 @@ def _usage(usage: Any) -> Usage:
         output_tokens=max(count(usage, "completion_tokens"), count(usage, "total_tokens") - prompt),
         cache_read_tokens=cached,
         cache_write_tokens=count(usage, "prompt_tokens_details", "cache_write_tokens"),
-        usd=Decimal(str(cost)) if type(cost) in (int, float) and 0 <= cost < math.inf else None,
+        usd=_stated_cost(usage),
     )
+
+
+def _stated_cost(usage: Json) -> Decimal | None:
+    cost = _usd(usage.get("cost"))
+    if usage.get("is_byok") is not True:
+        return cost
+    # With the account's own vendor key, `cost` is only OpenRouter's fee, and the vendor bills the rest.
+    upstream = _usd((usage.get("cost_details") or {}).get("upstream_inference_cost"))
+    return upstream + (cost or 0) if upstream else None
+
+
+def _usd(value: Any) -> Decimal | None:
+    return Decimal(str(value)) if type(value) in (int, float) and 0 <= value < math.inf else None

@@ -92,7 +92,8 @@ class Messages(Wire):
                 self._blocks[event["index"]] = event["content_block"]
                 return event["content_block"].get("text") or None
             case "message_start":
-                self._read_progress(None, event["message"].get("usage"))
+                # Its count of output is only the first token or so.
+                self._read_progress(None, (event["message"].get("usage") or {}) | {"output_tokens": 0})
             case "message_delta":
                 self._read_progress(event["delta"].get("stop_reason"), event.get("usage"))
             case "message_stop":
