@@ -44,6 +44,7 @@ def read_reply(reply: Reply, prompt: Prompt[T]) -> T:
                 problem = f"{'.'.join(map(str, first['loc'])) or 'the object'}: {first['msg']}"
                 continue
             _refuse_blank_form(candidate.decode(), text)
+            _refuse_rivals(found, objects)
             if prompt.check:
                 prompt.check(value)
             return value
@@ -68,6 +69,14 @@ def _refuse_blank_form(chosen: str, text: str) -> None:
         return
     if filled_elsewhere := set(_FILLED_LIST.findall(text)) & json.loads(chosen).keys():
         raise ValueError(f"it holds one object with {min(filled_elsewhere)} and one without")
+
+
+def _refuse_rivals(chosen: dict[str, Any], objects: list[Any]) -> None:
+    """Of an answer that comes in several objects, the last must not pass for the whole."""
+    for other in objects:
+        for name, value in other.items():
+            if value and isinstance(value, list) and chosen.get(name, value) != value:
+                raise ValueError(f"it holds two objects with different {name}")
 
 
 def _without_reasoning(text: str) -> str:

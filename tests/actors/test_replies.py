@@ -29,6 +29,7 @@ def read(text, **fields):
         f"<think>Perhaps {EMPTY}? No.</think>\n{GOOD}",
         f"Perhaps {EMPTY}? No.</think>{GOOD}",
         f"Draft: {EMPTY}\nFinal: {GOOD}",
+        f"{GOOD}\nOnce more: {GOOD}",
         f'The config {{"a": 1, ...}} is odd.\n{GOOD}',
         GOOD.replace("}]}", "},],}"),
         GOOD.replace("Looked at it.", "Looked\nat it."),
@@ -62,6 +63,7 @@ def test_a_location_or_a_fix_in_parts_becomes_text():
         (f"{GOOD}\nHad all been well, I would have said {EMPTY}", "one object with issues and one without"),
         (f"The form is {EMPTY}, so: {GOOD.replace('summary', 'title')}", "with issues and one without"),
         (GOOD.replace("No timeout", 'No "timeout"') + f" Else: {EMPTY}", "with issues and one without"),
+        (f"{GOOD}\n{json.dumps(review('A nit'))}", "two objects with different issues"),
         (f"<think>Perhaps {EMPTY}", "never ends"),
         ('{"a":' * 100_000, "recursion"),
         (json.dumps(review(*map(str, range(101)))), "100 is the most"),
@@ -91,7 +93,7 @@ def test_a_refusal_is_not_worth_a_second_try():
 
 def test_missing_and_odd_fields_are_mended():
     [found] = read({"issues": [{"summary": "x" * 5_000, "location": 42, "suggested_fix": "Add one"}]}).issues
-    assert (found.severity, found.category, found.location) == ("medium", "general", "42")
+    assert (found.severity, found.category, found.location) == ("high", "general", "42")
     assert (len(found.summary), found.summary[-1], found.suggested_fix) == (2_000, "…", "Add one")
 
 

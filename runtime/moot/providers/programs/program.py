@@ -17,7 +17,7 @@ from moot_actors.events import ToolUsed
 from moot_actors.metering import Generation
 from moot_actors.model import Effort, ModelError, ModelRequest, OnOutput, Reply, UserMessage
 from moot_sandbox.confinement.policy import Grant, Isolation, Mount
-from moot_sandbox.confinement.toolchains import home_folder, installation, network_settings, toolchains
+from moot_sandbox.confinement.toolchains import home_folder, network_settings
 from moot_sandbox.errors import SandboxUnavailable
 from moot_sandbox.secrets.known import KnownSecrets
 
@@ -140,6 +140,8 @@ class Program(ABC):
         return ModelError("failed", message)
 
     async def _do(self, job: Job, sandbox: Sandbox) -> Reply:
+        from moot_sandbox.ecosystems.toolchains import installation
+
         if (executable := self._locate()) is None:
             raise ModelError("failed", self.problem() or "")
         arguments = self.command[1:]
@@ -166,6 +168,8 @@ class Program(ABC):
 
     @cached_property
     def _toolchains(self) -> Grant:
+        from moot_sandbox.ecosystems.toolchains import toolchains
+
         return toolchains(self.environ)
 
 
