@@ -149,10 +149,8 @@ async def _run_checks(
     runs = []
     for spec in specs:
         hide = partial(secrets.hide_output, where=f"the output of the check {spec.name}")
-        run = await run_check(
-            spec, workspace.sandbox, procedure.timeout_ms, workspace.localised(spec.command)
-        )
-        runs.append(run.model_copy(update={"output_tail": hide(run.output_tail), "cause": hide(run.cause)}))
+        command = workspace.localised(spec.command)
+        runs.append(await run_check(spec, workspace.sandbox, procedure.timeout_ms, command, hide=hide))
     return runs
 
 

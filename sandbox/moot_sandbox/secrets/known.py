@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Self
 from urllib.parse import quote
@@ -22,10 +23,10 @@ from moot_sandbox.secrets.settings import (
 _SHORTEST = 6
 # A shorter value may be part of an ordinary word, so it counts only where it stands alone.
 _UNMISTAKABLE = 12
+_FEW = 500
+_PREFIX = 4
 _BEFORE_A_COMMENT = re.compile(r"""(["'`])(.*?)\1(?=[\s,;]|$)|(\S+)(?=\s+#)""")
 _OPAQUE = re.compile(r"[\w+/=~!@#$%^&*-]{16,}")
-# Or a change could hide its code from review by repeating it in a secret file.
-_CODE = re.compile(r"[a-z_]{3}\([\w\"')]|\$\(| [|&>]")
 
 
 class KnownSecrets:
@@ -36,8 +37,8 @@ class KnownSecrets:
         """The folders whose private keys have been added."""
         self._values: set[str] = set()
         self._key_lines: set[str] = set()
-        self._assignments: dict[str, tuple[int, int]] = {}
-        """Lines of secret files whose value is too common to hide elsewhere, with that value's span."""
+        self._assignments: dict[str, int] = {}
+        """Lines of secret files whose value is too common to hide elsewhere, with where that value starts."""
         for value in values:
             self.add(value)
 
@@ -70,14 +71,14 @@ class KnownSecrets:
             self._add_setting(name, value)
         for name, start, end, line_start in read_settings(text):
             value = text[start:end]
-            if value in self._key_lines or (_CODE.search(value) and not looks_random(value)):
+            if value in self._key_lines or _is_code(value):
                 continue
             bare = _BEFORE_A_COMMENT.match(value)
             self._add_setting(name, (bare[2] or bare[3] or "") if bare else value)
             lead = text[line_start:start].lstrip(" \t\ufeff+-")
             is_comment = not name and lead.startswith("#")
             if is_secret_name(name) or not (is_ordinary(value) or is_comment or len(lead + value) < 12):
-                self._assignments[lead + value] = len(lead), len(lead + value)
+                self._assignments[lead + value] = len(lead)
 
     def _add_setting(self, name: str, value: str) -> None:
         if "PRIVATE KEY" in value:
@@ -88,26 +89,42 @@ class KnownSecrets:
             self.add(value)
 
     def find(self, text: str) -> Iterator[Found]:
-        for value in tuple(self._values):
-            for start in _occurrences(text, value):
-                end = start + len(value)
-                if len(value) >= _UNMISTAKABLE or _stands_alone(text, start, end):
-                    yield Found(start, end, "known_secret")
-        for line, (left, right) in tuple(self._assignments.items()):
-            for start in _occurrences(text, line):
-                if _stands_alone(text, start, start + right) and _ends_value(text, start + right):
-                    yield Found(start + left, start + right, "known_secret")
+        for start, value in _occurrences(text, self._values):
+            end = start + len(value)
+            if len(value) >= _UNMISTAKABLE or _stands_alone(text, start, end):
+                yield Found(start, end, "known_secret")
+        for start, line in _occurrences(text, self._assignments):
+            end = start + len(line)
+            if _stands_alone(text, start, end) and _ends_value(text, end):
+                yield Found(start + self._assignments[line], end, "known_secret")
         if self._key_lines:
             for start, end in base64_runs(text, 0, len(text)):
                 if text[start:end] in self._key_lines:
                     yield Found(start, end, "private_key")
 
 
-def _occurrences(text: str, value: str) -> Iterator[int]:
-    start = text.find(value)
-    while start >= 0:
-        yield start
-        start = text.find(value, start + len(value))
+def _is_code(value: str) -> bool:
+    """Such a value is not hidden elsewhere, or a secret file could keep a change's code from review."""
+    is_call = value.endswith((")", ");")) and re.search(r"[a-z_]{3}\(", value)
+    return bool(is_call or re.search(r" (\||&&) ", value)) and not looks_random(value)
+
+
+def _occurrences(text: str, wanted: Collection[str]) -> Iterator[tuple[int, str]]:
+    """Search for each of a few strings, or look each position up among many."""
+    if len(wanted) <= _FEW:
+        for value in tuple(wanted):
+            start = text.find(value)
+            while start >= 0:
+                yield start, value
+                start = text.find(value, start + len(value))
+        return
+    lengths = defaultdict[str, set[int]](set)
+    for value in tuple(wanted):
+        lengths[value[:_PREFIX]].add(len(value))
+    for start in range(len(text)):
+        for length in lengths.get(text[start : start + _PREFIX], ()):
+            if (value := text[start : start + length]) in wanted:
+                yield start, value
 
 
 def _stands_alone(text: str, start: int, end: int) -> bool:

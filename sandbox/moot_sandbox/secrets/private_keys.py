@@ -9,17 +9,25 @@ from moot_sandbox.secrets.found import Found
 
 _MARKER = re.compile(r"(BEGIN|END) (?:[A-Z0-9]{1,12} ){0,3}PRIVATE KEY(?: BLOCK)? ?-{4,5}")
 # An escape is matched only to be passed over. A leading + is a diff's as often as the key's, so it stays.
-_RUN = re.compile(r"\\+[nrt]|%0[AD]|([A-Za-z0-9/](?:[A-Za-z0-9+/]+|\\/)*+={0,2})")
+_RUN = re.compile(r"\\[nrt]|%0[AD]|([A-Za-z0-9/](?:[A-Za-z0-9+/]+|\\/)*+={0,2})")
 _SHORTEST_LINE = 16
 # What may stand between two lines of a body: quotes, indentation, a path and a line number.
 _WIDEST_GAP = 300
 _LAST_PIECE = re.compile(
-    r"(?:\\+[nr]|[\s\"'`|+:-])([A-Za-z0-9/][A-Za-z0-9+/]{0,63}={0,2})(?=\\+[nr]|[\"'`]|\s*$|\s*-----)", re.M
+    r"(?:\\[nr]|[\s\"'`|+:-])((?:[A-Za-z0-9]|\\?/)(?:[A-Za-z0-9+]|\\?/){0,63}={0,2})"
+    r"(?=\\+[nr]|[\"'`]|\s*$|\s*-----)",
+    re.M,
+)
+_NO_PIECE = re.compile(r"\d+|\w|rb|br")  # A line's number, or a string's prefix.
+# A whole block in base64, as in a Kubernetes secret. The middle is "PRIVATE KEY" at each alignment.
+_ENCODED_BLOCK = re.compile(
+    r"LS0tLS1CRUdJTi\w{0,24}(?:UFJJVkFURSBL|BSSVZBVEUgS0|QUklWQVRFIEt)[A-Za-z0-9+/]{40,}=*"
 )
 
 
 def find_private_keys(text: str) -> Iterator[Found]:
     """Yield each line of each body. One marker is enough, since a diff's hunk may show half of a block."""
+    yield from (Found(*match.span(), "private_key") for match in _ENCODED_BLOCK.finditer(text))
     if "PRIVATE KEY" not in text:
         return
     markers = [None, *_MARKER.finditer(text), None]
@@ -36,7 +44,7 @@ def find_private_keys(text: str) -> Iterator[Found]:
             yield from (Found(left, right, "private_key") for left, right in body)
             if closed and end - body[-1][1] <= _WIDEST_GAP:
                 for piece in _LAST_PIECE.finditer(text, body[-1][1], end):
-                    if not piece[1].isdigit():
+                    if not _NO_PIECE.fullmatch(piece[1]):
                         yield Found(*piece.span(1), "private_key")
 
 

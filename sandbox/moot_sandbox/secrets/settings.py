@@ -7,12 +7,13 @@ from typing import NamedTuple
 from moot_sandbox.secrets.formats import find_tokens, find_url_passwords, looks_random
 
 _ASSIGNMENT = re.compile(
-    r"""[\s\ufeff#;+-]*+(?:export\s++)?(?P<name>["']?[A-Za-z_/@][\w./:@-]{0,100}?["']?)
+    r"""[\s\ufeff#;+-]*+(?:export\s++)?(?P<name>["']?(?:[A-Za-z_][\w.-]{0,100}|(?://|@)[\w./:@-]{1,200})["']?)
     (?:[ \t]*+=(?!=)|:(?=[\s"']|$))[ \t]*+""",
     re.VERBOSE,
 )
 _QUOTED = re.compile(r"""(["'`])((?:\\.|(?!\1).)*+)\1[\s,;]*""")
-_STRUCTURE = re.compile(r"[\s\ufeff#;+,{}\[\]|>-]*+|[ +-]?\[[\w .-]{1,40}\]\s*|[ +-]?-----[A-Z ]+-----\s*")
+_PUNCTUATION = re.compile(r"[\s\ufeff#;+,{}\[\]|>-]*")
+_HEADING = re.compile(r"[\ufeff +-]?\[[\w .-]{1,40}\]\s*|[ +-]?-----[A-Z ]+-----\s*")
 # Within a line: JSON's fields, and a .netrc's.
 _FIELD = re.compile(r'"([^"\n]{1,100})"\s*+:\s*+"((?:\\.|[^"\\\n])++)"|\b(password)[ \t]++([^\s=:]\S*+)')
 _SECRET_NAME = re.compile(
@@ -50,11 +51,13 @@ class Setting(NamedTuple):
 
 def read_settings(text: str) -> Iterator[Setting]:
     """Yield what each line of a secret file holds beside names and punctuation, comments included."""
+    in_block = False
     for line in re.finditer(r"[^\r\n]+", text):
         start, end = line.start(), line.start() + len(line[0].rstrip())
-        if _STRUCTURE.fullmatch(line[0]):
+        if _HEADING.fullmatch(line[0]):
+            in_block = "-BEGIN " in line[0]
             continue
-        name, assignment = "", _ASSIGNMENT.match(text, start, end)
+        name, assignment = "", None if in_block else _ASSIGNMENT.match(text, start, end)
         # The last line of base64 looks like a name with no value.
         if assignment and not (assignment.end() == end and looks_random(assignment["name"])):
             name, start = assignment["name"].strip("\"'"), assignment.end()
@@ -62,7 +65,7 @@ def read_settings(text: str) -> Iterator[Setting]:
             start = end - len(text[start:end].lstrip(" \t\ufeff#+-"))
         if quoted := _QUOTED.fullmatch(text, start, end):
             start, end = quoted.span(2)
-        if not _STRUCTURE.fullmatch(text, start, end) or text[start:end].strip("[] ").isalnum():
+        if not _PUNCTUATION.fullmatch(text, start, end):
             yield Setting(name, start, end, line.start())
 
 
