@@ -22,6 +22,7 @@ from moot.runs.handle import RunHandle
 from moot.runs.resuming import request_to_resume, services_to_resume
 from moot.runs.run import Run
 from moot.services import Services
+from moot.state.attempts import note_attempt
 from moot.state.folder import open_state, state_folder
 from moot.user_folders import named_path
 from moot.work_modes import WorkModes, describe_modes
@@ -106,6 +107,8 @@ class Runtime:
         **options: Unpack[ArenaOptions],
     ) -> ArenaResult:
         """Have several models plan or implement a task, and rank them by verification first."""
+        if not options.get("dry_run"):  # Wrong arguments raise before there is a run.
+            note_attempt(self._services.state.folder, self._services.project, "arena")
         run = self._ensemble(
             ArenaRequest, {"task": task, "mode": mode, **options}, members, on_event, Attachments()
         )

@@ -20,6 +20,7 @@ from moot.preflight.refusal import Refused
 from moot.requests import AgentRequest, FanOutRequest, Request
 from moot.runs.resuming import Start, record_start, recorded_start
 from moot.services import Services
+from moot.state.attempts import note_attempt
 from moot.state.results import to_json
 from moot.state.stored_run import NewRun, StoredRun
 from moot_actors.events import Event, OnEvent, RunFinished, RunStarted
@@ -77,6 +78,8 @@ class Run:
         if isinstance(request, AgentRequest) and not stored:  # A stored request has been routed.
             asked, request = request, route(request, services.load_config().config)
             notes = routing_notes(asked, request)
+        if not (stored or isinstance(request, FanOutRequest) or getattr(request, "dry_run", False)):
+            note_attempt(services.state.folder, services.project, request.tool)
         self.job = job_type(request, services)(
             request, services, self.id, approver, self._emit, attached or Attachments()
         )
