@@ -207,6 +207,19 @@ async def test_what_a_snapshot_left_unlike_its_commit_is_not_taken_for_the_users
     assert read_blob(repo, snapshot.branch, "mine.up") == b"MINE\n"
 
 
+@pytest.mark.parametrize("edited", ["part/README.md", "README.md"])
+async def test_an_edit_in_a_submodule_keeps_the_worktree_and_one_beside_it_does_not(repo, state, edited):
+    run_git(repo, "submodule", "--quiet", "add", make_repo(repo.parent / "part"), "part")
+    commit(repo)
+    snapshot = await work(await make_workspaces(repo, state, run_id=RUN), "touch new")
+    write(Path(snapshot.worktree), {edited: "mine"})
+
+    (cleaned,) = (await clean(repo)).worktrees
+
+    saved = run_git(repo, "diff", "--name-only", snapshot.commit, snapshot.branch)
+    assert (cleaned.outcome, saved) == (("kept", "") if "/" in edited else ("freed", edited))
+
+
 async def test_a_branch_goes_once_the_users_commits_are_on_another_and_it_is_not_checked_out(repo, state):
     snapshot = await work(await make_workspaces(repo, state, run_id=RUN), "echo theirs > new")
     commit(Path(snapshot.worktree), {"mine": ""})

@@ -225,7 +225,7 @@ def _notes(
         f"Files over {LARGEST_FILE >> 20} MB were left out": [
             p for p in leftovers.oversized if p not in junk
         ],
-        f"New binary files over {LARGEST_BINARY >> 20} MB were left out, and are only in the worktree": [
+        f"New binary files over {LARGEST_BINARY >> 20} MB were left out, as they were not staged by name": [
             path for path, kind in roots.items() if kind == "binary"
         ],
         "What tools left behind was left out": [path for path, kind in roots.items() if kind != "binary"],
