@@ -22,14 +22,13 @@ from moot_actors.arena.results import ArenaResult
 from moot_actors.members import Member
 from moot_actors.model import ModelRequest, OnOutput, Reply
 from moot_actors.results import RunPlan
+from moot_sandbox.confinement.mechanisms import weakest
 from moot_sandbox.confinement.policy import Mechanism
 from moot_sandbox.git.filters import filtered_paths
 from moot_sandbox.git.primary import Primary
 from moot_sandbox.git.program import git, list_paths
 from moot_sandbox.secrets.known import KnownSecrets
 from moot_sandbox.workspace.dependencies import find_dependencies
-
-_WEAKEST_FIRST = ("none", "landlock", "bubblewrap")
 
 
 class RemoteImplementJob(ImplementJob):
@@ -197,7 +196,7 @@ class RemoteImplementJob(ImplementJob):
     async def _choose_mechanism(self) -> Mechanism:
         """The weakest of the workers', since any of them may get a job."""
         mechanisms = [offer.mechanism for offer in self._directory.offers.values()]
-        return min(mechanisms, key=lambda mechanism: _WEAKEST_FIRST.index(mechanism.name))
+        return weakest(mechanisms)
 
     async def _note_what_workers_lack(self, primary: Primary) -> None:
         dependencies = [each.path for each in await find_dependencies(primary, self.services.environ)]

@@ -1,4 +1,3 @@
-import io
 import os
 import shlex
 import tempfile
@@ -13,11 +12,11 @@ from moot.cli.session import Session
 from moot.demo.files import make_project, write_config
 from moot.demo.replies import Cast
 from moot.errors import UsageError
-from moot.evidence.gathering import gather_context
+from moot.evidence.gathering import Sources, with_evidence
 from moot.preflight.approval import approve_all
 from moot.reports.live import live_progress
 from moot.requests import ArenaRequest, CouncilRequest, Request
-from moot.runtime import open_runtime
+from moot.runtime import Runtime, open_runtime, services_of
 from moot.scripted.server import ScriptedProvider
 from moot_sandbox.confinement.mechanisms import choose_mechanism
 from moot_sandbox.errors import SandboxUnavailable
@@ -60,9 +59,8 @@ async def _perform(folder: Path) -> int:
         await make_project(project)
     except GitError as error:
         raise UsageError(f"The demo needs git: {error}") from None
-    acts = [await _council(project), await _arena()]
     async with open_runtime(folder / "moot.json", project=project, approve=approve_all) as runtime:
-        for introduction, request in acts:
+        for introduction, request in [await _council(runtime), await _arena()]:
             click.echo(f"{introduction}\n")
             with live_progress() as on_event:
                 result = await session.follow(runtime.start(request, on_event=on_event))
@@ -73,10 +71,10 @@ async def _perform(folder: Path) -> int:
     return session.exit_code(result)
 
 
-async def _council(project: Path) -> tuple[str, Request]:
-    diff = await gather_context(project, None, (), "HEAD~1", io.BytesIO())
+async def _council(runtime: Runtime) -> tuple[str, Request]:
+    request = CouncilRequest(question="Is this commit ready to ship?")
     introduction = "First, a council reviews the last commit of a small project. One member is flaky."
-    return introduction, CouncilRequest(question="Is this commit ready to ship?", context=diff)
+    return introduction, await with_evidence(request, Sources(diff="HEAD~1"), services_of(runtime))
 
 
 async def _arena() -> tuple[str, Request]:
