@@ -8,10 +8,10 @@ import pytest
 
 import moot
 from moot.reports.render import render
-from support.arenas import by_name, calc_repo, run_arena
+from support.arenas import FIX, by_name, calc_repo, run_arena
 from support.product import moot_json, run_moot_here
 from support.repos import commit, make_repo, read_blob, run_git, write
-from support.workers import coordinator_config, remote_arena
+from support.workers import coordinator_config, remote_arena, worker_here
 
 pytestmark = pytest.mark.xdist_group("temporal")
 
@@ -220,3 +220,25 @@ async def test_an_untrusted_project_cannot_name_the_server(pool, repo):
     assert (result.status, "workers" in result.message) == ("approval_required", True)
     assert [worker.log for worker in pool.workers] == logs
     assert not list(Path.home().glob(".local/state/moot/worktrees/*"))
+
+
+async def test_a_snapshot_with_an_agent_programs_login_is_not_sent(server, repo, tmp_path):
+    answer = {"type": "result", "result": "Done.", "usage": {"input_tokens": 1, "output_tokens": 1}}
+
+    def cli(script):
+        command = ["sh", "-c", f"{FIX}; {script}; echo '{json.dumps(answer)}'"]
+        return {"kind": "claude-code", "command": command, "models": {"x": {}}}
+
+    providers = {"copier": cli("cp ~/.claude/.credentials.json notes.txt"), "fix": cli("true")}
+    settings = {"address": server.address, "taskQueue": "logins"}
+    async with worker_here(settings, tmp_path / "logins", {"provider": providers}):
+        # Logins are renewed while a worker runs.
+        login = {"claudeAiOauth": {"accessToken": "dummy-renewed-login"}}
+        write(tmp_path / "logins", {".claude/.credentials.json": json.dumps(login)})
+        result = await remote_arena(repo, settings, ["copier/x", "fix/x"], verify=CHECK)
+
+    copier = by_name(result)["copier"]
+    assert (result.winner, copier.commit) == ("fix/x", None), result
+    assert "credentials, in notes.txt" in copier.error
+    kinds, _ = await server.history(result.run_id)
+    assert kinds.count("put") == 1

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +11,8 @@ import trio
 from moot.config.schema import Config
 from moot.errors import UsageError
 from moot.providers.meter import RunMeter
+from moot.providers.programs.cli_program import CliProgram
+from moot.providers.programs.route import NoRoute
 from moot.providers.spend import SpendCaps
 from moot.secret_filter import machine_filter
 from moot.services import Services
@@ -65,6 +68,7 @@ class JobRunner:
     """The task's own folder, which the caller removes afterwards."""
     _latest: deque[Event] = field(default_factory=lambda: deque(maxlen=EVENTS_PER_HEARTBEAT))
     _events: int = 0
+    _logins: list[KnownSecrets] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         services, modes = self.context.services, self.context.config.modes
@@ -161,17 +165,19 @@ class JobRunner:
         return {"failure": "timed out"}
 
     async def _implement(self, task: m.ImplementTask, mechanism: Mechanism) -> dict[str, object]:
-        await self._approved(task.member)
+        member = await self._approved(task.member)
         done: list[Work] = []
         with self.call.cancel_scope:
             async with self.context.slots:
                 executor = await self._executor(task, mechanism)
+                self._read_login(member)
                 done.append(await executor.implement(task.job, done.append))
         if not done:
             return {"failure": "cancelled"}
         attempt, snapshot = Attempt(self._run, task.job), None
         attempt.work = done[0]
         if patch := attempt.work.patch:
+            self._read_login(member)
             try:
                 await self._send_snapshot(task.project, executor.workspaces.primary, patch.commit)
                 snapshot = patch.commit
@@ -179,6 +185,17 @@ class JobRunner:
                 attempt.fail(f"its snapshot was not sent: {error}")
         attempt.amend(patch=None, worktree=None)
         return {"work": attempt.work, "snapshot": snapshot}
+
+    def _read_login(self, member: Member) -> None:
+        """An agent program gets a copy of its login, which may be renewed at any time, even during a job."""
+        if isinstance(member.agent, CliProgram):
+            with suppress(NoRoute):  # The program then does not run.
+                self._logins.append(member.agent.secrets())
+
+    def _hide(self, text: str) -> str:
+        for secrets in (self.context.secrets, *self._logins):
+            text = secrets.hide(text)
+        return text
 
     async def _executor(self, task: m.ImplementTask | m.CheckTask, mechanism: Mechanism) -> LocalExecutor:
         project, root = task.project, self.folder / "project"
@@ -198,7 +215,7 @@ class JobRunner:
     async def _send_snapshot(self, project: m.ProjectRef, primary: Primary, commit: str) -> None:
         if commit == project.base:
             return
-        if leaks := await trio.to_thread.run_sync(_leaks, primary, commit, self.context.secrets.hide):
+        if leaks := await trio.to_thread.run_sync(_leaks, primary, commit, self._hide):
             raise WorkerError(f"it holds one of the worker's credentials, in {list_paths(leaks)}")
         pack = self.folder / "snapshot"
         await pack_commit(primary.git_dir, commit, [project.base], pack)
