@@ -1,6 +1,7 @@
 """Keeping secrets out of what the tools return, and placeholders out of what they write."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 import trio
@@ -19,14 +20,27 @@ _WORD = re.compile(r"""[^\s"'`<>|;&()=:]+""")
 _LOAD = 'case $1 in "~/"*) set -- "$HOME/${1#??}";; esac; [ -f "$1" ] && exec cat <"$1"'
 
 
-async def learn_named_files(assignment: Assignment, command: str) -> None:
-    """Learn the secret files that a command names, which may be new or lie outside the project."""
+async def named_secret_files(assignment: Assignment, command: str) -> dict[str, str]:
+    """Return the text of each secret file that a command names. It may be new, or lie outside the project."""
     named = [word for word in dict.fromkeys(_WORD.findall(command)) if is_secret_file(word)]
+    texts = {}
     for path in named[:_MOST_NAMED_FILES]:
         argv = ["sh", "-c", _LOAD, "sh", path]
         done = await assignment.sandbox.run(argv, timeout=_SECONDS, max_output=_MOST_BYTES)
         if b"\0" not in done.stdout:
-            assignment.run.secrets.known.add_file(done.stdout.decode(errors="replace"))
+            texts[path] = done.stdout.decode(errors="replace")
+    return texts
+
+
+def hide_command_output(assignment: Assignment, secret_files: Mapping[str, str], output: str) -> str:
+    """Hide the secrets in the output, and every value in the lines that it repeats from `secret_files`."""
+    secrets, lines = assignment.run.secrets, output.split("\n")
+    for path, text in secret_files.items():
+        secrets.known.add_file(text)
+        if set(lines).intersection(filter(str.strip, text.split("\n"))):
+            hidden = dict(zip(text.split("\n"), secrets.hide_file(path, text).split("\n"), strict=True))
+            lines = [hidden.get(line, line) for line in lines]
+    return secrets.hide_output("\n".join(lines), f"the output of a command of {assignment.step.seat}")
 
 
 async def learn_private_keys(assignment: Assignment, output: str) -> None:

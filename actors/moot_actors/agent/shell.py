@@ -2,12 +2,18 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import trio
 from pydantic import Field
 
 from moot_actors.agent.assignment import Assignment
-from moot_actors.agent.secrets import learn_named_files, learn_private_keys, refuse_placeholders
+from moot_actors.agent.secrets import (
+    hide_command_output,
+    learn_private_keys,
+    named_secret_files,
+    refuse_placeholders,
+)
 from moot_actors.agent.tool import Arguments, ToolError, clip
 from moot_actors.agent.window import output_room
 from moot_sandbox.confinement.process import Completed
@@ -39,11 +45,8 @@ class Bash:
     async def use(self, arguments: Command, assignment: Assignment) -> str:
         refuse_placeholders(arguments.command)
         done = await run_for_output(assignment, ["bash", "-c", arguments.command], arguments.timeout_seconds)
-        await learn_named_files(assignment, arguments.command)
-        where = f"the output of a command of {assignment.step.seat}"
-        output = await shown_output(
-            assignment, done, lambda text: assignment.run.secrets.hide_output(text, where)
-        )
+        files = await named_secret_files(assignment, arguments.command)
+        output = await shown_output(assignment, done, partial(hide_command_output, assignment, files))
         if done.limit == "memory":
             assignment.run.note(f"A command of {assignment.step.seat} {done.limit_message}.")
         if not done.ok:

@@ -54,17 +54,17 @@ async def test_no_cut_leaves_half_of_a_secret(sandbox, copies, separator):
     "step",
     [
         call("read", path=".env"),
-        call("search", pattern="PASSWORD"),
+        call("search", pattern="."),
         call("bash", command="cat .env"),
         call("bash", command="mv .env .env.new; cat <./.env.new"),
     ],
     ids=["read", "search", "cat", "new file"],
 )
-async def test_a_secret_file_shows_its_names_and_no_password(sandbox, step):
-    write(sandbox.cwd, {".env": "DB_PASSWORD=tiger\n"})
+async def test_a_secret_file_shows_its_names_and_no_value(sandbox, step):
+    write(sandbox.cwd, {".env": "DB_PASSWORD=tiger\nCUSTOMER=acme\n# The door opens to 4711.\n"})
     (result,) = await use(sandbox, step)
     assert "DB_PASSWORD=[withheld-secret-" in result.text
-    assert "tiger" not in result.text
+    assert not shown(result.text, "tiger", "acme", "4711")
 
 
 async def test_edit_and_write_keep_the_real_value(sandbox):
