@@ -9,6 +9,7 @@ from pathlib import Path
 from moot.runtime import Runtime
 from moot.tui.app import MootApp
 from moot.tui.link import open_link
+from moot.tui.pasting import keep_pastes_whole
 
 
 def launch(opening: AbstractAsyncContextManager[Runtime], project: Path, *, yes: bool) -> int:
@@ -23,4 +24,5 @@ def launch(opening: AbstractAsyncContextManager[Runtime], project: Path, *, yes:
             await app.run_async()
         return app.return_code or 0
 
+    keep_pastes_whole()
     return asyncio.run(main())
