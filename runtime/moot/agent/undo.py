@@ -8,6 +8,7 @@ import trio
 
 from moot.agent.checkpoints import Checkpoint, ProjectCheckpoints
 from moot.errors import StateError, UsageError
+from moot.state.attempts import read_attempts
 from moot.state.folder import State
 from moot.state.store import UnknownRun
 from moot_sandbox.checkpoint.diffs import changed_files, names
@@ -68,6 +69,14 @@ async def _find(state: State, checkpoints: ProjectCheckpoints, project: Path, na
         if not begun:
             raise UnknownRun(f"no agent's run is stored for {project}")
         run_id = max(begun, key=begun.__getitem__)
+        attempts = (each for each in read_attempts(state.folder) if each.project == str(project))
+        if any(
+            each.tool == "run" and each.at > begun[run_id] and each.repeats != run_id for each in attempts
+        ):
+            raise UnknownRun(
+                f"the last agent's run here was refused, or has changed nothing. "
+                f"The one before it is {run_id}. Give that id if you mean it"
+            )
     elif len(matches := [each for each in begun if name and each.startswith(name)]) == 1:
         run_id = matches[0]
     elif matches:
@@ -132,10 +141,11 @@ def _undo(checkpoints: ProjectCheckpoints, checkpoint: Checkpoint, project: Path
         if (aside / folder).exists():
             notes.append(f"{what} in `{readable(str(aside / folder))}`.")
     checkpoint.mark_undone()
+    done = "The changes that are known to be the run's" if left else "The run's changes"
     return UndoResult(
         run_id=run_id,
         status="incomplete" if restoration.lost else "ok",
-        message="Some files could not be put back." if restoration.lost else "The run's changes were undone.",
+        message="Some files could not be put back." if restoration.lost else f"{done} were undone.",
         notes=notes,
         changed_files=names(restoration.files),
     )

@@ -61,10 +61,18 @@ class Restoration:
                 self._clear(path, aside / path)
             for path, entry in sorted(self.wanted.items()):
                 if entry:
-                    make(self._root / path, entry, self._copies)
+                    self._restore(path, entry)
         for path, entry in sorted(self.wanted.items(), reverse=True):
             if entry and is_folder(entry):
                 (self._root / path).chmod(entry.mode)
+
+    def _restore(self, path: str, entry: Entry) -> None:
+        place = self._root / path
+        owner = status_of(self._root, path) or self._root.stat()
+        make(place, entry, self._copies)
+        if os.geteuid() == 0 and place.lstat().st_uid != owner.st_uid:
+            with suppress(OSError):  # In a container, the files of a mounted project must not become root's.
+                os.lchown(place, owner.st_uid, owner.st_gid)
 
     def _read(self, path: str, largest: int) -> Entry | None:
         status = status_of(self._root, path)

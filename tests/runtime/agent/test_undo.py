@@ -15,9 +15,11 @@ from moot.requests import AgentRequest
 from moot.scripted.script import Call, Hang, Status
 from moot.state.folder import open_state, state_folder
 from moot_sandbox.checkpoint import scope
+from moot_sandbox.confinement import mechanisms
+from support.ordinary_user import rerun_as_ordinary_user
 from support.product import MOOT, moot_json, run_moot, write_config
 from support.repos import commit, make_repo, run_git, write
-from support.sandboxes import until
+from support.sandboxes import real_mechanism, until
 
 
 def bash(command):
@@ -223,15 +225,16 @@ async def test_the_diff_shows_no_secret_and_the_copies_are_private(scene):
     assert {stat.S_IMODE(path.stat().st_mode) for path in kept} == {0o600, 0o700}
 
 
-@pytest.mark.parametrize("sandbox", ["workspace-write", "full-access"])
-async def test_what_is_too_large_is_out_of_reach_or_copied_all_the_same(scene, monkeypatch, sandbox):
+@pytest.mark.parametrize("mechanism", ["bubblewrap", "landlock"])
+async def test_what_is_too_large_is_out_of_reach_or_copied_all_the_same(scene, monkeypatch, mechanism):
+    monkeypatch.setattr(mechanisms, "_strongest", await real_mechanism(mechanism))
     monkeypatch.setattr(scope, "LARGEST_FILE", 1000)
     monkeypatch.setattr(scope, "MOST_IGNORED_PATHS", 5)
     write(scene.project, {".gitignore": "rows\n", "deep/model": "m" * 2000})
     write(scene.project, {f"rows/{n}": "r" for n in range(9)})
     before = picture(scene.project)
-    result = await scene.run("Go", bash("mv deep moved"), bash("rm -rf deep moved rows"), sandbox=sandbox)
-    if sandbox == "full-access":
+    result = await scene.run("Go", bash("mv deep moved"), bash("rm -rf deep moved rows"))
+    if mechanism == "landlock":
         assert len(result.changed_files) == 10
     else:
         assert (result.changed_files, "deep/model, rows" in result.notes[0]) == ([], True)
@@ -272,3 +275,34 @@ async def test_a_checkpoint_expires_with_its_run(scene):
     age("*")
     await checkpoints.expire(state)
     assert list((state / "checkpoints").iterdir()) == []
+
+
+def test_after_a_refused_run_an_older_one_is_not_undone(scene):
+    older = run(scene, bash("echo 2 >app.py"))
+    assert run_moot("run", "Go", cwd=scene.project).returncode == 3
+    refused = run_moot("undo", cwd=scene.project)
+    assert (refused.returncode, older["runId"] in refused.stderr) == (2, True)
+    assert (scene.project / "app.py").read_text() == "2\n"
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="Only root can write another's files.")
+async def test_root_leaves_the_files_their_owners(scene):
+    await scene.run("Go", bash("echo 2 >app.py"))
+    os.chown(scene.project / "app.py", 1234, 1234)
+    await undo(scene)
+    assert (scene.project / "app.py").stat().st_uid == 1234
+
+
+async def test_read_only_folders_keep_their_permissions(scene):
+    write(scene.project, {"sealed/in/f": "f"})
+    for folder in ("sealed/in", "sealed"):
+        (scene.project / folder).chmod(0o555)
+    before = picture(scene.project)
+    change = "chmod u+w sealed/in; echo >sealed/in/f; touch sealed/in/g; chmod u-w sealed/in"
+    await scene.run("Go", bash(f"{change}; mkdir -p new/in; touch new/in/f; chmod 0 new/in new"))
+    assert (await undo(scene)).changed_files == ["new/in/f", "sealed/in/f", "sealed/in/g"]
+    assert picture(scene.project) == before
+
+
+def test_permissions_bind_an_ordinary_user():
+    rerun_as_ordinary_user(__file__, "byte_for_byte or their_permissions")
