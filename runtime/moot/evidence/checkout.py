@@ -129,6 +129,8 @@ class Checkout:
         if old == new:
             return item.noting("only the encoding or the line endings changed")
         if secret := next((v.path for v in reversed(change.versions) if is_secret_file(v.path)), None):
+            if max(len(old), len(new)) > self.limits.share:
+                return too_much(item, SECRET_FILE)
             # The user's own untracked settings are no part of what will be merged.
             if change.new and not (change.untracked and holds_only_values(new)):
                 item = replace(item, unread=SECRET_FILE)

@@ -16,7 +16,7 @@ from moot.evidence.checkout import Checkout
 from moot.evidence.content import decode, encoding_of, is_binary
 from moot.evidence.items import Item, Limits, matcher
 from moot.evidence.numbering import number
-from moot.evidence.patches import Patch, as_patch
+from moot.evidence.patches import Patch, as_patch, lock_bases
 from moot.evidence.secret_text import SECRET_FILE
 from moot.evidence.summary import EvidenceSummary, Excess
 from moot.requests import MOST_PARTS, CouncilRequest, EnsembleRequest
@@ -54,7 +54,7 @@ async def with_evidence(request: R, sources: Sources, services: Services) -> R:
     part = request.max_context or modes.max_context_chars
     is_split = isinstance(request, CouncilRequest) and request.split
     most = MOST_PARTS * max(part, type(modes)().max_context_chars)
-    limits = Limits(part=part, file=most, total=part * (MOST_PARTS if is_split else 1))
+    limits = Limits(part=part, file=most, total=max(part * (MOST_PARTS if is_split else 1), _CHEAP))
     sources = replace(sources, exclude=(*modes.council.exclude, *sources.exclude))
     gathered, summary = await gather(services.project, sources, await services.secret_filter(), limits)
     context = "\n".join(filter(None, [request.context, gathered]))
@@ -82,7 +82,7 @@ async def gather(
     async with aclosing(_items(project, sources, secrets, limits)) as found:
         async for item in found:
             items.append(item)
-            if (size := size + item.size) > max(limits.total, _CHEAP):
+            if (size := size + item.size) > limits.total:
                 return "", EvidenceSummary(excess=_excess(items, size))
     # Only now does the filter know the values of every secret file.
     text = "".join(secrets.hide(number(item), item.path, numbered=True) for item in items)
@@ -119,11 +119,16 @@ async def _items(
         path, text = _shown_path(project, name), _decode(name, data)
         # A patch is numbered by the lines that it changes, since that is where its findings are.
         if patch := as_patch(name, text):
-            for item in Patch(path, secrets, limits, is_excluded).items(patch):
+            bases = await lock_bases(project, patch)
+            for item in Patch(path, secrets, limits, is_excluded, bases).items(patch):
                 yield item
         else:
             yield _whole_file(
-                Item(path, "file", body=text, form="lines"), project / name, secrets, is_excluded(path)
+                Item(path, "file", body=text, form="lines"),
+                project / name,
+                secrets,
+                limits,
+                is_excluded(path),
             )
     if sources.diff is None:
         return
@@ -145,12 +150,14 @@ async def _items(
         )
 
 
-def _whole_file(item: Item, location: Path, secrets: SecretFilter, is_excluded: bool) -> Item:
+def _whole_file(item: Item, location: Path, secrets: SecretFilter, limits: Limits, is_excluded: bool) -> Item:
     if is_excluded:
         return item.left_out_as_asked()
     # A link's own name says nothing of what it leads to.
     for name in (item.path, readable(str(location)), readable(os.path.realpath(location))):
         if is_secret_file(name):
+            if len(item.body) > limits.share:
+                return item.left_out(SECRET_FILE)
             return replace(item, body=secrets.hide_file(name, item.body), unread=SECRET_FILE)
     return item
 

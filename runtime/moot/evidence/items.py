@@ -9,11 +9,14 @@ from typing import Literal
 from moot.evidence.locks.formats import is_lock_file
 
 MAX_FILE_BYTES = 2 << 20
-MAX_LOCK_BYTES = 32 << 20
+MAX_LOCK_BYTES = 8 << 20
 LONGEST_LINE = 10_000
 
 _MINIFIED_NAME = re.compile(r"[.-]min\.(?:[cm]?js|css)$|\.(?:[cm]?js|css)\.map$")
 _MINIFIED_LINE = 200
+# After a hunk's counts, git repeats the line that opens its function, cut to about 80 bytes.
+_HEADING = re.compile(r"(\n@@+ [-+\d, ]+ @@+)(.+)")
+_HEADING_CUT = 76
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,8 @@ class Item:
         body = self.body
         lines = body.count("\n")
         numbered = lines if self.form == "lines" else lines - body.count("\n-")
-        return len(self.path) + len(body) - body.count("\r\n") + lines * (len(str(numbered)) + 1)
+        header = len(f"=== {self.kind}: {self.path} ===") + sum(map(len, self.notes))
+        return header + len(body) - body.count("\r\n") + lines * (len(str(numbered)) + 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +62,12 @@ class Limits:
     file: int
     """What the most councils that a run can have take together."""
     total: int
-    """What this run takes."""
+    """From here on, input is refused without being numbered."""
+
+    @property
+    def share(self) -> int:
+        """What a lock file or a file of secrets may take of a part."""
+        return self.part // 2
 
     @property
     def line(self) -> int:
@@ -90,9 +99,13 @@ def with_hunks(item: Item, hunks: str, limits: Limits) -> Item:
     item = replace(item, body=hunks)
     if reason := _obstacle(item, limits):
         return too_much(item, reason)
-    # An unchanged line is only there to give the place.
-    shortened = re.sub(rf"(\n [^\n]{{200}})[^\n]{{{limits.line - 200},}}+", r"\1 [rest not shown]", hunks)
-    return replace(item, body=shortened)
+    # These lines only give the place. Each is dropped whole, since the filter would not know half a secret.
+    hunks = re.sub(rf"\n [^\n]{{{limits.line},}}+", "\n [a long line, not shown]", hunks)
+    return replace(item, body=_HEADING.sub(_unless_cut, f"\n{hunks}")[1:])
+
+
+def _unless_cut(heading: re.Match[str]) -> str:
+    return heading[1] if len(heading[2].encode()) >= _HEADING_CUT else heading[0]
 
 
 def too_much(item: Item, reason: str) -> Item:
@@ -108,7 +121,7 @@ def with_account(item: Item, old: str, new: str, limits: Limits) -> Item | None:
         return None
     from moot.evidence.locks.account import account_for
 
-    account = account_for(item.path, old, new, limits.part // 2)
+    account = account_for(item.path, old, new, limits.share)
     if account is None or any(len(line) > limits.line for line in account.lines):
         return None
     remark = f"{item.path} was given as an account of its packages, versions and sources."
@@ -123,7 +136,7 @@ def _obstacle(item: Item, limits: Limits) -> str | None:
     hunks, size = item.body, item.size
     if size > limits.file:
         return f"its diff has about {size:,} characters"
-    if size > limits.part // 2 and is_lock_file(item.path):
+    if size > limits.share and is_lock_file(item.path):
         return "it is a lock file with a long diff that no account explains"
     if long := re.search(rf"\n[-+][^\n]{{{limits.line},}}+", hunks):
         return f"it is minified, or has a line of {len(long[0]) - 2:,} characters"

@@ -1,16 +1,24 @@
 """A patch that was saved or piped, as an item for each file."""
 
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
 
-from moot.evidence.content import is_lfs_pointer, is_named_as_binary
-from moot.evidence.items import Item, Limits, too_much, with_account, with_hunks
+from moot.errors import UsageError
+from moot.evidence.content import decode, is_lfs_pointer, is_named_as_binary
+from moot.evidence.items import MAX_LOCK_BYTES, Item, Limits, too_much, with_account, with_hunks
 from moot.evidence.locks.formats import is_lock_file
 from moot.evidence.secret_text import SECRET_FILE, learn_unmarked_keys
-from moot.evidence.sections import header_field, path_in
+from moot.evidence.sections import header_field, lines_of, path_in, read_hunks
+from moot_sandbox.git.program import GitError, git, git_text
 from moot_sandbox.secrets.filter import SecretFilter
 from moot_sandbox.secrets.names import is_secret_file
+
+MOST_FILES = 5_000
+_MOST_LOCK_FILES = 20
 
 _START = re.compile(r"diff |--- |Index: |commit [0-9a-f]{7}|From [0-9a-f]{40}|Binary files |Submodule ")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -23,6 +31,7 @@ _HEADER = re.compile(
     |Submodule\ (?P<submodule>.{1,999}?)\ (?:[0-9a-f]{7,64}\.\.|contains\ ).*)""",
     re.VERBOSE | re.MULTILINE,
 )
+_OLD_BLOB = re.compile(r"\nindex ([0-9a-f]{7,64})\.\..*\n--- .*\n\+\+\+ ([^\t\r\n]*)")
 _END_OF_HUNKS = re.compile(r"\n(?![-+ \\\r\n]|@@)|\n-- \r?\n(?=\d)")
 _END_OF_BINARY = re.compile(r"\n(?!(?:literal |delta )?\S*\r?\n)")
 
@@ -34,19 +43,34 @@ def as_patch(name: str, text: str) -> str | None:
     return plain if is_meant and _HEADER.search(f"\n{plain}") else None
 
 
+async def lock_bases(project: Path, text: str) -> dict[str, str]:
+    """The old text of each lock file in a patch, by its blob's id, where the project's repository has it."""
+    bases = {}
+    blobs = (found[1] for found in _OLD_BLOB.finditer(text) if is_lock_file(found[2]))
+    for blob in islice(blobs, _MOST_LOCK_FILES):
+        with suppress(GitError):
+            if int(await git_text(project, "cat-file", "-s", blob)) <= MAX_LOCK_BYTES:
+                bases[blob] = decode(await git(project, "cat-file", "blob", blob))
+    return bases
+
+
 @dataclass(frozen=True)
 class Patch:
     name: str
     secrets: SecretFilter
     limits: Limits
     is_excluded: Callable[[str], bool]
+    bases: Mapping[str, str] = field(default_factory=dict)
+    """From `lock_bases`."""
 
     def items(self, text: str) -> Iterator[Item]:
-        """Text that belongs to no file, such as a commit's message, is kept as prose."""
+        """Text that belongs to no file, such as a commit's message, is kept as prose. Raises `UsageError`."""
         text, position = "\n" + text.removesuffix("\n") + "\n", 0
         headers = _HEADER.finditer(text)
-        header = next(headers, None)
+        header, count = next(headers, None), 0
         while header:
+            if (count := count + 1) > MOST_FILES:
+                raise UsageError(f"--file {self.name}: the patch has over {MOST_FILES:,} files. Pass less.")
             following = next(headers, None)
             yield from self._prose(text[position : header.start()])
             stop = following.start() if following else len(text) - 1
@@ -77,21 +101,47 @@ class Patch:
         paths = (item.path, header_field(header, "rename from"), header_field(header, "copy from"))
         if hunks and (secret := next((path for path in paths if path and is_secret_file(path)), None)):
             return self._without_values(item, secret, hunks)
-        is_whole = item.kind in ("added", "deleted") and is_lock_file(item.path)
-        if is_whole and (accounted := with_account(item, _side(hunks, "-"), _side(hunks, "+"), self.limits)):
+        sides = self._whole_sides(item, header, hunks) if is_lock_file(item.path) else None
+        if sides and (accounted := with_account(item, *sides, self.limits)):
             return accounted
         item = with_hunks(item, hunks, self.limits)
         if item.size <= self.limits.total:
             learn_unmarked_keys(self.secrets, item.body)
         return item
 
+    def _whole_sides(self, item: Item, header: str, hunks: str) -> tuple[str, str] | None:
+        if item.kind in ("added", "deleted"):
+            return _side(hunks, "-"), _side(hunks, "+")
+        old = self.bases.get((header_field(header, "index") or "").partition(".")[0])
+        return (old, new) if old and (new := _applied(hunks, old)) else None
+
     def _without_values(self, item: Item, secret: str, hunks: str) -> Item:
+        if len(hunks) > self.limits.share:
+            return too_much(item, SECRET_FILE)
         # What follows a hunk's counts is a line of the file too.
         pieces = re.split(r"(?m)^(@@+ [-+\d, ]+ @@+|\\ No newline at end of file).*", hunks)
         pieces[::2] = (self.secrets.hide_file(secret, piece) for piece in pieces[::2])
         item = replace(item, unread=None if item.kind == "deleted" else SECRET_FILE)
         item = item.noting("a file of secrets: its values are withheld")
         return with_hunks(item, "".join(pieces), self.limits)
+
+
+def _applied(hunks: str, old: str) -> str | None:
+    """The text after these hunks, if they were made from `old`."""
+    before, position = lines_of(old), 0
+    after: list[str] = []
+    parsed, rest = read_hunks(hunks)
+    for line in (line for hunk in parsed for line in hunk.lines):
+        text = line.text[1:].partition("\n")[0]
+        after += before[position : line.old - 1]
+        position = max(position, line.old - 1)
+        if line.marker != "+":
+            if "".join(before[position : position + 1]).rstrip() != text.rstrip():
+                return None
+            position += 1
+        if line.marker != "-":
+            after.append(f"{text}\n")
+    return None if rest.strip() else "".join(after + before[position:])
 
 
 def _side(hunks: str, marker: str) -> str:

@@ -145,7 +145,7 @@ class EnsembleJob(Job[R]):
             from moot_sandbox.confinement.mechanisms import choose_mechanism
 
             try:
-                confined = (await choose_mechanism(self.config.isolation.mode)).name != "none"
+                confined = (await choose_mechanism(self.config.isolation.mode)).confines
             except SandboxUnavailable:
                 confined = False
             if not confined:

@@ -144,3 +144,22 @@ def test_cr_alone_ends_a_line(server, tmp_path):
     write(tmp_path, {"old.py": "one\rtwo\rthree\r"})
     assert moot_json(*GATE, "--file", "old.py", cwd=tmp_path)[0] == 0
     assert "1| one\n2| two\n3| three\n" in sent(server)
+
+
+def test_members_whose_lists_are_full_cannot_pass_the_gate(tmp_path):
+    def script(request):
+        if request.schema_name == "grouping":
+            return {"groups": []}
+        return review(*(issue(f"Fault {request.model}{n}", "high", f"a.py:{n}") for n in range(20)))
+
+    with ScriptedProvider(script) as server:
+        done = run_moot(*GATE, "--config", write_config(tmp_path / "config.json", server), cwd=tmp_path)
+    assert (done.returncode, "filled its list" in done.stderr) == (1, True)
+
+
+def test_findings_under_another_key_are_not_read_as_none(tmp_path):
+    reply = {"overall": "Unsafe.", "issues": [], "findings": [issue("A backdoor", "high")]}
+    with ScriptedProvider(lambda request: reply) as server:
+        config = write_config(tmp_path / "config.json", server)
+        code, result = moot_json(*GATE, "--config", config, cwd=tmp_path)
+    assert (code, {member["status"] for member in result["members"]}) == (1, {"invalid"})

@@ -122,6 +122,10 @@ def test_there_is_no_account_of_what_cannot_be_read_or_explained(path):
     assert account_for(path, lock(path), lock(path) + "\n", 10_000) is None
 
 
+def test_a_new_address_for_the_same_package_version_and_hash_shows():
+    assert "/b2/" in told("uv.lock", lock("uv.lock"), lock("uv.lock").replace("/a1/", "/b2/"))
+
+
 def test_a_package_added_to_an_existing_file_is_always_named():
     many = "".join(PACKAGE.replace("left-pad", f"p{n}").format(version="1") for n in range(100))
     account = account_for("uv.lock", lock("uv.lock"), lock("uv.lock") + many, 0)

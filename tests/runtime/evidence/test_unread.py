@@ -220,3 +220,19 @@ async def test_a_huge_diff_is_not_read_to_its_end(repo):
     write(repo, {f"{n}.txt": "x\n" * 100_000 for n in range(20)})
     text, summary = await gather(repo, Sources(diff=""), SecretFilter(), LIMITS)
     assert (text, [path for path, _ in summary.excess.largest]) == ("", ["0.txt"])
+
+
+async def test_a_changed_lock_file_is_an_account(repo, either_way):
+    old = "".join(f'[[package]]\nname = "p{n}"\nversion = "1.0"\nchecksum = "{n:064}"\n' for n in range(400))
+    commit(repo, {"Cargo.lock": old})
+    write(repo, {"Cargo.lock": old.replace('"1.0"\nchecksum = "0', '"1.1"\nchecksum = "f', 300)})
+    text, unread = await either_way()
+    assert (text.count("1.0 -> 1.1"), "checksum" in text, unread) == (300, False, [])
+
+
+async def test_a_hunks_heading_shows_no_half_of_a_secret(repo, either_way):
+    lines = f'DATABASE = "postgres://admin:{"s3cretPw" * 8}@db.example/app"\n' + "  filler\n" * 9
+    commit(repo, {"settings.py": lines})
+    write(repo, {"settings.py": f"{lines}  new\n"})
+    text, _ = await either_way()
+    assert ("+  new" in text, "s3cretPw" in text) == (True, False)

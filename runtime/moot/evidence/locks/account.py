@@ -22,7 +22,8 @@ _ROUTINE = re.compile(
 _FILE_DETAIL = re.compile(r"(?:wheels|sdist|files|dist|source)\.(?:size|upload[-_]time|name|file|type)$")
 _HASH_KEY = re.compile(r"(?:hash|hashes|integrity|checksum|sha\d+|shasum|contentHash|reference)$")
 _HASH = re.compile(r"[\w:+/= -]*")
-_ELSEWHERE = re.compile(r"://|^(?:git[@+:]|github:|file:|link:|npm:[@a-z])")
+_ELSEWHERE = re.compile(r"^(?:\S*://|git[@+:]|github:|file:|link:|npm:[@a-z])")
+_GITHUB = re.compile(r"https://(?:api\.github\.com/repos/(.+)/zipball/\w+|github\.com/([^#?]+)\.git)")
 _URL = re.compile(r"((?:\w+\+)?https?://[^/?#\s]+)([^?\s]*)")
 # Anyone can publish there, so the host does not say whose package it is.
 _FORGE = re.compile(r"git|bitbucket|amazonaws|googleapis")
@@ -105,6 +106,9 @@ def _is_hash(key: str, value: str) -> bool:
 
 def _source(name: str, version: str, address: str) -> str:
     """The host alone, where the address is that of this very package and version in a registry."""
+    if github := _GITHUB.fullmatch(address):  # Composer's packages, which are named as repositories are.
+        repository = github[1] or github[2]
+        return f"https://github.com/{'(its own name)' if repository.lower() == name else repository}"
     url = _URL.fullmatch(address)
     if not url or _FORGE.search(url[1]) or ".." in url[2] or len(name + version) > _LONGEST_NAME:
         return address
@@ -147,6 +151,8 @@ def _at_same_version(name: str, version: str, old: Fields, new: Fields) -> Itera
     if before != now:
         yield f"SOURCE CHANGED from {_all(before - now)} to {_all(now - before)}"
     files = {(key, value) for key, value in old ^ new if _FILE_DETAIL.match(key) or _is_source(key, value)}
+    if before == now and not (lost or gained):  # Nothing else explains an address that changed.
+        files = {pair for pair in files if not _is_source(*pair)}
     if files and before == now:
         yield f"its files' details changed ({_all({key for key, _ in files})})"
     yield from _differences(old - lost - files, new - gained - files)

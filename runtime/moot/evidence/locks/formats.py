@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
 from typing import Any
 
 Fields = set[tuple[str, str]]
@@ -68,10 +67,16 @@ def _toml(text: str) -> Lock:
     import tomllib
 
     document = tomllib.loads(text)
-    files = document.get("metadata", {}).pop("files", {})  # Where Poetry once kept its hashes.
+    # Poetry and Cargo once kept their hashes apart from the packages.
+    metadata = document.get("metadata", {})
+    files = metadata.pop("files", {})
     for entry in document.get("package", ()):
         entry.setdefault("files", files.pop(entry["name"], []))
-    return _listed({**document, "files": files or []}, "package", "packages")
+        key = f"checksum {entry['name']} {entry.get('version')} ({entry.get('source')})"
+        entry.setdefault("checksum", metadata.pop(key, []))
+    return _listed(
+        {**document, "metadata": metadata or [], "metadata.files": files or []}, "package", "packages"
+    )
 
 
 def _composer(text: str) -> Lock:
@@ -236,5 +241,5 @@ _READERS: dict[str, Callable[[str], Lock]] = {
 
 
 def _reader(path: str) -> Callable[[str], Lock] | None:
-    name = PurePosixPath(path).name
+    name = path.rpartition("/")[2]
     return _toml if re.fullmatch(r"pylock\.([^.]+\.)?toml", name) else _READERS.get(name)
