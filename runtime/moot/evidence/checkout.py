@@ -1,6 +1,5 @@
 """The changes of a git checkout, as an item for each file."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from moot.evidence.content import (
     is_binary,
     is_lfs_pointer,
     is_named_as_binary,
-    is_named_as_source,
+    may_be_code,
 )
 from moot.evidence.items import Item, Limits, most_bytes, too_much, with_account, with_hunks
 from moot.evidence.secret_text import SECRET_FILE, holds_only_values
@@ -98,7 +97,7 @@ class Checkout:
         if is_excluded:
             return item.left_out_as_asked()
         start = read_start(self.root, new, SAMPLE_BYTES) if new and new.on_disk else b""
-        if is_binary(start) and not _may_be_code(change.path, start):
+        if is_binary(start) and not may_be_code(change.path, start):
             return item.noting(_BINARY)
         return too_much(item, f"it has {largest:,} bytes, and the most is {most_bytes(change.path) >> 20} MB")
 
@@ -116,7 +115,7 @@ class Checkout:
         if is_binary(new):
             if change.new and change.new.filtered:
                 return item.left_out("a git filter stores it encrypted or packed")
-            if _may_be_code(item.path, new) or (old and b"\0" not in old and not is_lfs_pointer(old)):
+            if may_be_code(item.path, new) or (old and b"\0" not in old and not is_lfs_pointer(old)):
                 return item.left_out("it should be text, but holds binary data")
             return item.noting(_BINARY)
         if is_binary(old) or is_lfs_pointer(old):
@@ -172,12 +171,6 @@ def _bare_item(change: Change) -> Item:
 def _tells_something(item: Item) -> bool:
     """Git also lists a file that was only touched."""
     return item.kind != "modified" or bool(item.notes or item.body)
-
-
-def _may_be_code(path: str, start: bytes) -> bool:
-    """Interpreters put up with binary data in a comment, or after the last command."""
-    opens_with_words = re.match(rb"#!|<\?php|[\t -~]{8,}\r?\n", start) and not is_named_as_binary(path)
-    return is_named_as_source(path) or bool(opens_with_words)
 
 
 def _whole(old: str, new: str) -> str:

@@ -10,6 +10,9 @@ _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _UTF32_MARKS = (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)
 _NOT_TEXT = re.compile("[\0-\x08\x0e-\x1a\x1c-\x1f\ufffd]")
 _MOST_NOT_TEXT = 0.05
+# These are mostly text, but not text that anyone meant to have reviewed.
+_CONTAINER = re.compile(rb"SQLite format 3\0|.{257}ustar[ \0]", re.DOTALL)
+_OPENS_AS_TEXT = re.compile(rb"#!|<\?php|[\t -~]{8,}\r?\n")
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\s+(?:(?:ext-\S+|oid) sha256:\w+\s+)+size \d+\s*")
 _ASCII_WORDS = re.compile(rb"[a-z]{3}[ (.][\t\n -~]{12}")
 
@@ -22,8 +25,8 @@ swift tcl tf toml ts tsx txt vb vbs vue xml yaml yml zig zsh
 """
 _BINARY_NAMES = """
 7z a avi avif bin bmp bz2 class db dll docx dylib eot exe flac gif gz h5 heic icns ico jar jpeg jpg mkv mo mov
-mp3 mp4 npy npz o ogg onnx otf parquet pdf png pptx psd pt pyc safetensors so sqlite tgz tif tiff ttf wasm wav
-webm webp whl woff woff2 xlsx xz zip zst
+mp3 mp4 npy npz o ogg onnx otf parquet pdf png pptx psd pt pyc safetensors so sqlite sqlite3 tar tgz tif tiff
+ttf wasm wav webm webp whl woff woff2 xlsx xz zip zst
 """
 _SOURCE, _BINARY = frozenset(_SOURCE_NAMES.split()), frozenset(_BINARY_NAMES.split())
 
@@ -38,12 +41,26 @@ def encoding_of(data: bytes) -> str:
 
 
 def is_binary(data: bytes) -> bool:
-    """It takes a NUL, and more than stray ones: much else that no text holds."""
+    """It takes a NUL, and more than stray ones: many, or much else that no text holds."""
     if b"\0" not in data:
         return False
     sample = data[:SAMPLE_BYTES].decode(encoding_of(data), errors="replace")
+    runs = len(re.findall("\0+", sample))
     rest = sample.replace("\0", "")
-    return not rest or len(_NOT_TEXT.findall(rest)) > _MOST_NOT_TEXT * len(rest)
+    return runs > max(2, _MOST_NOT_TEXT * len(rest)) or not _is_words(rest) or bool(_CONTAINER.match(data))
+
+
+def may_be_code(path: str, data: bytes) -> bool:
+    """Of binary content. Interpreters put up with it in a comment, or after the last command."""
+    if _ending(path) in _SOURCE or is_named_as_binary(path):
+        return _ending(path) in _SOURCE
+    # The second is UTF-16 without its mark.
+    words = data[:SAMPLE_BYTES].replace(b"\0", b"").decode(errors="replace")
+    return bool(_OPENS_AS_TEXT.match(data)) or _is_words(words)
+
+
+def _is_words(text: str) -> bool:
+    return bool(text) and len(_NOT_TEXT.findall(text)) <= _MOST_NOT_TEXT * len(text)
 
 
 def is_lfs_pointer(data: bytes) -> bool:
@@ -59,10 +76,6 @@ def decode(data: bytes, errors: str = "backslashreplace") -> str:
         ending = "\n" if lone >= text.count("\n") else "\u240d"
         text = "\r\n".join(part.replace("\r", ending) for part in text.split("\r\n")) if lone else text
     return text.replace("\0", "\u2400")
-
-
-def is_named_as_source(path: str) -> bool:
-    return _ending(path) in _SOURCE
 
 
 def is_named_as_binary(path: str) -> bool:

@@ -104,8 +104,9 @@ def read_hunks(text: str) -> tuple[tuple[Hunk, ...], str]:
 
 def header_field(header: str, name: str) -> str | None:
     """The rest of the header's line that starts with `name`, with git's quoting undone."""
-    found = re.search(rf"^{re.escape(name)} ([^\t\r\n]+)", header, re.MULTILINE)
-    return _unquote(found[1]) if found else None
+    found = re.search(rf"^{re.escape(name)} ([^\t\r\n]+)(\t?)", header, re.MULTILINE)
+    # Git puts a tab after a name with spaces, so other trailing ones came from pasting.
+    return _unquote(found[1] if found[2] else found[1].rstrip(" ")) if found else None
 
 
 def _starts_a_diff(rest: deque[str]) -> bool:

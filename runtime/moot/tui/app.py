@@ -62,7 +62,6 @@ class MootApp(App[None]):
         self.register_theme(palette.THEME)
         self.theme, self.ansi_theme_dark = palette.THEME.name, palette.NAMED_COLOURS
         self._link = link
-        self._project = project
         self._work_modes = modes_being_checked()
         self._config_error: str | None = None
         self._armed: Mode = "agent"
@@ -109,7 +108,7 @@ class MootApp(App[None]):
         name, rest = slash_command(routed) or ("", routed)
         try:
             if name in ("council", "arena"):
-                self._send(sent.text, routed, cast(Mode, name), ensemble_order(name, rest, self._project))
+                self._send(sent.text, routed, cast(Mode, name), ensemble_order(name, rest))
             elif name:
                 self._perform(name, rest)
             else:
@@ -168,7 +167,7 @@ class MootApp(App[None]):
     def _agent_order(self, text: str) -> Order:
         request = make_request(AgentRequest, text=text, specialist=self._specialist)
 
-        async def order() -> Request:
+        async def order(runtime: Runtime) -> Request:
             return request
 
         return order

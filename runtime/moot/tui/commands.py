@@ -1,19 +1,18 @@
 """The slash commands. `/council` and `/arena` take the options of their namesakes on the command line."""
 
-import io
 import re
 import shlex
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import click
 
 from moot.cli.commands import arena, council
 from moot.errors import UsageError
-from moot.evidence.gathering import gather_context
+from moot.evidence.gathering import Sources, with_evidence
 from moot.reports.document import Block, Code, Heading, Paragraph, Table, codes
 from moot.requests import ArenaRequest, CouncilRequest, Request, make_request
+from moot.runtime import Runtime, services_of
 from moot.tui.link import Order
 
 COMMANDS = {
@@ -54,7 +53,7 @@ def completion(draft: str) -> str:
     return f"/{name}"[len(draft) :] if name else ""
 
 
-def ensemble_order(tool: str, arguments: str, project: Path) -> Order:
+def ensemble_order(tool: str, arguments: str) -> Order:
     """Raises `UsageError` at once for wrong arguments. Evidence is read when the order is carried out."""
     command, kind = _ENSEMBLES[tool]
     flags, text = _split(tool, arguments)
@@ -65,12 +64,11 @@ def ensemble_order(tool: str, arguments: str, project: Path) -> Order:
     options: dict[str, Any] = {
         name: value for name, value in parsed.items() if name not in _NOT_HERE and value != ()
     }
-    context, files, diff = options.pop("context"), options.pop("files", ()), options.pop("diff")
-    make_request(kind, **options)
+    files, diff, exclude = options.pop("files", ()), options.pop("diff"), options.pop("exclude", ())
+    request, sources = make_request(kind, **options), Sources(files=files, diff=diff, exclude=exclude)
 
-    async def order() -> Request:
-        evidence = await gather_context(project, context, files, diff, io.BytesIO())
-        return make_request(kind, context=evidence, **options)
+    async def order(runtime: Runtime) -> Request:
+        return await with_evidence(request, sources, services_of(runtime))
 
     return order
 

@@ -20,7 +20,7 @@ from moot_actors.results import RunResult
 
 T = TypeVar("T")
 
-Order = Callable[[], Awaitable[Request]]
+Order = Callable[[Runtime], Awaitable[Request]]
 """Makes the request. It runs on the trio thread, where it may read files and call git."""
 
 
@@ -73,7 +73,7 @@ def run_errand(order: Order, conversation: Conversation, stop: Future[None]) -> 
         handle = None
         with trio.CancelScope() as scope:
             _when_done(stop, scope.cancel)
-            request = await order()
+            request = await order(runtime)
             handle = runtime.start(request, on_event=on_event, approve=approve, conversation=conversation)
             await handle.wait()
         if handle is None:

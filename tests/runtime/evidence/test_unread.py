@@ -3,6 +3,7 @@
 import base64
 import io
 import random
+import shutil
 
 import pytest
 
@@ -112,6 +113,7 @@ async def test_what_a_filter_keeps_out_of_git_is_not_sent(repo):
         ("a.js", b"/*" + NOISE + b"*/ backdoor()"),
         ("install", b"#!/bin/sh\nbackdoor\nexit\n" + NOISE),
         ("other.txt", NOISE),
+        ("no-mark", "backdoor\n".encode("utf-16-le")),
         ("model.py", POINTER),
         ("a.js", "x" * 40_000),
         ("a.min.js", ("x" * 500 + "\n") * 40),
@@ -119,7 +121,7 @@ async def test_what_a_filter_keeps_out_of_git_is_not_sent(repo):
         ("uv.lock", "not a lock file\n" * 2_000),
         (".npmrc", "registry=https://elsewhere.example\n"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 async def test_what_cannot_be_shown_is_unread_unless_excluded(repo, either_way, name, content):
     write(repo, {name: content, "app.py": "changed\n"})
@@ -133,6 +135,11 @@ async def test_pictures_and_deletions_fail_no_gate(repo, either_way):
     write(repo, {"a.png": NOISE, "b.png": NOISE * 600, "c.png": POINTER, "bundle.js": None})
     text, unread = await either_way()
     assert (text.count("(binary"), "=== deleted: bundle.js" in text, unread) == (3, True, [])
+
+
+async def test_an_archive_of_text_is_not_sent(repo):
+    shutil.make_archive(repo / "backup", "tar", repo, "app.py")
+    assert await seen(repo) == ("=== added: backup.tar ===\n(binary: the content is not shown)\n", [])
 
 
 async def test_a_large_file_that_only_moved_is_no_unread_text(repo):

@@ -4,9 +4,15 @@ import pytest
 import trio
 
 from moot.errors import MootError, UsageError
+from moot.runtime import open_runtime
 from moot.tui.commands import ensemble_order
 from moot.tui.link import run_errand
 from support.arenas import calc_repo
+
+
+async def carry_out(tool, arguments, project):
+    async with open_runtime(project=project) as runtime:
+        return await ensemble_order(tool, arguments)(runtime)
 
 
 @pytest.mark.parametrize(
@@ -27,14 +33,14 @@ from support.arenas import calc_repo
     ],
 )
 async def test_options_lead_and_the_text_stays_as_typed(tmp_path, tool, arguments, fields):
-    request = await ensemble_order(tool, arguments, tmp_path)()
+    request = await carry_out(tool, arguments, tmp_path)
     assert {name: getattr(request, name) for name in fields} == fields
 
 
 async def test_a_bare_diff_does_not_take_the_first_word_for_a_revision(tmp_path):
     root = calc_repo(tmp_path)
     (root / "calc.py").write_text("uncommitted = True\n")
-    request = await ensemble_order("council", "--diff HEAD looks odd", root)()
+    request = await carry_out("council", "--diff HEAD looks odd", root)
     assert request.question == "HEAD looks odd"
     assert "uncommitted = True" in request.context
 
@@ -52,13 +58,16 @@ async def test_a_bare_diff_does_not_take_the_first_word_for_a_revision(tmp_path)
         ("--split=yes Why", "does not take a value"),
     ],
 )
-def test_wrong_arguments_are_named_at_once(tmp_path, arguments, complaint):
+def test_wrong_arguments_are_named_at_once(arguments, complaint):
     with pytest.raises(UsageError, match=complaint):
-        ensemble_order("council", arguments, tmp_path)
+        ensemble_order("council", arguments)
 
 
 async def test_a_cancel_while_evidence_is_read_says_so():
+    async def order(runtime):
+        await trio.sleep_forever()
+
     stop = Future()
     stop.set_result(None)
     with pytest.raises(MootError, match="Cancelled before"):
-        await run_errand(trio.sleep_forever, None, stop)(None, None, None)
+        await run_errand(order, None, stop)(None, None, None)
