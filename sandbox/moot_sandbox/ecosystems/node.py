@@ -96,7 +96,7 @@ class _NodeImports(ImportGuard):
 
     project: Project
 
-    async def doubt(self, sandbox: Sandbox, *, set_up: bool = True) -> str | None:
+    async def doubt(self, sandbox: Sandbox, *, set_up: bool) -> str | None:
         for each in self.project.dependencies:
             path = PurePosixPath(each.path)
             if path.name in _BUILD_FOLDERS and (self.project.root / path.parent / "package.json").is_file():

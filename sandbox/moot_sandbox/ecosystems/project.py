@@ -1,7 +1,6 @@
 """A project as the ecosystems see it, and the values that they answer with."""
 
 import json
-import os
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -24,10 +23,6 @@ class Dependency:
     """Within the worktree."""
     source: Path
     """Where it really is, which may be outside the user's checkout."""
-
-    @property
-    def is_environment(self) -> bool:
-        return os.path.isfile(self.source / "pyvenv.cfg")  # noqa: PTH113
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +54,7 @@ class ImportGuard:
         """Return the guard for this one worktree, and its sandbox changed to prefer the worktree's code."""
         return self, sandbox
 
-    async def doubt(self, sandbox: Sandbox, *, set_up: bool = True) -> str | None:
+    async def doubt(self, sandbox: Sandbox, *, set_up: bool) -> str | None:
         """Say why checks might still run other code, if they might. `set_up` tells whether `setup` ran."""
         raise NotImplementedError
 

@@ -364,7 +364,7 @@ class _PythonImports(ImportGuard):
         steered = replace(sandbox, env={**sandbox.env, "PYTHONPATH": path})
         return replace(self, path_folders=path_folders, is_sure=False), steered
 
-    async def doubt(self, sandbox: Sandbox, *, set_up: bool = True) -> str | None:
+    async def doubt(self, sandbox: Sandbox, *, set_up: bool) -> str | None:
         if self.is_sure:
             return None
         seen = await self._probe(sandbox)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from moot_sandbox.confinement.policy import Mount
 from moot_sandbox.confinement.sandbox import Sandbox
-from moot_sandbox.ecosystems.project import Dependency, ImportGuard, Project
+from moot_sandbox.ecosystems.project import Dependency, ImportGuard
 from moot_sandbox.ecosystems.registry import ECOSYSTEMS
 from moot_sandbox.git.program import git, join_paths
 from moot_sandbox.git.staging import PLAIN, is_within
@@ -17,7 +17,6 @@ from moot_sandbox.workspace.dependencies import provide, with_free_place
 from moot_sandbox.workspace.files import copy, is_direct
 from moot_sandbox.workspace.plot import Plot
 from moot_sandbox.workspace.private_git import create_git_folder, object_mounts
-from moot_sandbox.workspace.project import guard_imports
 from moot_sandbox.workspace.site import Site
 
 
@@ -67,14 +66,7 @@ async def furnish(site: Site, plot: Plot, commit: str) -> Furnished:
         network=site.isolation.network,
         memory_mb=site.isolation.memory_mb,
     )
-    pythons = [Path(python) for python in getattr(site.imports, "pythons", ())[1:]]
-    project = Project(
-        root=primary.root, dependencies=site.dependencies, programs=pythons, environ={}, overlays=False
-    )
-    guard = (
-        site.imports if isinstance(site.imports, ImportGuard) else await guard_imports(project, site.tools)
-    )
-    imports, sandbox = await guard.steer(sandbox)
+    imports, sandbox = await site.imports.steer(sandbox)
     return Furnished(sandbox, writable, provided, submodules, imports)
 
 

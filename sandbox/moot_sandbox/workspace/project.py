@@ -84,7 +84,7 @@ class _AllGuards(ImportGuard):
             steered.append(guard)
         return replace(self, guards=tuple(steered)), sandbox
 
-    async def doubt(self, sandbox: Sandbox, *, set_up: bool = True) -> str | None:
+    async def doubt(self, sandbox: Sandbox, *, set_up: bool) -> str | None:
         for guard in self.guards:
             if doubt := await guard.doubt(sandbox, set_up=set_up):
                 return doubt
