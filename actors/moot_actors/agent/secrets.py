@@ -37,7 +37,7 @@ def hide_command_output(assignment: Assignment, secret_files: Mapping[str, str],
     secrets, lines = assignment.run.secrets, output.split("\n")
     for path, text in secret_files.items():
         secrets.known.add_file(text)
-        if set(lines).intersection(filter(str.strip, text.split("\n"))):
+        if set(lines).intersection(line for line in text.split("\n") if line.strip()):
             hidden = dict(zip(text.split("\n"), secrets.hide_file(path, text).split("\n"), strict=True))
             lines = [hidden.get(line, line) for line in lines]
     return secrets.hide_output("\n".join(lines), f"the output of a command of {assignment.step.seat}")
