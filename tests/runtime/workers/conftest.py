@@ -26,7 +26,7 @@ class Pool:
 
 def play_agent(request):
     """Fixes the bug, at $1 a call. As a judge it prefers the patch with a comment."""
-    usage = Usage(input_tokens=0, output_tokens=1000)
+    usage = Usage(input_tokens=1, output_tokens=1000)
     if request.schema_name == "preference":
         first = request.text.index("# why") < request.text.rindex("diff --git")
         return Answer(json.dumps({"best": "D1" if first else "D2"}), usage=usage)
@@ -54,6 +54,7 @@ def pool(server, tmp_path_factory):
         "wrong": "sed -i 's/a - b/a * b/' calc.py",
         "idle": IDLE,
         "big": f"{FIX}; head -c 2500000 /dev/urandom > noise.bin",
+        "litterer": f"{FIX}; touch .coverage; head -c 5000000 /dev/zero > core; git add --all",
         "meddler": f"{FIX}; echo '{{}}' > moot.json",
         "slow": f"echo begun > partial.txt; sh -c 'sleep 600; :' {sleeper}",
     }

@@ -242,3 +242,11 @@ async def test_a_snapshot_with_an_agent_programs_login_is_not_sent(server, repo,
     assert "credentials, in notes.txt" in copier.error
     kinds, _ = await server.history(result.run_id)
     assert kinds.count("put") == 1
+
+
+async def test_junk_stays_on_the_worker(pool, repo):
+    result = await remote_arena(repo, pool.settings, ["litterer/x", "idle/x"], verify=CHECK)
+
+    assert by_name(result)["litterer"].changed_files == ["calc.py"]
+    assert any(note.endswith("left out: .coverage, core.") for note in result.notes)
+    assert " 5000000" not in run_git(repo, "cat-file", "--batch-all-objects", "--batch-check")
