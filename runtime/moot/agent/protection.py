@@ -1,12 +1,12 @@
-"""Keeping the agent away from Moot's config, from `.git` and from `isolation.protected`.
+"""Keeping the agent away from Moot's config, from `.git`, from `isolation.protected` and from secrets.
 
-The file tools refuse these paths. Against commands, bubblewrap mounts them read-only. Where no mount can
-hold, for want of a file or of bubblewrap, a new path or a changed config is undone afterwards.
+The file tools refuse these paths. Against commands, the sandbox makes them read-only. Where that cannot
+hold, for want of a file or of confinement, a new path or a changed config is undone afterwards.
 """
 
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
@@ -24,6 +24,8 @@ class Protection:
     config_files: tuple[Path, ...]
     """Whether or not they exist."""
     others: tuple[Path, ...]
+    hidden: Mapping[Path, bytes]
+    """The files that hold secrets, and what commands read in their place."""
 
     def covers(self, name: str) -> bool:
         """Whether a file tool must refuse to write to this path."""
@@ -31,10 +33,11 @@ class Protection:
         real = _real(named)
         # Case is folded, since some file systems do that.
         in_git = any(part.casefold() == ".git" for part in (*Path(name).parts, *self._relative(real).parts))
-        return in_git or any(real.is_relative_to(_real(path)) for path in (*self.config_files, *self.others))
+        paths = (*self.config_files, *self.others, *self.hidden)
+        return in_git or any(real.is_relative_to(_real(path)) for path in paths)
 
     def mounts(self) -> list[Mount]:
-        inside = sorted(path for path in self._real_paths() if self._inside(path) and path.exists())
+        inside = sorted(path for path in self._real_paths() if self._inside(path) and not _is_absent(path))
         # A mount point cannot be renamed, which would take a protected path out of its place.
         above = sorted(
             {folder for path in inside for folder in path.parents if self.workspace in folder.parents}
@@ -43,7 +46,7 @@ class Protection:
 
     def gaps(self) -> list[str]:
         """What a command can still do, a sentence each."""
-        if not self.mechanism.has_namespaces:
+        if not self.mechanism.confines:
             return [
                 "Commands can change .git and the protected paths; only the file tools refuse to. "
                 "A config file that a command changes is put back afterwards."
@@ -69,12 +72,12 @@ class Protection:
         """Elsewhere a change is the user's own, and must stand."""
         if not self.mechanism.confines:
             return True
-        held = self.mechanism.has_namespaces and path.exists() and not path.is_symlink()
+        held = path.exists() and not path.is_symlink()
         return self._inside(path) and not held
 
     def _real_paths(self) -> set[Path]:
         """Of a protected folder that holds the workspace, only the workspace is there to mount."""
-        paths = map(_real, (*self.config_files, *self.others))
+        paths = map(_real, (*self.config_files, *self.others, *self.hidden))
         return {self.workspace if self.workspace.is_relative_to(path) else path for path in paths}
 
     def _inside(self, path: Path) -> bool:
@@ -123,6 +126,14 @@ class _State:
         except OSError as error:
             return f"{changed} It could not be put back ({error.strerror}). Check it."
         return f"{changed} That was undone{f', and what it wrote is in {aside.name}' if kept else ''}."
+
+
+def _is_absent(path: Path) -> bool:
+    """A path in a folder that a command has closed is still there."""
+    try:
+        return not path.exists()
+    except PermissionError:
+        return False
 
 
 def _real(path: Path) -> Path:

@@ -15,9 +15,11 @@ from moot_sandbox.confinement.mechanisms import choose_mechanism
 from moot_sandbox.confinement.policy import Grant, Isolation, Mount
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.confinement.toolchains import network_settings
+from moot_sandbox.ecosystems.project import INCLUDE_FILE
 from moot_sandbox.ecosystems.registry import collect
 from moot_sandbox.ecosystems.toolchains import installation, toolchains
 from moot_sandbox.git.program import GitError, git, git_text, split_paths
+from moot_sandbox.workspace.hidden import Hidden, find_hidden
 
 _TOOL_FOLDERS = collect(lambda ecosystem: ecosystem.layout.tool_folders)
 
@@ -39,7 +41,9 @@ class Workplace:
         if self.isolation.mode != "read-only":
             mounts = [Mount(workspace, "write"), *self.protection.mounts()]
         mechanism, memory_mb = self.protection.mechanism, self.isolation.memory_mb
-        bare = Sandbox(mechanism, workspace, mounts, {}, scratch, self.has_network, memory_mb)
+        bare = Sandbox(
+            mechanism, workspace, mounts, {}, scratch, self.has_network, memory_mb, self.protection.hidden
+        )
         return bare.granted(self.surroundings)
 
     def report(self) -> IsolationReport:
@@ -64,14 +68,20 @@ async def survey(
     state = state_folder(environ).resolve()
     if not project.is_relative_to(state):  # An arena's worktrees are in there.
         protected.append(state)
+    # Git needs the rest of the checkout, unless that is the home folder, as with a repository of dot files.
+    readable = [] if Path.home().is_relative_to(root) else [root, *git_dirs]
+    hidden = Hidden({}, [])
+    if mechanism.confines:
+        hidden = await find_hidden(root if readable else project, readable[1:])
+        # With that list an agent could have the next run show it any secret.
+        protected += [*hidden.repositories, root / INCLUDE_FILE]
     protection = Protection(
         workspace=project,
         mechanism=mechanism,
         config_files=tuple(dict.fromkeys(configs)),
-        others=(*protected, *git_dirs, *submodules),
+        others=tuple(dict.fromkeys((*protected, *git_dirs, *submodules))),
+        hidden=hidden.substitutes,
     )
-    # Git needs the rest of the checkout, unless that is the home folder, as with a repository of dot files.
-    readable = [] if Path.home().is_relative_to(root) else [root, *git_dirs]
     grants = [_tools(project, root, environ), *([network_settings(environ)] if isolation.network else [])]
     mounts = (*map(Mount, readable), *(mount for grant in grants for mount in grant.mounts))
     env = {name: value for grant in grants for name, value in grant.env.items()}

@@ -20,6 +20,7 @@ class Command:
     mounts: Sequence[Mount]
     scratch: Path
     network: bool
+    substitutes: Mapping[Path, bytes]
 
 
 class Backend(Protocol):

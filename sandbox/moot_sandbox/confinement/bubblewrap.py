@@ -2,12 +2,14 @@
 
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from moot_sandbox.confinement.backend import Command
-from moot_sandbox.confinement.policy import Mechanism
+from moot_sandbox.confinement.policy import Mechanism, Mount
 from moot_sandbox.confinement.process import Launch
 from moot_sandbox.confinement.system import PROGRAM_FOLDERS, is_system, system_paths
 from moot_sandbox.errors import SandboxUnavailable
@@ -35,7 +37,17 @@ def scratch_inside(scratch: Path) -> Path:
 
 @contextmanager
 def launch(mechanism: Mechanism, command: Command) -> Iterator[Launch]:
-    yield Launch([*_wrapper(command, overlays=mechanism.overlays), *command.argv], command.env, Path("/"))
+    with ExitStack() as stack:
+        if command.substitutes:
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="moot-substitutes-")))
+            command = replace(command, mounts=[*command.mounts, *_substitute_mounts(command, folder)])
+        yield Launch([*_wrapper(command, overlays=mechanism.overlays), *command.argv], command.env, Path("/"))
+
+
+def _substitute_mounts(command: Command, folder: Path) -> Iterator[Mount]:
+    for number, (path, content) in enumerate(command.substitutes.items()):
+        (folder / str(number)).write_bytes(content)
+        yield Mount(folder / str(number), "read", path)
 
 
 def find_program() -> str | None:

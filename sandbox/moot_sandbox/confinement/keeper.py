@@ -8,7 +8,8 @@ PR_SET_PDEATHSIG cannot do this job: it follows the thread that spawned, and tri
 ten idle seconds. Nor can bubblewrap alone, which leaks its sandbox if it is killed while starting.
 """
 
-# ruff: noqa: PTH123, PTH208 (importing pathlib would double the time to start)
+# Importing pathlib would double the time to start.
+# ruff: noqa: PTH208, PTH123
 
 import _thread
 import ctypes
@@ -17,9 +18,7 @@ import os
 import sys
 
 SIGKILL, SIGPIPE, SIGXFSZ = 9, 13, 25
-PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 36, 38
-CAPABILITY_VERSION_3 = 0x20080522
-SYS_LANDLOCK_RESTRICT_SELF = 446
+PR_SET_CHILD_SUBREAPER = 36
 CANNOT_START = 126
 
 libc = ctypes.CDLL(None, use_errno=True)
@@ -29,20 +28,30 @@ def main(lifeline: int) -> int:
     os.set_inheritable(lifeline, False)
     try:
         with os.fdopen(lifeline, "rb", closefd=False) as order:
-            argv, env, cwd, rulesets = marshal.load(order)
+            argv, env, cwd, supervision = marshal.load(order)
     except EOFError:
         return CANNOT_START
     if sys.platform == "linux":
         # Orphans come to this process, however they detach.
         libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    supervisor = None
+    if supervision:
+        sys.path.append(os.path.normpath(f"{__file__}/../../.."))
+        from moot_sandbox.confinement.seccomp.supervisor import Supervisor
+
+        supervisor = Supervisor(*supervision)
     command = os.fork()
     if not command:
         try:
-            become(argv, env, cwd, rulesets)
+            if supervisor:
+                supervisor.enter()
+            become(argv, env, cwd)
         except (OSError, ValueError) as error:
             print(f"cannot start the command: {error}", file=sys.stderr, flush=True)
         finally:
             os._exit(CANNOT_START)
+    if supervisor:
+        supervisor.start()
     _thread.start_new_thread(stop_when_closed, (lifeline, command))
     while (ended := os.wait())[0] != command:
         pass
@@ -52,29 +61,13 @@ def main(lifeline: int) -> int:
     return code if code >= 0 else 128 - code
 
 
-def become(argv: list[str], env: dict[str, str], cwd: str, rulesets: list[int]) -> None:
+def become(argv: list[str], env: dict[str, str], cwd: str) -> None:
     # In a session of its own, the command's `kill 0` misses the keeper.
     os.setsid()
     for ignored_by_python in SIGPIPE, SIGXFSZ:
         libc.signal(ignored_by_python, None)
     os.chdir(cwd)
-    if rulesets:
-        enter_landlock(rulesets)
     os.execve(argv[0], argv, env)
-
-
-def enter_landlock(rulesets: list[int]) -> None:
-    require(libc.prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
-    # Root's capabilities reach past Landlock, for example to load a kernel module.
-    require(libc.capset((ctypes.c_uint32 * 2)(CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()))
-    for ruleset in rulesets:
-        require(libc.syscall(SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0))
-        os.close(ruleset)
-
-
-def require(outcome: int) -> None:
-    if outcome < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 def stop_when_closed(lifeline: int, command: int) -> None:

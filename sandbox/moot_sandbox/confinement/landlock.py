@@ -1,10 +1,10 @@
 """Confinement by Landlock, which needs no privilege and no program, but shares the host's view.
 
-The rulesets are built here and entered by the keeper's child. The packages that wrap these three system
-calls lack rights that matter: renames across folders, signals, or Unix sockets.
+The ruleset is built here and entered by the keeper. The packages that wrap these system calls lack rights
+that matter: renames across folders, signals, or Unix sockets. What a ruleset cannot express, such as an
+address or a read-only path in a writable folder, is left to the `seccomp` package.
 """
 
-import ctypes
 import os
 import stat
 import struct
@@ -16,28 +16,27 @@ from pathlib import Path
 from moot_sandbox.confinement.backend import Command
 from moot_sandbox.confinement.policy import Mechanism, Mount
 from moot_sandbox.confinement.process import Launch
+from moot_sandbox.confinement.seccomp.call import copy_descriptor, syscall
+from moot_sandbox.confinement.seccomp.filter import compile_filter
+from moot_sandbox.confinement.seccomp.numbers import ARCHITECTURES
 from moot_sandbox.confinement.system import system_paths
 from moot_sandbox.errors import SandboxUnavailable
 
 # Before this version a file cannot move between folders, and any file can be truncated.
 OLDEST_ABI = 3
-_TCP_ABI, _SCOPES_ABI, _UNIX_SOCKETS_ABI = 4, 6, 9
+_SCOPES_ABI, _UNIX_SOCKETS_ABI = 6, 9
 
 _CREATE_RULESET, _ADD_RULE = 444, 445
 _ASK_VERSION = 1
-_PATH_RULE, _PORT_RULE = 1, 2
+_PATH_RULE = 1
 
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR = 1, 2, 4, 8
 _REFER, _TRUNCATE, _IOCTL_DEV, _RESOLVE_UNIX = 1 << 13, 1 << 14, 1 << 15, 1 << 16
 _READ = _EXECUTE | _READ_FILE | _READ_DIR
 _FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _IOCTL_DEV | _RESOLVE_UNIX
-_CONNECT_TCP = 2
 _SCOPE_ABSTRACT_SOCKETS, _SCOPE_SIGNALS = 1, 2
 
 _DEVICES = ("null", "zero", "full", "random", "urandom", "tty", "shm")
-_FIRST_OPEN_PORT = 1024
-
-_libc = ctypes.CDLL(None, use_errno=True)
 
 
 def candidates() -> list[Mechanism]:
@@ -47,6 +46,8 @@ def candidates() -> list[Mechanism]:
         raise SandboxUnavailable(f"The kernel does not offer Landlock ({error.strerror}).") from error
     if version < OLDEST_ABI:
         raise SandboxUnavailable(f"The kernel's Landlock is too old (version {version}).")
+    if os.uname().machine not in ARCHITECTURES or struct.calcsize("P") != 8:
+        raise SandboxUnavailable("Moot uses Landlock only on x86-64 and AArch64.")
     return [Mechanism(name="landlock", unprotected=unprotected(version))]
 
 
@@ -56,42 +57,71 @@ def scratch_inside(scratch: Path) -> Path:
 
 @contextmanager
 def launch(mechanism: Mechanism, command: Command) -> Iterator[Launch]:
-    with rulesets(command.mounts, command.scratch, network=command.network) as entered:
-        yield Launch(command.argv, command.env, command.cwd, entered)
+    writable, protected = _writable_and_protected([Mount(command.scratch, "write"), *command.mounts])
+    substitutes = {os.fsencode(path): content for path, content in command.substitutes.items()}
+    can_copy = can_copy_descriptors()
+    program = compile_filter(
+        offline=not command.network, datagrams=can_copy, protects=bool(protected), hides=bool(substitutes)
+    )
+    with _ruleset(command.mounts, command.scratch) as ruleset:
+        supervision = (ruleset, program, can_copy, writable, protected, substitutes)
+        yield Launch(command.argv, command.env, command.cwd, supervision, [ruleset])
 
 
 @cache
 def abi() -> int:
     """The kernel's version of Landlock. Raises `OSError` if it has none. Linux only."""
-    return _call(_CREATE_RULESET, None, 0, _ASK_VERSION)
+    return syscall(_CREATE_RULESET, None, 0, _ASK_VERSION)
+
+
+@cache
+def can_copy_descriptors() -> bool:
+    """Return whether `pidfd_getfd` is allowed, which by default it is not in Docker."""
+    with Path(os.devnull).open("rb") as file:
+        try:
+            os.close(copy_descriptor(os.getpid(), file.fileno()))
+        except OSError:
+            return False
+    return True
 
 
 def unprotected(version: int) -> tuple[str, ...]:
     gaps = [
-        "The network is only partly off: UDP, and TCP to ports from 1024 up, reach any address."
-        if version >= _TCP_ABI
-        else "The network is not off.",
-        "Loopback and /dev/shm are shared with the host and with other commands.",
-        "The names of outside files can be probed, and their modes and times can be changed.",
-        "Protected paths inside the workspace stay writable.",
+        "Ports and /dev/shm are shared with the host, whose programs can connect to a command's servers.",
+        "The names, sizes and times of outside files can be probed.",
         "The command lines of other processes can be read.",
         "Disk space, CPU and the number of processes are not limited.",
+        "A command that has the network, as an agent program does, can reach any address, loopback included.",
     ]
     if version < _UNIX_SOCKETS_ABI:
         gaps.append(
-            "Unix sockets, such as Docker's or the session bus, can be reached, and may lead outside."
+            "With the network it can also reach Unix sockets, such as Docker's, which may lead outside."
         )
     if version < _SCOPES_ABI:
         gaps.append("Your other processes can be signalled, so a command can kill its keeper and live on.")
     return tuple(gaps)
 
 
+def _writable_and_protected(mounts: Sequence[Mount]) -> tuple[list[bytes], list[bytes]]:
+    """Landlock's rights only add up, so a read mount within a write mount is the keeper's to protect."""
+    writable: list[Path] = []
+    protected: list[Path] = []
+    for mount in mounts:
+        path = Path(os.path.realpath(mount.source))
+        if mount.access == "write":
+            writable.append(path)
+            protected = [each for each in protected if not each.is_relative_to(path)]
+        elif any(map(path.is_relative_to, writable)):
+            protected.append(path)
+    return list(map(os.fsencode, writable)), list(map(os.fsencode, protected))
+
+
 @contextmanager
-def rulesets(mounts: Sequence[Mount], scratch: Path, *, network: bool) -> Iterator[list[int]]:
-    """The descriptors of the rulesets that confine a command to these mounts."""
+def _ruleset(mounts: Sequence[Mount], scratch: Path) -> Iterator[int]:
     everything = (1 << (17 if abi() >= _UNIX_SOCKETS_ABI else 16 if abi() >= 5 else 15)) - 1
     scopes = _SCOPE_ABSTRACT_SOCKETS | _SCOPE_SIGNALS if abi() >= _SCOPES_ABI else 0
-    files = _create(files=everything, scopes=scopes)
+    attributes = struct.pack("=QQQ", everything, 0, scopes)
+    files = syscall(_CREATE_RULESET, attributes, len(attributes), 0)
     try:
         for path in (*system_paths(), Path("/proc")):
             _allow(files, path, _READ)
@@ -99,42 +129,19 @@ def rulesets(mounts: Sequence[Mount], scratch: Path, *, network: bool) -> Iterat
             _allow(files, path, everything)
         for mount in mounts:
             _allow(files, mount.source, everything if mount.access == "write" else _READ)
-        yield [files] if network or abi() < _TCP_ABI else [files, _service_ports_closed()]
+        yield files
     finally:
         os.close(files)
-
-
-@cache
-def _service_ports_closed() -> int:
-    """Landlock knows ports, not addresses. This stops the web, SSH and mail, and spares tests' servers."""
-    ruleset = _create(files=_REFER, tcp=_CONNECT_TCP)
-    # Every ruleset forbids moves between folders unless it says otherwise.
-    _allow(ruleset, Path("/"), _REFER)
-    for port in range(_FIRST_OPEN_PORT, 1 << 16):
-        _call(_ADD_RULE, ruleset, _PORT_RULE, struct.pack("=QQ", _CONNECT_TCP, port), 0)
-    return ruleset
-
-
-def _create(*, files: int, tcp: int = 0, scopes: int = 0) -> int:
-    attributes = struct.pack("=QQQ", files, tcp, scopes)
-    return _call(_CREATE_RULESET, attributes, len(attributes), 0)
 
 
 def _allow(ruleset: int, path: Path, rights: int) -> None:
     try:
         opened = os.open(path, os.O_PATH)
-    except FileNotFoundError:
+    except (FileNotFoundError, PermissionError):
         return
     try:
         if not stat.S_ISDIR(os.fstat(opened).st_mode):
             rights &= _FILE_RIGHTS
-        _call(_ADD_RULE, ruleset, _PATH_RULE, struct.pack("=Qi", rights, opened), 0)
+        syscall(_ADD_RULE, ruleset, _PATH_RULE, struct.pack("=Qi", rights, opened), 0)
     finally:
         os.close(opened)
-
-
-def _call(number: int, *arguments: int | bytes | None) -> int:
-    outcome: int = _libc.syscall(number, *arguments)
-    if outcome < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return outcome

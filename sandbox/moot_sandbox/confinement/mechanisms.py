@@ -65,7 +65,8 @@ async def _failure_to_start(mechanism: Mechanism) -> str | None:
             work = Path(folder, "work")
             work.mkdir()
             sandbox = Sandbox(mechanism, work, [Mount(work, "overlay")], {}, Path(folder, "scratch"))
-            done = await sandbox.run(["true"], timeout=_PROBE_SECONDS)
+            # Under Landlock, `chmod` shows that the keeper can make a call for the command.
+            done = await sandbox.run(["sh", "-c", 'chmod 700 "$HOME"'], timeout=_PROBE_SECONDS)
     except OSError as error:
         return str(error)
     if done.ok:

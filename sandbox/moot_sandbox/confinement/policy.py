@@ -45,8 +45,7 @@ class Mechanism(Record):
 class Mount:
     """A file or folder that a confined process sees. A later mount covers an earlier one.
 
-    One whose source is missing is left out. Without namespaces, access only adds up: a `read` mount
-    within a `write` mount stays writable.
+    One whose source is missing is left out.
     """
 
     source: Path

@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 import trio
 
@@ -31,8 +31,10 @@ class Launch:
     argv: Sequence[str]
     env: Mapping[str, str]
     cwd: Path
-    rulesets: Sequence[int] = ()
-    """Descriptors of the Landlock rulesets to enter first."""
+    supervision: tuple[Any, ...] = ()
+    """The arguments of the `Supervisor` that the command runs under, if any."""
+    descriptors: Sequence[int] = ()
+    """Those that the keeper inherits."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,7 +138,7 @@ async def run_kept(
 
 @asynccontextmanager
 async def _keeper(launch: Launch, merge_stderr: bool) -> AsyncIterator[trio.Process]:
-    order = marshal.dumps((list(launch.argv), dict(launch.env), str(launch.cwd), list(launch.rulesets)))
+    order = marshal.dumps((list(launch.argv), dict(launch.env), str(launch.cwd), launch.supervision))
     ours, theirs = socket.socketpair()
     with trio.socket.from_stdlib_socket(ours) as lifeline:
         with theirs:
@@ -145,7 +147,7 @@ async def _keeper(launch: Launch, merge_stderr: bool) -> AsyncIterator[trio.Proc
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT if merge_stderr else subprocess.PIPE,
-                pass_fds=[theirs.fileno(), *launch.rulesets],
+                pass_fds=[theirs.fileno(), *launch.descriptors],
                 cwd="/",
                 # Some builds of Python cannot start without this one.
                 env={name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ},

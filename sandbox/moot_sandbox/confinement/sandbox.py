@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -37,6 +37,8 @@ class Sandbox:
     """The host's folder behind HOME and TMPDIR. Commands write there, so follow no link in it."""
     network: bool = False
     memory_mb: int = 4096
+    substitutes: Mapping[Path, bytes] = field(default_factory=dict)
+    """What a confined command reads in place of these files, which it cannot change or remove."""
 
     @property
     def scratch_inside(self) -> Path:
@@ -92,6 +94,7 @@ class Sandbox:
             mounts=self._sound_mounts(),
             scratch=self.scratch,
             network=self.network,
+            substitutes={path: text for path, text in self.substitutes.items() if _is_plain_file(path)},
         )
         return BACKENDS[self.mechanism.name].launch(self.mechanism, command)
 
@@ -105,9 +108,22 @@ class Sandbox:
             under = next((m for m in reversed(sound) if mount.inside.is_relative_to(m.inside)), None)
             if under and _crosses_link(under, mount.inside):
                 continue
-            if os.path.exists(mount.source):  # noqa: PTH110 (pathlib's raises on an unreadable folder)
+            if _exists(mount.source, if_unknown=bool(under and under.access == "write")):
                 sound.append(mount)
         return sound[1:]
+
+
+def _exists(path: Path, *, if_unknown: bool) -> bool:
+    """A command can close a folder to Moot, and open it again once what lay in it has lost its cover."""
+    try:
+        path.stat()
+    except OSError as error:
+        return if_unknown and isinstance(error, PermissionError)
+    return True
+
+
+def _is_plain_file(path: Path) -> bool:
+    return _exists(path, if_unknown=True) and os.path.realpath(path) == str(path) and not os.path.isdir(path)  # noqa: PTH112
 
 
 def _crosses_link(mount: Mount, inside: Path) -> bool:

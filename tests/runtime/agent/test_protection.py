@@ -6,7 +6,7 @@ import pytest
 from moot.scripted.script import Call
 from moot_sandbox.confinement import mechanisms
 from support.repos import make_repo, run_git, write
-from support.sandboxes import real_mechanism
+from support.sandboxes import CONFINING, real_mechanism
 
 
 def bash(command):
@@ -38,7 +38,10 @@ async def test_file_tools_refuse_protected_paths_however_they_are_spelt(guarded,
     assert ["is protected" in answer for answer in answers(result)] == [True] * len(paths)
 
 
-async def test_commands_cannot_change_them_under_bubblewrap(guarded, home):
+@pytest.mark.parametrize("mechanism", CONFINING)
+async def test_confined_commands_cannot_change_them(guarded, home, mechanism, monkeypatch):
+    monkeypatch.setattr(mechanisms, "_strongest", await real_mechanism(mechanism))
+    make_repo(guarded.project / "nested")
     before = guarded.config.read_bytes(), run_git(guarded.project, "config", "--list", "--local")
     commands = [
         "echo >etc/own.json",
@@ -46,6 +49,8 @@ async def test_commands_cannot_change_them_under_bubblewrap(guarded, home):
         "rm keep",
         "git config a.b c",
         "mv .git g",
+        "echo >.git/hooks/pre-commit",
+        "echo >nested/.git/hooks/pre-commit",
         f"ls {home}/.config",
     ]
     result = await guarded.run("Go", *map(bash, commands), bash("git log --format=%s && echo >free"))
@@ -64,11 +69,9 @@ async def test_a_config_or_repository_that_a_command_creates_is_set_aside(scene)
     assert len(result.notes) == 2
 
 
-@pytest.mark.parametrize("mode", ["workspace-write", "full-access"])
-async def test_without_bubblewrap_the_config_is_put_back_and_the_gap_disclosed(guarded, mode, monkeypatch):
-    monkeypatch.setattr(mechanisms, "_strongest", await real_mechanism("landlock"))
+async def test_unconfined_the_config_is_put_back_and_the_gap_disclosed(guarded):
     before = guarded.config.read_bytes()
-    result = await guarded.run("Go", bash("ln -sf ../app.py etc/own.json; false"), sandbox=mode)
+    result = await guarded.run("Go", bash("ln -sf ../app.py etc/own.json; false"), sandbox="full-access")
     assert guarded.config.read_bytes() == before
     assert (guarded.project / "app.py").read_text() == "VALUE = 1\n"
     assert "That was undone" in result.notes[0]

@@ -88,13 +88,6 @@ async def test_writes_to_an_overlay_never_reach_it(sandbox, outside):
     assert (outside / "secret").read_text() == "the secret"
 
 
-async def test_a_protected_file_is_safe_or_the_mechanism_says_that_it_is_not(sandbox):
-    config = sandbox.cwd / "moot.json"
-    config.write_text("{}")
-    await shell(also(sandbox, Mount(config)), "echo changed > moot.json")
-    assert (config.read_text() != "{}") == admits(sandbox, "Protected paths")
-
-
 async def test_a_planted_link_does_not_redirect_the_next_mount(sandbox, outside):
     assert (await shell(sandbox, 'ln -s "$1" settings', outside)).ok
     done = await shell(also(sandbox, Mount(sandbox.cwd / "settings/secret")), "echo ran; cat settings/secret")
@@ -132,14 +125,6 @@ async def test_a_command_holds_no_privilege_and_no_stray_descriptor(sandbox):
     assert not (await shell(sandbox, "ls /etc/apt")).ok
 
 
-async def test_a_unix_socket_outside_is_closed_or_the_mechanism_says_that_it_is_not(sandbox, tmp_path):
-    with socket.socket(socket.AF_UNIX) as server:
-        server.bind(str(tmp_path / "s"))
-        server.listen()
-        connect = "import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])"
-        assert (await python(sandbox, connect, tmp_path / "s")).ok == admits(sandbox, "Unix sockets")
-
-
 async def test_a_test_suite_can_use_loopback_and_semaphores_with_the_network_off(sandbox):
     suite = (
         "import multiprocessing, socket; multiprocessing.Lock();"
@@ -154,30 +139,6 @@ async def test_the_network_can_be_given_with_its_names_and_certificates(sandbox,
     assert (await python(online, CONNECT, port)).ok
     for file in map(Path, ["/etc/resolv.conf", "/etc/ssl/certs/ca-certificates.crt"]):
         assert (await online.run(["cat", str(file)])).stdout == file.read_bytes()
-
-
-async def test_the_hosts_loopback_is_closed_or_the_mechanism_says_that_it_is_not(sandbox, port):
-    assert (await python(sandbox, CONNECT, port)).ok == admits(sandbox, "Loopback")
-
-
-async def test_landlock_closes_service_ports_with_the_network_off(tmp_path):
-    """In a network namespace, where the test may own port 443."""
-    sandbox = await make_sandbox("landlock", tmp_path)
-    script = f"""
-import socket, sys, trio
-from pathlib import Path
-from moot_sandbox.confinement.policy import Mechanism
-from moot_sandbox.confinement.sandbox import Sandbox
-
-server = socket.create_server(("127.0.0.1", 443))
-mechanism = Mechanism.model_validate_json({sandbox.mechanism.model_dump_json()!r})
-for network in True, False:
-    sandbox = Sandbox(mechanism, Path("/"), [], {{}}, Path({str(tmp_path)!r}), network)
-    print(trio.run(sandbox.run, ["bash", "-c", ": </dev/tcp/127.0.0.1/443"]).ok)
-"""
-    namespace = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--cap-add", "CAP_NET_BIND_SERVICE"]
-    done = await trio.run_process([*namespace, sys.executable, "-c", script], capture_stdout=True)
-    assert done.stdout.split() == [b"True", b"False"]
 
 
 async def test_bubblewrap_lets_two_commands_hold_one_port(tmp_path, port):

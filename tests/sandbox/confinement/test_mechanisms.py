@@ -79,6 +79,6 @@ async def test_with_neither_only_full_access_runs(monkeypatch, abi, reason):
 def test_an_older_landlock_admits_more():
     oldest = " ".join(landlock.unprotected(3))
     newest = " ".join(landlock.unprotected(9))
-    for gap in "network is not off", "Unix sockets", "signalled":
+    for gap in "Unix sockets", "signalled":
         assert gap in oldest
         assert gap not in newest
