@@ -5,6 +5,7 @@ import pytest
 import trio
 
 from moot.errors import UsageError
+from moot.requests import ArenaRequest
 from support.arenas import open_arena_runtime, run_arena, write_config
 from support.product import MOOT, moot_json, run_moot
 from support.repos import commit, make_repo, run_git, write
@@ -195,6 +196,22 @@ def test_last_never_means_the_arena_before_one_that_left_no_run(tmp_path, cause)
 
     assert arena.everything() == before
     assert run_moot("apply", arena.result.run_id, cwd=repo).returncode == 0
+
+
+@pytest.mark.parametrize("wrong", [{}, {"attempts": 0}])
+async def test_last_is_the_last_attempt_in_python_too(tmp_path, wrong):
+    arena = await hold_arena(tmp_path)
+    write(arena.repo, {"draft": "mine"})
+
+    async with open_arena_runtime(arena.repo, tmp_path / "moot.json") as runtime:
+        if wrong:
+            with pytest.raises(UsageError):
+                await runtime.arena("Next.", mode="implement", **wrong)
+        else:
+            refused = await runtime.start(ArenaRequest(task="Next.", mode="implement")).result()
+            assert refused.status == "dirty_worktree"
+        with pytest.raises(UsageError, match=arena.result.run_id):
+            await runtime.apply("last")
 
 
 def test_last_passes_over_dry_runs_councils_and_other_projects_and_is_found_from_a_subfolder(tmp_path):
