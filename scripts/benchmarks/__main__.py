@@ -6,7 +6,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks import arena, calls, faults, grouping, page, peers, startup
+from benchmarks import applying, arena, bad_input, calls, faults, grouping, page, peers, startup
 
 BENCHMARKS = {
     "faults": faults.measure,
@@ -14,6 +14,9 @@ BENCHMARKS = {
     "calls": calls.measure,
     "arena": arena.measure,
     "cancel": arena.measure_cancel,
+    "replies": bad_input.measure_replies,
+    "oversized": bad_input.measure_oversized,
+    "apply": applying.measure,
 }
 
 
