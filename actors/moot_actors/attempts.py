@@ -1,5 +1,6 @@
 """Getting one usable answer from a model under faults: retries, stalls and hedging."""
 
+import math
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -109,6 +110,8 @@ class Attempts(Generic[Value]):
 
     async def _generate(self, generation: Generation) -> Reply:
         patience = self.run.policy.stall_timeout_ms / 1000
+        if generation.request.tools and not self.member.streams_calls:
+            patience = math.inf
         stall = trio.CancelScope()
 
         def on_output(text: str) -> None:

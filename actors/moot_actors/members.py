@@ -56,6 +56,8 @@ class Member:
     """Who receives the text, as shown for approval: `host[:port]`, or a program's name."""
     local: bool = False
     reasoning: bool = False
+    streams_calls: bool = True
+    """False if its server is silent until a tool call is whole."""
     limits: Limits = Limits()
     price: Price | None = None
     max_concurrent: int = 64

@@ -174,6 +174,7 @@ class ServerConnection:
             host=f"a cloud behind {self.endpoint.host}" if relayed else self.endpoint.host,
             local=local,
             reasoning=known.reasoning if declared.reasoning is None else declared.reasoning,
+            streams_calls=self.kind != "ollama",
             limits=known.limits,
             price=known.price or (FREE if local else None),
             max_concurrent=concurrency(self.settings, self.endpoint.local),

@@ -74,6 +74,10 @@ _NO_STRUCTURE = _any_of("response_format", "json_schema", "grammar")
 _RATE_LIMIT = _any_of("rate[_ ]limit", "resource_exhausted", "too many requests")
 _CALLERS_FAULT = _any_of("invalid_(request|argument|prompt)", "unexpected endpoint")
 _FILTERED = _any_of("content_(filter|policy)", "flagged")
+_SAFETY_STOP = _any_of(r'"code": "(misalignment_policy_violation|bio_policy|cyber_policy)"')
+_WRONG_REGION = _any_of('"code": "data_residency_mismatch"')
+_OVER_ALLOWANCE = _any_of(r"request too large.{0,200}tokens per min")
+_NO_MEMORY = _any_of("requires more system memory")
 
 
 @dataclass(frozen=True)
@@ -139,6 +143,15 @@ def _diagnose(endpoint: Endpoint, complaint: _Complaint) -> tuple[ErrorKind | No
 
     if status is not None and status < 400:
         return "bad_request", "redirected the request", "set baseURL to the final address"
+    if _SAFETY_STOP.search(said):
+        return "refused", "stopped the request on safety grounds", "review the task before you send it again"
+    if _WRONG_REGION.search(said):
+        return "bad_request", "is not in this account's region", "set baseURL to that region's address"
+    if _NO_MEMORY.search(said):
+        return "failed", "cannot load the model", "lower the model's limit.context, or choose a smaller model"
+    if _OVER_ALLOWANCE.search(said):
+        remedy = "lower the model's limit.output, which counts towards that, or send less"
+        return "too_large", "allows fewer tokens a minute than this one request", remedy
     if not crowded and (status == 402 or _NO_CREDIT.search(said)):
         return "no_credit", "has no credit or quota left for this account", "add credit or raise its limit"
     if status in (None, 400, 403) and _FILTERED.search(said):
@@ -189,6 +202,9 @@ def _message(error: Any) -> str:
     if isinstance(error, list) and error:
         return _message(error[0])
     if isinstance(error, dict):
+        # OpenRouter's own sentence is only that its provider failed.
+        if isinstance(metadata := error.get("metadata"), dict) and isinstance(metadata.get("raw"), str):
+            return f"{error.get('message')}: {metadata['raw']}"
         for name in ("error", "message", "detail"):
             if error.get(name):
                 return _message(error[name])

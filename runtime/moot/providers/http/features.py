@@ -14,6 +14,7 @@ Feature = Literal[
     "stream_options",
     "max_tokens",
     "caching",
+    "eager_arguments",
 ]
 
 # How a refusal names each, in the order in which they are given up.
@@ -21,10 +22,12 @@ _SIGNS: dict[Feature, str] = {
     "stream_options": r"stream_options|include_usage",
     "max_tokens": r"max_completion_tokens",
     "caching": r"cache_control",
+    "eager_arguments": r"eager_input_streaming",
     "encrypted_reasoning": r"encrypted.content",
     "adaptive_thinking": r"adaptive",
     "top_effort": r"effort|xhigh",
-    "effort": r"effort|reasoning|think",
+    # OpenRouter does not say which parameter no host takes. The schema is worth more.
+    "effort": r"effort|reasoning|think|handle the requested parameters",
     "thinking": r"thinking",
 }
 # Servers refuse these in too many ways to list, so they are suspected when nothing else is named.

@@ -43,8 +43,10 @@ async def list_models(endpoint: Endpoint, pool: ClientPool) -> list[ListedModel]
             case "ollama":
                 return await _list_ollama(server)
             case _:
-                page = await server.fetch(f"{endpoint.base_path}/models")
-                return [_openai_model(model) for model in page["data"] if _chats(model)]
+                found = await server.fetch_all(f"{endpoint.base_path}/models")
+                # Together sends a bare array.
+                models = found if "id" in found[0] and "data" not in found[0] else found[0]["data"]
+                return [_openai_model(model) for model in models if _chats(model)]
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,10 @@ class _Server:
     pool: ClientPool
 
     async def fetch(self, path: str, query: Json | None = None, body: Json | None = None) -> Json:
+        [document] = await self.fetch_all(path, query, body)
+        return document
+
+    async def fetch_all(self, path: str, query: Json | None = None, body: Json | None = None) -> list[Json]:
         endpoint, framer = self.endpoint, Framer()
         documents: list[Json] = []
 
@@ -66,10 +72,10 @@ class _Server:
             json.dumps(body).encode() if body else None,
             receive,
         )
-        [document] = [*documents, *framer.finish()]
-        if failure := failure_in_event(endpoint, document):
+        documents.extend(framer.finish())
+        if failure := failure_in_event(endpoint, documents[0]):
             raise failure
-        return document
+        return documents
 
 
 def _chats(model: Json) -> bool:

@@ -16,6 +16,10 @@ class Quirks:
     stream_options: bool = True
     replays_reasoning: bool = True
     """False where a turn that is sent back with its reasoning is rejected."""
+    needs_reasoning: bool = False
+    """Whether, with tools, each of the model's turns must have `reasoning_content`."""
+    top_effort: str | None = None
+    """Its level above "high"."""
     routes: bool = False
     """Whether it takes OpenRouter's `provider` and `reasoning` objects."""
 
@@ -64,7 +68,7 @@ PRESETS = {
             _CHAT,
             "https://api.deepseek.com",
             ("DEEPSEEK_API_KEY",),
-            quirks=Quirks(json_schema=False),
+            quirks=Quirks(json_schema=False, needs_reasoning=True, top_effort="max"),
         ),
         Preset(
             "groq",

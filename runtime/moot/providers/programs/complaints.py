@@ -17,7 +17,7 @@ _KIND_OF_STATUS: dict[int, ErrorKind] = {
 }
 # These come with a status that misleads, or with none.
 _KIND_OF_WORDS: dict[ErrorKind, str] = {
-    "no_credit": r"insufficient_quota|quota exceeded\. check|credit balance|usage limit",
+    "no_credit": r"insufficient_quota|quota exceeded\. check|credit balance|(usage|session|weekly|5-hour) limit",
     "too_large": r"context[_ ](length|window)|prompt is too long|token count.{0,30}exceeds",
     "auth": r"api[_ ]key[_ ](not valid|invalid)|not logged in",
 }

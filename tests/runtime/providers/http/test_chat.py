@@ -6,9 +6,11 @@ from decimal import Decimal
 import pytest
 
 from moot.providers.http.endpoint import Endpoint
+from moot.providers.http.features import Features
+from moot.providers.http.formats.chat import ChatCompletions
 from moot.providers.http.presets import PRESETS
 from moot.scripted.script import Answer, Call, Raw, Status
-from moot_actors.model import ModelError, ReplySchema, ToolResult, Usage, UserMessage
+from moot_actors.model import ModelError, ModelRequest, Reply, ReplySchema, ToolResult, Usage, UserMessage
 from support.wire import BASH, SCHEMA, chunk, sse, wired
 
 
@@ -253,3 +255,32 @@ async def test_one_event_of_countless_values_is_refused():
     async with wired(Raw(b"[" + b"{}," * 200_000 + b"{}]")) as wire:
         with pytest.raises(ModelError, match="values in one event"):
             await wire.ask()
+
+
+def body_for(vendor, model="m", **fields):
+    request = ModelRequest(system="", max_output_tokens=9, **{"messages": (UserMessage("Hi"),), **fields})
+    endpoint = Endpoint(base_url=PRESETS[vendor].base_url)
+    return ChatCompletions(endpoint, model, request, Features(frozenset()), None).body()
+
+
+def test_an_agents_history_is_cached_for_claude_through_openrouter():
+    assert body_for("openrouter", "anthropic/claude", tools=(BASH,))["cache_control"] == {"type": "ephemeral"}
+    assert "cache_control" not in body_for("openrouter", "anthropic/claude")
+    assert "cache_control" not in body_for("openrouter", "openai/gpt", tools=(BASH,))
+
+
+def test_deepseek_gets_reasoning_on_every_turn_and_its_top_effort():
+    own = Reply("A", native={"role": "assistant", "content": "A", "reasoning_content": "Hmm"})
+    body = body_for("deepseek", messages=(own, UserMessage("On"), Reply("Cut")), tools=(BASH,), effort="max")
+
+    assert [message.get("reasoning_content") for message in body["messages"]] == ["Hmm", None, ""]
+    assert body["reasoning_effort"] == "max"
+
+
+async def test_openrouter_with_no_host_for_the_options_loses_the_effort_before_the_schema():
+    refusal = Status(404, "No endpoints found that can handle the requested parameters.")
+    async with wired(refusal, "{}", preset=PRESETS["openrouter"]) as wire:
+        reply = await wire.ask(schema=SCHEMA, effort="deep")
+
+    assert formats_asked(wire) == ["json_schema"] * 2
+    assert "refused the effort" in reply.caveat

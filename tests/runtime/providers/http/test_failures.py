@@ -134,3 +134,32 @@ def test_any_body_gives_one_short_printable_line(status, body):
 
     assert message.isprintable()
     assert len(message) < 600
+
+
+@pytest.mark.parametrize(
+    ("code", "kind"),
+    [
+        ("misalignment_policy_violation", "refused"),
+        ("bio_policy", "refused"),
+        ("data_residency_mismatch", "bad_request"),
+    ],
+)
+def test_a_policy_stop_is_final_by_its_code(code, kind):
+    assert failure(403, error(code=code)).kind == failure_in_event(ENDPOINT, error(code=code)).kind == kind
+
+
+GROQ = "Request too large for model `m` on tokens per minute (TPM): Limit 8000, Requested 8300, please reduce"
+UPSTREAM = {"raw": '{"message": "Too many tools"}', "provider_name": "Host"}
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "named"),
+    [
+        (413, error(GROQ, type="tokens", code="rate_limit_exceeded"), "limit.output"),
+        (500, {"error": "model requires more system memory (9 GiB) than is available"}, "limit.context"),
+        (400, error("Provider returned error", code=400, metadata=UPSTREAM), "Too many tools"),
+    ],
+)
+def test_a_final_error_names_its_real_cause_or_remedy(status, body, named):
+    assert named in str(failure(status, body))
+    assert not failure(status, body).transient

@@ -100,3 +100,9 @@ async def test_long_prompt_rates_are_read_and_a_fee_a_request_is_not_taken_for_f
     tiered, fee = (await listed("openai-compatible", {"data": models}))[0]
 
     assert (tiered.price.at(199_999).input, tiered.price.at(200_000), fee.price) == (3, Price(6, 15), None)
+
+
+@pytest.mark.parametrize("names", [["a"], ["a", "b"]])
+async def test_a_list_may_be_a_bare_array(names):
+    page = [{"id": name, "object": "model", "type": "chat"} for name in names]
+    assert (await listed("openai-compatible", page))[0] == list(map(ListedModel, names))

@@ -184,3 +184,11 @@ async def test_a_stream_needs_only_its_pieces_and_its_end(kind, piece, end):
     async with wired(sse(piece, piece, end), sse(piece, piece), kind=kind) as wire:
         assert (await wire.ask()).text == "HiHi"
         assert (await wire.failure()).kind == "unavailable"
+
+
+async def test_claude_is_asked_to_stream_arguments_unless_the_server_refuses():
+    refusal = Status(400, "tools.0.custom.eager_input_streaming: Extra inputs are not permitted")
+    async with wired(refusal, "Done", kind="anthropic") as wire:
+        await wire.ask(tools=(BASH,))
+
+    assert [body["tools"][0].get("eager_input_streaming") for body in wire.bodies] == [True, None]

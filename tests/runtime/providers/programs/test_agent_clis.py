@@ -428,3 +428,10 @@ async def test_a_cli_that_could_reach_a_service_nobody_chose_is_not_seated_or_ru
 async def test_another_cloud_is_used_once_its_variables_are_passed_on(fake):
     program = fake("claude-code", success("claude-code", "Sent."), CLAUDE_CODE_USE_BEDROCK="1")
     assert (await ask(replace(program, variables=("CLAUDE_CODE_USE_BEDROCK",)))).text == "Sent."
+
+
+async def test_a_spent_subscription_is_final_and_says_when_it_resets(fake):
+    event = failure("claude-code", 429, "You've hit your session limit · resets 3:45pm")
+    with pytest.raises(ModelError, match="resets 3:45pm") as raised:
+        await ask(fake("claude-code", [event]))
+    assert raised.value.kind == "no_credit"

@@ -68,10 +68,16 @@ class ChatCompletions(Wire):
             body["provider"] = {"require_parameters": True}
         if request.tools:
             body["tools"] = [{"type": "function", "function": declaration(tool)} for tool in request.tools]
-        if level := self.effort_level():
+            # Claude caches only when asked, and only an agent's later turns earn that back.
+            if quirks.routes and "anthropic/" in self.model and self.features.use("caching"):
+                body["cache_control"] = {"type": "ephemeral"}
+        if level := self.effort_level(quirks.top_effort):
             body |= {"reasoning": {"effort": level}} if quirks.routes else {"reasoning_effort": level}
         opening = [{"role": "system", "content": system}] if system else []
-        return body | {"messages": [*opening, *map(_message, request.messages)]}
+        messages = list(map(_message, request.messages))
+        if quirks.needs_reasoning and request.tools:
+            messages = [{"reasoning_content": "", **m} if m["role"] == "assistant" else m for m in messages]
+        return body | {"messages": [*opening, *messages]}
 
     def read(self, event: Json) -> str | None:
         groq = event.get("x_groq") or {}

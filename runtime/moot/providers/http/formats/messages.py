@@ -61,7 +61,9 @@ class Messages(Wire):
         if request.system:
             body["system"] = request.system
         if request.tools:
-            body["tools"] = [declaration(tool, "input_schema") for tool in request.tools]
+            # Otherwise each argument is held back until it is whole, and a long one looks like a stall.
+            eager = {"eager_input_streaming": True} if self.features.use("eager_arguments") else {}
+            body["tools"] = [declaration(tool, "input_schema") | eager for tool in request.tools]
             # Writing the cache costs extra, which only an agent's later turns earn back.
             if self.features.use("caching"):
                 body["cache_control"] = {"type": "ephemeral"}
