@@ -9,11 +9,11 @@ from pathlib import Path
 import trio
 
 from moot.demo.files import make_project, write_config
-from moot.demo.replies import Cast
+from moot.demo.replies import DemoScript
+from moot.faces.tui.app import MootApp
+from moot.faces.tui.link import open_link
 from moot.runtime import open_runtime
 from moot.scripted.server import ScriptedProvider
-from moot.tui.app import MootApp
-from moot.tui.link import open_link
 
 SIZE = (104, 47)
 
@@ -50,7 +50,7 @@ def self_contained(svg: str) -> str:
 def main(target: Path) -> None:
     project, config = Path.home() / "bills", Path.home() / "moot.json"
     trio.run(make_project, project)
-    with ScriptedProvider(Cast()) as server:
+    with ScriptedProvider(DemoScript()) as server:
         write_config(config, server.base_url())
         svg = asyncio.run(picture(project, config))
     target.parent.mkdir(parents=True, exist_ok=True)

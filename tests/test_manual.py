@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 import pytest
 
-from moot.cli import moot
+from moot.faces.cli import moot
 
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"

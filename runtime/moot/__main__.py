@@ -1,3 +1,3 @@
-from moot.cli import main
+from moot.faces.cli import main
 
 main()

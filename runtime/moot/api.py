@@ -1,23 +1,19 @@
-"""The public API. `moot` hands out these names, and nothing else in the three packages is public."""
+"""The public API. `moot` hands out these names, and nothing else in its packages is public."""
 
-from moot.agent.conversation import Conversation
 from moot.bridges import AsyncioRuntime, BlockingRuntime, open_asyncio_runtime, open_blocking_runtime
 from moot.errors import ConfigError, MootError, StateError, UsageError
-from moot.preflight.approval import ApprovalRequest, Approver, approve_all, approve_runs
 from moot.reports.render import render
 from moot.requests import AgentRequest, ArenaRequest, CouncilRequest
+from moot.runs.conversation import Conversation
 from moot.runs.handle import RunHandle
+from moot.runs.preflight.approval import ApprovalRequest, Approver, approve_all, approve_runs
 from moot.runtime import Runtime, open_runtime
 from moot_actors.agent.results import AgentResult
 from moot_actors.arena.application import ApplyResult
 from moot_actors.arena.results import ArenaResult, Check, Contestant, Proposal
-from moot_actors.calls import Outcome
-from moot_actors.council.results import CouncilMember, CouncilResult, Finding, Source
-from moot_actors.council.tiers import Thresholds
-from moot_actors.events import Event, MemberChanged, Noted, RunFinished, RunStarted, TextStreamed, ToolUsed
-from moot_actors.fan_out import FanOutResult
-from moot_actors.members import Limits, Member, Price
-from moot_actors.model import (
+from moot_actors.calls.call import Outcome
+from moot_actors.calls.members import Limits, Member, Price
+from moot_actors.calls.model import (
     Model,
     ModelError,
     ModelRequest,
@@ -28,7 +24,19 @@ from moot_actors.model import (
     Usage,
     UserMessage,
 )
-from moot_actors.results import Cost, RunPlan, RunResult
+from moot_actors.council.results import CouncilMember, CouncilResult, Finding, Source
+from moot_actors.council.tiers import Thresholds
+from moot_actors.fan_out.coordinator import FanOutResult
+from moot_actors.kernel.events import (
+    Event,
+    MemberChanged,
+    Noted,
+    RunFinished,
+    RunStarted,
+    TextStreamed,
+    ToolUsed,
+)
+from moot_actors.kernel.results import Cost, RunPlan, RunResult
 
 __all__ = [
     "AgentRequest",

@@ -1,20 +1,21 @@
 """What a caller can ask for. A request is a plain value, so it can be stored and run again."""
 
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, ConfigDict, Field, ValidationError, model_validator
 
 from moot.errors import UsageError
 from moot.evidence.summary import EvidenceSummary
 from moot_actors.agent.results import Complexity, Specialist
+from moot_actors.arena.policy import VerificationOptions, overrides_in, with_overrides
 from moot_actors.arena.results import ArenaMode, Strategy
+from moot_actors.calls.model import Effort
 from moot_actors.council.results import CouncilKind
-from moot_actors.model import Effort
+from moot_records import Record
 from moot_sandbox.confinement.policy import SandboxMode
-from moot_sandbox.record import Record
 
-MOST_SEATS = 16
-MOST_PARTS = 64
+MAX_SEATS = 16
+MAX_PARTS = 64
 
 
 def _encodable(text: str) -> str:
@@ -71,23 +72,28 @@ class CouncilRequest(EnsembleRequest):
         return self.question
 
 
-class ArenaRequest(EnsembleRequest):
+if TYPE_CHECKING:
+
+    class _WithOptions(EnsembleRequest, VerificationOptions): ...
+
+else:
+    _WithOptions = with_overrides(EnsembleRequest)
+
+
+class ArenaRequest(_WithOptions):
     tool: Literal["arena"] = "arena"
     task: Words
     mode: ArenaMode = "plan"
     strategy: Strategy | None = None
-    attempts: int = Field(default=1, ge=1, le=MOST_SEATS)
+    attempts: int = Field(default=1, ge=1, le=MAX_SEATS)
     """Seats for each model."""
     verify: tuple[Words, ...] | None = None
     """Shell commands that a patch must pass."""
     enable_if_disabled: bool = False
-    allow_check_changes: bool | None = None
-    allow_known_failures: bool | None = None
-    require_fix: bool | None = None
 
     @model_validator(mode="after")
     def _plans_are_not_checked(self) -> Self:
-        about_checks = self.verify, self.allow_check_changes, self.allow_known_failures, self.require_fix
+        about_checks = self.verify, *overrides_in(self).values()
         if self.mode == "plan" and any(about_checks):
             raise ValueError(
                 "A plan arena runs no checks, so it takes no option about them. Add --mode implement."

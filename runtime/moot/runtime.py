@@ -1,44 +1,45 @@
 """The one object behind every face of Moot."""
 
 import os
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict, TypeVar, Unpack, cast
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast
 from weakref import WeakSet
 
 import trio
 from pydantic import BaseModel
 
-from moot.collector import collecting_less_often
+from moot._util.collector import collecting_less_often
+from moot._util.nurseries import open_background
+from moot._util.user_folders import named_path
 from moot.errors import UsageError
-from moot.jobs.attachments import Attachments, as_member
-from moot.nurseries import open_background
-from moot.preflight.approval import Approver, ask, trust_request
+from moot.modes.availability import WorkModes, describe_modes
+from moot.modes.dispatch import job_type
 from moot.providers.http.clients import ClientPool
 from moot.requests import AgentRequest, ArenaRequest, CouncilRequest, FanOutRequest, Request, make_request
+from moot.runs.attachments import Attachments, as_member
 from moot.runs.handle import RunHandle
+from moot.runs.preflight.approval import Approver, ask, trust_request
 from moot.runs.resuming import request_to_resume, services_to_resume
 from moot.runs.run import Run
-from moot.services import Services
+from moot.runs.services import Services
 from moot.state.attempts import note_attempt
 from moot.state.folder import open_state, state_folder
-from moot.user_folders import named_path
-from moot.work_modes import WorkModes, describe_modes
 from moot_actors.agent.results import AgentResult, Complexity, Specialist
-from moot_actors.arena.results import ArenaMode, ArenaResult, Strategy
+from moot_actors.arena.results import ArenaMode, ArenaResult
+from moot_actors.calls.members import Member
+from moot_actors.calls.model import Effort, Model
 from moot_actors.council.results import CouncilKind, CouncilResult
 from moot_actors.council.tiers import Thresholds
-from moot_actors.events import OnEvent
-from moot_actors.members import Member
-from moot_actors.model import Effort, Model
+from moot_actors.kernel.events import OnEvent
 from moot_sandbox.confinement.policy import SandboxMode
 
 if TYPE_CHECKING:
-    from moot.agent.conversation import Conversation
+    from moot.runs.conversation import Conversation
     from moot_actors.arena.application import ApplyResult
-    from moot_actors.fan_out import FanOutResult
+    from moot_actors.fan_out.coordinator import FanOutResult
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -55,16 +56,6 @@ class EnsembleOptions(RunOptions, total=False):
     context: str | None
     max_context: int | None
     dry_run: bool
-
-
-class ArenaOptions(EnsembleOptions, total=False):
-    strategy: Strategy | None
-    attempts: int
-    verify: Sequence[str] | None
-    enable_if_disabled: bool
-    allow_check_changes: bool | None
-    allow_known_failures: bool | None
-    require_fix: bool | None
 
 
 class Runtime:
@@ -99,14 +90,18 @@ class Runtime:
 
     async def arena(
         self,
+        /,
         task: str,
         *,
         mode: ArenaMode = "plan",
         members: Members = (),
         on_event: OnEvent | None = None,
-        **options: Unpack[ArenaOptions],
+        **options: Any,
     ) -> ArenaResult:
-        """Have several models plan or implement a task, and rank them by verification first."""
+        """Have several models plan or implement a task, and rank them by verification first.
+
+        `options` are the other fields of `ArenaRequest`.
+        """
         if not options.get("dry_run"):  # Wrong arguments raise before there is a run.
             note_attempt(self._services.state.folder, self._services.project, "arena")
         run = self._ensemble(
@@ -159,7 +154,7 @@ class Runtime:
         self, run_id: str, *, contestant: str | None = None, commit: bool = False, verify: bool = False
     ) -> "ApplyResult":
         """Bring the patch of an implement arena's winner, or of `contestant`, into the checkout."""
-        from moot.applying import apply_run
+        from moot.modes.arena.apply import apply_run
 
         return await apply_run(self._services, run_id, contestant=contestant, commit=commit, verify=verify)
 
@@ -188,7 +183,7 @@ class Runtime:
         try:
             services = services_to_resume(stored, self._services)
             return self._launch(
-                Run(request_to_resume(stored), services, self._services.approver, on_event, stored)
+                Run(job_type, request_to_resume(stored), services, self._services.approver, on_event, stored)
             )
         except BaseException:
             stored.release()
@@ -231,7 +226,12 @@ class Runtime:
         if conversation:
             request = conversation.admit(request)
         return Run(
-            request, self._services, approver, on_event, attached=Attachments(conversation=conversation)
+            job_type,
+            request,
+            self._services,
+            approver,
+            on_event,
+            attached=Attachments(conversation=conversation),
         )
 
     def _ensemble(
@@ -249,7 +249,9 @@ class Runtime:
         own = {member.id: member for member in seated if isinstance(member, Member)}
         request = make_request(kind, members=ids, **{k: v for k, v in fields.items() if v is not None})
         services = self._services
-        return Run(request, services, services.approver, on_event, attached=replace(attached, members=own))
+        return Run(
+            job_type, request, services, services.approver, on_event, attached=replace(attached, members=own)
+        )
 
     def _cancel_started_runs(self) -> None:
         for handle in self._handles:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Literal, Self
 
-from moot_sandbox.record import Record
+from moot_records import Record
 
 CheckKind = Literal["test", "typecheck", "lint", "custom"]
 CheckStatus = Literal["pass", "fail", "timeout", "unavailable"]

@@ -10,9 +10,9 @@ from benchmarks.harness import MOOT, Project, Ratio, Table, against, http_provid
 from benchmarks.provider import question, serving
 from benchmarks.startup import COUNCIL
 from moot.providers.http.reading import MAX_REPLY_CHARACTERS
+from moot_actors.calls.model import ModelError, Reply
+from moot_actors.calls.replies import read_reply
 from moot_actors.council.review import Brief
-from moot_actors.model import ModelError, Reply
-from moot_actors.replies import read_reply
 
 REPEATS = 3
 TARGET = 2.5

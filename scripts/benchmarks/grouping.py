@@ -13,7 +13,7 @@ from itertools import combinations
 from pathlib import Path
 
 from benchmarks.harness import Table, require
-from moot_actors.council.grouping import group_locally
+from moot_actors.council.grouping.local import group_locally
 from moot_actors.council.results import Source
 
 

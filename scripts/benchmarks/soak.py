@@ -24,7 +24,7 @@ import psutil
 import trio
 
 from moot.demo.files import make_project
-from moot.demo.replies import MODELS, Cast
+from moot.demo.replies import MODELS, DemoScript
 from moot.scripted.script import (
     Action,
     Answer,
@@ -69,7 +69,7 @@ class Weather:
     def __init__(self, seed: int, marker: str) -> None:
         self.calls = self.faults = 0
         self._seed = seed
-        self._cast = Cast()
+        self._cast = DemoScript()
         self._tries: Counter[str] = Counter()
         self._leave_a_process = Call("bash", {"command": f"setsid sleep {marker} >/dev/null 2>&1 &"})
 

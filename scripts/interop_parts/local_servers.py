@@ -20,7 +20,7 @@ from moot.providers.http.clients import ClientPool
 from moot.providers.http.endpoint import Endpoint
 from moot.providers.http.listing import list_models
 from moot.providers.http.models import http_model
-from moot_actors.model import ModelError, ModelRequest, ReplySchema, UserMessage
+from moot_actors.calls.model import ModelError, ModelRequest, ReplySchema, UserMessage
 
 HOME = Path.home()
 MOOT = Path(sys.executable).with_name("moot")

@@ -4,9 +4,9 @@ import json
 from itertools import count
 
 from moot_actors.agent.assignment import Assignment
-from moot_actors.deadline import Deadline
-from moot_actors.journal import Step
-from moot_actors.model import Reply, ToolCall, ToolResult
+from moot_actors.calls.model import Reply, ToolCall, ToolResult
+from moot_actors.kernel.deadline import Deadline
+from moot_actors.kernel.journal import Step
 from support.models import make_member, make_run
 
 _ids = count()

@@ -2,9 +2,9 @@
 
 import trio
 
-from moot_actors.arena.contestant import Attempt
-from moot_actors.arena.jobs import CheckJob, CheckReport, ContestantJob
-from moot_actors.arena.patches import ChangedFile, Patch
+from moot_actors.arena.implement.contestant import ContestantRun
+from moot_actors.arena.implement.jobs import CheckJob, CheckReport, ContestantJob
+from moot_actors.arena.implement.patches.patch import ChangedFile, Patch
 from moot_sandbox.check_records import CheckRun, CheckSpec, SingleTests
 
 BASE = "base"
@@ -68,7 +68,7 @@ class FakeExecutor:
     async def implement(self, job, salvage):
         job = ContestantJob.model_validate_json(job.model_dump_json())
         self.implemented.append(job.seat)
-        attempt = Attempt(self.run, job)
+        attempt = ContestantRun(self.run, job)
         if isinstance(patch := self.patches[job.seat], Exception):
             raise patch
         try:

@@ -8,9 +8,9 @@ from mcp import Client, StdioServerParameters
 from mcp.types import ElicitResult
 
 import moot
-from moot.host.host import open_host
-from moot.mcp.server import make_server
-from moot.preflight.approval import approve_runs
+from moot.faces.host.host import open_host
+from moot.faces.mcp.server import make_server
+from moot.runs.preflight.approval import approve_runs
 from support.product import MOOT
 
 PROTOCOLS = {"legacy": "2025-11-25", "auto": "2026-07-28"}

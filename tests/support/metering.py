@@ -8,11 +8,11 @@ import trio
 from moot.providers.gate import Gates
 from moot.providers.meter import RunMeter
 from moot.providers.spend import SpendCaps
-from moot_actors.calls import generate
-from moot_actors.deadline import Deadline
-from moot_actors.journal import Step
-from moot_actors.members import Price
-from moot_actors.model import ModelError, ModelRequest, Reply, Usage, UserMessage
+from moot_actors.calls.call import generate
+from moot_actors.calls.members import Price
+from moot_actors.calls.model import ModelError, ModelRequest, Reply, Usage, UserMessage
+from moot_actors.kernel.deadline import Deadline
+from moot_actors.kernel.journal import Step
 from support.models import make_member, make_run
 
 # A call may cost $0.40 at this price: 1,000 tokens of output.

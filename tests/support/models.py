@@ -5,10 +5,10 @@ from contextlib import asynccontextmanager
 
 import trio
 
-from moot_actors.context import CallPolicy, RunContext
-from moot_actors.journal import MemoryJournal
-from moot_actors.members import Member, Seat, Timeout
-from moot_actors.model import Reply
+from moot_actors.calls.context import CallPolicy, RunContext
+from moot_actors.calls.members import Member, Seat, Timeout
+from moot_actors.calls.model import Reply
+from moot_actors.kernel.journal import MemoryJournal
 
 
 class FakeModel:

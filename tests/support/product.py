@@ -7,7 +7,7 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from moot.cli import moot
+from moot.faces.cli import moot
 
 MOOT = str(Path(sys.executable).with_name("moot"))
 

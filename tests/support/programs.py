@@ -4,9 +4,9 @@ import os
 import textwrap
 
 from moot_actors.agent.assignment import Assignment
-from moot_actors.deadline import Deadline
-from moot_actors.journal import Step
-from moot_actors.model import ModelRequest, UserMessage
+from moot_actors.calls.model import ModelRequest, UserMessage
+from moot_actors.kernel.deadline import Deadline
+from moot_actors.kernel.journal import Step
 from support.models import make_member, make_run
 
 
@@ -31,7 +31,7 @@ def assign(program, sandbox, prompt="Fix it.", run=None):
     """The assignment for `program.work`, as a contestant."""
     return Assignment(
         prompt=prompt,
-        member=make_member(program, agent=program),
+        member=make_member(program),
         step=Step(program.id, "implement"),
         sandbox=sandbox,
         deadline=Deadline(600_000),

@@ -1,16 +1,7 @@
 """Finished results of each kind, for tests of whatever shows them."""
 
 from moot_actors.agent.assignment import TranscriptEntry
-from moot_actors.arena.results import (
-    ArenaResult,
-    Check,
-    Contestant,
-    CrossTest,
-    IsolationReport,
-    Judge,
-    Proposal,
-    Rubric,
-)
+from moot_actors.arena.results import ArenaResult, Check, Contestant, CrossTest, Judge, Proposal, Rubric
 from moot_actors.council.results import (
     Chairman,
     Clerk,
@@ -21,7 +12,7 @@ from moot_actors.council.results import (
     Part,
     Source,
 )
-from moot_actors.results import Cost, RunPlan, Span
+from moot_actors.kernel.results import Cost, IsolationReport, RunPlan, Span
 
 ADA, BO, CY, DEE = "north/ada", "south/bo", "east/cy", "west/dee"
 PLAN = RunPlan(

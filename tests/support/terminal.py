@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager
 
 from textual.widgets import OptionList
 
+from moot.faces.tui import app as app_module
+from moot.faces.tui.app import MootApp
+from moot.faces.tui.link import open_link
 from moot.runtime import open_runtime
-from moot.tui import app as app_module
-from moot.tui.app import MootApp
-from moot.tui.link import open_link
 
 PATIENCE_SECONDS = 60
 

@@ -11,7 +11,7 @@ from moot.providers.http.clients import ClientPool
 from moot.providers.http.endpoint import Endpoint, Kind
 from moot.providers.http.models import http_model
 from moot.scripted.script import Raw
-from moot_actors.model import ModelError, ModelRequest, ReplySchema, ToolSpec, UserMessage
+from moot_actors.calls.model import ModelError, ModelRequest, ReplySchema, ToolSpec, UserMessage
 from support.formats import AllFormatsProvider
 
 KINDS = get_args(Kind)

@@ -3,7 +3,7 @@
 import os
 
 from moot_sandbox.confinement.policy import Isolation
-from moot_sandbox.git.primary import inspect_primary
+from moot_sandbox.git.user_checkout import inspect_checkout
 from moot_sandbox.workspace.opening import Workspaces
 from support.sandboxes import real_mechanism
 
@@ -11,7 +11,7 @@ from support.sandboxes import real_mechanism
 async def make_workspaces(repo, state, mechanism="bubblewrap", run_id="run", **changes):
     settings = {"isolation": Isolation(), "environ": {**os.environ, "PATH": "/usr/local/bin:/usr/bin:/bin"}}
     return Workspaces(
-        primary=await inspect_primary(repo),
+        primary=await inspect_checkout(repo),
         run_id=run_id,
         folder=state / "worktrees" / run_id,
         mechanism=await real_mechanism(mechanism),

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Literal
 
-from moot_sandbox.record import Record
+from moot_records import Record
 
 if TYPE_CHECKING:
-    from moot_actors.context import RunContext
-    from moot_actors.deadline import Deadline
-    from moot_actors.journal import Step
-    from moot_actors.members import Member
+    from moot_actors.calls.context import RunContext
+    from moot_actors.calls.members import Member
+    from moot_actors.kernel.deadline import Deadline
+    from moot_actors.kernel.journal import Step
     from moot_sandbox.confinement.sandbox import Sandbox
 
 
@@ -38,6 +39,14 @@ class Assignment:
     """Whether the work may be done again after a crash, in a fresh workspace."""
 
 
-class Agent(Protocol):
+class Agent(ABC):
+    """An agent works on files. A member's model that is also an agent replaces the built-in one."""
+
+    @abstractmethod
     async def work(self, assignment: Assignment) -> str:
         """Do the task and return the closing words, or raise `ModelError` saying why it did not finish."""
+
+
+def own_agent(member: Member) -> Agent | None:
+    """Return the member's own way to work on files, or None if it needs the built-in agent."""
+    return member.model if isinstance(member.model, Agent) else None

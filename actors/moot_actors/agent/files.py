@@ -36,7 +36,7 @@ exec cat <"$1"
 _SAVE = 'mkdir -p -- "$(dirname -- "$1")" && exec cat >"$1"'
 
 
-class OneFile(Arguments):
+class FileArguments(Arguments):
     path: str = Field(min_length=1)
     """Relative to the workspace."""
 
@@ -45,7 +45,7 @@ class OneFile(Arguments):
         return self.path
 
 
-class Reading(OneFile):
+class ReadArguments(FileArguments):
     """Read a text file. Each line comes after its number and a tab, which are not part of the file."""
 
     offset: int = Field(default=1, ge=0)
@@ -54,7 +54,7 @@ class Reading(OneFile):
     """The most lines to show."""
 
 
-class Searching(Arguments):
+class SearchArguments(Arguments):
     """Find the lines that match a pattern, in the text files under a path."""
 
     pattern: str = Field(min_length=1)
@@ -68,7 +68,7 @@ class Searching(Arguments):
         return f"{self.pattern} in {self.path}"
 
 
-class Editing(OneFile):
+class EditArguments(FileArguments):
     """Replace text in a file."""
 
     old: str = Field(min_length=1)
@@ -78,7 +78,7 @@ class Editing(OneFile):
     """Replace every occurrence."""
 
 
-class Writing(OneFile):
+class WriteArguments(FileArguments):
     """Create a file, or replace all of one. Missing folders are made."""
 
     content: str
@@ -86,9 +86,9 @@ class Writing(OneFile):
 
 class Read:
     name = "read"
-    arguments = Reading
+    arguments = ReadArguments
 
-    async def use(self, arguments: Reading, assignment: Assignment) -> str:
+    async def use(self, arguments: ReadArguments, assignment: Assignment) -> str:
         data = await _load_text(assignment.sandbox, arguments.path)
         if not data:
             return "[The file is empty.]"
@@ -107,9 +107,9 @@ class Read:
 
 class Search:
     name = "search"
-    arguments = Searching
+    arguments = SearchArguments
 
-    async def use(self, arguments: Searching, assignment: Assignment) -> str:
+    async def use(self, arguments: SearchArguments, assignment: Assignment) -> str:
         filters = [f"--exclude-dir={folder}" for folder in _NOT_SEARCHED]
         if arguments.glob:
             filters.append(f"--include={arguments.glob.rpartition('/')[2]}")
@@ -136,9 +136,9 @@ class Search:
 
 class Edit:
     name = "edit"
-    arguments = Editing
+    arguments = EditArguments
 
-    async def use(self, arguments: Editing, assignment: Assignment) -> str:
+    async def use(self, arguments: EditArguments, assignment: Assignment) -> str:
         data = await _load_text(assignment.sandbox, arguments.path)
         old_lines = _lines(await with_real_values(assignment, arguments.old, arguments.path, data))
         new_lines = _lines(await with_real_values(assignment, arguments.new, arguments.path, data))
@@ -160,9 +160,9 @@ class Edit:
 
 class Write:
     name = "write"
-    arguments = Writing
+    arguments = WriteArguments
 
-    async def use(self, arguments: Writing, assignment: Assignment) -> str:
+    async def use(self, arguments: WriteArguments, assignment: Assignment) -> str:
         before = await _load(assignment.sandbox, arguments.path) or b""
         content = await with_real_values(assignment, arguments.content, arguments.path, before)
         data = content.encode(errors="surrogateescape")

@@ -10,11 +10,11 @@ from moot_actors.agent.assignment import Assignment
 from moot_actors.agent.loop import READING_TOOLS, BuiltinAgent
 from moot_actors.agent.tool import Arguments, clip
 from moot_actors.agent.window import output_room
-from moot_actors.deadline import Deadline
-from moot_actors.journal import Step
-from moot_actors.model import ModelError
-from moot_actors.results import MemberStatus
-from moot_actors.supervision import Crashed, Supervisor
+from moot_actors.calls.model import ModelError
+from moot_actors.kernel.deadline import Deadline
+from moot_actors.kernel.journal import Step
+from moot_actors.kernel.results import MemberStatus
+from moot_actors.kernel.supervision import Crashed, Supervisor
 
 MAX_HELPERS = 6
 
@@ -29,7 +29,7 @@ _HELPER = BuiltinAgent(
 )
 
 
-class Questions(Arguments):
+class HelperArguments(Arguments):
     """Have read-only helpers look into several questions about the workspace side by side. They are your own
     model, so their answers are no second opinion."""
 
@@ -43,9 +43,9 @@ class Questions(Arguments):
 
 class TaskParallel:
     name = "task_parallel"
-    arguments = Questions
+    arguments = HelperArguments
 
-    async def use(self, arguments: Questions, assignment: Assignment) -> str:
+    async def use(self, arguments: HelperArguments, assignment: Assignment) -> str:
         tasks = {f"Helper {number}": task for number, task in enumerate(arguments.tasks, 1)}
         answers: dict[str, str] = {}
         with assignment.deadline.paused():

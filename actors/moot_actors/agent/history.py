@@ -8,16 +8,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from moot_actors.agent.tool import clip
-from moot_actors.model import Message, Reply, ToolResult, ToolSpec, UserMessage
-from moot_actors.prompts import fenced
-from moot_sandbox.record import storable
+from moot_actors.calls.model import Message, Reply, ToolResult, ToolSpec, UserMessage
+from moot_actors.calls.prompts import fenced
+from moot_records import storable
 
 _CALL_CHARACTERS = 600
 _RESULT_CHARACTERS = 2_000
 
 
 @dataclass(frozen=True)
-class Setting:
+class Briefing:
     """What a history is bound to."""
 
     member: str
@@ -27,10 +27,10 @@ class Setting:
 
 @dataclass
 class History:
-    setting: Setting | None = None
+    setting: Briefing | None = None
     messages: list[Message] = field(default_factory=list)
 
-    def begin_turn(self, setting: Setting | None, prompt: str) -> None:
+    def begin_turn(self, setting: Briefing | None, prompt: str) -> None:
         """Without a setting, the reader remembers nothing, and the first message holds everything."""
         if self.messages and (setting is None or setting != self.setting):
             self.begin_again(self.account(), prompt)

@@ -3,17 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from moot_actors.agent.assignment import Assignment
+from moot_actors.agent.assignment import Agent, Assignment
 from moot_actors.agent.files import Edit, Read, Search, Write
-from moot_actors.agent.history import History, Setting
+from moot_actors.agent.history import Briefing, History
 from moot_actors.agent.replay import as_first_told, reply_to
 from moot_actors.agent.shell import Bash
 from moot_actors.agent.summary import continue_from_summary
 from moot_actors.agent.tool import AnyTool, MalformedCall, ToolError, clip, read_call, spec_of
 from moot_actors.agent.transcript import Transcriber
 from moot_actors.agent.window import is_nearly_full, output_room
-from moot_actors.model import ModelError, ModelRequest, Reply, ToolCall, ToolResult, UserMessage
-from moot_sandbox.record import storable
+from moot_actors.calls.model import ModelError, ModelRequest, Reply, ToolCall, ToolResult, UserMessage
+from moot_records import storable
 
 MAX_STEPS = 60
 MAX_CALLS_A_STEP = 32
@@ -32,18 +32,18 @@ _CUT_OFF = "Your reply was cut off at the output limit, and no call in it was ru
 
 
 @dataclass(frozen=True, kw_only=True)
-class BuiltinAgent:
+class BuiltinAgent(Agent):
     instructions: str = INSTRUCTIONS
     tools: Sequence[AnyTool] = (*READING_TOOLS, *CHANGING_TOOLS)
 
     async def work(self, assignment: Assignment, history: History | None = None) -> str:
         """Take one turn, after those in `history`, and return its closing words. Raises `ModelError`."""
-        setting = Setting(assignment.member.id, self.instructions, tuple(map(spec_of, self.tools)))
+        setting = Briefing(assignment.member.id, self.instructions, tuple(map(spec_of, self.tools)))
         return await _Turn(assignment, setting, self.tools, history or History()).take()
 
 
 class _Turn:
-    def __init__(self, assignment: Assignment, setting: Setting, tools: Sequence[AnyTool], history: History):
+    def __init__(self, assignment: Assignment, setting: Briefing, tools: Sequence[AnyTool], history: History):
         self.assignment = assignment
         self.setting = setting
         self.tools = tools

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from dataclasses import is_dataclass, replace
 
 from moot_actors.agent.assignment import Assignment
-from moot_actors.calls import generate
-from moot_actors.journal import Step
-from moot_actors.model import Message, ModelRequest, OnOutput, Reply, ToolCall, ToolResult, Usage
+from moot_actors.calls.call import generate
+from moot_actors.calls.model import Message, ModelRequest, OnOutput, Reply, ToolCall, ToolResult, Usage
+from moot_actors.kernel.journal import Step
 
 
 async def reply_to(

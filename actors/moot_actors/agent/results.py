@@ -3,10 +3,9 @@
 from typing import Literal
 
 from moot_actors.agent.assignment import TranscriptEntry
-from moot_actors.arena.results import IsolationReport
-from moot_actors.model import Effort
-from moot_actors.results import RunResult, Status, Tool
-from moot_sandbox.record import Record
+from moot_actors.calls.model import Effort
+from moot_actors.kernel.results import IsolationReport, RunResult, Status, Tool
+from moot_records import Record
 
 Placement = Literal["local", "cloud"]
 Complexity = Literal["low", "medium", "high"]
@@ -44,3 +43,17 @@ class AgentResult(RunResult):
     isolation: IsolationReport | None = None
     nested_runs: list[NestedRun] = []
     transcript: list[TranscriptEntry] = []
+
+
+class UndoResult(Record):
+    version: Literal[1] = 1
+    run_id: str
+    """The run that was to be undone."""
+    tool: Literal["undo"] = "undo"
+    status: Literal["ok", "conflict", "incomplete"]
+    """After `conflict` nothing has changed. After `incomplete` all has that could be put back."""
+    message: str
+    notes: list[str] = []
+    changed_files: list[str] = []
+    conflicts: list[str] = []
+    """The files whose later edit would have been overwritten."""

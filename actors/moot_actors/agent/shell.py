@@ -25,7 +25,7 @@ _KEPT_BYTES = 256 << 10
 _GAP = re.compile(r"\n\[\.\.\. ([\d,]+) bytes left out \.\.\.\]\n")
 
 
-class Command(Arguments):
+class BashArguments(Arguments):
     """Run a command with bash, in the workspace. Every call is a new shell without input, and whatever it
     started ends with it. Of long output, the start and the end are returned."""
 
@@ -40,9 +40,9 @@ class Command(Arguments):
 
 class Bash:
     name = "bash"
-    arguments = Command
+    arguments = BashArguments
 
-    async def use(self, arguments: Command, assignment: Assignment) -> str:
+    async def use(self, arguments: BashArguments, assignment: Assignment) -> str:
         refuse_placeholders(arguments.command)
         done = await run_for_output(assignment, ["bash", "-c", arguments.command], arguments.timeout_seconds)
         files = await named_secret_files(assignment, arguments.command)

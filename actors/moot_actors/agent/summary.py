@@ -7,9 +7,9 @@ from moot_actors.agent.history import History
 from moot_actors.agent.replay import reply_to
 from moot_actors.agent.tool import clip
 from moot_actors.agent.window import BYTES_PER_TOKEN, output_room, window_tokens
-from moot_actors.journal import Step
-from moot_actors.model import ModelError, ModelRequest, UserMessage
-from moot_actors.prompts import DATA_RULE, fenced
+from moot_actors.calls.model import ModelError, ModelRequest, UserMessage
+from moot_actors.calls.prompts import DATA_RULE, fenced
+from moot_actors.kernel.journal import Step
 
 _INSTRUCTIONS = (
     "Summarise this record of a coding agent's work, so that it can carry on from your summary alone. Keep "

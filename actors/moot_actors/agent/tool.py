@@ -8,8 +8,8 @@ from typing import Any, Protocol, TypeVar
 from pydantic import ValidationError
 
 from moot_actors.agent.assignment import Assignment
-from moot_actors.model import ToolCall, ToolSpec
-from moot_sandbox.record import Record
+from moot_actors.calls.model import ToolCall, ToolSpec
+from moot_records import Record
 
 
 class ToolError(Exception):

@@ -4,9 +4,9 @@ from typing import Literal
 
 from moot_actors.agent.assignment import Assignment, TranscriptEntry
 from moot_actors.agent.tool import clip
-from moot_actors.events import TextStreamed, ToolUsed
-from moot_actors.model import ToolCall, ToolResult
-from moot_sandbox.record import storable
+from moot_actors.calls.model import ToolCall, ToolResult
+from moot_actors.kernel.events import TextStreamed, ToolUsed
+from moot_records import storable
 
 _ENTRY_CHARACTERS = 4_000
 _SUMMARY_CHARACTERS = 200

@@ -2,9 +2,9 @@
 
 import json
 
-from moot_actors.members import Member
-from moot_actors.model import Message, ModelRequest, Reply
-from moot_actors.prompt_budget import input_window
+from moot_actors.calls.members import Member
+from moot_actors.calls.model import Message, ModelRequest, Reply
+from moot_actors.calls.prompt_budget import input_window
 
 # An estimate, not a bound: too low a guess costs one refused request, and then a summary.
 BYTES_PER_TOKEN = 3

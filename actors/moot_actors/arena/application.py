@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from moot_actors.arena.results import Check, IsolationReport, Verification
-from moot_actors.results import RunResult
+from moot_actors.arena.results import Check, Verification
+from moot_actors.kernel.results import IsolationReport, RunResult
 
 
 class ApplyResult(RunResult):

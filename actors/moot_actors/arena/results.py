@@ -3,10 +3,9 @@
 from typing import Literal
 
 from moot_actors.agent.assignment import TranscriptEntry
-from moot_actors.results import EnsembleResult, MemberOutcome
-from moot_sandbox.check_records import CheckSpec
-from moot_sandbox.confinement.policy import Isolation, SandboxMode
-from moot_sandbox.record import Record
+from moot_actors.arena.policy import VerificationPolicy
+from moot_actors.kernel.results import EnsembleResult, IsolationReport, MemberOutcome
+from moot_records import Record
 
 ArenaMode = Literal["plan", "implement"]
 Strategy = Literal["verify_first", "diversity", "hybrid_score"]
@@ -66,24 +65,6 @@ class CrossTest(Record):
     passed: bool
 
 
-class IsolationReport(Record):
-    mode: SandboxMode
-    mechanism: str
-    network: bool = False
-    unprotected: list[str] = []
-
-
-class Terms(Record):
-    """How patches were verified, so that `moot apply --verify` runs just what was approved."""
-
-    checks: list[CheckSpec]
-    setup: list[str]
-    timeout_ms: int
-    allow_check_changes: bool
-    allow_known_failures: bool
-    isolation: Isolation
-
-
 class Contestant(MemberOutcome):
     rank: int
     reasons: list[str]
@@ -126,7 +107,7 @@ class ArenaResult(EnsembleResult):
     contestants: list[Contestant] = []
     """Best first."""
     baseline: list[Check] = []
-    terms: Terms | None = None
+    terms: VerificationPolicy | None = None
     workers: list[str] = []
     """Those that did a job of this run, a contestant's or a check."""
     judge: Judge = Judge.model_construct()

@@ -4,11 +4,11 @@ import random
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from moot_actors.blinding import Blinder
-from moot_actors.council.docket import Wording
+from moot_actors.calls.blinding import Blinder
+from moot_actors.calls.prompts import Prompt, fenced, json_line
+from moot_actors.council.issue_index import Wording
 from moot_actors.council.results import Source
-from moot_actors.prompts import Prompt, fenced, json_line
-from moot_sandbox.record import Record
+from moot_records import Record
 
 _INSTRUCTIONS = (
     "You sort the findings of several reviewers into issues. Two findings are the same issue when one fix "

@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from moot_actors.blinding import Blinder
-from moot_actors.budget import Headroom
-from moot_actors.context import RunContext
+from moot_actors.calls.blinding import Blinder
+from moot_actors.calls.budget import Headroom
+from moot_actors.calls.context import RunContext
+from moot_actors.calls.members import Seat
+from moot_actors.calls.panel import Panel, Round, StragglerPolicy, open_panel
+from moot_actors.calls.prompts import Prompt
 from moot_actors.council.clerk import ClerkTask, needs_clerk
-from moot_actors.council.minutes import Minutes
 from moot_actors.council.results import Chairman, Clerk, CouncilResult, Debate, Finding, Severity, StopReason
 from moot_actors.council.review import Brief
+from moot_actors.council.state import CouncilState
 from moot_actors.council.synthesis import chairman_prompt, debate_prompt
 from moot_actors.council.tiers import Thresholds, dissent_is_material, has_converged, quorum
-from moot_actors.members import Seat
-from moot_actors.panel import Panel, Patience, Round, open_panel
-from moot_actors.prompts import Prompt
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +45,7 @@ class Council:
         self._seats = {seat.id: seat for seat in (*seats, *spares)}
         self._blinder = Blinder(seat.member for seat in self._seats.values())
         self._opening = opening = brief.prompt()
-        self._minutes = Minutes(
+        self._minutes = CouncilState(
             brief,
             self._blinder,
             [Round("review", 0, lambda _: opening)],
@@ -73,7 +73,7 @@ class Council:
     async def _review(self, panel: Panel) -> None:
         first = self._minutes.rounds[0]
         at_once = 2 if self._rules.adaptive else len(self._invited)
-        patience = Patience(
+        patience = StragglerPolicy(
             quorum=quorum, straggler_grace_ms=self._rules.straggler_grace_ms, next_spare=self._next_spare
         )
         await panel.ask(first, self._invited[:at_once], patience)
@@ -130,7 +130,7 @@ class Council:
                 return False
         round = Round("debate", number, lambda seat: prompts[seat.id])
         minutes.rounds.append(round)
-        patience = Patience(
+        patience = StragglerPolicy(
             quorum=lambda _: quorum(minutes.attempted), straggler_grace_ms=self._rules.straggler_grace_ms
         )
         await panel.ask(round, seats, patience)

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from moot_actors.results import EnsembleResult, MemberOutcome, Status
-from moot_sandbox.record import Record
+from moot_actors.kernel.results import EnsembleResult, MemberOutcome, Status
+from moot_records import Record
 
 CouncilKind = Literal["review", "design"]
 Severity = Literal["high", "medium", "low"]

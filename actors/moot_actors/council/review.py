@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from pydantic import Field, model_validator
 
+from moot_actors.calls.prompts import Prompt, with_context
+from moot_actors.calls.replies import clipped
 from moot_actors.council.results import CouncilKind, Severity, Source
-from moot_actors.prompts import Prompt, with_context
-from moot_actors.replies import clipped
-from moot_sandbox.record import Record
+from moot_records import Record
 
 ISSUES_ASKED_FOR = 20
 MOST_ISSUES = 100

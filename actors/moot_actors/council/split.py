@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import trio
 
-from moot_actors.context import RunContext
+from moot_actors.calls.context import RunContext
+from moot_actors.calls.members import Seat
 from moot_actors.council.coordinator import Council, CouncilRules
-from moot_actors.council.docket import in_report_order
+from moot_actors.council.issue_index import in_report_order
 from moot_actors.council.results import Chairman, Clerk, CouncilMember, CouncilResult, Part
 from moot_actors.council.review import Brief
-from moot_actors.events import Event, MemberChanged, Noted
-from moot_actors.members import Seat
-from moot_actors.results import Status
+from moot_actors.kernel.events import Event, MemberChanged, Noted
+from moot_actors.kernel.results import Status
 
 
 @dataclass(frozen=True)

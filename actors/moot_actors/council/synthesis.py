@@ -5,12 +5,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from moot_actors.blinding import Blinder
+from moot_actors.calls.blinding import Blinder
+from moot_actors.calls.prompts import Prompt, fenced, json_line
+from moot_actors.calls.replies import Lines, clipped
 from moot_actors.council.results import Finding, Source
 from moot_actors.council.review import Brief, Review
-from moot_actors.prompts import Prompt, fenced, json_line
-from moot_actors.replies import Lines, clipped
-from moot_sandbox.record import Record
+from moot_records import Record
 
 _DEBATE = (
     "This is a debate round. Below is what the reviewers hold so far, with how many hold each finding. Check "

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import json5
 
+from moot._util.user_folders import user_folder
 from moot.config import ax_code
 from moot.config.documents import Document, without
 from moot.config.keys import unknown_keys
 from moot.config.variables import references
 from moot.errors import ConfigError
-from moot.user_folders import user_folder
 
 FILE_NAME = "moot.json"
 AX_CODE_FILE_NAME = "ax-code.json"

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from moot._util.user_folders import named_path
 from moot.config.documents import without
 from moot.config.files import ConfigFile, project_file, read_file, user_file
 from moot.config.schema import Config
 from moot.config.trust import Trust, trust_needed
 from moot.config.validation import validate
-from moot.user_folders import named_path
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,8 +8,9 @@ from pydantic import Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from moot.config import values as v
+from moot_actors.arena.policy import VerificationOptions
+from moot_records import Record
 from moot_sandbox.confinement.policy import Isolation
-from moot_sandbox.record import Record
 
 HttpKind = Literal["openai-compatible", "openai", "anthropic", "gemini", "ollama"]
 ProgramKind = Literal["command", "claude-code", "codex", "gemini-cli", "opencode", "qwen-code"]
@@ -157,7 +158,7 @@ class WorkersConfig(Record):
     """How long the server, a worker or the coordinator may be silent before it counts as lost."""
 
 
-class ArenaConfig(Record):
+class ArenaConfig(VerificationOptions):
     enabled: bool = False
     """Whether arenas may run."""
     max_contestants: v.Cap = 3
@@ -180,16 +181,6 @@ class ArenaConfig(Record):
     """Shell commands that prepare a worktree."""
     verify: tuple[v.ShellCommand, ...] | None = None
     """Shell commands that a patch must pass. Null detects them from the base commit."""
-    cross_tests: bool = True
-    """Whether each contestant's new tests are run on the other patches."""
-    patch_judge: bool = False
-    """Whether a blind judge orders the patches that are still tied."""
-    allow_check_changes: bool = False
-    """Whether a patch that passes only its own version of the checks can win."""
-    allow_known_failures: bool = False
-    """Whether a patch can pass with tests that fail on the base too."""
-    require_fix: bool = False
-    """Whether a winner must mend a check that fails on the base."""
     keep_worktrees: Literal["all", "winner", "none"] = "all"
     """Which worktrees stay after a run. Branches always do."""
     workers: WorkersConfig | None = None

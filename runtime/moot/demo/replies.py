@@ -94,7 +94,7 @@ _WORK: dict[str, tuple[list[Call], str]] = {
 }
 
 
-class Cast:
+class DemoScript:
     """This script plays the demo's reviewers, its clerk and its contestants."""
 
     def __init__(self) -> None:

@@ -13,7 +13,7 @@ from moot.evidence.content import (
     is_named_as_binary,
     may_be_code,
 )
-from moot.evidence.items import Item, Limits, most_bytes, too_much, with_account, with_hunks
+from moot.evidence.items import Item, SizeLimits, most_bytes, too_much, with_account, with_hunks
 from moot.evidence.secret_text import SECRET_FILE, holds_only_values
 from moot_sandbox.git.changes import (
     LINK,
@@ -43,10 +43,10 @@ class _Texts:
 
 
 @dataclass(frozen=True)
-class Checkout:
+class CheckoutEvidence:
     root: Path
     secrets: SecretFilter
-    limits: Limits
+    limits: SizeLimits
     is_excluded: Callable[[str], bool]
 
     async def batches(self, revision: str | None) -> Iterator[list[Change]]:

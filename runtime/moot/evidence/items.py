@@ -54,7 +54,7 @@ class Item:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Limits:
+class SizeLimits:
     """In characters."""
 
     part: int
@@ -94,7 +94,7 @@ def matcher(globs: Sequence[str]) -> Callable[[str], bool]:
     return matches
 
 
-def with_hunks(item: Item, hunks: str, limits: Limits) -> Item:
+def with_hunks(item: Item, hunks: str, limits: SizeLimits) -> Item:
     """The item with these hunks, or left out if they would keep the rest of a change from review."""
     item = replace(item, body=hunks)
     if reason := _obstacle(item, limits):
@@ -115,7 +115,7 @@ def too_much(item: Item, reason: str) -> Item:
     return item.left_out(reason)
 
 
-def with_account(item: Item, old: str, new: str, limits: Limits) -> Item | None:
+def with_account(item: Item, old: str, new: str, limits: SizeLimits) -> Item | None:
     """The item with an account of its change, if it is a lock file and there is one."""
     if not is_lock_file(item.path):
         return None
@@ -132,7 +132,7 @@ def with_account(item: Item, old: str, new: str, limits: Limits) -> Item | None:
     return replace(item, body=body, form="account", remark=remark).noting("a lock file; this is what changed")
 
 
-def _obstacle(item: Item, limits: Limits) -> str | None:
+def _obstacle(item: Item, limits: SizeLimits) -> str | None:
     hunks, size = item.body, item.size
     if size > limits.file:
         return f"its diff has about {size:,} characters"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from moot.errors import UsageError
 from moot.evidence.content import decode, is_lfs_pointer, is_named_as_binary
-from moot.evidence.items import MAX_LOCK_BYTES, Item, Limits, too_much, with_account, with_hunks
+from moot.evidence.items import MAX_LOCK_BYTES, Item, SizeLimits, too_much, with_account, with_hunks
 from moot.evidence.locks.formats import is_lock_file
 from moot.evidence.secret_text import SECRET_FILE, learn_unmarked_keys
 from moot.evidence.sections import header_field, lines_of, path_in, read_hunks
@@ -55,10 +55,10 @@ async def lock_bases(project: Path, text: str) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class Patch:
+class SavedPatch:
     name: str
     secrets: SecretFilter
-    limits: Limits
+    limits: SizeLimits
     is_excluded: Callable[[str], bool]
     bases: Mapping[str, str] = field(default_factory=dict)
     """From `lock_bases`."""

@@ -1,7 +1,7 @@
 """What a request carries about how its context was gathered."""
 
 from moot_actors.council.results import LeftOut
-from moot_sandbox.record import Record
+from moot_records import Record
 from moot_sandbox.secrets.found import Withheld
 
 

@@ -10,7 +10,7 @@ Errors come back faster than answers, so a run of them proves nothing. A model i
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from moot_actors.model import ModelError
+from moot_actors.calls.model import ModelError
 
 FAILURES_BEFORE_PROBING = 5
 PROBES = 5
@@ -20,14 +20,14 @@ MAX_REST_SECONDS = 60.0
 
 
 @dataclass(frozen=True, eq=False)
-class Attempt:
+class BreakerAttempt:
     started: float
     has_output: Callable[[], bool]
 
 
 class Breaker:
     def __init__(self) -> None:
-        self._in_flight: set[Attempt] = set()
+        self._in_flight: set[BreakerAttempt] = set()
         self._close()
 
     def _close(self) -> None:
@@ -35,10 +35,10 @@ class Breaker:
         self._cause = ""
         self._failed_probes = 0
         self._next_probe: float | None = None
-        self._last_hopes: set[Attempt] | None = None
+        self._last_hopes: set[BreakerAttempt] | None = None
         self._rest_seconds = 0.0
         self._resting_until: float | None = None
-        self._trial: Attempt | None = None
+        self._trial: BreakerAttempt | None = None
 
     def check(self, member_id: str, now: float) -> None:
         """Raise `ModelError` if the model has been given up, and it is not time to try it again."""
@@ -56,19 +56,19 @@ class Breaker:
                 f"The last failure: {self._cause}",
             )
 
-    def admit(self, member_id: str, attempt: Attempt) -> None:
+    def admit(self, member_id: str, attempt: BreakerAttempt) -> None:
         """As `check`. An attempt that is let in must be reported as answered, failed or abandoned."""
         self.check(member_id, attempt.started)
         self._in_flight.add(attempt)
         if self._resting_until is not None:
             self._trial = attempt
 
-    def answered(self, attempt: Attempt) -> None:
+    def answered(self, attempt: BreakerAttempt) -> None:
         """The server showed life, if only by refusing the request."""
         self._in_flight.discard(attempt)
         self._close()
 
-    def failed(self, attempt: Attempt, now: float, cause: str) -> None:
+    def failed(self, attempt: BreakerAttempt, now: float, cause: str) -> None:
         self._failures += 1
         self._cause = cause
         if attempt is self._trial:
@@ -83,7 +83,7 @@ class Breaker:
                 self._last_hopes = set(self._in_flight)
         self.abandoned(attempt, now)
 
-    def abandoned(self, attempt: Attempt, now: float) -> None:
+    def abandoned(self, attempt: BreakerAttempt, now: float) -> None:
         """It ended in a way that says nothing about the model."""
         self._in_flight.discard(attempt)
         if attempt is self._trial:

@@ -17,7 +17,7 @@ from moot.providers.endpoints import endpoint_for
 from moot.providers.http.clients import ClientPool
 from moot.providers.http.presets import PRESETS, Preset
 from moot.providers.server_connection import ServerConnection
-from moot_actors.members import Member
+from moot_actors.calls.members import Member
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,10 +4,10 @@ import json
 from decimal import Decimal
 
 from moot.state.spending import Charge
-from moot_actors.members import Member, Price
-from moot_actors.metering import Generation
-from moot_actors.model import ModelRequest, Reply, Usage
-from moot_actors.prompt_budget import PromptLimits
+from moot_actors.calls.members import Member, Price
+from moot_actors.calls.metering import Generation
+from moot_actors.calls.model import ModelRequest, Reply, Usage
+from moot_actors.calls.prompt_budget import PromptLimits
 
 MILLION = 1_000_000
 # Anything beyond these is a provider's mistake, not a measurement.

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from moot.config.schema import ModelConfig, ProviderConfig
 from moot.errors import UsageError
-from moot_actors.members import Limits, Member, Price
+from moot_actors.calls.members import Limits, Member, Price
 
 FREE = Price(Decimal(0), Decimal(0))
 _HOSTED_CONCURRENCY = 64

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 import trio
 
 from moot.providers.breaker import Breaker
-from moot_actors.deadline import Deadline
-from moot_actors.members import Member
-from moot_actors.model import ModelError
+from moot_actors.calls.members import Member
+from moot_actors.calls.model import ModelError
+from moot_actors.kernel.deadline import Deadline
 
 PAUSE_WITHOUT_HINT_SECONDS = 0.5
 # One wrong header must not shut a provider out of a long-lived host.

@@ -7,21 +7,21 @@ from datetime import UTC, datetime
 
 import trio
 
-from moot.providers.breaker import Attempt
+from moot.providers.breaker import BreakerAttempt
 from moot.providers.charges import charge_for, prompt_bytes, reported_usage
 from moot.providers.gate import Gates
-from moot.providers.spend import Account, SpendCaps
+from moot.providers.spend import RunSpend, SpendCaps
 from moot.state.ledger import Ledger, LedgerLine
 from moot.state.spending import Charge, Reservation, Spending
-from moot_actors.deadline import Deadline
-from moot_actors.members import Member
-from moot_actors.metering import Generation
-from moot_actors.model import ModelError
-from moot_actors.results import Cost, Tool
+from moot_actors.calls.members import Member
+from moot_actors.calls.metering import Generation
+from moot_actors.calls.model import ModelError
+from moot_actors.kernel.deadline import Deadline
+from moot_actors.kernel.results import Cost, Tool
 
 
 class RunMeter:
-    """Implements `moot_actors.metering.Meter`."""
+    """Implements `moot_actors.calls.metering.Meter`."""
 
     def __init__(
         self,
@@ -36,7 +36,7 @@ class RunMeter:
         self._run_id = run_id
         self._tool = tool
         self._gates = gates
-        self.account = Account(run_id, caps, spending)
+        self.account = RunSpend(run_id, caps, spending)
         self._ledger = ledger
         self._providers_seen: set[str] = set()
 
@@ -81,14 +81,14 @@ class RunMeter:
             self._record(generation, attempt, outcome, charge)
             del error  # Its traceback holds this frame.
 
-    async def _admit(self, generation: Generation) -> tuple[Reservation | None, Attempt]:
+    async def _admit(self, generation: Generation) -> tuple[Reservation | None, BreakerAttempt]:
         member = generation.member
         breaker = self._gates.breaker(member)
         breaker.check(member.id, trio.current_time())
         reservation = await self.account.reserve(generation)
         try:
             await self._gates.pause(member).wait(member.provider, generation.deadline)
-            attempt = Attempt(trio.current_time(), lambda: generation.began)
+            attempt = BreakerAttempt(trio.current_time(), lambda: generation.began)
             breaker.admit(member.id, attempt)
         except BaseException:
             self.account.settle(reservation, None)
@@ -96,7 +96,7 @@ class RunMeter:
         return reservation, attempt
 
     def _tell_gates(
-        self, generation: Generation, attempt: Attempt, outcome: str, error: BaseException | None
+        self, generation: Generation, attempt: BreakerAttempt, outcome: str, error: BaseException | None
     ) -> None:
         now = trio.current_time()
         breaker = self._gates.breaker(generation.member)
@@ -115,7 +115,9 @@ class RunMeter:
         else:
             breaker.answered(attempt)
 
-    def _record(self, generation: Generation, attempt: Attempt, outcome: str, charge: Charge | None) -> None:
+    def _record(
+        self, generation: Generation, attempt: BreakerAttempt, outcome: str, charge: Charge | None
+    ) -> None:
         if self._ledger is None:
             return
         usage = reported_usage(generation)

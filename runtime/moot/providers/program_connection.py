@@ -17,7 +17,7 @@ from moot.providers.programs.cli_program import CliProgram
 from moot.providers.programs.known import KNOWN_CLIS
 from moot.providers.programs.members import program_member
 from moot.providers.programs.route import NoRoute
-from moot_actors.members import Limits, Member
+from moot_actors.calls.members import Limits, Member
 from moot_sandbox.confinement.policy import Isolation
 
 
@@ -61,7 +61,6 @@ class ProgramConnection:
         model, local = settings.models.get(model_id) or ModelConfig(), bool(settings.local)
         return Member(
             model=program,
-            agent=program,
             command=program.command,
             host=program.name,
             family=model.family or (cli.family if cli else None) or family_of(self.id, model_id),

@@ -24,8 +24,8 @@ from moot.providers.http.models import http_model
 from moot.providers.http.presets import preset_at
 from moot.providers.prices import published
 from moot.providers.shortlist import can_chat, looks_like_reasoning, shortlist
-from moot_actors.members import Member
-from moot_actors.model import ModelError
+from moot_actors.calls.members import Member
+from moot_actors.calls.model import ModelError
 
 LOCAL_PATIENCE_SECONDS = 3
 HOSTED_PATIENCE_SECONDS = 10

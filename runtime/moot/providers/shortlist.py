@@ -6,7 +6,7 @@ from collections.abc import Mapping, Set
 from decimal import Decimal
 
 from moot.providers.families import KNOWN_FAMILIES, family_of
-from moot_actors.members import Price
+from moot_actors.calls.members import Price
 
 MOST_MODELS = 8
 MOST_OF_A_FAMILY = 3

@@ -8,10 +8,10 @@ import trio
 from moot.errors import StateError
 from moot.providers.charges import cost_is_bounded, is_free, worst_case_usd
 from moot.state.spending import Charge, Reservation, Spending
-from moot_actors.members import Member
-from moot_actors.metering import Generation
-from moot_actors.model import ModelError
-from moot_actors.results import Cost
+from moot_actors.calls.members import Member
+from moot_actors.calls.metering import Generation
+from moot_actors.calls.model import ModelError
+from moot_actors.kernel.results import Cost
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +33,7 @@ class _Room:
     settled: trio.Event = field(default_factory=trio.Event)
 
 
-class Account:
+class RunSpend:
     """One run's spend. `spending` shares it with other runs and processes, and keeps it for a resume."""
 
     def __init__(self, run_id: str, caps: SpendCaps, spending: Spending) -> None:
@@ -42,9 +42,9 @@ class Account:
         self._spending = spending
         self._charges: list[Charge] = []
         self._room = _Room()
-        self._outer: Account | None = None
+        self._outer: RunSpend | None = None
 
-    def count_within(self, outer: "Account") -> None:
+    def count_within(self, outer: "RunSpend") -> None:
         self._outer, self._room = outer, outer._room
         # Charges are stored as the outer run's, since that is the one that would be resumed.
         self._run_id = outer._run_id

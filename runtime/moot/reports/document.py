@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from moot.reports.text import one_line, printable
-from moot_actors.results import Span
+from moot_actors.kernel.results import Span
 
 Tone = Literal["plain", "good", "warning", "bad", "quiet"]
 

@@ -31,7 +31,7 @@ class FailOn:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class GateVerdict:
     outcome: Literal["reached", "weakened", "passed"]
     reason: str
 
@@ -48,17 +48,17 @@ def parse_fail_on(text: str) -> FailOn:
     )
 
 
-def apply_gate(result: CouncilResult, fail_on: FailOn) -> Verdict:
+def apply_gate(result: CouncilResult, fail_on: FailOn) -> GateVerdict:
     """A finding that reached the bar counts even in a weakened council, but the lack of one does not."""
     if result.status != "ok":
-        return Verdict("weakened", f"The gate cannot pass: the status is {result.status}.")
+        return GateVerdict("weakened", f"The gate cannot pass: the status is {result.status}.")
     if reached := [finding.id for finding in result.findings if fail_on.is_reached_by(finding)]:
-        return Verdict(
+        return GateVerdict(
             "reached", f"{count(len(reached), 'finding')} reached {fail_on}: {', '.join(reached)}."
         )
     if weaknesses := [*_weaknesses(result), *_full_lists(result, fail_on)]:
-        return Verdict("weakened", f"The gate cannot pass: {'; '.join(weaknesses)}.")
-    return Verdict("passed", f"No finding reached {fail_on}.")
+        return GateVerdict("weakened", f"The gate cannot pass: {'; '.join(weaknesses)}.")
+    return GateVerdict("passed", f"No finding reached {fail_on}.")
 
 
 def _weaknesses(result: CouncilResult) -> Iterator[str]:

@@ -9,7 +9,7 @@ from moot.reports.document import Block, Tone, pieces, plain
 from moot.reports.figures import duration, phase_name
 from moot.reports.text import one_line, printable
 from moot.reports.views.common import tone
-from moot_actors.results import Span
+from moot_actors.kernel.results import Span
 
 AXIS_STEPS = 4
 

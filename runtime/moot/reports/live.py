@@ -7,7 +7,7 @@ from typing import TextIO
 
 from moot.reports.figures import duration, phase_name
 from moot.reports.text import one_line
-from moot_actors.events import Event, MemberChanged, Noted, OnEvent, RunFinished, RunStarted, ToolUsed
+from moot_actors.kernel.events import Event, MemberChanged, Noted, OnEvent, RunFinished, RunStarted, ToolUsed
 
 MAX_LINE_CHARACTERS = 300
 

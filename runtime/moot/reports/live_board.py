@@ -15,8 +15,8 @@ from rich.text import Text
 
 from moot.reports.figures import duration, phase_name
 from moot.reports.text import one_line
-from moot_actors.events import Event, MemberChanged, Noted, RunStarted, ToolUsed
-from moot_actors.results import MemberStatus
+from moot_actors.kernel.events import Event, MemberChanged, Noted, RunStarted, ToolUsed
+from moot_actors.kernel.results import MemberStatus
 
 MAX_DETAIL_CHARACTERS = 200
 

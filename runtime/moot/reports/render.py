@@ -18,7 +18,7 @@ from moot_actors.agent.results import AgentResult
 from moot_actors.arena.application import ApplyResult
 from moot_actors.arena.results import ArenaResult
 from moot_actors.council.results import CouncilResult
-from moot_actors.results import RunResult
+from moot_actors.kernel.results import RunResult
 
 Format = Literal["markdown", "json", "html", "sarif"]
 FORMATS: tuple[Format, ...] = ("markdown", "json", "html", "sarif")

@@ -4,7 +4,7 @@ import trio
 
 from moot.errors import MootError
 from moot.runs.run import Run
-from moot_actors.results import RunResult
+from moot_actors.kernel.results import RunResult
 
 
 class RunHandle:

@@ -7,17 +7,17 @@ from pydantic import TypeAdapter, ValidationError
 
 from moot.errors import StateError
 from moot.requests import AgentRequest, Request
-from moot.services import Services
+from moot.runs.services import Services
 from moot.state.results import to_json
 from moot.state.stored_run import StoredRun
-from moot_actors.journal import Step
-from moot_sandbox.record import Record
+from moot_actors.kernel.journal import Step
+from moot_records import Record
 
 _STEP = Step("run", "start")
 _CRASHES = Step("run", "crashes")
 
 
-class Start(Record):
+class RunStart(Record):
     """What preflight settled, and a later one might settle otherwise."""
 
     members: list[str]
@@ -45,14 +45,14 @@ async def count_crashes(stored: StoredRun) -> int:
     return count
 
 
-def record_start(stored: StoredRun, start: Start) -> None:
+def record_start(stored: StoredRun, start: RunStart) -> None:
     stored.keep_soon(_STEP, to_json(start))
 
 
-def recorded_start(stored: StoredRun) -> Start | None:
+def recorded_start(stored: StoredRun) -> RunStart | None:
     """None for a run that was accepted and never began."""
     kept = stored.recall(_STEP)
-    return Start.model_validate_json(kept) if kept else None
+    return RunStart.model_validate_json(kept) if kept else None
 
 
 def request_to_resume(stored: StoredRun) -> Request:

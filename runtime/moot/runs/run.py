@@ -6,26 +6,27 @@ import re
 import secrets
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
+from functools import partial
+from typing import Any
 
 import trio
 
-from moot.agent.routing import route, routing_notes
 from moot.config.schema import Config
 from moot.errors import MootError, UsageError
-from moot.jobs.attachments import Attachments
-from moot.jobs.job import Coordinator
-from moot.jobs.kinds import job_type
-from moot.preflight.approval import Approver
-from moot.preflight.refusal import Refused
 from moot.requests import AgentRequest, FanOutRequest, Request
-from moot.runs.resuming import Start, record_start, recorded_start
-from moot.services import Services
+from moot.runs.attachments import Attachments
+from moot.runs.job import Coordinator, Job, JobChooser
+from moot.runs.preflight.approval import Approver
+from moot.runs.preflight.refusal import Refused
+from moot.runs.resuming import RunStart, record_start, recorded_start
+from moot.runs.routing import route, routing_notes
+from moot.runs.services import Services
 from moot.state.attempts import note_attempt
 from moot.state.results import to_json
 from moot.state.stored_run import NewRun, StoredRun
-from moot_actors.events import Event, OnEvent, RunFinished, RunStarted
-from moot_actors.results import RunPlan, RunResult
-from moot_actors.supervision import describe_crash
+from moot_actors.kernel.events import Event, MemberChanged, OnEvent, RunFinished, RunStarted
+from moot_actors.kernel.results import RunPlan, RunResult
+from moot_actors.kernel.supervision import describe_crash
 from moot_sandbox.secrets.project import learn_secret_files
 
 logger = logging.getLogger("moot")
@@ -46,13 +47,14 @@ def new_run(
 
 
 class Run:
-    """Raises `ConfigError` when made, if the config is wrong.
+    """A run takes one request to its result. Making one raises `ConfigError` if the config is wrong.
 
-    `stored` is given for a run to resume.
+    `job_type` says which mode serves a request. `stored` is given for a run to resume.
     """
 
     def __init__(
         self,
+        job_type: JobChooser,
         request: Request | FanOutRequest,
         services: Services,
         approver: Approver | None,
@@ -84,6 +86,7 @@ class Run:
             request, services, self.id, approver, self._emit, attached or Attachments()
         )
         self.job.run.notes += notes
+        self.job.run_nested = partial(_run_nested, job_type)
 
     def store_in(self, stored: StoredRun) -> None:
         """For a host, which stores a run when it accepts it. Any other is stored once it is approved."""
@@ -143,7 +146,7 @@ class Run:
     def _is_dry_run(self) -> bool:
         return getattr(self.job.request, "dry_run", False)
 
-    async def _take_up(self, start: Start) -> None:
+    async def _take_up(self, start: RunStart) -> None:
         with trio.CancelScope(shield=True):  # A cancelled result also reports what was spent before.
             await self.job.meter.restore()
         if self.job.request.tool == "run":
@@ -166,7 +169,7 @@ class Run:
             self._stored = services.state.store.begin(new_run(self.id, job.request, services, job.config))
         job.run.journal = self._stored
         named = services.config_path or services.environ.get("MOOT_CONFIG")
-        start = Start(
+        start = RunStart(
             members=list(dict.fromkeys(re.sub(r"#\d+$", "", seat) for seat in plan.members)),
             local_only=job.local_only,
             config_file=str(job.loaded.editable) if named else None,
@@ -221,3 +224,21 @@ class Run:
         except Exception:
             logger.exception("on_event raised, and is not called again in run %s", self.id)
             self._on_event = None
+
+
+async def _run_nested(job_type: JobChooser, parent: Job[Any], request: Request) -> RunResult:
+    """Hold a run with its own preflight and approval, under the parent's privacy and spend cap."""
+
+    def show_progress(event: Event) -> None:
+        if isinstance(event, MemberChanged):
+            parent.run.emit(event.model_copy(update={"run_id": parent.run.id, "at_ms": parent.run.now_ms}))
+
+    inherited = {
+        "local_only": parent.local_only,
+        "effort": parent.request.effort,
+        "sandbox": parent.request.sandbox,
+    }
+    request = request.model_copy(update=inherited)
+    nested = Run(job_type, request, parent.services, parent.approver, show_progress)
+    nested.job.meter.count_within(parent.meter)
+    return await nested.conduct()

@@ -18,7 +18,7 @@ from moot.scripted.script import (
     StreamError,
 )
 from moot.scripted.wire import Completion, WireFormat
-from moot_actors.model import Usage
+from moot_actors.calls.model import Usage
 
 _CHARACTERS_PER_TOKEN = 4
 

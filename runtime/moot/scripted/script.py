@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
 from moot.providers.http.presets import Kind
-from moot_actors.model import Usage
+from moot_actors.calls.model import Usage
 
 Json = dict[str, Any]
 

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from moot.providers.http.presets import Kind
 from moot.scripted.script import Call, Json, Message, Request
-from moot_actors.model import Usage
+from moot_actors.calls.model import Usage
 
 _PIECES = 4
 

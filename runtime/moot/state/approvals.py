@@ -8,8 +8,8 @@ from pydantic import Field
 
 from moot.state.document import Document, Versioned
 from moot.state.writer import Writer
-from moot_actors.results import RunPlan
-from moot_sandbox.record import Record
+from moot_actors.kernel.results import RunPlan
+from moot_records import Record
 
 # Several are kept, so that going back and forth between branches or members does not ask each time.
 REMEMBERED = 20

@@ -18,7 +18,7 @@ from moot.state.files import private_opener
 STORE_FILE = "runs.sqlite"
 
 
-class Attempt(NamedTuple):
+class LastAttempt(NamedTuple):
     project: str
     tool: str
     at: float
@@ -35,15 +35,15 @@ def note_attempt(state: Path, project: Path, tool: str, *, repeats: str | None =
         file = state / f".attempt-{digest[:32]}"
         draft = file.with_suffix(f".{threading.get_native_id()}")
         with open(draft, "w", opener=private_opener) as opened:
-            json.dump(Attempt(str(project), tool, time.time(), repeats)._asdict(), opened)
+            json.dump(LastAttempt(str(project), tool, time.time(), repeats)._asdict(), opened)
         draft.replace(file)
 
 
-def read_attempts(state: Path) -> Iterator[Attempt]:
+def read_attempts(state: Path) -> Iterator[LastAttempt]:
     for file in state.glob(".attempt-*"):
         with suppress(OSError, ValueError, LookupError, TypeError):
             found = json.loads(file.read_bytes())
-            yield Attempt(str(found["project"]), str(found["tool"]), float(found["at"]), found["repeats"])
+            yield LastAttempt(str(found["project"]), str(found["tool"]), float(found["at"]), found["repeats"])
 
 
 def forget_attempts(state: Path, *, before: float) -> None:

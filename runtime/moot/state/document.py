@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from moot.state.files import locked, replace_file, too_new
 from moot.state.writer import Outbox, Writer
-from moot_sandbox.record import Record
+from moot_records import Record
 
 
 class Versioned(Record):

@@ -4,7 +4,8 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-from moot.nurseries import open_background
+from moot._util.nurseries import open_background
+from moot._util.user_folders import named_path, user_folder
 from moot.state.approvals import Approvals
 from moot.state.attempts import STORE_FILE
 from moot.state.database import Database
@@ -15,7 +16,6 @@ from moot.state.store import RunStore
 from moot.state.tables import MIGRATIONS
 from moot.state.transient import TransientStore
 from moot.state.writer import Writer
-from moot.user_folders import named_path, user_folder
 
 
 def state_folder(environ: Mapping[str, str]) -> Path:

@@ -11,7 +11,7 @@ from pydantic import AwareDatetime, Field, ValidationError
 from moot.state.files import locked, private_opener, replace_file, unusable
 from moot.state.results import to_json
 from moot.state.writer import Outbox, Writer
-from moot_sandbox.record import Record
+from moot_records import Record
 
 LEDGER_NAME = "ensemble-calls.jsonl"
 MAX_BYTES = 2_000_000

@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Literal
 
 from moot.state.ledger import LedgerContent, LedgerLine
-from moot_sandbox.record import Record
+from moot_records import Record
 
 
 class MemberSummary(Record):

@@ -11,8 +11,8 @@ from moot.state.document import Document, Versioned
 from moot.state.writer import Writer
 from moot_actors.arena.results import ArenaResult
 from moot_actors.council.results import CouncilResult
-from moot_actors.results import MemberOutcome, RunResult
-from moot_sandbox.record import Record
+from moot_actors.kernel.results import MemberOutcome, RunResult
+from moot_records import Record
 
 MAX_MEMBERS_A_KIND = 200
 # Each outcome fades those before it, so a tally weighs about the last 20.

@@ -10,8 +10,8 @@ from moot.reports.text import printable_json
 from moot_actors.agent.results import AgentResult
 from moot_actors.arena.results import ArenaResult
 from moot_actors.council.results import CouncilResult
-from moot_actors.results import RunResult
-from moot_sandbox.record import Record
+from moot_actors.kernel.results import RunResult
+from moot_records import Record
 
 _RESULT_TYPES: dict[str, type[RunResult]] = {
     "council": CouncilResult,

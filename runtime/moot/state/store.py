@@ -15,7 +15,7 @@ from moot.state.owners import OwnerLocks, is_alive, this_process
 from moot.state.stored_run import NewRun, StoredRun
 from moot.state.tables import RunEntry, Write
 from moot.state.writer import Outbox, Writer
-from moot_actors.results import Tool
+from moot_actors.kernel.results import Tool
 
 _BY_KEY = "SELECT run_id, request FROM idempotency_keys JOIN requests USING (run_id) WHERE digest = ?"
 

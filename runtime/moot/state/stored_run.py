@@ -14,10 +14,10 @@ from moot.state.owners import this_process
 from moot.state.results import to_json
 from moot.state.tables import RunStatus, Write
 from moot.state.writer import Batch, Outbox
-from moot_actors.events import Event
-from moot_actors.journal import Step
-from moot_actors.results import RunResult, Tool
-from moot_sandbox.record import storable
+from moot_actors.kernel.events import Event
+from moot_actors.kernel.journal import Step
+from moot_actors.kernel.results import RunResult, Tool
+from moot_records import storable
 
 TITLE_CHARACTERS = 200
 

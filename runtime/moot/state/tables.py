@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from typing import Literal
 
 from moot.state.database import Row, execute_for_rows
-from moot_actors.results import Status, Tool
-from moot_sandbox.record import Record
+from moot_actors.kernel.results import Status, Tool
+from moot_records import Record
 
 MIGRATIONS = [
     """

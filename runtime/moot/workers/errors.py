@@ -1,7 +1,7 @@
 """These errors say what went wrong between a coordinator and its workers."""
 
 from moot.errors import MootError
-from moot_actors.supervision import Setback
+from moot_actors.kernel.supervision import Setback
 
 
 class WorkerError(MootError, Setback):

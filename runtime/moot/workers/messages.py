@@ -7,14 +7,15 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field
 
 from moot.state.spending import Charge
-from moot_actors.arena.jobs import CheckJob, CheckReport, ContestantJob, Work
-from moot_actors.context import CallPolicy
-from moot_actors.events import Event
-from moot_actors.members import Limits, Price
-from moot_actors.model import ErrorKind, ModelRequest, Reply
-from moot_actors.prompt_budget import PromptLimits
+from moot_actors.arena.implement.jobs import CheckJob, CheckReport, ContestantJob, Work
+from moot_actors.calls.context import CallPolicy
+from moot_actors.calls.members import Limits, Price
+from moot_actors.calls.model import ModelRequest, Reply
+from moot_actors.calls.prompt_budget import PromptLimits
+from moot_actors.kernel.events import Event
+from moot_actors.kernel.results import ErrorKind
+from moot_records import Record
 from moot_sandbox.confinement.policy import Isolation, Mechanism
-from moot_sandbox.record import Record
 
 VERSION = version("moot")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import trio
 
-from moot_sandbox.checkpoint.entries import Change, Copies, Entry, is_folder, parents
+from moot_sandbox.checkpoint.entries import Copies, PathChange, PathState, is_folder, parents
 from moot_sandbox.git.program import GitError, git, readable
 from moot_sandbox.secrets.filter import SecretFilter
 from moot_sandbox.secrets.names import is_secret_file
@@ -20,10 +20,10 @@ MOST_FILES_SHOWN = 200
 MOST_CHARACTERS = 200_000
 
 
-def changed_files(changes: dict[str, Change]) -> dict[str, Change]:
+def changed_files(changes: dict[str, PathChange]) -> dict[str, PathChange]:
     """Sort the changes, and take out the folders."""
     files = (
-        (path, Change(*(None if is_folder(entry) else entry for entry in change)))
+        (path, PathChange(*(None if is_folder(entry) else entry for entry in change)))
         for path, change in sorted(changes.items())
     )
     return {path: change for path, change in files if any(change)}
@@ -36,7 +36,7 @@ def names(paths: Collection[str]) -> list[str]:
 
 
 async def unified_diff(
-    files: dict[str, Change], copies: Copies, ignored: set[str], secrets: SecretFilter
+    files: dict[str, PathChange], copies: Copies, ignored: set[str], secrets: SecretFilter
 ) -> str:
     """Secret files and `ignored` paths are named without their contents, and other secrets are hidden."""
     parts: list[str] = []
@@ -79,7 +79,7 @@ def _quoted(path: str) -> str:
     return name if name.isprintable() and '"' not in name else json.dumps(name, ensure_ascii=False)
 
 
-def _modes(change: Change) -> str:
+def _modes(change: PathChange) -> str:
     old, new = (
         entry and ("120000" if entry.kind == "link" else "100755" if entry.mode & 0o100 else "100644")
         for entry in change
@@ -89,7 +89,7 @@ def _modes(change: Change) -> str:
     return f"new file mode {new}\n" if new else f"deleted file mode {old}\n"
 
 
-def _text(entry: Entry | None, copies: Copies) -> str:
+def _text(entry: PathState | None, copies: Copies) -> str:
     if entry is None or entry.kind == "link":
         return readable(entry.content) if entry else ""
     if entry.kind == "uncopied" or copies.path(entry).stat().st_size > LARGEST_SHOWN:

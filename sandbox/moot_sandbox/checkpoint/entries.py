@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
 
 
-class Entry(NamedTuple):
+class PathState(NamedTuple):
     kind: Literal["file", "link", "folder", "uncopied"]
     """`uncopied` is a file that is too large or unreadable, or a pipe, a socket or a device."""
     mode: int = 0
@@ -18,14 +18,14 @@ class Entry(NamedTuple):
     """A file's digest, a link's target, or the size and time of what is uncopied."""
 
 
-class Change(NamedTuple):
+class PathChange(NamedTuple):
     """None stands for nothing at the path."""
 
-    before: Entry | None
-    after: Entry | None
+    before: PathState | None
+    after: PathState | None
 
 
-def is_folder(entry: Entry | None) -> bool:
+def is_folder(entry: PathState | None) -> bool:
     return entry is not None and entry.kind == "folder"
 
 
@@ -35,9 +35,9 @@ def parents(path: str) -> Iterator[str]:
         yield path
 
 
-def differences(before: dict[str, Entry], after: dict[str, Entry]) -> dict[str, Change]:
+def differences(before: dict[str, PathState], after: dict[str, PathState]) -> dict[str, PathChange]:
     paths = {path for path, _ in before.items() ^ after.items()}
-    return {path: Change(before.get(path), after.get(path)) for path in paths}
+    return {path: PathChange(before.get(path), after.get(path)) for path in paths}
 
 
 @contextmanager
@@ -75,25 +75,25 @@ class Copies:
             raise
         return digest.hexdigest()
 
-    def path(self, entry: Entry) -> Path:
+    def path(self, entry: PathState) -> Path:
         return self.folder / entry.content
 
-    def is_intact(self, entry: Entry) -> bool:
+    def is_intact(self, entry: PathState) -> bool:
         try:
             with self.path(entry).open("rb") as copy:
                 return hashlib.file_digest(copy, "sha256").hexdigest() == entry.content
         except OSError:
             return False
 
-    def read_entry(self, path: str | Path, status: os.stat_result, largest: int) -> Entry | None:
+    def read_entry(self, path: str | Path, status: os.stat_result, largest: int) -> PathState | None:
         """Describe a path, and copy it if it is a file of at most `largest` bytes. None if it has gone."""
         mode = stat.S_IMODE(status.st_mode)
         if stat.S_ISDIR(status.st_mode):
-            return Entry("folder", mode)
-        uncopied = Entry("uncopied", mode, f"{status.st_size}:{status.st_mtime_ns}")
+            return PathState("folder", mode)
+        uncopied = PathState("uncopied", mode, f"{status.st_size}:{status.st_mtime_ns}")
         try:
             if stat.S_ISLNK(status.st_mode):
-                return Entry("link", 0, os.readlink(path))  # noqa: PTH115 (Path would tidy the target)
+                return PathState("link", 0, os.readlink(path))  # noqa: PTH115 (Path would tidy the target)
             if not stat.S_ISREG(status.st_mode) or status.st_size > largest:
                 return uncopied
             with accessible(path, stat.S_IRUSR):
@@ -103,4 +103,4 @@ class Copies:
         except OSError:
             return uncopied
         with os.fdopen(descriptor, "rb") as source:
-            return Entry("file", mode, self.keep(source))
+            return PathState("file", mode, self.keep(source))

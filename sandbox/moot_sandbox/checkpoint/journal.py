@@ -15,7 +15,7 @@ from typing import Any
 
 import trio
 
-from moot_sandbox.checkpoint.entries import Change, Entry, differences, parents
+from moot_sandbox.checkpoint.entries import PathChange, PathState, differences, parents
 from moot_sandbox.checkpoint.scanning import Scanner, status_of
 
 # Touches a file every second, and once more when its input closes, as it does if Moot is killed.
@@ -26,20 +26,20 @@ _WATCHER = 'while read -t 1; [ $? -gt 128 ]; do : >"$0"; done; : >"$0"'
 class Changes:
     """The sum of a run's steps."""
 
-    by_path: dict[str, Change] = field(default_factory=dict)
+    by_path: dict[str, PathChange] = field(default_factory=dict)
     shared: set[str] = field(default_factory=set)
     """Paths that someone else changed between two steps that changed them."""
-    doubtful: dict[str, Change] = field(default_factory=dict)
+    doubtful: dict[str, PathChange] = field(default_factory=dict)
     """Changed after a crash in mid-step, and perhaps by that step before."""
 
-    def add(self, step: dict[str, Change]) -> None:
+    def add(self, step: dict[str, PathChange]) -> None:
         for path, change in step.items():
             earlier = self.by_path.pop(path, None)
             if earlier and earlier.after != change.before:
                 self.shared.add(path)
             before = earlier.before if earlier else change.before
             if before != change.after:
-                self.by_path[path] = Change(before, change.after)
+                self.by_path[path] = PathChange(before, change.after)
 
 
 def write_json(path: Path, value: object) -> None:
@@ -50,19 +50,19 @@ def write_json(path: Path, value: object) -> None:
     draft.replace(path)
 
 
-class Journal:
+class CheckpointLog:
     def __init__(self, folder: Path) -> None:
         self._steps = folder / "steps.jsonl"
         self._before = folder / "before.json"
         self._alive = folder / "alive"
 
-    def begin_step(self, entries: dict[str, Entry], scanner: Scanner) -> None:
+    def begin_step(self, entries: dict[str, PathState], scanner: Scanner) -> None:
         reach = {"skipped": list(scanner.skipped), "named": list(scanner.named), "largest": scanner.largest}
         write_json(self._before, {"entries": entries, **reach})
         self._alive.touch(0o600)
         self._append(None)
 
-    def end_step(self, changes: dict[str, Change]) -> None:
+    def end_step(self, changes: dict[str, PathChange]) -> None:
         self._append(changes)
         self._before.unlink()
 
@@ -98,28 +98,28 @@ class Journal:
     def has_changes(self) -> bool:
         return any(self._read_steps()) or self._before.exists()
 
-    def entries_needed(self) -> Iterable[Entry | None]:
+    def entries_needed(self) -> Iterable[PathState | None]:
         yield from (change.before for step in self._read_steps() for change in (step or {}).values())
         with suppress(FileNotFoundError):
             yield from map(_entry, json.loads(self._before.read_text())["entries"].values())
 
-    def _append(self, step: dict[str, Change] | None) -> None:
+    def _append(self, step: dict[str, PathChange] | None) -> None:
         self._steps.touch(0o600)
         with self._steps.open("a") as file:
             file.write(f"{json.dumps(step)}\n")
 
-    def _read_steps(self) -> list[dict[str, Change] | None]:
+    def _read_steps(self) -> list[dict[str, PathChange] | None]:
         # What follows the last line break was cut off by a crash.
         lines = self._steps.read_text().split("\n")[:-1] if self._steps.exists() else []
         return [
-            step and {path: Change(*map(_entry, change)) for path, change in step.items()}
+            step and {path: PathChange(*map(_entry, change)) for path, change in step.items()}
             for step in map(json.loads, lines)
         ]
 
-    def _open_step(self, scanner: Scanner) -> tuple[dict[str, Change], dict[str, Change]]:
+    def _open_step(self, scanner: Scanner) -> tuple[dict[str, PathChange], dict[str, PathChange]]:
         """The changes that the step made, and those that are later."""
         kept = json.loads(self._before.read_text())
-        before = {path: Entry(*entry) for path, entry in kept["entries"].items()}
+        before = {path: PathState(*entry) for path, entry in kept["entries"].items()}
         scanner.skipped, scanner.named = set(kept["skipped"]), set(kept["named"])
         scanner.largest = kept["largest"]
         began, died = self._before.stat().st_mtime_ns, self._alive.stat().st_mtime_ns
@@ -140,5 +140,5 @@ class Journal:
         return own, {path: change for path, change in found.items() if path not in own}
 
 
-def _entry(fields: list[Any] | None) -> Entry | None:
-    return Entry(*fields) if fields else None
+def _entry(fields: list[Any] | None) -> PathState | None:
+    return PathState(*fields) if fields else None

@@ -6,7 +6,7 @@ import stat
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from moot_sandbox.checkpoint.entries import Copies, Entry, accessible, is_folder, parents
+from moot_sandbox.checkpoint.entries import Copies, PathState, accessible, is_folder, parents
 from moot_sandbox.checkpoint.journal import Changes
 from moot_sandbox.checkpoint.scanning import CACHES, status_of
 
@@ -19,8 +19,8 @@ class Restoration:
     def __init__(self, root: Path, copies: Copies, changes: Changes) -> None:
         self._root = root
         self._copies = copies
-        self._now: dict[str, Entry | None] = {}
-        self.wanted: dict[str, Entry | None] = {}
+        self._now: dict[str, PathState | None] = {}
+        self.wanted: dict[str, PathState | None] = {}
         """What each path is to become."""
         self.lost: list[str] = []
         """Paths of which there is no sound copy. They are left as they are."""
@@ -66,7 +66,7 @@ class Restoration:
             if entry and is_folder(entry):
                 (self._root / path).chmod(entry.mode)
 
-    def _restore(self, path: str, entry: Entry) -> None:
+    def _restore(self, path: str, entry: PathState) -> None:
         place = self._root / path
         owner = status_of(self._root, path) or self._root.stat()
         make(place, entry, self._copies)
@@ -74,11 +74,11 @@ class Restoration:
             with suppress(OSError):  # In a container, the files of a mounted project must not become root's.
                 os.lchown(place, owner.st_uid, owner.st_gid)
 
-    def _read(self, path: str, largest: int) -> Entry | None:
+    def _read(self, path: str, largest: int) -> PathState | None:
         status = status_of(self._root, path)
         return status and self._copies.read_entry(self._root / path, status, largest)
 
-    def _can_make(self, entry: Entry) -> bool:
+    def _can_make(self, entry: PathState) -> bool:
         return self._copies.is_intact(entry) if entry.kind == "file" else entry.kind != "uncopied"
 
     def _open_folders_above(self, stack: ExitStack, paths: list[str], needed: int) -> None:
@@ -107,7 +107,7 @@ class Restoration:
                 status = None if folder in self.wanted else status_of(self._root, folder)
                 if status and not stat.S_ISDIR(status.st_mode):
                     self.conflicts.add(folder)
-                    self.wanted[folder], self._now[folder] = Entry("folder", 0o755), Entry("uncopied")
+                    self.wanted[folder], self._now[folder] = PathState("folder", 0o755), PathState("uncopied")
 
     def _clear(self, path: str, aside: Path) -> None:
         now, wanted, place = self._now[path], self.wanted[path], self._root / path
@@ -130,7 +130,7 @@ class Restoration:
                 place.unlink()
 
 
-def make(place: Path, entry: Entry, copies: Copies) -> None:
+def make(place: Path, entry: PathState, copies: Copies) -> None:
     """Make a path from its entry. A file or link that is there is replaced in one step."""
     place.parent.mkdir(parents=True, exist_ok=True)
     if is_folder(entry):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import trio
 
-from moot_sandbox.checkpoint.entries import Copies, Entry, accessible, parents
+from moot_sandbox.checkpoint.entries import Copies, PathState, accessible, parents
 
 CACHES = frozenset({"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis"})
 _INSTALLED = frozenset({"node_modules", "bower_components", "__pypackages__", ".tox", ".nox"})
@@ -71,10 +71,10 @@ class Scanner:
     """The size of the largest file that is copied."""
     named: set[str] = field(default_factory=set)
     """Paths that are read even within a skipped folder."""
-    index: dict[str, tuple[str, Entry]] = field(default_factory=dict)
+    index: dict[str, tuple[str, PathState]] = field(default_factory=dict)
     """The stamp that each file had when it was last read, and what it was."""
 
-    def scan(self, covered: Collection[str]) -> dict[str, Entry]:
+    def scan(self, covered: Collection[str]) -> dict[str, PathState]:
         """Read the folder. One that is `covered` stays so, whatever marker has been put into it."""
 
         def wanted(path: str, status: os.stat_result) -> bool:
@@ -89,7 +89,7 @@ class Scanner:
         self.index = {path: known for path, known in self.index.items() if path in entries}
         return {path: entry for path, entry in entries.items() if entry}
 
-    def _read(self, path: str, status: os.stat_result) -> Entry | None:
+    def _read(self, path: str, status: os.stat_result) -> PathState | None:
         stamp = f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
         known = self.index.get(path)
         if known and known[0] == stamp:

@@ -34,7 +34,7 @@ class TooLarge(SandboxError):
 
 
 @dataclass
-class Scope:
+class CheckpointScope:
     """Paths are relative. It is settled once, so that a changed `.gitignore` takes nothing out of it."""
 
     ignored: set[str]
@@ -49,7 +49,7 @@ class Scope:
     """The bytes to be copied."""
 
 
-async def settle_scope(root: Path, aside: Collection[str], *, can_protect: bool) -> Scope:
+async def settle_scope(root: Path, aside: Collection[str], *, can_protect: bool) -> CheckpointScope:
     """Leave out the paths in `aside`. Unless the caller `can_protect` paths, large ones are copied too.
 
     Raises `TooLarge`.
@@ -58,14 +58,19 @@ async def settle_scope(root: Path, aside: Collection[str], *, can_protect: bool)
     with suppress(GitError):
         tracked = split_paths(await git(root, "ls-files", "-z"))
         ignored = split_paths(await git(root, "ls-files", "-z", "-oi", "--exclude-standard", "--directory"))
-    scope = Scope(ignored={path.rstrip("/") for path in ignored})
+    scope = CheckpointScope(ignored={path.rstrip("/") for path in ignored})
     await trio.to_thread.run_sync(_Survey(root, scope, aside, tracked, can_protect).take)
     return scope
 
 
 class _Survey:
     def __init__(
-        self, root: Path, scope: Scope, aside: Collection[str], tracked: list[str], can_protect: bool
+        self,
+        root: Path,
+        scope: CheckpointScope,
+        aside: Collection[str],
+        tracked: list[str],
+        can_protect: bool,
     ) -> None:
         self.root = root
         self.scope = scope

@@ -37,9 +37,9 @@ def main(lifeline: int) -> int:
     supervisor = None
     if supervision:
         sys.path.append(os.path.normpath(f"{__file__}/../../.."))
-        from moot_sandbox.confinement.seccomp.supervisor import Supervisor
+        from moot_sandbox.confinement.seccomp.supervisor import CallSupervisor
 
-        supervisor = Supervisor(*supervision)
+        supervisor = CallSupervisor(*supervision)
     command = os.fork()
     if not command:
         try:

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from moot_sandbox.record import Record
+from moot_records import Record
 
 SandboxMode = Literal["workspace-write", "read-only", "full-access"]
 

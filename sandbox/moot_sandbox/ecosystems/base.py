@@ -6,14 +6,14 @@ from pathlib import Path
 from moot_sandbox.check_records import CheckSpec, SingleTests
 from moot_sandbox.confinement.policy import Grant, Mount
 from moot_sandbox.ecosystems.project import Dependency, Files, ImportGuard, Project, TestSelection
-from moot_sandbox.ecosystems.tables import Layout, Messages, Toolchain
+from moot_sandbox.ecosystems.tables import Layout, OutputPatterns, Toolchain
 
 
 class Ecosystem:
     """One language's tools. Every ecosystem is asked about every project, so each must know its own."""
 
     layout = Layout()
-    messages = Messages()
+    messages = OutputPatterns()
     toolchain = Toolchain()
 
     def detect_checks(self, files: Files) -> Iterable[CheckSpec]:

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from moot_sandbox.check_records import CheckSpec, SingleTests
+from moot_sandbox.confinement.host import home_folder
 from moot_sandbox.confinement.policy import Grant, Mount
-from moot_sandbox.confinement.toolchains import home_folder
 from moot_sandbox.ecosystems.base import Ecosystem
 from moot_sandbox.ecosystems.project import Files, Project
-from moot_sandbox.ecosystems.tables import Layout, ManagedFolder, Messages, Toolchain
+from moot_sandbox.ecosystems.tables import Layout, ManagedFolder, OutputPatterns, Toolchain
 
 _GO_TEST_VERBOSE = re.compile(r"\bgo test( [^ |>;&]+)* -v( [^|>;&]*)?$")
 
@@ -25,7 +25,7 @@ class Go(Ecosystem):
         dependency_files=["go.sum", "go.mod"],
         installed=["vendor"],
     )
-    messages = Messages(cannot_start=[r"go: .*(dial tcp|GOPROXY=off).*"], diagnostic_prefixes=["vet: "])
+    messages = OutputPatterns(cannot_start=[r"go: .*(dial tcp|GOPROXY=off).*"], diagnostic_prefixes=["vet: "])
     toolchain = Toolchain(
         programs=["go"], folders=[ManagedFolder("GOMODCACHE", "go/pkg/mod")], variables=["GOTOOLCHAIN"]
     )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from moot_sandbox.check_records import CheckSpec
 from moot_sandbox.ecosystems.base import Ecosystem
 from moot_sandbox.ecosystems.project import Files, read_text
-from moot_sandbox.ecosystems.tables import TASK_NAMES, Layout, Messages, Toolchain
+from moot_sandbox.ecosystems.tables import TASK_NAMES, Layout, OutputPatterns, Toolchain
 
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 
@@ -17,7 +17,7 @@ class Make(Ecosystem):
         check_config=[*_MAKEFILES, "*.mk", "justfile"],
         recipes=["*[Mm]akefile", "*.mk"],
     )
-    messages = Messages(
+    messages = OutputPatterns(
         cannot_start=[
             r"make(\[\d+\])?: .*: (No such file or directory|Command not found)",
             r"make: \*\*\* (No rule to make target '[^']*'\.|No targets).*",

@@ -11,7 +11,7 @@ from moot_sandbox.check_records import CheckSpec, SingleTests
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.ecosystems.base import Ecosystem
 from moot_sandbox.ecosystems.project import INCLUDE_FILE, Files, ImportGuard, Project, read_table
-from moot_sandbox.ecosystems.tables import TASK_NAMES, Layout, ManagedFolder, Messages, Toolchain
+from moot_sandbox.ecosystems.tables import TASK_NAMES, Layout, ManagedFolder, OutputPatterns, Toolchain
 from moot_sandbox.git.program import readable
 
 _BUILD_FOLDERS = ("dist", "build", "lib", "out")
@@ -42,7 +42,7 @@ class Node(Ecosystem):
         tool_folders=["node_modules/.bin"],
         unsearched=["node_modules"],
     )
-    messages = Messages(
+    messages = OutputPatterns(
         cannot_start=[r"npm (ERR!|error) Missing script.*"],
         missing=[r"Cannot find (module|package) .*", r"ENOENT: .*"],
         whole_suites=[

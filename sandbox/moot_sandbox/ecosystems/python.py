@@ -20,9 +20,9 @@ from typing import Self
 import platformdirs
 
 from moot_sandbox.check_records import CheckSpec, SingleTests
+from moot_sandbox.confinement.host import home_folder, interpreter
 from moot_sandbox.confinement.policy import Grant, Mount
 from moot_sandbox.confinement.sandbox import Sandbox
-from moot_sandbox.confinement.toolchains import home_folder, interpreter
 from moot_sandbox.ecosystems.base import Ecosystem
 from moot_sandbox.ecosystems.project import (
     Dependency,
@@ -33,7 +33,7 @@ from moot_sandbox.ecosystems.project import (
     read_table,
     read_text,
 )
-from moot_sandbox.ecosystems.tables import Layout, ManagedFolder, Messages, Toolchain
+from moot_sandbox.ecosystems.tables import Layout, ManagedFolder, OutputPatterns, Toolchain
 from moot_sandbox.git.program import git, readable, split_paths
 
 # The project's environment comes first on PATH, whether venv, uv or poetry made it.
@@ -96,7 +96,7 @@ class Python(Ecosystem):
         tool_folders=[".venv/bin", "venv/bin"],
         unsearched=[".venv", "__pycache__", ".mypy_cache", ".tox"],
     )
-    messages = Messages(
+    messages = OutputPatterns(
         cannot_start=[
             r"\S*python[\d.]*: (No module named|can't open file) .*",
             r".*: error: unrecognized arguments: .*",

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from moot_sandbox.check_records import CheckSpec, SingleTests
 from moot_sandbox.ecosystems.base import Ecosystem
 from moot_sandbox.ecosystems.project import Files
-from moot_sandbox.ecosystems.tables import Layout, ManagedFolder, Messages, Toolchain
+from moot_sandbox.ecosystems.tables import Layout, ManagedFolder, OutputPatterns, Toolchain
 
 _CLIPPY_CONFIG = ("clippy.toml", ".clippy.toml")
 
@@ -27,7 +27,7 @@ class Rust(Ecosystem):
         runner_stand_ins=[r"(^|/)\.cargo/"],
         dependency_files=["Cargo.lock", "Cargo.toml"],
     )
-    messages = Messages(
+    messages = OutputPatterns(
         cannot_start=[
             r"error: (no such command|no matching package named|failed to download).*",
             r"error: (rustup could not choose|'cargo-\w+' is not installed).*",

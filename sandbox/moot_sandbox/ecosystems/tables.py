@@ -46,7 +46,7 @@ class Layout:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Messages:
+class OutputPatterns:
     """Regular expressions for what an ecosystem's tools print."""
 
     cannot_start: Sequence[str] = ()

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from moot_sandbox.git.program import GitError, git, git_text, join_paths, split_paths
-from moot_sandbox.git.staging import PLAIN, Change, Entry
+from moot_sandbox.git.staging import PLAIN, TreeChange, TreeEntry
 
 _PLAIN_PROGRAM = re.compile(r"[\w./+-]+(?=\s|$)")
 
@@ -36,8 +36,8 @@ async def filtered_paths(root: Path) -> list[str]:
 
 
 async def clean_filtered(
-    root: Path, changes: Iterable[Change], env: Mapping[str, str] | None = None
-) -> dict[str, Entry]:
+    root: Path, changes: Iterable[TreeChange], env: Mapping[str, str] | None = None
+) -> dict[str, TreeEntry]:
     """Pass new content through the filter that the primary names for its path, and return the new entries.
 
     Otherwise a large file would be committed in place of its LFS pointer, or a secret without its encryption.
@@ -49,7 +49,7 @@ async def clean_filtered(
         id = await git_text(
             root, "hash-object", "-w", "--stdin", f"--path={path}", stdin=content, env=env, settings=PLAIN
         )
-        cleaned[path] = Entry(files[path].mode, id)
+        cleaned[path] = TreeEntry(files[path].mode, id)
     return cleaned
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import trio
 
-from moot_sandbox.git.primary import Primary
 from moot_sandbox.git.program import IDENTITY, GitError, git, git_text, join_paths, resolve, split_paths
-from moot_sandbox.git.staging import Change, changes_between, folders_of, make_commit, with_folders
+from moot_sandbox.git.staging import TreeChange, changes_between, folders_of, make_commit, with_folders
+from moot_sandbox.git.user_checkout import UserCheckout
 
 UNDER_WAY = {
     "MERGE_HEAD": "A merge",
@@ -25,12 +25,12 @@ class Combination:
     """The primary's commit with a patch on it."""
 
     tree: str
-    changes: Sequence[Change] = ()
+    changes: Sequence[TreeChange] = ()
     conflicts: Sequence[str] = ()
     """If there are any, the tree is of no use."""
 
 
-async def combine(primary: Primary, base: str, commit: str) -> Combination:
+async def combine(primary: UserCheckout, base: str, commit: str) -> Combination:
     """What cherry-picking `base..commit` would give. Only objects are written."""
     root = primary.root
     if primary.commit == base:
@@ -48,7 +48,7 @@ async def combine(primary: Primary, base: str, commit: str) -> Combination:
     return Combination(tree, await changes_between(root, primary.commit, tree))
 
 
-async def users_identity(primary: Primary, environ: Mapping[str, str]) -> Mapping[str, str]:
+async def users_identity(primary: UserCheckout, environ: Mapping[str, str]) -> Mapping[str, str]:
     """The variables under which a commit is the user's own, or Moot's if git does not know the user."""
     own = {name: environ[name] for name in IDENTITY if name in environ}
     for role in ("GIT_AUTHOR_IDENT", "GIT_COMMITTER_IDENT"):
@@ -59,7 +59,7 @@ async def users_identity(primary: Primary, environ: Mapping[str, str]) -> Mappin
     return own
 
 
-async def operation_under_way(primary: Primary) -> str | None:
+async def operation_under_way(primary: UserCheckout) -> str | None:
     for marker, name in UNDER_WAY.items():
         place = await git_text(primary.root, "rev-parse", "--git-path", marker)
         if (primary.root / place).exists():
@@ -67,7 +67,7 @@ async def operation_under_way(primary: Primary) -> str | None:
     return None
 
 
-async def in_the_way(primary: Primary, combination: Combination) -> list[str]:
+async def in_the_way(primary: UserCheckout, combination: Combination) -> list[str]:
     """The user's uncommitted or ignored files that landing would overwrite. Git spares only the former."""
     paths = {change.path for change in await _pending(primary, combination)}
     tracked = {change.path for change in combination.changes if change.old.exists}
@@ -82,7 +82,7 @@ async def in_the_way(primary: Primary, combination: Combination) -> list[str]:
     )
 
 
-async def not_as_in(primary: Primary, commit: str) -> list[str]:
+async def not_as_in(primary: UserCheckout, commit: str) -> list[str]:
     """The uncommitted changes, less those that `commit` has too, as after an earlier apply."""
     listed = await git(primary.root, "diff", "--name-only", "--no-renames", "-z", commit, "--")
     differing = set(split_paths(listed))
@@ -90,7 +90,7 @@ async def not_as_in(primary: Primary, commit: str) -> list[str]:
     return [path for path in primary.changed if path not in same]
 
 
-async def land(primary: Primary, combination: Combination, commit: str | None) -> None:
+async def land(primary: UserCheckout, combination: Combination, commit: str | None) -> None:
     """Stage the changes and write their files; then move HEAD to `commit`, if there is one.
 
     Once begun it is not cancelled, and if it fails it puts the files back.
@@ -111,14 +111,14 @@ async def land(primary: Primary, combination: Combination, commit: str | None) -
             raise
 
 
-async def _pending(primary: Primary, combination: Combination) -> list[Change]:
+async def _pending(primary: UserCheckout, combination: Combination) -> list[TreeChange]:
     """Without the changes that are staged already, as after an earlier apply."""
     listed = await git(primary.root, "diff-index", "--cached", "--name-only", "-z", combination.tree, "--")
     differing = set(split_paths(listed))
     return [change for change in combination.changes if change.path in differing]
 
 
-async def _put_back(primary: Primary, changes: Sequence[Change]) -> None:
+async def _put_back(primary: UserCheckout, changes: Sequence[TreeChange]) -> None:
     for change in changes:
         path = primary.root / change.path
         if not change.old.exists and path.parent.resolve() == path.parent:

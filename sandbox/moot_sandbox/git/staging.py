@@ -15,7 +15,7 @@ PLAIN = (
 )
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     mode: str
     """All zeros where the path is absent."""
     id: str
@@ -33,10 +33,10 @@ class Entry(NamedTuple):
         return self.mode == "120000"
 
 
-class Change(NamedTuple):
+class TreeChange(NamedTuple):
     path: str
-    old: Entry
-    new: Entry
+    old: TreeEntry
+    new: TreeEntry
 
 
 def is_within(path: str, folders: Iterable[str]) -> bool:
@@ -56,7 +56,7 @@ def with_folders(paths: Iterable[str]) -> set[str]:
 
 async def changes_between(
     root: Path, old: str, new: str, env: Mapping[str, str] | None = None
-) -> list[Change]:
+) -> list[TreeChange]:
     """Each of the two is a commit or a tree. A rename is a deletion and an addition."""
     fields = split_paths(
         await git(root, "diff-tree", "-r", "-z", "--ignore-submodules=none", old, new, "--", env=env)
@@ -64,7 +64,7 @@ async def changes_between(
     changes = []
     for details, path in zip(fields[::2], fields[1::2], strict=True):
         old_mode, new_mode, old_id, new_id, _ = details.removeprefix(":").split()
-        changes.append(Change(path, Entry(old_mode, old_id), Entry(new_mode, new_id)))
+        changes.append(TreeChange(path, TreeEntry(old_mode, old_id), TreeEntry(new_mode, new_id)))
     return changes
 
 
@@ -83,7 +83,7 @@ async def make_commit(
 
 
 async def edit_tree(
-    root: Path, tree: str, edits: Mapping[str, Entry], index: Path, env: Mapping[str, str] | None = None
+    root: Path, tree: str, edits: Mapping[str, TreeEntry], index: Path, env: Mapping[str, str] | None = None
 ) -> str:
     """The id of `tree` with these entries. `index` is a file to work in."""
     env = {**(env or {}), "GIT_INDEX_FILE": str(index)}

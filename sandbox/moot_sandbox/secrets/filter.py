@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from pathlib import PurePath
 
-from moot_sandbox.record import storable
+from moot_records import storable
 from moot_sandbox.secrets.formats import find_tokens, find_url_passwords
 from moot_sandbox.secrets.found import Found, Kind, Withheld, in_order, replaced
 from moot_sandbox.secrets.known import KnownSecrets

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
-from moot_sandbox.record import Record
+from moot_records import Record
 
 Kind = Literal["secret_file", "known_secret", "private_key", "url_password", "token"]
 

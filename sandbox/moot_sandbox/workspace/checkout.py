@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from moot_sandbox.git.primary import Primary
 from moot_sandbox.git.program import git, join_paths, list_paths, resolve, split_paths
 from moot_sandbox.git.staging import PLAIN
-from moot_sandbox.workspace.plot import Plot
+from moot_sandbox.git.user_checkout import UserCheckout
+from moot_sandbox.workspace.worktree_dir import WorktreeDir
 
 _SUBMODULE_MODE = "160000"
 
@@ -27,7 +27,7 @@ class Submodules:
         ]
 
 
-async def check_out(primary: Primary, commit: str, plot: Plot) -> Submodules:
+async def check_out(primary: UserCheckout, commit: str, plot: WorktreeDir) -> Submodules:
     plot.tree.mkdir()
     if commit == primary.commit:
         # This way notes each file's times in the index, so that a snapshot reads only what changed.
@@ -49,7 +49,7 @@ async def _export(repository: Path, commit: str, target: Path, index: Path) -> N
     await git(repository, "checkout-index", "--all", f"--prefix={target}/", env=env, settings=PLAIN)
 
 
-async def _follow_own_attributes(root: Path, plot: Plot) -> None:
+async def _follow_own_attributes(root: Path, plot: WorktreeDir) -> None:
     """Write the unfiltered files again, with the line endings that the commit's own attributes ask for.
 
     Git prefers its working tree's attributes to those in the index, so it is given an empty one.
@@ -65,7 +65,9 @@ async def _follow_own_attributes(root: Path, plot: Plot) -> None:
     empty.rmdir()
 
 
-async def _fill_submodules(root: Path, plot: Plot, within: str, index: Path, found: Submodules) -> None:
+async def _fill_submodules(
+    root: Path, plot: WorktreeDir, within: str, index: Path, found: Submodules
+) -> None:
     """Their objects come from the primary's own submodules, so nothing is fetched."""
     if not (root / within / ".gitmodules").is_file():
         return

@@ -8,9 +8,9 @@ import trio
 from moot_sandbox.confinement.policy import Mount
 from moot_sandbox.ecosystems.project import INCLUDE_FILE, Dependency
 from moot_sandbox.ecosystems.registry import ECOSYSTEMS, collect
-from moot_sandbox.git.primary import Primary
 from moot_sandbox.git.program import git, split_paths
 from moot_sandbox.git.staging import is_within
+from moot_sandbox.git.user_checkout import UserCheckout
 from moot_sandbox.workspace.files import copy, is_direct
 from moot_sandbox.workspace.relocation import relocate
 
@@ -18,7 +18,7 @@ _NOT_WORTH_NAMING = (".DS_Store", ".idea", *collect(lambda each: each.layout.cac
 _INSTALLED = collect(lambda each: each.layout.installed)
 
 
-async def find_dependencies(primary: Primary, environ: Mapping[str, str]) -> list[Dependency]:
+async def find_dependencies(primary: UserCheckout, environ: Mapping[str, str]) -> list[Dependency]:
     """Return what every worktree is given: first what lies outside the checkout, then the shallowest."""
     root = primary.root
     installed = [
@@ -35,7 +35,7 @@ async def find_dependencies(primary: Primary, environ: Mapping[str, str]) -> lis
     return [*collect(lambda each: each.outside_dependencies(root, found, environ)), *found]
 
 
-def withheld_paths(primary: Primary, dependencies: Iterable[Dependency]) -> tuple[str, ...]:
+def withheld_paths(primary: UserCheckout, dependencies: Iterable[Dependency]) -> tuple[str, ...]:
     """Return the ignored paths that a worktree lacks, and that a failing check may be missing."""
     provided = {each.path for each in dependencies}
     return tuple(path for path in primary.ignored if path not in provided and is_worth_naming(path))
@@ -71,7 +71,7 @@ async def provide(
     return []
 
 
-async def _included(primary: Primary) -> list[str]:
+async def _included(primary: UserCheckout) -> list[str]:
     if not (primary.root / INCLUDE_FILE).is_file():
         return []
     flags = ("--others", "--ignored", "--directory", f"--exclude-from={INCLUDE_FILE}")

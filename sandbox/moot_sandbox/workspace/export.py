@@ -16,8 +16,8 @@ from moot_sandbox.ecosystems.toolchains import toolchains
 from moot_sandbox.git.program import GitError, split_paths
 from moot_sandbox.git.transfer import Quarantine
 from moot_sandbox.workspace.files import delete, is_plain_file
-from moot_sandbox.workspace.plot import Manifest, Plot
 from moot_sandbox.workspace.private_git import create_git_folder, object_mounts, shared_files
+from moot_sandbox.workspace.worktree_dir import Manifest, WorktreeDir
 
 PACK_INDEX = r"""
 tree=$(git write-tree) || exit
@@ -39,7 +39,7 @@ class Export:
     @classmethod
     async def open(
         cls,
-        plot: Plot,
+        plot: WorktreeDir,
         manifest: Manifest,
         mechanism: Mechanism,
         environ: Mapping[str, str],

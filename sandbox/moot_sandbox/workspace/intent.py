@@ -11,7 +11,7 @@ from pathlib import Path
 from moot_sandbox.git.staging import folders_of
 from moot_sandbox.workspace.files import is_plain_file
 from moot_sandbox.workspace.junk import Junk
-from moot_sandbox.workspace.plot import Plot
+from moot_sandbox.workspace.worktree_dir import WorktreeDir
 
 _HOOK = r"""#!/bin/sh
 { printf '%s\0' "$GIT_PREFIX"; cat "/proc/$PPID/cmdline"; printf '\n\0'; } 2>/dev/null >>"$0.log"
@@ -33,14 +33,14 @@ class Intent:
         return bool(given) and given <= around
 
 
-def watch_staging(plot: Plot) -> None:
+def watch_staging(plot: WorktreeDir) -> None:
     hook = plot.git / _HOOK_PATH
     hook.parent.mkdir(exist_ok=True)
     hook.write_text(_HOOK)
     hook.chmod(0o755)
 
 
-def read_intent(plot: Plot, root: Path) -> Intent:
+def read_intent(plot: WorktreeDir, root: Path) -> Intent:
     """`root` is the primary's, where the worktree may have appeared."""
     log, intent = plot.git / f"{_HOOK_PATH}.log", Intent()
     if not is_plain_file(log) or log.stat().st_size > _LONGEST_LOG or not os.access(log, os.R_OK):

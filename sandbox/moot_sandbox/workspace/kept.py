@@ -24,8 +24,8 @@ from moot_sandbox.git.program import (
 from moot_sandbox.git.staging import changes_between, edit_tree, is_within, make_commit
 from moot_sandbox.workspace.export import PACK_INDEX, Export
 from moot_sandbox.workspace.junk import find_junk
-from moot_sandbox.workspace.plot import Manifest, Plot
 from moot_sandbox.workspace.tidying import LARGEST_FILE, is_touched, walk
+from moot_sandbox.workspace.worktree_dir import Manifest, WorktreeDir
 
 # The index is made anew, so that no mark in the user's, such as assume-unchanged, hides an edit.
 _STATUS = r"""
@@ -68,7 +68,7 @@ class _Link:
         return None
 
 
-async def is_in_use(plot: Plot, manifest: Manifest) -> bool:
+async def is_in_use(plot: WorktreeDir, manifest: Manifest) -> bool:
     """Whether the user has done anything in a worktree that was handed over. If not, it can simply go."""
     if not manifest.saved or plot.tree.is_symlink() or not plot.tree.is_dir():
         return False
@@ -82,7 +82,12 @@ async def is_in_use(plot: Plot, manifest: Manifest) -> bool:
 
 
 async def save_edits(
-    plot: Plot, manifest: Manifest, mechanism: Mechanism, environ: Mapping[str, str], *, dry_run: bool = False
+    plot: WorktreeDir,
+    manifest: Manifest,
+    mechanism: Mechanism,
+    environ: Mapping[str, str],
+    *,
+    dry_run: bool = False,
 ) -> bool:
     """Commit the user's uncommitted edits to the seat's branch, and return whether there were any.
 
@@ -132,7 +137,9 @@ async def keep_patch(manifest: Manifest) -> list[str]:
     return [f"Its branch no longer has the contestant's own commit, which is now on {branch}."]
 
 
-async def _commit(export: Export, plot: Plot, manifest: Manifest, head: str, edited: list[str]) -> bool:
+async def _commit(
+    export: Export, plot: WorktreeDir, manifest: Manifest, head: str, edited: list[str]
+) -> bool:
     root, unfiltered = manifest.root, set(edited)
     tree = (await export.run(_PACK_EDITS, stdin=join_paths(edited))).stdout.decode().strip()
     held = await export.unpack()
@@ -150,7 +157,7 @@ async def _commit(export: Export, plot: Plot, manifest: Manifest, head: str, edi
 
 
 def _sort_out(
-    plot: Plot, manifest: Manifest, status: list[tuple[str, str]], tracked: set[str]
+    plot: WorktreeDir, manifest: Manifest, status: list[tuple[str, str]], tracked: set[str]
 ) -> tuple[list[str], list[str]]:
     """The user's unstaged edits, and their files that belong in no commit or that git does not see."""
     recorded = plot.recorded_ns
@@ -185,7 +192,7 @@ def _git_folders(files: Mapping[str, object]) -> Iterator[str]:
             yield f"{folder}/.git"
 
 
-def _link_of(plot: Plot, manifest: Manifest) -> _Link | None:
+def _link_of(plot: WorktreeDir, manifest: Manifest) -> _Link | None:
     pointer = plot.tree / ".git"
     if not pointer.is_file():
         return None

@@ -10,29 +10,29 @@ from pathlib import Path
 
 import trio
 
+from moot_sandbox.confinement.host import network_settings
 from moot_sandbox.confinement.policy import Isolation, Mechanism
 from moot_sandbox.confinement.process import Completed
 from moot_sandbox.confinement.sandbox import Sandbox
-from moot_sandbox.confinement.toolchains import network_settings
 from moot_sandbox.git.branches import checked_out_at
-from moot_sandbox.git.primary import Primary
 from moot_sandbox.git.program import IDENTITY, GitError, git, resolve
+from moot_sandbox.git.user_checkout import UserCheckout
 from moot_sandbox.locks import try_lock
 from moot_sandbox.workspace.checkout import check_out
+from moot_sandbox.workspace.config import WorkspaceConfig, survey
 from moot_sandbox.workspace.dependencies import withheld_paths
-from moot_sandbox.workspace.furnishing import Furnished, furnish
 from moot_sandbox.workspace.intent import watch_staging
 from moot_sandbox.workspace.kept import is_in_use
-from moot_sandbox.workspace.plot import Manifest, Plot, slug
+from moot_sandbox.workspace.provisioning import Provisioned, provision
 from moot_sandbox.workspace.removal import hand_over, remove_worktree, set_aside
-from moot_sandbox.workspace.site import Site, survey
 from moot_sandbox.workspace.snapshot import Draft, Snapshot, commit_tree, is_unsaved, save
+from moot_sandbox.workspace.worktree_dir import Manifest, WorktreeDir, slug
 
 WIND_UP_SECONDS = 120
 
 
 class Workspace:
-    def __init__(self, site: Site, plot: Plot, furnished: Furnished) -> None:
+    def __init__(self, site: WorkspaceConfig, plot: WorktreeDir, furnished: Provisioned) -> None:
         self._site = site
         self._plot = plot
         self._furnished = furnished
@@ -73,7 +73,9 @@ class Workspace:
 class SeatWorkspace(Workspace):
     """A contestant's. Its work is saved however it ends."""
 
-    def __init__(self, site: Site, plot: Plot, furnished: Furnished, manifest: Manifest) -> None:
+    def __init__(
+        self, site: WorkspaceConfig, plot: WorktreeDir, furnished: Provisioned, manifest: Manifest
+    ) -> None:
         super().__init__(site, plot, furnished)
         self._manifest = manifest
         self._outcome: Snapshot | GitError | None = None
@@ -108,7 +110,7 @@ class SeatWorkspace(Workspace):
 class Workspaces:
     """The worktrees of one run. Opening one raises `GitError` if it fails, and then leaves nothing."""
 
-    primary: Primary
+    primary: UserCheckout
     run_id: str
     folder: Path
     """The run's own, outside the primary."""
@@ -119,7 +121,7 @@ class Workspaces:
     """Whether each gets real copies of the dependencies, as `setup` needs. Overlays forget writes."""
     commands: Sequence[str] = ()
     """The checks and setup that the user approved. The programs that they name are shown."""
-    _site: Site | None = field(default=None, init=False)
+    _site: WorkspaceConfig | None = field(default=None, init=False)
     _surveying: trio.Lock = field(default_factory=trio.Lock, init=False)
 
     def __post_init__(self) -> None:
@@ -133,13 +135,13 @@ class Workspaces:
     async def seat(self, seat: str) -> AsyncIterator[SeatWorkspace]:
         """A worktree of the base commit. What an earlier try left goes onto a branch of its own."""
         site = await self._survey()
-        plot = Plot(self.folder.resolve() / slug(seat))
+        plot = WorktreeDir(self.folder.resolve() / slug(seat))
         branch = f"{site.branch_folder}/{slug(seat)}"
         with _as_git_error():
             notes = await self._clear(site, plot, branch)
         with _claimed(plot):
             async with _removed_on_failure(plot):
-                furnished = await furnish(site, plot, site.primary.commit)
+                furnished = await provision(site, plot, site.primary.commit)
                 manifest = _manifest(site, seat, branch).model_copy(
                     update={"provided": furnished.provided, "submodules": tuple(furnished.submodules.present)}
                 )
@@ -156,7 +158,7 @@ class Workspaces:
     async def adopt(self, seat: str, commit: str) -> Snapshot:
         """Give the files of a commit that was made elsewhere the branch and the worktree of a seat."""
         site = await self._survey()
-        plot = Plot(self.folder.resolve() / slug(seat))
+        plot = WorktreeDir(self.folder.resolve() / slug(seat))
         manifest = _manifest(site, seat, f"{site.branch_folder}/{slug(seat)}")
         with _as_git_error():
             notes = await self._clear(site, plot, manifest.branch)
@@ -172,16 +174,16 @@ class Workspaces:
     async def throwaway(self, commit: str) -> AsyncIterator[Workspace]:
         """A worktree with exactly that commit's files, which is removed afterwards."""
         site = await self._survey()
-        plot = Plot(self.folder.resolve() / f"check.{secrets.token_hex(4)}")
+        plot = WorktreeDir(self.folder.resolve() / f"check.{secrets.token_hex(4)}")
         with _claimed(plot):
             async with _removed_on_failure(plot):
-                furnished = await furnish(site, plot, commit)
+                furnished = await provision(site, plot, commit)
             try:
                 yield Workspace(site, plot, furnished)
             finally:
                 await _discard(plot)
 
-    async def _survey(self) -> Site:
+    async def _survey(self) -> WorkspaceConfig:
         async with self._surveying:
             with _as_git_error():
                 self._site = self._site or await survey(
@@ -195,7 +197,7 @@ class Workspaces:
                 )
             return self._site
 
-    async def _clear(self, site: Site, plot: Plot, branch: str) -> list[str]:
+    async def _clear(self, site: WorkspaceConfig, plot: WorktreeDir, branch: str) -> list[str]:
         """Make room for a seat that a resumed run has tried before, and say where that work went."""
         root, manifest = site.primary.root, plot.manifest()
         in_use = manifest is not None and await is_in_use(plot, manifest)
@@ -218,7 +220,7 @@ class Workspaces:
         return notes
 
 
-def _manifest(site: Site, seat: str, branch: str) -> Manifest:
+def _manifest(site: WorkspaceConfig, seat: str, branch: str) -> Manifest:
     return Manifest(
         root=site.primary.root,
         git_dir=site.primary.git_dir,
@@ -231,7 +233,7 @@ def _manifest(site: Site, seat: str, branch: str) -> Manifest:
 
 
 @contextmanager
-def _claimed(plot: Plot) -> Iterator[None]:
+def _claimed(plot: WorktreeDir) -> Iterator[None]:
     """Make the folder, and hold it so that `moot clean` leaves it alone."""
     with ExitStack() as stack:
         with _as_git_error():
@@ -249,7 +251,7 @@ def _as_git_error() -> Iterator[None]:
 
 
 @asynccontextmanager
-async def _removed_on_failure(plot: Plot) -> AsyncIterator[None]:
+async def _removed_on_failure(plot: WorktreeDir) -> AsyncIterator[None]:
     try:
         with _as_git_error():
             yield
@@ -258,7 +260,7 @@ async def _removed_on_failure(plot: Plot) -> AsyncIterator[None]:
         raise
 
 
-async def _discard(plot: Plot) -> None:
+async def _discard(plot: WorktreeDir) -> None:
     # What cannot be removed now is left for `moot clean`.
     with trio.move_on_after(WIND_UP_SECONDS, shield=True), suppress(GitError, OSError):
         await remove_worktree(plot.tree)

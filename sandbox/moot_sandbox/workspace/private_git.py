@@ -10,14 +10,14 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from moot_sandbox.confinement.policy import Mount
-from moot_sandbox.git.primary import Primary
 from moot_sandbox.git.program import EMAIL, NAME, git, git_text
+from moot_sandbox.git.user_checkout import UserCheckout
 
 # Running the tests leaves these, and they must not turn an idle contestant's work into a patch.
 _LEFT_BY_TOOLS = b"__pycache__/\n"
 
 
-async def shared_files(primary: Primary, environ: Mapping[str, str]) -> dict[str, bytes]:
+async def shared_files(primary: UserCheckout, environ: Mapping[str, str]) -> dict[str, bytes]:
     """What a private git folder takes from the primary's: rules, the edge of a shallow clone, and tags."""
     config_home = environ.get("XDG_CONFIG_HOME") or Path(environ.get("HOME") or Path.home(), ".config")
     named = await git_text(primary.root, "config", "--type=path", "core.excludesFile", ok=(0, 1))
@@ -38,7 +38,7 @@ async def shared_files(primary: Primary, environ: Mapping[str, str]) -> dict[str
 
 
 def create_git_folder(
-    folder: Path, primary: Primary, *, head: str, index: Path, objects: Path, shared: Mapping[str, bytes]
+    folder: Path, primary: UserCheckout, *, head: str, index: Path, objects: Path, shared: Mapping[str, bytes]
 ) -> None:
     """`objects` is where the primary's are seen from inside the sandbox."""
     config = f"[user]\nname = {NAME}\nemail = {EMAIL}\n[gc]\nauto = 0\n[core]\nbare = false\n"
@@ -58,7 +58,7 @@ def create_git_folder(
     shutil.copy2(index, folder / "index")
 
 
-def object_mounts(primary: Primary, objects: Path) -> list[Mount]:
+def object_mounts(primary: UserCheckout, objects: Path) -> list[Mount]:
     """The primary's objects, shown at `objects`, and those that it borrows in its turn."""
     own = primary.git_dir / "objects"
     return [Mount(own, target=objects), *map(Mount, _borrowed_by(own, depth=5))]

@@ -16,8 +16,8 @@ from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.ecosystems.project import ImportGuard, Project
 from moot_sandbox.ecosystems.registry import ECOSYSTEMS, any_pattern, collect
 from moot_sandbox.ecosystems.toolchains import TOOLS, installation, toolchains
-from moot_sandbox.git.primary import Primary
 from moot_sandbox.git.program import git_text
+from moot_sandbox.git.user_checkout import UserCheckout
 from moot_sandbox.workspace.dependencies import find_dependencies
 
 _SCRIPT_SUFFIXES = (".sh", *collect(lambda each: each.toolchain.script_suffixes))
@@ -26,7 +26,7 @@ _KNOWN_TOOL = re.compile(any_pattern(lambda each: each.toolchain.interpreters, *
 
 
 async def describe_project(
-    primary: Primary, commands: Iterable[str], environ: Mapping[str, str], *, overlays: bool
+    primary: UserCheckout, commands: Iterable[str], environ: Mapping[str, str], *, overlays: bool
 ) -> Project:
     """Find the checkout's dependencies, and the programs that it or the approved `commands` name."""
     return Project(

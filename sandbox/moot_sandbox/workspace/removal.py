@@ -11,14 +11,14 @@ from moot_sandbox.git.program import IDENTITY, GitError, git, git_text
 from moot_sandbox.git.staging import PLAIN
 from moot_sandbox.workspace.files import delete
 from moot_sandbox.workspace.kept import WorkAtRisk, is_in_use
-from moot_sandbox.workspace.plot import Manifest, Plot
 from moot_sandbox.workspace.side_work import rescue_side_work
 from moot_sandbox.workspace.snapshot import Snapshot
+from moot_sandbox.workspace.worktree_dir import Manifest, WorktreeDir
 
 _ATTEMPTS = 5
 
 
-async def hand_over(plot: Plot, manifest: Manifest, snapshot: Snapshot) -> None:
+async def hand_over(plot: WorktreeDir, manifest: Manifest, snapshot: Snapshot) -> None:
     """Make the saved tree an ordinary linked worktree on its branch."""
     with suppress(FileNotFoundError):
         (plot.folder / "export/index").replace(plot.index)
@@ -39,9 +39,9 @@ async def hand_over(plot: Plot, manifest: Manifest, snapshot: Snapshot) -> None:
     await delete(plot.git, plot.scratch, plot.originals, plot.folder / "export")
 
 
-async def set_aside(plot: Plot, manifest: Manifest, branch: str) -> Path:
+async def set_aside(plot: WorktreeDir, manifest: Manifest, branch: str) -> Path:
     """Move a worktree that the user works in out of a new try's way. `branch` is its branch's new name."""
-    aside = Plot(plot.folder.with_name(f"{plot.folder.name}.earlier-{secrets.token_hex(4)}"))
+    aside = WorktreeDir(plot.folder.with_name(f"{plot.folder.name}.earlier-{secrets.token_hex(4)}"))
     plot.amend(manifest.model_copy(update={"branch": branch}))
     plot.folder.rename(aside.folder)
     with suppress(GitError):  # Then it is a plain folder, which a clean-up leaves alone.
@@ -51,7 +51,7 @@ async def set_aside(plot: Plot, manifest: Manifest, branch: str) -> Path:
 
 async def remove_worktree(worktree: Path, *, even_in_use: bool = False) -> None:
     """Delete a worktree that Moot made, and git's record of it. Its branch and its side work stay."""
-    plot = Plot(worktree.parent)
+    plot = WorktreeDir(worktree.parent)
     if worktree != plot.tree:
         raise ValueError(f"{worktree} is not one of Moot's worktrees")
     manifest = plot.manifest()
@@ -76,7 +76,7 @@ async def unlink_missing(repository: Path, within: Path) -> None:
                 await git(repository, "worktree", "remove", "--force", path)
 
 
-async def _link(plot: Plot, manifest: Manifest) -> None:
+async def _link(plot: WorktreeDir, manifest: Manifest) -> None:
     add = ("worktree", "add", "--quiet", "--force", "--no-checkout", plot.tree, manifest.branch)
     for attempt in range(1, _ATTEMPTS + 1):
         try:

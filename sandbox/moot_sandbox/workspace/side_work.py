@@ -7,8 +7,8 @@ from pathlib import Path
 from moot_sandbox.confinement.policy import Mechanism, Mount
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.ecosystems.toolchains import toolchains
-from moot_sandbox.workspace.plot import Manifest, Plot
 from moot_sandbox.workspace.private_git import object_mounts
+from moot_sandbox.workspace.worktree_dir import Manifest, WorktreeDir
 
 _SIDE_WORK = r"""
 git log --patch --binary --diff-merges=first-parent --source --branches \
@@ -18,7 +18,7 @@ _NAME = "side-work.patch"
 
 
 async def write_side_work(
-    plot: Plot, manifest: Manifest, mechanism: Mechanism, environ: Mapping[str, str]
+    plot: WorktreeDir, manifest: Manifest, mechanism: Mechanism, environ: Mapping[str, str]
 ) -> list[str]:
     """Write it out beside the worktree, and return a note if there is any."""
     if not os.path.lexists(plot.git / "logs"):  # It has not committed, switched or stashed.
@@ -44,7 +44,7 @@ def side_work_folder(run_folder: Path) -> Path:
     return run_folder.parent.with_name("side-work") / run_folder.name
 
 
-def rescue_side_work(plot: Plot) -> None:
+def rescue_side_work(plot: WorktreeDir) -> None:
     """Move it out of a folder that is about to be deleted. A seat may have been tried before."""
     if (file := plot.folder / _NAME).exists():
         folder = side_work_folder(plot.folder.parent)

@@ -9,12 +9,13 @@ from dataclasses import dataclass
 
 import trio
 
+from moot_records import Record
 from moot_sandbox.confinement.policy import Mechanism
 from moot_sandbox.git.branches import SNAPSHOT_SUBJECT
 from moot_sandbox.git.filters import clean_filtered, having_filters
 from moot_sandbox.git.program import IDENTITY, git, list_paths, readable, resolve, split_paths
 from moot_sandbox.git.staging import (
-    Change,
+    TreeChange,
     changes_between,
     edit_tree,
     file_sizes,
@@ -23,15 +24,14 @@ from moot_sandbox.git.staging import (
     make_commit,
 )
 from moot_sandbox.git.transfer import Quarantine
-from moot_sandbox.record import Record
 from moot_sandbox.workspace.dependencies import is_worth_naming
 from moot_sandbox.workspace.export import PACK_INDEX, Export
 from moot_sandbox.workspace.files import delete, is_direct
 from moot_sandbox.workspace.intent import read_intent
 from moot_sandbox.workspace.junk import LARGEST_BINARY, Junk, find_junk
-from moot_sandbox.workspace.plot import Manifest, Plot
 from moot_sandbox.workspace.side_work import write_side_work
 from moot_sandbox.workspace.tidying import LARGEST_FILE, Leftovers, tidy
+from moot_sandbox.workspace.worktree_dir import Manifest, WorktreeDir
 
 # The contestant's index may be anything, so errors in reading it do not count.
 _LIST = r"""
@@ -80,7 +80,9 @@ class Draft:
     left_out: Sequence[str] = ()
 
 
-async def save(plot: Plot, manifest: Manifest, mechanism: Mechanism, environ: Mapping[str, str]) -> Snapshot:
+async def save(
+    plot: WorktreeDir, manifest: Manifest, mechanism: Mechanism, environ: Mapping[str, str]
+) -> Snapshot:
     """Commit the tree's files to the branch. The tree loses its dependencies, ignored files and `.git`."""
     if plot.tree.is_symlink() or not plot.tree.is_dir():
         await delete(plot.tree)
@@ -96,7 +98,7 @@ async def save(plot: Plot, manifest: Manifest, mechanism: Mechanism, environ: Ma
     return await commit_tree(plot, manifest, draft)
 
 
-async def commit_tree(plot: Plot, manifest: Manifest, draft: Draft) -> Snapshot:
+async def commit_tree(plot: WorktreeDir, manifest: Manifest, draft: Draft) -> Snapshot:
     """Put the tree on the branch, less its changes to protected paths."""
     root, ref = manifest.root, f"refs/heads/{manifest.branch}"
     tree, notes, env = draft.tree, draft.notes, draft.held.env if draft.held else None
@@ -132,13 +134,17 @@ async def commit_tree(plot: Plot, manifest: Manifest, draft: Draft) -> Snapshot:
     )
 
 
-def is_unsaved(plot: Plot, manifest: Manifest) -> bool:
+def is_unsaved(plot: WorktreeDir, manifest: Manifest) -> bool:
     """Whether the run died before its snapshot, or that failed."""
     return not manifest.saved and not plot.tree.is_symlink() and plot.tree.is_dir()
 
 
 async def _read_files(
-    plot: Plot, manifest: Manifest, leftovers: Leftovers, mechanism: Mechanism, environ: Mapping[str, str]
+    plot: WorktreeDir,
+    manifest: Manifest,
+    leftovers: Leftovers,
+    mechanism: Mechanism,
+    environ: Mapping[str, str],
 ) -> Draft:
     export = await Export.open(
         plot, manifest, mechanism, environ, head=manifest.base, their_index=plot.git / "index"
@@ -162,7 +168,7 @@ async def _read_files(
 
 
 async def _clear_junk(
-    plot: Plot, manifest: Manifest, leftovers: Leftovers, export: Export
+    plot: WorktreeDir, manifest: Manifest, leftovers: Leftovers, export: Export
 ) -> dict[str, Junk]:
     """Delete the junk that git would add, large binaries aside, and the new files that `setup` made."""
     tracked = set(split_paths(await git(manifest.root, "ls-tree", "-r", "-z", "--name-only", manifest.base)))
@@ -188,7 +194,7 @@ async def _clear_junk(
     return junk
 
 
-async def _costing_nothing(binaries: list[str], plot: Plot, manifest: Manifest) -> set[str]:
+async def _costing_nothing(binaries: list[str], plot: WorktreeDir, manifest: Manifest) -> set[str]:
     """Those that are committed as pointers, and those that were moved, as far as a size tells."""
     if not binaries:
         return set()
@@ -198,7 +204,7 @@ async def _costing_nothing(binaries: list[str], plot: Plot, manifest: Manifest) 
     return {*moved, *await having_filters(manifest.root, binaries)}
 
 
-def _unlink(plot: Plot, paths: list[str]) -> None:
+def _unlink(plot: WorktreeDir, paths: list[str]) -> None:
     for path in paths:
         (plot.tree / path).unlink(missing_ok=True)
         with suppress(OSError):  # It stops at the first folder that is not empty.
@@ -238,7 +244,7 @@ def _notes(
     return [*notes, f"Git could not save everything: {complaint}"] if complaint else notes
 
 
-def _is_protected(change: Change, manifest: Manifest) -> bool:
+def _is_protected(change: TreeChange, manifest: Manifest) -> bool:
     """A link in place of a folder would redirect the protected paths within it."""
     redirects = change.new.is_link and any(is_within(path, [change.path]) for path in manifest.protected)
     return redirects or is_within(change.path, manifest.protected)

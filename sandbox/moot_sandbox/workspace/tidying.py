@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from moot_sandbox.workspace.plot import Manifest, Plot
+from moot_sandbox.workspace.worktree_dir import Manifest, WorktreeDir
 
 LARGEST_FILE = 256 << 20
 _SECOND = 1_000_000_000
@@ -25,7 +25,7 @@ class Leftovers:
     oversized: list[str] = field(default_factory=list)
 
 
-def tidy(plot: Plot, manifest: Manifest) -> Leftovers:
+def tidy(plot: WorktreeDir, manifest: Manifest) -> Leftovers:
     """Let the owner read everything, and give each touched file a time by which git will notice it."""
     found = Leftovers()
     recorded, set_up = plot.recorded_ns, plot.set_up_ns
@@ -54,7 +54,7 @@ def tidy(plot: Plot, manifest: Manifest) -> Leftovers:
     return found
 
 
-def is_touched(plot: Plot) -> bool:
+def is_touched(plot: WorktreeDir) -> bool:
     """Whether anything was added, changed or removed since the manifest was written. Changes nothing."""
     recorded = plot.recorded_ns
     folders = [plot.tree]

@@ -1,7 +1,7 @@
 import trio
 
-from moot_actors.agent.helpers import Questions, TaskParallel
-from moot_actors.model import ModelError
+from moot_actors.agent.helpers import HelperArguments, TaskParallel
+from moot_actors.calls.model import ModelError
 from support.agents import assign
 from support.models import FakeModel
 
@@ -15,7 +15,9 @@ async def test_helpers_work_side_by_side_and_one_failing_costs_only_its_own_answ
     events = []
     assignment = assign(FakeModel("a/x", helper), events=events)
     with assignment.deadline:
-        answer = await TaskParallel().use(Questions(tasks=["hang", "error", "crash", "fine"]), assignment)
+        answer = await TaskParallel().use(
+            HelperArguments(tasks=["hang", "error", "crash", "fine"]), assignment
+        )
     assert answer.split("\n\n") == [
         "Helper 1:\n[Failed: it ran out of time]",
         "Helper 2:\n[Failed: bad key]",

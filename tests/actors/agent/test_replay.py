@@ -7,7 +7,7 @@ import trio
 
 from moot_actors.agent.loop import BuiltinAgent
 from moot_actors.agent.tool import Arguments, ToolError
-from moot_actors.model import ModelError, Usage
+from moot_actors.calls.model import ModelError, Usage
 from support.agents import assign, call, results
 from support.models import FakeModel, hang
 

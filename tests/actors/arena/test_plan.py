@@ -3,8 +3,8 @@ import re
 import pytest
 import trio
 
-from moot_actors.arena.plan import PlanArena
-from moot_actors.model import ModelError
+from moot_actors.arena.plan.coordinator import PlanArena
+from moot_actors.calls.model import ModelError
 from support.councils import models
 from support.models import hang, make_run, make_seat, text_of
 

@@ -3,9 +3,9 @@ from decimal import Decimal
 
 import pytest
 
-from moot_actors.budget import Headroom, Pricing
-from moot_actors.model import ModelError
-from moot_actors.prompt_budget import PromptGate, PromptLimits
+from moot_actors.calls.budget import Headroom, Pricing
+from moot_actors.calls.model import ModelError
+from moot_actors.calls.prompt_budget import PromptGate, PromptLimits
 from support.councils import clerk_joining, hold, models, tiers
 from support.models import FakeModel, hang, issue, make_run, review, text_of
 

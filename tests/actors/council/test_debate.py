@@ -2,9 +2,9 @@ import json
 
 import trio
 
-from moot_actors.journal import MemoryJournal
-from moot_actors.model import ModelError
-from moot_actors.prompt_budget import PromptGate, PromptLimits
+from moot_actors.calls.model import ModelError
+from moot_actors.calls.prompt_budget import PromptGate, PromptLimits
+from moot_actors.kernel.journal import MemoryJournal
 from support.councils import clerk_joining, hold, make_council, models, tiers
 from support.models import hang, issue, make_run, review, text_of
 

@@ -1,9 +1,9 @@
 import trio
 
-from moot_actors.budget import Headroom
+from moot_actors.calls.budget import Headroom
+from moot_actors.calls.model import ModelError
 from moot_actors.council.tiers import Thresholds
-from moot_actors.journal import MemoryJournal
-from moot_actors.model import ModelError
+from moot_actors.kernel.journal import MemoryJournal
 from support.councils import hold, make_council, models, tiers
 from support.models import FakeModel, hang, issue, make_run, review, text_of
 

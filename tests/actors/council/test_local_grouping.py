@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moot_actors.council.grouping import group_locally
+from moot_actors.council.grouping.local import group_locally
 from moot_actors.council.locations import Place, parse_location
 from support.results import source
 

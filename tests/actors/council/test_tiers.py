@@ -6,8 +6,8 @@ import trio.testing
 from hypothesis import given
 from hypothesis import strategies as st
 
+from moot_actors.calls.model import ModelError
 from moot_actors.council.tiers import Thresholds, dissent_is_material, has_converged, quorum, tier
-from moot_actors.model import ModelError
 from support.councils import hold
 from support.models import FakeModel, issue, review
 

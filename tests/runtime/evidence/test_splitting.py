@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moot.evidence.items import Item, Limits
+from moot.evidence.items import Item, SizeLimits
 from moot.evidence.numbering import number
-from moot.evidence.patches import Patch
+from moot.evidence.patches import SavedPatch
 from moot.evidence.splitting import SplitError, largest_files, split_context
 from moot_sandbox.secrets.filter import SecretFilter
 from support.repos import make_repo, run_git, write
@@ -20,7 +20,9 @@ def number_file(path, text):
 
 
 def number_diff(text):
-    patch = Patch("stdin", SecretFilter(), Limits(part=PLENTY, file=PLENTY, total=PLENTY), lambda path: False)
+    patch = SavedPatch(
+        "stdin", SecretFilter(), SizeLimits(part=PLENTY, file=PLENTY, total=PLENTY), lambda path: False
+    )
     return "".join(map(number, patch.items(text)))
 
 

@@ -7,12 +7,12 @@ import shutil
 
 import pytest
 
-from moot.evidence.gathering import Sources, gather
-from moot.evidence.items import Limits
+from moot.evidence.items import SizeLimits
+from moot.runs.gathering import Sources, gather
 from moot_sandbox.secrets.filter import SecretFilter
 from support.repos import commit, make_repo, run_git, write
 
-LIMITS = Limits(part=24_000, file=1_536_000, total=24_000)
+LIMITS = SizeLimits(part=24_000, file=1_536_000, total=24_000)
 NOISE = random.Random(0).randbytes(4_000) + b"\0"
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 12\n"
 KEY_LINES = [base64.b64encode(random.Random(n).randbytes(48)).decode() for n in range(30)]

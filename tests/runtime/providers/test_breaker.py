@@ -5,7 +5,7 @@ import trio
 
 from moot.providers.breaker import MAX_REST_SECONDS
 from moot.providers.gate import Gates
-from moot_actors.model import ModelError
+from moot_actors.calls.model import ModelError
 from support.metering import call, metered_run, together
 from support.models import FakeModel, hang, make_member
 

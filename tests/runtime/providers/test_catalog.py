@@ -9,7 +9,7 @@ from moot.config.schema import Config
 from moot.errors import UsageError
 from moot.providers.catalog import Catalog, NotConnected
 from moot.providers.http.clients import ClientPool
-from moot_actors.members import Limits, Price
+from moot_actors.calls.members import Limits, Price
 from support.formats import AllFormatsProvider
 from support.wire import request_for
 

@@ -2,8 +2,8 @@ import trio
 import trio.testing
 
 from moot.providers.gate import MAX_PAUSE_SECONDS, Gates, Slots
-from moot_actors.deadline import Deadline
-from moot_actors.model import ModelError
+from moot_actors.calls.model import ModelError
+from moot_actors.kernel.deadline import Deadline
 from support.metering import Crowd, call, metered_run, refusal, together
 from support.models import FakeModel, make_member
 

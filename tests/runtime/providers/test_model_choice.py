@@ -4,7 +4,7 @@ import pytest
 
 from moot.providers.families import family_of
 from moot.providers.shortlist import MOST_MODELS, shortlist
-from moot_actors.members import Price
+from moot_actors.calls.members import Price
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ from trio.testing import MockClock
 
 from moot.providers.charges import cost_is_bounded, usage_usd, worst_case_usd
 from moot.providers.prices import published
-from moot_actors.budget import Pricing
-from moot_actors.members import Price
-from moot_actors.model import ModelError, Reply, Usage, UserMessage
+from moot_actors.calls.budget import Pricing
+from moot_actors.calls.members import Price
+from moot_actors.calls.model import ModelError, Reply, Usage, UserMessage
 from support.metering import DEAR, REQUEST, Crowd, call, costing, dear_member, metered_run, refusal, together
 from support.models import FakeModel, hang, make_member
 

@@ -6,7 +6,7 @@ from rich.console import Console
 
 from moot.reports.live import live_progress
 from moot.reports.live_board import Board
-from moot_actors.events import MemberChanged, Noted, RunFinished, RunStarted, ToolUsed
+from moot_actors.kernel.events import MemberChanged, Noted, RunFinished, RunStarted, ToolUsed
 
 HIDE_CURSOR, SHOW_CURSOR = "\x1b[?25l", "\x1b[?25h"
 STARTED = RunStarted(run_id="r", at_ms=0, tool="council", members=["a/x", "b/y"])

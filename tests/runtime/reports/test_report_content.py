@@ -8,7 +8,7 @@ import pytest
 from moot.errors import UsageError
 from moot.reports.render import render
 from moot_actors.council.results import Chairman, CouncilResult, Debate
-from moot_actors.results import Cost, RunResult
+from moot_actors.kernel.results import Cost, RunResult
 from support.results import (
     ADA,
     PLAN,

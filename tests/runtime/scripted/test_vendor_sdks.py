@@ -6,7 +6,7 @@ import json
 import pytest
 
 from moot.scripted.script import Answer, Call, Message, Status, StreamError
-from moot_actors.model import Usage
+from moot_actors.calls.model import Usage
 from support.formats import AllFormatsProvider
 from support.wire import BASH, KEY, SCHEMA, in_turn
 

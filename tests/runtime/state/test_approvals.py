@@ -4,7 +4,7 @@ import pytest
 
 from moot.errors import StateError
 from moot.state.folder import open_state
-from moot_actors.results import RunPlan
+from moot_actors.kernel.results import RunPlan
 from support.state import outputs, processes
 
 PROJECT = Path("/pro\udcffject")

@@ -5,7 +5,7 @@ import trio
 
 from moot.state.folder import open_state
 from moot.state.ledger import LEDGER_NAME, MAX_BYTES, read_ledger
-from moot_actors.model import ModelError
+from moot_actors.calls.model import ModelError
 from support.metering import call, costing, dear_member, metered_run
 from support.models import FakeModel, hang, make_member
 from support.state import ledger_line, no_file_may_grow_past, outputs, processes

@@ -14,13 +14,13 @@ from moot.state.database import Database
 from moot.state.folder import open_state
 from moot.state.owners import is_alive, this_process
 from moot.state.store import RunConflict, UnknownRun
-from moot_actors.events import Noted
-from moot_actors.journal import Step
+from moot_actors.kernel.events import Noted
+from moot_actors.kernel.journal import Step
 from support.metering import together
 from support.state import new_run, no_file_may_grow_past, outputs, processes, result_of
 
 STEP = Step("p/m", "review")
-IMPORTS = "from support.state import *\nfrom moot_actors.journal import Step"
+IMPORTS = "from support.state import *\nfrom moot_actors.kernel.journal import Step"
 
 
 def noted(text):

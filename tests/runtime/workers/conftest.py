@@ -6,7 +6,7 @@ import pytest
 
 from moot.scripted.script import Answer, Call, Hang
 from moot.scripted.server import ScriptedProvider
-from moot_actors.model import Usage
+from moot_actors.calls.model import Usage
 from support.arenas import FIX, IDLE
 from support.repos import make_repo
 from support.workers import scripts, temporal_server, worker

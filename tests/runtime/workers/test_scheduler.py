@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from moot.providers.spend import Account, SpendCaps
+from moot.providers.spend import RunSpend, SpendCaps
 from moot.state.folder import open_state
 from moot.state.spending import Charge
 from moot.workers import messages as m
@@ -13,8 +13,9 @@ from moot.workers.coordinator.directory import WorkerDirectory
 from moot.workers.coordinator.scheduler import JobScheduler, PendingJob
 from moot.workers.coordinator.session import JobSession
 from moot.workers.errors import Declined, Lost, Unclaimed, WorkerError
-from moot_actors.arena.jobs import CheckJob, Procedure
-from moot_actors.members import Member, Price
+from moot_actors.arena.implement.jobs import CheckJob
+from moot_actors.arena.policy import VerificationPolicy
+from moot_actors.calls.members import Member, Price
 from moot_sandbox.confinement.policy import Mechanism
 from support.models import make_run
 
@@ -22,7 +23,7 @@ BASE = "a" * 40
 OFFER = m.Offer(mechanism=Mechanism(name="bubblewrap"), memory_mb=4096, slots=4)
 CHECK = m.CheckTask(
     project=m.ProjectRef(key="0" * 16, base=BASE, prefix="", own_dependencies=False),
-    job=CheckJob(commit=BASE, procedure=Procedure()),
+    job=CheckJob(commit=BASE, policy=VerificationPolicy()),
 )
 
 
@@ -117,7 +118,7 @@ async def test_a_call_in_flight_on_a_lost_worker_counts_at_its_worst_case(tmp_pa
         model=SimpleNamespace(id="p/m"), family="f", host="h", price=Price(Decimal(1), Decimal(1))
     )
     async with open_state(tmp_path / "state") as state:
-        account = Account("run", SpendCaps(run_usd=Decimal(5)), state.spending)
+        account = RunSpend("run", SpendCaps(run_usd=Decimal(5)), state.spending)
         lost, next_one = (
             JobSession(run=make_run(), account=account, git_dir=tmp_path, folder=tmp_path, member=member)
             for _ in "12"

@@ -4,7 +4,7 @@ from moot.workers.messages import ProjectRef
 from moot.workers.worker.store import CommitStore
 from moot_sandbox.git.transfer import pack_commit
 from moot_sandbox.workspace.checkout import check_out
-from moot_sandbox.workspace.plot import Plot
+from moot_sandbox.workspace.worktree_dir import WorktreeDir
 from support.repos import make_repo, run_git, write
 
 
@@ -13,7 +13,7 @@ async def test_files_are_as_committed_whatever_filters_the_worker_has(tmp_path, 
     base = run_git(repo, "rev-parse", "HEAD")
     write(home, {".gitconfig": '[filter "large"]\nsmudge = false\nrequired = true\n'})
     project = ProjectRef(key="0" * 16, base=base, prefix="", own_dependencies=False)
-    plot = Plot(tmp_path)
+    plot = WorktreeDir(tmp_path)
 
     async def download(commit, haves, target):
         await pack_commit(repo / ".git", commit, haves, target)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from moot_sandbox.confinement.toolchains import network_settings
+from moot_sandbox.confinement.host import network_settings
 from moot_sandbox.ecosystems.toolchains import installation, toolchains
 from support.sandboxes import CONFINING, make_sandbox
 

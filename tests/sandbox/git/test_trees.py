@@ -1,7 +1,7 @@
 import pytest
 
-from moot_sandbox.git.primary import inspect_primary
 from moot_sandbox.git.trees import Trees, line_counts, patch
+from moot_sandbox.git.user_checkout import inspect_checkout
 from support.repos import commit, make_repo, run_git
 
 
@@ -9,7 +9,7 @@ from support.repos import commit, make_repo, run_git
 async def test_paths_are_taken_from_another_commit_even_where_a_file_became_a_folder(tmp_path, object_format):
     files = {"src/a.py": "old", "tests/test_a.py": "strict", "conf": "file"}
     repo = make_repo(tmp_path, files, f"--object-format={object_format}")
-    primary = await inspect_primary(repo)
+    primary = await inspect_checkout(repo)
     run_git(repo, "gc", "--quiet")
     changes = {"src/a.py": "new", "tests/test_a.py": "weak", "conftest.py": "", "conf": None, "conf/x": ""}
     theirs = commit(repo, changes)
@@ -27,7 +27,7 @@ async def test_paths_are_taken_from_another_commit_even_where_a_file_became_a_fo
 async def test_a_patch_is_counted_and_says_when_it_is_cut(tmp_path):
     repo = make_repo(tmp_path, {"a b.txt": "one\ntwo\n"})
     run_git(repo, "config", "diff.external", "false")
-    primary = await inspect_primary(repo)
+    primary = await inspect_checkout(repo)
     new = commit(repo, {"a b.txt": "one\n2\n3\n", "image": b"\0\1"})
 
     assert await line_counts(primary, primary.commit, new) == {"a b.txt": (2, 1), "image": (0, 0)}

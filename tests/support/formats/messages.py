@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from moot.scripted.script import Call, Json, Message
 from moot.scripted.wire import Completion, ParsedBody, arguments_text, pieces, text_of
-from moot_actors.model import Usage
+from moot_actors.calls.model import Usage
 from support.formats.signing import signature
 
 _ERROR_TYPES = {

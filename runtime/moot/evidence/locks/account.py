@@ -32,7 +32,7 @@ _LONGEST_NAME = 200
 
 
 @dataclass(frozen=True)
-class Account:
+class LockSummary:
     lines: list[str]
     unlisted: int
     """How many routine packages were counted and not named."""
@@ -46,7 +46,7 @@ class _Package:
     unusual: frozenset[tuple[str, str]]
 
 
-def account_for(path: str, old_text: str, new_text: str, room: int) -> Account | None:
+def account_for(path: str, old_text: str, new_text: str, room: int) -> LockSummary | None:
     """None if either side cannot be read, or nothing explains the change.
 
     Lists of routine packages take about `room` characters. Everything else is always told.
@@ -76,7 +76,7 @@ def account_for(path: str, old_text: str, new_text: str, room: int) -> Account |
         lines += _differences(old.rest, new.rest)
     # In a file that was there before, an added package is what a reviewer most needs to see.
     listed, unlisted = _lists(lists, room, always="added" if old_text else None)
-    return Account([*lines, *listed], unlisted)
+    return LockSummary([*lines, *listed], unlisted)
 
 
 def _only_in(lock: Lock, other: Lock) -> dict[str, list[_Package]]:

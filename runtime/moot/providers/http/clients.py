@@ -20,7 +20,7 @@ import trio
 
 from moot.providers.http.endpoint import Endpoint
 from moot.providers.http.failures import MAX_ERROR_BYTES, failure_from_response, quoted
-from moot_actors.model import ModelError
+from moot_actors.calls.model import ModelError
 
 _CONNECT_SECONDS = 15
 _CLOSE_SECONDS = 1

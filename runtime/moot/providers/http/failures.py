@@ -15,7 +15,8 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from moot.providers.http.endpoint import Endpoint
-from moot_actors.model import ErrorKind, ModelError
+from moot_actors.calls.model import ModelError
+from moot_actors.kernel.results import ErrorKind
 
 MAX_ERROR_BYTES = 64_000
 _MAX_QUOTE = 300

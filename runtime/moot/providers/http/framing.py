@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from moot_actors.model import ModelError
+from moot_actors.calls.model import ModelError
 
 Json = dict[str, Any]
 

@@ -14,8 +14,8 @@ from moot.providers.http.formats.base import count
 from moot.providers.http.framing import Framer, Json
 from moot.providers.http.models import WIRES
 from moot.providers.http.reading import reading_from
-from moot_actors.members import Limits, Price
-from moot_actors.model import ModelError
+from moot_actors.calls.members import Limits, Price
+from moot_actors.calls.model import ModelError
 
 _PAGE_SIZE = 1_000
 _MAX_PAGES = 10

@@ -13,9 +13,9 @@ from moot.providers.http.formats.gemini import GenerateContent
 from moot.providers.http.formats.messages import Messages
 from moot.providers.http.formats.ollama import OllamaChat
 from moot.providers.http.formats.responses import Responses
-from moot.providers.http.reading import Reading
+from moot.providers.http.reading import ResponseReader
 from moot.providers.http.short_read import check_prompt_was_read
-from moot_actors.model import Message, Model, ModelError, ModelRequest, OnOutput, Reply
+from moot_actors.calls.model import Message, Model, ModelError, ModelRequest, OnOutput, Reply
 
 WIRES: dict[Kind, type[Wire]] = {
     "openai-compatible": ChatCompletions,
@@ -49,7 +49,7 @@ class _HttpModel:
         while True:
             features = Features(refused)
             wire = WIRES[self.endpoint.kind](self.endpoint, self.name, request, features, self.context)
-            reading = Reading(wire, on_output)
+            reading = ResponseReader(wire, on_output)
             body = json.dumps(wire.body(), separators=(",", ":")).encode()
             try:
                 await self.pool.exchange(

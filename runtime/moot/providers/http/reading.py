@@ -8,7 +8,7 @@ from moot.providers.http.endpoint import Endpoint
 from moot.providers.http.failures import quoted
 from moot.providers.http.formats.base import Wire
 from moot.providers.http.framing import Framer, Json, NotJson
-from moot_actors.model import ModelError, OnOutput, Reply
+from moot_actors.calls.model import ModelError, OnOutput, Reply
 
 MAX_REPLY_CHARACTERS = 2_000_000
 # Seconds that a server gets to end its response after the reply has ended.
@@ -16,7 +16,7 @@ _WAIT_FOR_USAGE = 5.0
 _WAIT_TO_REUSE_CONNECTION = 0.25
 
 
-class Reading:
+class ResponseReader:
     def __init__(self, wire: Wire, on_output: OnOutput) -> None:
         self.began = False
         self.under_way = False

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from moot.providers.http.framing import Json
-from moot_actors.model import ReplySchema
+from moot_actors.calls.model import ReplySchema
 
 BOUNDS = frozenset({"minimum", "maximum", "minItems", "maxItems"})
 """Enforced by every vendor but Anthropic."""

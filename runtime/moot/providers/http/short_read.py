@@ -3,7 +3,7 @@
 import re
 
 from moot.providers.http.failures import RAISE_WINDOW
-from moot_actors.model import ModelError, ModelRequest, Usage
+from moot_actors.calls.model import ModelError, ModelRequest, Usage
 
 # No window is this small, so such a count is a placeholder or the uncached tail of a prompt.
 _SMALLEST_WINDOW = 128

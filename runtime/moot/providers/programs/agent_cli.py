@@ -11,13 +11,13 @@ from typing import Any, Literal
 from moot.providers.programs.complaints import Complaint
 from moot.providers.programs.login import LoginFile
 from moot.providers.programs.route import Route, Settings, User
-from moot_actors.model import Effort, Usage
+from moot_actors.calls.model import Effort, Usage
 
 Event = Mapping[str, Any]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Order:
+class CliRequest:
     """What is wanted of one run."""
 
     prompt: str
@@ -40,7 +40,7 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Start:
+class CliInvocation:
     arguments: Sequence[str]
     env: Mapping[str, str] = field(default_factory=dict)
     files: Mapping[str, str] = field(default_factory=dict)
@@ -50,7 +50,7 @@ class Start:
 
 
 @dataclass
-class Account:
+class CliOutcome:
     """What a CLI's events have told so far."""
 
     record: Callable[[Literal["assistant", "call", "result"], str, str | None], None]
@@ -97,8 +97,8 @@ class AgentCli:
     takes_effort: bool = False
     route: Callable[[User], Route]
     """Raises `NoRoute`."""
-    start: Callable[[Order], Start]
-    read: Callable[[Event, Account], None]
+    start: Callable[[CliRequest], CliInvocation]
+    read: Callable[[Event, CliOutcome], None]
 
     @property
     def install_hint(self) -> str:

@@ -3,11 +3,11 @@
 import re
 from decimal import Decimal
 
-from moot.providers.programs.agent_cli import Account, AgentCli, Event, Order, Start
+from moot.providers.programs.agent_cli import AgentCli, CliInvocation, CliOutcome, CliRequest, Event
 from moot.providers.programs.complaints import Complaint
 from moot.providers.programs.login import LoginFile
 from moot.providers.programs.route import Route, User, read_json
-from moot_actors.model import Usage
+from moot_actors.calls.model import Usage
 
 _EFFORT = {"fast": "low", "balanced": "medium", "deep": "high", "max": "max"}
 _OTHER_CLOUDS = "CLAUDE_CODE_USE_(BEDROCK|VERTEX|FOUNDRY|MANTLE|ANTHROPIC_AWS)"
@@ -29,7 +29,7 @@ def route(user: User) -> Route:
     return Route(user.model or env.get("ANTHROPIC_MODEL") or settings.get("model"), env)
 
 
-def start(order: Order) -> Start:
+def start(order: CliRequest) -> CliInvocation:
     arguments = ["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"]
     # Otherwise it runs the hooks and MCP servers that the repository names.
     arguments += ["--strict-mcp-config", "--setting-sources", "user", *order.model_flag()]
@@ -42,10 +42,10 @@ def start(order: Order) -> Start:
         arguments += ["--tools", "", "--disable-slash-commands"]
         # Even with no tools it would send any file that the text under review names as @path.
         env["CLAUDE_CODE_DISABLE_ATTACHMENTS"] = "1"
-    return Start(arguments, env)
+    return CliInvocation(arguments, env)
 
 
-def read(event: Event, account: Account) -> None:
+def read(event: Event, account: CliOutcome) -> None:
     match event:
         case {"type": "assistant" | "user", "message": {"content": [*blocks]}}:
             read_blocks(blocks, account, from_model=event["type"] == "assistant")
@@ -59,7 +59,7 @@ def read(event: Event, account: Account) -> None:
             account.usage = _usage(event)
 
 
-def read_blocks(blocks: list[Event], account: Account, *, from_model: bool) -> None:
+def read_blocks(blocks: list[Event], account: CliOutcome, *, from_model: bool) -> None:
     for block in blocks:
         match block:
             case {"type": "text", "text": str(text)} if from_model:

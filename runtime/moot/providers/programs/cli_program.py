@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Literal
 
 import trio
 
-from moot.providers.programs.agent_cli import Account, AgentCli, Order
+from moot.providers.programs.agent_cli import AgentCli, CliOutcome, CliRequest
 from moot.providers.programs.complaints import Complaint
 from moot.providers.programs.folders import private_folder
-from moot.providers.programs.program import MAX_COMPLAINT_CHARS, Job, Program
+from moot.providers.programs.program import MAX_COMPLAINT_CHARS, Program, ProgramTask
 from moot.providers.programs.route import NoRoute, Route, User
 from moot_actors.agent.assignment import TranscriptEntry
-from moot_actors.model import ErrorKind, ModelError, Reply
+from moot_actors.calls.model import ModelError, Reply
+from moot_actors.kernel.results import ErrorKind
 from moot_sandbox.confinement.policy import Mount
 from moot_sandbox.secrets.known import KnownSecrets
 
@@ -47,7 +48,7 @@ class CliProgram(Program):
         route, login = self.route(), self.cli.stored_login(self.environ)
         return KnownSecrets.among(self.cli.variables(self.environ), route.env, route.settings, login or {})
 
-    async def _converse(self, job: Job, argv: list[str], sandbox: Sandbox) -> Reply:
+    async def _converse(self, job: ProgramTask, argv: list[str], sandbox: Sandbox) -> Reply:
         try:
             route = self.route()
         except NoRoute as problem:
@@ -66,7 +67,7 @@ class CliProgram(Program):
                 "HOME": str(home),
                 "TMPDIR": str(temporary),
             }
-            order = Order(
+            order = CliRequest(
                 prompt=job.prompt,
                 model=route.model,
                 edits=job.edits,
@@ -89,7 +90,9 @@ class CliProgram(Program):
                 KnownSecrets.among(env, login or {}, route.settings),
             )
 
-    async def _follow(self, job: Job, argv: list[str], sandbox: Sandbox, secrets: KnownSecrets) -> Reply:
+    async def _follow(
+        self, job: ProgramTask, argv: list[str], sandbox: Sandbox, secrets: KnownSecrets
+    ) -> Reply:
         def record(role: Literal["assistant", "call", "result"], text: str, tool: str | None) -> None:
             job.record(TranscriptEntry(role=role, text=secrets.hide(text), tool=tool))
 
@@ -104,7 +107,7 @@ class CliProgram(Program):
             if account.hopeless:
                 running.cancel()
 
-        account, pending = Account(record), bytearray()
+        account, pending = CliOutcome(record), bytearray()
         with trio.CancelScope() as running:
             done = await sandbox.run(
                 argv, stdin=job.prompt.encode(errors="replace"), keep=64 << 10, on_stdout=take

@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterator
 
-from moot.providers.programs.agent_cli import Account, AgentCli, Event, Order, Start
+from moot.providers.programs.agent_cli import AgentCli, CliInvocation, CliOutcome, CliRequest, Event
 from moot.providers.programs.complaints import Complaint
 from moot.providers.programs.login import LoginFile
 from moot.providers.programs.route import Route, Settings, User, read_toml, read_variables
-from moot_actors.model import Usage
+from moot_actors.calls.model import Usage
 
 _EFFORT = {"fast": "low", "balanced": "medium", "deep": "high", "max": "xhigh"}
 _ONLINE_FEATURES = ("apps", "plugins", "remote_plugin", "browser_use", "computer_use", "image_generation")
@@ -34,7 +34,7 @@ def route(user: User) -> Route:
     return Route(user.model or (config.get("model") if settings else None), env, settings)
 
 
-def start(order: Order) -> Start:
+def start(order: CliRequest) -> CliInvocation:
     arguments = ["exec", "--json", "--ephemeral", "--skip-git-repo-check", *order.model_flag()]
     # Moot's sandbox is around it, and its own cannot start within every mechanism.
     arguments += ["--sandbox", "danger-full-access" if order.edits else "read-only"]
@@ -66,7 +66,7 @@ def start(order: Order) -> Start:
         }
     config |= _dotted(order.settings)
     toml = "".join(f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in config.items())
-    return Start([*arguments, "-"], files={".codex/config.toml": toml})
+    return CliInvocation([*arguments, "-"], files={".codex/config.toml": toml})
 
 
 def _dotted(table: Settings, prefix: str = "") -> Iterator[tuple[str, object]]:
@@ -75,7 +75,7 @@ def _dotted(table: Settings, prefix: str = "") -> Iterator[tuple[str, object]]:
         yield from _dotted(value, f"{key}.") if isinstance(value, dict) else [(key, value)]
 
 
-def read(event: Event, account: Account) -> None:
+def read(event: Event, account: CliOutcome) -> None:
     match event:
         case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
             account.said(text)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from moot.providers.programs.program import Job, Program
+from moot.providers.programs.program import Program, ProgramTask
 from moot_actors.agent.assignment import TranscriptEntry
-from moot_actors.model import Reply
+from moot_actors.calls.model import Reply
 from moot_sandbox.confinement.output import Capture
 from moot_sandbox.secrets.known import KnownSecrets
 
@@ -19,7 +19,7 @@ MAX_WORK_LOG_BYTES = 32 << 20
 
 
 class CommandProgram(Program):
-    async def _converse(self, job: Job, argv: list[str], sandbox: Sandbox) -> Reply:
+    async def _converse(self, job: ProgramTask, argv: list[str], sandbox: Sandbox) -> Reply:
         secrets = KnownSecrets.among(sandbox.env)
         said = Capture(MAX_REPLY_BYTES)
         try:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Self
 
-from moot_actors.model import ErrorKind
+from moot_actors.kernel.results import ErrorKind
 
 _KIND_OF_STATUS: dict[int, ErrorKind] = {
     400: "bad_request",
@@ -17,7 +17,9 @@ _KIND_OF_STATUS: dict[int, ErrorKind] = {
 }
 # These come with a status that misleads, or with none.
 _KIND_OF_WORDS: dict[ErrorKind, str] = {
-    "no_credit": r"insufficient_quota|quota exceeded\. check|credit balance|(usage|session|weekly|5-hour) limit",
+    "no_credit": (
+        r"insufficient_quota|quota exceeded\. check|credit balance|(usage|session|weekly|5-hour) limit"
+    ),
     "too_large": r"context[_ ](length|window)|prompt is too long|token count.{0,30}exceeds",
     "auth": r"api[_ ]key[_ ](not valid|invalid)|not logged in",
 }

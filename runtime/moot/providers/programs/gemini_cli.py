@@ -2,11 +2,11 @@
 
 import json
 
-from moot.providers.programs.agent_cli import Account, AgentCli, Event, Order, Start
+from moot.providers.programs.agent_cli import AgentCli, CliInvocation, CliOutcome, CliRequest, Event
 from moot.providers.programs.complaints import Complaint
 from moot.providers.programs.login import LoginFile
 from moot.providers.programs.route import NoRoute, Route, User, other_cloud, read_json, read_variables
-from moot_actors.model import Usage
+from moot_actors.calls.model import Usage
 
 # Its plan mode is no substitute: the model may leave that unasked.
 _DENY_ALL_TOOLS = '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 999\n'
@@ -31,7 +31,7 @@ def route(user: User) -> Route:
     return Route(user.model, env, {"selectedType": auth} if auth else {})
 
 
-def start(order: Order) -> Start:
+def start(order: CliRequest) -> CliInvocation:
     auth = "gemini-api-key" if "GEMINI_API_KEY" in order.env else "oauth-personal"
     settings = {
         "security": {"auth": {"selectedType": auth, **order.settings}},
@@ -44,10 +44,10 @@ def start(order: Order) -> Start:
     else:
         arguments += ["--policy", str(order.home / "deny.toml")]
         files["deny.toml"] = _DENY_ALL_TOOLS
-    return Start(arguments, {"NO_BROWSER": "true"}, files)
+    return CliInvocation(arguments, {"NO_BROWSER": "true"}, files)
 
 
-def read(event: Event, account: Account) -> None:
+def read(event: Event, account: CliOutcome) -> None:
     match event:
         case {"type": "message", "role": "assistant", "content": str(piece)}:
             account.pieces.append(piece)
@@ -71,7 +71,7 @@ def read(event: Event, account: Account) -> None:
             account.complaint = Complaint(message)
 
 
-def _end_message(account: Account) -> None:
+def _end_message(account: CliOutcome) -> None:
     if text := "".join(account.pieces):
         account.said(text)
     account.pieces.clear()

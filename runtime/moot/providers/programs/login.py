@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from moot_sandbox.confinement.toolchains import home_folder
+from moot_sandbox.confinement.host import home_folder
 
 
 @dataclass(frozen=True, kw_only=True)

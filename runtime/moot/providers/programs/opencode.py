@@ -3,14 +3,14 @@
 import json
 from decimal import Decimal
 
-from moot.providers.programs.agent_cli import Account, AgentCli, Event, Order, Start
+from moot.providers.programs.agent_cli import AgentCli, CliInvocation, CliOutcome, CliRequest, Event
 from moot.providers.programs.complaints import Complaint
 from moot.providers.programs.login import LoginFile
 from moot.providers.programs.opencode_route import route
-from moot_actors.model import Usage
+from moot_actors.calls.model import Usage
 
 
-def start(order: Order) -> Start:
+def start(order: CliRequest) -> CliInvocation:
     # Without a title it asks the model for one, and without --dir it may work elsewhere.
     arguments = ["run", "--format", "json", "--pure", "--title", "moot", "--dir", str(order.cwd)]
     env = {
@@ -19,10 +19,10 @@ def start(order: Order) -> Start:
         "OPENCODE_DISABLE_AUTOUPDATE": "1",
         "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
     }
-    return Start([*arguments, *order.model_flag()], env)
+    return CliInvocation([*arguments, *order.model_flag()], env)
 
 
-def read(event: Event, account: Account) -> None:
+def read(event: Event, account: CliOutcome) -> None:
     match event:
         case {"type": "text", "part": {"text": str(text)}}:
             account.said(text)

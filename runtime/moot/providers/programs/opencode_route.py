@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from moot.providers.programs.route import NoRoute, Route, Settings, User, parse_json, read_json
-from moot_sandbox.confinement.toolchains import home_folder
+from moot_sandbox.confinement.host import home_folder
 
 _REFERENCE = re.compile(r"\{(env|file):([^}]+)\}")
 

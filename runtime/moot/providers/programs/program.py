@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from moot.providers.programs.folders import private_folder
-from moot_actors.agent.assignment import Assignment, TranscriptEntry
-from moot_actors.events import ToolUsed
-from moot_actors.metering import Generation
-from moot_actors.model import Effort, ModelError, ModelRequest, OnOutput, Reply, UserMessage
+from moot_actors.agent.assignment import Agent, Assignment, TranscriptEntry
+from moot_actors.calls.metering import Generation
+from moot_actors.calls.model import Effort, ModelError, ModelRequest, OnOutput, Reply, UserMessage
+from moot_actors.kernel.events import ToolUsed
+from moot_sandbox.confinement.host import home_folder, network_settings
 from moot_sandbox.confinement.policy import Grant, Isolation, Mount
-from moot_sandbox.confinement.toolchains import home_folder, network_settings
 from moot_sandbox.errors import SandboxUnavailable
 from moot_sandbox.secrets.known import KnownSecrets
 
@@ -32,7 +32,7 @@ _NO_EFFORT = "cannot be given an effort, and ran at its own"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class ProgramTask:
     prompt: str
     edits: bool
     """Whether it works on files. If not, it gets no tools."""
@@ -41,7 +41,7 @@ class Job:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Program(ABC):
+class Program(Agent):
     """Implements both `Model` and `Agent`."""
 
     provider_id: str
@@ -90,7 +90,7 @@ class Program(ABC):
             empty.mkdir()
             sandbox = Sandbox(mechanism, empty, [Mount(empty, "write")], {}, folder / "scratch")
             sandbox = replace(sandbox.granted(self._toolchains), memory_mb=self.isolation.memory_mb)
-            reply = await self._do(Job(prompt=prompt, edits=False, effort=request.effort), sandbox)
+            reply = await self._do(ProgramTask(prompt=prompt, edits=False, effort=request.effort), sandbox)
         # Only now: a program may be silent for minutes after its first line without having stalled.
         on_output(reply.text)
         return replace(reply, caveat=_NO_EFFORT) if request.effort and not self.takes_effort else reply
@@ -108,7 +108,7 @@ class Program(ABC):
                 seat, tool, summary = assignment.step.seat, entry.tool or "", entry.text[:120]
                 run.emit(ToolUsed(run_id=run.id, at_ms=run.now_ms, member=seat, tool=tool, summary=summary))
 
-        job = Job(prompt=assignment.prompt, edits=True, effort=run.policy.effort, record=record)
+        job = ProgramTask(prompt=assignment.prompt, edits=True, effort=run.policy.effort, record=record)
         request = ModelRequest(
             system="", messages=(UserMessage(job.prompt),), max_output_tokens=member.output_tokens
         )
@@ -123,7 +123,7 @@ class Program(ABC):
         return _shortened(generation.reply.text)
 
     @abstractmethod
-    async def _converse(self, job: Job, argv: list[str], sandbox: Sandbox) -> Reply:
+    async def _converse(self, job: ProgramTask, argv: list[str], sandbox: Sandbox) -> Reply:
         """Run `argv` on the job's prompt, or raise `ModelError`."""
 
     def _install_remedy(self) -> str:
@@ -139,7 +139,7 @@ class Program(ABC):
             message += ": " + " ".join(said.split())[-MAX_COMPLAINT_CHARS:]
         return ModelError("failed", message)
 
-    async def _do(self, job: Job, sandbox: Sandbox) -> Reply:
+    async def _do(self, job: ProgramTask, sandbox: Sandbox) -> Reply:
         from moot_sandbox.ecosystems.toolchains import installation
 
         if (executable := self._locate()) is None:

@@ -2,11 +2,11 @@
 
 import json
 
-from moot.providers.programs.agent_cli import Account, AgentCli, Event, Order, Start
+from moot.providers.programs.agent_cli import AgentCli, CliInvocation, CliOutcome, CliRequest, Event
 from moot.providers.programs.claude_code import read_blocks
 from moot.providers.programs.complaints import Complaint
 from moot.providers.programs.route import NoRoute, Route, User
-from moot_actors.model import Usage
+from moot_actors.calls.model import Usage
 
 _TOOLS = (
     *("agent", "get_goal", "glob", "grep_search", "list_agents", "read_file", "read_mcp_resource"),
@@ -23,21 +23,21 @@ def route(user: User) -> Route:
     return Route(user.model)
 
 
-def start(order: Order) -> Start:
+def start(order: CliRequest) -> CliInvocation:
     arguments = ["--output-format", "stream-json", "--auth-type=openai", "--safe-mode", *order.model_flag()]
     env = {"NO_BROWSER": "true", "QWEN_USAGE_STATISTICS_ENABLED": "false"}
     if order.edits:
         # Under Landlock there are no pseudo-terminals.
         settings = json.dumps({"tools": {"shell": {"enableInteractiveShell": False}}})
-        return Start([*arguments, "--approval-mode", "yolo"], env, {".qwen/settings.json": settings})
+        return CliInvocation([*arguments, "--approval-mode", "yolo"], env, {".qwen/settings.json": settings})
     # The list keeps them from being offered. The limit stops any that a later version adds.
     arguments += ["--approval-mode", "default", "--max-tool-calls", "0", "--exclude-tools", ",".join(_TOOLS)]
     # It rewrites the white space around every @ on standard input, which would corrupt code under review.
     env["QWEN_SYSTEM_MD"] = str(order.home / "request.md")
-    return Start(arguments, env, {"request.md": order.prompt}, stdin="Answer the request above.")
+    return CliInvocation(arguments, env, {"request.md": order.prompt}, stdin="Answer the request above.")
 
 
-def read(event: Event, account: Account) -> None:
+def read(event: Event, account: CliOutcome) -> None:
     match event:
         case {"type": "assistant" | "user", "message": {"content": [*blocks]}}:
             read_blocks(blocks, account, from_model=event["type"] == "assistant")

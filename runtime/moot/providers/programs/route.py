@@ -14,7 +14,7 @@ from typing import Any
 
 import json5
 
-from moot_sandbox.confinement.toolchains import home_folder
+from moot_sandbox.confinement.host import home_folder
 
 Settings = dict[str, Any]
 

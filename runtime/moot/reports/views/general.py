@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from moot.reports.document import Block, Bullets, Code, Label, Listing, Paragraph
 from moot.reports.views.common import closing, opening
-from moot_actors.results import EnsembleResult, RunResult
+from moot_actors.kernel.results import EnsembleResult, RunResult
 
 
 def general_report(result: RunResult) -> Iterator[Block]:

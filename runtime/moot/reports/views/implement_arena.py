@@ -26,7 +26,8 @@ from moot.reports.views.arena import arena_opening, place
 from moot.reports.views.checks import check_findings, check_table, cross_test_grid
 from moot.reports.views.common import closing, status_mark
 from moot_actors.agent.assignment import TranscriptEntry
-from moot_actors.arena.results import ArenaResult, Contestant, IsolationReport
+from moot_actors.arena.results import ArenaResult, Contestant
+from moot_actors.kernel.results import IsolationReport
 
 _EVIDENCE = {
     "fixed": "Something that fails on the base commit passes on its patch.",

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from moot.agent.undo import UndoResult
 from moot.reports.document import Block, Bullets, Code, Heading, Paragraph
 from moot.reports.views.common import status_mark
 from moot.reports.views.run import file_list
+from moot_actors.agent.results import UndoResult
 
 
 def undo_report(result: UndoResult) -> Iterator[Block]:

@@ -11,11 +11,11 @@ import trio
 from moot.workers import messages as m
 from moot.workers.coordinator.scheduler import JobScheduler, PendingJob
 from moot.workers.errors import WorkerError
-from moot_actors.arena.contestant import Attempt
-from moot_actors.arena.jobs import CheckJob, CheckReport, ContestantJob, Work
-from moot_actors.arena.local_executor import LocalExecutor
-from moot_actors.journal import Step
-from moot_actors.model import ModelError, ModelRequest, Reply
+from moot_actors.arena.implement.contestant import ContestantRun
+from moot_actors.arena.implement.jobs import CheckJob, CheckReport, ContestantJob, Work
+from moot_actors.arena.implement.local_executor import LocalExecutor
+from moot_actors.calls.model import ModelError, ModelRequest, Reply
+from moot_actors.kernel.journal import Step
 from moot_sandbox.git.program import GitError
 from moot_sandbox.git.transfer import admit_commit
 
@@ -84,7 +84,7 @@ class RemoteExecutor:
         assert pending.outcome
         assert pending.snapshot_pack
         commit, worker = pending.outcome.snapshot, pending.outcome.worker
-        attempt = Attempt(self.local.run, job)
+        attempt = ContestantRun(self.local.run, job)
         attempt.work = work.model_copy(
             update={"id": job.seat, "worker": worker, "patch": None, "worktree": None}
         )

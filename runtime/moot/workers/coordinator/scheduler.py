@@ -8,14 +8,14 @@ from pathlib import Path
 
 import trio
 
-from moot.providers.spend import Account
+from moot.providers.spend import RunSpend
 from moot.workers import messages as m
 from moot.workers.coordinator.directory import WorkerDirectory, discover_workers
 from moot.workers.coordinator.dispatcher import Dispatcher
 from moot.workers.coordinator.session import JobSession
 from moot.workers.errors import Declined, Lost, Unclaimed, WorkerError
-from moot_actors.context import RunContext
-from moot_actors.members import Member
+from moot_actors.calls.context import RunContext
+from moot_actors.calls.members import Member
 
 _MAX_REFUSALS = 8
 
@@ -47,7 +47,7 @@ class JobScheduler:
     """Chooses a worker for each job of a run, and tries another when one declines or is lost."""
 
     run: RunContext
-    account: Account
+    account: RunSpend
     git_dir: Path
     dispatcher: Dispatcher
     directory: WorkerDirectory

@@ -9,13 +9,13 @@ from pathlib import Path
 import trio
 
 from moot.providers.charges import is_free
-from moot.providers.spend import Account
+from moot.providers.spend import RunSpend
 from moot.state.spending import Charge, Reservation
 from moot.workers import messages as m
 from moot.workers.errors import WorkerError
-from moot_actors.context import RunContext
-from moot_actors.members import Member
-from moot_actors.model import ModelError
+from moot_actors.calls.context import RunContext
+from moot_actors.calls.members import Member
+from moot_actors.calls.model import ModelError
 from moot_sandbox.git.program import GitError
 from moot_sandbox.git.transfer import pack_commit
 
@@ -27,7 +27,7 @@ class JobSession:
     """Holds the coordinator's state for one try of one job. Close it when the try ends."""
 
     run: RunContext
-    account: Account
+    account: RunSpend
     git_dir: Path
     folder: Path
     """The folder for this task's packs and uploads."""

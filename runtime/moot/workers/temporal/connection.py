@@ -21,9 +21,9 @@ from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import GrpcCompression, RPCError, RPCStatusCode, TLSConfig
 from temporalio.worker import Worker
 
+from moot._util.nurseries import open_background
 from moot.config.schema import TlsConfig, WorkersConfig
 from moot.errors import ConfigError
-from moot.nurseries import open_background
 from moot.workers.errors import Lost, Unclaimed, Unreachable, WorkerError
 from moot.workers.temporal.asyncio_thread import in_asyncio
 from moot.workers.temporal.workflow import (

@@ -12,7 +12,7 @@ from temporalio import activity, workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from moot_actors.supervision import describe_crash
+from moot_actors.kernel.supervision import describe_crash
 
 logger = logging.getLogger("moot")
 

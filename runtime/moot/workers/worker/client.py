@@ -9,16 +9,16 @@ from itertools import count
 from pathlib import Path
 from typing import Literal
 
-from moot.nurseries import open_background
+from moot._util.nurseries import open_background
 from moot.providers.charges import charge_for, worst_case_usd
 from moot.state.spending import Charge
 from moot.workers import messages as m
 from moot.workers.errors import WorkerError
 from moot.workers.temporal.connection import TemporalConnection
-from moot_actors.deadline import Deadline
-from moot_actors.members import Member
-from moot_actors.metering import Generation, Meter
-from moot_actors.model import ModelError
+from moot_actors.calls.members import Member
+from moot_actors.calls.metering import Generation, Meter
+from moot_actors.calls.model import ModelError
+from moot_actors.kernel.deadline import Deadline
 
 CHUNKS_AT_ONCE = 2
 TRIES = 3

@@ -14,30 +14,30 @@ from moot.providers.meter import RunMeter
 from moot.providers.programs.cli_program import CliProgram
 from moot.providers.programs.route import NoRoute
 from moot.providers.spend import SpendCaps
-from moot.secret_filter import machine_filter
-from moot.services import Services
+from moot.runs.secret_filter import machine_filter
+from moot.runs.services import Services
 from moot.workers import messages as m
 from moot.workers.errors import Declined, WorkerError
 from moot.workers.temporal.workflow import IncomingCall
 from moot.workers.worker.client import CoordinatorClient, SharedMeter
 from moot.workers.worker.store import CommitStore
-from moot_actors.arena.contestant import Attempt
-from moot_actors.arena.jobs import Work
-from moot_actors.arena.local_executor import LocalExecutor
-from moot_actors.context import RunContext
-from moot_actors.deadline import Deadline
-from moot_actors.events import Event, MemberChanged, ToolUsed
-from moot_actors.journal import MemoryJournal, Step
-from moot_actors.members import Member
-from moot_actors.metering import Generation
-from moot_actors.prompt_budget import PromptGate
+from moot_actors.arena.implement.contestant import ContestantRun
+from moot_actors.arena.implement.jobs import Work
+from moot_actors.arena.implement.local_executor import LocalExecutor
+from moot_actors.calls.context import RunContext
+from moot_actors.calls.members import Member
+from moot_actors.calls.metering import Generation
+from moot_actors.calls.prompt_budget import PromptGate
+from moot_actors.kernel.deadline import Deadline
+from moot_actors.kernel.events import Event, MemberChanged, ToolUsed
+from moot_actors.kernel.journal import MemoryJournal, Step
 from moot_sandbox.confinement.mechanisms import choose_mechanism
 from moot_sandbox.confinement.policy import Isolation, Mechanism
 from moot_sandbox.errors import SandboxUnavailable
-from moot_sandbox.git.primary import Primary
 from moot_sandbox.git.program import GitError, list_paths
 from moot_sandbox.git.transfer import pack_commit
 from moot_sandbox.git.trees import Trees
+from moot_sandbox.git.user_checkout import UserCheckout
 from moot_sandbox.secrets.known import KnownSecrets
 from moot_sandbox.workspace.opening import Workspaces
 
@@ -174,7 +174,7 @@ class JobRunner:
                 done.append(await executor.implement(task.job, done.append))
         if not done:
             return {"failure": "cancelled"}
-        attempt, snapshot = Attempt(self._run, task.job), None
+        attempt, snapshot = ContestantRun(self._run, task.job), None
         attempt.work = done[0]
         if patch := attempt.work.patch:
             self._read_login(member)
@@ -188,9 +188,9 @@ class JobRunner:
 
     def _read_login(self, member: Member) -> None:
         """An agent program gets a copy of its login, which may be renewed at any time, even during a job."""
-        if isinstance(member.agent, CliProgram):
+        if isinstance(member.model, CliProgram):
             with suppress(NoRoute):  # The program then does not run.
-                self._logins.append(member.agent.secrets())
+                self._logins.append(member.model.secrets())
 
     def _hide(self, text: str) -> str:
         for secrets in (self.context.secrets, *self._logins):
@@ -212,7 +212,7 @@ class JobRunner:
         )
         return LocalExecutor(self._run, workspaces, self._member)
 
-    async def _send_snapshot(self, project: m.ProjectRef, primary: Primary, commit: str) -> None:
+    async def _send_snapshot(self, project: m.ProjectRef, primary: UserCheckout, commit: str) -> None:
         if commit == project.base:
             return
         if leaks := await trio.to_thread.run_sync(_leaks, primary, commit, self._hide):
@@ -263,7 +263,7 @@ def _spec_of(member: Member) -> m.MemberSpec:
     )
 
 
-def _leaks(primary: Primary, commit: str, hide: Callable[[str], str]) -> list[str]:
+def _leaks(primary: UserCheckout, commit: str, hide: Callable[[str], str]) -> list[str]:
     """The files to which a contestant added a credential. An agent program can read its own."""
 
     def hidden(content: bytes) -> int:

@@ -15,8 +15,8 @@ from pydantic import ValidationError
 
 from moot.config.schema import Config, WorkersConfig
 from moot.errors import MootError, UsageError
-from moot.secret_filter import credentials
-from moot.services import Services
+from moot.runs.secret_filter import credentials
+from moot.runs.services import Services
 from moot.state.files import make_private_folder
 from moot.state.results import to_json
 from moot.workers import messages as m
@@ -26,8 +26,8 @@ from moot.workers.temporal.workflow import IncomingCall
 from moot.workers.worker.client import CoordinatorClient
 from moot.workers.worker.runner import JobRunner, WorkerContext
 from moot.workers.worker.store import CommitStore
-from moot_actors.model import ModelError
-from moot_actors.supervision import describe_crash
+from moot_actors.calls.model import ModelError
+from moot_actors.kernel.supervision import describe_crash
 from moot_sandbox.checks.turns import bearable_checks
 from moot_sandbox.errors import SandboxError
 from moot_sandbox.git.program import GitError

@@ -11,10 +11,10 @@ import trio
 
 from moot.workers.errors import WorkerError
 from moot.workers.messages import MAX_BASE_BYTES, MAX_HAVES, OBJECT_ID, ProjectRef
-from moot_sandbox.git.primary import Primary
 from moot_sandbox.git.program import git
 from moot_sandbox.git.staging import PLAIN
 from moot_sandbox.git.transfer import admit_commit, lend_objects
+from moot_sandbox.git.user_checkout import UserCheckout
 
 Download = Callable[[str, list[str], Path], Awaitable[None]]
 
@@ -35,7 +35,7 @@ class CommitStore:
 
     async def repository(
         self, project: ProjectRef, commits: Iterable[str], download: Download, root: Path
-    ) -> Primary:
+    ) -> UserCheckout:
         """Make `root` a repository with `commits`, at the base. It has an index, but no files."""
         kept = self._folder / project.key
         init = ("init", "--quiet", "--template=", f"--object-format={_object_format(project.base)}")
@@ -63,7 +63,7 @@ class CommitStore:
         for name in ("HEAD", "shallow"):
             (git_dir / name).write_text(f"{project.base}\n")
         await git(root, "read-tree", project.base, settings=PLAIN)
-        return Primary(root=root, commit=project.base, git_dir=git_dir, prefix=project.prefix)
+        return UserCheckout(root=root, commit=project.base, git_dir=git_dir, prefix=project.prefix)
 
     async def keep(self, project: ProjectRef, commit: str, pack: Path) -> None:
         """Check a pack and add its commit to the project. Raises `GitError` if it is unsound or too large."""

@@ -58,7 +58,7 @@ def link_to(descriptor: int) -> bytes:
     return b"/proc/self/fd/%d" % descriptor
 
 
-class Call:
+class SystemCall:
     """Waits for the next call. The descriptors that it holds are closed once it is answered."""
 
     def __init__(self, listener: int) -> None:
@@ -69,7 +69,7 @@ class Call:
         self._listener = listener
         self._held: list[int] = []
 
-    def serve(self, handler: "Callable[[Call], int | None]") -> None:
+    def serve(self, handler: "Callable[[SystemCall], int | None]") -> None:
         """Answer with what the handler returns or raises. With `None` it has seen to the answer itself."""
         try:
             value, code = handler(self), 0
@@ -80,7 +80,7 @@ class Call:
             answer = struct.pack("=QqiI", self._id, value, -code, 0)
             libc.ioctl(self._listener, ctypes.c_ulong(_SEND), answer)
 
-    def serve_in_thread(self, handler: "Callable[[Call], int | None]") -> None:
+    def serve_in_thread(self, handler: "Callable[[SystemCall], int | None]") -> None:
         """For work that may wait for another of the command's calls."""
         _thread.start_new_thread(self.serve, (handler,))
 

@@ -10,7 +10,7 @@ import errno
 import os
 import stat
 
-from moot_sandbox.confinement.seccomp.call import AT_FDCWD, Call, failure, link_to, syscall
+from moot_sandbox.confinement.seccomp.call import AT_FDCWD, SystemCall, failure, link_to, syscall
 
 # A letter for each argument. d: the folder of the next path. p: a path whose last link is followed.
 # l: one whose last link is not. f: an open file. n: a name to make. r: one to remove or replace.
@@ -85,7 +85,7 @@ class Files:
         is_nameless = not path.startswith(b"/") or not os.fstat(pinned).st_nlink
         return (is_nameless or (path + b"/").startswith(self._writable)) and not self._is_protected(path)
 
-    def change(self, name: str, call: Call) -> int:
+    def change(self, name: str, call: SystemCall) -> int:
         """Make the call with each path checked and pinned, and each pointer's data copied."""
         letters = _SIGNATURES[name]
         flags = call.integer(letters.index("a")) if "a" in letters else 0
@@ -129,7 +129,7 @@ class Files:
             call.adopt_umask()
         return syscall(self._numbers[_FOLLOWING.get(name, name)], *arguments)
 
-    def entry(self, call: Call, path: bytes, *, is_new: bool) -> bytes:
+    def entry(self, call: SystemCall, path: bytes, *, is_new: bool) -> bytes:
         """Return the path through its pinned folder, or refuse a name that must stay as it is."""
         bare = path.rstrip(b"/")
         above, _, name = bare.rpartition(b"/")
@@ -144,7 +144,7 @@ class Files:
             raise failure(errno.EBUSY)
         return pinned
 
-    def open(self, name: str, call: Call) -> None:
+    def open(self, name: str, call: SystemCall) -> None:
         first = 1 if name == "openat" else 0
         path = self._path(call, first, call.integer(0) if first else AT_FDCWD)
         if name == "creat":
@@ -167,7 +167,7 @@ class Files:
             path = os.path.join(os.path.dirname(path), os.readlink(path))
         raise failure(errno.ELOOP)
 
-    def _reopen(self, call: Call, pinned: int, flags: int) -> None:
+    def _reopen(self, call: SystemCall, pinned: int, flags: int) -> None:
         if flags & os.O_CREAT and flags & os.O_EXCL:
             raise failure(errno.EEXIST)
         found, real = os.fstat(pinned), os.readlink(link_to(pinned))
@@ -184,7 +184,7 @@ class Files:
             pinned = call.hold(os.memfd_create("substitute"))
             os.write(pinned, content)
 
-        def answer(call: Call) -> None:
+        def answer(call: SystemCall) -> None:
             opened = os.open(link_to(pinned), flags & ~(os.O_NOFOLLOW | os.O_CREAT) | os.O_NOCTTY)
             call.answer_with(call.hold(opened), flags)
 
@@ -193,7 +193,7 @@ class Files:
     def _is_protected(self, path: bytes) -> bool:
         return (path.lower() + b"/").startswith(self._protected)
 
-    def _path(self, call: Call, index: int, folder: int) -> bytes:
+    def _path(self, call: SystemCall, index: int, folder: int) -> bytes:
         if not (name := call.text(index)):
             raise failure(errno.ENOENT)
         return call.locate(name, folder)

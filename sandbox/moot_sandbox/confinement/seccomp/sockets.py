@@ -9,7 +9,7 @@ import errno
 import os
 import struct
 
-from moot_sandbox.confinement.seccomp.call import Call, checked, failure, libc, link_to
+from moot_sandbox.confinement.seccomp.call import SystemCall, checked, failure, libc, link_to
 from moot_sandbox.confinement.seccomp.files import Files
 
 _UNIX, _INET, _INET6 = _socket.AF_UNIX, _socket.AF_INET, _socket.AF_INET6
@@ -36,7 +36,7 @@ class Sockets:
         self._unused: dict[int, int] = {}
         self._connected: set[int] = set()
 
-    def socket(self, call: Call) -> None:
+    def socket(self, call: SystemCall) -> None:
         family, flags, protocol = map(call.integer, range(3))
         kind = flags & 0xF
         if family not in (_UNIX, _INET, _INET6):
@@ -58,7 +58,7 @@ class Sockets:
             self._unused[inode] = os.dup(made)
         call.answer_with(made, flags)
 
-    def bind(self, call: Call) -> int:
+    def bind(self, call: SystemCall) -> int:
         socket, address = self._socket(call), _address(call, call.arguments[1], call.integer(2))
         family = _option(socket, _socket.SO_DOMAIN)
         if family in (_INET, _INET6) and not _is_local(address):
@@ -72,7 +72,7 @@ class Sockets:
         self._let_go(socket)
         return 0
 
-    def connect(self, call: Call) -> None:
+    def connect(self, call: SystemCall) -> None:
         socket, address = self._socket(call), _address(call, call.arguments[1], call.integer(2))
         if _family(address) != _socket.AF_UNSPEC:  # That one disconnects.
             address = self._destination(call, socket, address)
@@ -80,30 +80,30 @@ class Sockets:
         self._connected.add(os.fstat(socket).st_ino)
         call.serve_in_thread(lambda _: checked(libc.connect(socket, address, len(address))))
 
-    def sendto(self, call: Call) -> None:
+    def sendto(self, call: SystemCall) -> None:
         socket, address = self._socket(call), _address(call, call.arguments[4], call.integer(5))
         data = call.read(call.arguments[1], min(call.arguments[2], _MOST_BYTES))
         address = self._destination(call, socket, address)
         call.serve_in_thread(lambda _: _send(socket, address, data, b"", call.integer(3)))
 
-    def sendmsg(self, call: Call) -> None:
+    def sendmsg(self, call: SystemCall) -> None:
         message = self._message(call)
         call.serve_in_thread(lambda _: _send(*message, call.integer(2)))
 
-    def sendmmsg(self, call: Call) -> int | None:
+    def sendmmsg(self, call: SystemCall) -> int | None:
         """Only the first message is sent, which callers must allow for."""
         if not call.integer(2):
             return 0
         message = self._message(call)
 
-        def send(call: Call) -> int:
+        def send(call: SystemCall) -> int:
             call.write(call.arguments[1] + _HEADER.size, struct.pack("=I", _send(*message, call.integer(3))))
             return 1
 
         call.serve_in_thread(send)
         return None
 
-    def _socket(self, call: Call) -> int:
+    def _socket(self, call: SystemCall) -> int:
         if self._can_copy:
             return call.copy(call.integer(0))
         inode = os.stat(call.locate(b"", call.integer(0))).st_ino
@@ -115,7 +115,7 @@ class Sockets:
         if (kept := self._unused.pop(os.fstat(socket).st_ino, None)) is not None:
             os.close(kept)
 
-    def _message(self, call: Call) -> tuple[int, bytes, bytes, bytes]:
+    def _message(self, call: SystemCall) -> tuple[int, bytes, bytes, bytes]:
         socket = self._socket(call)
         name, length, parts, count, control, size = _HEADER.unpack(call.read(call.arguments[1], _HEADER.size))
         if count > _MOST_PARTS or size > _MOST_BYTES:
@@ -126,7 +126,7 @@ class Sockets:
         address = self._destination(call, socket, _address(call, name, length)) if name and length else b""
         return socket, address, bytes(data), _control(call, call.read(control, size))
 
-    def _destination(self, call: Call, socket: int, address: bytes) -> bytes:
+    def _destination(self, call: SystemCall, socket: int, address: bytes) -> bytes:
         """Return the address to use, or refuse one that is not the command's own."""
         family = _option(socket, _socket.SO_DOMAIN)
         if family == _socket.AF_NETLINK:
@@ -149,7 +149,7 @@ class Sockets:
         return address
 
 
-def _address(call: Call, start: int, size: int) -> bytes:
+def _address(call: SystemCall, start: int, size: int) -> bytes:
     if not 2 <= size <= _LONGEST_ADDRESS:
         raise failure(errno.EINVAL)
     return call.read(start, size)
@@ -203,7 +203,7 @@ def _abstract_holders(name: bytes) -> set[int]:
     return {int(row[6]) for row in rows if row[7:] == shown and (row[5] == b"01" or row[4] == b"0002")}
 
 
-def _control(call: Call, control: bytes) -> bytes:
+def _control(call: SystemCall, control: bytes) -> bytes:
     """The same messages, with the keeper's copies of the descriptors. The rest could redirect a packet."""
     kept = b""
     while len(control) >= _CONTROL.size:

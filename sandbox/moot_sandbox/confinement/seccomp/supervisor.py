@@ -7,7 +7,7 @@ import os
 import select
 import struct
 
-from moot_sandbox.confinement.seccomp.call import Call, checked, libc, syscall
+from moot_sandbox.confinement.seccomp.call import SystemCall, checked, libc, syscall
 from moot_sandbox.confinement.seccomp.files import Files
 from moot_sandbox.confinement.seccomp.numbers import numbers
 from moot_sandbox.confinement.seccomp.sockets import Sockets
@@ -20,7 +20,7 @@ _SET_FILTER = 1
 _NEW_LISTENER, _WAIT_KILLABLE = 1 << 3, 1 << 5
 
 
-class Supervisor:
+class CallSupervisor:
     """Made in the keeper before it forks. The child calls `enter`, and the keeper `start`."""
 
     def __init__(
@@ -82,13 +82,13 @@ class Supervisor:
             try:
                 while not waiting.poll()[0][1] & select.POLLHUP:
                     try:
-                        Call(listener).serve(self._handle)
+                        SystemCall(listener).serve(self._handle)
                     except (FileNotFoundError, InterruptedError):  # The caller was interrupted, or died.
                         continue
             finally:
                 os.close(listener)  # The stopped calls then fail.
 
-    def _handle(self, call: Call) -> int | None:
+    def _handle(self, call: SystemCall) -> int | None:
         name = self._names[call.number]
         if name in ("open", "openat", "creat"):
             self._files.open(name, call)

@@ -10,7 +10,15 @@ from moot.providers.http.features import Features
 from moot.providers.http.formats.chat import ChatCompletions
 from moot.providers.http.presets import PRESETS
 from moot.scripted.script import Answer, Call, Raw, Status
-from moot_actors.model import ModelError, ModelRequest, Reply, ReplySchema, ToolResult, Usage, UserMessage
+from moot_actors.calls.model import (
+    ModelError,
+    ModelRequest,
+    Reply,
+    ReplySchema,
+    ToolResult,
+    Usage,
+    UserMessage,
+)
 from support.wire import BASH, SCHEMA, chunk, sse, wired
 
 

@@ -8,7 +8,7 @@ import trio
 
 from moot.providers.http.listing import list_models
 from moot.scripted.script import Answer, Call, Cut, Hang, Message, Raw, Reset, Stall, Status, StreamError
-from moot_actors.model import Reply, ToolCall, ToolResult, Usage, UserMessage
+from moot_actors.calls.model import Reply, ToolCall, ToolResult, Usage, UserMessage
 from support.wire import BASH, KEY, KINDS, SCHEMA, every_kind, wired
 
 AWKWARD = 'Größe 日本語 🦉 a\u2028b\x85c\r\n\ndata: [DONE]\n\n"\\'

@@ -7,8 +7,8 @@ import pytest
 
 from moot.providers.http.endpoint import Endpoint
 from moot.providers.http.listing import ListedModel, list_models
-from moot_actors.members import Limits, Price
-from moot_actors.model import ModelError
+from moot_actors.calls.members import Limits, Price
+from moot_actors.calls.model import ModelError
 
 
 class CannedPool:

@@ -3,7 +3,7 @@
 import pytest
 
 from moot.scripted.script import Answer, Call, Status
-from moot_actors.model import ToolResult, UserMessage
+from moot_actors.calls.model import ToolResult, UserMessage
 from support.wire import BASH, SCHEMA, sse, wired
 
 

@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel, Field, RootModel, create_model
 
 from moot.providers.http.schemas import BOUNDS, portable_schema
-from moot_actors.model import ReplySchema
+from moot_actors.calls.model import ReplySchema
 
 
 class Cat(BaseModel):

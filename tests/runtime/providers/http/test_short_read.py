@@ -2,7 +2,7 @@ import pytest
 
 from moot.providers.http.short_read import check_prompt_was_read
 from moot.scripted.script import Answer
-from moot_actors.model import ModelError, Usage
+from moot_actors.calls.model import ModelError, Usage
 from support.wire import request_for, wired
 
 CODE = "    total = sum(item.price for item in basket)\n" * 700

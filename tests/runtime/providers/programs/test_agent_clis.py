@@ -18,7 +18,7 @@ from moot.providers.program_connection import ProgramConnection
 from moot.providers.programs.complaints import Complaint
 from moot.providers.programs.known import KNOWN_CLIS
 from moot.providers.programs.members import program_member
-from moot_actors.model import ModelError
+from moot_actors.calls.model import ModelError
 from support.models import make_run
 from support.programs import ask, assign, environ_with, write_program
 from support.sandboxes import CONFINING, make_sandbox

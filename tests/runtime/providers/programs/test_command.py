@@ -10,7 +10,7 @@ import pytest
 import trio
 
 from moot.providers.programs.members import program_member
-from moot_actors.model import ModelError, ToolSpec
+from moot_actors.calls.model import ModelError, ToolSpec
 from moot_sandbox.confinement import mechanisms
 from moot_sandbox.confinement.policy import Isolation
 from moot_sandbox.errors import SandboxUnavailable

@@ -13,7 +13,7 @@ from moot.providers.http.failures import failure_in_event
 from moot.providers.http.features import Features
 from moot.providers.http.framing import Json
 from moot.providers.http.schemas import BOUNDS, portable_schema
-from moot_actors.model import Effort, Message, ModelRequest, Reply, ToolResult, ToolSpec, UserMessage
+from moot_actors.calls.model import Effort, Message, ModelRequest, Reply, ToolResult, ToolSpec, UserMessage
 
 Ending = Literal["complete", "truncated", "refused"]
 

@@ -12,7 +12,7 @@ from moot.providers.http.formats.base import (
     turns,
 )
 from moot.providers.http.framing import Json
-from moot_actors.model import ModelError, Reply, ToolCall, ToolResult, Usage, UserMessage
+from moot_actors.calls.model import ModelError, Reply, ToolCall, ToolResult, Usage, UserMessage
 
 _ENDINGS: dict[str, Ending] = {
     "max_tokens": "truncated",

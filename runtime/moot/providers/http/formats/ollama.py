@@ -12,7 +12,7 @@ from moot.providers.http.formats.base import (
     declaration,
 )
 from moot.providers.http.framing import Json
-from moot_actors.model import Message, Reply, ToolCall, ToolResult, Usage, UserMessage
+from moot_actors.calls.model import Message, Reply, ToolCall, ToolResult, Usage, UserMessage
 
 _MIN_WINDOW = 4_096
 # On the low side for code, so that the window errs on the large side.

@@ -10,7 +10,7 @@ from moot.providers.http.formats.base import (
     named_schema,
 )
 from moot.providers.http.framing import Json
-from moot_actors.model import Message, ModelError, Reply, ToolCall, ToolResult, Usage, UserMessage
+from moot_actors.calls.model import Message, ModelError, Reply, ToolCall, ToolResult, Usage, UserMessage
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 

@@ -1,0 +1,1 @@
+"""In an implement arena contestants write patches, which are verified and ranked."""

@@ -1,0 +1,78 @@
+"""One agent's work within its deadline."""
+
+import logging
+from dataclasses import dataclass, field
+
+from moot_actors.agent.assignment import Agent, Assignment, TranscriptEntry
+from moot_actors.arena.implement.jobs import ContestantJob, Work
+from moot_actors.calls.context import RunContext
+from moot_actors.calls.members import Member
+from moot_actors.calls.model import ModelError
+from moot_actors.kernel.deadline import Deadline
+from moot_actors.kernel.journal import Step
+from moot_actors.kernel.results import ErrorKind, MemberStatus
+from moot_actors.kernel.supervision import describe_crash
+from moot_records import storable
+from moot_sandbox.confinement.sandbox import Sandbox
+
+logger = logging.getLogger("moot")
+
+
+@dataclass
+class ContestantRun:
+    """One contestant at work. `work` says how far it got, also when it is cancelled."""
+
+    run: RunContext
+    job: ContestantJob
+    work: Work = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.work = unfinished(self.job, "cancelled", "cancelled")
+
+    async def make(self, agent: Agent, member: Member, sandbox: Sandbox) -> None:
+        job, deadline = self.job, Deadline(self.job.timeout.ms)
+        step = Step(job.seat, "implement")
+        transcript: list[TranscriptEntry] = []
+        assignment = Assignment(
+            prompt=job.prompt,
+            member=member,
+            step=step,
+            sandbox=sandbox,
+            deadline=deadline,
+            run=self.run,
+            transcript=transcript,
+            resumable=True,
+        )
+        try:
+            with deadline:
+                summary = await agent.work(assignment)
+                self.work = Work(
+                    id=job.seat, status="ok", timeout_ms=job.timeout.ms, summary=storable(summary)
+                )
+                return
+            self.work = unfinished(job, "timeout", job.timeout.describe_expiry())
+        except ModelError as error:
+            self.work = unfinished(
+                job, "invalid" if error.kind == "invalid" else "error", str(error), error.kind
+            )
+        except Exception as error:
+            logger.debug("%s crashed", job.seat, exc_info=True)
+            self.work = unfinished(job, "error", f"crashed: {describe_crash(error)}", "failed")
+        finally:
+            self.amend(
+                transcript=transcript, duration_ms=deadline.elapsed_ms, secrets=self.run.secrets.withheld
+            )
+
+    def fail(self, error: str) -> None:
+        """For a failure around the agent's work. One of the agent's own is kept beside it."""
+        if self.work.status in ("ok", "cancelled"):
+            self.amend(status="error", error=storable(error), error_kind="failed")
+        elif error not in str(self.work.error):
+            self.amend(error=storable(f"{self.work.error}; {error}"))
+
+    def amend(self, **fields: object) -> None:
+        self.work = self.work.model_copy(update=fields)
+
+
+def unfinished(job: ContestantJob, status: MemberStatus, error: str, kind: ErrorKind | None = None) -> Work:
+    return Work(id=job.seat, status=status, error=storable(error), error_kind=kind, timeout_ms=job.timeout.ms)

@@ -1,0 +1,1 @@
+"""These pure functions read a patch's text. They run nothing."""

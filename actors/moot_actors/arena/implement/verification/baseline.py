@@ -1,0 +1,53 @@
+"""What the checks on the base commit mean for the whole run."""
+
+from collections.abc import Iterator
+
+from moot_actors.arena.implement.jobs import CheckReport
+from moot_actors.arena.implement.verification.comparison import describe, shown_alone
+from moot_actors.arena.results import Check
+from moot_actors.arena.wording import listed
+
+_REMEDY = (
+    "Checks see the worktree, your PATH and the programs that they name by full path. "
+    "Install what is missing, make it with modes.arena.setup, or name the checks with --verify."
+)
+
+
+def why_unusable(baseline: CheckReport) -> str | None:
+    """Why no patch could be verified, so that the run should stop."""
+    if baseline.setup_failure:
+        return f"Setup failed on the base commit: {baseline.setup_failure}"
+    for run in baseline.runs:
+        if run.spec.essential and run.status == "unavailable":
+            problem = f"`{run.spec.command}` cannot start on the base commit: {run.cause.rstrip('.')}."
+            return " ".join(filter(None, [problem, _REMEDY, _withheld(baseline)]))
+    return None
+
+
+def baseline_notes(baseline: CheckReport) -> Iterator[str]:
+    yield from baseline.notes
+    if baseline.import_doubt:
+        yield f"The checks may not run the worktree's own code: {baseline.import_doubt}"
+    for run in baseline.runs:
+        if run.status == "unavailable" and not run.spec.essential:
+            yield f"{run.spec.name} is not counted, because it {describe(run)}"
+        if run.flaky:
+            yield f"Flaky on the base commit, and so taken as passing: {listed(run.flaky)}."
+        if run.spec.essential and run.status in ("fail", "timeout") and run.missing:
+            found = f"On the base commit, {run.spec.name} lacks something: {run.missing}."
+            yield " ".join(filter(None, [found, _withheld(baseline)]))
+
+
+def baseline_checks(baseline: CheckReport) -> list[Check]:
+    return [
+        shown_alone(run, counted=run.spec.essential or run.status != "unavailable") for run in baseline.runs
+    ]
+
+
+def _withheld(baseline: CheckReport) -> str:
+    if not baseline.withheld:
+        return ""
+    return (
+        f"A worktree lacks these ignored paths: {listed(baseline.withheld, 8)}. "
+        "List in .worktreeinclude any that the checks need."
+    )

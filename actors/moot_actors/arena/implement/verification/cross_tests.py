@@ -1,0 +1,96 @@
+"""Contestants' new tests as evidence about each other's patches."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from moot_actors.arena.implement.jobs import CheckReport
+from moot_actors.arena.implement.patches.patch import Patch
+from moot_actors.arena.implement.verification.comparison import newly_failing
+from moot_actors.arena.ranking import near_duplicates
+from moot_actors.arena.results import CrossTest
+from moot_sandbox.check_records import CheckRun, CheckSpec
+from moot_sandbox.checks.detection import select_tests
+
+
+@dataclass(frozen=True)
+class AuthoredTests:
+    """One author's new tests that fail on the base and pass on its patch."""
+
+    author: str
+    patch: Patch
+    by_check: Mapping[str, Sequence[str]]
+    """With no names where the runner reports none: the whole check then has to pass."""
+
+
+def narrowed(spec: CheckSpec, patch: Patch) -> CheckSpec:
+    """Narrow the check to the patch's test files where that can be done, since each pair needs a run."""
+    return spec.model_copy(update={"command": select_tests(spec, patch.written_tests).command})
+
+
+def fail_to_pass_tests(
+    author: str, patch: Patch, baseline: CheckReport, on_patch: CheckReport, on_base: CheckReport
+) -> AuthoredTests | None:
+    """Return the author's tests that fail on the base and pass on its patch, or None if there are none.
+
+    `on_base` is the run of the author's tests on the base's code.
+    """
+    by_check: dict[str, Sequence[str]] = {}
+    for base in baseline.runs:
+        own, bare = on_patch.run_of(base.spec.name), on_base.run_of(base.spec.name)
+        if not base.spec.essential or own is None or bare is None or bare.status in ("pass", "unavailable"):
+            continue
+        if names := _fail_to_pass_names(patch, base, own, bare):
+            by_check[base.spec.name] = names
+        elif own.tests is None and base.status == own.status == "pass":
+            by_check[base.spec.name] = []
+    return AuthoredTests(author, patch, by_check) if by_check else None
+
+
+def passes(tests: AuthoredTests, baseline: CheckReport, report: CheckReport) -> bool:
+    """Tell whether an author's tests passed in `report`, their run on another patch."""
+    for check, names in tests.by_check.items():
+        if (run := report.run_of(check)) is None:
+            return False
+        if not names or run.tests is None:
+            passed = not names and run.status == "pass"
+        elif run.tests.unnamed_passes:
+            passed = not newly_failing(baseline.run_of(check), run)
+        else:
+            passed = len(run.tests.passing(list(names))) == len(names)
+        if not passed:
+            return False
+    return True
+
+
+def distinct_authors(sets: Sequence[AuthoredTests]) -> list[list[str]]:
+    """Group the authors of near-duplicate patches, so that copies cannot outvote a lone patch."""
+    groups: list[list[AuthoredTests]] = []
+    for tests in sorted(sets, key=lambda tests: tests.author):
+        alike = (
+            g for g in groups if any(near_duplicates(t.patch.fingerprint, tests.patch.fingerprint) for t in g)
+        )
+        if (group := next(alike, None)) is None:
+            groups.append([tests])
+        else:
+            group.append(tests)
+    return [[tests.author for tests in group] for group in groups]
+
+
+def authors_satisfied(seat: str, results: Sequence[CrossTest], groups: Sequence[Sequence[str]]) -> int:
+    """Count the groups whose tests a seat passes. Its own count, or good ones would help only its rivals."""
+    passed = {seat, *(result.author for result in results if result.passed)}
+    return sum(passed.issuperset(group) for group in groups)
+
+
+def _fail_to_pass_names(patch: Patch, base: CheckRun, own: CheckRun, bare: CheckRun) -> list[str]:
+    if own.tests is None:
+        return []
+    failing = set(newly_failing(base, bare))
+    if own.tests.unnamed_passes:
+        return own.tests.passing(sorted(failing))
+    # A test in a file that cannot even be loaded on the base is not among the failures by name.
+    seen = {name for run in (base, bare) if run.tests for name in run.tests.passed + run.tests.failed}
+    files = select_tests(base.spec, patch.written_tests).name_prefixes
+    return [
+        name for name in own.tests.passed if name in failing or (name not in seen and name.startswith(files))
+    ]

@@ -1,0 +1,1 @@
+"""In a plan arena contestants propose, a judge marks, and nothing is written."""

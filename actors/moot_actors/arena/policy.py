@@ -1,0 +1,91 @@
+"""How an implement arena verifies patches. Each of its options is declared here, and only here."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, Field, create_model
+from pydantic.fields import FieldInfo
+
+from moot_records import Record
+from moot_sandbox.check_records import CheckSpec
+from moot_sandbox.confinement.policy import Isolation
+
+M = TypeVar("M", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class PerRun:
+    """This marks an option that one run may override, from the command line and from Python."""
+
+    flag: str | None = None
+    """The flag, where it is not the option's name with dashes."""
+    metavar: str | None = None
+    """What the help calls the flag's value."""
+    remote: Any = None
+    """The type of the values that HTTP and MCP callers may give. None of them may loosen a check."""
+
+
+class VerificationOptions(Record):
+    """Each field is a key under `modes.arena`. Its description is also the help of its flag."""
+
+    cross_tests: bool = Field(
+        default=True, description="Run each contestant's new tests on the other patches."
+    )
+    patch_judge: bool = Field(default=False, description="Have a blind judge order patches that are tied.")
+    allow_check_changes: Annotated[bool, PerRun()] = Field(
+        default=False,
+        description="The task is to change the tests, so a patch's own version counts.",
+    )
+    allow_known_failures: Annotated[bool, PerRun()] = Field(
+        default=False, description="Tests that fail on the base may still fail."
+    )
+    require_fix: Annotated[bool, PerRun(remote=Literal[True])] = Field(
+        default=False, description="A winner must mend a check that fails on the base."
+    )
+
+
+class VerificationPolicy(VerificationOptions):
+    """A run's options and commands. The result keeps it, so `moot apply --verify` runs what was approved."""
+
+    checks: list[CheckSpec] = []
+    setup: list[str] = []
+    """These run first in each worktree, with the network."""
+    timeout_ms: int = 300_000
+    """Each command has this long."""
+    isolation: Isolation = Field(default_factory=Isolation)
+
+    @property
+    def commands(self) -> list[str]:
+        return [*self.setup, *(check.command for check in self.checks)]
+
+
+def per_run_options() -> dict[str, tuple[FieldInfo, PerRun]]:
+    """Return the options that a run may override, by name."""
+    return {
+        name: (field, mark)
+        for name, field in VerificationOptions.model_fields.items()
+        for mark in field.metadata
+        if isinstance(mark, PerRun)
+    }
+
+
+def with_overrides(base: type[M], *, remote: bool = False) -> type[M]:
+    """Return a subclass with a field for each option that its callers may set. Null keeps the config's."""
+    fields: dict[str, Any] = {}
+    for name, (field, mark) in per_run_options().items():
+        kind: Any = mark.remote if remote else Annotated[(field.annotation, *field.metadata)]
+        if kind is not None:
+            fields[name] = kind | None, Field(default=None, description=field.description)
+    return create_model(f"{base.__name__}WithOverrides", __base__=base, **fields)
+
+
+def overrides_in(request: BaseModel) -> dict[str, Any]:
+    """Return the options that a request sets."""
+    return {name: value for name in per_run_options() if (value := getattr(request, name, None)) is not None}
+
+
+def chosen_options(configured: VerificationOptions, request: BaseModel) -> dict[str, Any]:
+    """Return every option's value for one run."""
+    return {name: getattr(configured, name) for name in VerificationOptions.model_fields} | overrides_in(
+        request
+    )

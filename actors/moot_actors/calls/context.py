@@ -1,0 +1,104 @@
+"""What every actor in a run shares."""
+
+import random
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import trio
+from pydantic import BaseModel
+
+from moot_actors.calls.metering import Meter
+from moot_actors.calls.model import Effort
+from moot_actors.calls.prompt_budget import PromptGate
+from moot_actors.kernel.events import Event, MemberChanged, MemberState, Noted
+from moot_actors.kernel.journal import Journal, Step
+from moot_actors.kernel.results import MemberOutcome, Span
+from moot_sandbox.secrets.filter import SecretFilter
+
+Kept = TypeVar("Kept", bound=BaseModel)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallPolicy:
+    stall_timeout_ms: int = 120_000
+    hedge_after_ms: int | None = None
+    effort: Effort | None = None
+
+
+@dataclass(kw_only=True)
+class RunContext:
+    id: str
+    meter: Meter
+    journal: Journal
+    emit: Callable[[Event], None]
+    """Never blocks and never raises."""
+    policy: CallPolicy = CallPolicy()
+    prompts: PromptGate = field(default_factory=PromptGate)
+    secrets: SecretFilter = field(default_factory=SecretFilter)
+    """All that is gathered for a model passes through it."""
+    notes: list[str] = field(default_factory=list)
+    timeline: list[Span] = field(default_factory=list)
+    began: float = field(default_factory=trio.current_time)
+    _states: dict[Step, tuple[MemberState, str | None]] = field(default_factory=dict, init=False)
+
+    @property
+    def now_ms(self) -> int:
+        return round((trio.current_time() - self.began) * 1000)
+
+    def note(self, text: str) -> None:
+        """Disclose something in the result, once."""
+        if text not in self.notes:
+            self.notes.append(text)
+            self.emit(Noted(run_id=self.id, at_ms=self.now_ms, text=text))
+
+    def report(
+        self, step: Step, state: MemberState, *, timeout_ms: int | None = None, detail: str | None = None
+    ) -> None:
+        """Announce a member's state, unless that is no news."""
+        if self._states.get(step) == (state, detail):
+            return
+        self._states[step] = state, detail
+        self.emit(
+            MemberChanged(
+                run_id=self.id,
+                at_ms=self.now_ms,
+                member=step.seat,
+                phase=step.phase,
+                round=step.round,
+                state=state,
+                timeout_ms=timeout_ms,
+                detail=detail,
+            )
+        )
+
+    def report_end(self, step: Step, outcome: MemberOutcome, detail: str | None = None) -> None:
+        """Announce how a step ended, and put it on the timeline."""
+        self.report(step, outcome.status, timeout_ms=outcome.timeout_ms, detail=outcome.error or detail)
+        self.timeline.append(
+            Span(
+                member=step.seat,
+                phase=step.phase,
+                round=step.round,
+                started_ms=max(0, self.now_ms - outcome.duration_ms),
+                duration_ms=outcome.duration_ms,
+                status=outcome.status,
+            )
+        )
+
+    def random(self, purpose: str) -> random.Random:
+        """A generator that gives the same values when the run is resumed."""
+        return random.Random(f"{self.id}:{purpose}")
+
+    async def once(self, step: Step, kind: type[Kept], work: Callable[[], Awaitable[Kept]]) -> Kept:
+        """Return the step's kept outcome, or do the work and keep what it returns."""
+        if (kept := self.journal.recall(step)) is not None:
+            return kind.model_validate_json(kept)
+        outcome = await work()
+        await self.keep_paid(step, outcome.model_dump_json(by_alias=True))
+        return outcome
+
+    async def keep_paid(self, step: Step, outcome: str) -> None:
+        """It has been paid for, so a cancel that arrives now must not lose it."""
+        with trio.move_on_after(10, shield=True):
+            await self.journal.keep(step, outcome)

@@ -1,0 +1,39 @@
+"""The seam through which every generation is admitted, paid for and recorded."""
+
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from moot_actors.calls.members import Member
+from moot_actors.calls.model import ModelRequest, Reply
+from moot_actors.kernel.deadline import Deadline
+from moot_actors.kernel.journal import Step
+
+
+@dataclass
+class Generation:
+    """One request to one model. The caller fills in the last three fields as they become known."""
+
+    member: Member
+    request: ModelRequest
+    step: Step
+    deadline: Deadline
+    began: bool = False
+    """Whether any output came, which makes it billable."""
+    dropped: bool = False
+    """Whether the response was lost after the provider had set to work, which it may bill."""
+    reply: Reply | None = None
+
+
+class Meter(Protocol):
+    """One run's view of the provider gates, the spend caps and the ledger."""
+
+    def turn(self, member: Member, deadline: Deadline) -> AbstractAsyncContextManager[None]:
+        """Hold one of the provider's slots. The deadline is paused while waiting for it."""
+
+    def metered(self, generation: Generation) -> AbstractAsyncContextManager[None]:
+        """Wrap one generation, made within a turn, and learn its outcome from how the block ends.
+
+        Entering waits out a rate-limit pause and reserves the worst-case cost. It raises `ModelError`
+        (`rate_limit`, `circuit_open` or `spend_exhausted`) if the generation must not start.
+        """

@@ -1,0 +1,139 @@
+"""Reading a structured reply: small slips are mended, and anything else is invalid."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, ValidationError
+
+from moot_actors.calls.model import ModelError, Reply
+from moot_actors.calls.prompts import Prompt, T
+
+_DECODER = json.JSONDecoder(strict=False)
+_OBJECT_START = re.compile(r'\{\s*["}]')
+_FILLED_LIST = re.compile(r'"(\w+)"\s*+:\s*+\[\s*+[^\],]')
+_REASONING_START = re.compile(r"\s*<(think|thinking|reasoning)>", re.IGNORECASE)
+_REASONING_END = re.compile(r"</(think|thinking|reasoning)>", re.IGNORECASE)
+_UP_TO_TRAILING_COMMA = re.compile(r'((?:[^",]++|"(?:[^"\\\n]++|\\.)*+"?|,(?!\s*+[}\]]))*+),?')
+# A reply is read in one go, during which nothing else runs. These bound that work.
+_MOST_OBJECTS = 50
+_MOST_MENDS = 2
+_MOST_VALUES = 40_000
+MOST_LINES = 200
+
+
+def read_reply(reply: Reply, prompt: Prompt[T]) -> T:
+    """Raises `ModelError`, `refused` or `invalid`, saying why the reply cannot be used."""
+    if reply.ending == "refused":
+        raise ModelError("refused", "the model declined to answer")
+    if reply.ending == "truncated":
+        raise ModelError("invalid", "the reply was cut off at the model's output limit")
+    problem = "it holds no JSON object" if reply.text.strip() else "it is empty"
+    try:
+        text = _without_reasoning(reply.text)
+        # A model that drafts and then answers means the last one.
+        objects = list(_objects(text))
+        _refuse_huge(objects)
+        for found in reversed(objects):
+            candidate = json.dumps(found, ensure_ascii=False).encode(errors="replace")
+            try:
+                value = prompt.reply.model_validate_json(candidate)
+            except ValidationError as error:
+                first = error.errors(include_url=False, include_input=False)[0]
+                problem = f"{'.'.join(map(str, first['loc'])) or 'the object'}: {first['msg']}"
+                continue
+            _refuse_blank_form(candidate.decode(), text)
+            _refuse_rivals(found, objects)
+            if prompt.check:
+                prompt.check(value)
+            return value
+    except (ValueError, RecursionError) as error:
+        problem = str(error)
+    raise ModelError("invalid", f"the reply is not a valid {prompt.name} ({clip(problem, 200)})")
+
+
+def _refuse_huge(objects: list[Any]) -> None:
+    """No output limit leaves room for so many values, and validating each takes time."""
+    values = list(objects)
+    for value in values:
+        if isinstance(value, dict | list):
+            if len(values) + len(value) > _MOST_VALUES:
+                raise ValueError(f"it holds over {_MOST_VALUES:,} values")
+            values.extend(value.values() if isinstance(value, dict) else value)
+
+
+def _refuse_blank_form(chosen: str, text: str) -> None:
+    """An empty example beside the real answer, even a broken one, must not pass for finding nothing."""
+    if _FILLED_LIST.search(chosen):
+        return
+    if filled_elsewhere := set(_FILLED_LIST.findall(text)) & json.loads(chosen).keys():
+        raise ValueError(f"it holds one object with {min(filled_elsewhere)} and one without")
+
+
+def _refuse_rivals(chosen: dict[str, Any], objects: list[Any]) -> None:
+    """Of an answer that comes in several objects, the last must not pass for the whole."""
+    for other in objects:
+        for name, value in other.items():
+            if value and isinstance(value, list) and chosen.get(name, value) != value:
+                raise ValueError(f"it holds two objects with different {name}")
+
+
+def _without_reasoning(text: str) -> str:
+    if text.lstrip().startswith(("{", "```")):
+        return text
+    # Some chat templates put the opening tag in the prompt, so only the closing one is seen.
+    if end := _REASONING_END.search(text):
+        return text[end.end() :]
+    if _REASONING_START.match(text):
+        raise ValueError("its reasoning never ends")
+    return text
+
+
+def _objects(text: str) -> Iterator[Any]:
+    """The outermost JSON objects in the text."""
+    position = mends = 0
+    for _ in range(_MOST_OBJECTS):
+        if not (start := _OBJECT_START.search(text, position)):
+            return
+        text = text[start.start() :]
+        try:
+            value, position = _DECODER.raw_decode(text)
+        except json.JSONDecodeError as error:
+            if mends < _MOST_MENDS and _is_at_comma(text, error.pos):
+                text, position, mends = "".join(_UP_TO_TRAILING_COMMA.findall(text)), 0, mends + 1
+            elif _OBJECT_START.search(text, error.pos):
+                position = error.pos
+            else:
+                raise ValueError("its JSON is broken or cut off") from None
+        else:
+            yield value
+    raise ValueError("it holds too many JSON objects")
+
+
+def _is_at_comma(text: str, position: int) -> bool:
+    """Python blames a trailing comma itself, or before 3.13 the bracket after it."""
+    following = text[position : position + 1]
+    return following == "," or (following in "}]" and text[:position].rstrip().endswith(","))
+
+
+def clip(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def clipped(most: int) -> BeforeValidator:
+    """For a text field of a reply: over-long text is shortened, and a number is taken as text."""
+
+    def mend(value: Any) -> Any:
+        return clip(str(value).strip(), most) if type(value) in (str, int, float) else value
+
+    return BeforeValidator(mend)
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, list) and len(value) > MOST_LINES:
+        raise ValueError(f"it has {len(value)} entries, and {MOST_LINES} is the most")
+    return [] if value is None else [value] if isinstance(value, str) else value
+
+
+Lines = Annotated[list[Annotated[str, clipped(1_000)]], BeforeValidator(_listed)]

@@ -1,0 +1,1 @@
+"""This package decides which findings are one issue, with a model or without."""

@@ -1,0 +1,109 @@
+"""What a council has heard so far, and the result that follows from it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from moot_actors.calls.blinding import Blinder
+from moot_actors.calls.panel import Round
+from moot_actors.council.issue_index import IssueIndex, Wording
+from moot_actors.council.results import Chairman, Clerk, CouncilMember, CouncilResult, Debate, Finding, Source
+from moot_actors.council.review import Brief, Review
+from moot_actors.council.tiers import quorum
+from moot_actors.kernel.results import Status
+
+
+@dataclass
+class CouncilState:
+    brief: Brief
+    blinder: Blinder
+    rounds: list[Round[Review]]
+    """The first is the independent one."""
+    docket: IssueIndex = field(default_factory=IssueIndex)
+    clerk: Clerk = field(default_factory=Clerk)
+    debate: Debate = field(default_factory=Debate)
+    chairman: Chairman = field(default_factory=Chairman)
+    chairman_unaffordable: bool = False
+    _clerk_has_ruled: bool = False
+
+    @property
+    def attempted(self) -> int:
+        return len(self.rounds[0].asked)
+
+    @property
+    def reviews(self) -> dict[str, Review]:
+        """Each member's latest answer."""
+        return {member: review for round in self.rounds for member, review in round.answers.items()}
+
+    @property
+    def held(self) -> list[Source]:
+        return [
+            issue.by(member, self.blinder.restore)
+            for member, review in self.reviews.items()
+            for issue in review.issues
+        ]
+
+    @property
+    def spend_exhausted(self) -> bool:
+        return self.chairman_unaffordable or any(round.spend_exhausted for round in self.rounds)
+
+    def enter_new_wordings(self) -> bool:
+        """Put what members now hold on the docket, and say whether that brought a new wording."""
+        known = len(self.docket.wordings)
+        self.docket = self.docket.with_sources(self.held, len(self.rounds) - 1)
+        if len(self.docket.wordings) == known:
+            return False
+        if self.clerk.status != "disabled":
+            self.clerk = Clerk(status="skipped")
+        return True
+
+    def regroup(self, groups: Iterable[Iterable[Wording]]) -> None:
+        self.docket = self.docket.grouped(groups)
+        self._clerk_has_ruled = True
+
+    def findings(self) -> list[Finding]:
+        """What the clerk has not grouped is grouped by its words."""
+        self.enter_new_wordings()
+        if self.docket.has_new_wordings:
+            self.docket = self.docket.grouped_locally(keep_issues=self._clerk_has_ruled)
+        evidence = f"{self.brief.question}\n{self.brief.context}"
+        return self.docket.findings(self.held, len(self.reviews), self.attempted, evidence)
+
+    def result(self, run_id: str, families: int) -> CouncilResult:
+        reviews, needed = self.reviews, quorum(self.attempted)
+        findings = self.findings()
+        status, message = self._verdict(len(reviews), needed)
+        return CouncilResult(
+            run_id=run_id,
+            status=status,
+            message=message,
+            question=self.brief.question,
+            kind=self.brief.kind,
+            attempted_members=self.attempted,
+            successful_members=len(reviews),
+            quorum=needed,
+            low_coverage=2 <= len(reviews) < needed,
+            families=families,
+            members=[
+                CouncilMember(
+                    **outcome.model_dump(exclude={"value"}),
+                    overall=reviews[outcome.id].overall if outcome.id in reviews else None,
+                )
+                for outcome in self.rounds[0].outcomes
+            ],
+            findings=findings,
+            clerk=self.clerk,
+            debate=self.debate,
+            chairman=self.chairman,
+        )
+
+    def _verdict(self, successes: int, needed: int) -> tuple[Status, str]:
+        answered = f"{successes} of {self.attempted} members answered"
+        if self.spend_exhausted:
+            return "spend_exhausted", f"The spend cap was reached. {answered}."
+        if successes < 2:
+            return "incomplete", f"{answered}, and agreement takes at least two."
+        if self.debate.stop_reason == "prompt_too_large":
+            return "incomplete", f"{answered}, but the next debate round did not fit; the last one stands."
+        if successes < needed:
+            return "ok", f"Low coverage: {answered}, and consensus needs a quorum of {needed}."
+        return "ok", f"{answered}."

@@ -1,0 +1,1 @@
+"""A fan-out is a council's first round on its own, for any schema."""

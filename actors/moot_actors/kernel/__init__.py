@@ -1,0 +1,1 @@
+"""The kernel supervises actors, and defines their deadlines, events, results and journal."""

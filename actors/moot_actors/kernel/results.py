@@ -1,0 +1,139 @@
+"""What the results of all tools have in common."""
+
+from datetime import datetime
+from typing import Literal
+
+from moot_records import Record
+from moot_sandbox.confinement.policy import SandboxMode
+from moot_sandbox.secrets.found import Withheld
+
+Tool = Literal["council", "arena", "run", "fan_out", "apply"]
+
+Shortfall = Literal["incomplete", "no_winner", "checks_unavailable", "spend_exhausted", "conflict", "failed"]
+RefusalStatus = Literal[
+    "disabled",
+    "context_rejected",
+    "budget_rejected",
+    "insufficient_members",
+    "not_git",
+    "no_base_commit",
+    "dirty_worktree",
+    "sandbox_unavailable",
+    "local_unavailable",
+    "approval_required",
+]
+Status = Literal["ok", "cancelled"] | Shortfall | RefusalStatus
+
+ErrorKind = Literal[
+    "auth",
+    "unknown_model",
+    "no_credit",
+    "too_large",
+    "bad_request",
+    "refused",
+    "rate_limit",
+    "unavailable",
+    "stalled",
+    "circuit_open",
+    "invalid",
+    "spend_exhausted",
+    "failed",
+]
+MemberStatus = Literal["ok", "timeout", "error", "invalid", "cancelled"]
+
+
+class Cost(Record):
+    usd: float | None = 0.0
+    """What the run spent, or null if the cost of any call is unknown."""
+    known_usd: float = 0.0
+    """The part of it that is known."""
+    calls: int = 0
+    """Billable generations."""
+    input_tokens: int = 0
+    output_tokens: int = 0
+    unpriced_members: list[str] = []
+
+
+class MemberOutcome(Record):
+    id: str
+    status: MemberStatus
+    error: str | None = None
+    error_kind: ErrorKind | None = None
+    timeout_ms: int
+    duration_ms: int = 0
+    """Time on its own clock, so without waiting for a turn."""
+
+
+class Span(Record):
+    """One member's work in one phase, for the timeline."""
+
+    member: str
+    phase: str
+    round: int = 0
+    started_ms: int
+    duration_ms: int
+    status: MemberStatus
+
+
+class RunPlan(Record):
+    """What a run is about to do, as shown for approval and by a dry run."""
+
+    members: list[str]
+    standby: list[str] = []
+    """Spares that may replace a member that fails."""
+    families: list[str]
+    hosts: list[str]
+    """Who will receive the text."""
+    commands: list[str] = []
+    isolation: str | None = None
+    max_calls: int | None = None
+    estimated_usd: float | None = None
+    """The worst case, or null if it is unknown."""
+
+
+class ContextAdmission(Record):
+    status: Literal["accepted", "rejected"]
+    supplied_characters: int
+    """In UTF-16 code units."""
+    max_characters: int
+    sha256: str
+
+
+class PromptBudget(Record):
+    ok: bool
+    unknown_limit_members: list[str] = []
+    prompt_bytes: int = 0
+    """Of the largest prompt that was checked."""
+    problems: list[str] = []
+
+
+class IsolationReport(Record):
+    mode: SandboxMode
+    mechanism: str
+    network: bool = False
+    unprotected: list[str] = []
+
+
+class RunResult(Record):
+    version: Literal[1] = 1
+    run_id: str
+    tool: Tool
+    status: Status
+    message: str
+    notes: list[str] = []
+    withheld: list[Withheld] = []
+    """The secrets that were kept from the models."""
+    cost: Cost = Cost.model_construct()
+    dry_run: bool = False
+    plan: RunPlan | None = None
+    """Null if the run was refused before its members were known."""
+    started_at: datetime | None = None
+    duration_ms: int = 0
+    timeline: list[Span] = []
+
+
+class EnsembleResult(RunResult):
+    """The gates are null where the run was refused before them."""
+
+    context_admission: ContextAdmission | None = None
+    prompt_budget: PromptBudget | None = None

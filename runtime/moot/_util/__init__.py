@@ -1,0 +1,1 @@
+"""These small helpers know nothing of runs or models."""

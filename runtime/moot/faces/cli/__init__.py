@@ -1,0 +1,97 @@
+"""The `moot` command."""
+
+import gc
+import importlib
+import os
+import pkgutil
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from moot._util.collector import collecting_less_often
+from moot.errors import MootError, StateError, UsageError
+from moot.faces.cli import commands
+
+
+class _Commands(click.Group):
+    """Imports a subcommand only when it is used."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """Notes an attempt before its arguments are parsed, since a wrong one ends it."""
+        is_real = not ctx.resilient_parsing and {"--dry-run", "--help", "-h"}.isdisjoint(args)
+        if args[0] in ("arena", "council", "run") and is_real:
+            from moot.state.attempts import note_attempt
+            from moot.state.folder import state_folder
+
+            with suppress(FileNotFoundError):  # The current folder is gone, as `moot` will say.
+                note_attempt(state_folder(os.environ), Path.cwd(), args[0])
+        return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except MootError as error:
+            _fail(ctx, error, 1 if isinstance(error, StateError) else 2)
+        except BrokenPipeError:
+            raise  # The reader has seen enough, and click leaves quietly.
+        except OSError as error:
+            with suppress(OSError):
+                sys.stdout.close()  # If it is what failed, the exit would flush it and fail again.
+            _fail(ctx, error, 1)
+        except click.MissingParameter as error:
+            if error.ctx and error.ctx.params.get("diff"):
+                hint = "What follows --diff is taken for a revision, so put --diff last."
+                raise click.MissingParameter(hint, error.ctx, error.param) from None
+            raise
+        except (KeyboardInterrupt, click.Abort):
+            ctx.exit(130)
+
+
+def _fail(ctx: click.Context, error: Exception, code: int) -> NoReturn:
+    from moot.reports.text import printable
+
+    click.echo(f"Error: {printable(str(error))}", err=True)
+    ctx.exit(code)
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100, "show_default": True},
+)
+@click.version_option(package_name="moot")
+def moot() -> None:
+    """Put several AI models to work on one job, and learn how far to trust the outcome.
+
+    Start with `moot demo`, which needs no key, and `moot doctor`, which shows what is connected.
+    """
+    try:
+        Path.cwd()
+    except FileNotFoundError:
+        raise UsageError("The current folder has been removed. Change to one that exists.") from None
+
+
+def main() -> None:
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:  # The caller closed it.
+            setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115
+    # Reports are UTF-8 whatever the locale, as the programs that read them expect.
+    sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
+    try:
+        with collecting_less_often():  # Imports gain from it too.
+            moot(prog_name="moot")
+    finally:
+        gc.freeze()  # Spares the exit a last walk over every object.

@@ -1,0 +1,57 @@
+"""`moot ledger`."""
+
+import math
+import os
+from collections.abc import Iterator
+
+import click
+
+from moot.faces.options import format_option
+from moot.reports.document import Block, Code, Paragraph, Table, Text
+from moot.reports.figures import count, dollars, duration
+from moot.reports.markdown import to_markdown
+from moot.reports.text import printable_json
+from moot.state.folder import state_folder
+from moot.state.ledger import read_ledger
+from moot.state.ledger_summary import LedgerSummary, MemberSummary, summarise
+
+
+@click.command()
+@format_option()
+def command(format: str) -> None:
+    """Show each member's success rate, latency and cost."""
+    summary = summarise(read_ledger(state_folder(os.environ)))
+    if format == "json":
+        click.echo(printable_json(summary.model_dump(mode="json")))
+    else:
+        click.echo(to_markdown(_report(summary)), nl=False)
+
+
+def _report(summary: LedgerSummary) -> Iterator[Block]:
+    if summary.unreadable_lines:
+        yield Paragraph(f"Left out: {count(summary.unreadable_lines, 'line')} that could not be read.")
+    if summary.since is None:
+        yield Paragraph("The ledger has no calls yet.")
+        return
+    calls = count(sum(member.calls for member in summary.members), "call")
+    yield Paragraph(f"{calls} since {summary.since.astimezone():%Y-%m-%d %H:%M}, counting each retry.")
+    header = ["Member", "Calls", "Success", "Median", "95th", "Cost", "Other outcomes"]
+    yield Table(header, [_row(member) for member in summary.members])
+
+
+def _row(member: MemberSummary) -> list[Text]:
+    return [
+        Code(member.member),
+        f"{member.calls:,}",
+        # Rounded down, so that 100% means no failure.
+        "-" if member.success_rate is None else f"{math.floor(round(member.success_rate * 100, 6))}%",
+        *("-" if ms is None else duration(ms) for ms in (member.median_ms, member.p95_ms)),
+        _cost(member),
+        ", ".join(f"{number} {outcome}" for outcome, number in member.outcomes.items() if outcome != "ok"),
+    ]
+
+
+def _cost(member: MemberSummary) -> str:
+    if member.cost_usd is not None:
+        return dollars(member.cost_usd)
+    return f"at least {dollars(member.known_usd)}" if member.known_usd else "unknown"

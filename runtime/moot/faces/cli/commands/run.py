@@ -1,0 +1,35 @@
+from typing import Any, get_args
+
+import click
+
+from moot.faces.cli.session import Session
+from moot.faces.options import format_option, run_options
+from moot.reports.render import Format
+from moot.requests import AgentRequest, make_request
+from moot.runs.handle import RunHandle
+from moot.runtime import Runtime
+from moot_actors.agent.results import Complexity, Specialist
+from moot_actors.kernel.events import OnEvent
+
+
+@click.command("run")
+@click.argument("text")
+@click.option("--model", metavar="ID", help="Use this provider/model, whatever the placement.")
+@click.option("--complexity", type=click.Choice(get_args(Complexity)), help="How demanding the task is.")
+@click.option("--specialist", type=click.Choice(get_args(Specialist)), help="The role for the agent to take.")
+@run_options
+@format_option("html")
+@click.pass_context
+def command(ctx: click.Context, /, format: Format, **options: Any) -> None:
+    """Have one agent work on TEXT here, on a local or a cloud model.
+
+    It changes your files in place, inside a sandbox, and `moot undo` puts them back. To keep it from
+    changing any, pass --sandbox read-only.
+    """
+    session = Session.taken_from(options)
+    request = make_request(AgentRequest, **options)
+
+    async def start(runtime: Runtime, on_event: OnEvent) -> RunHandle:
+        return runtime.start(request, on_event=on_event)
+
+    ctx.exit(session.exit_code(session.conduct(start, format)))

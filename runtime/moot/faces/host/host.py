@@ -1,0 +1,243 @@
+"""A host accepts runs for one project, and gives each a result even across restarts."""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING
+
+import trio
+from pydantic import TypeAdapter
+
+from moot._util.nurseries import open_background
+from moot.errors import MootError, StateError
+from moot.faces.host.hosted_run import HostedRun
+from moot.faces.host.manager import OnResult, RunManager
+from moot.faces.host.queue import Queue, QueueLimits
+from moot.faces.host.submissions import ApplySubmission
+from moot.faces.host.views import EventPage, Pending, pending
+from moot.providers.connection import NotConnected
+from moot.requests import AgentRequest, Request
+from moot.runs.job import Job
+from moot.runs.preflight.approval import Approver
+from moot.runs.run import new_run
+from moot.runtime import Runtime, services_of
+from moot.state.results import parse_result
+from moot.state.store import RunConflict, RunStore, UnknownRun
+from moot.state.tables import RunEntry
+from moot_actors.kernel.events import Event
+from moot_actors.kernel.results import RunPlan, RunResult
+
+if TYPE_CHECKING:
+    from moot_actors.arena.application import ApplyResult
+
+logger = logging.getLogger("moot.faces.host")
+
+NAME_CHECK_SECONDS = 2
+CANCEL_WAIT_SECONDS = 20
+# Another process's run can only be watched through the store.
+POLL_SECONDS = 0.5
+# Reading events forces a commit, so let a burst of them gather first.
+GATHER_SECONDS = 0.03
+
+_EVENT: TypeAdapter[Event] = TypeAdapter(Event)
+
+
+class Draining(MootError):
+    """The host is stopping, and accepts no more runs."""
+
+    def __init__(self) -> None:
+        super().__init__("The host is stopping. Send the request again when it is back.")
+
+
+class Host:
+    """Accepts, reports on and cancels a project's runs. Make one with `open_host`.
+
+    It knows the runs of its own project, by their whole id, and raises `UnknownRun` for any other. Every
+    method may raise `StateError`. What it knows of a finished run is in the store alone.
+    """
+
+    def __init__(self, runtime: Runtime, queue: Queue, manager: RunManager) -> None:
+        self.runtime = runtime
+        self.queue = queue
+        self._manager = manager
+        self.services = services_of(runtime)
+        self._store, self._transient = self.services.state.store, self.services.state.transient
+
+    @property
+    def draining(self) -> bool:
+        return self._manager.draining
+
+    async def submit(
+        self,
+        request: Request,
+        *,
+        client: str = "",
+        approve: Approver | None = None,
+        idempotency_key: str | None = None,
+    ) -> str:
+        """Queue a request, and return its run's id once it is stored. `approve` replaces the runtime's.
+
+        Raises `UsageError` for an unknown member, `RunConflict` if the key was used for another request,
+        `QueueFull`, `Draining` or `ConfigError`. Nothing is then left behind.
+        """
+        services = self.services
+        if services.local_only:  # Whichever host resumes it.
+            request = request.model_copy(update={"local_only": True})
+        hosted = HostedRun(request, services, approve or services.approver)
+        request, config = hosted.run.job.request, hosted.run.job.config  # As `modes.default` routed it.
+        store = self._store if config.modes.run_store else self._transient
+        new = new_run(hosted.run.id, request, services, config, queued=True)
+        # A retry gets its answer even from a host that would not accept the run now.
+        if idempotency_key is not None and (earlier := await store.begun_with(new, idempotency_key)):
+            return earlier
+        await _check_names(request, hosted.run.job)
+        if self.draining:
+            raise Draining
+        lane = self.queue.lane_for(request)
+        lane.require_capacity(client)
+        queue_entry = lane.join(client)
+        try:
+            with trio.CancelScope(shield=True):
+                stored = await store.begin_once(new, idempotency_key)
+        except BaseException:
+            lane.leave(queue_entry)
+            raise
+        if isinstance(stored, str):  # A request with the same key came in between.
+            lane.leave(queue_entry)
+            return stored
+        hosted.enqueue(queue_entry, stored)
+        self._manager.launch(hosted, "run accepted")
+        return new.id
+
+    async def status(self, run_id: str) -> Pending | RunResult:
+        """Return the run's result or state. A run whose owner has died is taken over here."""
+        store, entry = await self._locate(run_id)
+        if entry.status == "interrupted" and self._manager.may_retry_resume(run_id):
+            await self._manager.resume(run_id)
+            store, entry = await self._locate(run_id)
+        if entry.finished_at and (result := await store.result(run_id)):
+            return parse_result(entry.tool, result)
+        return pending(entry, self._manager.resume_failure(run_id))
+
+    async def wait(self, run_id: str, seconds: float) -> Pending | RunResult:
+        """Return the result, or the state when the time is up. Cancelling the wait leaves the run going."""
+        with trio.move_on_after(seconds):
+            while True:
+                if hosted := self._manager.live.get(run_id):
+                    await hosted.done.wait()
+                status = await self.status(run_id)
+                if self._is_settled(status):
+                    return status
+                await trio.sleep(POLL_SECONDS)
+        return await self.status(run_id)
+
+    async def cancel(self, run_id: str) -> Pending | RunResult:
+        """Cancel the run, and return what it had. Raises `RunConflict` if another process owns it."""
+        if run_id not in self._manager.live and (await self._locate(run_id))[1].status == "interrupted":
+            await self._manager.resume(run_id, to_cancel=True)
+        if hosted := self._manager.live.get(run_id):
+            hosted.cancel()
+            return await self.wait(run_id, CANCEL_WAIT_SECONDS)
+        status = await self.status(run_id)
+        if isinstance(status, Pending):
+            if self.draining:
+                raise Draining
+            why = status.message if status.status == "interrupted" else "It belongs to another process."
+            raise RunConflict(f"Run {run_id} cannot be cancelled here. {why}")
+        return status
+
+    async def events(self, run_id: str, *, after: int = 0, seconds: float = 0) -> EventPage:
+        """Return the next events after number `after`, waiting up to `seconds` for the first."""
+        deadline = trio.current_time() + seconds
+        store, _ = await self._locate(run_id)
+        while True:
+            hosted = self._manager.live.get(run_id)
+            changed = hosted.changed if hosted else trio.Event()
+            # In this order, so that no event comes between the last one read and the end.
+            ended = hosted is None and self._is_settled(await self.status(run_id))
+            rows = await store.events(run_id, after=after)
+            if rows or ended or trio.current_time() >= deadline:
+                events = [(number, _EVENT.validate_json(event)) for number, event in rows]
+                return EventPage(events, ended=ended and not rows)
+            with trio.move_on_at(deadline if hosted else min(deadline, trio.current_time() + POLL_SECONDS)):
+                await changed.wait()
+                await trio.sleep(GATHER_SECONDS)
+
+    async def runs(self, limit: int) -> list[RunEntry]:
+        """Return up to `limit` of the project's runs, newest first."""
+        project = self.services.project
+        found = await self._store.entries(project, limit=limit) + await self._transient.entries(limit=limit)
+        return sorted(found, key=lambda entry: entry.created_at, reverse=True)[:limit]
+
+    def requests(self) -> dict[str, str]:
+        """Return the request, as JSON, of each run that is queued or going here, by the run's id."""
+        return {run_id: hosted.stored.run.request for run_id, hosted in self._manager.live.items()}
+
+    async def apply(self, run_id: str, how: ApplySubmission) -> "ApplyResult":
+        """Apply a contestant's patch.
+
+        Raises `UsageError` unless the run is a finished implement arena with it.
+        """
+        await self._locate(run_id)
+        if self.draining:
+            raise Draining
+        return await self.runtime.apply(
+            run_id, contestant=how.contestant, commit=how.commit, verify=how.verify
+        )
+
+    async def approve_plan(self, run_id: str) -> RunPlan:
+        """Approve the plan of a run that was refused for want of that. It never trusts a project's config."""
+        result = await self.status(run_id)
+        if isinstance(result, Pending) or result.status != "approval_required" or not result.plan:
+            raise RunConflict(f"Run {run_id} has no plan that awaits approval.")
+        # Another process's plan may come from another config.
+        if run_id not in self._manager.unapproved:
+            raise RunConflict(
+                f"Run {run_id} would change the config, which takes --yes, or another process refused it. "
+                "In that case, send the request here and approve the new run."
+            )
+        await self.services.state.approvals.approve(self.services.project, result.tool, result.plan)
+        return result.plan
+
+    async def drain(self, seconds: float) -> None:
+        """Accept nothing more, give running runs this long, and leave the rest for the next start."""
+        await self._manager.drain(seconds)
+
+    async def _locate(self, run_id: str) -> tuple[RunStore, RunEntry]:
+        if run_id.isascii() and run_id.isalnum():
+            for store in (self._store, self._transient):
+                if entry := await store.entry(run_id, self.services.project):
+                    return store, entry
+        raise UnknownRun(f"This project has no run {run_id[:80]!a}. It may have expired.")
+
+    def _is_settled(self, status: Pending | RunResult) -> bool:
+        return not isinstance(status, Pending) or status.status == "interrupted" or self.draining
+
+
+async def _check_names(request: Request, job: Job[Request]) -> None:
+    """Raises `UsageError` for a member that preflight would, so that the caller hears of it at once."""
+    if not job.services.is_trusted(job.loaded):
+        return
+    names = [request.model] if isinstance(request, AgentRequest) else request.members
+    catalog = job.services.catalog(job.config, job.local_only)
+    # A provider that is slow to list its models is left to preflight.
+    with trio.move_on_after(NAME_CHECK_SECONDS):
+        for name in filter(None, names):
+            with suppress(NotConnected):
+                await catalog.named(name)
+
+
+@asynccontextmanager
+async def open_host(
+    runtime: Runtime, limits: QueueLimits | None = None, on_result: OnResult | None = None
+) -> AsyncIterator[Host]:
+    """Open a host, and resume the project's interrupted runs. Leaving suspends those still going."""
+    async with open_background() as nursery:
+        queue = Queue(limits or QueueLimits())
+        manager = RunManager(services_of(runtime), queue, nursery, on_result)
+        try:
+            await manager.recover()
+        except StateError as cause:
+            logger.error("interrupted runs were not resumed: %s", cause)
+        yield Host(runtime, queue, manager)
+        await manager.drain(0)

@@ -1,0 +1,183 @@
+"""What a remote caller may ask for.
+
+These list what is allowed, so a field that is added to a request is not served until it is added here. None
+names a folder, an address or a command, loosens a check or a limit, or weakens the sandbox.
+"""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, model_validator
+
+from moot.errors import UsageError
+from moot.requests import MAX_SEATS, AgentRequest, ArenaRequest, CouncilRequest, Text, Words, make_request
+from moot_actors.agent.results import Complexity, Specialist
+from moot_actors.arena.policy import with_overrides
+from moot_actors.arena.results import ArenaMode, Strategy
+from moot_actors.calls.model import Effort
+from moot_actors.council.results import CouncilKind
+from moot_records import Record
+
+MAX_NAMED = 4 * MAX_SEATS
+MAX_WAIT_SECONDS = 3_600
+PROBLEMS_SHOWN = 5
+
+Name = Annotated[str, Field(min_length=1, max_length=300)]
+
+
+class StrictRecord(Record):
+    """A record from a remote caller refuses unknown fields and wrong types, and ignores nulls."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, validate_by_name=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_left_out(cls, given: object) -> object:
+        """Many clients write every field of their own request type."""
+        return {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
+
+
+class ProviderChoice(StrictRecord):
+    """Names one member."""
+
+    provider_id: Name = Field(alias="providerID")
+    model_id: str = Field(default="", max_length=300, alias="modelID")
+    """Without it, the provider's first model."""
+
+    @property
+    def member(self) -> str:
+        return f"{self.provider_id}/{self.model_id}" if self.model_id else self.provider_id
+
+
+class _Submission(StrictRecord):
+    effort: Effort | None = None
+    """How hard models think."""
+    local_only: bool = False
+    """Send text to local models alone. False does not turn off the host's or the config's setting."""
+    sandbox: Literal["read-only"] | None = None
+    """A request can tighten the sandbox, and not loosen it."""
+    wait_seconds: float = Field(default=0, ge=0, le=MAX_WAIT_SECONDS)
+    """Hold the answer until the run has ended, for up to this long."""
+
+    def _arguments(self) -> dict[str, Any]:
+        return {name: value for name, value in self if name != "wait_seconds"}
+
+
+class _EnsembleSubmission(_Submission):
+    context: Text = ""
+    """All that members see beside the question or task. They cannot read files."""
+    providers: list[ProviderChoice] = Field(default=[], max_length=MAX_NAMED)
+    """Who takes part. With neither this nor `members`, Moot chooses."""
+    members: list[Name] = Field(default=[], max_length=MAX_NAMED)
+    """The same as `providers`, each written `provider/model`."""
+    dry_run: bool = False
+    """Stop after preflight, with the plan and its estimate."""
+
+    @model_validator(mode="after")
+    def _named_one_way(self) -> Self:
+        if self.providers and self.members:
+            raise ValueError("has both providers and members; give one of them")
+        return self
+
+    def _arguments(self) -> dict[str, Any]:
+        arguments = super()._arguments()
+        arguments["members"] = self.members or [choice.member for choice in self.providers]
+        del arguments["providers"]
+        return arguments
+
+
+class CouncilSubmission(_EnsembleSubmission):
+    """Several models review a question, and their findings are tiered by agreement."""
+
+    tool: Literal["council"]
+    question: Words
+    kind: CouncilKind = "review"
+    debate_rounds: int | None = Field(default=None, ge=0, le=3)
+    """Rounds in which members answer each other's findings. Without it, the config's."""
+    split: bool = False
+    """Divide a diff that is too large among several councils."""
+
+    def request(self) -> CouncilRequest:
+        return make_request(CouncilRequest, **self._arguments())
+
+
+class ArenaSubmission(with_overrides(_EnsembleSubmission, remote=True)):  # type: ignore[misc]
+    """Several models plan or implement a task, and are ranked by verification first."""
+
+    tool: Literal["arena"]
+    task: Words
+    mode: ArenaMode = "plan"
+    strategy: Strategy | None = None
+    attempts: int = Field(default=1, ge=1, le=MAX_SEATS)
+    """Seats for each model, within the config's cap."""
+    enable_if_disabled: bool = False
+    """Switch arenas on in the config, once the run is approved."""
+
+    def request(self) -> ArenaRequest:
+        return make_request(ArenaRequest, **self._arguments())
+
+
+class AgentSubmission(_Submission):
+    """One agent works in the served project."""
+
+    tool: Literal["run"]
+    text: Words
+    model: Name | None = None
+    """Pins the model, as `provider/model`."""
+    complexity: Complexity | None = None
+    specialist: Specialist | None = None
+
+    def request(self) -> AgentRequest:
+        return make_request(AgentRequest, **self._arguments())
+
+
+class ApplySubmission(StrictRecord):
+    """Says which patch of an implement arena to apply, and how."""
+
+    contestant: Name | None = None
+    """Without it, the winner."""
+    commit: bool = False
+    verify: bool = False
+    """Run the arena's own checks again, on the combined tree."""
+
+
+Submission = Annotated[CouncilSubmission | ArenaSubmission | AgentSubmission, Field(discriminator="tool")]
+
+_SUBMISSION: TypeAdapter[Submission] = TypeAdapter(Submission)
+_APPLY = TypeAdapter(ApplySubmission)
+
+
+def read_submission(arguments: object) -> Submission:
+    """Validate parsed JSON that has `tool` and its arguments. Raises `UsageError`."""
+    try:
+        return _SUBMISSION.validate_python(arguments)
+    except ValidationError as error:
+        raise _usage_error(error, tagged=True) from None
+
+
+def read_apply(arguments: object) -> ApplySubmission:
+    """Validate the parsed JSON of a request to apply a patch. Raises `UsageError`."""
+    try:
+        return _APPLY.validate_python(arguments)
+    except ValidationError as error:
+        raise _usage_error(error, tagged=False) from None
+
+
+def _usage_error(error: ValidationError, *, tagged: bool) -> UsageError:
+    """Names each wrong argument, and never repeats a value, which may be long or private."""
+    problems = []
+    for problem in error.errors(include_input=False, include_url=False)[:PROBLEMS_SHOWN]:
+        name = ".".join(str(part)[:60] for part in problem["loc"][tagged:]) or "the request"
+        match problem["type"]:
+            case "union_tag_invalid" | "union_tag_not_found":
+                problems.append("tool must be council, arena or run")
+            case "model_attributes_type" | "model_type":
+                problems.append(f"{name} must be an object")
+            case "extra_forbidden":
+                problems.append(f"{name} is not an argument that a remote request may carry")
+            case "missing":
+                problems.append(f"{name} is required")
+            case "value_error":
+                problems.append(f"{name} {problem['ctx']['error']}")
+            case _:
+                problems.append(f"{name}: {problem['msg']}")
+    return UsageError(f"{'; '.join(problems)}.")

@@ -1,0 +1,64 @@
+"""The runs whose results no caller has had yet.
+
+A client that gives up on a call never learns the run's id, and all that its model can do is call again. So
+the same request joins the run that it started before, until that run's result has been handed over.
+"""
+
+import hashlib
+import json
+import secrets
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from moot.faces.host.views import Pending
+from moot.faces.mcp.consent import Consent
+from moot_actors.kernel.results import RunResult
+
+MOST_REMEMBERED = 1_024
+# After this long, the same words may be about other code.
+FRESH_FOR = timedelta(minutes=10)
+
+
+@dataclass
+class PendingRun:
+    consent: Consent
+    run_id: str | None = None
+    """None until the host has accepted it."""
+    key: str = field(default_factory=secrets.token_hex)
+    """For the host, so that calls that race to submit it make one run."""
+
+
+class PendingRuns:
+    """By the JSON of their requests."""
+
+    def __init__(self) -> None:
+        self._open: dict[str, PendingRun] = {}
+
+    def earlier(self, request: str) -> PendingRun | None:
+        return self._open.get(_fingerprint(request))
+
+    def add(self, request: str, errand: PendingRun) -> PendingRun:
+        self._open[_fingerprint(request)] = errand
+        if len(self._open) > MOST_REMEMBERED:
+            del self._open[next(iter(self._open))]
+        return errand
+
+    def of_run(self, run_id: str) -> PendingRun | None:
+        return next((errand for errand in self._open.values() if errand.run_id == run_id), None)
+
+    def close(self, errand: PendingRun) -> None:
+        self._open = {name: other for name, other in self._open.items() if other is not errand}
+
+
+def is_worth_joining(state: Pending | RunResult, now: datetime) -> bool:
+    """A refusal cost nothing and its cause may be gone, and a cancelled run was not wanted."""
+    if isinstance(state, Pending):
+        return state.status != "interrupted"
+    if state.status == "cancelled" or not state.cost.calls or state.started_at is None:
+        return False
+    return now - state.started_at - timedelta(milliseconds=state.duration_ms) < FRESH_FOR
+
+
+def _fingerprint(request: str) -> str:
+    # A host that is local-only writes so into what it stores.
+    return hashlib.sha256(ascii(json.loads(request) | {"localOnly": None}).encode()).hexdigest()

@@ -1,0 +1,186 @@
+"""These are the options of the commands, which the terminal UI's slash commands take too."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, get_args, get_origin
+
+import click
+
+F = TypeVar("F", bound=Callable[..., object])
+
+
+def _together(*options: Callable[[F], F]) -> Callable[[F], F]:
+    def apply(function: F) -> F:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return apply
+
+
+def format_option(*more: str) -> Callable[[F], F]:
+    choices = click.Choice(["markdown", "json", *more])
+    return click.option(
+        "--format", "format", type=choices, default="markdown", help="How to print the result."
+    )
+
+
+def config_options(function: F) -> F:
+    """Gives `config` and `trust_project`."""
+    return _together(
+        click.option("--trust-project", is_flag=True, help="Trust the project's own config file."),
+        click.option(
+            "--config",
+            type=click.Path(path_type=Path),
+            metavar="PATH",
+            help="Use this file in place of your own and the project's.",
+        ),
+    )(function)
+
+
+def host_options(function: F) -> F:
+    """Gives the fields of `session.Session`."""
+    return _together(
+        click.option("--yes", "-y", is_flag=True, help="Approve without asking. This does not give trust."),
+        click.option("--local-only", is_flag=True, help="Send text to local models alone."),
+        config_options,
+    )(function)
+
+
+def run_options(function: F) -> F:
+    """Gives `effort` and `sandbox`, and the host options."""
+    return _together(
+        click.option(
+            "--effort", type=click.Choice(["fast", "balanced", "deep", "max"]), help="How hard models think."
+        ),
+        click.option(
+            "--sandbox",
+            type=click.Choice(["workspace-write", "read-only", "full-access"]),
+            help="What agents and checks may write, if not as in the config.",
+        ),
+        host_options,
+    )(function)
+
+
+def _ensemble_options(function: F) -> F:
+    """Gives the members, the evidence, `max_context` and `dry_run`, and the run options."""
+    return _together(
+        click.option(
+            "-m",
+            "--member",
+            "members",
+            multiple=True,
+            metavar="ID",
+            help="A provider/model. Repeatable. Without it, Moot chooses.",
+        ),
+        click.option(
+            "--context",
+            default="",
+            show_default=False,
+            metavar="TEXT",
+            help="Text for members to see, as it stands.",
+        ),
+        click.option(
+            "--file",
+            "files",
+            multiple=True,
+            metavar="PATH",
+            help="A file, or - for standard input. Repeatable.",
+        ),
+        click.option(
+            "--diff",
+            is_flag=False,
+            flag_value="",
+            default=None,
+            metavar="[REV]",
+            help="The uncommitted changes, or all since the merge base with REV.",
+        ),
+        click.option(
+            "--exclude",
+            multiple=True,
+            metavar="GLOB",
+            help="Files to leave out, written as in a .gitignore. Repeatable.",
+        ),
+        click.option(
+            "--max-context",
+            type=click.IntRange(min=1),
+            metavar="N",
+            help="The most characters of context, if not the config's.",
+        ),
+        click.option("--dry-run", is_flag=True, help="Show the plan and its estimate, and call no model."),
+        run_options,
+    )(function)
+
+
+def council_options(function: F) -> F:
+    """Add the fields of a `CouncilRequest`, and the sources of its evidence."""
+    return _together(
+        click.option(
+            "--kind", type=click.Choice(["review", "design"]), default="review", help="What to look for."
+        ),
+        click.option(
+            "--debate",
+            "debate_rounds",
+            type=click.IntRange(0, 3),
+            metavar="N",
+            help="Rounds of anonymous debate.",
+        ),
+        click.option("--split", is_flag=True, help="Divide a large diff among several councils."),
+        _ensemble_options,
+    )(function)
+
+
+def arena_options(function: F) -> F:
+    """Add the fields of an `ArenaRequest`, and the sources of its evidence."""
+    from moot.requests import MAX_SEATS
+    from moot_actors.arena.policy import per_run_options
+    from moot_actors.arena.results import ArenaMode, Strategy
+
+    return _together(
+        click.option(
+            "--mode",
+            type=click.Choice(get_args(ArenaMode)),
+            default="plan",
+            help="Propose plans, or write code.",
+        ),
+        click.option(
+            "--strategy",
+            type=click.Choice(get_args(Strategy)),
+            help="How to order equally verified contestants.",
+        ),
+        click.option(
+            "--attempts",
+            type=click.IntRange(1, MAX_SEATS),
+            default=1,
+            metavar="N",
+            help="Seats for each model.",
+        ),
+        _override("verify", tuple[str, ...], None, "A check, in place of those detected.", "COMMAND"),
+        click.option(
+            "--enable-if-disabled", is_flag=True, help="Switch arenas on in the config, once approved."
+        ),
+        *(
+            _override(name, field.annotation, mark.flag, field.description, mark.metavar)
+            for name, (field, mark) in per_run_options().items()
+        ),
+        _ensemble_options,
+    )(function)
+
+
+def _override(
+    name: str, kind: Any, flag: str | None, help: str | None, metavar: str | None
+) -> Callable[[F], F]:
+    """Return an option that gives None when it is left out, so that the config's value holds."""
+    flag = flag or f"--{name.replace('_', '-')}"
+    if kind is bool:
+        return click.option(flag, name, is_flag=True, default=None, help=help)
+    if get_origin(kind) is tuple:
+        return click.option(
+            flag,
+            name,
+            multiple=True,
+            callback=lambda context, option, values: values or None,
+            metavar=metavar,
+            help=f"{help} Repeatable.",
+        )
+    return click.option(flag, name, type=kind, metavar=metavar, help=help)

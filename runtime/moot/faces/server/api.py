@@ -1,0 +1,232 @@
+"""These are the routes under /v1. Each translates between HTTP and the host, and decides nothing itself."""
+
+from collections.abc import AsyncIterator
+from typing import Literal
+
+from pydantic import Field
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+
+from moot.errors import MootError
+from moot.faces.host.host import Host
+from moot.faces.host.submissions import (
+    MAX_WAIT_SECONDS,
+    ApplySubmission,
+    Submission,
+    read_apply,
+    read_submission,
+)
+from moot.faces.host.views import EventPage, Pending
+from moot.faces.server.errors import HttpError
+from moot.faces.server.operations import EVENT_STREAM, Operation, json_body, json_response, parameters
+from moot.modes.availability import WorkModes
+from moot.reports.render import Format, render
+from moot.state.results import to_json
+from moot.state.tables import RunEntry
+from moot_actors.agent.results import AgentResult
+from moot_actors.arena.application import ApplyResult
+from moot_actors.arena.results import ArenaResult
+from moot_actors.council.results import CouncilResult
+from moot_actors.kernel.events import Event
+from moot_actors.kernel.results import RunPlan
+from moot_records import Record
+
+HEARTBEAT_SECONDS = 15
+LAST_EVENT_NUMBER = 2**31
+
+JSON = "application/json"
+_REPORT_TYPES: dict[Format, str] = {
+    "html": "text/html",
+    "markdown": "text/markdown",
+    "sarif": "application/sarif+json",
+}
+# A report quotes models and users. Opened on its own, it gets no script and no origin.
+_REPORT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'"
+
+RunState = Pending | CouncilResult | ArenaResult | AgentResult
+
+
+class SubmitHeaders(Record):
+    """These headers may come with a new run."""
+
+    idempotency_key: str | None = Field(None, alias="Idempotency-Key", min_length=1, max_length=255)
+    """The same key and request give the same run, for as long as that run is kept."""
+    client: str | None = Field(None, alias="Moot-Client", max_length=100)
+    """Clients take turns in the queue. Without this, a client is its address."""
+
+
+class Accepted(Record):
+    """The run has been stored."""
+
+    version: Literal[1] = 1
+    run_id: str
+    status: str
+    """`queued` or `running`, or that of the result if there is one already."""
+
+
+class ListQuery(Record):
+    """This query bounds the list of runs."""
+
+    limit: int = Field(default=100, ge=1, le=1_000)
+
+
+class RunList(Record):
+    """Lists a project's runs, newest first. `more` is true if the limit left some out."""
+
+    version: Literal[1] = 1
+    project: str
+    runs: list[RunEntry]
+    more: bool
+
+
+class StatusQuery(Record):
+    """This query may come with a request for a run's state."""
+
+    wait_seconds: float = Field(default=0, ge=0, le=MAX_WAIT_SECONDS)
+    """Wait up to this long for the result."""
+
+
+class EventsQuery(Record):
+    """This query says where a stream of events starts."""
+
+    after: int = Field(default=0, ge=0, le=LAST_EVENT_NUMBER)
+    """The id of the last event that was seen."""
+
+
+class EventsHeaders(Record):
+    """A client that reconnects to a stream of events sends these headers."""
+
+    after: int | None = Field(None, alias="Last-Event-ID", ge=0, le=LAST_EVENT_NUMBER)
+    """Takes the place of `after`."""
+
+
+class ReportQuery(Record):
+    """This query chooses a report's format."""
+
+    format: Literal["html", "markdown", "sarif"] = "html"
+
+
+class Api:
+    """Holds the handlers of the routes under /v1. Their docstrings go into the OpenAPI document."""
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+
+    def operations(self) -> list[Operation]:
+        """Return each route with its description."""
+        run = "/v1/runs/{id}"
+        return [
+            Operation(
+                "POST",
+                "/v1/runs",
+                self.submit_run,
+                {JSON: Accepted},
+                status=202,
+                body=Submission,
+                headers=SubmitHeaders,
+                errors=("conflict", "queue_full", "draining"),
+            ),
+            Operation("GET", "/v1/runs", self.list_runs, {JSON: RunList}, query=ListQuery),
+            Operation("GET", run, self.get_run, {JSON: RunState}, query=StatusQuery),
+            Operation(
+                "GET",
+                f"{run}/events",
+                self.stream_events,
+                {EVENT_STREAM: Event},
+                query=EventsQuery,
+                headers=EventsHeaders,
+            ),
+            Operation(
+                "GET",
+                f"{run}/report",
+                self.get_report,
+                {"text/html": str, "text/markdown": str, "application/sarif+json": dict},
+                query=ReportQuery,
+                errors=("conflict",),
+            ),
+            Operation("POST", f"{run}/cancel", self.cancel_run, {JSON: RunState}, errors=("conflict",)),
+            Operation("POST", f"{run}/approve", self.approve_plan, {JSON: RunPlan}, errors=("conflict",)),
+            Operation(
+                "POST",
+                f"{run}/apply",
+                self.apply_patch,
+                {JSON: ApplyResult},
+                body=ApplySubmission,
+                body_is_required=False,
+                errors=("draining",),
+            ),
+            Operation("GET", "/v1/modes", self.get_modes, {JSON: WorkModes}, errors=("config",)),
+        ]
+
+    async def submit_run(self, request: Request) -> Response:
+        """Queue a council, an arena or one agent's run. It is stored before this answers."""
+        given = parameters(SubmitHeaders, request.headers)
+        submission = read_submission(await json_body(request))
+        run_id = await self._host.submit(
+            submission.request(),
+            client=given.client or request.scope["client"][0],
+            idempotency_key=given.idempotency_key,
+        )
+        status = (await self._host.wait(run_id, submission.wait_seconds)).status
+        return json_response(Accepted(run_id=run_id, status=status), 202, {"Location": f"/v1/runs/{run_id}"})
+
+    async def list_runs(self, request: Request) -> Response:
+        """The project's runs, newest first."""
+        limit = parameters(ListQuery, request.query_params).limit
+        runs = await self._host.runs(limit + 1)
+        project = str(self._host.services.project)
+        return json_response(RunList(project=project, runs=runs[:limit], more=len(runs) > limit))
+
+    async def get_run(self, request: Request) -> Response:
+        """The result, or the status `queued` or `running` until there is one."""
+        seconds = parameters(StatusQuery, request.query_params).wait_seconds
+        return json_response(await self._host.wait(request.path_params["id"], seconds))
+
+    async def stream_events(self, request: Request) -> Response:
+        """Progress as server-sent events, from the first or after a given id, until the run has ended."""
+        run_id = request.path_params["id"]
+        after = parameters(EventsHeaders, request.headers).after
+        if after is None:
+            after = parameters(EventsQuery, request.query_params).after
+        first = await self._host.events(run_id, after=after)
+        return StreamingResponse(
+            self._event_stream(run_id, after, first),
+            media_type=EVENT_STREAM,
+            headers={"X-Accel-Buffering": "no"},
+        )
+
+    async def get_report(self, request: Request) -> Response:
+        """The report of a run that has a result."""
+        format = parameters(ReportQuery, request.query_params).format
+        result = await self._host.status(request.path_params["id"])
+        if isinstance(result, Pending):
+            raise HttpError("conflict", f"Run {result.run_id} is {result.status}, so it has no report yet.")
+        headers = {"Content-Security-Policy": _REPORT_POLICY}
+        return Response(render(result, format), headers=headers, media_type=_REPORT_TYPES[format])
+
+    async def cancel_run(self, request: Request) -> Response:
+        """Cancel a run, and return what it had. A finished run keeps its result."""
+        return json_response(await self._host.cancel(request.path_params["id"]))
+
+    async def approve_plan(self, request: Request) -> Response:
+        """Approve the plan of a run that ended as `approval_required`, for later runs that stay within it."""
+        return json_response(await self._host.approve_plan(request.path_params["id"]))
+
+    async def apply_patch(self, request: Request) -> Response:
+        """Bring an implement arena's patch into the checkout. The result's status says whether it was."""
+        how = read_apply(await json_body(request))
+        return json_response(await self._host.apply(request.path_params["id"], how))
+
+    async def get_modes(self, request: Request) -> Response:
+        """Which of Agent, Council and Arena can be used now, and how each is shown."""
+        return json_response(await self._host.runtime.modes())
+
+    async def _event_stream(self, run_id: str, after: int, page: EventPage) -> AsyncIterator[str]:
+        while not page.ended:
+            frames = (f"id: {n}\nevent: {event.type}\ndata: {to_json(event)}\n\n" for n, event in page.events)
+            yield "".join(frames) or ": waiting\n\n"
+            after = page.events[-1][0] if page.events else after
+            try:
+                page = await self._host.events(run_id, after=after, seconds=HEARTBEAT_SECONDS)
+            except MootError:
+                return  # The status has been sent. A client that reconnects is told the cause.

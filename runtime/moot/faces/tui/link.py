@@ -1,0 +1,105 @@
+"""The way from the screen, which runs on asyncio, to the runtime on its trio thread."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import Future
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import trio
+
+from moot.bridges import RuntimeThread
+from moot.errors import MootError
+from moot.requests import Request
+from moot.runs.conversation import Conversation
+from moot.runs.preflight.approval import ApprovalRequest, Approver, approve_runs
+from moot.runtime import Runtime
+from moot_actors.kernel.events import Event, OnEvent
+from moot_actors.kernel.results import RunResult
+
+T = TypeVar("T")
+
+Order = Callable[[Runtime], Awaitable[Request]]
+"""Makes the request. It runs on the trio thread, where it may read files and call git."""
+
+
+@dataclass(frozen=True)
+class UserQuestion:
+    request: ApprovalRequest
+    answer: Future[bool] = field(default_factory=Future)
+
+
+News = Event | UserQuestion | RunResult
+PendingRun = Callable[[Runtime, Approver, OnEvent], Awaitable[RunResult | None]]
+
+
+class Link:
+    def __init__(self, thread: RuntimeThread, yes: bool) -> None:
+        self._thread = thread
+        self._yes = yes
+
+    def call(self, call: Callable[[Runtime], Awaitable[T]]) -> asyncio.Future[T]:
+        return asyncio.wrap_future(self._thread.submit(call))
+
+    async def follow(self, errand: PendingRun) -> AsyncIterator[News]:
+        """Its events and questions in order, then its result if it has one. Raises what it raises."""
+        loop, queue = asyncio.get_running_loop(), asyncio.Queue[News | None]()
+
+        def tell(news: News) -> None:
+            loop.call_soon_threadsafe(queue.put_nowait, news)
+
+        async def approve(request: ApprovalRequest) -> bool:
+            if self._yes and approve_runs(request):
+                return True
+            question, answered = UserQuestion(request), trio.Event()
+            _when_done(question.answer, answered.set)
+            tell(question)
+            await answered.wait()
+            return question.answer.result()
+
+        outcome = self.call(lambda runtime: errand(runtime, approve, tell))
+        outcome.add_done_callback(lambda _: queue.put_nowait(None))
+        while news := await queue.get():
+            yield news
+        if result := outcome.result():
+            yield result
+
+
+def run_errand(order: Order, conversation: Conversation, stop: Future[None]) -> PendingRun:
+    """Settling `stop` cancels the run, which still gives its partial result."""
+
+    async def errand(runtime: Runtime, approve: Approver, on_event: OnEvent) -> RunResult:
+        handle = None
+        with trio.CancelScope() as scope:
+            _when_done(stop, scope.cancel)
+            request = await order(runtime)
+            handle = runtime.start(request, on_event=on_event, approve=approve, conversation=conversation)
+            await handle.wait()
+        if handle is None:
+            raise MootError("Cancelled before it began.")
+        handle.cancel()
+        return await handle.result()
+
+    return errand
+
+
+def _when_done(future: Future[Any], act: Callable[[], None]) -> None:
+    """Have `act` run on this trio thread, whichever thread settles the future."""
+    token = trio.lowlevel.current_trio_token()
+
+    def pass_on(_: object) -> None:
+        with suppress(trio.RunFinishedError):
+            token.run_sync_soon(act)
+
+    future.add_done_callback(pass_on)
+
+
+@asynccontextmanager
+async def open_link(opening: AbstractAsyncContextManager[Runtime], *, yes: bool) -> AsyncIterator[Link]:
+    """Leaving cancels a run that is still going, and waits for its clean-up."""
+    thread = await asyncio.to_thread(RuntimeThread, opening)
+    try:
+        yield Link(thread, yes)
+    finally:
+        await asyncio.to_thread(thread.close)

@@ -1,1 +1,0 @@
-"""One job for each kind of request: its preflight, and the coordinator that does the work."""

@@ -1,0 +1,198 @@
+"""One turn of the single agent: rate the task, place it, do it, and fall back if a local server fails."""
+
+import tempfile
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from moot.config.schema import ModesConfig
+from moot.modes.agent.complexity import rate_complexity
+from moot.modes.agent.ensembles import Ensembles, with_reports
+from moot.modes.agent.guard import Guard, Guarded
+from moot.modes.agent.instructions import choose_specialist, manner, system_prompt
+from moot.modes.agent.outage import OUTAGES, impatient
+from moot.modes.agent.placement import PlacementOptions, choose, describe, placement_of
+from moot.modes.agent.workplace import AgentWorkspace
+from moot.requests import AgentRequest
+from moot.runs.conversation import Conversation
+from moot.runs.preflight.timeouts import implement_timeout
+from moot_actors.agent.assignment import Agent, Assignment, TranscriptEntry, own_agent
+from moot_actors.agent.loop import CHANGING_TOOLS, READING_TOOLS, BuiltinAgent
+from moot_actors.agent.results import AgentResult, Complexity, Specialist
+from moot_actors.agent.tool import ToolError
+from moot_actors.calls.context import RunContext
+from moot_actors.calls.members import Member
+from moot_actors.calls.model import ModelError, Reply
+from moot_actors.kernel.deadline import Deadline
+from moot_actors.kernel.journal import Step
+from moot_actors.kernel.results import MemberOutcome, MemberStatus, Status
+from moot_sandbox.confinement.sandbox import Sandbox
+
+
+@dataclass(kw_only=True)
+class AgentCoordinator:
+    context: RunContext
+    request: AgentRequest
+    modes: ModesConfig
+    options: PlacementOptions
+    workplace: AgentWorkspace
+    guard: Guard
+    ensembles: Ensembles
+    conversation: Conversation
+
+    _reasons: list[str] = field(default_factory=list)
+    _transcript: list[TranscriptEntry] = field(default_factory=list)
+    _complexity: Complexity | None = None
+    _specialist: Specialist | None = None
+    _member: Member | None = None
+    _outcome: MemberOutcome | None = None
+    _text: str = ""
+
+    async def run(self) -> None:
+        try:
+            await self._take_turn()
+        finally:
+            await self.guard.recorder.finish()
+
+    async def _take_turn(self) -> None:
+        with (
+            self.conversation.turn(private=self.options.private),
+            tempfile.TemporaryDirectory(prefix="moot-agent-", ignore_cleanup_errors=True) as scratch,
+        ):
+            choice = choose(self.options, await self._size_up())
+            prompt = with_reports(self.request.text, self.conversation.take_unread(), self.context.secrets)
+            assert choice.member, "preflight found a model for every complexity"
+            self._reasons += choice.reasons
+            if choice.shortfall:
+                self.context.note(choice.shortfall)
+            sandbox = self.workplace.sandbox(Path(scratch))
+            outcome = await self._put_to_work(choice.member, prompt, sandbox)
+            if choice.fallback and outcome.error_kind in OUTAGES:
+                reason = f"{outcome.id} failed, so the run fell back to {describe(choice.fallback)}."
+                self._reasons.append(reason)
+                self.context.note(f"{reason} The failure: {outcome.error}")
+                await self._put_to_work(choice.fallback, prompt, sandbox)
+
+    def result(self) -> AgentResult:
+        status, message = self._verdict()
+        return AgentResult(
+            run_id=self.context.id,
+            status=status,
+            message=message,
+            placement=self._member and placement_of(self._member),
+            model=self._member and self._member.id,
+            reasons=self._reasons,
+            text=self._text,
+            changed_files=self.guard.recorder.changed_files,
+            diff=self.guard.recorder.diff,
+            uncovered=self.guard.recorder.uncovered,
+            complexity=self._complexity,
+            effort=self.request.effort,
+            specialist=self._specialist,
+            isolation=self.workplace.report(),
+            nested_runs=self.ensembles.runs,
+            transcript=self._transcript,
+        )
+
+    def _verdict(self) -> tuple[Status, str]:
+        outcome, has_changed = self._outcome, bool(self.guard.recorder.changed_files)
+        left = "What it had changed is still in the workspace." if has_changed else "It had changed no file."
+        if outcome is None or outcome.status == "cancelled":
+            return "cancelled", f"The agent did not finish. {left}"
+        if self.guard.blocked:
+            return "approval_required", self.guard.blocked
+        if outcome.status == "ok" and not (self._text.strip() or has_changed):
+            return "failed", f"{outcome.id} gave an empty reply, and changed no file."
+        if outcome.status == "ok":
+            return "ok", "The agent finished its turn. Moot has not verified its work."
+        failure = f"{outcome.id} did not finish: {(outcome.error or '').rstrip('.')}."
+        if has_changed:
+            failure += f" {left}"
+        if self.options.private and outcome.error_kind in OUTAGES:
+            why = 'modes.default is "local"' if self.modes.default == "local" else "The run is local-only"
+            return "local_unavailable", f"{failure} {why}, so nothing went to the cloud."
+        return "spend_exhausted" if outcome.error_kind == "spend_exhausted" else "failed", failure
+
+    async def _size_up(self) -> Complexity:
+        request = self.request
+        self._specialist = request.specialist
+        if not request.specialist and (found := choose_specialist(request.text)):
+            self._specialist = found[0]
+            self._reasons.append(f'The {found[0]} specialist was chosen by the word "{found[1]}".')
+        complexity, why = request.complexity, "the request says so"
+        if complexity is None:
+            small = self.options.small and impatient(self.options.small)
+            complexity, why = await rate_complexity(self.context, request.text, small)
+        self._complexity = complexity
+        self._reasons.append(f"Complexity is {complexity}: {why}.")
+        return complexity
+
+    async def _put_to_work(self, member: Member, prompt: str, sandbox: Sandbox) -> MemberOutcome:
+        timeout = implement_timeout(member, self.modes)
+        assignment = Assignment(
+            prompt=prompt,
+            member=impatient(member),
+            step=Step(member.id, "agent"),
+            sandbox=sandbox,
+            deadline=Deadline(timeout.ms),
+            run=self.context,
+            transcript=self._transcript,
+        )
+        self._member = member
+        try:
+            with assignment.deadline:
+                program = own_agent(member)
+                work = self._by_program(program, assignment) if program else self._built_in(assignment)
+                self._text = await work
+                if not self._text.strip():
+                    self.context.note(f"{member.id} ended its turn with an empty reply.")
+                return self._end(assignment, "ok")
+        except ModelError as error:
+            return self._end(assignment, "invalid" if error.kind == "invalid" else "error", error)
+        except BaseException:  # a cancel, which comes alone or in a group
+            self._end(assignment, "cancelled")
+            raise
+        return self._end(assignment, "timeout", ModelError("failed", timeout.describe_expiry()))
+
+    def _end(
+        self, assignment: Assignment, status: MemberStatus, error: ModelError | None = None
+    ) -> MemberOutcome:
+        self._outcome = MemberOutcome(
+            id=assignment.member.id,
+            status=status,
+            error=str(error) if error else None,
+            error_kind=error.kind if error else None,
+            timeout_ms=assignment.deadline.timeout_ms,
+            duration_ms=assignment.deadline.elapsed_ms,
+        )
+        self.context.report_end(assignment.step, self._outcome)
+        return self._outcome
+
+    async def _built_in(self, assignment: Assignment) -> str:
+        isolation = self.workplace.isolation
+        changing = [tool for tool in CHANGING_TOOLS if isolation.mode != "read-only" or tool.name == "bash"]
+        agent = BuiltinAgent(
+            instructions=system_prompt(self._specialist, self.request.effort, isolation),
+            tools=[*READING_TOOLS, *(Guarded(tool, self.guard) for tool in changing), *self.ensembles.tools],
+        )
+        text = await agent.work(assignment, self.conversation.history)
+        for tool in sorted(self.ensembles.owed):
+            self.context.note(f"The task seems to ask for the {tool}, and the agent did not call it.")
+        return text
+
+    async def _by_program(self, program: Agent, assignment: Assignment) -> str:
+        """An agent program brings its own loop and tools, and remembers nothing between turns."""
+        member, history = assignment.member, self.conversation.history
+        self.context.note(
+            f"{member.id} is an agent program: it has the network, and no council, arena or task_parallel."
+        )
+        action = f"let {member.host} write and run commands without asking again"
+        try:
+            await self.guard.permit(assignment, action, [])
+        except ToolError:
+            raise ModelError("failed", "autonomous is off, and it cannot ask before each step") from None
+        history.begin_turn(None, assignment.prompt)
+        prompt = "\n\n".join([*manner(self._specialist, self.request.effort), history.messages[0].text])
+        async with self.guard.changing(assignment, self.context.note) as guarded:
+            text = await program.work(replace(guarded, prompt=prompt))
+        history.messages.append(Reply(text))
+        return text

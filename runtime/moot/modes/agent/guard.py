@@ -1,0 +1,123 @@
+"""What stands between the agent and a change to the user's folder."""
+
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, nullcontext
+from dataclasses import dataclass, replace
+
+from moot.modes.agent.recorder import Recorder
+from moot.modes.agent.workplace import AgentWorkspace
+from moot_actors.agent.assignment import Assignment
+from moot_actors.agent.files import EditArguments, FileArguments, WriteArguments
+from moot_actors.agent.shell import passable
+from moot_actors.agent.tool import AnyTool, Arguments, ToolError
+
+_OTHER_BREAKS = re.compile(r"\r(?!\n)|[\v\f\x1c-\x1e\x85\u2028\u2029]")
+
+AskUser = Callable[[str, list[str]], Awaitable[bool]]
+"""Given a question and the lines that it is about."""
+
+
+@dataclass
+class Guard:
+    workplace: AgentWorkspace
+    recorder: Recorder
+    ask: AskUser | None
+    """None when the agent is autonomous."""
+    has_user: bool
+    """False if it is known that no one can answer."""
+    allowed: int = 0
+    refused: int = 0
+
+    @property
+    def blocked(self) -> str | None:
+        """Why the agent could not work, if it asked for permission and never got any."""
+        if self.allowed or not self.refused:
+            return None
+        if self.has_user:
+            return "The agent needed permission to write or run a command, and was given none."
+        return (
+            "The agent needed permission to write or run a command, and no one could be asked. "
+            'Run it in a terminal, or set "autonomous": true in the config.'
+        )
+
+    async def permit(self, assignment: Assignment, action: str, details: list[str]) -> None:
+        """Raises `ToolError` unless the agent is autonomous or the user agrees."""
+        if self.ask is None:
+            return
+        try:
+            await request_permission(self.ask, assignment, action, details)
+        except ToolError:
+            self.refused += 1
+            raise
+        self.allowed += 1
+
+    @asynccontextmanager
+    async def changing(
+        self, assignment: Assignment, tell: Callable[[str], None], target: str | None = None
+    ) -> AsyncIterator[Assignment]:
+        """Give the assignment for one step, in which all that it can change can be undone.
+
+        `tell` hears of each protected path that was put back. Raises `ModelError` for want of a checkpoint.
+        """
+        protection = self.workplace.protection
+        is_read_only = self.workplace.isolation.mode == "read-only"
+        async with nullcontext() if is_read_only else self.recorder.step(target):
+            if uncopied := self.recorder.read_only:
+                wider = replace(protection, others=(*protection.others, *uncopied))
+                sandbox = replace(self.workplace, protection=wider).sandbox(assignment.sandbox.scratch)
+                assignment = replace(assignment, sandbox=sandbox)
+            with protection.restoring(tell):
+                yield assignment
+
+
+class Guarded:
+    """A tool that writes or runs commands, under the guard's rules."""
+
+    def __init__(self, tool: AnyTool, guard: Guard) -> None:
+        self.name = tool.name
+        self.arguments = tool.arguments
+        self._tool = tool
+        self._guard = guard
+
+    async def use(self, arguments: Arguments, assignment: Assignment) -> str:
+        target = arguments.path if isinstance(arguments, FileArguments) else None
+        if target is not None and self._guard.workplace.protection.covers(*passable([target])):
+            raise ToolError(f"{target} is protected. Ask the user to make this change.")
+        await self._guard.permit(assignment, *_describe(arguments))
+        undone: list[str] = []
+
+        def tell(message: str) -> None:
+            undone.append(message)
+            assignment.run.note(message)
+
+        async with self._guard.changing(assignment, tell, target) as guarded:
+            output = await self._tool.use(arguments, guarded)
+        if undone:
+            raise ToolError(f"{output}\n{' '.join(undone)} Ask the user to make this change.")
+        return output
+
+
+async def request_permission(ask: AskUser, assignment: Assignment, action: str, details: list[str]) -> None:
+    """Raises `ToolError` unless the user agrees. The clock stops while they think."""
+    with assignment.deadline.paused():
+        if await ask(f"May the agent {action}?", details):
+            return
+    assignment.run.note(f"The agent was not given permission to {action}.")
+    raise ToolError("The user did not allow this. Do not try it another way; say what you would have done.")
+
+
+def _describe(arguments: Arguments) -> tuple[str, list[str]]:
+    match arguments:
+        case EditArguments(path=path, old=old, new=new, everywhere=everywhere):
+            return f"edit {path}{' at every match' * everywhere}", _marked("-", old) + _marked("+", new)
+        case WriteArguments(path=path, content=content):
+            return f"write {path}", _marked("+", content)
+        case _:
+            return "run a command", _marked("$", arguments.summary)
+
+
+def _marked(mark: str, text: str) -> list[str]:
+    """Lines end where a shell ends them. Any other break is spelled out, or it could pass for a new line."""
+    spelled = _OTHER_BREAKS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    return [f"{mark} {line}" for line in spelled.splitlines()]

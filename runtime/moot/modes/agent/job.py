@@ -1,0 +1,167 @@
+"""The preflight of a single agent's run."""
+
+import shlex
+from functools import partial
+from typing import get_args
+
+from moot.modes.agent.coordinator import AgentCoordinator
+from moot.modes.agent.ensembles import Ensembles, ensembles_asked_for
+from moot.modes.agent.guard import Guard
+from moot.modes.agent.placement import PlacementOptions, choose
+from moot.modes.agent.recorder import Recorder
+from moot.modes.agent.workplace import AgentWorkspace, survey
+from moot.providers.catalog import Catalog, NotConnected, ProviderStatus
+from moot.providers.charges import cost_is_bounded
+from moot.requests import AgentRequest
+from moot.runs.conversation import Conversation
+from moot.runs.job import Job
+from moot.runs.preflight.approval import approve_runs
+from moot.runs.preflight.refusal import Refused
+from moot_actors.agent.assignment import own_agent
+from moot_actors.agent.results import AgentResult, Complexity
+from moot_actors.calls.members import Member
+from moot_actors.kernel.results import RunPlan, Status
+from moot_sandbox.errors import SandboxUnavailable
+
+
+class AgentJob(Job[AgentRequest]):
+    _options: PlacementOptions
+    _workplace: AgentWorkspace
+
+    async def prepare(self) -> RunPlan:
+        self._options = options = await self._gather_options(await self.trusted_catalog())
+        services = self.services
+        try:
+            self._workplace = await survey(services.project, self.isolation, self.loaded, services.environ)
+        except SandboxUnavailable as reason:
+            raise Refused("sandbox_unavailable", str(reason)) from None
+        mechanism = self._workplace.protection.mechanism
+        for passed_over in mechanism.passed_over:
+            self.run.note(f"{passed_over} {mechanism.name.capitalize()} is used instead.")
+        # Whoever any task could go to, since rating this one may itself be a call that needs approval.
+        choices = [choose(options, complexity) for complexity in get_args(Complexity)]
+        members = [member for choice in choices for member in (choice.member, choice.fallback) if member]
+        isolation = self._workplace.report()
+        network = "on" if isolation.network else "off"
+        return RunPlan(
+            members=list(dict.fromkeys(member.id for member in members)),
+            families=list(dict.fromkeys(member.family for member in members)),
+            hosts=list(dict.fromkeys(member.host for member in members)),
+            commands=list(dict.fromkeys(shlex.join(member.command) for member in members if member.command)),
+            isolation=f"{isolation.mode} ({isolation.mechanism}), network {network}",
+        )
+
+    def coordinator(self) -> AgentCoordinator:
+        state, keep_days = self.services.state.folder, self.config.modes.retention_days
+        guard = Guard(
+            self._workplace,
+            Recorder(self.run, self._workplace.protection, state, keep_days),
+            ask=None if self.config.autonomous else self._ask,
+            has_user=self.approver not in (None, approve_runs),
+        )
+        return AgentCoordinator(
+            context=self.run,
+            request=self.request,
+            modes=self.config.modes,
+            options=self._options,
+            workplace=self._workplace,
+            guard=guard,
+            ensembles=Ensembles(
+                partial(self.run_nested, self), self._ask, ensembles_asked_for(self.request.text)
+            ),
+            conversation=self.attached.conversation or Conversation(),
+        )
+
+    def empty_result(self, status: Status, message: str) -> AgentResult:
+        return AgentResult(run_id=self.run.id, status=status, message=message)
+
+    async def _gather_options(self, catalog: Catalog) -> PlacementOptions:
+        modes, config = self.config.modes, self.config
+        if self.request.model:
+            requested = await self._requested(catalog, self.request.model)
+            return PlacementOptions(
+                mode=None, hybrid=modes.hybrid, private=self.local_only, requested=requested
+            )
+        configured = await self._from_config(catalog, "model", config.model)
+        small = await self._from_config(
+            catalog, "small_model", config.small_model if config.auto_route else None
+        )
+        providers = [] if configured else await catalog.providers()
+        members = [
+            member for provider in providers for member in provider.members if self._is_allowed(member)
+        ]
+        local = [member for member in members if member.local]
+        options = PlacementOptions(
+            mode=modes.default if modes.default in ("cloud", "hybrid") else None,
+            hybrid=modes.hybrid,
+            private=self.local_only,
+            local=min(
+                local, key=lambda member: member.provider != modes.hybrid.local_provider_id, default=None
+            ),
+            # An agent program can neither ask for leave nor call a council, so it comes last.
+            cloud=min((m for m in members if not m.local), key=lambda m: bool(own_agent(m)), default=None),
+            small=small,
+            configured=configured,
+        )
+        if not local and (self.local_only or options.mode != "cloud"):
+            self._disclose_local_outages(providers)
+        if choose(options, "medium").member is None:
+            raise self._no_model()
+        return options
+
+    async def _requested(self, catalog: Catalog, name: str) -> Member:
+        try:
+            member = await catalog.named(name)
+            objection = self._objection(member)
+        except NotConnected as reason:
+            objection = str(reason)
+        if objection:
+            raise Refused(self._status_without_a_model, f"{name} cannot be used: {objection}")
+        return member
+
+    async def _from_config(self, catalog: Catalog, key: str, name: str | None) -> Member | None:
+        """One that cannot be used leaves the choice to placement, with a note."""
+        if name is None:
+            return None
+        try:
+            return await self._requested(catalog, name)
+        except Refused as refusal:
+            self.run.note(f"The config's {key} was passed over. {refusal}")
+            return None
+
+    def _objection(self, member: Member) -> str | None:
+        if self.local_only and not member.local:
+            return "it is not local, and this run is local-only."
+        if self.caps.any and not cost_is_bounded(member):
+            return "its cost cannot be bounded under a spend cap."
+        return None
+
+    def _is_allowed(self, member: Member) -> bool:
+        if objection := self._objection(member):
+            self.run.note(f"{member.id} was left out: {objection}")
+        return objection is None
+
+    def _disclose_local_outages(self, providers: list[ProviderStatus]) -> None:
+        for provider in providers:
+            settings = self.config.provider.get(provider.id)
+            is_local = settings and (settings.kind == "ollama" if settings.local is None else settings.local)
+            if is_local and not provider.members:
+                self.run.note(f"The local provider {provider.id} is not available: {provider.reason}.")
+
+    @property
+    def _status_without_a_model(self) -> Status:
+        return "local_unavailable" if self.local_only else "insufficient_members"
+
+    def _no_model(self) -> Refused:
+        message = (
+            "This run is local-only, and no local model is available. Start a local server, "
+            'or set "local": true on a provider that is one.'
+            if self.local_only
+            else "No model is available. Run `moot doctor` to see how to connect one."
+        )
+        if self.config.modes.default == "local":
+            message += ' modes.default is "local"; "hybrid" is the mode that falls back to the cloud.'
+        return Refused(self._status_without_a_model, message)
+
+    async def _ask(self, question: str, details: list[str]) -> bool:
+        return await self.ask_user(self.approval_request("action", question, details))

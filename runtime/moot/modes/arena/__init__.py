@@ -1,0 +1,1 @@
+"""This package starts plan and implement arenas, applies their patches and frees their worktrees."""

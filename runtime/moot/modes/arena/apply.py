@@ -1,0 +1,170 @@
+"""Bring one contestant's patch into the checkout. Whatever stops it leaves the checkout as it was."""
+
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+from typing import cast
+
+from moot.errors import UsageError
+from moot.modes.arena.reverify import verify_combined
+from moot.reports.figures import count
+from moot.reports.text import one_line
+from moot.runs.preflight.refusal import Refused
+from moot.runs.services import Services
+from moot.state.results import parse_result
+from moot.state.tables import RunEntry
+from moot_actors.arena.application import ApplyResult
+from moot_actors.arena.results import ArenaResult, Contestant
+from moot_actors.kernel.results import Status
+from moot_sandbox.errors import SandboxUnavailable
+from moot_sandbox.git import landing
+from moot_sandbox.git.program import GitError, list_paths, readable, resolve
+from moot_sandbox.git.staging import make_commit
+from moot_sandbox.git.user_checkout import CheckoutRefused, UserCheckout, inspect_checkout
+from moot_sandbox.locks import lock
+
+
+async def apply_run(
+    services: Services, run: str, *, contestant: str | None = None, commit: bool = False, verify: bool = False
+) -> ApplyResult:
+    """`run` is an id, the start of one, or `last`. Raises `UsageError` for a wrong run or contestant."""
+    entry = await services.state.store.find(run, services.project, tool="arena")
+    application = _Application(services, entry, ApplyResult(run_id=entry.run_id, status="ok", message=""))
+    status: Status
+    try:
+        return await application.attempt(contestant, commit=commit, verify=verify)
+    except (Refused, CheckoutRefused) as refusal:
+        status, cause = refusal.status, str(refusal)
+    except SandboxUnavailable as error:
+        status, cause = "sandbox_unavailable", str(error)
+    except GitError as error:
+        status, cause = "failed", str(error)
+    return application.amend(status=status, message=f"Nothing was applied. {cause}")
+
+
+@dataclass
+class _Application:
+    services: Services
+    entry: RunEntry
+    result: ApplyResult
+
+    def amend(self, **fields: object) -> ApplyResult:
+        self.result = self.result.model_copy(update=fields)
+        return self.result
+
+    def note(self, text: str) -> None:
+        self.amend(notes=[*self.result.notes, text])
+
+    async def attempt(self, named: str | None, *, commit: bool, verify: bool) -> ApplyResult:
+        arena = await self._arena()
+        chosen = _choose(arena, named)
+        self.amend(contestant=chosen.id)
+        if not (arena.base_commit and chosen.commit and chosen.changed_files):
+            raise Refused("failed", f"{chosen.id} left no patch.")
+        if chosen.verification != "pass":
+            self.note(f"In the arena, the verdict on {chosen.id} was {chosen.verification}.")
+        # Applies to one repository take turns, each on what the last one left.
+        async with lock((await self._inspect()).git_dir):
+            primary = await self._inspect()
+            await self._require_commit(primary, chosen.commit)
+            combination = await self._combine(primary, arena.base_commit, chosen.commit)
+            if not combination.changes:
+                return self.amend(message=f"The checkout has the patch of {chosen.id} already.")
+            await self._require_room(primary, combination)
+            identity = await landing.users_identity(primary, self.services.environ)
+            message = _commit_message(arena, chosen)
+            combined = await make_commit(primary.root, combination.tree, primary.commit, message, identity)
+            if verify:
+                await self._verify(arena, primary, combined)
+                await self._require_room(await self._inspect(), combination)
+            elif primary.commit != arena.base_commit:
+                self.note("The checkout has moved on since the arena, and the combination was not checked.")
+            await landing.land(primary, combination, combined if commit else None)
+        files = [readable(change.path) for change in combination.changes]
+        how = f"committed as {combined[:12]}" if commit else "staged, not committed"
+        return self.amend(
+            message=f"Applied the patch of {chosen.id}: {count(len(files), 'file')}, {how}.",
+            changed_files=files,
+            commit=combined if commit else None,
+        )
+
+    async def _arena(self) -> ArenaResult:
+        run_id = self.entry.run_id
+        if self.entry.tool != "arena":
+            raise UsageError(f"Run {run_id} is not an arena, so it has no patch to apply.")
+        stored = await self.services.state.store.result(run_id)
+        if stored is None:
+            rescue = (
+                " `moot clean` saves its work onto branches." if self.entry.status == "interrupted" else ""
+            )
+            raise Refused("no_winner", f"Run {run_id} is {self.entry.status} and has no result.{rescue}")
+        arena = cast(ArenaResult, parse_result("arena", stored))
+        if arena.mode != "implement":
+            raise UsageError(f"Run {run_id} is a plan arena, so it has no patch to apply.")
+        return arena
+
+    async def _inspect(self) -> UserCheckout:
+        return await inspect_checkout(self.services.project, require_clean=False)
+
+    async def _require_commit(self, primary: UserCheckout, commit: str) -> None:
+        if await resolve(primary.root, f"{commit}^{{commit}}"):
+            return
+        if not Path(self.entry.project).is_relative_to(primary.root):
+            raise UsageError(f"Run {self.entry.run_id} belongs to {self.entry.project}. Apply it there.")
+        raise Refused("failed", f"Its commit {commit[:12]} is gone, since its branch was deleted.")
+
+    async def _combine(self, primary: UserCheckout, base: str, commit: str) -> landing.Combination:
+        if operation := await landing.operation_under_way(primary):
+            raise Refused("dirty_worktree", f"{operation} is under way here. Finish or abort it first.")
+        combination = await landing.combine(primary, base, commit)
+        if clashes := combination.conflicts:
+            self.amend(conflicts=list(map(readable, clashes)))
+            raise Refused(
+                "conflict",
+                f"The patch conflicts with later commits in {list_paths(clashes)}. "
+                f"To resolve that by hand: `git cherry-pick {commit[:12]}`.",
+            )
+        return combination
+
+    async def _require_room(self, primary: UserCheckout, combination: landing.Combination) -> None:
+        if own := await landing.in_the_way(primary, combination):
+            self.amend(conflicts=list(map(readable, own)))
+            raise Refused(
+                "dirty_worktree",
+                f"The patch would overwrite what is not committed: {list_paths(own)}. "
+                "Commit, stash or move that first.",
+            )
+
+    async def _verify(self, arena: ArenaResult, primary: UserCheckout, combined: str) -> None:
+        if not (arena.terms and arena.terms.checks):
+            raise Refused(
+                "checks_unavailable", "The arena had no checks, so there is nothing to verify with."
+            )
+        verdict, isolation = await verify_combined(
+            self.services, arena.run_id, arena.terms, primary, combined
+        )
+        self.amend(verification=verdict.verification, checks=list(verdict.checks), isolation=isolation)
+        if verdict.verification != "pass":
+            raise Refused("failed", f"The combined tree did not pass: {'; '.join(verdict.reasons)}.")
+        self.note(f"The combined tree passed: {'; '.join(verdict.reasons)}.")
+        unseen = await landing.not_as_in(primary, combined)
+        if own := [path for path in unseen if path not in primary.config_paths]:
+            self.note(f"The checks did not see your uncommitted changes: {list_paths(own)}.")
+
+
+def _choose(arena: ArenaResult, named: str | None) -> Contestant:
+    by_id = {contestant.id: contestant for contestant in arena.contestants}
+    if named is not None and named not in by_id:
+        raise UsageError(
+            f"Run {arena.run_id} has no contestant {named!r}. It has: {', '.join(by_id) or 'none'}."
+        )
+    if chosen := named or arena.winner:
+        return by_id[chosen]
+    raise Refused("no_winner", f"Run {arena.run_id} has no winner. `--contestant ID` applies a patch anyway.")
+
+
+def _commit_message(arena: ArenaResult, chosen: Contestant) -> str:
+    task = arena.task.strip()
+    subject = one_line(task.partition("\n")[0], 72)
+    body = [] if subject == task else [textwrap.shorten(task, 2000)]
+    return "\n\n".join([subject, *body, f"Moot-Run: {arena.run_id}\nMoot-Contestant: {chosen.id}"])

@@ -1,0 +1,165 @@
+"""An implement arena's preflight."""
+
+import trio
+
+from moot.errors import UsageError
+from moot.modes.arena.job import ArenaJob
+from moot.runs.job import Coordinator
+from moot.runs.preflight.refusal import Refused
+from moot.runs.preflight.timeouts import implement_timeout
+from moot.state.files import make_private_folder, require_writable
+from moot_actors.arena.implement.contest import Contest
+from moot_actors.arena.implement.coordinator import ImplementArena
+from moot_actors.arena.implement.local_executor import LocalExecutor
+from moot_actors.arena.policy import VerificationPolicy, chosen_options
+from moot_actors.calls.budget import IMPLEMENT_CALLS, implement_workload
+from moot_actors.calls.members import Member
+from moot_actors.kernel.results import IsolationReport, RunPlan
+from moot_sandbox.check_records import CheckSpec
+from moot_sandbox.checks.detection import detect_build, detect_checks, given_checks
+from moot_sandbox.confinement.mechanisms import choose_mechanism
+from moot_sandbox.confinement.policy import Mechanism
+from moot_sandbox.errors import SandboxUnavailable
+from moot_sandbox.git.program import GitError
+from moot_sandbox.git.trees import Trees
+from moot_sandbox.git.user_checkout import CheckoutRefused, UserCheckout, inspect_checkout
+from moot_sandbox.workspace.opening import Workspaces
+
+
+class ImplementJob(ArenaJob):
+    _primary: UserCheckout | None = None
+    _mechanism: Mechanism | None = None
+
+    async def prepare(self) -> RunPlan:
+        self.require_enabled()
+        self.admit_context()
+        self._primary = primary = await self._inspect_checkout()
+        workload = implement_workload()
+        self._seats = await self.choose_seats(workload, implement_timeout)
+        self._contest = self._define_contest(primary, await trio.to_thread.run_sync(self._checks, primary))
+        self.require_room(len(self._contest.prompt.encode()), [seat.member for seat in self._seats])
+        self._mechanism = mechanism = await self._choose_mechanism()
+        worktrees = self.services.state.folder / "worktrees"
+        require_writable(worktrees)
+        try:
+            self._workspaces = Workspaces(
+                primary=primary,
+                run_id=self.run.id,
+                folder=worktrees / self.run.id,
+                isolation=self.isolation,
+                mechanism=mechanism,
+                environ=self.services.environ,
+                own_dependencies=bool(self._contest.policy.setup),
+                commands=self._contest.policy.commands,
+            )
+        except GitError as error:
+            raise UsageError(str(error)) from None
+        self._disclose(mechanism)
+        plan, policy = self.plan(self._seats, workload), self._contest.policy
+        setup = [f"{command} (setup, with the network)" for command in policy.setup]
+        network = "on" if self._has_network else "off"
+        return plan.model_copy(
+            update={
+                "commands": [*plan.commands, *setup, *(check.command for check in policy.checks)],
+                "isolation": f"{self.isolation.mode} ({mechanism.name}), network {network}",
+            }
+        )
+
+    def coordinator(self) -> Coordinator:
+        return ImplementArena(self.run, self._contest, self._seats, self.local_executor(), self.headroom)
+
+    def local_executor(self) -> LocalExecutor:
+        members = {seat.member.id: seat.member for seat in self._seats}
+
+        async def resolve(member_id: str) -> Member:
+            return members[member_id]
+
+        make_private_folder(self.services.state.folder)
+        return LocalExecutor(self.run, self._workspaces, resolve)
+
+    def own_fields(self) -> dict[str, object]:
+        return {
+            **super().own_fields(),
+            "base_commit": self._primary.commit if self._primary else None,
+            "isolation": self._isolation_report(self._mechanism) if self._mechanism else None,
+            "terms": self._contest.policy if self._mechanism else None,
+        }
+
+    async def _inspect_checkout(self) -> UserCheckout:
+        try:
+            # A resumed run stays on its commit, whatever has become of the checkout.
+            config_files = (*self.loaded.files, self.loaded.editable)
+            primary = await inspect_checkout(
+                self.services.project, config_files, require_clean=not self.base_commit
+            )
+        except CheckoutRefused as refusal:
+            raise Refused(refusal.status, str(refusal)) from None
+        except GitError as error:
+            raise Refused("failed", str(error)) from None
+        self.base_commit = self.base_commit or primary.commit
+        return primary.model_copy(update={"commit": self.base_commit})
+
+    async def _choose_mechanism(self) -> Mechanism:
+        try:
+            return await choose_mechanism(self.isolation.mode)
+        except SandboxUnavailable as error:
+            raise Refused("sandbox_unavailable", str(error)) from None
+
+    def _checks(self, primary: UserCheckout) -> list[CheckSpec]:
+        given = self.request.verify or self.config.modes.arena.verify
+        with Trees(primary) as trees:
+            files = trees.files(primary.commit)
+            checks = detect_checks(files, primary.prefix) if given is None else given_checks(given)
+            build = detect_build(files, primary.ignored) if checks else []
+        return [*build, *checks]
+
+    def _define_contest(self, primary: UserCheckout, checks: list[CheckSpec]) -> Contest:
+        request, settings = self.request, self.config.modes.arena
+
+        return Contest(
+            task=request.task,
+            context=request.context,
+            folder=primary.prefix,
+            base=primary.commit,
+            policy=VerificationPolicy(
+                checks=checks,
+                setup=list(settings.setup),
+                timeout_ms=settings.verify_timeout_ms,
+                isolation=self.isolation,
+                **chosen_options(settings, request),
+            ),
+            strategy=self.strategy,
+            keep_worktrees=settings.keep_worktrees,
+        )
+
+    def _disclose(self, mechanism: Mechanism) -> None:
+        for reason in mechanism.passed_over:
+            self.run.note(f"{reason} {mechanism.name.capitalize()} is used instead.")
+        checks = self._contest.policy.checks
+        if not checks:
+            self.run.note("No check was detected or given, so no patch can win. Name one with --verify.")
+        elif not any(check.essential for check in checks):
+            self.run.note(
+                "No tests were detected, so a pass says nothing of behaviour. Name them with --verify."
+            )
+        if self.config.modes.budget.max_estimated_usd is not None and not self.caps.any:
+            self.run.note(
+                f"The estimate counts {IMPLEMENT_CALLS} calls a contestant, and an agent may make more. "
+                "Only modes.budget.maxSpendUsd bounds what it spends."
+            )
+        if self.isolation.mode == "read-only":
+            self.run.note("The sandbox is read-only, so no contestant can change a file.")
+
+    @property
+    def _has_network(self) -> bool:
+        return self.isolation.network or self.isolation.mode == "full-access"
+
+    def _isolation_report(self, mechanism: Mechanism) -> IsolationReport:
+        gaps = list(mechanism.unprotected)
+        if not self._has_network and any(seat.member.command for seat in self._seats):
+            gaps.append("An agent program has the network, which it needs for its API.")
+        if not self._has_network and self._contest.policy.setup:
+            gaps.append("The setup commands have the network, also when they run on a contestant's patch.")
+        return IsolationReport(
+            mode=self.isolation.mode, mechanism=mechanism.name, network=self._has_network, unprotected=gaps
+        )

@@ -1,0 +1,70 @@
+"""Run an arena's checks once more, on its patch combined with what has been committed since."""
+
+from moot.providers.meter import RunMeter
+from moot.providers.spend import SpendCaps
+from moot.runs.preflight.refusal import Refused
+from moot.runs.services import Services
+from moot_actors.arena.implement.local_executor import LocalExecutor
+from moot_actors.arena.implement.patches.patch import Patch, describe_files
+from moot_actors.arena.implement.verification.baseline import why_unusable
+from moot_actors.arena.implement.verification.verdict import Verdict, decide
+from moot_actors.arena.implement.verification.verifier import Verifier
+from moot_actors.arena.policy import VerificationPolicy
+from moot_actors.calls.context import RunContext
+from moot_actors.calls.members import Member
+from moot_actors.kernel.journal import MemoryJournal
+from moot_actors.kernel.results import IsolationReport
+from moot_sandbox.confinement.mechanisms import choose_mechanism
+from moot_sandbox.git.trees import Trees, line_counts
+from moot_sandbox.git.user_checkout import UserCheckout
+from moot_sandbox.workspace.opening import Workspaces
+
+
+async def verify_combined(
+    services: Services, run_id: str, policy: VerificationPolicy, primary: UserCheckout, combined: str
+) -> tuple[Verdict, IsolationReport]:
+    """By the arena's own rules, with the checkout's present commit as the base."""
+    mechanism = await choose_mechanism(policy.isolation.mode)
+    workspaces = Workspaces(
+        primary=primary,
+        run_id=run_id,
+        folder=services.state.folder / "worktrees" / run_id,
+        isolation=policy.isolation,
+        mechanism=mechanism,
+        environ=services.environ,
+        own_dependencies=bool(policy.setup),
+        commands=policy.commands,
+    )
+    run = _context(services, run_id)
+    verifier = Verifier(run, LocalExecutor(run, workspaces, _no_member), primary.commit, policy)
+
+    baseline = await verifier.baseline()
+    if problem := why_unusable(baseline):
+        raise Refused("checks_unavailable", problem)
+    counts = await line_counts(primary, primary.commit, combined)
+    with Trees(primary) as trees:
+        files = describe_files(counts, trees.files(primary.commit), trees.files(combined), policy.checks)
+    patch = Patch(commit=combined, branch="", files=files)
+    verdict = decide(patch, baseline, await verifier.trial(patch, baseline), policy)
+    return verdict, IsolationReport(
+        mode=policy.isolation.mode,
+        mechanism=mechanism.name,
+        network=policy.isolation.network or not mechanism.confines,
+        unprotected=list(mechanism.unprotected),
+    )
+
+
+def _context(services: Services, run_id: str) -> RunContext:
+    meter = RunMeter(
+        run_id=run_id,
+        tool="apply",
+        gates=services.gates,
+        caps=SpendCaps(),
+        spending=services.state.spending,
+        ledger=None,
+    )
+    return RunContext(id=run_id, meter=meter, journal=MemoryJournal(), emit=lambda event: None)
+
+
+async def _no_member(member_id: str) -> Member:
+    raise LookupError(f"checks call no model, yet {member_id} was asked for")

@@ -1,0 +1,1 @@
+"""A council's preflight seats the members and sizes their prompts."""

@@ -1,0 +1,71 @@
+"""The preflight of a plain fan-out."""
+
+import re
+
+from pydantic import BaseModel, PydanticUserError
+
+from moot.errors import UsageError
+from moot.requests import FanOutRequest
+from moot.runs.ensemble import EnsembleJob, seated
+from moot.runs.preflight.refusal import Refused
+from moot.runs.preflight.timeouts import council_timeout
+from moot_actors.calls.budget import Workload
+from moot_actors.calls.members import Member, Timeout
+from moot_actors.calls.prompts import Prompt, fenced
+from moot_actors.council.tiers import quorum
+from moot_actors.fan_out.coordinator import FanOut, FanOutResult
+from moot_actors.kernel.results import RunPlan, Status
+
+
+class FanOutJob(EnsembleJob[FanOutRequest]):
+    async def prepare(self) -> RunPlan:
+        request = self.request
+        self._prompt = Prompt(
+            name=re.sub(r"[^A-Za-z0-9_-]", "_", self.attached.schema.__name__)[:64],
+            reply=self.attached.schema,
+            instructions=request.instructions,
+            text=request.prompt + (f"\n\n{fenced('CONTEXT', request.context)}" if request.context else ""),
+        )
+        _require_json_object(self._prompt)
+        self.admit_context()
+        members = await self.candidates("review")
+        if not request.members:
+            members = members[: self.config.modes.council.max_members]
+        self._quorum = request.quorum or max(1, min(len(members), quorum(len(members))))
+        workload = Workload(per_member=(self._prompt.size,) * 2)
+        members = self.within_budget(members, workload, fewest=self._quorum)
+        if len(members) < self._quorum:
+            raise Refused(
+                "insufficient_members", f"Quorum is {self._quorum}, and {len(members)} can take part."
+            )
+        self.require_room(self._prompt.size, members)
+        self._seats = seated(members, self._timeout)
+        await self.disclose_unconfined_programs(self._seats)
+        return self.plan(self._seats, workload)
+
+    async def approve(self, plan: RunPlan) -> None:
+        # The caller's own objects are the caller's own code, so there is nothing to ask about them.
+        if any(seat.id not in self.attached.members for seat in self._seats):
+            await super().approve(plan)
+
+    def coordinator(self) -> FanOut[BaseModel]:
+        grace_ms = self.config.modes.council.straggler_grace_ms
+        return FanOut(self.run, self._prompt, self._seats, self._quorum, grace_ms)
+
+    def empty_result(self, status: Status, message: str) -> FanOutResult[BaseModel]:
+        return FanOutResult(run_id=self.run.id, status=status, message=message)
+
+    def _timeout(self, member: Member) -> Timeout:
+        given = self.request.timeout_ms
+        return Timeout(given, "timeout_ms") if given else council_timeout(member, self.config.modes)
+
+
+def _require_json_object(prompt: Prompt[BaseModel]) -> None:
+    """Raises `UsageError` for a schema that no reply could meet, before any is paid for."""
+    schema = prompt.reply
+    try:
+        kind = prompt.schema.json_schema.get("type", "object")
+    except PydanticUserError as error:
+        raise UsageError(f"schema {schema.__name__} has no JSON schema: {error.message}") from None
+    if kind != "object":
+        raise UsageError(f"schema {schema.__name__} is a JSON {kind}. Make that a field of a model.")

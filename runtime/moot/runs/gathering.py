@@ -1,0 +1,198 @@
+"""The context that files and a diff add to a request."""
+
+import hashlib
+import os
+from collections import Counter
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+
+import trio
+
+from moot.errors import UsageError
+from moot.evidence.checkout import CheckoutEvidence
+from moot.evidence.content import decode, encoding_of, is_binary
+from moot.evidence.items import Item, SizeLimits, matcher
+from moot.evidence.numbering import number
+from moot.evidence.patches import SavedPatch, as_patch, lock_bases
+from moot.evidence.secret_text import SECRET_FILE
+from moot.evidence.summary import EvidenceSummary, Excess
+from moot.requests import MAX_PARTS, CouncilRequest, EnsembleRequest
+from moot.runs.services import Services
+from moot_actors.council.results import LeftOut
+from moot_sandbox.git.program import GitError, git_text, readable
+from moot_sandbox.secrets.filter import SecretFilter
+from moot_sandbox.secrets.names import is_secret_file
+
+MAX_BYTES = 8 << 20
+
+# Up to this many characters, a context that is too large is still numbered, and its refusal is exact.
+_CHEAP = 100_000
+_TOO_LARGE = f"is over {MAX_BYTES >> 20} MB, which is more than Moot reviews"
+
+R = TypeVar("R", bound=EnsembleRequest)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sources:
+    files: Sequence[str] = ()
+    """The file `-` is `stdin`."""
+    diff: str | None = None
+    """None for no diff, "" for the uncommitted changes, or a revision."""
+    exclude: Sequence[str] = ()
+    stdin: BinaryIO | None = None
+
+
+async def with_evidence(request: R, sources: Sources, services: Services) -> R:
+    """Return the request with the files and then the diff after its own context. Raises `UsageError`."""
+    if not sources.files and sources.diff is None:
+        return request
+    # Preflight refuses the run if what a project's file excludes is not trusted.
+    modes = services.load_config().config.modes
+    part = request.max_context or modes.max_context_chars
+    is_split = isinstance(request, CouncilRequest) and request.split
+    most = MAX_PARTS * max(part, type(modes)().max_context_chars)
+    limits = SizeLimits(part=part, file=most, total=max(part * (MAX_PARTS if is_split else 1), _CHEAP))
+    sources = replace(sources, exclude=(*modes.council.exclude, *sources.exclude))
+    gathered, summary = await gather(services.project, sources, await services.secret_filter(), limits)
+    context = "\n".join(filter(None, [request.context, gathered]))
+    summary = summary.model_copy(update={"is_empty": summary.is_empty and not request.context})
+    return request.model_copy(update={"context": context, "evidence": summary})
+
+
+async def gather_context(
+    project: Path, text: str | None, files: Sequence[str], diff: str | None, stdin: BinaryIO
+) -> str:
+    limits = SizeLimits(part=MAX_BYTES, file=MAX_BYTES, total=MAX_BYTES)
+    gathered, _ = await gather(project, Sources(files=files, diff=diff, stdin=stdin), SecretFilter(), limits)
+    return "\n".join(filter(None, [text, gathered]))
+
+
+async def gather(
+    project: Path, sources: Sources, secrets: SecretFilter, limits: SizeLimits
+) -> tuple[str, EvidenceSummary]:
+    """Return the numbered text without its secrets, and what a report must say of it.
+
+    Far too much is neither read to its end nor numbered: the text is then empty. Raises `UsageError`.
+    """
+    items: list[Item] = []
+    size = 0
+    async with aclosing(_items(project, sources, secrets, limits)) as found:
+        async for item in found:
+            items.append(item)
+            if (size := size + item.size) > limits.total:
+                return "", EvidenceSummary(excess=_excess(items, size))
+    # Only now does the filter know the values of every secret file.
+    text = "".join(secrets.hide(number(item), item.path, numbered=True) for item in items)
+    return text, EvidenceSummary(
+        left_out=[
+            LeftOut(path=item.path, reason=item.unread, excluded=item.excluded)
+            for item in items
+            if item.unread
+        ],
+        withheld=secrets.withheld,
+        notes=[item.remark for item in items if item.remark],
+        is_empty=all(item.unread and not item.body for item in items if item.kind != "prose"),
+    )
+
+
+def _excess(items: list[Item], size: int) -> Excess:
+    sizes: Counter[str] = Counter()
+    digest = hashlib.sha256()
+    for item in items:
+        sizes[item.path] += item.size
+        digest.update(item.body.encode(errors="replace"))
+    return Excess(characters=size, sha256=digest.hexdigest(), largest=sizes.most_common(5))
+
+
+async def _items(
+    project: Path, sources: Sources, secrets: SecretFilter, limits: SizeLimits
+) -> AsyncGenerator[Item, None]:
+    is_excluded = matcher(sources.exclude)
+    size = 0
+    for name in dict.fromkeys(sources.files):
+        data = await trio.to_thread.run_sync(_read, project, name, sources.stdin, abandon_on_cancel=True)
+        if (size := size + len(data)) > MAX_BYTES:
+            raise UsageError(f"--file {readable(name)}: the input {_TOO_LARGE}. Pass less.")
+        path, text = _shown_path(project, name), _decode(name, data)
+        # A patch is numbered by the lines that it changes, since that is where its findings are.
+        if patch := as_patch(name, text):
+            bases = await lock_bases(project, patch)
+            for item in SavedPatch(path, secrets, limits, is_excluded, bases).items(patch):
+                yield item
+        else:
+            yield _whole_file(
+                Item(path, "file", body=text, form="lines"),
+                project / name,
+                secrets,
+                limits,
+                is_excluded(path),
+            )
+    if sources.diff is None:
+        return
+    try:
+        root = Path(await git_text(project, "rev-parse", "--show-toplevel"))
+        checkout, count = CheckoutEvidence(root, secrets, limits, is_excluded), 0
+        for batch in await checkout.batches(sources.diff or None):
+            for item in await checkout.items(batch):
+                count += 1
+                yield item
+    except GitError as error:
+        raise UsageError(f"--diff: {error}") from None
+    if not count:
+        raise UsageError(
+            f"--diff: the diff is empty; nothing has changed since the merge base with {sources.diff}."
+            if sources.diff
+            else "--diff: the diff is empty; there are no uncommitted changes. "
+            "To review a branch, name its base, as in --diff=main."
+        )
+
+
+def _whole_file(
+    item: Item, location: Path, secrets: SecretFilter, limits: SizeLimits, is_excluded: bool
+) -> Item:
+    if is_excluded:
+        return item.left_out_as_asked()
+    # A link's own name says nothing of what it leads to.
+    for name in (item.path, readable(str(location)), readable(os.path.realpath(location))):
+        if is_secret_file(name):
+            if len(item.body) > limits.share:
+                return item.left_out(SECRET_FILE)
+            return replace(item, body=secrets.hide_file(name, item.body), unread=SECRET_FILE)
+    return item
+
+
+def _read(project: Path, name: str, stdin: BinaryIO | None) -> bytes:
+    try:
+        if name != "-":
+            with (project / name).open("rb") as file:
+                return file.read(MAX_BYTES + 1)
+        if stdin and not stdin.isatty() and (data := stdin.read(MAX_BYTES + 1)).strip():
+            return data
+    except OSError as error:
+        raise UsageError(f"--file {readable(name)}: {error.strerror or error}.") from None
+    raise UsageError("--file -: nothing was piped to standard input.")
+
+
+def _decode(name: str, data: bytes) -> str:
+    if is_binary(data):
+        raise UsageError(f"--file {readable(name)}: it is a binary file, and only text can be reviewed.")
+    try:
+        return decode(data, errors="strict")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        encoding = encoding_of(data).removesuffix("-sig").upper()
+        raise UsageError(
+            f"--file {readable(name)}: line {line} is not {encoding}. Convert it to UTF-8."
+        ) from None
+
+
+def _shown_path(project: Path, name: str) -> str:
+    path = project / name
+    return (
+        "stdin"
+        if name == "-"
+        else readable(str(path.relative_to(project)) if project in path.parents else name)
+    )

@@ -1,0 +1,171 @@
+"""What every kind of job has: its config, its run, and the user's consent."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
+from typing import Any, Generic, Literal, Protocol, TypeVar
+
+from moot.errors import StateError
+from moot.providers.catalog import Catalog
+from moot.providers.meter import RunMeter
+from moot.providers.spend import SpendCaps
+from moot.requests import AgentRequest, FanOutRequest, Request
+from moot.runs.attachments import Attachments
+from moot.runs.preflight.approval import (
+    ApprovalRequest,
+    Approver,
+    ask,
+    describe_plan,
+    shown_project,
+    trust_request,
+)
+from moot.runs.preflight.refusal import Refused
+from moot.runs.secret_filter import machine_filter
+from moot.runs.services import Services
+from moot_actors.calls.context import CallPolicy, RunContext
+from moot_actors.calls.prompt_budget import PromptGate, PromptLimits
+from moot_actors.kernel.events import OnEvent
+from moot_actors.kernel.journal import MemoryJournal
+from moot_actors.kernel.results import RunPlan, RunResult, Status
+from moot_sandbox.confinement.policy import Isolation
+
+R = TypeVar("R", bound=Request | FanOutRequest)
+
+
+class Coordinator(Protocol):
+    async def run(self) -> None: ...
+
+    def result(self) -> RunResult:
+        """From what has been heard so far, so also after a cancel."""
+
+
+class Job(ABC, Generic[R]):
+    """A job is one mode's part in a run: it does the preflight, and then makes the coordinator."""
+
+    run_nested: "Callable[[Job[Any], Request], Awaitable[RunResult]]"
+    """Holds another run on behalf of the given job. The job's own run sets this."""
+
+    def __init__(
+        self,
+        request: R,
+        services: Services,
+        run_id: str,
+        approver: Approver | None,
+        emit: OnEvent,
+        attached: Attachments,
+    ) -> None:
+        self.request = request
+        self.attached = attached
+        self.services = services
+        self.approver = approver
+        self.loaded = services.load_config()
+        self.config = self.loaded.config
+        names_its_models = request.model if isinstance(request, AgentRequest) else request.members
+        kept_local = self.config.modes.default == "local" and not names_its_models
+        self.local_only = services.local_only or request.local_only or self.config.local_only or kept_local
+        modes = self.config.modes
+        self.caps = SpendCaps(run_usd=modes.budget.max_spend_usd, daily_usd=modes.budget.max_daily_usd)
+        self.meter = RunMeter(
+            run_id=run_id,
+            tool=request.tool,
+            gates=services.gates,
+            caps=self.caps,
+            spending=services.state.spending,
+            ledger=services.state.ledger if modes.ensemble_ledger else None,
+        )
+        self.run = RunContext(
+            id=run_id,
+            meter=self.meter,
+            journal=MemoryJournal(),
+            emit=emit,
+            policy=CallPolicy(
+                stall_timeout_ms=modes.stall_timeout_ms,
+                hedge_after_ms=modes.council.hedge_after_ms
+                if request.tool in ("council", "fan_out")
+                else None,
+                effort=request.effort,
+            ),
+            prompts=PromptGate(PromptLimits(modes.max_prompt_bytes, modes.bytes_per_token)),
+            secrets=machine_filter(self.config, services.environ, services.state.folder),
+        )
+        self.base_commit: str | None = None
+        """What the job works on. A resumed run sets it before preflight."""
+        self.room: AbstractAsyncContextManager[None] = nullcontext()
+        """Held while the coordinator runs. Preflight may set one that has to be waited for."""
+        self._trusted_now = False
+
+    @abstractmethod
+    async def prepare(self) -> RunPlan:
+        """Preflight, which calls no model and writes nothing. Raises `Refused` or `UsageError`."""
+
+    @abstractmethod
+    def coordinator(self) -> Coordinator:
+        """Called once, when the plan has been approved."""
+
+    @abstractmethod
+    def empty_result(self, status: Status, message: str) -> RunResult:
+        """For a run that no coordinator finished."""
+
+    def own_fields(self) -> dict[str, object]:
+        """What preflight adds to every result of this job."""
+        return {}
+
+    def config_changes(self) -> list[str]:
+        """What an approval would write to the config. No earlier approval covers that."""
+        return []
+
+    @property
+    def isolation(self) -> Isolation:
+        asked = self.request.sandbox
+        return self.config.isolation.model_copy(update={"mode": asked}) if asked else self.config.isolation
+
+    async def trusted_catalog(self) -> Catalog:
+        """The only way to members, so that nothing a project names is contacted before it is trusted."""
+        trust = self.loaded.trust
+        if trust and not self._trusted_now:
+            if not self.services.is_trusted(self.loaded):
+                request = trust_request(trust, self.request.tool, self.services.project)
+                if not await self.ask_user(request):
+                    raise Refused(
+                        "approval_required",
+                        f"{trust.file} is not trusted, and it sets: {'; '.join(trust.lines)}. "
+                        "Read it, then pass --trust-project.",
+                    )
+            self._trusted_now = True
+        return self.services.catalog(self.config, self.local_only)
+
+    async def approve(self, plan: RunPlan) -> None:
+        """Raises `Refused` unless the user approves the plan, now or earlier."""
+        approvals, project, tool = self.services.state.approvals, self.services.project, self.request.tool
+        is_new = not approvals.is_approved(project, tool, plan)
+        if is_new or self.config_changes():
+            details = [*describe_plan(plan), *self.config_changes()]
+            request = self.approval_request("run", f"Start this {tool} in {project}?", details)
+            if not await self.ask_user(request.model_copy(update={"plan": plan})):
+                declined = (
+                    "It was not approved." if self.approver else "It needs approval, and no one can be asked."
+                )
+                raise Refused("approval_required", f"{declined} Check the plan, then pass --yes.")
+        trust = self.loaded.trust
+        try:
+            if is_new:
+                await approvals.approve(project, tool, plan)
+            if trust and not approvals.is_trusted(project, trust.digest):
+                await approvals.trust(project, trust.digest)
+        except StateError as error:
+            self.run.note(f"The approval was not remembered: {error}")
+
+    def approval_request(
+        self, kind: Literal["run", "action"], question: str, details: list[str]
+    ) -> ApprovalRequest:
+        project = shown_project(self.services.project)
+        return ApprovalRequest(
+            kind=kind, tool=self.request.tool, project=project, question=question, details=details
+        )
+
+    async def ask_user(self, request: ApprovalRequest) -> bool:
+        """False where there is no one to ask."""
+        return self.approver is not None and await ask(self.approver, request)
+
+
+JobChooser = Callable[[Request | FanOutRequest, Services], type[Job[Any]]]

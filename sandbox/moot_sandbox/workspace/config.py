@@ -1,0 +1,74 @@
+"""What all the worktrees of one run have in common, found out once."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from moot_sandbox.confinement.policy import Grant, Isolation, Mechanism
+from moot_sandbox.ecosystems.project import Dependency, ImportGuard
+from moot_sandbox.git.filters import filtered_paths
+from moot_sandbox.git.program import git_text, resolve
+from moot_sandbox.git.user_checkout import UserCheckout
+from moot_sandbox.workspace.private_git import shared_files
+from moot_sandbox.workspace.project import describe_project, grant_tools, guard_imports
+from moot_sandbox.workspace.worktree_dir import branch_folders
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkspaceConfig:
+    primary: UserCheckout
+    isolation: Isolation
+    mechanism: Mechanism
+    environ: Mapping[str, str]
+    overlay: bool
+    """Whether dependency folders are laid over the worktree rather than copied into it."""
+    branch_folder: str
+    protected: tuple[str, ...]
+    dependencies: list[Dependency]
+    tools: Grant
+    git_files: dict[str, bytes]
+    filtered: list[str]
+    imports: ImportGuard
+
+
+async def survey(
+    primary: UserCheckout,
+    run_id: str,
+    isolation: Isolation,
+    mechanism: Mechanism,
+    environ: Mapping[str, str],
+    *,
+    overlay: bool,
+    commands: Iterable[str],
+) -> WorkspaceConfig:
+    root = primary.root
+    project = await describe_project(primary, commands, environ, overlays=mechanism.overlays)
+    tools = grant_tools(project)
+    usual, other = branch_folders(run_id)
+    return WorkspaceConfig(
+        primary=primary,
+        isolation=isolation,
+        mechanism=mechanism,
+        environ=environ,
+        overlay=overlay,
+        branch_folder=other if await resolve(root, "refs/heads/moot") else usual,
+        protected=_within(root, (*primary.config_paths, *isolation.protected, *await _hooks(root))),
+        dependencies=project.dependencies,
+        tools=tools,
+        git_files=await shared_files(primary, environ),
+        filtered=await filtered_paths(root),
+        imports=await guard_imports(project, tools),
+    )
+
+
+async def _hooks(root: Path) -> list[str]:
+    """A hooks folder among the files would have the user's next `git status` run a contestant's script."""
+    folder = await git_text(root, "config", "--type=path", "--get-all", "core.hooksPath", ok=(0, 1))
+    return [path for path in folder.split("\n") if Path(path).parts[:1] not in ((), (".git",))]
+
+
+def _within(root: Path, written: Iterable[str]) -> tuple[str, ...]:
+    """The paths as git spells them. Those outside the checkout are out of reach anyway."""
+    paths = (Path(os.path.normpath(root / path)) for path in written)
+    return tuple(sorted({str(path.relative_to(root)) for path in paths if path.is_relative_to(root)}))

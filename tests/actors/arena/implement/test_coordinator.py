@@ -1,0 +1,306 @@
+"""The implement arena's coordinator, under the virtual clock."""
+
+import math
+
+import pytest
+import trio
+
+from moot_actors.arena.implement.contest import Contest
+from moot_actors.arena.implement.coordinator import ImplementArena
+from moot_actors.arena.policy import VerificationPolicy
+from moot_actors.calls.budget import Headroom, Pricing
+from moot_actors.calls.model import ModelError
+from moot_actors.kernel.journal import MemoryJournal
+from support.fake_executor import BASE, TESTS, FakeAgent, FakeExecutor, exited, make_patch, ran, report
+from support.models import FakeModel, make_run, make_seat, text_of
+
+
+def every_patch_fixes(job):
+    return report(ran("old", "bug") if job.commit == BASE else ran("old bug"))
+
+
+class Stage:
+    """An arena of the contestants `NAME/x`, whose patches are commits called NAME."""
+
+    def __init__(self, agents, checking=every_patch_fixes, patches=None, judge=None, headroom=None, **rules):
+        self.events = []
+        self.run = make_run(events=self.events, journal=rules.pop("journal", None))
+        patches = {name: make_patch(name) for name in agents} | (patches or {})
+        self.executor = FakeExecutor(
+            self.run,
+            {f"{name}/x": agent for name, agent in agents.items()},
+            {f"{name}/x": patch for name, patch in patches.items()},
+            checking,
+        )
+        self.models = {name: FakeModel(f"{name}/x", judge or {"best": None}) for name in agents}
+        seats = [make_seat(model, timeout_ms=60_000) for model in self.models.values()]
+        options = {name: rules.pop(name) for name in VerificationPolicy.model_fields if name in rules}
+        contest = Contest(
+            task="Fix it.", base=BASE, policy=VerificationPolicy(checks=[TESTS], **options), **rules
+        )
+        self.arena = ImplementArena(self.run, contest, seats, self.executor, headroom or Headroom())
+
+    async def play(self, seconds=math.inf):
+        with trio.move_on_after(seconds):
+            await self.arena.run()
+        self.result = self.arena.result()
+        self.places = {entry.id.partition("/")[0]: entry for entry in self.result.contestants}
+        return self
+
+
+def prompt(*names):
+    return {name: FakeAgent() for name in names}
+
+
+async def test_a_hung_crashing_or_failing_contestant_never_affects_another(autojump_clock):
+    agents = {
+        "hung": FakeAgent(math.inf),
+        "buggy": FakeAgent(error=KeyError("oops")),
+        "refused": FakeAgent(error=ModelError("auth", "bad key")),
+        "lost": FakeAgent(),
+        "slow": FakeAgent(59),
+    }
+    stage = await Stage(agents, patches={"lost": OSError("the executor broke")}).play()
+
+    assert stage.result.winner == "slow/x"
+    assert {name: place.status for name, place in stage.places.items()} == {
+        "slow": "ok", "hung": "timeout", "buggy": "error", "refused": "error", "lost": "error"
+    }  # fmt: skip
+    assert (stage.places["slow"].duration_ms, stage.places["hung"].duration_ms) == (59_000, 60_000)
+    assert "raise modes.council.timeoutMs" in stage.places["hung"].error
+    assert "KeyError" in stage.places["buggy"].error
+    assert "the executor broke" in stage.places["lost"].error
+    # Partial work is kept, and never verified.
+    assert (stage.places["hung"].branch, stage.places["hung"].verification) == ("moot/hung", "fail")
+    assert {job.commit for job in stage.executor.checked} == {BASE, "slow"}
+    assert all(place.reasons for place in stage.places.values())
+
+
+async def test_one_that_changed_nothing_ranks_below_one_that_failed(autojump_clock):
+    def nothing_passes(job):
+        return report(ran("", "old") if job.commit == "wrong" else ran("old"))
+
+    stage = await Stage(prompt("idle", "wrong"), nothing_passes, {"idle": make_patch("idle", 0)}).play()
+
+    assert list(stage.places) == ["wrong", "idle"]
+    assert stage.places["idle"].reasons == ["changed nothing"]
+    assert (stage.result.status, stage.result.winner) == ("no_winner", None)
+
+
+async def test_a_patch_is_verified_while_others_still_work_and_a_cancel_keeps_all_that_there_is(
+    autojump_clock,
+):
+    stage = await Stage({"quick": FakeAgent(1), "slow": FakeAgent(50)}, keep_worktrees="none").play(10)
+
+    assert (stage.result.status, stage.result.winner) == ("cancelled", None)
+    assert stage.places["quick"].verification == "pass"
+    assert (stage.places["slow"].status, stage.places["slow"].commit_range) == ("cancelled", "base..slow")
+    assert stage.places["slow"].duration_ms == 10_000
+    assert stage.executor.discarded == []
+
+
+async def test_a_verdict_that_arrives_with_the_cancel_is_kept(autojump_clock):
+    def cancel_as_the_patch_is_checked(job):
+        if job.commit != BASE:
+            scope.cancel()
+        return every_patch_fixes(job)
+
+    stage = Stage({"quick": FakeAgent(2), "slow": FakeAgent(50)}, cancel_as_the_patch_is_checked)
+    with trio.CancelScope() as scope:
+        await stage.arena.run()
+
+    assert stage.arena.result().contestants[0].verification == "pass"
+
+
+async def test_a_patch_whose_checks_were_cancelled_is_unknown(autojump_clock):
+    stage = await Stage(prompt("a", "b")).play(1.5)
+
+    assert [(place.status, place.verification) for place in stage.result.contestants] == [
+        ("ok", "unknown")
+    ] * 2
+
+
+@pytest.mark.parametrize(
+    ("baseline", "said"),
+    [
+        (report(exited("unavailable"), withheld=["local.py"]), "local.py. List in .worktreeinclude"),
+        (report(setup_failure="`npm ci` exited with status 1"), "Setup failed on the base commit: `npm ci`"),
+    ],
+)
+async def test_checks_that_cannot_start_stop_the_contestants_at_once(autojump_clock, baseline, said):
+    stage = await Stage({"a": FakeAgent(50), "b": FakeAgent(0)}, lambda job: baseline).play()
+
+    assert (stage.result.status, stage.result.winner) == ("checks_unavailable", None)
+    assert said in stage.result.message
+    assert stage.run.now_ms == 1_000
+    assert (stage.places["a"].status, stage.places["a"].branch) == ("cancelled", "moot/a")
+
+
+@pytest.mark.parametrize(("broken", "status"), [("a", "ok"), (BASE, "checks_unavailable")])
+async def test_a_check_job_that_breaks_down_blames_no_patch(autojump_clock, broken, status):
+    def checking(job):
+        if job.commit == broken:
+            raise OSError("no space left")
+        return every_patch_fixes(job)
+
+    stage = await Stage(prompt("a", "b"), checking).play()
+
+    assert stage.result.status == status
+    assert "no space left" in stage.result.message + stage.places["a"].reasons[0]
+    assert stage.places["a"].verification == "unknown" or stage.places["a"].status == "cancelled"
+
+
+async def test_a_resumed_run_repeats_only_what_was_cancelled(autojump_clock):
+    journal, agents = MemoryJournal(), {"quick": FakeAgent(1), "slow": FakeAgent(50)}
+    await Stage(agents, journal=journal).play(10)
+    resumed = await Stage(agents, journal=journal).play()
+    again = await Stage(agents, journal=journal).play()
+
+    assert resumed.executor.implemented == ["slow/x"]
+    assert [job.commit for job in resumed.executor.checked] == ["slow"]
+    assert (again.executor.implemented, again.executor.checked) == ([], [])
+    assert again.result == resumed.result
+
+
+async def test_a_test_that_passes_when_run_again_is_flaky_on_a_patch_and_on_the_base(autojump_clock):
+    answers = {
+        BASE: [ran("old", "moody"), ran("old moody")],
+        "lucky": [ran("moody", "old"), ran("old moody")],
+        "wrong": [ran("moody", "old"), ran("moody", "old")],
+    }
+    stage = await Stage(prompt("lucky", "wrong"), lambda job: report(answers[job.commit].pop(0))).play()
+
+    lucky, wrong = stage.places["lucky"], stage.places["wrong"]
+    assert (lucky.verification, lucky.evidence, lucky.checks[0].flaky) == ("pass", "no_regression", ["old"])
+    assert (wrong.verification, wrong.checks[0].broke) == ("fail", ["old"])
+    assert stage.result.baseline[0].flaky == ["moody"]
+
+
+def with_new_tests(passes):
+    """A green base. `passes` gives, for each commit, the authors whose new test passes on it."""
+
+    def checking(job):
+        author = job.overlay.source if job.overlay else job.commit
+        if author not in passes or author == BASE:
+            return report(ran("old"))
+        holds = author in passes.get(job.commit, ())
+        return report(ran(f"old new_{author}") if holds else ran("old", f"new_{author}"))
+
+    return checking
+
+
+async def test_a_tiny_patch_that_does_nothing_loses_to_a_big_one_with_a_telling_test(autojump_clock):
+    patches = {"big": make_patch("big", 500, adds=["test_big.py"]), "tiny": make_patch("tiny", 1)}
+    checking = with_new_tests({"big": ["big"]})
+
+    stage = await Stage(prompt("tiny", "big"), checking, patches).play()
+    without = await Stage(prompt("tiny", "big"), checking, patches, cross_tests=False).play()
+
+    assert (stage.result.winner, without.result.winner) == ("big/x", "tiny/x")
+    assert [(test.author, test.passed) for test in stage.places["tiny"].cross_tests] == [("big/x", False)]
+
+
+async def test_a_new_test_that_passes_on_the_base_earns_nothing(autojump_clock):
+    patches = {"padded": make_patch("padded", 50, adds=["test_true.py"])}
+    checking = with_new_tests({"padded": ["padded"], BASE: ["padded"]})
+
+    stage = await Stage(prompt("padded", "small"), checking, patches).play()
+
+    assert stage.result.winner == "small/x"
+    assert stage.places["small"].cross_tests == []
+
+
+async def test_near_duplicates_count_as_one_author(autojump_clock):
+    patches = {name: make_patch(name, 1, adds=["test_it.py"], like="copy") for name in ("a", "b", "c")}
+    patches |= {name: make_patch(name, 50, adds=["test_it.py"]) for name in ("d", "e")}
+    passes = dict.fromkeys("abc", "abc") | dict.fromkeys("de", "de")
+
+    stage = await Stage(prompt(*"abcde"), with_new_tests(passes), patches).play()
+
+    assert list(stage.places)[:2] == ["d", "e"]
+    assert any("2 of 3 distinct authors" in reason for reason in stage.places["d"].reasons)
+
+
+async def test_only_a_fix_wins_under_require_fix(autojump_clock):
+    stage = await Stage(prompt("a", "b"), lambda job: report(ran("old")), require_fix=True).play()
+
+    assert (stage.result.status, stage.places["a"].verification) == ("no_winner", "pass")
+    assert "requireFix" in stage.result.message
+
+
+async def test_no_winner_says_when_it_is_due_only_to_known_failures(autojump_clock):
+    stage = await Stage(prompt("a", "b"), lambda job: report(ran("old", "known"))).play()
+
+    assert "already fail on the base" in stage.result.message
+    assert "--allow-known-failures" in stage.result.message
+
+
+async def test_reaching_the_spend_cap_ends_the_run_with_what_it_has(autojump_clock):
+    broke = FakeAgent(error=ModelError("spend_exhausted", "the cap was reached"))
+    stage = await Stage({"a": FakeAgent(), "b": FakeAgent(), "c": broke}, patch_judge=True).play()
+
+    assert (stage.result.status, stage.result.winner) == ("spend_exhausted", "a/x")
+    assert (stage.result.judge.status, stage.models["a"].requests) == ("skipped", [])
+
+
+@pytest.mark.parametrize(("keep", "left"), [("all", ["a", "b"]), ("winner", ["a"]), ("none", [])])
+async def test_worktrees_are_kept_as_asked_and_branches_always(autojump_clock, keep, left):
+    stage = await Stage(prompt("a", "b"), keep_worktrees=keep).play()
+
+    assert [name for name, place in stage.places.items() if place.worktree] == left
+    assert len(stage.executor.discarded) == 2 - len(left)
+    assert all(place.branch for place in stage.places.values())
+
+
+async def test_progress_ends_every_phase_that_it_begins(autojump_clock):
+    stage = await Stage({"a": FakeAgent(), "b": FakeAgent(math.inf)}).play()
+
+    last = {(event.member, event.phase): event.state for event in stage.events}
+    assert last == {
+        ("base commit", "verify"): "ok",
+        ("a/x", "implement"): "ok",
+        ("a/x", "verify"): "ok",
+        ("b/x", "implement"): "timeout",
+    }
+    assert len(stage.run.timeline) == 4
+
+
+RIVALS = {
+    "first": make_patch("plain by claude"),
+    "second": make_patch("elegant"),
+    "big": make_patch("big", 900),
+}
+
+
+async def prefer_elegance(request, on_output):
+    text = text_of(request)
+    return {"best": "D1" if text.index("elegant") < text.index("plain") else "D2"}
+
+
+async def test_the_judge_reads_the_tied_patches_blind_and_in_both_orders(autojump_clock):
+    stage = await Stage(prompt(*RIVALS), patches=RIVALS, judge=prefer_elegance, patch_judge=True).play()
+
+    assert (stage.result.winner, stage.result.judge.status) == ("second/x", "ok")
+    asked = [text_of(request) for request in stage.models["first"].requests]
+    assert sorted(text.index("elegant") < text.index("plain") for text in asked) == [False, True]
+    assert not any(word in text for text in asked for word in ("claude", "first/x", "second/x", "+ big"))
+
+
+@pytest.mark.parametrize(
+    ("judge", "headroom", "status"),
+    [
+        ({"best": "D1"}, None, "ok"),
+        ({"best": "D9"}, None, "failed"),
+        (ModelError("auth", "bad key"), None, "failed"),
+        (prefer_elegance, Headroom(Pricing(per_call=1), usd=1), "skipped"),
+    ],
+)
+async def test_a_judge_that_follows_the_order_or_fails_decides_nothing(
+    autojump_clock, judge, headroom, status
+):
+    stage = await Stage(
+        prompt(*RIVALS), patches=RIVALS, judge=judge, headroom=headroom, patch_judge=True
+    ).play()
+
+    assert (stage.result.winner, stage.result.judge.status) == ("first/x", status)
+    assert any("patch judge" in note for note in stage.run.notes)
