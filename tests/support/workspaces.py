@@ -11,7 +11,7 @@ from support.sandboxes import real_mechanism
 async def make_workspaces(repo, state, mechanism="bubblewrap", run_id="run", **changes):
     settings = {"isolation": Isolation(), "environ": {**os.environ, "PATH": "/usr/local/bin:/usr/bin:/bin"}}
     return Workspaces(
-        primary=await inspect_checkout(repo),
+        checkout=await inspect_checkout(repo),
         run_id=run_id,
         folder=state / "worktrees" / run_id,
         mechanism=await real_mechanism(mechanism),

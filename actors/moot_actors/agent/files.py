@@ -17,7 +17,7 @@ from moot_actors.agent.assignment import Assignment
 from moot_actors.agent.secrets import hide_file, with_real_values
 from moot_actors.agent.shell import passable, run_for_output, shown_output
 from moot_actors.agent.tool import Arguments, ToolError, clip
-from moot_actors.agent.window import output_room
+from moot_actors.agent.window import result_limit
 from moot_sandbox.confinement.process import Completed
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.secrets.filter import SecretFilter
@@ -96,7 +96,7 @@ class Read:
         skipped = max(0, arguments.offset - 1)
         if skipped >= len(lines):
             raise ToolError(f"{arguments.path} has only {len(lines):,} lines.")
-        room = output_room(assignment.member) - 200
+        room = result_limit(assignment.member) - 200
         wanted = enumerate(lines[skipped : skipped + arguments.limit], skipped + 1)
         rows = [f"{number}\t{clip(line.removesuffix(chr(13)), room // 2)}\n" for number, line in wanted]
         shown = sum(size <= room for size in accumulate(map(len, rows)))

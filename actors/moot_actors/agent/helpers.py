@@ -9,7 +9,7 @@ from pydantic import Field
 from moot_actors.agent.assignment import Assignment
 from moot_actors.agent.loop import READING_TOOLS, BuiltinAgent
 from moot_actors.agent.tool import Arguments, clip
-from moot_actors.agent.window import output_room
+from moot_actors.agent.window import result_limit
 from moot_actors.calls.model import ModelError
 from moot_actors.kernel.deadline import Deadline
 from moot_actors.kernel.journal import Step
@@ -59,7 +59,7 @@ class TaskParallel:
                         answers[report.actor] = report.outcome
                     elif isinstance(report.outcome, Crashed):
                         answers[report.actor] = _failure(assignment, report.actor, report.outcome.cause)
-        share = output_room(assignment.member) // len(tasks) - 60
+        share = result_limit(assignment.member) // len(tasks) - 60
         return "\n\n".join(f"{name}:\n{clip(answers[name], share)}" for name in tasks)
 
 

@@ -27,17 +27,17 @@ class Briefing:
 
 @dataclass
 class History:
-    setting: Briefing | None = None
+    briefing: Briefing | None = None
     messages: list[Message] = field(default_factory=list)
 
-    def begin_turn(self, setting: Briefing | None, prompt: str) -> None:
-        """Without a setting, the reader remembers nothing, and the first message holds everything."""
-        if self.messages and (setting is None or setting != self.setting):
+    def begin_turn(self, briefing: Briefing | None, prompt: str) -> None:
+        """Without a briefing, the reader remembers nothing, and the first message holds everything."""
+        if self.messages and (briefing is None or briefing != self.briefing):
             self.begin_again(self.account(), prompt)
         else:
             self._answer_open_calls()
             self.messages.append(UserMessage(prompt))
-        self.setting = setting
+        self.briefing = briefing
 
     def begin_again(self, account: str, prompt: str) -> None:
         self.messages = [

@@ -11,7 +11,7 @@ from moot_actors.agent.shell import Bash
 from moot_actors.agent.summary import continue_from_summary
 from moot_actors.agent.tool import AnyTool, MalformedCall, ToolError, clip, read_call, spec_of
 from moot_actors.agent.transcript import Transcriber
-from moot_actors.agent.window import is_nearly_full, output_room
+from moot_actors.agent.window import is_nearly_full, result_limit
 from moot_actors.calls.model import ModelError, ModelRequest, Reply, ToolCall, ToolResult, UserMessage
 from moot_records import storable
 
@@ -38,21 +38,23 @@ class BuiltinAgent(Agent):
 
     async def work(self, assignment: Assignment, history: History | None = None) -> str:
         """Take one turn, after those in `history`, and return its closing words. Raises `ModelError`."""
-        setting = Briefing(assignment.member.id, self.instructions, tuple(map(spec_of, self.tools)))
-        return await _Turn(assignment, setting, self.tools, history or History()).take()
+        briefing = Briefing(assignment.member.id, self.instructions, tuple(map(spec_of, self.tools)))
+        return await _Turn(assignment, briefing, self.tools, history or History()).take()
 
 
 class _Turn:
-    def __init__(self, assignment: Assignment, setting: Briefing, tools: Sequence[AnyTool], history: History):
+    def __init__(
+        self, assignment: Assignment, briefing: Briefing, tools: Sequence[AnyTool], history: History
+    ):
         self.assignment = assignment
-        self.setting = setting
+        self.briefing = briefing
         self.tools = tools
         self.history = history
         self.transcriber = Transcriber(assignment)
         self.slips = 0
 
     async def take(self) -> str:
-        self.history.begin_turn(self.setting, self.assignment.prompt)
+        self.history.begin_turn(self.briefing, self.assignment.prompt)
         self.transcriber.prompted()
         for _ in range(MAX_STEPS):
             reply = await self._ask_within_window()
@@ -89,10 +91,10 @@ class _Turn:
 
     def _request(self) -> ModelRequest:
         return ModelRequest(
-            system=self.setting.system,
+            system=self.briefing.system,
             messages=tuple(self.history.messages),
             max_output_tokens=self.assignment.member.output_tokens,
-            tools=self.setting.tools,
+            tools=self.briefing.tools,
             effort=self.assignment.run.policy.effort,
         )
 
@@ -110,7 +112,7 @@ class _Turn:
             result = replace(
                 result, text=self.assignment.run.secrets.hide_output(result.text, "a tool's result")
             )
-            told = replace(result, text=clip(result.text, output_room(self.assignment.member)))
+            told = replace(result, text=clip(result.text, result_limit(self.assignment.member)))
             self.history.messages.append(await as_first_told(told, self.history.messages, self.assignment))
             self.transcriber.answered(result)
         if len(malformed) == len(calls):

@@ -15,7 +15,7 @@ from moot_actors.agent.secrets import (
     refuse_placeholders,
 )
 from moot_actors.agent.tool import Arguments, ToolError, clip
-from moot_actors.agent.window import output_room
+from moot_actors.agent.window import result_limit
 from moot_sandbox.confinement.process import Completed
 
 # The kernel takes at most 128 KiB in one argument.
@@ -70,7 +70,7 @@ async def shown_output(assignment: Assignment, done: Completed, hide: Callable[[
         dropped = int(gap[1].replace(",", "")) + len(text) - len(gap[0]) - len(head) - len(tail)
         text = f"{head}\n{tail}"
     await learn_private_keys(assignment, text)
-    return clip(await trio.to_thread.run_sync(hide, text), output_room(assignment.member) - 200, dropped)
+    return clip(await trio.to_thread.run_sync(hide, text), result_limit(assignment.member) - 200, dropped)
 
 
 def _word_length(text: str) -> int:

@@ -6,7 +6,7 @@ from moot_actors.agent.assignment import Assignment
 from moot_actors.agent.history import History
 from moot_actors.agent.replay import reply_to
 from moot_actors.agent.tool import clip
-from moot_actors.agent.window import BYTES_PER_TOKEN, output_room, window_tokens
+from moot_actors.agent.window import BYTES_PER_TOKEN, result_limit, window_tokens
 from moot_actors.calls.model import ModelError, ModelRequest, UserMessage
 from moot_actors.calls.prompts import DATA_RULE, fenced
 from moot_actors.kernel.journal import Step
@@ -23,7 +23,7 @@ async def continue_from_summary(history: History, assignment: Assignment) -> Non
     """Raises `ModelError`, and then leaves the history as it was."""
     run, step = assignment.run, replace(assignment.step, phase="summary")
     summary = await _summarise(history.account(), assignment, step)
-    history.begin_again(clip(summary, output_room(assignment.member)), assignment.prompt)
+    history.begin_again(clip(summary, result_limit(assignment.member)), assignment.prompt)
     run.note(f"{step.seat} ran short of room and went on from a summary of its work.")
     run.report(step, "ok")
     run.report(assignment.step, "running", timeout_ms=assignment.deadline.timeout_ms, detail="from a summary")

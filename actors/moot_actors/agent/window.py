@@ -17,7 +17,7 @@ def window_tokens(member: Member) -> int:
     return input_window(member) or _ASSUMED_TOKENS
 
 
-def output_room(member: Member) -> int:
+def result_limit(member: Member) -> int:
     """The characters of one tool's result: about a quarter of a small window."""
     return max(1_000, min(24_000, window_tokens(member) * BYTES_PER_TOKEN // 4))
 

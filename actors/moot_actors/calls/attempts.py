@@ -109,14 +109,14 @@ class Attempts(Generic[Value]):
                 self.billable += 1
 
     async def _generate(self, generation: Generation) -> Reply:
-        patience = self.run.policy.stall_timeout_ms / 1000
+        stall_seconds = self.run.policy.stall_timeout_ms / 1000
         if generation.request.tools and not self.member.streams_calls:
-            patience = math.inf
+            stall_seconds = math.inf
         stall = trio.CancelScope()
 
         def on_output(text: str) -> None:
             generation.began = True
-            stall.deadline = trio.current_time() + patience
+            stall.deadline = trio.current_time() + stall_seconds
             if text and self.on_text:
                 self.on_text(text)
 
@@ -134,4 +134,4 @@ class Attempts(Generic[Value]):
             if reply.caveat:
                 self.run.note(f"{self.member.id} {reply.caveat}.")
             return reply
-        raise ModelError("stalled", f"its output stopped for {patience:g} s (modes.stallTimeoutMs)")
+        raise ModelError("stalled", f"its output stopped for {stall_seconds:g} s (modes.stallTimeoutMs)")

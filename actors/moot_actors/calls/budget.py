@@ -48,7 +48,7 @@ class Pricing:
             return self.per_call * len(prompt_sizes)
         if member.price is None:
             return None
-        largest = max(0, self.prompts.room([member]))
+        largest = max(0, self.prompts.largest_prompt([member]))
         usd = Decimal(0)
         for size in prompt_sizes:
             read = self.prompts.tokens(largest if size is None else size)

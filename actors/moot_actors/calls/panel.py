@@ -73,23 +73,25 @@ class Panel:
         self._round: Round[Any] | None = None
 
     async def ask(
-        self, round: Round[T], seats: Iterable[Seat], patience: StragglerPolicy | None = None
+        self, round: Round[T], seats: Iterable[Seat], stragglers: StragglerPolicy | None = None
     ) -> None:
         """Add these seats to the round, and return when each has an outcome."""
-        patience = patience or StragglerPolicy()
+        stragglers = stragglers or StragglerPolicy()
         self._round = round
         for seat in seats:
             self._put(round, seat)
         with trio.CancelScope() as grace:
             while not self._actors.idle:
                 outcome = self._hear(round, await self._actors.receive())
-                quorum_is_in = len(round.answers) >= patience.quorum(len(round.asked))
+                quorum_is_in = len(round.answers) >= stragglers.quorum(len(round.asked))
                 if grace.deadline != math.inf:
                     continue
-                if quorum_is_in and patience.straggler_grace_ms is not None:
-                    grace.relative_deadline = patience.straggler_grace_ms / 1000
+                if quorum_is_in and stragglers.straggler_grace_ms is not None:
+                    grace.relative_deadline = stragglers.straggler_grace_ms / 1000
                 elif (
-                    outcome.status != "ok" and not round.spend_exhausted and (spare := patience.next_spare())
+                    outcome.status != "ok"
+                    and not round.spend_exhausted
+                    and (spare := stragglers.next_spare())
                 ):
                     self._run.note(f"{spare.id} stood in for {outcome.id}; both count as attempted.")
                     self._put(round, spare)

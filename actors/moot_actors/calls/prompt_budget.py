@@ -19,7 +19,7 @@ class PromptLimits:
         """An upper bound, with room for the schema and the framing."""
         return math.ceil(prompt_bytes / self.bytes_per_token) + FRAMING_TOKENS
 
-    def room(self, members: Iterable[Member]) -> int:
+    def largest_prompt(self, members: Iterable[Member]) -> int:
         """The bytes of the largest prompt that all these members can take."""
         windows = (window for member in members if (window := input_window(member)) is not None)
         return min([self.max_bytes, *(int((w - FRAMING_TOKENS) * self.bytes_per_token) for w in windows)])

@@ -45,7 +45,7 @@ class Council:
         self._seats = {seat.id: seat for seat in (*seats, *spares)}
         self._blinder = Blinder(seat.member for seat in self._seats.values())
         self._opening = opening = brief.prompt()
-        self._minutes = CouncilState(
+        self._state = CouncilState(
             brief,
             self._blinder,
             [Round("review", 0, lambda _: opening)],
@@ -60,32 +60,32 @@ class Council:
             await self._review(panel)
             if self._rules.debate_rounds:
                 reason = await self._debate(panel)
-                self._minutes.debate = Debate(rounds_run=len(self._minutes.rounds) - 1, stop_reason=reason)
+                self._state.debate = Debate(rounds_run=len(self._state.rounds) - 1, stop_reason=reason)
             await self._group(panel)
             if self._rules.chairman:
-                self._minutes.chairman = await self._chair(panel, self._minutes.findings())
+                self._state.chairman = await self._chair(panel, self._state.findings())
 
     def result(self) -> CouncilResult:
         """From what has been heard, so also after a cancel."""
-        families = {self._seats[member].member.family for member in self._minutes.reviews}
-        return self._minutes.result(self._run.id, len(families))
+        families = {self._seats[member].member.family for member in self._state.reviews}
+        return self._state.result(self._run.id, len(families))
 
     async def _review(self, panel: Panel) -> None:
-        first = self._minutes.rounds[0]
+        first = self._state.rounds[0]
         at_once = 2 if self._rules.adaptive else len(self._invited)
-        patience = StragglerPolicy(
+        stragglers = StragglerPolicy(
             quorum=quorum, straggler_grace_ms=self._rules.straggler_grace_ms, next_spare=self._next_spare
         )
-        await panel.ask(first, self._invited[:at_once], patience)
+        await panel.ask(first, self._invited[:at_once], stragglers)
         for seat in self._invited[at_once:]:
             if first.spend_exhausted or not await self._wants_another_member(panel):
                 break
-            await panel.ask(first, [seat], patience)
+            await panel.ask(first, [seat], stragglers)
         if unasked := [seat.id for seat in self._invited if seat.id not in first.asked]:
             self._run.note(f"The council is adaptive, and did not start {', '.join(unasked)}.")
 
     async def _wants_another_member(self, panel: Panel) -> bool:
-        if len(self._minutes.reviews) < quorum(self._minutes.attempted):
+        if len(self._state.reviews) < quorum(self._state.attempted):
             return True
         return dissent_is_material(await self._grouped_findings(panel), self._rules.thresholds)
 
@@ -93,7 +93,7 @@ class Council:
         sizes = (self._opening.size, *(None,) * self._rules.debate_rounds) * 2
         while self._spares:
             spare = self._spares.pop(0)
-            fits = self._opening.size <= self._run.prompts.limits.room([spare.member])
+            fits = self._opening.size <= self._run.prompts.limits.largest_prompt([spare.member])
             if fits and self._rules.headroom.take(spare.member, sizes):
                 return spare
             self._run.note(
@@ -102,12 +102,12 @@ class Council:
         return None
 
     async def _debate(self, panel: Panel) -> StopReason:
-        minutes = self._minutes
+        council_state = self._state
         before: set[tuple[str, str, Severity]] | None = None
         for number in range(1, self._rules.debate_rounds + 1):
-            if minutes.spend_exhausted:
+            if council_state.spend_exhausted:
                 return "spend_exhausted"
-            if len(minutes.reviews) < 2 or not minutes.rounds[-1].answers:
+            if len(council_state.reviews) < 2 or not council_state.rounds[-1].answers:
                 return "too_few_members"
             findings = await self._grouped_findings(panel)
             positions = {(f.id, source.member, source.severity) for f in findings for source in f.sources}
@@ -118,23 +118,26 @@ class Council:
             before = positions
             if not await self._debate_round(panel, number, findings):
                 return "prompt_too_large"
-        return "spend_exhausted" if minutes.spend_exhausted else "max_rounds"
+        return "spend_exhausted" if council_state.spend_exhausted else "max_rounds"
 
     async def _debate_round(self, panel: Panel, number: int, findings: Sequence[Finding]) -> bool:
-        minutes = self._minutes
-        seats = [self._seats[member] for member in minutes.reviews]
-        prompts = {seat.id: debate_prompt(minutes.brief, findings, seat.id, self._blinder) for seat in seats}
+        council_state = self._state
+        seats = [self._seats[member] for member in council_state.reviews]
+        prompts = {
+            seat.id: debate_prompt(council_state.brief, findings, seat.id, self._blinder) for seat in seats
+        }
         for seat in seats:
             if problem := self._run.prompts.problem(prompts[seat.id].size, [seat.member]):
                 self._run.note(f"Debate round {number} was not held: {problem}.")
                 return False
         round = Round("debate", number, lambda seat: prompts[seat.id])
-        minutes.rounds.append(round)
-        patience = StragglerPolicy(
-            quorum=lambda _: quorum(minutes.attempted), straggler_grace_ms=self._rules.straggler_grace_ms
+        council_state.rounds.append(round)
+        stragglers = StragglerPolicy(
+            quorum=lambda _: quorum(council_state.attempted),
+            straggler_grace_ms=self._rules.straggler_grace_ms,
         )
-        await panel.ask(round, seats, patience)
-        minutes.debate = minutes.debate.model_copy(update={"rounds_run": number})
+        await panel.ask(round, seats, stragglers)
+        council_state.debate = council_state.debate.model_copy(update={"rounds_run": number})
         for outcome in round.outcomes:
             if outcome.status != "ok":
                 self._run.note(
@@ -144,22 +147,24 @@ class Council:
 
     async def _grouped_findings(self, panel: Panel) -> list[Finding]:
         await self._group(panel)
-        return self._minutes.findings()
+        return self._state.findings()
 
     async def _group(self, panel: Panel) -> None:
-        if self._minutes.enter_new_wordings() and self._rules.clerk:
-            clerk = self._minutes.clerk = await self._consult_clerk(panel)
+        if self._state.enter_new_wordings() and self._rules.clerk:
+            clerk = self._state.clerk = await self._consult_clerk(panel)
             if clerk.error:
                 self._run.note(
                     f"The clerk gave no grouping, so findings are grouped by wording: {clerk.error}"
                 )
 
     async def _consult_clerk(self, panel: Panel) -> Clerk:
-        minutes = self._minutes
-        if not needs_clerk(minutes.held):
+        council_state = self._state
+        if not needs_clerk(council_state.held):
             return Clerk(status="not_needed")
         number, self._clerk_calls = self._clerk_calls, self._clerk_calls + 1
-        task = ClerkTask(minutes.docket.wordings, self._blinder, self._run.random(f"clerk {number}"))
+        task = ClerkTask(
+            council_state.issue_index.wordings, self._blinder, self._run.random(f"clerk {number}")
+        )
         seat = self._steadiest_seat()
         if obstacle := self._obstacle(seat, task.prompt):
             return Clerk(status="skipped", error=obstacle)
@@ -170,22 +175,26 @@ class Council:
         outcome = await panel.ask_one(seat, "clerk", task.prompt, number)
         if outcome.value is None:
             return Clerk(status="failed", member=seat.id, error=outcome.error)
-        minutes.regroup(task.groups(outcome.value))
+        council_state.regroup(task.groups(outcome.value))
         return Clerk(status="ok", member=seat.id)
 
     async def _chair(self, panel: Panel, findings: Sequence[Finding]) -> Chairman:
-        minutes = self._minutes
-        if len(minutes.reviews) < 2:
+        council_state = self._state
+        if len(council_state.reviews) < 2:
             return Chairman(status="skipped", error="fewer than two members answered")
         prompt = chairman_prompt(
-            minutes.brief.question, findings, len(minutes.reviews), minutes.attempted, self._blinder
+            council_state.brief.question,
+            findings,
+            len(council_state.reviews),
+            council_state.attempted,
+            self._blinder,
         )
         seat = self._steadiest_seat()
         if obstacle := self._obstacle(seat, prompt):
             self._run.note(f"The chairman was skipped: {obstacle}")
             return Chairman(status="skipped", error=obstacle)
         outcome = await panel.ask_one(seat, "chairman", prompt)
-        minutes.chairman_unaffordable = outcome.error_kind == "spend_exhausted"
+        council_state.chairman_unaffordable = outcome.error_kind == "spend_exhausted"
         if outcome.value is None:
             self._run.note(f"The chairman, {seat.id}, failed; the findings stand: {outcome.error}")
             return Chairman(status="failed", member=seat.id, error=outcome.error)
@@ -193,11 +202,9 @@ class Council:
 
     def _steadiest_seat(self) -> Seat:
         """The first member that answered in the latest round in which any did."""
-        return self._seats[
-            next(member for round in reversed(self._minutes.rounds) for member in round.answers)
-        ]
+        return self._seats[next(member for round in reversed(self._state.rounds) for member in round.answers)]
 
     def _obstacle(self, seat: Seat, prompt: Prompt[Any]) -> str | None:
-        if self._minutes.spend_exhausted:
+        if self._state.spend_exhausted:
             return "the spend cap was reached"
         return self._run.prompts.problem(prompt.size, [seat.member])

@@ -18,7 +18,7 @@ class CouncilState:
     blinder: Blinder
     rounds: list[Round[Review]]
     """The first is the independent one."""
-    docket: IssueIndex = field(default_factory=IssueIndex)
+    issue_index: IssueIndex = field(default_factory=IssueIndex)
     clerk: Clerk = field(default_factory=Clerk)
     debate: Debate = field(default_factory=Debate)
     chairman: Chairman = field(default_factory=Chairman)
@@ -48,25 +48,25 @@ class CouncilState:
 
     def enter_new_wordings(self) -> bool:
         """Put what members now hold on the docket, and say whether that brought a new wording."""
-        known = len(self.docket.wordings)
-        self.docket = self.docket.with_sources(self.held, len(self.rounds) - 1)
-        if len(self.docket.wordings) == known:
+        known = len(self.issue_index.wordings)
+        self.issue_index = self.issue_index.with_sources(self.held, len(self.rounds) - 1)
+        if len(self.issue_index.wordings) == known:
             return False
         if self.clerk.status != "disabled":
             self.clerk = Clerk(status="skipped")
         return True
 
     def regroup(self, groups: Iterable[Iterable[Wording]]) -> None:
-        self.docket = self.docket.grouped(groups)
+        self.issue_index = self.issue_index.grouped(groups)
         self._clerk_has_ruled = True
 
     def findings(self) -> list[Finding]:
         """What the clerk has not grouped is grouped by its words."""
         self.enter_new_wordings()
-        if self.docket.has_new_wordings:
-            self.docket = self.docket.grouped_locally(keep_issues=self._clerk_has_ruled)
+        if self.issue_index.has_new_wordings:
+            self.issue_index = self.issue_index.grouped_locally(keep_issues=self._clerk_has_ruled)
         evidence = f"{self.brief.question}\n{self.brief.context}"
-        return self.docket.findings(self.held, len(self.reviews), self.attempted, evidence)
+        return self.issue_index.findings(self.held, len(self.reviews), self.attempted, evidence)
 
     def result(self, run_id: str, families: int) -> CouncilResult:
         reviews, needed = self.reviews, quorum(self.attempted)

@@ -25,15 +25,17 @@ class Piece:
 
 
 @dataclass(frozen=True)
-class _Room:
+class _Allowance:
     characters: int
     bytes: int
 
-    def after(self, text: str) -> "_Room":
-        return _Room(self.characters - _characters(text), self.bytes - len(text.encode(errors="replace")))
+    def after(self, text: str) -> "_Allowance":
+        return _Allowance(
+            self.characters - _characters(text), self.bytes - len(text.encode(errors="replace"))
+        )
 
-    def __add__(self, other: "_Room") -> "_Room":
-        return _Room(self.characters + other.characters, self.bytes + other.bytes)
+    def __add__(self, other: "_Allowance") -> "_Allowance":
+        return _Allowance(self.characters + other.characters, self.bytes + other.bytes)
 
     @property
     def overdrawn(self) -> bool:
@@ -53,72 +55,74 @@ def split_context(context: str, max_characters: int, max_bytes: int) -> list[Pie
 
     A context that fits is one piece, unchanged. Text that belongs to no file opens every piece.
     """
-    whole = _Room(max_characters, max_bytes)
+    whole = _Allowance(max_characters, max_bytes)
     parts = outline(context)
     if not whole.after(context).overdrawn:
         return [Piece(context, _labels(parts.sections))]
     if not parts.sections:
         raise SplitError("the context holds no diff and no file to divide; pass it with --file or --diff")
     prose = f"{parts.prose}\n\n" if parts.prose else ""
-    room = whole.after(prose)
-    if room.overdrawn:
+    allowance = whole.after(prose)
+    if allowance.overdrawn:
         raise SplitError(
             f"the {_characters(prose):,} characters outside the diff go into every part, "
             "and alone are more than a part can hold; shorten them"
         )
-    portions = [portion for section in parts.sections for portion in _divide_section(section, room)]
+    portions = [portion for section in parts.sections for portion in _divide_section(section, allowance)]
     return [
         Piece(prose + "".join(section.text for section in group), _labels(group))
-        for group in _pack(portions, room)
+        for group in _pack(portions, allowance)
     ]
 
 
-def _divide_section(section: Section, room: _Room) -> list[Section]:
-    if not room.after(section.text).overdrawn:
+def _divide_section(section: Section, allowance: _Allowance) -> list[Section]:
+    if not allowance.after(section.text).overdrawn:
         return [section]
-    room = room.after(section.header)
-    if room.overdrawn:
+    allowance = allowance.after(section.header)
+    if allowance.overdrawn:
         raise SplitError(f"the header of {section.path} is more than a part can hold; leave that file out")
-    hunks = [part for hunk in section.hunks for part in _divide_hunk(section.path, hunk, room)]
-    return [replace(section, hunks=run) for run in _runs(hunks, lambda hunk: hunk.text, room)]
+    hunks = [part for hunk in section.hunks for part in _divide_hunk(section.path, hunk, allowance)]
+    return [replace(section, hunks=run) for run in _runs(hunks, lambda hunk: hunk.text, allowance)]
 
 
-def _divide_hunk(path: str, hunk: Hunk, room: _Room) -> list[Hunk]:
-    if not room.after(hunk.text).overdrawn:
+def _divide_hunk(path: str, hunk: Hunk, allowance: _Allowance) -> list[Hunk]:
+    if not allowance.after(hunk.text).overdrawn:
         return [hunk]
-    room = room.after(hunk.header and hunk.header + _HEADER_GROWTH)
+    allowance = allowance.after(hunk.header and hunk.header + _HEADER_GROWTH)
     for line in hunk.lines:
-        if room.after(line.text).overdrawn:
+        if allowance.after(line.text).overdrawn:
             raise SplitError(
                 f"line {line.old if line.marker == '-' else line.new} of {path} has "
                 f"{_characters(line.text):,} characters, more than a part has room for; "
                 "leave that file out or raise --max-context"
             )
-    return [hunk.part(run) for run in _runs(hunk.lines, lambda line: line.text, room)]
+    return [hunk.part(run) for run in _runs(hunk.lines, lambda line: line.text, allowance)]
 
 
-def _runs(items: Iterable[Item], text_of: Callable[[Item], str], room: _Room) -> Iterator[tuple[Item, ...]]:
+def _runs(
+    items: Iterable[Item], text_of: Callable[[Item], str], allowance: _Allowance
+) -> Iterator[tuple[Item, ...]]:
     """Adjacent items, as many at a time as fit. Each fits alone."""
     run: list[Item] = []
-    left = room
+    left = allowance
     for item in items:
         if (left := left.after(text_of(item))).overdrawn:
             yield tuple(run)
-            run, left = [], room.after(text_of(item))
+            run, left = [], allowance.after(text_of(item))
         run.append(item)
     yield tuple(run)
 
 
-def _pack(sections: list[Section], room: _Room) -> list[list[Section]]:
+def _pack(sections: list[Section], allowance: _Allowance) -> list[list[Section]]:
     """First fit, largest first; then everything goes back into the order of the context."""
-    costs = [_Room(0, 0).after(section.text) for section in sections]
+    costs = [_Allowance(0, 0).after(section.text) for section in sections]
     groups: list[list[int]] = []
-    left: list[_Room] = []
+    left: list[_Allowance] = []
     for index in sorted(range(len(sections)), key=lambda index: costs[index].bytes):
         place = next((n for n, free in enumerate(left) if not (free + costs[index]).overdrawn), len(left))
         if place == len(left):
             groups.append([])
-            left.append(room)
+            left.append(allowance)
         groups[place].append(index)
         left[place] += costs[index]
     return [[sections[index] for index in group] for group in sorted(map(sorted, groups))]

@@ -99,7 +99,7 @@ class Gates:
         self._breakers: defaultdict[tuple[str, str], Breaker] = defaultdict(Breaker)
         self._rooms: dict[frozenset[tuple[str, int]], trio.Semaphore] = {}
 
-    def room(self, members: Iterable[Member]) -> trio.Semaphore:
+    def backlog_slot(self, members: Iterable[Member]) -> trio.Semaphore:
         """Bounds the runs under way with just these providers.
 
         More would only wait for slots, and a run that has begun holds several times the memory.

@@ -121,12 +121,12 @@ class ServerConnection:
 
     async def _ask(self) -> _Listing:
         local = self.endpoint.local
-        patience = LOCAL_PATIENCE_SECONDS if local else HOSTED_PATIENCE_SECONDS
+        timeout = LOCAL_PATIENCE_SECONDS if local else HOSTED_PATIENCE_SECONDS
         try:
-            with trio.move_on_after(patience) as waiting:
+            with trio.move_on_after(timeout) as waiting:
                 listed = await list_models(self.endpoint, self.pool)
             if waiting.cancelled_caught:
-                raise ModelError("unavailable", f"{self.endpoint.host} did not answer in {patience} s")
+                raise ModelError("unavailable", f"{self.endpoint.host} did not answer in {timeout} s")
         except ModelError as failure:
             return _Listing(trio.current_time() + BRIEF_MEMORY_SECONDS, failure=failure)
         listed = [model for model in listed if re.fullmatch(MODEL_ID, model.id)]

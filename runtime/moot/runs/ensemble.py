@@ -166,7 +166,7 @@ class EnsembleJob(Job[R]):
 
     def plan(self, seats: Sequence[Seat], workload: Workload, spares: Sequence[Seat] = ()) -> RunPlan:
         members = [seat.member for seat in seats]
-        self.room = self.services.gates.room(members)
+        self.backlog_slot = self.services.gates.backlog_slot(members)
         anyone = [*members, *(seat.member for seat in spares)]
         estimate = self.pricing.of_run(members, workload)
         return RunPlan(

@@ -90,7 +90,7 @@ class Job(ABC, Generic[R]):
         )
         self.base_commit: str | None = None
         """What the job works on. A resumed run sets it before preflight."""
-        self.room: AbstractAsyncContextManager[None] = nullcontext()
+        self.backlog_slot: AbstractAsyncContextManager[None] = nullcontext()
         """Held while the coordinator runs. Preflight may set one that has to be waited for."""
         self._trusted_now = False
 

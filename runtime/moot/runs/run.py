@@ -135,7 +135,7 @@ class Run:
             await self._stored.settle()
         run.began = trio.current_time()
         self._emit(RunStarted(run_id=self.id, at_ms=0, tool=job.request.tool, members=self._plan.members))
-        async with job.room:
+        async with job.backlog_slot:
             self._coordinator = job.coordinator()
             await self._coordinator.run()
         result = self._coordinator.result()

@@ -101,14 +101,14 @@ class _NodeImports(ImportGuard):
             path = PurePosixPath(each.path)
             if path.name in _BUILD_FOLDERS and (self.project.root / path.parent / "package.json").is_file():
                 return (
-                    f"{readable(each.path)} was built from the primary checkout, so checks may run that "
+                    f"{readable(each.path)} was built from the user's checkout, so checks may run that "
                     f"code. Take it out of {INCLUDE_FILE}, and build it in modes.arena.setup."
                 )
             copies = each.source.glob(".pnpm/*file+*") if path.name == "node_modules" and not set_up else ()
             for package in copies:
                 if ".tgz" not in package.name:
                     return (
-                        f"pnpm holds a copy of the primary's code ({readable(package.name)}). "
+                        f"pnpm holds a copy of the checkout's code ({readable(package.name)}). "
                         "Put `pnpm install` in modes.arena.setup to refresh it."
                     )
         return None

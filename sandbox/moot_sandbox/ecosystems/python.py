@@ -344,12 +344,12 @@ class _PythonImports(ImportGuard):
     pythons: Sequence[str]
     """Those that may run it."""
     path_folders: tuple[str, ...] = ()
-    """Folders of the primary that an environment outside it has on its path."""
+    """Folders of the checkout that an environment outside it has on its path."""
     is_sure: bool = False
     """Whether the last look found nothing amiss."""
 
     async def steer(self, sandbox: Sandbox) -> tuple[Self, Sandbox]:
-        """Put the worktree's source first on the path, wherever a copy or the primary's would be found."""
+        """Put the worktree's source first on the path, wherever a copy or the checkout's would be found."""
         seen = await self._probe(sandbox)
         if seen is None:
             return replace(self, is_sure=False), sandbox
@@ -375,7 +375,7 @@ class _PythonImports(ImportGuard):
         return None
 
     async def _probe(self, sandbox: Sandbox) -> tuple[dict[str, str], tuple[str, ...]] | None:
-        """The modules that are found elsewhere, and the primary's folders on the path."""
+        """The modules that are found elsewhere, and the checkout's folders on the path."""
         if not self.files:
             return {}, ()
         names = json.dumps(list(self._modules())).encode()

@@ -1,1 +1,1 @@
-"""Git on the host: for the primary checkout and for objects, never for files that a contestant wrote."""
+"""Git on the host: for the user's checkout and for objects, never for files that a contestant wrote."""

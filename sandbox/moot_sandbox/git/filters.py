@@ -38,7 +38,7 @@ async def filtered_paths(root: Path) -> list[str]:
 async def clean_filtered(
     root: Path, changes: Iterable[TreeChange], env: Mapping[str, str] | None = None
 ) -> dict[str, TreeEntry]:
-    """Pass new content through the filter that the primary names for its path, and return the new entries.
+    """Pass new content through the filter that the checkout names for its path, and return the new entries.
 
     Otherwise a large file would be committed in place of its LFS pointer, or a secret without its encryption.
     """
@@ -54,7 +54,7 @@ async def clean_filtered(
 
 
 async def having_filters(root: Path, paths: Collection[str]) -> list[str]:
-    """Those of the paths, tracked or not, for which the primary names a filter."""
+    """Those of the paths, tracked or not, for which the checkout names a filter."""
     if not paths:
         return []
     answers = await git(

@@ -18,11 +18,11 @@ _Entries = dict[str, tuple[ObjectID, int]]
 
 
 class Trees:
-    """The primary's objects. Use it in a `with` block, which closes the pack files."""
+    """The checkout's objects. Use it in a `with` block, which closes the pack files."""
 
-    def __init__(self, primary: UserCheckout) -> None:
-        self._format = get_object_format(primary.object_format)
-        self._store = DiskObjectStore(primary.git_dir / "objects", object_format=self._format)
+    def __init__(self, checkout: UserCheckout) -> None:
+        self._format = get_object_format(checkout.object_format)
+        self._store = DiskObjectStore(checkout.git_dir / "objects", object_format=self._format)
         for lender in self._store.alternates:  # Dulwich takes them all for SHA-1.
             lender.object_format = self._format
 
@@ -119,22 +119,22 @@ class _Files(Mapping[str, bytes]):
         return len(self._blobs)
 
 
-async def patch(primary: UserCheckout, old: str, new: str, *, max_bytes: int = 200_000) -> str:
+async def patch(checkout: UserCheckout, old: str, new: str, *, max_bytes: int = 200_000) -> str:
     """The difference, for reading rather than applying. One that is cut says so."""
-    printed = await _diff(primary, "--patch", "--find-renames", old, new)
+    printed = await _diff(checkout, "--patch", "--find-renames", old, new)
     text = printed[:max_bytes].decode(errors="replace")
     if len(printed) > max_bytes:
         text += f"\n[cut: {len(printed) - max_bytes:,} more bytes]\n"
     return text
 
 
-async def line_counts(primary: UserCheckout, old: str, new: str) -> dict[str, tuple[int, int]]:
+async def line_counts(checkout: UserCheckout, old: str, new: str) -> dict[str, tuple[int, int]]:
     """The lines added to and removed from each changed path. A binary file has none."""
-    rows = (row.split("\t", 2) for row in split_paths(await _diff(primary, "--numstat", "-z", old, new)))
+    rows = (row.split("\t", 2) for row in split_paths(await _diff(checkout, "--numstat", "-z", old, new)))
     return {path: (0, 0) if added == "-" else (int(added), int(removed)) for added, removed, path in rows}
 
 
-async def _diff(primary: UserCheckout, *args: str) -> bytes:
+async def _diff(checkout: UserCheckout, *args: str) -> bytes:
     """Git does this, since dulwich's diff takes quadratic time. A huge file counts as binary."""
     settings = ("core.bigFileThreshold=4m", "core.quotePath=false")
-    return await git(primary.root, "diff-tree", "-r", *args, "--", settings=settings)
+    return await git(checkout.root, "diff-tree", "-r", *args, "--", settings=settings)

@@ -15,30 +15,30 @@ _SUBMODULE_MODE = "160000"
 class Submodules:
     present: list[str] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)
-    """Those that the primary does not have at the commit needed."""
+    """Those that the checkout does not have at the commit needed."""
 
     @property
     def notes(self) -> list[str]:
         if not self.missing:
             return []
         return [
-            f"These submodules are empty, as the primary checkout lacks them: {list_paths(self.missing)}. "
+            f"These submodules are empty, as the user's checkout lacks them: {list_paths(self.missing)}. "
             "Run `git submodule update --init --recursive` there."
         ]
 
 
-async def check_out(primary: UserCheckout, commit: str, plot: WorktreeDir) -> Submodules:
-    plot.tree.mkdir()
-    if commit == primary.commit:
+async def check_out(checkout: UserCheckout, commit: str, worktree_dir: WorktreeDir) -> Submodules:
+    worktree_dir.tree.mkdir()
+    if commit == checkout.commit:
         # This way notes each file's times in the index, so that a snapshot reads only what changed.
-        env = {"GIT_INDEX_FILE": str(plot.index), "GIT_WORK_TREE": str(plot.tree)}
-        await git(primary.root, "read-tree", "--reset", "-u", commit, env=env, settings=PLAIN)
+        env = {"GIT_INDEX_FILE": str(worktree_dir.index), "GIT_WORK_TREE": str(worktree_dir.tree)}
+        await git(checkout.root, "read-tree", "--reset", "-u", commit, env=env, settings=PLAIN)
     else:
-        await _export(primary.root, commit, plot.tree, plot.index)
-        if await git(primary.root, "diff-index", "--name-only", commit, "--", "*.gitattributes"):
-            await _follow_own_attributes(primary.root, plot)
+        await _export(checkout.root, commit, worktree_dir.tree, worktree_dir.index)
+        if await git(checkout.root, "diff-index", "--name-only", commit, "--", "*.gitattributes"):
+            await _follow_own_attributes(checkout.root, worktree_dir)
     found = Submodules()
-    await _fill_submodules(primary.root, plot, "", plot.index, found)
+    await _fill_submodules(checkout.root, worktree_dir, "", worktree_dir.index, found)
     return found
 
 
@@ -49,26 +49,26 @@ async def _export(repository: Path, commit: str, target: Path, index: Path) -> N
     await git(repository, "checkout-index", "--all", f"--prefix={target}/", env=env, settings=PLAIN)
 
 
-async def _follow_own_attributes(root: Path, plot: WorktreeDir) -> None:
+async def _follow_own_attributes(root: Path, worktree_dir: WorktreeDir) -> None:
     """Write the unfiltered files again, with the line endings that the commit's own attributes ask for.
 
     Git prefers its working tree's attributes to those in the index, so it is given an empty one.
     """
-    empty = plot.folder / "empty"
+    empty = worktree_dir.folder / "empty"
     empty.mkdir()
-    ours = {"GIT_INDEX_FILE": str(plot.index)}
+    ours = {"GIT_INDEX_FILE": str(worktree_dir.index)}
     its = {**ours, "GIT_WORK_TREE": str(empty)}
     listing = ("ls-files", "-z", "--", ":(attr:!filter)")
     by_ours, by_its = [set(split_paths(await git(root, *listing, env=env))) for env in (ours, its)]
-    write = ("checkout-index", "--force", f"--prefix={plot.tree}/", "-z", "--stdin")
+    write = ("checkout-index", "--force", f"--prefix={worktree_dir.tree}/", "-z", "--stdin")
     await git(root, *write, stdin=join_paths(by_ours & by_its), env=its, settings=PLAIN)
     empty.rmdir()
 
 
 async def _fill_submodules(
-    root: Path, plot: WorktreeDir, within: str, index: Path, found: Submodules
+    root: Path, worktree_dir: WorktreeDir, within: str, index: Path, found: Submodules
 ) -> None:
-    """Their objects come from the primary's own submodules, so nothing is fetched."""
+    """Their objects come from the checkout's own submodules, so nothing is fetched."""
     if not (root / within / ".gitmodules").is_file():
         return
     listed = await git(root / within, "ls-files", "--stage", "-z", env={"GIT_INDEX_FILE": str(index)})
@@ -80,8 +80,8 @@ async def _fill_submodules(
         path = within + name
         if (root / path / ".git").exists() and await resolve(root / path, f"{commit}^{{commit}}"):
             found.present.append(path)
-            its_index = plot.folder / "submodule-index"
-            await _export(root / path, commit, plot.tree / path, its_index)
-            await _fill_submodules(root, plot, f"{path}/", its_index, found)
+            its_index = worktree_dir.folder / "submodule-index"
+            await _export(root / path, commit, worktree_dir.tree / path, its_index)
+            await _fill_submodules(root, worktree_dir, f"{path}/", its_index, found)
         else:
             found.missing.append(path)

@@ -17,7 +17,7 @@ from moot_sandbox.workspace.worktree_dir import branch_folders
 
 @dataclass(frozen=True, kw_only=True)
 class WorkspaceConfig:
-    primary: UserCheckout
+    checkout: UserCheckout
     isolation: Isolation
     mechanism: Mechanism
     environ: Mapping[str, str]
@@ -33,7 +33,7 @@ class WorkspaceConfig:
 
 
 async def survey(
-    primary: UserCheckout,
+    checkout: UserCheckout,
     run_id: str,
     isolation: Isolation,
     mechanism: Mechanism,
@@ -42,21 +42,21 @@ async def survey(
     overlay: bool,
     commands: Iterable[str],
 ) -> WorkspaceConfig:
-    root = primary.root
-    project = await describe_project(primary, commands, environ, overlays=mechanism.overlays)
+    root = checkout.root
+    project = await describe_project(checkout, commands, environ, overlays=mechanism.overlays)
     tools = grant_tools(project)
     usual, other = branch_folders(run_id)
     return WorkspaceConfig(
-        primary=primary,
+        checkout=checkout,
         isolation=isolation,
         mechanism=mechanism,
         environ=environ,
         overlay=overlay,
         branch_folder=other if await resolve(root, "refs/heads/moot") else usual,
-        protected=_within(root, (*primary.config_paths, *isolation.protected, *await _hooks(root))),
+        protected=_within(root, (*checkout.config_paths, *isolation.protected, *await _hooks(root))),
         dependencies=project.dependencies,
         tools=tools,
-        git_files=await shared_files(primary, environ),
+        git_files=await shared_files(checkout, environ),
         filtered=await filtered_paths(root),
         imports=await guard_imports(project, tools),
     )

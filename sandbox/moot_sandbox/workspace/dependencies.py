@@ -1,4 +1,4 @@
-"""Which of the primary's ignored files a worktree needs, and how it gets them."""
+"""Which of the checkout's ignored files a worktree needs, and how it gets them."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
@@ -18,15 +18,15 @@ _NOT_WORTH_NAMING = (".DS_Store", ".idea", *collect(lambda each: each.layout.cac
 _INSTALLED = collect(lambda each: each.layout.installed)
 
 
-async def find_dependencies(primary: UserCheckout, environ: Mapping[str, str]) -> list[Dependency]:
+async def find_dependencies(checkout: UserCheckout, environ: Mapping[str, str]) -> list[Dependency]:
     """Return what every worktree is given: first what lies outside the checkout, then the shallowest."""
-    root = primary.root
+    root = checkout.root
     installed = [
         path
-        for path in primary.ignored
+        for path in checkout.ignored
         if _matches(path, _INSTALLED) or any(each.is_dependency(root / path) for each in ECOSYSTEMS)
     ]
-    paths = {*installed, *await _included(primary)}
+    paths = {*installed, *await _included(checkout)}
     found = [
         Dependency(path, (root / path).resolve())
         for path in sorted(paths, key=lambda path: (path.count("/"), path))
@@ -35,10 +35,10 @@ async def find_dependencies(primary: UserCheckout, environ: Mapping[str, str]) -
     return [*collect(lambda each: each.outside_dependencies(root, found, environ)), *found]
 
 
-def withheld_paths(primary: UserCheckout, dependencies: Iterable[Dependency]) -> tuple[str, ...]:
+def withheld_paths(checkout: UserCheckout, dependencies: Iterable[Dependency]) -> tuple[str, ...]:
     """Return the ignored paths that a worktree lacks, and that a failing check may be missing."""
     provided = {each.path for each in dependencies}
-    return tuple(path for path in primary.ignored if path not in provided and is_worth_naming(path))
+    return tuple(path for path in checkout.ignored if path not in provided and is_worth_naming(path))
 
 
 def is_worth_naming(ignored_path: str) -> bool:
@@ -71,14 +71,14 @@ async def provide(
     return []
 
 
-async def _included(primary: UserCheckout) -> list[str]:
-    if not (primary.root / INCLUDE_FILE).is_file():
+async def _included(checkout: UserCheckout) -> list[str]:
+    if not (checkout.root / INCLUDE_FILE).is_file():
         return []
     flags = ("--others", "--ignored", "--directory", f"--exclude-from={INCLUDE_FILE}")
-    listed = [path.rstrip("/") for path in split_paths(await git(primary.root, "ls-files", "-z", *flags))]
+    listed = [path.rstrip("/") for path in split_paths(await git(checkout.root, "ls-files", "-z", *flags))]
     return [
-        *(path for path in listed if is_within(path, primary.ignored)),
-        *(path for path in primary.ignored if is_within(path, listed)),
+        *(path for path in listed if is_within(path, checkout.ignored)),
+        *(path for path in checkout.ignored if is_within(path, listed)),
     ]
 
 

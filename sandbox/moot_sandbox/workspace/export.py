@@ -1,4 +1,4 @@
-"""Read a worktree's files with git, and take the result into the primary.
+"""Read a worktree's files with git, and take the result into the checkout.
 
 Git runs whatever a working tree's settings tell it to. So this git runs in a sandbox, with a git folder
 that the contestant never saw, and the host takes in only checked objects.
@@ -39,7 +39,7 @@ class Export:
     @classmethod
     async def open(
         cls,
-        plot: WorktreeDir,
+        worktree_dir: WorktreeDir,
         manifest: Manifest,
         mechanism: Mechanism,
         environ: Mapping[str, str],
@@ -47,18 +47,28 @@ class Export:
         head: str,
         their_index: Path,
     ) -> Self:
-        primary, folder = manifest.primary, plot.folder / "export"
+        checkout, folder = manifest.checkout, worktree_dir.folder / "export"
         git_folder, objects = folder / "git", manifest.git_dir / "objects"
         await delete(folder)
-        shared = await shared_files(primary, environ)
-        create_git_folder(git_folder, primary, head=head, index=plot.index, objects=objects, shared=shared)
-        mounts = [*object_mounts(primary, objects), Mount(plot.tree, "write"), Mount(git_folder, "write")]
+        shared = await shared_files(checkout, environ)
+        create_git_folder(
+            git_folder, checkout, head=head, index=worktree_dir.index, objects=objects, shared=shared
+        )
+        mounts = [
+            *object_mounts(checkout, objects),
+            Mount(worktree_dir.tree, "write"),
+            Mount(git_folder, "write"),
+        ]
         if is_plain_file(their_index):
             mounts.append(Mount(their_index))
         else:
             their_index = git_folder / "index"
-        env = {"GIT_DIR": str(git_folder), "GIT_WORK_TREE": str(plot.tree), "THEIR_INDEX": str(their_index)}
-        sandbox = Sandbox(mechanism, plot.tree, mounts, env, folder / "scratch")
+        env = {
+            "GIT_DIR": str(git_folder),
+            "GIT_WORK_TREE": str(worktree_dir.tree),
+            "THEIR_INDEX": str(their_index),
+        }
+        sandbox = Sandbox(mechanism, worktree_dir.tree, mounts, env, folder / "scratch")
         return cls(manifest, git_folder, sandbox.granted(toolchains(environ, project=manifest.root)))
 
     async def run(self, script: str, *arguments: str, stdin: bytes = b"") -> Completed:
@@ -73,6 +83,6 @@ class Export:
         return split_paths((self.git_folder / name).read_bytes())
 
     async def unpack(self) -> Quarantine:
-        """Check what `PACK_INDEX` packed, and hold it outside the primary."""
+        """Check what `PACK_INDEX` packed, and hold it outside the checkout."""
         pack, folder = self.git_folder / "snapshot.pack", self.git_folder.with_name("objects")
         return await Quarantine.of(pack, self.manifest.root, self.manifest.git_dir, folder)

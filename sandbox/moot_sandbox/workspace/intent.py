@@ -33,16 +33,16 @@ class Intent:
         return bool(given) and given <= around
 
 
-def watch_staging(plot: WorktreeDir) -> None:
-    hook = plot.git / _HOOK_PATH
+def watch_staging(worktree_dir: WorktreeDir) -> None:
+    hook = worktree_dir.git / _HOOK_PATH
     hook.parent.mkdir(exist_ok=True)
     hook.write_text(_HOOK)
     hook.chmod(0o755)
 
 
-def read_intent(plot: WorktreeDir, root: Path) -> Intent:
-    """`root` is the primary's, where the worktree may have appeared."""
-    log, intent = plot.git / f"{_HOOK_PATH}.log", Intent()
+def read_intent(worktree_dir: WorktreeDir, root: Path) -> Intent:
+    """`root` is the checkout's, where the worktree may have appeared."""
+    log, intent = worktree_dir.git / f"{_HOOK_PATH}.log", Intent()
     if not is_plain_file(log) or log.stat().st_size > _LONGEST_LOG or not os.access(log, os.R_OK):
         return intent
     for command in os.fsdecode(log.read_bytes()).split("\0\n\0"):
@@ -55,7 +55,7 @@ def read_intent(plot: WorktreeDir, root: Path) -> Intent:
             intent.named.add(".")
         for word in given:
             path = "." if word in (":/", ":/.") else posixpath.join(prefix, "." if word == "*" else word)
-            for top in (plot.tree, root):
+            for top in (worktree_dir.tree, root):
                 if Path(path).is_relative_to(top):
                     path = str(Path(path).relative_to(top))
             intent.named.add(posixpath.normpath(path))

@@ -42,7 +42,7 @@ class WorkAtRisk(GitError):
 
 @dataclass(frozen=True)
 class _Link:
-    """The primary's record of a linked worktree. Reading it reads none of the worktree's files."""
+    """The checkout's record of a linked worktree. Reading it reads none of the worktree's files."""
 
     root: Path
     folder: Path
@@ -68,13 +68,13 @@ class _Link:
         return None
 
 
-async def is_in_use(plot: WorktreeDir, manifest: Manifest) -> bool:
+async def is_in_use(worktree_dir: WorktreeDir, manifest: Manifest) -> bool:
     """Whether the user has done anything in a worktree that was handed over. If not, it can simply go."""
-    if not manifest.saved or plot.tree.is_symlink() or not plot.tree.is_dir():
+    if not manifest.saved or worktree_dir.tree.is_symlink() or not worktree_dir.tree.is_dir():
         return False
-    if await trio.to_thread.run_sync(is_touched, plot):
+    if await trio.to_thread.run_sync(is_touched, worktree_dir):
         return True
-    link = _link_of(plot, manifest)
+    link = _link_of(worktree_dir, manifest)
     if link is None:
         return False
     staged = await link.read("diff-index", "--cached", "--name-only", manifest.commit or "HEAD", "--")
@@ -82,7 +82,7 @@ async def is_in_use(plot: WorktreeDir, manifest: Manifest) -> bool:
 
 
 async def save_edits(
-    plot: WorktreeDir,
+    worktree_dir: WorktreeDir,
     manifest: Manifest,
     mechanism: Mechanism,
     environ: Mapping[str, str],
@@ -93,7 +93,7 @@ async def save_edits(
 
     Raises `WorkAtRisk` if freeing the worktree would still lose something. No file in it is changed.
     """
-    link = _link_of(plot, manifest)
+    link = _link_of(worktree_dir, manifest)
     if link is None:
         raise WorkAtRisk(f"it is no longer a worktree of {manifest.root}")
     if obstacle := await link.obstacle():
@@ -102,13 +102,13 @@ async def save_edits(
     if not head:
         raise WorkAtRisk("it is on a branch that has no commit")
     export = await Export.open(
-        plot, manifest, mechanism, environ, head=head, their_index=link.folder / "index"
+        worktree_dir, manifest, mechanism, environ, head=head, their_index=link.folder / "index"
     )
     entries = await link.read("ls-files", "--stage", "-z")
     await export.run(_STATUS, stdin=os.fsencode(entries))
     tracked = {entry.partition("\t")[2] for entry in split_paths(os.fsencode(entries))}
     status = [(entry[:2], entry[3:]) for entry in export.listed("status")]
-    edited, unsavable = await trio.to_thread.run_sync(_sort_out, plot, manifest, status, tracked)
+    edited, unsavable = await trio.to_thread.run_sync(_sort_out, worktree_dir, manifest, status, tracked)
     if unsavable:
         raise WorkAtRisk(f"these files of yours cannot go onto its branch: {list_paths(unsavable)}")
     staged = [path for code, path in status if code[0] not in " ?!"]
@@ -122,7 +122,7 @@ async def save_edits(
         raise WorkAtRisk(f"it is not alone on {manifest.branch}, and has uncommitted changes: {paths}")
     if both := set(edited).intersection(staged):
         raise WorkAtRisk(f"what you staged differs from the files: {list_paths(sorted(both))}")
-    return dry_run or await _commit(export, plot, manifest, head, edited)
+    return dry_run or await _commit(export, worktree_dir, manifest, head, edited)
 
 
 async def keep_patch(manifest: Manifest) -> list[str]:
@@ -138,7 +138,7 @@ async def keep_patch(manifest: Manifest) -> list[str]:
 
 
 async def _commit(
-    export: Export, plot: WorktreeDir, manifest: Manifest, head: str, edited: list[str]
+    export: Export, worktree_dir: WorktreeDir, manifest: Manifest, head: str, edited: list[str]
 ) -> bool:
     root, unfiltered = manifest.root, set(edited)
     tree = (await export.run(_PACK_EDITS, stdin=join_paths(edited))).stdout.decode().strip()
@@ -147,7 +147,7 @@ async def _commit(
     if filtered := await clean_filtered(
         root, (each for each in changes if each.path in unfiltered), held.env
     ):
-        tree = await edit_tree(root, tree, filtered, plot.folder / "edited-index", held.env)
+        tree = await edit_tree(root, tree, filtered, worktree_dir.folder / "edited-index", held.env)
     if not await changes_between(root, head, tree, held.env):
         return False
     await held.admit(tree, head)
@@ -157,17 +157,17 @@ async def _commit(
 
 
 def _sort_out(
-    plot: WorktreeDir, manifest: Manifest, status: list[tuple[str, str]], tracked: set[str]
+    worktree_dir: WorktreeDir, manifest: Manifest, status: list[tuple[str, str]], tracked: set[str]
 ) -> tuple[list[str], list[str]]:
     """The user's unstaged edits, and their files that belong in no commit or that git does not see."""
-    recorded = plot.recorded_ns
-    files = dict(walk(plot.tree))
+    recorded = worktree_dir.recorded_ns
+    files = dict(walk(worktree_dir.tree))
     touched = {path for path, found in files.items() if found.st_ctime_ns > recorded}
     left_out = set(manifest.left_out) - touched
     untracked = {path: code for code, path in status if code in ("??", "!!") and path not in left_out}
     # Git is silent on submodules, which are plain files here, and on git folders.
     unseen = {path for path in touched if is_within(path, manifest.submodules)}
-    junk = find_junk(plot.tree, [*untracked, *unseen], tracked)
+    junk = find_junk(worktree_dir.tree, [*untracked, *unseen], tracked)
     remade = {path for path, found in junk.items() if found.kind in ("cache", "coverage")}
     unsavable = {
         *(path for path, code in untracked.items() if code == "!!" or path in junk or path not in files),
@@ -192,9 +192,9 @@ def _git_folders(files: Mapping[str, object]) -> Iterator[str]:
             yield f"{folder}/.git"
 
 
-def _link_of(plot: WorktreeDir, manifest: Manifest) -> _Link | None:
-    pointer = plot.tree / ".git"
+def _link_of(worktree_dir: WorktreeDir, manifest: Manifest) -> _Link | None:
+    pointer = worktree_dir.tree / ".git"
     if not pointer.is_file():
         return None
-    folder = plot.tree / os.fsdecode(pointer.read_bytes()).removeprefix("gitdir:").strip()
+    folder = worktree_dir.tree / os.fsdecode(pointer.read_bytes()).removeprefix("gitdir:").strip()
     return _Link(manifest.root, folder) if (folder / "HEAD").is_file() else None

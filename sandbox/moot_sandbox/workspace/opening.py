@@ -32,22 +32,22 @@ WIND_UP_SECONDS = 120
 
 
 class Workspace:
-    def __init__(self, site: WorkspaceConfig, plot: WorktreeDir, furnished: Provisioned) -> None:
-        self._site = site
-        self._plot = plot
-        self._furnished = furnished
-        self._imports = furnished.imports
+    def __init__(self, config: WorkspaceConfig, worktree_dir: WorktreeDir, provisioned: Provisioned) -> None:
+        self._config = config
+        self._worktree_dir = worktree_dir
+        self._provisioned = provisioned
+        self._imports = provisioned.imports
         self._set_up = False
-        self.path = plot.tree
+        self.path = worktree_dir.tree
         """On the host. Read nothing from it there, since a command may have left links."""
-        self.sandbox: Sandbox = furnished.sandbox
-        self.notes = furnished.submodules.notes
-        self.withheld = withheld_paths(site.primary, site.dependencies)
-        """The primary's ignored paths that are not here."""
+        self.sandbox: Sandbox = provisioned.sandbox
+        self.notes = provisioned.submodules.notes
+        self.withheld = withheld_paths(config.checkout, config.dependencies)
+        """The checkout's ignored paths that are not here."""
 
     def localised(self, command: str) -> str:
-        """A command that names the primary checkout means this worktree."""
-        root, here = str(self._site.primary.root), str(self.sandbox.cwd)
+        """A command that names the user's checkout means this worktree."""
+        root, here = str(self._config.checkout.root), str(self.sandbox.cwd)
         if here == root:
             return command
         # What would need quoting cannot be put into a command that may be quoted already.
@@ -56,12 +56,12 @@ class Workspace:
 
     async def setup(self, command: str, timeout: float) -> Completed:
         """Run a shell command with the network. What it installs is there for later commands."""
-        sandbox = replace(self.sandbox, network=True, mounts=self._furnished.writable_mounts)
-        done = await sandbox.granted(network_settings(self._site.environ)).run(
+        sandbox = replace(self.sandbox, network=True, mounts=self._provisioned.writable_mounts)
+        done = await sandbox.granted(network_settings(self._config.environ)).run(
             ["sh", "-c", self.localised(command)], timeout=timeout, keep=64_000, merge_stderr=True
         )
         self._set_up = True
-        await self._plot.mark_set_up()
+        await self._worktree_dir.mark_set_up()
         self._imports, self.sandbox = await self._imports.steer(self.sandbox)
         return done
 
@@ -74,9 +74,9 @@ class SeatWorkspace(Workspace):
     """A contestant's. Its work is saved however it ends."""
 
     def __init__(
-        self, site: WorkspaceConfig, plot: WorktreeDir, furnished: Provisioned, manifest: Manifest
+        self, config: WorkspaceConfig, worktree_dir: WorktreeDir, provisioned: Provisioned, manifest: Manifest
     ) -> None:
-        super().__init__(site, plot, furnished)
+        super().__init__(config, worktree_dir, provisioned)
         self._manifest = manifest
         self._outcome: Snapshot | GitError | None = None
 
@@ -96,9 +96,11 @@ class SeatWorkspace(Workspace):
 
     async def _save(self) -> Snapshot:
         with trio.move_on_after(WIND_UP_SECONDS, shield=True):
-            snapshot = await save(self._plot, self._manifest, self._site.mechanism, self._site.environ)
+            snapshot = await save(
+                self._worktree_dir, self._manifest, self._config.mechanism, self._config.environ
+            )
             try:
-                await hand_over(self._plot, self._manifest, snapshot)
+                await hand_over(self._worktree_dir, self._manifest, snapshot)
             except (GitError, OSError) as error:
                 note = f"The branch has the work, but its folder could not be made a git worktree: {error}"
                 return snapshot.model_copy(update={"notes": [*snapshot.notes, note]})
@@ -110,10 +112,10 @@ class SeatWorkspace(Workspace):
 class Workspaces:
     """The worktrees of one run. Opening one raises `GitError` if it fails, and then leaves nothing."""
 
-    primary: UserCheckout
+    checkout: UserCheckout
     run_id: str
     folder: Path
-    """The run's own, outside the primary."""
+    """The run's own, outside the checkout."""
     isolation: Isolation
     mechanism: Mechanism
     environ: Mapping[str, str]
@@ -121,11 +123,11 @@ class Workspaces:
     """Whether each gets real copies of the dependencies, as `setup` needs. Overlays forget writes."""
     commands: Sequence[str] = ()
     """The checks and setup that the user approved. The programs that they name are shown."""
-    _site: WorkspaceConfig | None = field(default=None, init=False)
+    _config: WorkspaceConfig | None = field(default=None, init=False)
     _surveying: trio.Lock = field(default_factory=trio.Lock, init=False)
 
     def __post_init__(self) -> None:
-        if self.folder.resolve().is_relative_to(self.primary.root):
+        if self.folder.resolve().is_relative_to(self.checkout.root):
             raise GitError(
                 f"Worktrees must lie outside the repository, but {self.folder} is inside it. "
                 "Set MOOT_STATE_DIR to a folder elsewhere."
@@ -134,20 +136,23 @@ class Workspaces:
     @asynccontextmanager
     async def seat(self, seat: str) -> AsyncIterator[SeatWorkspace]:
         """A worktree of the base commit. What an earlier try left goes onto a branch of its own."""
-        site = await self._survey()
-        plot = WorktreeDir(self.folder.resolve() / slug(seat))
-        branch = f"{site.branch_folder}/{slug(seat)}"
+        config = await self._survey()
+        worktree_dir = WorktreeDir(self.folder.resolve() / slug(seat))
+        branch = f"{config.branch_folder}/{slug(seat)}"
         with _as_git_error():
-            notes = await self._clear(site, plot, branch)
-        with _claimed(plot):
-            async with _removed_on_failure(plot):
-                furnished = await provision(site, plot, site.primary.commit)
-                manifest = _manifest(site, seat, branch).model_copy(
-                    update={"provided": furnished.provided, "submodules": tuple(furnished.submodules.present)}
+            notes = await self._clear(config, worktree_dir, branch)
+        with _claimed(worktree_dir):
+            async with _removed_on_failure(worktree_dir):
+                provisioned = await provision(config, worktree_dir, config.checkout.commit)
+                manifest = _manifest(config, seat, branch).model_copy(
+                    update={
+                        "provided": provisioned.provided,
+                        "submodules": tuple(provisioned.submodules.present),
+                    }
                 )
-                watch_staging(plot)
-                plot.record(manifest)
-            workspace = SeatWorkspace(site, plot, furnished, manifest)
+                watch_staging(worktree_dir)
+                worktree_dir.record(manifest)
+            workspace = SeatWorkspace(config, worktree_dir, provisioned, manifest)
             workspace.notes += notes
             try:
                 yield workspace
@@ -157,37 +162,37 @@ class Workspaces:
 
     async def adopt(self, seat: str, commit: str) -> Snapshot:
         """Give the files of a commit that was made elsewhere the branch and the worktree of a seat."""
-        site = await self._survey()
-        plot = WorktreeDir(self.folder.resolve() / slug(seat))
-        manifest = _manifest(site, seat, f"{site.branch_folder}/{slug(seat)}")
+        config = await self._survey()
+        worktree_dir = WorktreeDir(self.folder.resolve() / slug(seat))
+        manifest = _manifest(config, seat, f"{config.branch_folder}/{slug(seat)}")
         with _as_git_error():
-            notes = await self._clear(site, plot, manifest.branch)
-        with _claimed(plot):
-            async with _removed_on_failure(plot):
-                snapshot = await commit_tree(plot, manifest, Draft(f"{commit}^{{tree}}", notes))
-                submodules = await check_out(site.primary, snapshot.commit, plot)
+            notes = await self._clear(config, worktree_dir, manifest.branch)
+        with _claimed(worktree_dir):
+            async with _removed_on_failure(worktree_dir):
+                snapshot = await commit_tree(worktree_dir, manifest, Draft(f"{commit}^{{tree}}", notes))
+                submodules = await check_out(config.checkout, snapshot.commit, worktree_dir)
                 manifest = manifest.model_copy(update={"submodules": tuple(submodules.present)})
-                await hand_over(plot, manifest, snapshot)
+                await hand_over(worktree_dir, manifest, snapshot)
         return snapshot
 
     @asynccontextmanager
     async def throwaway(self, commit: str) -> AsyncIterator[Workspace]:
         """A worktree with exactly that commit's files, which is removed afterwards."""
-        site = await self._survey()
-        plot = WorktreeDir(self.folder.resolve() / f"check.{secrets.token_hex(4)}")
-        with _claimed(plot):
-            async with _removed_on_failure(plot):
-                furnished = await provision(site, plot, commit)
+        config = await self._survey()
+        worktree_dir = WorktreeDir(self.folder.resolve() / f"check.{secrets.token_hex(4)}")
+        with _claimed(worktree_dir):
+            async with _removed_on_failure(worktree_dir):
+                provisioned = await provision(config, worktree_dir, commit)
             try:
-                yield Workspace(site, plot, furnished)
+                yield Workspace(config, worktree_dir, provisioned)
             finally:
-                await _discard(plot)
+                await _discard(worktree_dir)
 
     async def _survey(self) -> WorkspaceConfig:
         async with self._surveying:
             with _as_git_error():
-                self._site = self._site or await survey(
-                    self.primary,
+                self._config = self._config or await survey(
+                    self.checkout,
                     self.run_id,
                     self.isolation,
                     self.mechanism,
@@ -195,50 +200,49 @@ class Workspaces:
                     overlay=self.mechanism.overlays and not self.own_dependencies,
                     commands=self.commands,
                 )
-            return self._site
+            return self._config
 
-    async def _clear(self, site: WorkspaceConfig, plot: WorktreeDir, branch: str) -> list[str]:
+    async def _clear(self, config: WorkspaceConfig, worktree_dir: WorktreeDir, branch: str) -> list[str]:
         """Make room for a seat that a resumed run has tried before, and say where that work went."""
-        root, manifest = site.primary.root, plot.manifest()
-        in_use = manifest is not None and await is_in_use(plot, manifest)
-        if manifest and is_unsaved(plot, manifest):
-            await save(plot, manifest, site.mechanism, site.environ)
-        if plot.folder.exists() and not in_use:
-            await remove_worktree(plot.tree)
+        root, manifest = config.checkout.root, worktree_dir.manifest()
+        in_use = manifest is not None and await is_in_use(worktree_dir, manifest)
+        if manifest and is_unsaved(worktree_dir, manifest):
+            await save(worktree_dir, manifest, config.mechanism, config.environ)
+        if worktree_dir.folder.exists() and not in_use:
+            await remove_worktree(worktree_dir.tree)
         notes = []
         tip = await resolve(root, f"refs/heads/{branch}")
-        aside = f"{branch}.earlier-{(tip or site.primary.commit)[:8]}"
+        aside = f"{branch}.earlier-{(tip or config.checkout.commit)[:8]}"
         while await resolve(root, f"refs/heads/{aside}"):  # It may have the user's commits by now.
             aside += "+"
-        if tip and (tip != site.primary.commit or await checked_out_at(root, branch)):
+        if tip and (tip != config.checkout.commit or await checked_out_at(root, branch)):
             await git(root, "branch", "--move", branch, aside, env=IDENTITY)
             notes.append(f"The work of an interrupted try is on the branch {aside}.")
         if manifest and in_use:
-            notes.append(
-                f"The worktree that you worked in has moved to {await set_aside(plot, manifest, aside)}."
-            )
+            moved_to = await set_aside(worktree_dir, manifest, aside)
+            notes.append(f"The worktree that you worked in has moved to {moved_to}.")
         return notes
 
 
-def _manifest(site: WorkspaceConfig, seat: str, branch: str) -> Manifest:
+def _manifest(config: WorkspaceConfig, seat: str, branch: str) -> Manifest:
     return Manifest(
-        root=site.primary.root,
-        git_dir=site.primary.git_dir,
-        base=site.primary.commit,
+        root=config.checkout.root,
+        git_dir=config.checkout.git_dir,
+        base=config.checkout.commit,
         seat=seat,
         branch=branch,
-        mode=site.isolation.mode,
-        protected=site.protected,
+        mode=config.isolation.mode,
+        protected=config.protected,
     )
 
 
 @contextmanager
-def _claimed(plot: WorktreeDir) -> Iterator[None]:
+def _claimed(worktree_dir: WorktreeDir) -> Iterator[None]:
     """Make the folder, and hold it so that `moot clean` leaves it alone."""
     with ExitStack() as stack:
         with _as_git_error():
-            plot.folder.mkdir(mode=0o700, parents=True)
-            stack.enter_context(try_lock(plot.folder))
+            worktree_dir.folder.mkdir(mode=0o700, parents=True)
+            stack.enter_context(try_lock(worktree_dir.folder))
         yield
 
 
@@ -251,16 +255,16 @@ def _as_git_error() -> Iterator[None]:
 
 
 @asynccontextmanager
-async def _removed_on_failure(plot: WorktreeDir) -> AsyncIterator[None]:
+async def _removed_on_failure(worktree_dir: WorktreeDir) -> AsyncIterator[None]:
     try:
         with _as_git_error():
             yield
     except BaseException:
-        await _discard(plot)
+        await _discard(worktree_dir)
         raise
 
 
-async def _discard(plot: WorktreeDir) -> None:
+async def _discard(worktree_dir: WorktreeDir) -> None:
     # What cannot be removed now is left for `moot clean`.
     with trio.move_on_after(WIND_UP_SECONDS, shield=True), suppress(GitError, OSError):
-        await remove_worktree(plot.tree)
+        await remove_worktree(worktree_dir.tree)

@@ -1,4 +1,4 @@
-"""A git folder that borrows the primary's objects and shares nothing else with it.
+"""A git folder that borrows the checkout's objects and shares nothing else with it.
 
 It is written by hand because that takes a millisecond, and because a clone would bring the user's
 branches, remotes and the other contestants' snapshots.
@@ -17,33 +17,39 @@ from moot_sandbox.git.user_checkout import UserCheckout
 _LEFT_BY_TOOLS = b"__pycache__/\n"
 
 
-async def shared_files(primary: UserCheckout, environ: Mapping[str, str]) -> dict[str, bytes]:
-    """What a private git folder takes from the primary's: rules, the edge of a shallow clone, and tags."""
+async def shared_files(checkout: UserCheckout, environ: Mapping[str, str]) -> dict[str, bytes]:
+    """What a private git folder takes from the checkout's: rules, the edge of a shallow clone, and tags."""
     config_home = environ.get("XDG_CONFIG_HOME") or Path(environ.get("HOME") or Path.home(), ".config")
-    named = await git_text(primary.root, "config", "--type=path", "core.excludesFile", ok=(0, 1))
+    named = await git_text(checkout.root, "config", "--type=path", "core.excludesFile", ok=(0, 1))
     ignore_files = (
-        primary.root / (named or Path(config_home, "git/ignore")),
-        primary.git_dir / "info/exclude",
+        checkout.root / (named or Path(config_home, "git/ignore")),
+        checkout.git_dir / "info/exclude",
     )
     files = {
         "info/exclude": b"\n".join([_LEFT_BY_TOOLS, *map(_read, ignore_files)]),
-        "info/attributes": _read(primary.git_dir / "info/attributes"),
-        "shallow": _read(primary.git_dir / "shallow"),
+        "info/attributes": _read(checkout.git_dir / "info/attributes"),
+        "shallow": _read(checkout.git_dir / "shallow"),
         # Builds read their version from `git describe`.
         "packed-refs": await git(
-            primary.root, "for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"
+            checkout.root, "for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"
         ),
     }
     return {name: content for name, content in files.items() if content}
 
 
 def create_git_folder(
-    folder: Path, primary: UserCheckout, *, head: str, index: Path, objects: Path, shared: Mapping[str, bytes]
+    folder: Path,
+    checkout: UserCheckout,
+    *,
+    head: str,
+    index: Path,
+    objects: Path,
+    shared: Mapping[str, bytes],
 ) -> None:
-    """`objects` is where the primary's are seen from inside the sandbox."""
+    """`objects` is where the checkout's are seen from inside the sandbox."""
     config = f"[user]\nname = {NAME}\nemail = {EMAIL}\n[gc]\nauto = 0\n[core]\nbare = false\n"
-    if primary.object_format != "sha1":
-        config += f"repositoryFormatVersion = 1\n[extensions]\nobjectFormat = {primary.object_format}\n"
+    if checkout.object_format != "sha1":
+        config += f"repositoryFormatVersion = 1\n[extensions]\nobjectFormat = {checkout.object_format}\n"
     files = {
         **shared,
         "config": config.encode(),
@@ -58,9 +64,9 @@ def create_git_folder(
     shutil.copy2(index, folder / "index")
 
 
-def object_mounts(primary: UserCheckout, objects: Path) -> list[Mount]:
-    """The primary's objects, shown at `objects`, and those that it borrows in its turn."""
-    own = primary.git_dir / "objects"
+def object_mounts(checkout: UserCheckout, objects: Path) -> list[Mount]:
+    """The checkout's objects, shown at `objects`, and those that it borrows in its turn."""
+    own = checkout.git_dir / "objects"
     return [Mount(own, target=objects), *map(Mount, _borrowed_by(own, depth=5))]
 
 

@@ -26,13 +26,13 @@ _KNOWN_TOOL = re.compile(any_pattern(lambda each: each.toolchain.interpreters, *
 
 
 async def describe_project(
-    primary: UserCheckout, commands: Iterable[str], environ: Mapping[str, str], *, overlays: bool
+    checkout: UserCheckout, commands: Iterable[str], environ: Mapping[str, str], *, overlays: bool
 ) -> Project:
     """Find the checkout's dependencies, and the programs that it or the approved `commands` name."""
     return Project(
-        root=primary.root,
-        dependencies=await find_dependencies(primary, environ),
-        programs=await named_programs(primary.root, commands),
+        root=checkout.root,
+        dependencies=await find_dependencies(checkout, environ),
+        programs=await named_programs(checkout.root, commands),
         environ=environ,
         overlays=overlays,
     )

@@ -32,82 +32,92 @@ class Provisioned:
     imports: ImportGuard
 
 
-async def provision(site: WorkspaceConfig, plot: WorktreeDir, commit: str) -> Provisioned:
+async def provision(config: WorkspaceConfig, worktree_dir: WorktreeDir, commit: str) -> Provisioned:
     """Fill the empty worktree with `commit` and the dependencies, and return its sandbox.
 
     With namespaces the worktree appears at the checkout's path, so every path that was installed holds.
     """
-    primary, relocated = site.primary, site.mechanism.has_namespaces
-    inside = primary.root if relocated else plot.tree
-    objects = plot.folder / "objects" if relocated else primary.git_dir / "objects"
+    checkout, relocated = config.checkout, config.mechanism.has_namespaces
+    inside = checkout.root if relocated else worktree_dir.tree
+    objects = worktree_dir.folder / "objects" if relocated else checkout.git_dir / "objects"
 
-    submodules = await check_out(primary, commit, plot)
-    dependencies = with_free_place(site.dependencies, plot.tree)
+    submodules = await check_out(checkout, commit, worktree_dir)
+    dependencies = with_free_place(config.dependencies, worktree_dir.tree)
     provided = tuple(each.path for each in dependencies)
-    await _create_git(site, plot, commit, objects, provided)
+    await _create_git(config, worktree_dir, commit, objects, provided)
     covers: list[Mount] = []
     for each in dependencies:
-        covers += await provide(each, primary.root, plot.tree, inside, overlay=site.overlay)
+        covers += await provide(each, checkout.root, worktree_dir.tree, inside, overlay=config.overlay)
     if relocated:
         objects.mkdir()  # A program's own mounts may show the folder around it, read-only.
         covers += await _protect(
-            plot, (".git", *site.protected), inside, site.dependencies if site.overlay else ()
+            worktree_dir, (".git", *config.protected), inside, config.dependencies if config.overlay else ()
         )
 
-    outer = [*site.tools.mounts, *object_mounts(primary, objects)]
-    writable = [*outer, Mount(plot.git, "write"), Mount(plot.tree, "write", inside), *covers]
-    read_only = [*outer, Mount(plot.git), Mount(plot.tree, "read", inside), *covers]
+    outer = [*config.tools.mounts, *object_mounts(checkout, objects)]
+    writable = [*outer, Mount(worktree_dir.git, "write"), Mount(worktree_dir.tree, "write", inside), *covers]
+    read_only = [*outer, Mount(worktree_dir.git), Mount(worktree_dir.tree, "read", inside), *covers]
     sandbox = Sandbox(
-        site.mechanism,
+        config.mechanism,
         cwd=inside,
-        mounts=read_only if site.isolation.mode == "read-only" else writable,
-        env=_variables(site, dependencies, inside),
-        scratch=plot.scratch,
-        network=site.isolation.network,
-        memory_mb=site.isolation.memory_mb,
+        mounts=read_only if config.isolation.mode == "read-only" else writable,
+        env=_variables(config, dependencies, inside),
+        scratch=worktree_dir.scratch,
+        network=config.isolation.network,
+        memory_mb=config.isolation.memory_mb,
     )
-    imports, sandbox = await site.imports.steer(sandbox)
+    imports, sandbox = await config.imports.steer(sandbox)
     return Provisioned(sandbox, writable, provided, submodules, imports)
 
 
 async def _create_git(
-    site: WorkspaceConfig, plot: WorktreeDir, commit: str, objects: Path, provided: Iterable[str]
+    config: WorkspaceConfig, worktree_dir: WorktreeDir, commit: str, objects: Path, provided: Iterable[str]
 ) -> None:
     patterns = "".join("\n/" + re.sub(r"([\\*?\[ ])", r"\\\1", path) for path in provided)
-    shared = {**site.git_files, "info/exclude": site.git_files["info/exclude"] + os.fsencode(f"{patterns}\n")}
-    create_git_folder(plot.git, site.primary, head=commit, index=plot.index, objects=objects, shared=shared)
-    (plot.tree / ".git").write_bytes(os.fsencode(f"gitdir: {plot.git}\n"))
+    shared = {
+        **config.git_files,
+        "info/exclude": config.git_files["info/exclude"] + os.fsencode(f"{patterns}\n"),
+    }
+    create_git_folder(
+        worktree_dir.git,
+        config.checkout,
+        head=commit,
+        index=worktree_dir.index,
+        objects=objects,
+        shared=shared,
+    )
+    (worktree_dir.tree / ".git").write_bytes(os.fsencode(f"gitdir: {worktree_dir.git}\n"))
     # The git inside has no filters, and would show these files as changed.
-    if filtered := [path for path in site.filtered if os.path.lexists(plot.tree / path)]:
+    if filtered := [path for path in config.filtered if os.path.lexists(worktree_dir.tree / path)]:
         await git(
-            site.primary.root,
+            config.checkout.root,
             *("update-index", "--assume-unchanged", "-z", "--stdin"),
             stdin=join_paths(filtered),
-            env={"GIT_INDEX_FILE": str(plot.git / "index")},
+            env={"GIT_INDEX_FILE": str(worktree_dir.git / "index")},
             settings=PLAIN,
             ok=(0, 128),
         )
 
 
 async def _protect(
-    plot: WorktreeDir, paths: Sequence[str], inside: Path, overlaid: Sequence[Dependency]
+    worktree_dir: WorktreeDir, paths: Sequence[str], inside: Path, overlaid: Sequence[Dependency]
 ) -> list[Mount]:
     """Cover each path that exists with a read-only copy. A snapshot undoes changes to the others."""
     mounts = []
     for number, path in enumerate(paths):
         if holder := next((each for each in overlaid if is_within(path, [each.path])), None):
             mounts.append(Mount(holder.source / Path(path).relative_to(holder.path), "read", inside / path))
-        elif is_direct(plot.tree, path) and (plot.tree / path).exists():
-            await copy(plot.tree / path, plot.originals / str(number))
-            mounts.append(Mount(plot.originals / str(number), "read", inside / path))
+        elif is_direct(worktree_dir.tree, path) and (worktree_dir.tree / path).exists():
+            await copy(worktree_dir.tree / path, worktree_dir.originals / str(number))
+            mounts.append(Mount(worktree_dir.originals / str(number), "read", inside / path))
     return mounts
 
 
-def _variables(site: WorkspaceConfig, dependencies: Sequence[Dependency], inside: Path) -> dict[str, str]:
+def _variables(config: WorkspaceConfig, dependencies: Sequence[Dependency], inside: Path) -> dict[str, str]:
     """The project's own programs come first on the path."""
     layers = [
-        *(each.activate(inside, dependencies, site.primary.prefix) for each in ECOSYSTEMS),
-        site.tools.env,
+        *(each.activate(inside, dependencies, config.checkout.prefix) for each in ECOSYSTEMS),
+        config.tools.env,
     ]
     path = ":".join(filter(None, (layer.get("PATH") for layer in layers)))
     return {name: value for layer in reversed(layers) for name, value in layer.items()} | {"PATH": path}

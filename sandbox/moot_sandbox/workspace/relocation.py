@@ -1,7 +1,7 @@
-"""Point a copy of a dependency folder at the worktree, where the original points at the primary.
+"""Point a copy of a dependency folder at the worktree, where the original points at the checkout.
 
 Editable installs, the first line of each script, and links to workspace packages all hold paths.
-Left as they are, they would import the primary's code, and an install would change the user's files.
+Left as they are, they would import the checkout's code, and an install would change the user's files.
 """
 
 import os

@@ -18,32 +18,36 @@ from moot_sandbox.workspace.worktree_dir import Manifest, WorktreeDir
 _ATTEMPTS = 5
 
 
-async def hand_over(plot: WorktreeDir, manifest: Manifest, snapshot: Snapshot) -> None:
+async def hand_over(worktree_dir: WorktreeDir, manifest: Manifest, snapshot: Snapshot) -> None:
     """Make the saved tree an ordinary linked worktree on its branch."""
     with suppress(FileNotFoundError):
-        (plot.folder / "export/index").replace(plot.index)
+        (worktree_dir.folder / "export/index").replace(worktree_dir.index)
     # Git links only an empty folder, so the files step aside.
-    aside = plot.folder / "aside"
-    plot.tree.rename(aside)
+    aside = worktree_dir.folder / "aside"
+    worktree_dir.tree.rename(aside)
     try:
-        await _link(plot, manifest)
-        pointer = os.fsdecode((plot.tree / ".git").rename(aside / ".git").read_bytes())
+        await _link(worktree_dir, manifest)
+        pointer = os.fsdecode((worktree_dir.tree / ".git").rename(aside / ".git").read_bytes())
     finally:
-        aside.replace(plot.tree)
-    its_git_folder = plot.tree / pointer.removeprefix("gitdir:").strip()
+        aside.replace(worktree_dir.tree)
+    its_git_folder = worktree_dir.tree / pointer.removeprefix("gitdir:").strip()
     index = {"GIT_INDEX_FILE": str(its_git_folder / "index")}
     await git(manifest.root, "read-tree", f"refs/heads/{manifest.branch}", env=index, settings=PLAIN)
-    plot.record(
+    worktree_dir.record(
         manifest.model_copy(update={"saved": True, "commit": snapshot.commit, "left_out": snapshot.left_out})
     )
-    await delete(plot.git, plot.scratch, plot.originals, plot.folder / "export")
+    await delete(
+        worktree_dir.git, worktree_dir.scratch, worktree_dir.originals, worktree_dir.folder / "export"
+    )
 
 
-async def set_aside(plot: WorktreeDir, manifest: Manifest, branch: str) -> Path:
+async def set_aside(worktree_dir: WorktreeDir, manifest: Manifest, branch: str) -> Path:
     """Move a worktree that the user works in out of a new try's way. `branch` is its branch's new name."""
-    aside = WorktreeDir(plot.folder.with_name(f"{plot.folder.name}.earlier-{secrets.token_hex(4)}"))
-    plot.amend(manifest.model_copy(update={"branch": branch}))
-    plot.folder.rename(aside.folder)
+    aside = WorktreeDir(
+        worktree_dir.folder.with_name(f"{worktree_dir.folder.name}.earlier-{secrets.token_hex(4)}")
+    )
+    worktree_dir.amend(manifest.model_copy(update={"branch": branch}))
+    worktree_dir.folder.rename(aside.folder)
     with suppress(GitError):  # Then it is a plain folder, which a clean-up leaves alone.
         await git(manifest.root, "worktree", "repair", aside.tree)
     return aside.tree
@@ -51,20 +55,20 @@ async def set_aside(plot: WorktreeDir, manifest: Manifest, branch: str) -> Path:
 
 async def remove_worktree(worktree: Path, *, even_in_use: bool = False) -> None:
     """Delete a worktree that Moot made, and git's record of it. Its branch and its side work stay."""
-    plot = WorktreeDir(worktree.parent)
-    if worktree != plot.tree:
+    worktree_dir = WorktreeDir(worktree.parent)
+    if worktree != worktree_dir.tree:
         raise ValueError(f"{worktree} is not one of Moot's worktrees")
-    manifest = plot.manifest()
-    if manifest and not even_in_use and await is_in_use(plot, manifest):
+    manifest = worktree_dir.manifest()
+    if manifest and not even_in_use and await is_in_use(worktree_dir, manifest):
         raise WorkAtRisk(f"you have worked in {worktree}, so it stays for `moot clean`.")
-    rescue_side_work(plot)
+    rescue_side_work(worktree_dir)
     # The manifest goes first: a tree that is half deleted must never be taken for work to save.
-    plot.forget()
-    await delete(plot.folder)
+    worktree_dir.forget()
+    await delete(worktree_dir.folder)
     if manifest:
         await unlink_missing(manifest.root, worktree)
     with suppress(OSError):  # The run has other worktrees.
-        plot.folder.parent.rmdir()
+        worktree_dir.folder.parent.rmdir()
 
 
 async def unlink_missing(repository: Path, within: Path) -> None:
@@ -76,8 +80,8 @@ async def unlink_missing(repository: Path, within: Path) -> None:
                 await git(repository, "worktree", "remove", "--force", path)
 
 
-async def _link(plot: WorktreeDir, manifest: Manifest) -> None:
-    add = ("worktree", "add", "--quiet", "--force", "--no-checkout", plot.tree, manifest.branch)
+async def _link(worktree_dir: WorktreeDir, manifest: Manifest) -> None:
+    add = ("worktree", "add", "--quiet", "--force", "--no-checkout", worktree_dir.tree, manifest.branch)
     for attempt in range(1, _ATTEMPTS + 1):
         try:
             await git(manifest.root, *add, env=IDENTITY, settings=PLAIN)

@@ -18,24 +18,24 @@ _NAME = "side-work.patch"
 
 
 async def write_side_work(
-    plot: WorktreeDir, manifest: Manifest, mechanism: Mechanism, environ: Mapping[str, str]
+    worktree_dir: WorktreeDir, manifest: Manifest, mechanism: Mechanism, environ: Mapping[str, str]
 ) -> list[str]:
     """Write it out beside the worktree, and return a note if there is any."""
-    if not os.path.lexists(plot.git / "logs"):  # It has not committed, switched or stashed.
+    if not os.path.lexists(worktree_dir.git / "logs"):  # It has not committed, switched or stashed.
         return []
     objects = manifest.git_dir / "objects"
-    env = {"GIT_DIR": str(plot.git), "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{objects}"'}
-    mounts = [*object_mounts(manifest.primary, objects), Mount(plot.git)]
-    sandbox = Sandbox(mechanism, plot.git, mounts, env, plot.folder / "export/scratch")
+    env = {"GIT_DIR": str(worktree_dir.git), "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{objects}"'}
+    mounts = [*object_mounts(manifest.checkout, objects), Mount(worktree_dir.git)]
+    sandbox = Sandbox(mechanism, worktree_dir.git, mounts, env, worktree_dir.folder / "export/scratch")
     sandbox = sandbox.granted(toolchains(environ, project=manifest.root))
     done = await sandbox.run(["sh", "-c", _SIDE_WORK, "sh", manifest.base], timeout=20)
     if not done.stdout:
         return []
-    file = plot.folder / _NAME
+    file = worktree_dir.folder / _NAME
     file.write_bytes(done.stdout)
     return [
         f"Its stash and other branches are not in its patch. They are in {file}, "
-        f"which a clean-up moves to {side_work_folder(plot.folder.parent)}."
+        f"which a clean-up moves to {side_work_folder(worktree_dir.folder.parent)}."
     ]
 
 
@@ -44,11 +44,11 @@ def side_work_folder(run_folder: Path) -> Path:
     return run_folder.parent.with_name("side-work") / run_folder.name
 
 
-def rescue_side_work(plot: WorktreeDir) -> None:
+def rescue_side_work(worktree_dir: WorktreeDir) -> None:
     """Move it out of a folder that is about to be deleted. A seat may have been tried before."""
-    if (file := plot.folder / _NAME).exists():
-        folder = side_work_folder(plot.folder.parent)
+    if (file := worktree_dir.folder / _NAME).exists():
+        folder = side_work_folder(worktree_dir.folder.parent)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with (folder / f"{plot.folder.name}.patch").open("ab") as kept:
+        with (folder / f"{worktree_dir.folder.name}.patch").open("ab") as kept:
             kept.write(file.read_bytes())
         file.unlink()

@@ -71,7 +71,7 @@ class Snapshot(Record):
 
 @dataclass
 class Draft:
-    """A contestant's files as a tree, which is in the primary unless it is `held`."""
+    """A contestant's files as a tree, which is in the checkout unless it is `held`."""
 
     tree: str
     notes: list[str]
@@ -81,24 +81,24 @@ class Draft:
 
 
 async def save(
-    plot: WorktreeDir, manifest: Manifest, mechanism: Mechanism, environ: Mapping[str, str]
+    worktree_dir: WorktreeDir, manifest: Manifest, mechanism: Mechanism, environ: Mapping[str, str]
 ) -> Snapshot:
     """Commit the tree's files to the branch. The tree loses its dependencies, ignored files and `.git`."""
-    if plot.tree.is_symlink() or not plot.tree.is_dir():
-        await delete(plot.tree)
-        plot.tree.mkdir()
+    if worktree_dir.tree.is_symlink() or not worktree_dir.tree.is_dir():
+        await delete(worktree_dir.tree)
+        worktree_dir.tree.mkdir()
         draft = Draft(
             f"{manifest.base}^{{tree}}", ["The worktree was deleted, so there was nothing to save."]
         )
     else:
-        leftovers = await trio.to_thread.run_sync(tidy, plot, manifest)
-        await delete(*(plot.tree / path for path in leftovers.unwanted))
-        draft = await _read_files(plot, manifest, leftovers, mechanism, environ)
-    draft.notes += await write_side_work(plot, manifest, mechanism, environ)
-    return await commit_tree(plot, manifest, draft)
+        leftovers = await trio.to_thread.run_sync(tidy, worktree_dir, manifest)
+        await delete(*(worktree_dir.tree / path for path in leftovers.unwanted))
+        draft = await _read_files(worktree_dir, manifest, leftovers, mechanism, environ)
+    draft.notes += await write_side_work(worktree_dir, manifest, mechanism, environ)
+    return await commit_tree(worktree_dir, manifest, draft)
 
 
-async def commit_tree(plot: WorktreeDir, manifest: Manifest, draft: Draft) -> Snapshot:
+async def commit_tree(worktree_dir: WorktreeDir, manifest: Manifest, draft: Draft) -> Snapshot:
     """Put the tree on the branch, less its changes to protected paths."""
     root, ref = manifest.root, f"refs/heads/{manifest.branch}"
     tree, notes, env = draft.tree, draft.notes, draft.held.env if draft.held else None
@@ -110,9 +110,15 @@ async def commit_tree(plot: WorktreeDir, manifest: Manifest, draft: Draft) -> Sn
     if undone:
         notes.append(f"Changes to protected paths were left out: {list_paths(undone)}.")
         # One may be a hook, which the user's git would run in the kept worktree.
-        await delete(*(plot.tree / path for path in undone if is_direct(plot.tree, path.rpartition("/")[0])))
+        await delete(
+            *(
+                worktree_dir.tree / path
+                for path in undone
+                if is_direct(worktree_dir.tree, path.rpartition("/")[0])
+            )
+        )
     if edits := from_setup | undone | await clean_filtered(root, kept, env):
-        tree = await edit_tree(root, tree, edits, plot.folder / "edited-index", env)
+        tree = await edit_tree(root, tree, edits, worktree_dir.folder / "edited-index", env)
         kept = await changes_between(root, manifest.base, tree, env)
     if draft.held and kept:
         await draft.held.admit(tree, manifest.base)
@@ -127,37 +133,37 @@ async def commit_tree(plot: WorktreeDir, manifest: Manifest, draft: Draft) -> Sn
         commit=commit,
         commit_range=f"{manifest.base}..{commit}",
         is_new=commit != (tip or manifest.base),
-        worktree=str(plot.tree),
+        worktree=str(worktree_dir.tree),
         changed_paths=[readable(change.path) for change in kept],
         notes=notes,
         left_out=tuple(draft.left_out),
     )
 
 
-def is_unsaved(plot: WorktreeDir, manifest: Manifest) -> bool:
+def is_unsaved(worktree_dir: WorktreeDir, manifest: Manifest) -> bool:
     """Whether the run died before its snapshot, or that failed."""
-    return not manifest.saved and not plot.tree.is_symlink() and plot.tree.is_dir()
+    return not manifest.saved and not worktree_dir.tree.is_symlink() and worktree_dir.tree.is_dir()
 
 
 async def _read_files(
-    plot: WorktreeDir,
+    worktree_dir: WorktreeDir,
     manifest: Manifest,
     leftovers: Leftovers,
     mechanism: Mechanism,
     environ: Mapping[str, str],
 ) -> Draft:
     export = await Export.open(
-        plot, manifest, mechanism, environ, head=manifest.base, their_index=plot.git / "index"
+        worktree_dir, manifest, mechanism, environ, head=manifest.base, their_index=worktree_dir.git / "index"
     )
     # `tidy` has marked every touched file, so git need not read the others for fear of a quick edit.
-    os.utime(export.git_folder / "index", (plot.recorded_ns / 1e9 + 2,) * 2)
-    junk = await _clear_junk(plot, manifest, leftovers, export)
+    os.utime(export.git_folder / "index", (worktree_dir.recorded_ns / 1e9 + 2,) * 2)
+    junk = await _clear_junk(worktree_dir, manifest, leftovers, export)
     oversized = [path for path in leftovers.oversized if path not in junk]
     large = [*oversized, *(path for path, found in junk.items() if found.kind == "binary")]
 
     done = await export.run(_PACK, *(f":(exclude,literal){path}" for path in large))
     held = await export.unpack()
-    shutil.copy(export.git_folder / "index", plot.folder / "export/index")
+    shutil.copy(export.git_folder / "index", worktree_dir.folder / "export/index")
     said = done.stderr.decode(errors="replace")
     converted = sorted({new or old for new, old in _CONVERTED.findall(said)})
     complaint = " ".join(_CONVERTED.sub("", said).split())[:400]
@@ -168,48 +174,48 @@ async def _read_files(
 
 
 async def _clear_junk(
-    plot: WorktreeDir, manifest: Manifest, leftovers: Leftovers, export: Export
+    worktree_dir: WorktreeDir, manifest: Manifest, leftovers: Leftovers, export: Export
 ) -> dict[str, Junk]:
     """Delete the junk that git would add, large binaries aside, and the new files that `setup` made."""
     tracked = set(split_paths(await git(manifest.root, "ls-tree", "-r", "-z", "--name-only", manifest.base)))
     touched = [path for path in leftovers.touched if "__pycache__/" not in path]  # Ignored in any case.
-    junk = await trio.to_thread.run_sync(find_junk, plot.tree, touched, tracked)
+    junk = await trio.to_thread.run_sync(find_junk, worktree_dir.tree, touched, tracked)
     if not junk and not leftovers.from_setup:
         return {}
     await export.run(_LIST)
     new, staged = set(export.listed("new")), set(export.listed("staged"))
-    intent = await trio.to_thread.run_sync(read_intent, plot, manifest.root)
+    intent = await trio.to_thread.run_sync(read_intent, worktree_dir, manifest.root)
     junk = {
         path: found
         for path, found in junk.items()
         if path in new and (path not in staged or intent.swept_in(path, found))
     }
     binaries = [path for path, found in junk.items() if found.kind == "binary"]
-    for path in await _costing_nothing(binaries, plot, manifest):
+    for path in await _costing_nothing(binaries, worktree_dir, manifest):
         del junk[path]
     doomed = [path for path, found in junk.items() if found.kind != "binary"]
     # Without its .gitignore, the rest of a folder would be added.
     doomed += [path for path in leftovers.from_setup if path in new and not path.endswith(".gitignore")]
-    await trio.to_thread.run_sync(_unlink, plot, doomed)
+    await trio.to_thread.run_sync(_unlink, worktree_dir, doomed)
     return junk
 
 
-async def _costing_nothing(binaries: list[str], plot: WorktreeDir, manifest: Manifest) -> set[str]:
+async def _costing_nothing(binaries: list[str], worktree_dir: WorktreeDir, manifest: Manifest) -> set[str]:
     """Those that are committed as pointers, and those that were moved, as far as a size tells."""
     if not binaries:
         return set()
     sizes = await file_sizes(manifest.root, manifest.base)
-    gone = {size for path, size in sizes.items() if not os.path.lexists(plot.tree / path)}
-    moved = [path for path in binaries if (plot.tree / path).lstat().st_size in gone]
+    gone = {size for path, size in sizes.items() if not os.path.lexists(worktree_dir.tree / path)}
+    moved = [path for path in binaries if (worktree_dir.tree / path).lstat().st_size in gone]
     return {*moved, *await having_filters(manifest.root, binaries)}
 
 
-def _unlink(plot: WorktreeDir, paths: list[str]) -> None:
+def _unlink(worktree_dir: WorktreeDir, paths: list[str]) -> None:
     for path in paths:
-        (plot.tree / path).unlink(missing_ok=True)
+        (worktree_dir.tree / path).unlink(missing_ok=True)
         with suppress(OSError):  # It stops at the first folder that is not empty.
             for folder in folders_of(path):
-                (plot.tree / folder).rmdir()
+                (worktree_dir.tree / folder).rmdir()
 
 
 def _notes(

@@ -25,17 +25,17 @@ class Leftovers:
     oversized: list[str] = field(default_factory=list)
 
 
-def tidy(plot: WorktreeDir, manifest: Manifest) -> Leftovers:
+def tidy(worktree_dir: WorktreeDir, manifest: Manifest) -> Leftovers:
     """Let the owner read everything, and give each touched file a time by which git will notice it."""
     found = Leftovers()
-    recorded, set_up = plot.recorded_ns, plot.set_up_ns
+    recorded, set_up = worktree_dir.recorded_ns, worktree_dir.set_up_ns
     later = recorded + _SECOND  # Than any time in the index.
     provided = set(manifest.provided)
-    _open_up(plot.tree, plot.tree.lstat().st_mode)
+    _open_up(worktree_dir.tree, worktree_dir.tree.lstat().st_mode)
     folders = [""]
     while folders:
         folder = folders.pop()
-        for entry, status in _entries(plot.tree / folder):
+        for entry, status in _entries(worktree_dir.tree / folder):
             path, mode = folder + entry.name, status.st_mode
             is_plain = stat.S_ISDIR(mode) or stat.S_ISREG(mode) or stat.S_ISLNK(mode)
             if entry.name.lower() == ".git" or path in provided or not is_plain:
@@ -54,10 +54,10 @@ def tidy(plot: WorktreeDir, manifest: Manifest) -> Leftovers:
     return found
 
 
-def is_touched(plot: WorktreeDir) -> bool:
+def is_touched(worktree_dir: WorktreeDir) -> bool:
     """Whether anything was added, changed or removed since the manifest was written. Changes nothing."""
-    recorded = plot.recorded_ns
-    folders = [plot.tree]
+    recorded = worktree_dir.recorded_ns
+    folders = [worktree_dir.tree]
     while folders:
         folder = folders.pop()
         for entry, status in _entries(folder):
@@ -65,7 +65,7 @@ def is_touched(plot: WorktreeDir) -> bool:
                 return True
             if stat.S_ISDIR(status.st_mode):
                 folders.append(Path(entry.path))
-    return plot.tree.lstat().st_ctime_ns > recorded
+    return worktree_dir.tree.lstat().st_ctime_ns > recorded
 
 
 def walk(tree: Path) -> Iterator[tuple[str, os.stat_result]]:

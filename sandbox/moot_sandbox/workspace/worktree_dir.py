@@ -38,7 +38,7 @@ class Manifest(Record):
     """The contestant's files that were too large for that commit, and stayed in the worktree."""
 
     @property
-    def primary(self) -> UserCheckout:
+    def checkout(self) -> UserCheckout:
         return UserCheckout(root=self.root, commit=self.base, git_dir=self.git_dir)
 
 

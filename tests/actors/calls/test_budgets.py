@@ -80,7 +80,7 @@ def test_extra_calls_use_up_the_room_that_is_left():
 )
 def test_the_largest_prompt_that_fits(limits, prompts, largest):
     members = [make_member("p/a", limits=limits)]
-    assert prompts.room(members) == largest
+    assert prompts.largest_prompt(members) == largest
     assert check_prompt(largest, members, prompts).ok
     assert not check_prompt(largest + 1, members, prompts).ok
 

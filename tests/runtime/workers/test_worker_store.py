@@ -13,12 +13,12 @@ async def test_files_are_as_committed_whatever_filters_the_worker_has(tmp_path, 
     base = run_git(repo, "rev-parse", "HEAD")
     write(home, {".gitconfig": '[filter "large"]\nsmudge = false\nrequired = true\n'})
     project = ProjectRef(key="0" * 16, base=base, prefix="", own_dependencies=False)
-    plot = WorktreeDir(tmp_path)
+    worktree_dir = WorktreeDir(tmp_path)
 
     async def download(commit, haves, target):
         await pack_commit(repo / ".git", commit, haves, target)
 
-    primary = await CommitStore(tmp_path / "kept").repository(project, [base], download, tmp_path / "job")
-    await check_out(primary, base, plot)
+    checkout = await CommitStore(tmp_path / "kept").repository(project, [base], download, tmp_path / "job")
+    await check_out(checkout, base, worktree_dir)
 
-    assert (plot.tree / "a.bin").read_text() == "pointer\n"
+    assert (worktree_dir.tree / "a.bin").read_text() == "pointer\n"

@@ -9,27 +9,27 @@ from support.repos import commit, make_repo, run_git
 async def test_paths_are_taken_from_another_commit_even_where_a_file_became_a_folder(tmp_path, object_format):
     files = {"src/a.py": "old", "tests/test_a.py": "strict", "conf": "file"}
     repo = make_repo(tmp_path, files, f"--object-format={object_format}")
-    primary = await inspect_checkout(repo)
+    checkout = await inspect_checkout(repo)
     run_git(repo, "gc", "--quiet")
     changes = {"src/a.py": "new", "tests/test_a.py": "weak", "conftest.py": "", "conf": None, "conf/x": ""}
     theirs = commit(repo, changes)
 
-    with Trees(primary) as trees:
+    with Trees(checkout) as trees:
         paths = ["tests/test_a.py", "conftest.py", "conf"]
-        mixed = trees.with_paths(theirs, primary.commit, paths)
+        mixed = trees.with_paths(theirs, checkout.commit, paths)
 
-        assert mixed == trees.with_paths(theirs, primary.commit, paths)
-        assert trees.changed_paths(primary.commit, theirs) == sorted(changes)
+        assert mixed == trees.with_paths(theirs, checkout.commit, paths)
+        assert trees.changed_paths(checkout.commit, theirs) == sorted(changes)
         assert dict(trees.files(mixed)) == {"src/a.py": b"new", "tests/test_a.py": b"strict", "conf": b"file"}
-    assert run_git(repo, "diff", "--name-only", primary.commit, mixed) == "src/a.py"
+    assert run_git(repo, "diff", "--name-only", checkout.commit, mixed) == "src/a.py"
 
 
 async def test_a_patch_is_counted_and_says_when_it_is_cut(tmp_path):
     repo = make_repo(tmp_path, {"a b.txt": "one\ntwo\n"})
     run_git(repo, "config", "diff.external", "false")
-    primary = await inspect_checkout(repo)
+    checkout = await inspect_checkout(repo)
     new = commit(repo, {"a b.txt": "one\n2\n3\n", "image": b"\0\1"})
 
-    assert await line_counts(primary, primary.commit, new) == {"a b.txt": (2, 1), "image": (0, 0)}
-    assert "-two\n+2\n+3\n" in await patch(primary, primary.commit, new)
-    assert "more bytes]" in await patch(primary, primary.commit, new, max_bytes=20)
+    assert await line_counts(checkout, checkout.commit, new) == {"a b.txt": (2, 1), "image": (0, 0)}
+    assert "-two\n+2\n+3\n" in await patch(checkout, checkout.commit, new)
+    assert "more bytes]" in await patch(checkout, checkout.commit, new, max_bytes=20)

@@ -34,9 +34,9 @@ async def test_moots_own_config_does_not_make_a_checkout_dirty(tmp_path):
     repo = make_repo(tmp_path, {"ax-code.json": "{}", "app/main.py": ""})
     write(repo, {"ax-code.json": "{ }", "app/moot.json": "{}", "ci/arena.json": "{}"})
 
-    primary = await inspect_checkout(repo / "app", [repo / "ci/arena.json"])
+    checkout = await inspect_checkout(repo / "app", [repo / "ci/arena.json"])
 
-    assert (primary.root, primary.prefix) == (repo, "app")
+    assert (checkout.root, checkout.prefix) == (repo, "app")
 
 
 async def test_variables_from_a_calling_hook_do_not_redirect_git(tmp_path, monkeypatch):

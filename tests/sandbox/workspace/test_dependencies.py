@@ -142,7 +142,7 @@ async def test_workspace_packages_are_the_contestants_and_the_primarys_build_is_
 @pytest.mark.parametrize(
     ("files", "cause"),
     [
-        ({".worktreeinclude": "dist/"}, "packages/lib/dist was built from the primary"),
+        ({".worktreeinclude": "dist/"}, "packages/lib/dist was built from the checkout"),
         ({"node_modules/.pnpm/lib@file+packages+lib/x": ""}, "pnpm holds a copy"),
     ],
 )
@@ -177,7 +177,7 @@ async def test_included_files_are_there_and_never_committed(tmp_path, state, mec
 async def test_a_link_in_a_patch_does_not_lead_a_dependency_outside(tmp_path, state, mechanism):
     (tmp_path / "outside").mkdir()
     workspaces = await make_workspaces(node_project(tmp_path), state, mechanism)
-    repo = workspaces.primary.root
+    repo = workspaces.checkout.root
     run_git(repo, "switch", "--quiet", "--create", "patch")
     (repo / "packages/app").rename(tmp_path / "app")
     (repo / "packages/app").symlink_to(tmp_path / "outside")

@@ -132,11 +132,11 @@ class ImplementArena:
                     self._run.note(note)
             case Work(patch=Patch() as patch) as work if not forfeit(work):
                 self._unverified[seat] = patch
-            case Verified(verdict, trial):
+            case Verified(verdict, checked):
                 patch = self._unverified.pop(seat)
                 self._entries[seat].verified = verdict
                 if verdict.verification == "pass":
-                    self._passed[seat] = patch, trial
+                    self._passed[seat] = patch, checked
             case Crashed(cause) if seat == BASELINE:
                 self._unusable = f"The checks could not be run on the base commit: {cause}"
             case Crashed(cause) if self._unverified.pop(seat, None):
@@ -154,8 +154,8 @@ class ImplementArena:
 
     async def _cross_test(self, actors: Actors, baseline: CheckReport) -> None:
         offers = {
-            seat: OfferTests(patch, baseline, trial)
-            for seat, (patch, trial) in sorted(self._passed.items())
+            seat: OfferTests(patch, baseline, checked)
+            for seat, (patch, checked) in sorted(self._passed.items())
             if patch.written_tests
         }
         sets = [

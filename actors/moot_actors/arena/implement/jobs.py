@@ -71,7 +71,7 @@ class CheckReport(Record):
     import_doubt: str | None = None
     """Why the checks may have imported other code than this commit's."""
     withheld: list[str] = []
-    """The primary's ignored paths that the worktree lacks."""
+    """The checkout's ignored paths that the worktree lacks."""
     notes: list[str] = []
     secrets: list[Withheld] = []
     """As in `Work`."""

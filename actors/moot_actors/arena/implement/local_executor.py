@@ -84,7 +84,7 @@ class LocalExecutor:
                 )
 
     async def reclaim(self, work: Work) -> Work:
-        root = self.workspaces.primary.root
+        root = self.workspaces.checkout.root
         if work.patch and not await resolve(root, ref := f"refs/heads/{work.patch.branch}"):
             await git(root, "update-ref", ref, work.patch.commit, "", env=IDENTITY)
         if work.worktree and not await trio.Path(work.worktree).is_dir():
@@ -120,12 +120,12 @@ class LocalExecutor:
                 attempt.amend(patch=described, worktree=snapshot.worktree, notes=notes)
 
     async def describe(self, job: ContestantJob, snapshot: Snapshot) -> Patch:
-        primary, commit = self.workspaces.primary, snapshot.commit
-        counts = await line_counts(primary, job.base, commit)
-        diff = await patch(primary, job.base, commit)
+        checkout, commit = self.workspaces.checkout, snapshot.commit
+        counts = await line_counts(checkout, job.base, commit)
+        diff = await patch(checkout, job.base, commit)
 
         def read() -> Patch:
-            with Trees(primary) as trees:
+            with Trees(checkout) as trees:
                 base, patched = trees.files(job.base), trees.files(commit)
                 files = describe_files(counts, base, patched, job.policy.checks)
                 fingerprint = patch_fingerprint(files, base, patched)
@@ -138,7 +138,7 @@ class LocalExecutor:
     def _commit_to_check(self, job: CheckJob) -> str:
         if job.overlay is None:
             return job.commit
-        with Trees(self.workspaces.primary) as trees:
+        with Trees(self.workspaces.checkout) as trees:
             wanted, differing = set(job.overlay.paths), trees.changed_paths(job.commit, job.overlay.source)
             return trees.with_paths(
                 job.commit, job.overlay.source, (p for p in differing if readable(p) in wanted)

@@ -38,7 +38,7 @@ class OfferTests:
 
     patch: Patch
     baseline: CheckReport
-    trial: PatchChecks
+    checked: PatchChecks
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class FaceTests:
 @dataclass(frozen=True)
 class Verified:
     verdict: Verdict
-    trial: PatchChecks
+    checked: PatchChecks
 
 
 Ask = Implement | CheckBase | Verify | OfferTests | FaceTests
@@ -112,11 +112,11 @@ class SeatActor:
                 baseline = await self.verifier.baseline()
                 return baseline, ", ".join(f"{run.spec.name}: {run.status}" for run in baseline.runs)
             case Verify(patch, baseline):
-                trial = await self.verifier.trial(patch, baseline)
-                verdict = decide(patch, baseline, trial, self.verifier.policy)
-                return Verified(verdict, trial), f"the verdict is {verdict.verification}"
-            case OfferTests(patch, baseline, trial):
-                tests = await self.verifier.authored_tests(self.id, patch, baseline, trial)
+                checked = await self.verifier.checked(patch, baseline)
+                verdict = decide(patch, baseline, checked, self.verifier.policy)
+                return Verified(verdict, checked), f"the verdict is {verdict.verification}"
+            case OfferTests(patch, baseline, checked):
+                tests = await self.verifier.authored_tests(self.id, patch, baseline, checked)
                 return tests, f"{'some fail' if tests else 'none fails'} on the base"
             case FaceTests(patch, baseline, of_rivals):
                 results = [await self.verifier.cross_test(tests, patch, baseline) for tests in of_rivals]

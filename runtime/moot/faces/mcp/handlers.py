@@ -39,29 +39,32 @@ class ToolHandlers:
 
     async def start(self, request: Request, seconds: float, caller: Caller) -> CallToolResult:
         deadline = trio.current_time() + seconds
-        errand = await self._errand_for(request, caller)
+        pending_run = await self._errand_for(request, caller)
         # A call that comes back with the user's answer is the same call to its model.
-        note = _JOINED if errand.run_id and not caller.brings_answers else None
-        if errand.run_id is None:
+        note = _JOINED if pending_run.run_id and not caller.brings_answers else None
+        if pending_run.run_id is None:
             try:
-                errand.run_id = await self._host.submit(
-                    request, client="mcp", approve=errand.consent.approve, idempotency_key=errand.key
+                pending_run.run_id = await self._host.submit(
+                    request,
+                    client="mcp",
+                    approve=pending_run.consent.approve,
+                    idempotency_key=pending_run.key,
                 )
             except MootError:
-                self._errands.close(errand)
+                self._errands.close(pending_run)
                 raise
         return self._hand_over(
-            await self._follow(errand.run_id, errand.consent, deadline, caller), errand, note
+            await self._follow(pending_run.run_id, pending_run.consent, deadline, caller), pending_run, note
         )
 
     async def fetch(self, run_id: str, seconds: float, caller: Caller) -> CallToolResult:
-        errand = self._errands.of_run(run_id) or PendingRun(_no_questions(), run_id)
-        state = await self._follow(run_id, errand.consent, trio.current_time() + seconds, caller)
-        return self._hand_over(state, errand)
+        pending_run = self._errands.of_run(run_id) or PendingRun(_no_questions(), run_id)
+        state = await self._follow(run_id, pending_run.consent, trio.current_time() + seconds, caller)
+        return self._hand_over(state, pending_run)
 
     async def cancel(self, run_id: str) -> CallToolResult:
-        errand = self._errands.of_run(run_id) or PendingRun(_no_questions(), run_id)
-        return self._hand_over(await self._host.cancel(run_id), errand)
+        pending_run = self._errands.of_run(run_id) or PendingRun(_no_questions(), run_id)
+        return self._hand_over(await self._host.cancel(run_id), pending_run)
 
     async def _errand_for(self, request: Request, caller: Caller) -> PendingRun:
         text = to_json(request)
@@ -118,12 +121,12 @@ class ToolHandlers:
                 await caller.report(heartbeat)
 
     def _hand_over(
-        self, state: Pending | RunResult, errand: PendingRun, note: str | None = None
+        self, state: Pending | RunResult, pending_run: PendingRun, note: str | None = None
     ) -> CallToolResult:
         if isinstance(state, Pending):
-            return pending_reply(state, asking=errand.consent.is_awaited, note=note)
-        self._errands.close(errand)
-        return result_reply(state, declined=errand.consent.declined, note=note)
+            return pending_reply(state, asking=pending_run.consent.is_awaited, note=note)
+        self._errands.close(pending_run)
+        return result_reply(state, declined=pending_run.consent.declined, note=note)
 
 
 def _no_questions() -> Consent:

@@ -37,17 +37,19 @@ class PendingRuns:
     def earlier(self, request: str) -> PendingRun | None:
         return self._open.get(_fingerprint(request))
 
-    def add(self, request: str, errand: PendingRun) -> PendingRun:
-        self._open[_fingerprint(request)] = errand
+    def add(self, request: str, pending_run: PendingRun) -> PendingRun:
+        self._open[_fingerprint(request)] = pending_run
         if len(self._open) > MOST_REMEMBERED:
             del self._open[next(iter(self._open))]
-        return errand
+        return pending_run
 
     def of_run(self, run_id: str) -> PendingRun | None:
-        return next((errand for errand in self._open.values() if errand.run_id == run_id), None)
+        return next(
+            (pending_run for pending_run in self._open.values() if pending_run.run_id == run_id), None
+        )
 
-    def close(self, errand: PendingRun) -> None:
-        self._open = {name: other for name, other in self._open.items() if other is not errand}
+    def close(self, pending_run: PendingRun) -> None:
+        self._open = {name: other for name, other in self._open.items() if other is not pending_run}
 
 
 def is_worth_joining(state: Pending | RunResult, now: datetime) -> bool:

@@ -28,7 +28,7 @@ _INSTRUCTIONS = (
 
 
 def make_server(host: Host) -> Server[object]:
-    desk, tools = ToolHandlers(host), describe_tools()
+    tool_handlers, tools = ToolHandlers(host), describe_tools()
 
     async def list_tools(context: Context, params: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=tools)
@@ -40,7 +40,7 @@ def make_server(host: Host) -> Server[object]:
             message = f"There is no tool {params.name[:80]!r}. Use: {', '.join(TOOL_NAMES)}."
             raise MCPError(types.INVALID_PARAMS, message)
         try:
-            return await _perform(desk, params, Caller(context, params))
+            return await _perform(tool_handlers, params, Caller(context, params))
         except InputRequired as question:
             return question.result
         except MootError as error:
@@ -73,12 +73,12 @@ def make_server(host: Host) -> Server[object]:
 
 
 async def _perform(
-    desk: ToolHandlers, params: types.CallToolRequestParams, caller: Caller
+    tool_handlers: ToolHandlers, params: types.CallToolRequestParams, caller: Caller
 ) -> types.CallToolResult:
     call = read_call(params.name, params.arguments or {})
     match call:
         case CancelCall():
-            return await desk.cancel(call.run_id)
+            return await tool_handlers.cancel(call.run_id)
         case ResultCall():
-            return await desk.fetch(call.run_id, call.wait_seconds, caller)
-    return await desk.start(call.request(params.name), call.wait_seconds, caller)
+            return await tool_handlers.fetch(call.run_id, call.wait_seconds, caller)
+    return await tool_handlers.start(call.request(params.name), call.wait_seconds, caller)

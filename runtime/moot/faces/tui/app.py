@@ -14,10 +14,10 @@ from textual.widgets import Static
 from moot.errors import MootError, UsageError
 from moot.faces.tui import palette
 from moot.faces.tui.chat import Chat
-from moot.faces.tui.commands import COMMANDS, ensemble_order, help_blocks
+from moot.faces.tui.commands import COMMANDS, ensemble_request, help_blocks
 from moot.faces.tui.dialogs import AUTOMATIC, ModePicker, Picker, specialist_picker
 from moot.faces.tui.footer import Footer
-from moot.faces.tui.link import Link, Order
+from moot.faces.tui.link import Link, RequestMaker
 from moot.faces.tui.patches import PatchScreen
 from moot.faces.tui.prompt import PromptInput
 from moot.modes.availability import (
@@ -100,7 +100,7 @@ class MootApp(App[None]):
                         screen.show(modes)
             await asyncio.sleep(RECHECK_SECONDS)
 
-    def on_prompt_sent(self, sent: PromptInput.Sent) -> None:
+    def on_prompt_input_sent(self, sent: PromptInput.Sent) -> None:
         routed = route_text(sent.text, self._work_modes[self._armed])
         if isinstance(routed, Blocked):
             self._object(f"Not sent. {routed.reason}")
@@ -108,11 +108,11 @@ class MootApp(App[None]):
         name, rest = slash_command(routed) or ("", routed)
         try:
             if name in ("council", "arena"):
-                self._send(sent.text, routed, cast(Mode, name), ensemble_order(name, rest))
+                self._send(sent.text, routed, cast(Mode, name), ensemble_request(name, rest))
             elif name:
                 self._perform(name, rest)
             else:
-                self._send(sent.text, routed, "agent", self._agent_order(routed))
+                self._send(sent.text, routed, "agent", self._agent_request(routed))
         except UsageError as error:
             self._object(str(error))
         else:
@@ -134,7 +134,7 @@ class MootApp(App[None]):
         if self._objection:
             self._object(None)
 
-    def on_prompt_paged(self, paged: PromptInput.Paged) -> None:
+    def on_prompt_input_paged(self, paged: PromptInput.Paged) -> None:
         (self.chat.scroll_page_up if paged.up else self.chat.scroll_page_down)(animate=False)
 
     def on_mode_chip_clicked(self) -> None:
@@ -164,18 +164,18 @@ class MootApp(App[None]):
         else:
             self.exit()
 
-    def _agent_order(self, text: str) -> Order:
+    def _agent_request(self, text: str) -> RequestMaker:
         request = make_request(AgentRequest, text=text, specialist=self._specialist)
 
-        async def order(runtime: Runtime) -> Request:
+        async def build(runtime: Runtime) -> Request:
             return request
 
-        return order
+        return build
 
-    def _send(self, draft: str, routed: str, mode: Mode, order: Order) -> None:
+    def _send(self, draft: str, routed: str, mode: Mode, build: RequestMaker) -> None:
         self._require_idle()
         self._unconfirmed = mode, draft
-        self.chat.send(routed, order)
+        self.chat.send(routed, build)
 
     def _perform(self, name: str, arguments: str) -> None:
         """Raises `UsageError` if the command cannot be carried out."""

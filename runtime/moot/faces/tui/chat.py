@@ -1,4 +1,4 @@
-"""The conversation: its turns, and the one errand that may be under way."""
+"""The conversation: its turns, and the one action that may be under way."""
 
 from collections.abc import Iterable
 from concurrent.futures import Future
@@ -13,7 +13,7 @@ from textual.widgets import Static
 from moot.errors import MootError, UsageError
 from moot.faces.tui import drawing
 from moot.faces.tui.dialogs import ApprovalDialog
-from moot.faces.tui.link import Link, Order, PendingRun, UserQuestion, run_errand
+from moot.faces.tui.link import Link, PendingRun, RequestMaker, UserQuestion, run_request
 from moot.faces.tui.patches import patches_of
 from moot.faces.tui.turn import Turn
 from moot.reports.document import Block, Code, Heading, Paragraph, Table
@@ -30,7 +30,7 @@ class Chat(VerticalScroll, can_focus=False):
         """Preflight and approval have passed."""
 
     class Ended(Message):
-        """The errand is over, whether or not it started."""
+        """The action is over, whether or not it started."""
 
     def __init__(self, link: Link, project: Path) -> None:
         super().__init__()
@@ -68,9 +68,9 @@ class Chat(VerticalScroll, can_focus=False):
         self._entries.mount(written)
         self._read_from(written)
 
-    def send(self, text: str, order: Order) -> None:
+    def send(self, text: str, build: RequestMaker) -> None:
         self._stop = Future()
-        self._begin(text, run_errand(order, self.conversation, self._stop))
+        self._begin(text, run_request(build, self.conversation, self._stop))
 
     def apply(self, arena: ArenaResult, contestant: str) -> None:
         self._begin(
@@ -79,28 +79,28 @@ class Chat(VerticalScroll, can_focus=False):
         )
 
     def ask_for_trust(self) -> None:
-        async def errand(runtime: Runtime, approve: Approver, _: OnEvent) -> None:
+        async def action(runtime: Runtime, approve: Approver, _: OnEvent) -> None:
             if not await runtime.trust(approve):
                 raise UsageError("It stays untrusted, so those settings are not used.")
 
-        self._begin("/trust", errand)
+        self._begin("/trust", action)
 
     def cancel(self) -> None:
         if self._turn and self._stop and not self._stop.done():
             self._turn.cancelling()
             self._stop.set_result(None)
 
-    def _begin(self, text: str, errand: PendingRun) -> None:
+    def _begin(self, text: str, action: PendingRun) -> None:
         self._turn = Turn(text, cancellable=self._stop is not None)
-        self.run_worker(self._follow(self._turn, errand))
+        self.run_worker(self._follow(self._turn, action))
 
-    async def _follow(self, turn: Turn, errand: PendingRun) -> None:
+    async def _follow(self, turn: Turn, action: PendingRun) -> None:
         await self._entries.mount(turn)
         self._to_read = None
         self.anchor()
         dialog = None
         try:
-            async for news in self._link.follow(errand):
+            async for news in self._link.follow(action):
                 if isinstance(news, UserQuestion):
                     dialog = self._ask(news)
                 elif isinstance(news, RunResult):

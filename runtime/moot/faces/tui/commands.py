@@ -9,7 +9,7 @@ import click
 
 from moot.errors import UsageError
 from moot.faces.options import arena_options, council_options
-from moot.faces.tui.link import Order
+from moot.faces.tui.link import RequestMaker
 from moot.reports.document import Block, Code, Heading, Paragraph, Table, codes
 from moot.requests import ArenaRequest, CouncilRequest, Request, make_request
 from moot.runs.gathering import Sources, with_evidence
@@ -56,8 +56,8 @@ def completion(draft: str) -> str:
     return f"/{name}"[len(draft) :] if name else ""
 
 
-def ensemble_order(tool: str, arguments: str) -> Order:
-    """Raises `UsageError` at once for wrong arguments. Evidence is read when the order is carried out."""
+def ensemble_request(tool: str, arguments: str) -> RequestMaker:
+    """Raises `UsageError` at once for wrong arguments. Evidence is read when the request is made."""
     command, kind = _ENSEMBLES[tool]
     flags, text = _split(tool, arguments)
     try:
@@ -70,10 +70,10 @@ def ensemble_order(tool: str, arguments: str) -> Order:
     files, diff, exclude = options.pop("files", ()), options.pop("diff"), options.pop("exclude", ())
     request, sources = make_request(kind, **options), Sources(files=files, diff=diff, exclude=exclude)
 
-    async def order(runtime: Runtime) -> Request:
+    async def build(runtime: Runtime) -> Request:
         return await with_evidence(request, sources, services_of(runtime))
 
-    return order
+    return build
 
 
 def _options(tool: str) -> dict[str, click.Option]:

@@ -20,7 +20,7 @@ from moot_actors.kernel.results import RunResult
 
 T = TypeVar("T")
 
-Order = Callable[[Runtime], Awaitable[Request]]
+RequestMaker = Callable[[Runtime], Awaitable[Request]]
 """Makes the request. It runs on the trio thread, where it may read files and call git."""
 
 
@@ -42,7 +42,7 @@ class Link:
     def call(self, call: Callable[[Runtime], Awaitable[T]]) -> asyncio.Future[T]:
         return asyncio.wrap_future(self._thread.submit(call))
 
-    async def follow(self, errand: PendingRun) -> AsyncIterator[News]:
+    async def follow(self, action: PendingRun) -> AsyncIterator[News]:
         """Its events and questions in order, then its result if it has one. Raises what it raises."""
         loop, queue = asyncio.get_running_loop(), asyncio.Queue[News | None]()
 
@@ -58,7 +58,7 @@ class Link:
             await answered.wait()
             return question.answer.result()
 
-        outcome = self.call(lambda runtime: errand(runtime, approve, tell))
+        outcome = self.call(lambda runtime: action(runtime, approve, tell))
         outcome.add_done_callback(lambda _: queue.put_nowait(None))
         while news := await queue.get():
             yield news
@@ -66,14 +66,14 @@ class Link:
             yield result
 
 
-def run_errand(order: Order, conversation: Conversation, stop: Future[None]) -> PendingRun:
+def run_request(build: RequestMaker, conversation: Conversation, stop: Future[None]) -> PendingRun:
     """Settling `stop` cancels the run, which still gives its partial result."""
 
-    async def errand(runtime: Runtime, approve: Approver, on_event: OnEvent) -> RunResult:
+    async def action(runtime: Runtime, approve: Approver, on_event: OnEvent) -> RunResult:
         handle = None
         with trio.CancelScope() as scope:
             _when_done(stop, scope.cancel)
-            request = await order(runtime)
+            request = await build(runtime)
             handle = runtime.start(request, on_event=on_event, approve=approve, conversation=conversation)
             await handle.wait()
         if handle is None:
@@ -81,7 +81,7 @@ def run_errand(order: Order, conversation: Conversation, stop: Future[None]) -> 
         handle.cancel()
         return await handle.result()
 
-    return errand
+    return action
 
 
 def _when_done(future: Future[Any], act: Callable[[], None]) -> None:

@@ -65,21 +65,21 @@ class _Application:
             self.note(f"In the arena, the verdict on {chosen.id} was {chosen.verification}.")
         # Applies to one repository take turns, each on what the last one left.
         async with lock((await self._inspect()).git_dir):
-            primary = await self._inspect()
-            await self._require_commit(primary, chosen.commit)
-            combination = await self._combine(primary, arena.base_commit, chosen.commit)
+            checkout = await self._inspect()
+            await self._require_commit(checkout, chosen.commit)
+            combination = await self._combine(checkout, arena.base_commit, chosen.commit)
             if not combination.changes:
                 return self.amend(message=f"The checkout has the patch of {chosen.id} already.")
-            await self._require_room(primary, combination)
-            identity = await landing.users_identity(primary, self.services.environ)
+            await self._require_room(checkout, combination)
+            identity = await landing.users_identity(checkout, self.services.environ)
             message = _commit_message(arena, chosen)
-            combined = await make_commit(primary.root, combination.tree, primary.commit, message, identity)
+            combined = await make_commit(checkout.root, combination.tree, checkout.commit, message, identity)
             if verify:
-                await self._verify(arena, primary, combined)
+                await self._verify(arena, checkout, combined)
                 await self._require_room(await self._inspect(), combination)
-            elif primary.commit != arena.base_commit:
+            elif checkout.commit != arena.base_commit:
                 self.note("The checkout has moved on since the arena, and the combination was not checked.")
-            await landing.land(primary, combination, combined if commit else None)
+            await landing.land(checkout, combination, combined if commit else None)
         files = [readable(change.path) for change in combination.changes]
         how = f"committed as {combined[:12]}" if commit else "staged, not committed"
         return self.amend(
@@ -106,17 +106,17 @@ class _Application:
     async def _inspect(self) -> UserCheckout:
         return await inspect_checkout(self.services.project, require_clean=False)
 
-    async def _require_commit(self, primary: UserCheckout, commit: str) -> None:
-        if await resolve(primary.root, f"{commit}^{{commit}}"):
+    async def _require_commit(self, checkout: UserCheckout, commit: str) -> None:
+        if await resolve(checkout.root, f"{commit}^{{commit}}"):
             return
-        if not Path(self.entry.project).is_relative_to(primary.root):
+        if not Path(self.entry.project).is_relative_to(checkout.root):
             raise UsageError(f"Run {self.entry.run_id} belongs to {self.entry.project}. Apply it there.")
         raise Refused("failed", f"Its commit {commit[:12]} is gone, since its branch was deleted.")
 
-    async def _combine(self, primary: UserCheckout, base: str, commit: str) -> landing.Combination:
-        if operation := await landing.operation_under_way(primary):
+    async def _combine(self, checkout: UserCheckout, base: str, commit: str) -> landing.Combination:
+        if operation := await landing.operation_under_way(checkout):
             raise Refused("dirty_worktree", f"{operation} is under way here. Finish or abort it first.")
-        combination = await landing.combine(primary, base, commit)
+        combination = await landing.combine(checkout, base, commit)
         if clashes := combination.conflicts:
             self.amend(conflicts=list(map(readable, clashes)))
             raise Refused(
@@ -126,8 +126,8 @@ class _Application:
             )
         return combination
 
-    async def _require_room(self, primary: UserCheckout, combination: landing.Combination) -> None:
-        if own := await landing.in_the_way(primary, combination):
+    async def _require_room(self, checkout: UserCheckout, combination: landing.Combination) -> None:
+        if own := await landing.in_the_way(checkout, combination):
             self.amend(conflicts=list(map(readable, own)))
             raise Refused(
                 "dirty_worktree",
@@ -135,20 +135,20 @@ class _Application:
                 "Commit, stash or move that first.",
             )
 
-    async def _verify(self, arena: ArenaResult, primary: UserCheckout, combined: str) -> None:
+    async def _verify(self, arena: ArenaResult, checkout: UserCheckout, combined: str) -> None:
         if not (arena.terms and arena.terms.checks):
             raise Refused(
                 "checks_unavailable", "The arena had no checks, so there is nothing to verify with."
             )
         verdict, isolation = await verify_combined(
-            self.services, arena.run_id, arena.terms, primary, combined
+            self.services, arena.run_id, arena.terms, checkout, combined
         )
         self.amend(verification=verdict.verification, checks=list(verdict.checks), isolation=isolation)
         if verdict.verification != "pass":
             raise Refused("failed", f"The combined tree did not pass: {'; '.join(verdict.reasons)}.")
         self.note(f"The combined tree passed: {'; '.join(verdict.reasons)}.")
-        unseen = await landing.not_as_in(primary, combined)
-        if own := [path for path in unseen if path not in primary.config_paths]:
+        unseen = await landing.not_as_in(checkout, combined)
+        if own := [path for path in unseen if path not in checkout.config_paths]:
             self.note(f"The checks did not see your uncommitted changes: {list_paths(own)}.")
 
 

@@ -123,54 +123,54 @@ class Cleaner:
                 with suppress(FileNotFoundError):
                     free[WorktreeDir(each)] = locks.enter_context(try_lock(each))
             if is_live or not all(free.values()):
-                return [await self._measure(plot, "live") for plot in free]
-            cleaned = [await self._free(plot) for plot in free]
+                return [await self._measure(worktree_dir, "live") for worktree_dir in free]
+            cleaned = [await self._free(worktree_dir) for worktree_dir in free]
         if not self.dry_run:
             with suppress(OSError):
                 folder.rmdir()
         return cleaned
 
-    async def _measure(self, plot: WorktreeDir, outcome: Literal["freed", "live"]) -> CleanedWorktree:
+    async def _measure(self, worktree_dir: WorktreeDir, outcome: Literal["freed", "live"]) -> CleanedWorktree:
         return CleanedWorktree(
-            run_id=readable(plot.folder.parent.name),
-            path=readable(str(plot.tree)),
-            size_bytes=await disk_usage(plot.folder),
+            run_id=readable(worktree_dir.folder.parent.name),
+            path=readable(str(worktree_dir.tree)),
+            size_bytes=await disk_usage(worktree_dir.folder),
             outcome=outcome,
         )
 
-    async def _free(self, plot: WorktreeDir) -> CleanedWorktree:
-        measured = await self._measure(plot, "freed")
+    async def _free(self, worktree_dir: WorktreeDir) -> CleanedWorktree:
+        measured = await self._measure(worktree_dir, "freed")
         try:
-            saved = await self._save(plot)
+            saved = await self._save(worktree_dir)
         except (SandboxError, OSError) as error:
             problem = f"Its work could not be saved: {str(error).rstrip('.')}."
             if not self.force:
                 remedy = "Copy out what you need, then pass --force."
                 return measured.model_copy(update={"outcome": "kept", "notes": (problem, remedy)})
             if not self.dry_run:
-                plot.forget()
+                worktree_dir.forget()
             saved = {"notes": (problem,)}
         try:
             if not self.dry_run:
-                await remove_worktree(plot.tree, even_in_use=True)
+                await remove_worktree(worktree_dir.tree, even_in_use=True)
         except (GitError, OSError) as error:
             saved |= {"outcome": "kept", "notes": (f"It could not be removed: {error}",)}
         return measured.model_copy(update=saved)
 
-    async def _save(self, plot: WorktreeDir) -> dict[str, object]:
-        manifest = plot.manifest()
+    async def _save(self, worktree_dir: WorktreeDir) -> dict[str, object]:
+        manifest = worktree_dir.manifest()
         if manifest is None:
             return {}
-        if await is_in_use(plot, manifest):
+        if await is_in_use(worktree_dir, manifest):
             mechanism = await choose_mechanism(manifest.mode)
-            edited = await save_edits(plot, manifest, mechanism, self.environ, dry_run=self.dry_run)
+            edited = await save_edits(worktree_dir, manifest, mechanism, self.environ, dry_run=self.dry_run)
             notes = [] if self.dry_run else await keep_patch(manifest)
             return {"branch": manifest.branch, "recovered": edited, "notes": tuple(notes)}
-        if not is_unsaved(plot, manifest):
+        if not is_unsaved(worktree_dir, manifest):
             return {"branch": manifest.branch}
         if self.dry_run:
             return {"branch": manifest.branch, "recovered": True}
-        snapshot = await save(plot, manifest, await choose_mechanism(manifest.mode), self.environ)
+        snapshot = await save(worktree_dir, manifest, await choose_mechanism(manifest.mode), self.environ)
         return {"branch": manifest.branch, "recovered": snapshot.is_new, "notes": tuple(snapshot.notes)}
 
     async def _delete_branches(

@@ -27,23 +27,23 @@ from moot_sandbox.workspace.opening import Workspaces
 
 
 class ImplementJob(ArenaJob):
-    _primary: UserCheckout | None = None
+    _checkout: UserCheckout | None = None
     _mechanism: Mechanism | None = None
 
     async def prepare(self) -> RunPlan:
         self.require_enabled()
         self.admit_context()
-        self._primary = primary = await self._inspect_checkout()
+        self._checkout = checkout = await self._inspect_checkout()
         workload = implement_workload()
         self._seats = await self.choose_seats(workload, implement_timeout)
-        self._contest = self._define_contest(primary, await trio.to_thread.run_sync(self._checks, primary))
+        self._contest = self._define_contest(checkout, await trio.to_thread.run_sync(self._checks, checkout))
         self.require_room(len(self._contest.prompt.encode()), [seat.member for seat in self._seats])
         self._mechanism = mechanism = await self._choose_mechanism()
         worktrees = self.services.state.folder / "worktrees"
         require_writable(worktrees)
         try:
             self._workspaces = Workspaces(
-                primary=primary,
+                checkout=checkout,
                 run_id=self.run.id,
                 folder=worktrees / self.run.id,
                 isolation=self.isolation,
@@ -80,7 +80,7 @@ class ImplementJob(ArenaJob):
     def own_fields(self) -> dict[str, object]:
         return {
             **super().own_fields(),
-            "base_commit": self._primary.commit if self._primary else None,
+            "base_commit": self._checkout.commit if self._checkout else None,
             "isolation": self._isolation_report(self._mechanism) if self._mechanism else None,
             "terms": self._contest.policy if self._mechanism else None,
         }
@@ -89,15 +89,15 @@ class ImplementJob(ArenaJob):
         try:
             # A resumed run stays on its commit, whatever has become of the checkout.
             config_files = (*self.loaded.files, self.loaded.editable)
-            primary = await inspect_checkout(
+            checkout = await inspect_checkout(
                 self.services.project, config_files, require_clean=not self.base_commit
             )
         except CheckoutRefused as refusal:
             raise Refused(refusal.status, str(refusal)) from None
         except GitError as error:
             raise Refused("failed", str(error)) from None
-        self.base_commit = self.base_commit or primary.commit
-        return primary.model_copy(update={"commit": self.base_commit})
+        self.base_commit = self.base_commit or checkout.commit
+        return checkout.model_copy(update={"commit": self.base_commit})
 
     async def _choose_mechanism(self) -> Mechanism:
         try:
@@ -105,22 +105,22 @@ class ImplementJob(ArenaJob):
         except SandboxUnavailable as error:
             raise Refused("sandbox_unavailable", str(error)) from None
 
-    def _checks(self, primary: UserCheckout) -> list[CheckSpec]:
+    def _checks(self, checkout: UserCheckout) -> list[CheckSpec]:
         given = self.request.verify or self.config.modes.arena.verify
-        with Trees(primary) as trees:
-            files = trees.files(primary.commit)
-            checks = detect_checks(files, primary.prefix) if given is None else given_checks(given)
-            build = detect_build(files, primary.ignored) if checks else []
+        with Trees(checkout) as trees:
+            files = trees.files(checkout.commit)
+            checks = detect_checks(files, checkout.prefix) if given is None else given_checks(given)
+            build = detect_build(files, checkout.ignored) if checks else []
         return [*build, *checks]
 
-    def _define_contest(self, primary: UserCheckout, checks: list[CheckSpec]) -> Contest:
+    def _define_contest(self, checkout: UserCheckout, checks: list[CheckSpec]) -> Contest:
         request, settings = self.request, self.config.modes.arena
 
         return Contest(
             task=request.task,
             context=request.context,
-            folder=primary.prefix,
-            base=primary.commit,
+            folder=checkout.prefix,
+            base=checkout.commit,
             policy=VerificationPolicy(
                 checks=checks,
                 setup=list(settings.setup),

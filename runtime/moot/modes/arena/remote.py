@@ -42,18 +42,18 @@ class RemoteImplementJob(ImplementJob):
         self._settings = settings = self.config.modes.arena.workers
         self._used: set[str] = set()
         plan = await super().prepare()
-        primary = self._workspaces.primary
+        checkout = self._workspaces.checkout
         self._project = m.ProjectRef(
-            key=await _project_key(primary),
-            base=primary.commit,
-            prefix=primary.prefix,
+            key=await _project_key(checkout),
+            base=checkout.commit,
+            prefix=checkout.prefix,
             own_dependencies=self._workspaces.own_dependencies,
         )
         self._refuse_credentials()
-        self._refuse_own_paths(primary)
+        self._refuse_own_paths(checkout)
         for note in self._directory.missing_member_notes({seat.member.id for seat in self._seats}):
             self.run.note(note)
-        await self._note_what_workers_lack(primary)
+        await self._note_what_workers_lack(checkout)
         workers = (
             f"{settings.address} (Temporal, and its workers on {settings.namespace}/{settings.task_queue})"
         )
@@ -95,7 +95,7 @@ class RemoteImplementJob(ImplementJob):
 
     @asynccontextmanager
     async def _open_arena(self) -> AsyncIterator[ImplementArena]:
-        protected = (*self.isolation.protected, *self._workspaces.primary.config_paths)
+        protected = (*self.isolation.protected, *self._workspaces.checkout.config_paths)
         run_settings = self._run_settings().model_copy(
             update={
                 "isolation": self.isolation.model_copy(update={"protected": protected}),
@@ -106,7 +106,7 @@ class RemoteImplementJob(ImplementJob):
             scheduler = JobScheduler(
                 run=self.run,
                 account=self.meter.account,
-                git_dir=self._workspaces.primary.git_dir,
+                git_dir=self._workspaces.checkout.git_dir,
                 dispatcher=dispatcher,
                 directory=self._directory,
                 members=self.request.members,
@@ -133,10 +133,10 @@ class RemoteImplementJob(ImplementJob):
                     f"{what} holds one of this machine's keys, which Temporal would store. Take it out."
                 )
 
-    def _refuse_own_paths(self, primary: UserCheckout) -> None:
+    def _refuse_own_paths(self, checkout: UserCheckout) -> None:
         """On a worker such a path is missing, or worse, is not the patch."""
         for command in self._contest.policy.commands:
-            if f"{primary.root}/" in command or str(primary.root) in command.split():
+            if f"{checkout.root}/" in command or str(checkout.root) in command.split():
                 raise UsageError(f"`{command}` names this checkout, which workers lack. Use a relative path.")
 
     def _member(self, spec: m.MemberSpec) -> Member:
@@ -198,16 +198,16 @@ class RemoteImplementJob(ImplementJob):
         mechanisms = [offer.mechanism for offer in self._directory.offers.values()]
         return weakest(mechanisms)
 
-    async def _note_what_workers_lack(self, primary: UserCheckout) -> None:
-        dependencies = [each.path for each in await find_dependencies(primary, self.services.environ)]
+    async def _note_what_workers_lack(self, checkout: UserCheckout) -> None:
+        dependencies = [each.path for each in await find_dependencies(checkout, self.services.environ)]
         if dependencies and not self._contest.policy.setup:
             self.run.note(
                 f"Workers do not get these ignored paths: {list_paths(dependencies)}. "
                 "Build what the checks need with modes.arena.setup."
             )
-        if (primary.root / ".gitmodules").is_file():
+        if (checkout.root / ".gitmodules").is_file():
             self.run.note("Submodules are empty on workers.")
-        if filtered := await filtered_paths(primary.root):
+        if filtered := await filtered_paths(checkout.root):
             self.run.note(
                 f"Workers get these files as committed, without their filter: {list_paths(filtered)}."
             )
@@ -253,12 +253,12 @@ class _RemoteArena:
         )
 
 
-async def _project_key(primary: UserCheckout) -> str:
+async def _project_key(checkout: UserCheckout) -> str:
     """By the first commit, so that clones share what a worker keeps. A shallow clone has none that lasts."""
-    if (primary.git_dir / "shallow").exists():
-        identity = bytes(primary.git_dir)
+    if (checkout.git_dir / "shallow").exists():
+        identity = bytes(checkout.git_dir)
     else:
         identity = await git(
-            primary.root, "rev-list", "--first-parent", "--max-parents=0", primary.commit, "--"
+            checkout.root, "rev-list", "--first-parent", "--max-parents=0", checkout.commit, "--"
         )
     return hashlib.sha256(identity).hexdigest()[:16]

@@ -21,12 +21,12 @@ from moot_sandbox.workspace.opening import Workspaces
 
 
 async def verify_combined(
-    services: Services, run_id: str, policy: VerificationPolicy, primary: UserCheckout, combined: str
+    services: Services, run_id: str, policy: VerificationPolicy, checkout: UserCheckout, combined: str
 ) -> tuple[Verdict, IsolationReport]:
     """By the arena's own rules, with the checkout's present commit as the base."""
     mechanism = await choose_mechanism(policy.isolation.mode)
     workspaces = Workspaces(
-        primary=primary,
+        checkout=checkout,
         run_id=run_id,
         folder=services.state.folder / "worktrees" / run_id,
         isolation=policy.isolation,
@@ -36,16 +36,16 @@ async def verify_combined(
         commands=policy.commands,
     )
     run = _context(services, run_id)
-    verifier = Verifier(run, LocalExecutor(run, workspaces, _no_member), primary.commit, policy)
+    verifier = Verifier(run, LocalExecutor(run, workspaces, _no_member), checkout.commit, policy)
 
     baseline = await verifier.baseline()
     if problem := why_unusable(baseline):
         raise Refused("checks_unavailable", problem)
-    counts = await line_counts(primary, primary.commit, combined)
-    with Trees(primary) as trees:
-        files = describe_files(counts, trees.files(primary.commit), trees.files(combined), policy.checks)
+    counts = await line_counts(checkout, checkout.commit, combined)
+    with Trees(checkout) as trees:
+        files = describe_files(counts, trees.files(checkout.commit), trees.files(combined), policy.checks)
     patch = Patch(commit=combined, branch="", files=files)
-    verdict = decide(patch, baseline, await verifier.trial(patch, baseline), policy)
+    verdict = decide(patch, baseline, await verifier.checked(patch, baseline), policy)
     return verdict, IsolationReport(
         mode=policy.isolation.mode,
         mechanism=mechanism.name,

@@ -115,7 +115,9 @@ class CouncilJob(EnsembleJob[CouncilRequest]):
             return [Scope(brief, ())]
         from moot.evidence.splitting import SplitError, split_context
 
-        room = self.run.prompts.limits.room(members) * (1 - DEBATE_SHARE if self._debate_rounds else 1)
+        room = self.run.prompts.limits.largest_prompt(members) * (
+            1 - DEBATE_SHARE if self._debate_rounds else 1
+        )
         beside_context = replace(brief, context=" ").prompt().size
         try:
             pieces = split_context(brief.context, self.max_context, int(room) - beside_context)

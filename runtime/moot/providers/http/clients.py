@@ -152,11 +152,11 @@ async def _read(response: httpx.Response, receive: Receiver) -> None:
         try:
             async for chunk in response.aiter_raw():
                 try:
-                    patience = 0 if failure else receive(chunk)
+                    wait_seconds = 0 if failure else receive(chunk)
                 except Exception as error:
-                    failure, patience = error, 0
-                if patience is not None:
-                    reading.deadline = min(reading.deadline, trio.current_time() + patience)
+                    failure, wait_seconds = error, 0
+                if wait_seconds is not None:
+                    reading.deadline = min(reading.deadline, trio.current_time() + wait_seconds)
         except httpx.TransportError:
             if reading.deadline == math.inf:
                 raise

@@ -96,7 +96,7 @@ class RemoteExecutor:
             with trio.fail_after(IMPORT_SECONDS, shield=True):
                 if commit != job.base:
                     await admit_commit(
-                        workspaces.primary.git_dir,
+                        workspaces.checkout.git_dir,
                         pending.snapshot_pack,
                         commit,
                         max_bytes=m.MAX_SNAPSHOT_BYTES,

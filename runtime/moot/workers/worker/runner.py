@@ -179,7 +179,7 @@ class JobRunner:
         if patch := attempt.work.patch:
             self._read_login(member)
             try:
-                await self._send_snapshot(task.project, executor.workspaces.primary, patch.commit)
+                await self._send_snapshot(task.project, executor.workspaces.checkout, patch.commit)
                 snapshot = patch.commit
             except (WorkerError, GitError) as error:
                 attempt.fail(f"its snapshot was not sent: {error}")
@@ -200,7 +200,7 @@ class JobRunner:
     async def _executor(self, task: m.ImplementTask | m.CheckTask, mechanism: Mechanism) -> LocalExecutor:
         project, root = task.project, self.folder / "project"
         workspaces = Workspaces(
-            primary=await self.context.store.repository(
+            checkout=await self.context.store.repository(
                 project, task.commits, self.coordinator.download, root
             ),
             run_id=self._settings.run_id,
@@ -212,13 +212,13 @@ class JobRunner:
         )
         return LocalExecutor(self._run, workspaces, self._member)
 
-    async def _send_snapshot(self, project: m.ProjectRef, primary: UserCheckout, commit: str) -> None:
+    async def _send_snapshot(self, project: m.ProjectRef, checkout: UserCheckout, commit: str) -> None:
         if commit == project.base:
             return
-        if leaks := await trio.to_thread.run_sync(_leaks, primary, commit, self._hide):
+        if leaks := await trio.to_thread.run_sync(_leaks, checkout, commit, self._hide):
             raise WorkerError(f"it holds one of the worker's credentials, in {list_paths(leaks)}")
         pack = self.folder / "snapshot"
-        await pack_commit(primary.git_dir, commit, [project.base], pack)
+        await pack_commit(checkout.git_dir, commit, [project.base], pack)
         await self.coordinator.upload("snapshot", pack, m.MAX_SNAPSHOT_BYTES)
         await self.context.store.keep(project, commit, pack)
 
@@ -263,14 +263,14 @@ def _spec_of(member: Member) -> m.MemberSpec:
     )
 
 
-def _leaks(primary: UserCheckout, commit: str, hide: Callable[[str], str]) -> list[str]:
+def _leaks(checkout: UserCheckout, commit: str, hide: Callable[[str], str]) -> list[str]:
     """The files to which a contestant added a credential. An agent program can read its own."""
 
     def hidden(content: bytes) -> int:
         text = content.decode(errors="replace")
         return hide(text).count("[hidden]") - text.count("[hidden]")
 
-    with Trees(primary) as trees:
-        old, new = trees.files(primary.commit), trees.files(commit)
-        changed = trees.changed_paths(primary.commit, commit)
+    with Trees(checkout) as trees:
+        old, new = trees.files(checkout.commit), trees.files(commit)
+        changed = trees.changed_paths(checkout.commit, commit)
         return [path for path in changed if hidden(new.get(path, b"")) > hidden(old.get(path, b""))]

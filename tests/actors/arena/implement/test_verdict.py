@@ -19,11 +19,11 @@ def verdict_on(base, own, restored=None, patch=PLAIN, **allow):
     def as_report(runs):
         return report(*runs) if isinstance(runs, list) else report(runs)
 
-    trial = PatchChecks(as_report(own), restored and as_report(restored))
+    checked = PatchChecks(as_report(own), restored and as_report(restored))
     return decide(
         patch,
         as_report(base),
-        trial,
+        checked,
         VerificationPolicy(**{f"allow_{name}": value for name, value in allow.items()}),
     )
 
@@ -141,11 +141,11 @@ def test_new_tests_are_withheld_only_where_they_could_fake_a_fix():
 
 @pytest.mark.parametrize("own", [ran("a"), ran("", "a")])
 def test_nothing_is_known_where_imports_are_in_doubt(own):
-    trial = PatchChecks(report(own, import_doubt="`pkg` is imported from the primary"))
-    verdict = decide(PLAIN, report(ran("a")), trial, VerificationPolicy())
+    checked = PatchChecks(report(own, import_doubt="`pkg` is imported from the checkout"))
+    verdict = decide(PLAIN, report(ran("a")), checked, VerificationPolicy())
 
     assert verdict.verification == "unknown"
-    assert "imported from the primary" in verdict.reasons[0]
+    assert "imported from the checkout" in verdict.reasons[0]
 
 
 def test_a_flaky_test_does_not_hide_a_later_step_that_fails():

@@ -4,7 +4,7 @@ import pytest
 
 from moot.faces.host.queue import QueueLimits
 from moot.faces.mcp import consent
-from moot.faces.mcp import handlers as desk
+from moot.faces.mcp import handlers as tool_handlers
 from support.mcp_clients import PROTOCOLS, User, call, connected, give_up
 
 pytestmark = pytest.mark.parametrize("mode", PROTOCOLS)
@@ -55,7 +55,7 @@ async def test_run_result_puts_the_question_of_a_run_that_was_queued(
     panel.held, user, one_at_a_time = {"c"}, User("accept", "accept"), QueueLimits(running=1)
     async with connected(project, config, yes=False, limits=one_at_a_time, mode=mode, user=user) as client:
         await give_up(client, "council", lambda: panel.asked, question="Safe?")
-        monkeypatch.setattr(desk, "PREFLIGHT_SECONDS", 0)
+        monkeypatch.setattr(tool_handlers, "PREFLIGHT_SECONDS", 0)
         queued = await call(client, "arena", task="Fix it.", enableIfDisabled=True, waitSeconds=0)
         assert (queued["status"], len(user.questions)) == ("running", 1)
         panel.held.clear()

@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from moot.faces.host.queue import QueueLimits
-from moot.faces.mcp import handlers as desk
+from moot.faces.mcp import handlers as tool_handlers
 from moot.faces.mcp.pending import FRESH_FOR, is_worth_joining
 from moot_actors.kernel.results import Cost, RunResult
 from support.mcp_clients import PROTOCOLS, Progress, call, complaint, connected, give_up
@@ -104,7 +104,7 @@ async def test_after_a_restart_a_repeated_call_joins_the_resumed_run(project, co
 
 
 async def test_a_quiet_run_still_sends_progress(project, config, panel, monkeypatch):
-    monkeypatch.setattr(desk, "HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr(tool_handlers, "HEARTBEAT_SECONDS", 0.01)
     panel.held, progress = {"a", "b", "c"}, Progress()
 
     def beats():
@@ -118,7 +118,7 @@ async def test_a_quiet_run_still_sends_progress(project, config, panel, monkeypa
 async def test_a_queued_run_is_running_to_its_caller_and_a_full_queue_is_an_error(
     project, config, panel, monkeypatch
 ):
-    monkeypatch.setattr(desk, "PREFLIGHT_SECONDS", 0)
+    monkeypatch.setattr(tool_handlers, "PREFLIGHT_SECONDS", 0)
     panel.held = {"c"}
     async with connected(project, config, limits=QueueLimits(running=1, queued=1)) as client:
         await call(client, "council", question="First?", waitSeconds=0)

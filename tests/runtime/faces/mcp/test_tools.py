@@ -5,7 +5,7 @@ import pytest
 from mcp import MCPError
 
 from moot.faces.host.host import Host
-from moot.faces.mcp import handlers as desk
+from moot.faces.mcp import handlers as tool_handlers
 from support.mcp_clients import Progress, call, complaint, connected
 from support.product import write_config
 
@@ -54,7 +54,7 @@ async def test_providers_name_the_members(project, config, panel):
 
 
 async def test_a_refusal_is_a_result_that_says_what_a_tool_can_do(project, config, panel, monkeypatch):
-    monkeypatch.setattr(desk, "PREFLIGHT_SECONDS", 60)
+    monkeypatch.setattr(tool_handlers, "PREFLIGHT_SECONDS", 60)
     async with connected(project, config) as client:
         large = await call(client, "council", question="Safe?", context="x" * 24_001, waitSeconds=0)
         off = await call(client, "arena", task="Fix it.")

@@ -4,15 +4,15 @@ import pytest
 import trio
 
 from moot.errors import MootError, UsageError
-from moot.faces.tui.commands import ensemble_order
-from moot.faces.tui.link import run_errand
+from moot.faces.tui.commands import ensemble_request
+from moot.faces.tui.link import run_request
 from moot.runtime import open_runtime
 from support.arenas import calc_repo
 
 
 async def carry_out(tool, arguments, project):
     async with open_runtime(project=project) as runtime:
-        return await ensemble_order(tool, arguments)(runtime)
+        return await ensemble_request(tool, arguments)(runtime)
 
 
 @pytest.mark.parametrize(
@@ -60,7 +60,7 @@ async def test_a_bare_diff_does_not_take_the_first_word_for_a_revision(tmp_path)
 )
 def test_wrong_arguments_are_named_at_once(arguments, complaint):
     with pytest.raises(UsageError, match=complaint):
-        ensemble_order("council", arguments)
+        ensemble_request("council", arguments)
 
 
 async def test_a_cancel_while_evidence_is_read_says_so():
@@ -70,4 +70,4 @@ async def test_a_cancel_while_evidence_is_read_says_so():
     stop = Future()
     stop.set_result(None)
     with pytest.raises(MootError, match="Cancelled before"):
-        await run_errand(order, None, stop)(None, None, None)
+        await run_request(order, None, stop)(None, None, None)

@@ -54,18 +54,18 @@ def paths_to_restore(patch: Patch, baseline: CheckReport) -> list[str]:
     return []
 
 
-def decide(patch: Patch, baseline: CheckReport, trial: PatchChecks, policy: VerificationPolicy) -> Verdict:
+def decide(patch: Patch, baseline: CheckReport, checked: PatchChecks, policy: VerificationPolicy) -> Verdict:
     """Judge a patch by its checks, each read beside the same check on the base."""
-    if trial.own.setup_failure:
-        return Verdict("fail", [f"setup failed with this patch: {trial.own.setup_failure}"])
-    own = _comparisons(baseline, trial.own)
+    if checked.own.setup_failure:
+        return Verdict("fail", [f"setup failed with this patch: {checked.own.setup_failure}"])
+    own = _comparisons(baseline, checked.own)
     # What was fixed is read from the base's own tests, never from a contestant's version of them.
-    on_base_checks = own if trial.restored is None else _comparisons(baseline, trial.restored)
+    on_base_checks = own if checked.restored is None else _comparisons(baseline, checked.restored)
     fixed = {c.run.spec.name: c.fixed_tests for c in on_base_checks}
     checks = [c.shown(counted=_counts(c, policy), fixed=fixed.get(c.run.spec.name, [])) for c in own]
-    if doubt := trial.own.import_doubt:
+    if doubt := checked.own.import_doubt:
         return Verdict("unknown", [f"the checks may have run other code than this patch: {doubt}"], checks)
-    verdict = _weigh(patch, own, on_base_checks, trial, policy)
+    verdict = _weigh(patch, own, on_base_checks, checked, policy)
     flaky = [name for c in own for name in c.run.flaky]
     notes = [f"flaky, and not counted: {listed(flaky)}"] if flaky else []
     checks += [
@@ -73,7 +73,7 @@ def decide(patch: Patch, baseline: CheckReport, trial: PatchChecks, policy: Veri
             update={"name": f"{c.run.spec.name} (as in the base)"}
         )
         for c in on_base_checks
-        if trial.restored and _blocks(c, policy)
+        if checked.restored and _blocks(c, policy)
     ]
     return replace(verdict, reasons=[*verdict.reasons, *notes], checks=checks)
 
@@ -82,7 +82,7 @@ def _weigh(
     patch: Patch,
     own: list[Comparison],
     on_base_checks: list[Comparison],
-    trial: PatchChecks,
+    checked: PatchChecks,
     policy: VerificationPolicy,
 ) -> Verdict:
     touched = bool(patch.changed_checks)
@@ -90,7 +90,7 @@ def _weigh(
         only_known = all(c.finding == "known_failures" for c in blocking)
         return Verdict("fail", [c.sentence for c in blocking], only_known_failures=only_known)
 
-    objections = list(_objections(patch, own, on_base_checks, trial, policy))
+    objections = list(_objections(patch, own, on_base_checks, checked, policy))
     edits = [f"changes the checks: {listed(patch.changed_checks)}"] if touched else []
     if objections and not policy.allow_check_changes:
         return Verdict("changed_checks", [*objections, *edits])
@@ -112,7 +112,7 @@ def _objections(
     patch: Patch,
     own: list[Comparison],
     on_base_checks: list[Comparison],
-    trial: PatchChecks,
+    checked: PatchChecks,
     policy: VerificationPolicy,
 ) -> Iterator[str]:
     """The ways in which it passed an easier examination than the base's."""
@@ -126,10 +126,10 @@ def _objections(
             yield c.sentence
         elif lost := lost or lost_there.get(c.run.spec.name):
             yield f"{c.run.spec.name} runs fewer of the base's tests, leaving out {lost}"
-    if trial.restored is None:
+    if checked.restored is None:
         return
-    if trial.restored.setup_failure:
-        yield f"setup fails with the base's version of the checks: {trial.restored.setup_failure}"
+    if checked.restored.setup_failure:
+        yield f"setup fails with the base's version of the checks: {checked.restored.setup_failure}"
     for c in on_base_checks:
         if _blocks(c, policy):
             yield f"passes only its own version of the checks; with the base's, {c.sentence}"

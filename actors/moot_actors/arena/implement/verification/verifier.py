@@ -33,7 +33,7 @@ class Verifier:
             return CheckReport()
         return await self._check_steadily(CheckJob(commit=self.base, policy=self.policy), CheckReport())
 
-    async def trial(self, patch: Patch, baseline: CheckReport) -> PatchChecks:
+    async def checked(self, patch: Patch, baseline: CheckReport) -> PatchChecks:
         if not self.policy.checks:
             return PatchChecks(CheckReport())
         job = CheckJob(commit=patch.commit, policy=self.policy)
@@ -45,12 +45,12 @@ class Verifier:
         return PatchChecks(own, await self._check_steadily(job, baseline))
 
     async def authored_tests(
-        self, author: str, patch: Patch, baseline: CheckReport, trial: PatchChecks
+        self, author: str, patch: Patch, baseline: CheckReport, checked: PatchChecks
     ) -> AuthoredTests | None:
         if not patch.written_tests:
             return None
         on_base = await self._check(self._tests_of(patch, self.base, []))
-        return fail_to_pass_tests(author, patch, baseline, trial.own, on_base)
+        return fail_to_pass_tests(author, patch, baseline, checked.own, on_base)
 
     async def cross_test(self, tests: AuthoredTests, patch: Patch, baseline: CheckReport) -> CrossTest:
         # The patch's own test files make way too, so that they cannot tamper with the author's.
