@@ -45,6 +45,8 @@ class BaseRequest(Record):
     """Send text to local members alone."""
     effort: Effort | None = None
     sandbox: SandboxMode | None = None
+    remote: bool = False
+    """Set by Moot for a caller over HTTP or MCP, whose paths must lie within the project."""
 
 
 class EnsembleRequest(BaseRequest):
@@ -72,6 +74,14 @@ class CouncilRequest(EnsembleRequest):
         return self.question
 
 
+class AcceptanceFile(Record):
+    """A test that a patch must pass, and that no contestant sees."""
+
+    path: Words
+    """Where it is laid, from the repository's root."""
+    content: Text
+
+
 if TYPE_CHECKING:
 
     class _WithOptions(EnsembleRequest, VerificationOptions): ...
@@ -89,11 +99,15 @@ class ArenaRequest(_WithOptions):
     """Seats for each model."""
     verify: tuple[Words, ...] | None = None
     """Shell commands that a patch must pass."""
+    acceptance: tuple[Words, ...] = ()
+    """Files or folders of tests that no contestant sees, each as `PATH` or `PATH:PLACE`."""
+    acceptance_files: tuple[AcceptanceFile, ...] = ()
+    """More such tests, given by their text."""
     enable_if_disabled: bool = False
 
     @model_validator(mode="after")
     def _plans_are_not_checked(self) -> Self:
-        about_checks = self.verify, *overrides_in(self).values()
+        about_checks = self.verify, self.acceptance, self.acceptance_files, *overrides_in(self).values()
         if self.mode == "plan" and any(about_checks):
             raise ValueError(
                 "A plan arena runs no checks, so it takes no option about them. Add --mode implement."

@@ -30,11 +30,24 @@ class CheckSpec(Record):
     """Whether test files can be appended to the command, to run only those."""
     builds: bool = False
     """Whether the other checks need what it writes."""
+    hidden: bool = False
+    """Whether it runs acceptance tests alone, so that no contestant may learn of it."""
 
     @property
     def essential(self) -> bool:
         """Whether a verdict needs it: the tests, and whatever the user gave."""
         return self.kind in ("test", "custom")
+
+
+class Overlay(Record):
+    """An overlay takes something of some files from another commit."""
+
+    source: str
+    paths: list[str]
+    take: Literal["files", "inline_tests", "silencers"] = "files"
+    """`files` removes one that the source lacks. `silencers` removes those that the source lacks."""
+    copies: dict[str, str] = {}
+    """More files of the source, each with the other path at which it is laid."""
 
 
 class SingleTests(Record):
@@ -82,6 +95,8 @@ class CheckRun(Record):
     flaky: list[str] = []
     """Tests that failed, and passed when run again. They are among the passed."""
     output_tail: str = ""
+    required: list[str] | None = None
+    """On the base: the failures that acceptance tests add. It is empty if they fail with no names."""
 
     @property
     def failed_tests(self) -> list[str]:

@@ -6,7 +6,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks import applying, arena, bad_input, calls, faults, grouping, page, peers, startup
+from benchmarks import applying, arena, bad_input, calls, faults, grouping, page, peers, selection, startup
 
 BENCHMARKS = {
     "faults": faults.measure,
@@ -28,22 +28,28 @@ def main() -> None:
         allow_abbrev=False,
     )
     parser.add_argument(
-        "names", nargs="*", metavar="NAME", help=", ".join([*BENCHMARKS, "grouping", "peers"])
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help=", ".join([*BENCHMARKS, "grouping", "selection PATH", "peers"]),
     )
     parser.add_argument("--cases", type=Path, metavar="FOLDER", help="labelled councils, for grouping")
+    parser.add_argument("--pools", type=Path, metavar="PATH", help="labelled patches, for selection")
     parser.add_argument("--peers", action="store_true", help="install the peers, and measure them too")
     parser.add_argument("--write", action="store_true", help="rewrite the figures in docs/benchmarks.md")
     options = parser.parse_args()
 
+    if options.names[-2:-1] == ["selection"] and not options.pools:
+        options.pools = Path(options.names.pop())
     available = dict(BENCHMARKS)
+    if options.pools:
+        available["selection"] = partial(selection.measure, options.pools)
     if options.cases:
         available["grouping"] = partial(grouping.measure, options.cases)
     if options.peers:
         available["peers"] = peers.measure
     if unknown := set(options.names) - set(available):
-        parser.error(f"cannot run {', '.join(unknown)}; grouping needs --cases, and peers needs --peers")
-    if options.write and options.names:
-        parser.error("--write takes no names, as the chart shows them all")
+        parser.error(f"cannot run {', '.join(unknown)}; see --cases, --pools and --peers")
 
     tables = {}
     for name in options.names or available:

@@ -25,8 +25,8 @@ def write(tables: Mapping[str, Table]) -> None:
         require(closing, f"{PAGE} has no place for the figures of {name}")
         page = f"{before}{opening}\n{figures}\n\n{closing}{after}"
     PAGE.write_text(page)
-    CHART.parent.mkdir(exist_ok=True)
-    CHART.write_text(_chart([ratio for table in tables.values() for ratio in table.ratios]))
+    if {"startup", "calls", "arena"} <= tables.keys():
+        CHART.write_text(_chart([ratio for table in tables.values() for ratio in table.ratios]))
 
 
 def _hardware() -> str:

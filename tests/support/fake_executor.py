@@ -1,5 +1,7 @@
 """An executor with no git and no processes, and builders for the values that executors return."""
 
+from contextlib import nullcontext
+
 import trio
 
 from moot_actors.arena.implement.contestant import ContestantRun
@@ -28,13 +30,18 @@ def report(*runs, **more):
     return CheckReport(runs=list(runs), **more)
 
 
-def make_patch(commit="patch", lines=2, *, edits=(), adds=(), like=None):
+def make_patch(commit="patch", lines=2, *, edits=(), adds=(), like=None, effect="code", **more):
     """It changes `lines` of source, `edits` existing tests and `adds` new ones. `like` names its twin."""
-    files = [ChangedFile(path="source.py", role="source", added_lines=lines)] if lines else []
+    files = [ChangedFile(path="source.py", role="source", added_lines=lines, effect=effect)] if lines else []
     files += [ChangedFile(path=path, role="test", added_lines=1, removed_lines=1) for path in edits]
     files += [ChangedFile(path=path, role="test", new=True, added_lines=5) for path in adds]
     return Patch(
-        commit=commit, branch=f"moot/{commit}", files=files, fingerprint={like or commit}, diff=f"+ {commit}"
+        commit=commit,
+        branch=f"moot/{commit}",
+        files=files,
+        fingerprint={like or commit},
+        diff=f"+ {commit}",
+        **more,
     )
 
 
@@ -52,6 +59,17 @@ class FakeAgent:
         return "Done."
 
 
+class FakeTree:
+    def __init__(self, files):
+        self.files = files
+
+    async def paths(self):
+        return list(self.files)
+
+    async def read(self, path):
+        return self.files.get(path)
+
+
 class FakeExecutor:
     """`checking(job)` gives a report or raises. Every job and answer goes through JSON, as to a worker."""
 
@@ -62,6 +80,7 @@ class FakeExecutor:
         self.checking = checking
         self.check_seconds = check_seconds
         self.implemented = []
+        self.jobs = []
         self.checked = []
         self.discarded = []
 
@@ -69,13 +88,14 @@ class FakeExecutor:
         job = ContestantJob.model_validate_json(job.model_dump_json())
         self.implemented.append(job.seat)
         attempt = ContestantRun(self.run, job)
-        if isinstance(patch := self.patches[job.seat], Exception):
+        self.jobs.append(job)
+        if isinstance(patch := self.patches.get(job.workspace, self.patches[job.seat]), Exception):
             raise patch
         try:
             try:
                 await attempt.make(self.agents[job.seat], member=None, sandbox=None)
             finally:
-                attempt.amend(patch=patch, worktree=f"trees/{job.seat}")
+                attempt.amend(patch=patch, worktree=f"trees/{job.workspace}")
         except trio.Cancelled:
             salvage(attempt.work)
             raise
@@ -90,7 +110,13 @@ class FakeExecutor:
             answer = answer.model_copy(update={"reruns": self.checking(job).runs})
         return CheckReport.model_validate_json(answer.model_dump_json())
 
-    async def reclaim(self, work):
+    def open(self):
+        return nullcontext()
+
+    def tree(self, commit):
+        return FakeTree({"source.py": f"the source of {commit}\n".encode()})
+
+    async def reclaim(self, job, work):
         return work
 
     async def discard(self, worktree):

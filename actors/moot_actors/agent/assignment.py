@@ -24,12 +24,12 @@ class TranscriptEntry(Record):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Assignment:
+class TurnContext:
+    """This says who takes a turn of the agent's loop, on what prompt, and within which run."""
+
     prompt: str
     member: Member
     step: Step
-    sandbox: Sandbox
-    """Its working folder is the workspace."""
     deadline: Deadline
     """Already entered by whoever gave the assignment."""
     run: RunContext
@@ -37,6 +37,14 @@ class Assignment:
     """Filled as the work goes, so that it is there after a timeout or a cancel."""
     resumable: bool = False
     """Whether the work may be done again after a crash, in a fresh workspace."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assignment(TurnContext):
+    """An assignment is a turn that may change files."""
+
+    sandbox: Sandbox
+    """Its working folder is the workspace."""
 
 
 class Agent(ABC):

@@ -93,16 +93,21 @@ class Read:
         if not data:
             return "[The file is empty.]"
         lines = re.split(r"\r?\n", (await hide_file(assignment, arguments.path, data)).removesuffix("\n"))
-        skipped = max(0, arguments.offset - 1)
-        if skipped >= len(lines):
-            raise ToolError(f"{arguments.path} has only {len(lines):,} lines.")
-        room = result_limit(assignment.member) - 200
-        wanted = enumerate(lines[skipped : skipped + arguments.limit], skipped + 1)
-        rows = [f"{number}\t{clip(line.removesuffix(chr(13)), room // 2)}\n" for number, line in wanted]
-        shown = sum(size <= room for size in accumulate(map(len, rows)))
-        following = skipped + shown + 1
-        more = f"[{len(lines):,} lines in all. Go on with offset {following}.]"
-        return "".join(rows[:shown]) + (more if following <= len(lines) else "")
+        return numbered_lines(lines, arguments, result_limit(assignment.member))
+
+
+def numbered_lines(lines: list[str], arguments: ReadArguments, most_characters: int) -> str:
+    """Return the lines that were asked for, as far as they fit, and say where to go on."""
+    skipped = max(0, arguments.offset - 1)
+    if skipped >= len(lines):
+        raise ToolError(f"{arguments.path} has only {len(lines):,} lines.")
+    most = most_characters - 200
+    wanted = enumerate(lines[skipped : skipped + arguments.limit], skipped + 1)
+    rows = [f"{number}\t{clip(line.removesuffix(chr(13)), most // 2)}\n" for number, line in wanted]
+    shown = sum(size <= most for size in accumulate(map(len, rows)))
+    following = skipped + shown + 1
+    more = f"[{len(lines):,} lines in all. Go on with offset {following}.]"
+    return "".join(rows[:shown]) + (more if following <= len(lines) else "")
 
 
 class Search:

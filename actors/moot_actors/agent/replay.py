@@ -9,14 +9,14 @@ import json
 from collections.abc import Sequence
 from dataclasses import is_dataclass, replace
 
-from moot_actors.agent.assignment import Assignment
+from moot_actors.agent.assignment import TurnContext
 from moot_actors.calls.call import generate
 from moot_actors.calls.model import Message, ModelRequest, OnOutput, Reply, ToolCall, ToolResult, Usage
 from moot_actors.kernel.journal import Step
 
 
 async def reply_to(
-    request: ModelRequest, assignment: Assignment, step: Step, on_text: OnOutput | None = None
+    request: ModelRequest, assignment: TurnContext, step: Step, on_text: OnOutput | None = None
 ) -> Reply:
     """Raises `ModelError`."""
     run, key = assignment.run, _key(assignment, "reply", request.messages)
@@ -29,7 +29,7 @@ async def reply_to(
     return reply
 
 
-async def as_first_told(result: ToolResult, before: Sequence[Message], assignment: Assignment) -> ToolResult:
+async def as_first_told(result: ToolResult, before: Sequence[Message], assignment: TurnContext) -> ToolResult:
     """The words that the model first read, since a time or a temporary name differs on every run."""
     journal = assignment.run.journal
     key = _key(assignment, "failure" if result.is_error else "result", before)
@@ -40,7 +40,7 @@ async def as_first_told(result: ToolResult, before: Sequence[Message], assignmen
     return result
 
 
-def _key(assignment: Assignment, kind: str, messages: Sequence[Message]) -> Step | None:
+def _key(assignment: TurnContext, kind: str, messages: Sequence[Message]) -> Step | None:
     if not assignment.resumable:
         return None
     said = [(message.text, message.tool_calls if isinstance(message, Reply) else ()) for message in messages]

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from moot_actors.agent.assignment import Assignment
+from moot_actors.agent.assignment import TurnContext
 from moot_actors.agent.history import History
 from moot_actors.agent.replay import reply_to
 from moot_actors.agent.tool import clip
@@ -19,7 +19,7 @@ _INSTRUCTIONS = (
 _SHORTEST_ACCOUNT = 2_000
 
 
-async def continue_from_summary(history: History, assignment: Assignment) -> None:
+async def continue_from_summary(history: History, assignment: TurnContext) -> None:
     """Raises `ModelError`, and then leaves the history as it was."""
     run, step = assignment.run, replace(assignment.step, phase="summary")
     summary = await _summarise(history.account(), assignment, step)
@@ -29,7 +29,7 @@ async def continue_from_summary(history: History, assignment: Assignment) -> Non
     run.report(assignment.step, "running", timeout_ms=assignment.deadline.timeout_ms, detail="from a summary")
 
 
-async def _summarise(account: str, assignment: Assignment, step: Step) -> str:
+async def _summarise(account: str, assignment: TurnContext, step: Step) -> str:
     member = assignment.member
     room = min(len(account), window_tokens(member) * BYTES_PER_TOKEN // 2)
     while True:

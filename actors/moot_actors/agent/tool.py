@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 from pydantic import ValidationError
 
-from moot_actors.agent.assignment import Assignment
+from moot_actors.agent.assignment import TurnContext
 from moot_actors.calls.model import ToolCall, ToolSpec
 from moot_records import Record
 
@@ -30,17 +30,18 @@ class Arguments(Record):
 
 
 Given = TypeVar("Given", bound=Arguments)
+Context = TypeVar("Context", bound=TurnContext, contravariant=True)
 
 
-class Tool(Protocol[Given]):
+class Tool(Protocol[Given, Context]):
     name: str
     arguments: type[Given]
 
-    async def use(self, arguments: Given, assignment: Assignment) -> str:
+    async def use(self, arguments: Given, assignment: Context, /) -> str:
         """Return what the model is to read, or raise `ToolError`."""
 
 
-AnyTool = Tool[Any]
+AnyTool = Tool[Any, Any]
 
 
 def spec_of(tool: AnyTool) -> ToolSpec:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from moot_actors.agent.assignment import Assignment, TranscriptEntry
+from moot_actors.agent.assignment import TranscriptEntry, TurnContext
 from moot_actors.agent.tool import clip
 from moot_actors.calls.model import ToolCall, ToolResult
 from moot_actors.kernel.events import TextStreamed, ToolUsed
@@ -13,7 +13,7 @@ _SUMMARY_CHARACTERS = 200
 
 
 class Transcriber:
-    def __init__(self, assignment: Assignment) -> None:
+    def __init__(self, assignment: TurnContext) -> None:
         self._assignment = assignment
         self._run = assignment.run
         self._seat = assignment.step.seat

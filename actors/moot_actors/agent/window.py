@@ -26,13 +26,13 @@ def is_nearly_full(request: ModelRequest, member: Member) -> bool:
     tools = "".join(tool.description + json.dumps(tool.parameters) for tool in request.tools)
     tokens = _estimate(request.system + tools)
     for message in request.messages:
-        tokens += _estimate(_text_of(message))
+        tokens += _estimate(text_of(message))
         if isinstance(message, Reply) and message.usage:
             tokens = max(tokens, message.usage.input_tokens + message.usage.output_tokens)
     return tokens > _FULL * window_tokens(member)
 
 
-def _text_of(message: Message) -> str:
+def text_of(message: Message) -> str:
     calls = message.tool_calls if isinstance(message, Reply) else ()
     return message.text + "".join(call.arguments for call in calls)
 

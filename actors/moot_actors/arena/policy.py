@@ -1,16 +1,19 @@
 """How an implement arena verifies patches. Each of its options is declared here, and only here."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, Field, create_model
 from pydantic.fields import FieldInfo
 
 from moot_records import Record
-from moot_sandbox.check_records import CheckSpec
+from moot_sandbox.check_records import CheckSpec, Overlay
 from moot_sandbox.confinement.policy import Isolation
 
 M = TypeVar("M", bound=BaseModel)
+
+MAX_REPAIRS = 5
+_Repairs = Annotated[int, Field(ge=0, le=MAX_REPAIRS)]
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,10 @@ class VerificationOptions(Record):
     cross_tests: bool = Field(
         default=True, description="Run each contestant's new tests on the other patches."
     )
-    patch_judge: bool = Field(default=False, description="Have a blind judge order patches that are tied.")
+    patch_judge: bool = Field(default=True, description="Have a blind judge read the passing patches.")
+    repair_rounds: Annotated[int, Field(ge=0, le=MAX_REPAIRS), PerRun("--repair", "N", _Repairs)] = Field(
+        default=1, description="Rounds in which contestants mend their own patches, if none can win."
+    )
     allow_check_changes: Annotated[bool, PerRun()] = Field(
         default=False,
         description="The task is to change the tests, so a patch's own version counts.",
@@ -40,7 +46,7 @@ class VerificationOptions(Record):
         default=False, description="Tests that fail on the base may still fail."
     )
     require_fix: Annotated[bool, PerRun(remote=Literal[True])] = Field(
-        default=False, description="A winner must mend a check that fails on the base."
+        default=False, description="A winner must mend or bring a test that fails on the base."
     )
 
 
@@ -53,6 +59,14 @@ class VerificationPolicy(VerificationOptions):
     timeout_ms: int = 300_000
     """Each command has this long."""
     isolation: Isolation = Field(default_factory=Isolation)
+    acceptance: Overlay | None = None
+    """These tests are laid over whatever is checked. No contestant sees them."""
+
+    @property
+    def visible(self) -> Self:
+        """Return the policy as contestants may know it, which is without the acceptance tests."""
+        checks = [check for check in self.checks if not check.hidden]
+        return self.model_copy(update={"checks": checks, "acceptance": None})
 
     @property
     def commands(self) -> list[str]:

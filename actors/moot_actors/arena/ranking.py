@@ -18,12 +18,14 @@ class Adjustments:
 
     novel: float
     duplicate: float
+    crowded: float = 0
+    """For having a near-duplicate at all, which is how an original one comes first."""
     rewards_agreement: bool = False
 
 
 ADJUSTMENTS: dict[Strategy, Adjustments] = {
     "verify_first": Adjustments(novel=0, duplicate=-1.5),
-    "diversity": Adjustments(novel=2, duplicate=-8),
+    "diversity": Adjustments(novel=2, duplicate=-8, crowded=-4),
     "hybrid_score": Adjustments(novel=2, duplicate=-8, rewards_agreement=True),
 }
 
@@ -88,13 +90,14 @@ def _adjusted(
     candidate: Candidate, placed: Sequence[Candidate], everyone: Sequence[Candidate], adjustments: Adjustments
 ) -> tuple[float, list[str]]:
     changes: list[tuple[float, str]] = []
-    alike = [
-        c for c in everyone if c is not candidate and near_duplicates(c.fingerprint, candidate.fingerprint)
-    ]
+    peers = (c for c in everyone if c is not candidate and c.verification == candidate.verification)
+    alike = [c for c in peers if near_duplicates(c.fingerprint, candidate.fingerprint)]
     if twin := next((c for c in placed if c in alike), None):
         changes.append((adjustments.duplicate, f"near-duplicate of {twin.id}"))
     elif placed and candidate.fingerprint and adjustments.novel:
         changes.append((adjustments.novel, "unlike those placed above it"))
+    if alike and not twin and adjustments.crowded:
+        changes.append((adjustments.crowded, f"much like {', '.join(c.id for c in alike)}"))
     if alike and adjustments.rewards_agreement:
         bonus = min(AGREEMENT_BONUS * len(alike), MOST_AGREEMENT_BONUS)
         changes.append((bonus, f"agrees with {', '.join(c.id for c in alike)}"))

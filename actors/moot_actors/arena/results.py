@@ -4,13 +4,13 @@ from typing import Literal
 
 from moot_actors.agent.assignment import TranscriptEntry
 from moot_actors.arena.policy import VerificationPolicy
-from moot_actors.kernel.results import EnsembleResult, IsolationReport, MemberOutcome
+from moot_actors.kernel.results import EnsembleResult, IsolationReport, MemberOutcome, MemberStatus
 from moot_records import Record
 
 ArenaMode = Literal["plan", "implement"]
 Strategy = Literal["verify_first", "diversity", "hybrid_score"]
 Verification = Literal["pass", "changed_checks", "unknown", "fail"]
-Evidence = Literal["fixed", "no_regression"]
+Evidence = Literal["fixed", "tested", "no_regression"]
 
 
 class Proposal(Record):
@@ -30,10 +30,26 @@ class Rubric(Record):
     risk_evidence: float
 
 
+class Ballot(Record):
+    """One judge's answer on the patches in one order. Its labels have been replaced by contestants' ids."""
+
+    judge: str
+    order: list[str]
+    choice: str | None
+    """Null means that no patch does the task."""
+    reason: str
+    justified_test_changes: list[str] = []
+
+
 class Judge(Record):
     status: Literal["disabled", "ok", "failed", "skipped"] = "disabled"
     member: str | None = None
     error: str | None = None
+    ballots: list[Ballot] = []
+    """Those of the patch judges."""
+    choice: str | None = None
+    """The patch that their vote settled on, if any."""
+    reason: str | None = None
 
 
 class Check(Record):
@@ -65,6 +81,18 @@ class CrossTest(Record):
     passed: bool
 
 
+class RepairRound(Record):
+    """What a contestant had at the end of one round. Round 0 is its first attempt."""
+
+    round: int
+    status: MemberStatus
+    verification: Verification
+    evidence: Evidence | None = None
+    reasons: list[str] = []
+    branch: str | None = None
+    commit: str | None = None
+
+
 class Contestant(MemberOutcome):
     rank: int
     reasons: list[str]
@@ -85,6 +113,14 @@ class Contestant(MemberOutcome):
     checks: list[Check] = []
     evidence: Evidence | None = None
     cross_tests: list[CrossTest] = []
+    flags: list[str] = []
+    """Each says how its source seems to game the tests."""
+    dispute: Literal["open", "justified", "rejected"] | None = None
+    """Set where it passes only its own version of an old test. A judge settles whether the task asks that."""
+    changed_assertions: str | None = None
+    """What it changes in old tests, as a diff."""
+    rounds: list[RepairRound] = []
+    """Empty unless it had a round of repair."""
     changed_files: list[str] = []
     added_lines: int = 0
     removed_lines: int = 0

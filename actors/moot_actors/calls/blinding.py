@@ -21,6 +21,7 @@ _KNOWN_NAMES = (
 _ORDINARY_WORDS = frozenset(
     {"default", "local", "cloud", "model", "main", "test", "large", "small", "big", "fast", "slow", "command"}
 )
+_COMMENT = re.compile(r'(?:(?<![^\s+-])(?:#|//|/?\*|--\s|<!--|""")|(?i:\b(?:by|author)\b)).*')
 
 
 class Blinder:
@@ -33,6 +34,12 @@ class Blinder:
         if names:
             self._originals[hidden].add(text)
         return hidden
+
+    def hide_in_code(self, code: str) -> str:
+        """Hide names in comments, and elsewhere only members' ids, since code may use a vendor's library."""
+        for member in self._members:
+            code = code.replace(member.id, HIDDEN)
+        return _COMMENT.sub(lambda comment: self._pattern.sub(HIDDEN, comment[0]), code)
 
     def restore(self, copied: str) -> str:
         """The text that `hide` turned into this, if there is just one. Otherwise it stays as it is."""

@@ -8,6 +8,7 @@ from moot_actors.calls.members import Member
 from moot_actors.calls.prompt_budget import PromptLimits
 
 IMPLEMENT_CALLS = 12
+NO_ROOM = "modes.budget.maxEstimatedUsd leaves no room for it"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +73,13 @@ class Headroom:
     pricing: Pricing = Pricing()
     usd: Decimal | None = None
     """None if there is no cap."""
+
+    def calls(self, member: Member, most: int, sharers: int = 1) -> int:
+        """Return how many calls of any size, up to `most`, each of so many sharers could make."""
+        if self.usd is None:
+            return most
+        cost = self.pricing.of_calls(member, [None] * sharers)
+        return 0 if cost is None else min(most, int(self.usd / cost)) if cost else most
 
     def take(self, member: Member, prompt_sizes: Sequence[int | None]) -> bool:
         if self.usd is None:

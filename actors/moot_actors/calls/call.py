@@ -73,6 +73,21 @@ def outcome_type(prompt: Prompt[T]) -> type[Outcome[T]]:
     return Outcome[prompt.reply]  # type: ignore[name-defined]
 
 
+def answered(seat: Seat, prompt: Prompt[T], deadline: Deadline, value: T) -> Outcome[T]:
+    # Validating would run the validators of a caller's schema on the value a second time.
+    return outcome_type(prompt).model_construct(
+        id=seat.id, status="ok", value=value, timeout_ms=seat.timeout.ms, duration_ms=deadline.elapsed_ms
+    )
+
+
+def failed(seat: Seat, prompt: Prompt[T], deadline: Deadline, error: Exception) -> Outcome[T]:
+    if isinstance(error, ModelError):
+        status: MemberStatus = "invalid" if error.kind == "invalid" else "error"
+        return unanswered(seat, prompt, deadline, status, str(error), error.kind)
+    logger.debug("%s crashed", seat.id, exc_info=error)
+    return unanswered(seat, prompt, deadline, "error", f"crashed: {describe_crash(error)}", "failed")
+
+
 def unanswered(
     seat: Seat,
     prompt: Prompt[T],
@@ -109,19 +124,8 @@ async def _call(run: RunContext, seat: Seat, step: Step, prompt: Prompt[T], dead
                 value = await attempts.one_by_one(deadline)
             else:
                 value = await attempts.hedged(deadline, run.policy.hedge_after_ms)
-            # Validating would run the validators of a caller's schema on the value a second time.
-            return outcome_type(prompt).model_construct(
-                id=seat.id,
-                status="ok",
-                value=value,
-                timeout_ms=seat.timeout.ms,
-                duration_ms=deadline.elapsed_ms,
-            )
-    except ModelError as error:
-        status: MemberStatus = "invalid" if error.kind == "invalid" else "error"
-        return unanswered(seat, prompt, deadline, status, str(error), error.kind)
+            return answered(seat, prompt, deadline, value)
     except Exception as error:
-        logger.debug("%s crashed", seat.id, exc_info=True)
-        return unanswered(seat, prompt, deadline, "error", f"crashed: {describe_crash(error)}", "failed")
+        return failed(seat, prompt, deadline, error)
     before = f" (before that: {attempts.last_error})" if attempts.last_error else ""
     return unanswered(seat, prompt, deadline, "timeout", seat.timeout.describe_expiry() + before)

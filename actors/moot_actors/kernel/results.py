@@ -81,6 +81,8 @@ class RunPlan(Record):
     members: list[str]
     standby: list[str] = []
     """Spares that may replace a member that fails."""
+    judges: list[str] = []
+    """Members beside those above that will judge patches or check findings."""
     families: list[str]
     hosts: list[str]
     """Who will receive the text."""

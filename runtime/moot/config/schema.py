@@ -167,8 +167,10 @@ class ArenaConfig(VerificationOptions):
     """How contestants are ordered within a verification tier."""
     judge: bool = True
     """Whether a blind judge scores plans. Without one, self-assessed risk ranks them."""
+    judges: tuple[v.MemberId, ...] = ()
+    """The members that judge patches. With none, Moot prefers a model that wrote none of them."""
     timeout_ms: v.Milliseconds = 180_000
-    """Each contestant's deadline for a plan."""
+    """Each contestant's deadline for a plan, and a patch judge's for a ballot."""
     implement_timeout_ms: v.Milliseconds = 720_000
     """Each contestant's deadline for a patch."""
     verify_timeout_ms: v.Milliseconds = 300_000

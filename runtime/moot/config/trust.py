@@ -91,6 +91,7 @@ _HARMLESS: dict[str, Harmless] = {
     "modes.arena.memberTimeoutMs": _always,
     "modes.arena.crossTests": _always,
     "modes.arena.patchJudge": _turned_off,
+    "modes.arena.repairRounds": _lower_cap,
     "modes.arena.allowCheckChanges": _always,
     "modes.arena.allowKnownFailures": _always,
     "modes.arena.requireFix": _always,

@@ -157,6 +157,12 @@ def arena_options(function: F) -> F:
         ),
         _override("verify", tuple[str, ...], None, "A check, in place of those detected.", "COMMAND"),
         click.option(
+            "--acceptance",
+            multiple=True,
+            metavar="PATH[:PLACE]",
+            help="Tests that a patch must pass and no contestant sees. Repeatable.",
+        ),
+        click.option(
             "--enable-if-disabled", is_flag=True, help="Switch arenas on in the config, once approved."
         ),
         *(

@@ -1,7 +1,7 @@
 """Turns the config and what can be discovered into members."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -73,13 +73,14 @@ class Catalog:
             model_id = next(iter(settings.models), "")
         return await connection.member(model_id) if model_id else (await connection.offer())[0]
 
-    async def selectable(self) -> list[Member]:
-        """Every connected provider's members in order of preference, the config's first."""
-        return [member for provider in await self.providers() for member in provider.members]
+    async def selectable(self, among: Collection[str] | None = None) -> list[Member]:
+        """Return the connected providers' members in order of preference, the config's first."""
+        return [member for provider in await self.providers(among) for member in provider.members]
 
-    async def providers(self) -> list[ProviderStatus]:
+    async def providers(self, among: Collection[str] | None = None) -> list[ProviderStatus]:
         """Every provider that is configured or was looked for. Servers are asked side by side."""
-        connections = self._configured | self._discovered
+        everyone = self._configured | self._discovered
+        connections = {name: each for name, each in everyone.items() if among is None or name in among}
         statuses: dict[str, ProviderStatus] = {}
 
         async def ask(name: str) -> None:

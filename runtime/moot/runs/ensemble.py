@@ -58,12 +58,14 @@ class EnsembleJob(Job[R]):
             )
 
     async def candidates(self, kind: str) -> list[Member]:
-        """The named members in their order, else all that suit this kind of task, best first."""
+        """Return the named members in their order, else all that suit this kind of task, best first."""
+        return await self.named(self.request.members) if self.request.members else await self.selectable(kind)
+
+    async def named(self, names: Sequence[str]) -> list[Member]:
+        """Return those of these members that can take part, with a note on each that cannot."""
         catalog = await self.trusted_catalog()
-        if not self.request.members:
-            return await self.selectable(kind)
         named: dict[str, Member] = {}
-        for name in self.request.members:
+        for name in names:
             try:
                 member = self.attached.members.get(name) or await catalog.named(name)
             except NotConnected as reason:
@@ -164,14 +166,21 @@ class EnsembleJob(Job[R]):
                 "context_rejected", f"The prompt does not fit: {problem}. {remedy[0].upper()}{remedy[1:]}."
             )
 
-    def plan(self, seats: Sequence[Seat], workload: Workload, spares: Sequence[Seat] = ()) -> RunPlan:
+    def plan(
+        self,
+        seats: Sequence[Seat],
+        workload: Workload,
+        spares: Sequence[Seat] = (),
+        judges: Sequence[Seat] = (),
+    ) -> RunPlan:
         members = [seat.member for seat in seats]
         self.backlog_slot = self.services.gates.backlog_slot(members)
-        anyone = [*members, *(seat.member for seat in spares)]
+        anyone = [*members, *(seat.member for seat in (*spares, *judges))]
         estimate = self.pricing.of_run(members, workload)
         return RunPlan(
             members=[seat.id for seat in seats],
             standby=[seat.id for seat in spares],
+            judges=[seat.id for seat in judges],
             families=list(dict.fromkeys(member.family for member in members)),
             hosts=list(dict.fromkeys(member.host for member in anyone)),
             commands=list(dict.fromkeys(shlex.join(member.command) for member in anyone if member.command)),

@@ -90,6 +90,8 @@ class Job(ABC, Generic[R]):
         )
         self.base_commit: str | None = None
         """What the job works on. A resumed run sets it before preflight."""
+        self.earlier_judges: list[str] | None = None
+        """A resumed run sets this before preflight, so that it is judged as it began."""
         self.backlog_slot: AbstractAsyncContextManager[None] = nullcontext()
         """Held while the coordinator runs. Preflight may set one that has to be waited for."""
         self._trusted_now = False

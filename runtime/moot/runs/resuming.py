@@ -21,6 +21,7 @@ class RunStart(Record):
     """What preflight settled, and a later one might settle otherwise."""
 
     members: list[str]
+    judges: list[str] = []
     local_only: bool
     config_file: str | None
     """If one was named."""

@@ -156,7 +156,7 @@ class Run:
                 "The agent was interrupted. It is not resumed, because that could repeat its commands. "
                 "Its edits so far are in the project.",
             )
-        self.job.base_commit = start.base_commit
+        self.job.base_commit, self.job.earlier_judges = start.base_commit, start.judges
         for note in start.notes:
             self.job.run.note(note)
         self.job.run.note("This run was interrupted and resumed. What had finished was not done again.")
@@ -171,6 +171,7 @@ class Run:
         named = services.config_path or services.environ.get("MOOT_CONFIG")
         start = RunStart(
             members=list(dict.fromkeys(re.sub(r"#\d+$", "", seat) for seat in plan.members)),
+            judges=plan.judges,
             local_only=job.local_only,
             config_file=str(job.loaded.editable) if named else None,
             base_commit=job.base_commit,

@@ -98,7 +98,7 @@ class ImplementTask(Record):
 
     @property
     def commits(self) -> list[str]:
-        return [self.project.base, self.job.base]
+        return [self.project.base, self.job.base, *filter(None, [self.job.start])]
 
 
 class CheckTask(Record):
@@ -110,7 +110,7 @@ class CheckTask(Record):
 
     @property
     def commits(self) -> list[str]:
-        return [self.project.base, self.job.commit, *([self.job.overlay.source] if self.job.overlay else [])]
+        return [self.project.base, self.job.commit, *(overlay.source for overlay in self.job.all_overlays)]
 
 
 class GenerateTask(Record):

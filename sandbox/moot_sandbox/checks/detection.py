@@ -41,6 +41,11 @@ def select_tests(spec: CheckSpec, test_files: Sequence[str]) -> TestSelection:
     return next(filter(None, selections), TestSelection(spec.command))
 
 
+def renamed_test(path: str, tag: str) -> str | None:
+    """Return a path at which a copy of a test file runs too, with `tag` in its tests' names, if any does."""
+    return next(filter(None, (each.renamed_test(path, tag) for each in ECOSYSTEMS)), None)
+
+
 def _detect(files: Files) -> list[CheckSpec]:
     checks = list(collect(lambda each: each.detect_checks(files)))
     for ecosystem in reversed(ECOSYSTEMS):

@@ -1,5 +1,6 @@
 """What part a changed file plays in the checks."""
 
+import os
 import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
@@ -8,6 +9,7 @@ from typing import Literal
 from moot_sandbox.check_records import CheckSpec
 from moot_sandbox.ecosystems.project import Files, read_table
 from moot_sandbox.ecosystems.registry import ECOSYSTEMS, any_pattern, collect
+from moot_sandbox.syntax.parsing import is_code
 
 Role = Literal["source", "test", "check_config"]
 
@@ -23,6 +25,9 @@ _RUNS_A_SCRIPT = re.compile(
 )
 _NAMES_A_SCRIPT = re.compile(
     rf"[\w.-]+{any_pattern(lambda e: map(re.escape, e.toolchain.script_suffixes))}\b"
+)
+_NAMED_LIKE_EXPECTED_OUTPUT = re.compile(
+    r"(^|[/_.-])(expected|goldens?|approved)([/_.-]|$)|(^|/)_*snapshots?_*/|\.(snap|ambr|stdout|stderr)$"
 )
 _NAMED_LIKE_A_CHECK = re.compile(r"test|check|verify|lint|spec|\bci\b|\.sh$")
 
@@ -45,13 +50,34 @@ def role_of(path: str, base: Files, patched: Files, scripts: frozenset[str]) -> 
         return "check_config"
     if path not in base and any(each.subverts_checks(path, base, scripts) for each in ECOSYSTEMS):
         return "check_config"
-    if _TEST.search(path):
+    if is_test(path) or (path in base and _is_expected_output(path, base)):
         return "test"
     # A manifest also says how the project is built and what it needs, which an honest patch may well change.
     sections = collect(lambda each: each.layout.check_sections.get(name, ()))
     if path in scripts or any(_section(base, path, s) != _section(patched, path, s) for s in sections):
         return "check_config"
     return "source"
+
+
+def is_test(path: str) -> bool:
+    """Tell whether a file is a test or a test's data, by its path."""
+    return bool(_TEST.search(path))
+
+
+def _is_expected_output(path: str, base: Files) -> bool:
+    """It is data that is named as such, or that a test of the code reads while the code itself does not."""
+    if is_code(path) or declares_dependencies(path):
+        return False
+    if _NAMED_LIKE_EXPECTED_OUTPUT.search(path):
+        return True
+    name, code = os.fsencode(path.rpartition("/")[2]), [each for each in base if is_code(each)]
+    readers = [text for test in filter(is_test, code) if name in (text := base[test])]
+    if not readers:
+        return False
+    sources = [each for each in code if not is_test(each)]
+    modules = {os.fsencode(part.partition(".")[0]) for source in sources for part in source.split("/")}
+    tests_code = any(not modules.isdisjoint(re.findall(rb"\w+", reader)) for reader in readers)
+    return tests_code and not any(name in base[source] for source in sources)
 
 
 def declares_dependencies(path: str) -> bool:

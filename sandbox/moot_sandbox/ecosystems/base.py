@@ -36,6 +36,14 @@ class Ecosystem:
         """Tell whether adding this file changes what the checks, or the `scripts` that they run, do."""
         return False
 
+    def inline_test_rows(self, path: str, source: bytes) -> Iterable[int]:
+        """Return the lines of a source file that are tests, counted from 0."""
+        return ()
+
+    def renamed_test(self, path: str, tag: str) -> str | None:
+        """Return a path at which a copy of this test file runs too, with `tag` in its tests' names."""
+        return None
+
     def check_variables(self, report: Path) -> Mapping[str, str]:
         """Return variables for every check. JUnit XML that a runner writes to `report` is read."""
         return {}

@@ -21,6 +21,7 @@ class Go(Ecosystem):
     layout = Layout(
         manifests=["go.mod"],
         tests=[r"(^|/)testdata/", r"[._-](test|spec)\.go$"],
+        silencers=[r"//\s*(?:nolint|lint:(?:file-)?ignore|#nosec).*"],
         check_config=[".golangci.*"],
         dependency_files=["go.sum", "go.mod"],
         installed=["vendor"],

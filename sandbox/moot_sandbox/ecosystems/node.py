@@ -26,6 +26,10 @@ class Node(Ecosystem):
             r"(^|/)(tests?|test-[^/]*)\.[cm]?[jt]s$",
             r"[._-](test|spec)\.[cm]?[jt]sx?$",
         ],
+        silencers=[
+            r"//\s*(?:@ts-(?:ignore|nocheck|expect-error)|(?:es|ox)lint-disable|biome-ignore).*",
+            r"/\*\s*(?:@ts-(?:ignore|nocheck|expect-error)|(?:es|ox)lint[- ]|biome-ignore).*?\*/",
+        ],
         check_config="""
             jest.config.* jest.setup.* vitest.config.* vitest.setup.* vitest.workspace.* ava.config.*
             .mocharc* mocha.opts .taprc .nycrc* .c8rc*
@@ -101,7 +105,7 @@ class _NodeImports(ImportGuard):
             path = PurePosixPath(each.path)
             if path.name in _BUILD_FOLDERS and (self.project.root / path.parent / "package.json").is_file():
                 return (
-                    f"{readable(each.path)} was built from the user's checkout, so checks may run that "
+                    f"{readable(each.path)} was built from the checkout, so checks may run that "
                     f"code. Take it out of {INCLUDE_FILE}, and build it in modes.arena.setup."
                 )
             copies = each.source.glob(".pnpm/*file+*") if path.name == "node_modules" and not set_up else ()

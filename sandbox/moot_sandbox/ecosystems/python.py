@@ -35,6 +35,7 @@ from moot_sandbox.ecosystems.project import (
 )
 from moot_sandbox.ecosystems.tables import Layout, ManagedFolder, OutputPatterns, Toolchain
 from moot_sandbox.git.program import git, readable, split_paths
+from moot_sandbox.syntax.parsing import descendants, parse, rows_of
 
 # The project's environment comes first on PATH, whether venv, uv or poetry made it.
 PYTEST = CheckSpec(name="pytest", kind="test", command="python3 -m pytest", takes_files=True)
@@ -72,6 +73,12 @@ class Python(Ecosystem):
     layout = Layout(
         manifests=["pyproject.toml", "setup.py", "pytest.ini"],
         tests=[r"(^|/)(test_[^/]*|tests?)\.py$", r"[._-](test|spec)\.py$"],
+        silencers=[
+            r"#\s*(?:type|pyright|ty|pyrefly):\s*ignore(?:\[[^]]*\])?",
+            r"#\s*(?:(?:ruff|flake8):\s*)?(?i:noqa)(?::[ \w,]*)?",
+            r"#\s*(?:mypy:|pyright:|pylint:\s*(?:disable|skip-file)|nosec\b|fmt:\s*(?:off|skip)).*",
+            r"@(?:typing\.)?no_type_check\b",
+        ],
         check_config="""
             conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini noxfile.py setup.cfg
             .coveragerc sitecustomize.py usercustomize.py *.pth
@@ -162,6 +169,19 @@ class Python(Ecosystem):
             folder in ("", script.rpartition("/")[0]) and imports.search(read_text(base, script))
             for script in scripts
         )
+
+    def inline_test_rows(self, path: str, source: bytes) -> Iterator[int]:
+        """A docstring counts as a whole if it holds a doctest."""
+        root = parse(path, source) if path.endswith(".py") and b">>> " in source else None
+        for node in descendants(root) if root and not root.has_error else ():
+            is_statement = node.parent is not None and node.parent.type == "expression_statement"
+            if node.type == "string" and is_statement and re.search(rb"\n\s*>>> ", node.text or b""):
+                yield from rows_of(node)
+
+    def renamed_test(self, path: str, tag: str) -> str | None:
+        if not _PYTEST_FILE.search(path):
+            return None
+        return re.sub(r"(_test)?\.py$", lambda end: tag + end[0], path, count=1)
 
     def check_variables(self, report: Path) -> Mapping[str, str]:
         # Set through the environment, these reach pytest behind any script or Make target. One failure must

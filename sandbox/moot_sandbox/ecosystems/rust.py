@@ -9,8 +9,12 @@ from moot_sandbox.check_records import CheckSpec, SingleTests
 from moot_sandbox.ecosystems.base import Ecosystem
 from moot_sandbox.ecosystems.project import Files
 from moot_sandbox.ecosystems.tables import Layout, ManagedFolder, OutputPatterns, Toolchain
+from moot_sandbox.syntax.parsing import descendants, parse, rows_of
 
 _CLIPPY_CONFIG = ("clippy.toml", ".clippy.toml")
+_MARKS_A_TEST = re.compile(rb"#\[(?:cfg\((?:all\()?test\b|(?:\w+::)?test\b)")
+_HOLDS_ITEMS = ("source_file", "mod_item", "declaration_list")
+_BEFORE_AN_ITEM = ("attribute_item", "line_comment", "block_comment")
 
 
 class Rust(Ecosystem):
@@ -18,6 +22,7 @@ class Rust(Ecosystem):
         manifests=["Cargo.toml"],
         tests=[r"(^|/)tests?\.rs$"],
         inline_tests=[".rs"],
+        silencers=[r"#!?\[(?:allow|expect)\([^]]*\)\]"],
         check_config=_CLIPPY_CONFIG,
         check_sections={
             "Cargo.toml": """
@@ -51,6 +56,27 @@ class Rust(Ecosystem):
         if any(path in files for path in _CLIPPY_CONFIG) or b"lints.clippy" in files["Cargo.toml"]:
             command = "cargo clippy --offline --workspace --message-format short"
             yield CheckSpec(name="cargo clippy", kind="lint", command=command)
+
+    def inline_test_rows(self, path: str, source: bytes) -> Iterator[int]:
+        """These are the items that only a test build has, and the examples in doc comments."""
+        root = parse(path, source) if path.endswith(".rs") else None
+        if root is None:
+            return
+        for node in descendants(root, lambda each: each.type in _HOLDS_ITEMS):
+            if node.type == "attribute_item" and _MARKS_A_TEST.match(node.text or b""):
+                first = last = node
+                while (before := first.prev_sibling) and before.type == "attribute_item":
+                    first = before
+                while last.type in _BEFORE_AN_ITEM and last.next_sibling:
+                    last = last.next_sibling
+                yield from range(rows_of(first).start, rows_of(last).stop)
+        in_example = False
+        for row, line in enumerate(source.split(b"\n")):
+            is_doc = line.lstrip().startswith((b"///", b"//!"))
+            is_fence = is_doc and line.lstrip()[3:].lstrip().startswith(b"```")
+            if is_doc and (in_example or is_fence):
+                yield row
+            in_example = is_doc and in_example != is_fence
 
     def read_tests(self, output: str, command: str) -> Iterator[SingleTests]:
         if not re.search(r"^test result: ", output, re.M):

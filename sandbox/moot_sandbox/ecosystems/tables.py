@@ -23,6 +23,8 @@ class Layout:
     """Patterns for tests and their data."""
     inline_tests: Sequence[str] = ()
     """Suffixes of source files that may hold tests."""
+    silencers: Sequence[str] = ()
+    """Patterns for a comment or attribute that turns a linter or a type checker off."""
     check_config: Sequence[str] = ()
     """Globs for the names of files that configure the checks as a whole."""
     check_sections: Mapping[str, Sequence[str]] = field(default_factory=dict)

@@ -2,10 +2,12 @@
 
 import os
 import signal
+import subprocess
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import trio
 
@@ -43,21 +45,14 @@ async def git(
     ok: Collection[int] = (0,),
 ) -> bytes:
     """Return what git printed. `settings` are `key=value`. An exit code not in `ok` raises `GitError`."""
-    inherited = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith("GIT_") or name.startswith(_INHERITED)
-    }
-    quiet = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "LANGUAGE": "en"}
-    options = [word for setting in (*_SETTINGS, *settings) for word in ("-c", setting)]
     try:
         done = await trio.run_process(
-            ["git", "-C", folder, *options, *args],
+            _argv(folder, args, settings),
             stdin=stdin,
             capture_stdout=True,
             capture_stderr=True,
             check=False,
-            env={**inherited, **quiet, **(env or {})},
+            env=_environment(env),
             # Ctrl-C reaches the terminal's whole group, and must not end a git that is saving work.
             start_new_session=True,
             deliver_cancel=_stop,
@@ -70,6 +65,47 @@ async def git(
             raise GitError(f"{folder} is not in a git checkout. Start Moot in one, or run `git init`.")
         raise GitError(f"git {args[0]} failed: {said or f'exit code {done.returncode}'}")
     return done.stdout
+
+
+async def git_head(folder: Path, *args: str, most: int, seconds: float) -> tuple[bytes, bool]:
+    """Return the start of what git printed, errors included, and whether that is all of it."""
+    printed, is_whole = bytearray(), False
+    start = partial(
+        trio.run_process,
+        _argv(folder, args, ()),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        check=False,
+        env=_environment(None),
+        start_new_session=True,
+        deliver_cancel=_stop,
+    )
+    async with trio.open_nursery() as nursery:
+        nursery.cancel_scope.relative_deadline = seconds
+        process: Any = await nursery.start(start)
+        async with process.stdout:
+            while len(printed) <= most and (chunk := await process.stdout.receive_some()):
+                printed += chunk
+        is_whole = len(printed) <= most
+    return bytes(printed[:most]), is_whole
+
+
+def _argv(folder: Path, args: Iterable[str | Path], settings: Iterable[str]) -> list[str | Path]:
+    return ["git", "-C", folder, *(word for each in (*_SETTINGS, *settings) for word in ("-c", each)), *args]
+
+
+def _environment(more: Mapping[str, str] | None) -> dict[str, str]:
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("GIT_") or name.startswith(_INHERITED)
+    }
+    return inherited | {
+        "GIT_OPTIONAL_LOCKS": "0",
+        "GIT_TERMINAL_PROMPT": "0",
+        "LANGUAGE": "en",
+        **(more or {}),
+    }
 
 
 async def git_text(

@@ -2,13 +2,13 @@
 
 import os
 import stat
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Self
 
 from dulwich.diff_tree import tree_changes
 from dulwich.object_format import get_object_format
 from dulwich.object_store import DiskObjectStore, iter_tree_contents
-from dulwich.objects import Commit, ObjectID, ShaFile, Tree
+from dulwich.objects import Blob, Commit, ObjectID, ShaFile, Tree
 
 from moot_sandbox.git.program import EMAIL, NAME, GitError, git, split_paths
 from moot_sandbox.git.staging import folders_of
@@ -43,14 +43,35 @@ class Trees:
         sides = (side for change in changes for side in (change.old, change.new))
         return sorted({os.fsdecode(side.path) for side in sides if side})
 
-    def with_paths(self, commit: str, source: str, paths: Iterable[str]) -> str:
-        """A child of `commit` with `paths` as they are in `source`, where one that is absent is deleted.
+    def tree_of(self, commit: str) -> str:
+        """Return the id of the commit's tree, which two commits with the same files share."""
+        return bytes(self._commit(commit).tree).decode()
 
-        The same arguments give the same id.
+    def with_paths(
+        self, commit: str, source: str, paths: Iterable[str], copies: Mapping[str, str] | None = None
+    ) -> str:
+        """Return a child of `commit` with `paths` as they are in `source`, where an absent one is deleted.
+
+        `copies` are more paths of `source`, each with the path that it gets. The same arguments give one id.
         """
-        entries, theirs = self._entries(commit), self._entries(source)
-        wanted = set(paths)
-        taken = {path: theirs[path] for path in wanted if path in theirs}
+        theirs, places = self._entries(source), {path: path for path in paths} | dict(copies or {})
+        taken = {place: theirs[path] for path, place in places.items() if path in theirs}
+        return self._child(commit, taken, set(places.values()))
+
+    def with_contents(
+        self, commit: str, contents: Mapping[str, bytes], programs: Collection[str] = ()
+    ) -> str:
+        """Return a child of `commit` with these files. One is executable if it was, or is in `programs`."""
+        modes = {path: mode for path, (_, mode) in self._entries(commit).items() if stat.S_ISREG(mode)}
+        modes |= dict.fromkeys(programs, stat.S_IFREG | 0o755)
+        taken = {
+            path: (self._add(Blob.from_string(content)), modes.get(path, stat.S_IFREG | 0o644))
+            for path, content in contents.items()
+        }
+        return self._child(commit, taken, set(taken))
+
+    def _child(self, commit: str, taken: _Entries, wanted: set[str]) -> str:
+        entries = self._entries(commit)
         # A file cannot stay where a folder is needed, nor the other way round.
         in_the_way = wanted | {folder for path in taken for folder in folders_of(path)}
         kept = {
@@ -64,7 +85,7 @@ class Trees:
         child.author = child.committer = f"{NAME} <{EMAIL}>".encode()
         child.author_time = child.commit_time = self._commit(commit).commit_time
         child.author_timezone = child.commit_timezone = 0
-        child.message = f"Take some paths from {source}\n".encode()
+        child.message = b"Lay some files over the parent\n"
         return self._add(child).decode()
 
     def _add_tree(self, entries: _Entries) -> ObjectID:

@@ -55,7 +55,7 @@ class Export:
             git_folder, checkout, head=head, index=worktree_dir.index, objects=objects, shared=shared
         )
         mounts = [
-            *object_mounts(checkout, objects),
+            *object_mounts(objects),
             Mount(worktree_dir.tree, "write"),
             Mount(git_folder, "write"),
         ]

@@ -3,8 +3,8 @@
 import re
 import secrets
 import shlex
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -17,18 +17,23 @@ from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.git.branches import checked_out_at
 from moot_sandbox.git.program import IDENTITY, GitError, git, resolve
 from moot_sandbox.git.user_checkout import UserCheckout
-from moot_sandbox.locks import try_lock
 from moot_sandbox.workspace.checkout import check_out
+from moot_sandbox.workspace.claiming import (
+    WIND_UP_SECONDS,
+    as_git_error,
+    claimed,
+    discard,
+    removed_on_failure,
+)
 from moot_sandbox.workspace.config import WorkspaceConfig, survey
 from moot_sandbox.workspace.dependencies import withheld_paths
 from moot_sandbox.workspace.intent import watch_staging
 from moot_sandbox.workspace.kept import is_in_use
 from moot_sandbox.workspace.provisioning import Provisioned, provision
 from moot_sandbox.workspace.removal import hand_over, remove_worktree, set_aside
+from moot_sandbox.workspace.shared import SharedFolder
 from moot_sandbox.workspace.snapshot import Draft, Snapshot, commit_tree, is_unsaved, save
 from moot_sandbox.workspace.worktree_dir import Manifest, WorktreeDir, slug
-
-WIND_UP_SECONDS = 120
 
 
 class Workspace:
@@ -79,6 +84,17 @@ class SeatWorkspace(Workspace):
         super().__init__(config, worktree_dir, provisioned)
         self._manifest = manifest
         self._outcome: Snapshot | GitError | None = None
+
+    async def go_on_from(self, commit: str) -> None:
+        """Apply and stage an earlier snapshot, as the contestant would. Call this after `setup`."""
+        checkout = self._config.checkout
+        diff = await git(checkout.root, "diff-tree", "-p", "--binary", checkout.commit, commit, "--")
+        done = await self.sandbox.run(
+            ["git", "apply", "--index", "--whitespace=nowarn"], stdin=diff, timeout=120
+        )
+        if not done.ok:
+            said = " ".join(done.stderr.decode(errors="replace").split())[-400:]
+            raise GitError(f"its earlier patch could not be applied: {done.limit_message or said}")
 
     async def snapshot(self) -> Snapshot:
         """End the work and commit it, even under cancellation. Later calls give the same answer."""
@@ -132,6 +148,7 @@ class Workspaces:
                 f"Worktrees must lie outside the repository, but {self.folder} is inside it. "
                 "Set MOOT_STATE_DIR to a folder elsewhere."
             )
+        self.shared = SharedFolder(self.folder)
 
     @asynccontextmanager
     async def seat(self, seat: str) -> AsyncIterator[SeatWorkspace]:
@@ -139,36 +156,38 @@ class Workspaces:
         config = await self._survey()
         worktree_dir = WorktreeDir(self.folder.resolve() / slug(seat))
         branch = f"{config.branch_folder}/{slug(seat)}"
-        with _as_git_error():
+        with as_git_error():
             notes = await self._clear(config, worktree_dir, branch)
-        with _claimed(worktree_dir):
-            async with _removed_on_failure(worktree_dir):
-                provisioned = await provision(config, worktree_dir, config.checkout.commit)
-                manifest = _manifest(config, seat, branch).model_copy(
-                    update={
-                        "provided": provisioned.provided,
-                        "submodules": tuple(provisioned.submodules.present),
-                    }
-                )
-                watch_staging(worktree_dir)
-                worktree_dir.record(manifest)
-            workspace = SeatWorkspace(config, worktree_dir, provisioned, manifest)
-            workspace.notes += notes
-            try:
-                yield workspace
-            finally:
-                with suppress(GitError):  # Whoever asks for the snapshot is told.
-                    await workspace.snapshot()
+        async with self.shared.kept():
+            shared = await self.shared.files(config)
+            with claimed(worktree_dir):
+                async with removed_on_failure(worktree_dir):
+                    provisioned = await provision(config, worktree_dir, config.checkout.commit, shared)
+                    manifest = _manifest(config, seat, branch).model_copy(
+                        update={
+                            "provided": provisioned.provided,
+                            "submodules": tuple(provisioned.submodules.present),
+                        }
+                    )
+                    watch_staging(worktree_dir)
+                    worktree_dir.record(manifest)
+                workspace = SeatWorkspace(config, worktree_dir, provisioned, manifest)
+                workspace.notes += notes
+                try:
+                    yield workspace
+                finally:
+                    with suppress(GitError):  # Whoever asks for the snapshot is told.
+                        await workspace.snapshot()
 
     async def adopt(self, seat: str, commit: str) -> Snapshot:
         """Give the files of a commit that was made elsewhere the branch and the worktree of a seat."""
         config = await self._survey()
         worktree_dir = WorktreeDir(self.folder.resolve() / slug(seat))
         manifest = _manifest(config, seat, f"{config.branch_folder}/{slug(seat)}")
-        with _as_git_error():
+        with as_git_error():
             notes = await self._clear(config, worktree_dir, manifest.branch)
-        with _claimed(worktree_dir):
-            async with _removed_on_failure(worktree_dir):
+        with claimed(worktree_dir):
+            async with removed_on_failure(worktree_dir):
                 snapshot = await commit_tree(worktree_dir, manifest, Draft(f"{commit}^{{tree}}", notes))
                 submodules = await check_out(config.checkout, snapshot.commit, worktree_dir)
                 manifest = manifest.model_copy(update={"submodules": tuple(submodules.present)})
@@ -180,17 +199,19 @@ class Workspaces:
         """A worktree with exactly that commit's files, which is removed afterwards."""
         config = await self._survey()
         worktree_dir = WorktreeDir(self.folder.resolve() / f"check.{secrets.token_hex(4)}")
-        with _claimed(worktree_dir):
-            async with _removed_on_failure(worktree_dir):
-                provisioned = await provision(config, worktree_dir, commit)
-            try:
-                yield Workspace(config, worktree_dir, provisioned)
-            finally:
-                await _discard(worktree_dir)
+        async with self.shared.kept():
+            shared = await self.shared.files(config)
+            with claimed(worktree_dir):
+                async with removed_on_failure(worktree_dir):
+                    provisioned = await provision(config, worktree_dir, commit, shared)
+                try:
+                    yield Workspace(config, worktree_dir, provisioned)
+                finally:
+                    await discard(worktree_dir)
 
     async def _survey(self) -> WorkspaceConfig:
         async with self._surveying:
-            with _as_git_error():
+            with as_git_error():
                 self._config = self._config or await survey(
                     self.checkout,
                     self.run_id,
@@ -234,37 +255,3 @@ def _manifest(config: WorkspaceConfig, seat: str, branch: str) -> Manifest:
         mode=config.isolation.mode,
         protected=config.protected,
     )
-
-
-@contextmanager
-def _claimed(worktree_dir: WorktreeDir) -> Iterator[None]:
-    """Make the folder, and hold it so that `moot clean` leaves it alone."""
-    with ExitStack() as stack:
-        with _as_git_error():
-            worktree_dir.folder.mkdir(mode=0o700, parents=True)
-            stack.enter_context(try_lock(worktree_dir.folder))
-        yield
-
-
-@contextmanager
-def _as_git_error() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise GitError(f"A worktree could not be made: {error}") from error
-
-
-@asynccontextmanager
-async def _removed_on_failure(worktree_dir: WorktreeDir) -> AsyncIterator[None]:
-    try:
-        with _as_git_error():
-            yield
-    except BaseException:
-        await _discard(worktree_dir)
-        raise
-
-
-async def _discard(worktree_dir: WorktreeDir) -> None:
-    # What cannot be removed now is left for `moot clean`.
-    with trio.move_on_after(WIND_UP_SECONDS, shield=True), suppress(GitError, OSError):
-        await remove_worktree(worktree_dir.tree)

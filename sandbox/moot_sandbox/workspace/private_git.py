@@ -6,12 +6,13 @@ branches, remotes and the other contestants' snapshots.
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from moot_sandbox.confinement.policy import Mount
 from moot_sandbox.git.program import EMAIL, NAME, git, git_text
 from moot_sandbox.git.user_checkout import UserCheckout
+from moot_sandbox.workspace.lending import borrowed_by
 
 # Running the tests leaves these, and they must not turn an idle contestant's work into a patch.
 _LEFT_BY_TOOLS = b"__pycache__/\n"
@@ -64,18 +65,9 @@ def create_git_folder(
     shutil.copy2(index, folder / "index")
 
 
-def object_mounts(checkout: UserCheckout, objects: Path) -> list[Mount]:
-    """The checkout's objects, shown at `objects`, and those that it borrows in its turn."""
-    own = checkout.git_dir / "objects"
-    return [Mount(own, target=objects), *map(Mount, _borrowed_by(own, depth=5))]
-
-
-def _borrowed_by(objects: Path, depth: int) -> Iterator[Path]:
-    for line in os.fsdecode(_read(objects / "info/alternates")).splitlines():
-        if depth and line and not line.startswith("#"):
-            lender = Path(os.path.normpath(objects / line))
-            yield lender
-            yield from _borrowed_by(lender, depth - 1)
+def object_mounts(objects: Path) -> list[Mount]:
+    """Return mounts for an object folder, and for those that it borrows from."""
+    return [Mount(folder) for folder in (objects, *borrowed_by(objects))]
 
 
 def _read(file: Path) -> bytes:

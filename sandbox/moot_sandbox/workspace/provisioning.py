@@ -16,7 +16,9 @@ from moot_sandbox.workspace.checkout import Submodules, check_out
 from moot_sandbox.workspace.config import WorkspaceConfig
 from moot_sandbox.workspace.dependencies import provide, with_free_place
 from moot_sandbox.workspace.files import copy, is_direct
+from moot_sandbox.workspace.lending import lend_commit
 from moot_sandbox.workspace.private_git import create_git_folder, object_mounts
+from moot_sandbox.workspace.shared import SharedFiles
 from moot_sandbox.workspace.worktree_dir import WorktreeDir
 
 
@@ -32,29 +34,31 @@ class Provisioned:
     imports: ImportGuard
 
 
-async def provision(config: WorkspaceConfig, worktree_dir: WorktreeDir, commit: str) -> Provisioned:
+async def provision(
+    config: WorkspaceConfig, worktree_dir: WorktreeDir, commit: str, shared: SharedFiles
+) -> Provisioned:
     """Fill the empty worktree with `commit` and the dependencies, and return its sandbox.
 
     With namespaces the worktree appears at the checkout's path, so every path that was installed holds.
     """
     checkout, relocated = config.checkout, config.mechanism.has_namespaces
     inside = checkout.root if relocated else worktree_dir.tree
-    objects = worktree_dir.folder / "objects" if relocated else checkout.git_dir / "objects"
 
     submodules = await check_out(checkout, commit, worktree_dir)
     dependencies = with_free_place(config.dependencies, worktree_dir.tree)
     provided = tuple(each.path for each in dependencies)
-    await _create_git(config, worktree_dir, commit, objects, provided)
+    await _create_git(config, worktree_dir, commit, shared.objects, provided)
+    if commit != checkout.commit:
+        await lend_commit(checkout, commit, worktree_dir.git / "objects")
     covers: list[Mount] = []
     for each in dependencies:
         covers += await provide(each, checkout.root, worktree_dir.tree, inside, overlay=config.overlay)
     if relocated:
-        objects.mkdir()  # A program's own mounts may show the folder around it, read-only.
         covers += await _protect(
             worktree_dir, (".git", *config.protected), inside, config.dependencies if config.overlay else ()
         )
 
-    outer = [*config.tools.mounts, *object_mounts(checkout, objects)]
+    outer = [*config.tools.mounts, *object_mounts(shared.objects)]
     writable = [*outer, Mount(worktree_dir.git, "write"), Mount(worktree_dir.tree, "write", inside), *covers]
     read_only = [*outer, Mount(worktree_dir.git), Mount(worktree_dir.tree, "read", inside), *covers]
     sandbox = Sandbox(

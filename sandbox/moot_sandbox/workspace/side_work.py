@@ -25,7 +25,7 @@ async def write_side_work(
         return []
     objects = manifest.git_dir / "objects"
     env = {"GIT_DIR": str(worktree_dir.git), "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{objects}"'}
-    mounts = [*object_mounts(manifest.checkout, objects), Mount(worktree_dir.git)]
+    mounts = [*object_mounts(objects), Mount(worktree_dir.git)]
     sandbox = Sandbox(mechanism, worktree_dir.git, mounts, env, worktree_dir.folder / "export/scratch")
     sandbox = sandbox.granted(toolchains(environ, project=manifest.root))
     done = await sandbox.run(["sh", "-c", _SIDE_WORK, "sh", manifest.base], timeout=20)

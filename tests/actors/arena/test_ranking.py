@@ -51,7 +51,7 @@ def test_arrival_order_changes_nothing(candidates, strategy, data):
 
 @pytest.mark.parametrize(
     ("strategy", "expected"),
-    [("verify_first", "best close twin far"), ("diversity", "best close far twin")],
+    [("verify_first", "best close twin far"), ("diversity", "close best far twin")],
 )
 def test_a_near_duplicate_is_moved_down_a_little_or_a_lot(strategy, expected):
     entries = {"best": (30, "ab"), "twin": (29, "ab"), "close": (28, "cd"), "far": (22, "ef")}

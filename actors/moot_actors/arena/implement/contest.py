@@ -1,6 +1,7 @@
 """What is asked of the contestants, and the rules that they are held to."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 from moot_actors.arena.policy import VerificationPolicy
@@ -11,6 +12,11 @@ _RULES = (
     "Do this in the current folder, which is your own copy of the repository. No one can answer questions.\n"
     "Whatever you leave there is your patch, committed or not, so remove your scratch files.\n"
     "Keep the change focused, and where you can, add a test that fails without it."
+)
+GUIDANCE = (
+    "A patch with a test that fails on the present code and passes with it ranks above one without.\n"
+    "If the task changes behaviour that an old test pins, change that test too, and say why.\n"
+    "Do not special-case the tests' values or silence a linter. If you cannot do the task, change nothing."
 )
 
 
@@ -25,13 +31,16 @@ class Contest:
     strategy: Strategy = "verify_first"
     keep_worktrees: Literal["all", "winner", "none"] = "all"
 
+    records: Mapping[str, float] = field(default_factory=dict)
+    """How members have fared before, from -1 to 1, by their ids."""
+
     @property
     def prompt(self) -> str:
-        rules = [_RULES]
+        rules, checks = [_RULES], self.policy.visible.checks
         if self.folder:
             rules.append(f"The task was given in {self.folder}/, so its paths may be relative to that.")
         if not self.policy.allow_check_changes:
             rules.append("A patch that passes only by weakening, skipping or reconfiguring a check loses.")
-        if self.policy.checks:
-            rules += ["It will be verified with:", *(f"  {check.command}" for check in self.policy.checks)]
+        if checks:
+            rules += ["It will be verified with:", *(f"  {check.command}" for check in checks)]
         return "\n".join([with_context("Task", self.task, self.context), "", *rules])

@@ -9,7 +9,6 @@ from moot_actors.calls.context import RunContext
 from moot_actors.calls.members import Member
 from moot_actors.calls.model import ModelError
 from moot_actors.kernel.deadline import Deadline
-from moot_actors.kernel.journal import Step
 from moot_actors.kernel.results import ErrorKind, MemberStatus
 from moot_actors.kernel.supervision import describe_crash
 from moot_records import storable
@@ -31,12 +30,11 @@ class ContestantRun:
 
     async def make(self, agent: Agent, member: Member, sandbox: Sandbox) -> None:
         job, deadline = self.job, Deadline(self.job.timeout.ms)
-        step = Step(job.seat, "implement")
         transcript: list[TranscriptEntry] = []
         assignment = Assignment(
-            prompt=job.prompt,
+            prompt="\n".join(filter(None, [job.prompt, job.guidance])),
             member=member,
-            step=step,
+            step=job.step,
             sandbox=sandbox,
             deadline=deadline,
             run=self.run,

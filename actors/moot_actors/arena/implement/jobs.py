@@ -4,15 +4,18 @@ A job holds no path of a host and no live object, so it can be sent to another m
 """
 
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
 from moot_actors.agent.assignment import TranscriptEntry
 from moot_actors.arena.implement.patches.patch import Patch
 from moot_actors.arena.policy import VerificationPolicy
 from moot_actors.calls.members import Timeout
+from moot_actors.kernel.journal import Step
 from moot_actors.kernel.results import MemberOutcome
 from moot_records import Record
-from moot_sandbox.check_records import CheckRun
+from moot_sandbox.check_records import CheckRun, Overlay
+from moot_sandbox.git.reading import CodeTree
 from moot_sandbox.secrets.found import Withheld
 
 
@@ -21,9 +24,26 @@ class ContestantJob(Record):
     member: str
     """An id, which the executor resolves."""
     base: str
+    task: str = ""
     prompt: str
+    """What the work is for. Work that was done for another prompt is never taken in its place."""
+    guidance: str = ""
+    """This follows the prompt, and says how to go about it."""
+    round: int = 0
+    """Above 0, it is a round of repair."""
+    start: str | None = None
+    """The commit of the patch to go on from."""
     timeout: Timeout
     policy: VerificationPolicy
+
+    @property
+    def step(self) -> Step:
+        return Step(self.seat, "repair" if self.round else "implement", self.round)
+
+    @property
+    def workspace(self) -> str:
+        """Return the name of its worktree and branch. Each round has its own, so that no patch is lost."""
+        return f"{self.seat} repair {self.round}" if self.round else self.seat
 
 
 class Work(MemberOutcome):
@@ -40,19 +60,16 @@ class Work(MemberOutcome):
     """What had been hidden by its end, for a coordinator that is elsewhere or is resumed."""
 
 
-class Overlay(Record):
-    """Files as they are in another commit. One that is absent there is removed."""
-
-    source: str
-    paths: list[str]
-
-
 class CheckJob(Record):
     commit: str
-    overlay: Overlay | None = None
+    overlays: list[Overlay] = []
     policy: VerificationPolicy
     known_failures: dict[str, list[str]] | None = None
     """The base's failing tests, by check. If given, a check in which another test fails is run again."""
+
+    @property
+    def all_overlays(self) -> list[Overlay]:
+        return [*self.overlays, *filter(None, [self.policy.acceptance])]
 
     def suspects(self, run: CheckRun) -> list[str]:
         """The failed tests that may be flaky."""
@@ -68,6 +85,8 @@ class CheckReport(Record):
     """Of the checks with suspects, in the same worktree."""
     setup_failure: str | None = None
     """If there is one, no check was run."""
+    skips_acceptance: bool = False
+    """On the base: whether the acceptance tests made no difference to what was run."""
     import_doubt: str | None = None
     """Why the checks may have imported other code than this commit's."""
     withheld: list[str] = []
@@ -81,14 +100,20 @@ class CheckReport(Record):
 
 
 class Executor(Protocol):
+    def open(self) -> AbstractAsyncContextManager[None]:
+        """Keep what one run's jobs share for as long as the block lasts."""
+
     async def implement(self, job: ContestantJob, salvage: Callable[[Work], None]) -> Work:
         """Run one contestant. If this is cancelled, `salvage` first gets the partial work."""
 
     async def check(self, job: CheckJob) -> CheckReport:
         """Run checks on exactly the job's files, in a worktree of their own."""
 
-    async def reclaim(self, work: Work) -> Work:
-        """Work from before a run was resumed, with its branch, and its worktree if that is still there."""
+    def tree(self, commit: str) -> CodeTree:
+        """Return a commit's files, for a judge to read."""
+
+    async def reclaim(self, job: ContestantJob, work: Work) -> Work:
+        """Return work from before a resume, with its branch, and its worktree if that is still there."""
 
     async def discard(self, worktree: str) -> bool:
         """Remove a contestant's worktree, and say whether that worked. Its branch stays."""

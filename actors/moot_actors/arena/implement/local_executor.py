@@ -1,6 +1,7 @@
 """Doing an arena's jobs on this machine, in real worktrees and sandboxes."""
 
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,22 +12,24 @@ from moot_actors.agent.assignment import own_agent
 from moot_actors.agent.loop import BuiltinAgent
 from moot_actors.arena.implement.contestant import ContestantRun
 from moot_actors.arena.implement.jobs import CheckJob, CheckReport, ContestantJob, Work
-from moot_actors.arena.implement.patches.patch import Patch, describe_files, patch_fingerprint
+from moot_actors.arena.implement.patches.describing import describe_patch
+from moot_actors.arena.implement.patches.patch import Patch
 from moot_actors.arena.policy import VerificationPolicy
 from moot_actors.calls.context import RunContext
 from moot_actors.calls.members import Member
 from moot_actors.kernel.supervision import describe_crash
 from moot_sandbox.check_records import CheckRun, CheckSpec
 from moot_sandbox.checks.output import plain_text
+from moot_sandbox.checks.overlays import lay
 from moot_sandbox.checks.running import run_check
 from moot_sandbox.checks.turns import at_work, check_turn, wait_for_contestants
-from moot_sandbox.git.program import IDENTITY, GitError, git, readable, resolve
-from moot_sandbox.git.trees import Trees, line_counts, patch
+from moot_sandbox.git.program import IDENTITY, GitError, git, resolve
+from moot_sandbox.git.reading import CodeTree, CommitTree
+from moot_sandbox.git.trees import Trees
 from moot_sandbox.secrets.filter import SecretFilter
 from moot_sandbox.secrets.project import learn_secret_files
 from moot_sandbox.workspace.opening import SeatWorkspace, Workspace, Workspaces
 from moot_sandbox.workspace.removal import remove_worktree
-from moot_sandbox.workspace.snapshot import Snapshot
 
 DESCRIBING_SECONDS = 120
 
@@ -37,12 +40,15 @@ class LocalExecutor:
     workspaces: Workspaces
     resolve_member: Callable[[str], Awaitable[Member]]
 
+    def open(self) -> AbstractAsyncContextManager[None]:
+        return self.workspaces.shared.kept()
+
     async def implement(self, job: ContestantJob, salvage: Callable[[Work], None]) -> Work:
         member = await self.resolve_member(job.member)
         attempt = ContestantRun(self.run, job)
         try:
             with at_work():
-                async with self.workspaces.seat(job.seat) as workspace:
+                async with self.workspaces.seat(job.workspace) as workspace:
                     try:
                         await self._work(attempt, member, workspace)
                     finally:
@@ -83,10 +89,15 @@ class LocalExecutor:
                     secrets=secrets.withheld,
                 )
 
-    async def reclaim(self, work: Work) -> Work:
+    def tree(self, commit: str) -> CodeTree:
+        return CommitTree(self.workspaces.checkout.root, commit)
+
+    async def reclaim(self, job: ContestantJob, work: Work) -> Work:
         root = self.workspaces.checkout.root
-        if work.patch and not await resolve(root, ref := f"refs/heads/{work.patch.branch}"):
-            await git(root, "update-ref", ref, work.patch.commit, "", env=IDENTITY)
+        if patch := work.patch:
+            if not await resolve(root, ref := f"refs/heads/{patch.branch}"):
+                await git(root, "update-ref", ref, patch.commit, "", env=IDENTITY)
+            work = work.model_copy(update={"patch": await self.describe(job, patch.commit, patch.branch)})
         if work.worktree and not await trio.Path(work.worktree).is_dir():
             return work.model_copy(update={"worktree": None})
         return work
@@ -99,11 +110,13 @@ class LocalExecutor:
             return False
         return True
 
-    async def _work(self, attempt: ContestantRun, member: Member, workspace: Workspace) -> None:
+    async def _work(self, attempt: ContestantRun, member: Member, workspace: SeatWorkspace) -> None:
         if failure := await _set_up(workspace, attempt.job.policy, self.run.secrets):
             attempt.fail(f"setup failed: {failure}")
-        else:
-            await attempt.make(own_agent(member) or BuiltinAgent(), member, workspace.sandbox)
+            return
+        if attempt.job.start:
+            await workspace.go_on_from(attempt.job.start)
+        await attempt.make(own_agent(member) or BuiltinAgent(), member, workspace.sandbox)
 
     async def _collect(self, attempt: ContestantRun, workspace: SeatWorkspace) -> None:
         """Add the snapshot to the attempt's work, however the attempt ended."""
@@ -112,37 +125,21 @@ class LocalExecutor:
             try:
                 snapshot = await workspace.snapshot()
                 with trio.fail_after(DESCRIBING_SECONDS):
-                    described = await self.describe(attempt.job, snapshot)
+                    described = await self.describe(attempt.job, snapshot.commit, snapshot.branch)
             except (GitError, trio.TooSlowError) as error:
                 attempt.fail(f"its work could not be collected: {str(error) or 'that took too long'}")
             else:
                 notes = [*workspace.notes, *(f"{attempt.job.seat}: {note}" for note in snapshot.notes)]
                 attempt.amend(patch=described, worktree=snapshot.worktree, notes=notes)
 
-    async def describe(self, job: ContestantJob, snapshot: Snapshot) -> Patch:
-        checkout, commit = self.workspaces.checkout, snapshot.commit
-        counts = await line_counts(checkout, job.base, commit)
-        diff = await patch(checkout, job.base, commit)
-
-        def read() -> Patch:
-            with Trees(checkout) as trees:
-                base, patched = trees.files(job.base), trees.files(commit)
-                files = describe_files(counts, base, patched, job.policy.checks)
-                fingerprint = patch_fingerprint(files, base, patched)
-            return Patch(
-                commit=commit, branch=snapshot.branch, files=files, fingerprint=fingerprint, diff=diff
-            )
-
-        return await trio.to_thread.run_sync(read, abandon_on_cancel=True)
+    async def describe(self, job: ContestantJob, commit: str, branch: str) -> Patch:
+        return await describe_patch(
+            self.workspaces.checkout, job.base, commit, branch, job.policy.checks, job.task
+        )
 
     def _commit_to_check(self, job: CheckJob) -> str:
-        if job.overlay is None:
-            return job.commit
         with Trees(self.workspaces.checkout) as trees:
-            wanted, differing = set(job.overlay.paths), trees.changed_paths(job.commit, job.overlay.source)
-            return trees.with_paths(
-                job.commit, job.overlay.source, (p for p in differing if readable(p) in wanted)
-            )
+            return lay(trees, job.commit, job.all_overlays)
 
 
 async def _run_checks(

@@ -2,14 +2,16 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from moot_actors.arena.implement.jobs import CheckReport, ContestantJob, Work
 from moot_actors.arena.implement.patches.patch import Patch
+from moot_actors.arena.implement.repair import Shortcoming, repair_guidance
+from moot_actors.arena.implement.verification.batches import Batch
 from moot_actors.arena.implement.verification.cross_tests import AuthoredTests
-from moot_actors.arena.implement.verification.verdict import PatchChecks, Verdict, decide
+from moot_actors.arena.implement.verification.verdict import Verdict, with_own_tests
 from moot_actors.arena.implement.verification.verifier import Verifier
-from moot_actors.arena.results import CrossTest
+from moot_actors.arena.wording import counted
 from moot_actors.kernel.journal import Step
 from moot_actors.kernel.results import MemberOutcome, MemberStatus
 
@@ -19,6 +21,8 @@ class Implement:
     job: ContestantJob
     hand_in: Callable[[Work], None]
     """Gets the work, whole or partial, even where a cancel means that no answer is delivered."""
+    shortcoming: Shortcoming | None = None
+    """For a round of repair: why its last patch cannot win."""
 
 
 @dataclass(frozen=True)
@@ -30,34 +34,27 @@ class CheckBase:
 class Verify:
     patch: Patch
     baseline: CheckReport
+    round: int = 0
 
 
 @dataclass(frozen=True)
-class OfferTests:
-    """Which of your new tests tell a fix from the base?"""
+class RunTests:
+    """Run each batch of authors' tests on a patch, or with None on the base."""
 
-    patch: Patch
+    patch: Patch | None
     baseline: CheckReport
-    checked: PatchChecks
-
-
-@dataclass(frozen=True)
-class FaceTests:
-    patch: Patch
-    baseline: CheckReport
-    of_rivals: Sequence[AuthoredTests]
+    batches: Sequence[Batch]
 
 
 @dataclass(frozen=True)
 class Verified:
     verdict: Verdict
-    checked: PatchChecks
+    tests: AuthoredTests | None
+    """Its own that fail on the base."""
 
 
-Ask = Implement | CheckBase | Verify | OfferTests | FaceTests
-Answer = Work | CheckReport | Verified | AuthoredTests | list[CrossTest] | None
-
-_PHASES = {CheckBase: "verify", Verify: "verify", OfferTests: "new tests", FaceTests: "cross-tests"}
+Ask = Implement | CheckBase | Verify | RunTests
+Answer = Work | CheckReport | Verified | list[CheckReport]
 
 
 @dataclass(frozen=True)
@@ -68,7 +65,8 @@ class SeatActor:
     async def answer(self, ask: Ask) -> Answer:
         if isinstance(ask, Implement):
             return await self._implement(ask)
-        run, step = self.verifier.run, Step(self.id, _PHASES[type(ask)])
+        phase = "cross-tests" if isinstance(ask, RunTests) else "verify"
+        run, step = self.verifier.run, Step(self.id, phase, ask.round if isinstance(ask, Verify) else 0)
         run.report(step, "verifying")
         began = run.now_ms
         status: MemberStatus = "cancelled"
@@ -87,7 +85,7 @@ class SeatActor:
 
     async def _implement(self, ask: Implement) -> Work:
         run, job = self.verifier.run, ask.job
-        step = Step(self.id, "implement")
+        step = job.step
 
         def hand_in(work: Work) -> None:
             run.secrets.record(work.secrets)
@@ -97,27 +95,29 @@ class SeatActor:
         run.report(step, "waiting", timeout_ms=job.timeout.ms)
         # A resumed run must not take work that was done on another commit, or for another task.
         digest = hashlib.sha256(f"{job.base}\n{job.prompt}".encode()).hexdigest()[:12]
-        key = Step(f"{self.id}:{digest}", "implement")
+        key = replace(step, seat=f"{self.id}:{digest}")
         done_before = run.journal.recall(key) is not None
+        if ask.shortcoming and not done_before:
+            job = job.model_copy(update={"guidance": await repair_guidance(ask.shortcoming, self.verifier)})
         work = await run.once(key, Work, lambda: self.verifier.executor.implement(job, hand_in))
         if done_before:  # `moot clean` may have been there since.
-            work = await self.verifier.executor.reclaim(work)
+            work = await self.verifier.executor.reclaim(job, work)
         hand_in(work)
         return work
 
-    async def _check(self, ask: CheckBase | Verify | OfferTests | FaceTests) -> tuple[Answer, str]:
+    async def _check(self, ask: CheckBase | Verify | RunTests) -> tuple[Answer, str]:
         """The answer, and what it comes to in a few words."""
         match ask:
             case CheckBase():
                 baseline = await self.verifier.baseline()
                 return baseline, ", ".join(f"{run.spec.name}: {run.status}" for run in baseline.runs)
             case Verify(patch, baseline):
-                checked = await self.verifier.checked(patch, baseline)
-                verdict = decide(patch, baseline, checked, self.verifier.policy)
-                return Verified(verdict, checked), f"the verdict is {verdict.verification}"
-            case OfferTests(patch, baseline, checked):
-                tests = await self.verifier.authored_tests(self.id, patch, baseline, checked)
-                return tests, f"{'some fail' if tests else 'none fails'} on the base"
-            case FaceTests(patch, baseline, of_rivals):
-                results = [await self.verifier.cross_test(tests, patch, baseline) for tests in of_rivals]
-                return results, f"{sum(result.passed for result in results)} of {len(results)} passed"
+                verdict, checked = await self.verifier.verdict(patch, baseline)
+                tests = None
+                if verdict.verification == "pass" or verdict.if_justified:
+                    tests = await self.verifier.authored_tests(self.id, patch, baseline, checked)
+                verdict = with_own_tests(verdict, tests.names) if tests else verdict
+                return Verified(verdict, tests), f"the verdict is {verdict.verification}"
+            case RunTests(tested, baseline, batches):
+                reports = [await self.verifier.run_batch(batch, tested, baseline) for batch in batches]
+                return reports, f"ran the tests of {counted(sum(len(b.patches) for b in batches), 'author')}"

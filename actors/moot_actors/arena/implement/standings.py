@@ -1,162 +1,242 @@
 """From what is known of each contestant to its place, its reasons and the winner."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, get_args
 
-from moot_actors.arena.implement.jobs import Work
-from moot_actors.arena.implement.patches.risk import MAX_RISK, Risk, assess_risk
-from moot_actors.arena.implement.verification.cross_tests import authors_satisfied
+from moot_actors.arena.implement.contest import Contest
+from moot_actors.arena.implement.entrant import Entrant, Submission
+from moot_actors.arena.implement.patches.patch import Patch
+from moot_actors.arena.implement.patches.scoring import Score, score_patches
+from moot_actors.arena.implement.verification.cross_tests import authors_satisfied, distinct_authors
 from moot_actors.arena.implement.verification.verdict import Verdict, forfeit
+from moot_actors.arena.implement.voting import Ruling
 from moot_actors.arena.ranking import Candidate, Placing, rank
-from moot_actors.arena.results import Contestant, CrossTest, Strategy
-from moot_actors.arena.wording import listed
+from moot_actors.arena.results import Contestant, Evidence, RepairRound
+from moot_actors.arena.wording import counted, listed
 
-# Risk is too coarse a measure to tell apart patches this close.
-TIED_RISK = 1.0
-# Enough to put first, of two equal fixes, the one that brings a test.
-FAIL_TO_PASS_POINTS = 0.1
+Bar = Literal["idle", "judged_wrong", "no_fix", "disputed"]
+"""Why a patch that passed cannot win."""
 
-
-@dataclass
-class Entrant:
-    """What has been heard of one contestant so far."""
-
-    work: Work
-    verified: Verdict | None = None
-    cross_tests: list[CrossTest] = field(default_factory=list)
-
-    @property
-    def verdict(self) -> Verdict:
-        return (
-            forfeit(self.work) or self.verified or Verdict("unknown", ["the run ended before its checks did"])
-        )
-
-    @property
-    def risk(self) -> Risk | None:
-        return assess_risk(self.work.patch.files) if self.work.patch and self.work.patch.files else None
+BARS: dict[Bar, str] = {
+    "idle": "changes only comments, layout, notes, docs, tests or stray files",
+    "judged_wrong": "does not do the task, as the judge found",
+    "no_fix": "neither mends nor brings a test that fails on the base, and requireFix is set",
+    "disputed": "has no evidence, while a rival changes the code together with an old test",
+}
+_ABOUT_TESTS = re.compile(r"\b(tests?|specs?|coverage)\b", re.I)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Standings:
-    entries: Sequence[Entrant]
-    base: str
-    strategy: Strategy
-    require_fix: bool
-    test_authors: Sequence[Sequence[str]] = ()
-    """Groups of contestants with telling tests; each counts as one author."""
-    preferred: str | None = None
-    """By the patch judge."""
+    """These are the standings at one moment. Make new ones after hearing more."""
+
+    contest: Contest
+    entrants: Sequence[Entrant]
+    ruling: Ruling = field(default_factory=Ruling)
 
     def contestants(self) -> list[Contestant]:
-        """Best first."""
-        by_id = {entry.work.id: entry for entry in self.entries}
-        placings = rank(map(self._candidate, self.entries), self.strategy)
-        return [self._contestant(by_id[placing.id], placing) for placing in placings]
+        """Return the contestants, best first."""
+        by_id = {entrant.id: entrant for entrant in self.entrants}
+        return [self._contestant(by_id[placing.id], placing) for placing in self._placings]
 
-    def can_win(self, entry: Entrant) -> bool:
-        verdict = entry.verdict
-        return verdict.verification == "pass" and (verdict.evidence == "fixed" or not self.require_fix)
+    @property
+    def winner(self) -> str | None:
+        first = self._placings[0].id
+        return first if first in self.passing and not self.bars(first) else None
 
-    def winner(self) -> Entrant | None:
-        first = rank(map(self._candidate, self.entries), self.strategy)[0].id
-        return next((entry for entry in self.entries if entry.work.id == first and self.can_win(entry)), None)
+    @cached_property
+    def passing(self) -> dict[str, Patch]:
+        return {
+            seat: patch for seat, patch in self._patches.items() if self.verdict(seat).verification == "pass"
+        }
 
-    def tied_at_the_top(self) -> list[Entrant]:
-        eligible = [(self._candidate(entry), entry) for entry in self.entries if self.can_win(entry)]
-        if not eligible:
+    @cached_property
+    def contenders(self) -> dict[str, Patch]:
+        """Return the patches that pass or are disputed."""
+        return {
+            seat: patch
+            for seat, patch in self._patches.items()
+            if seat in self.passing or self.submissions[seat].verdict.if_justified
+        }
+
+    @cached_property
+    def submissions(self) -> dict[str, Submission]:
+        return {entrant.id: entrant.standing for entrant in self.entrants}
+
+    @cached_property
+    def open_disputes(self) -> list[str]:
+        """Return those that change the code and an old test, where no judge and no evidence settles it."""
+        if any(self.verdict(seat).evidence != "no_regression" for seat in self.passing):
             return []
-        merit, score = max((candidate.merit, candidate.score) for candidate, _ in eligible)
-        return [entry for c, entry in eligible if c.merit == merit and score - c.score <= 2 * TIED_RISK]
+        return [s for s in self._patches if self._dispute(s) == "open" and self.verdict(s).contradicts_a_test]
 
-    def why_no_winner(self) -> str:
-        verdicts = {entry.work.id: entry.verdict for entry in self.entries}
+    @property
+    def is_beyond_doubt(self) -> bool:
+        """Tell whether there is one patch, with evidence that no judge could overrule."""
+        return len({patch.identity for patch in self.contenders.values()}) == 1 and all(
+            self.verdict(seat).evidence == "fixed" and not patch.flags
+            for seat, patch in self.contenders.items()
+        )
 
-        def those(verification: str) -> str:
-            return listed(
-                [seat for seat, verdict in verdicts.items() if verdict.verification == verification]
-            )
+    def verdict(self, seat: str) -> Verdict:
+        verdict = self.submissions[seat].verdict
+        return (
+            verdict.if_justified if verdict.if_justified and self._dispute(seat) == "justified" else verdict
+        )
 
-        causes = []
-        if passed := those("pass"):
-            causes.append(
-                f"{passed} passed, but fixed nothing that fails on the base, and requireFix is set."
-            )
-        if known := listed([seat for seat, verdict in verdicts.items() if verdict.only_known_failures]):
-            causes.append(
-                f"{known} failed only tests that already fail on the base; if fixing them is not the task, "
-                "use --allow-known-failures (allowKnownFailures)."
-            )
-        if changed := those("changed_checks"):
-            causes.append(
-                f"{changed} passed only with changed checks; if changing them is the task, "
-                "use --allow-check-changes (allowCheckChanges)."
-            )
-        if unknown := [verdict for verdict in verdicts.values() if verdict.verification == "unknown"]:
-            causes.append(f"{those('unknown')} could not be verified: {unknown[0].reasons[0].rstrip('.')}.")
-        if all(forfeit(entry.work) for entry in self.entries):
-            causes.append("No contestant finished with a patch.")
-        return " ".join(["No winner.", *(causes or ["No patch passed the checks."])])
+    def bars(self, seat: str) -> list[Bar]:
+        """Return what keeps a passing patch from winning."""
+        if (patch := self.passing.get(seat)) is None:
+            return []
+        evidence = self.verdict(seat).evidence
+        is_chosen = self._shown_as(seat) == self.ruling.choice
+        holds: dict[Bar, bool] = {
+            "idle": self._is_idle(patch, evidence) and not is_chosen,
+            "judged_wrong": self.ruling.none_does_the_task and (evidence != "fixed" or bool(patch.flags)),
+            "no_fix": self.contest.policy.require_fix and evidence == "no_regression",
+            "disputed": bool(self.open_disputes),
+        }
+        return [bar for bar in holds if holds[bar]]
 
-    def _authors_satisfied(self, entry: Entrant) -> int:
-        return authors_satisfied(entry.work.id, entry.cross_tests, self.test_authors)
+    def _is_idle(self, patch: Patch, evidence: Evidence | None) -> bool:
+        if patch.changes_code or evidence == "fixed":
+            return False
+        if evidence == "tested" and any(f.role != "test" and f.effect == "stray" for f in patch.files):
+            return False
+        asks_for_tests = self.contest.policy.allow_check_changes or _ABOUT_TESTS.search(self.contest.task)
+        tests = (f for f in patch.files if f.adds_inline_tests or (f.role == "test" and f.effect != "none"))
+        return not (asks_for_tests and any(tests))
 
-    def _has_fail_to_pass_tests(self, entry: Entrant) -> bool:
-        return any(entry.work.id in group for group in self.test_authors)
+    def _shown_as(self, seat: str) -> str:
+        """Of identical patches, the judges are shown the first author's."""
+        identity = self._patches[seat].identity
+        return min(
+            other
+            for other, patch in self._patches.items()
+            if patch.identity == identity and self.submissions[other].verified
+        )
 
-    def _candidate(self, entry: Entrant) -> Candidate:
-        work, verdict, risk = entry.work, entry.verdict, entry.risk
-        bonus = FAIL_TO_PASS_POINTS * self._has_fail_to_pass_tests(entry)
+    def _dispute(self, seat: str) -> Literal["open", "justified", "rejected"] | None:
+        if not self.submissions[seat].verdict.if_justified:
+            return None
+        shown = self._shown_as(seat)
+        return (
+            "justified"
+            if shown in self.ruling.justified
+            else "rejected"
+            if shown in self.ruling.rejected
+            else "open"
+        )
+
+    @cached_property
+    def _patches(self) -> dict[str, Patch]:
+        return {seat: each.work.patch for seat, each in self.submissions.items() if each.work.patch}
+
+    @cached_property
+    def _scores(self) -> dict[str, Score]:
+        contest = self.contest
+        records = {seat: contest.records.get(seat.partition("#")[0], 0) for seat in self.passing}
+        return score_patches(self.passing, contest.task, contest.strategy, records)
+
+    @cached_property
+    def _test_authors(self) -> list[list[str]]:
+        """The groups of passing contestants whose tests were run on rivals. Each counts as one author."""
+        ran = {result.author for each in self.submissions.values() for result in each.cross_tests}
+        return distinct_authors(
+            [tests for s in self.passing if s in ran and (tests := self.submissions[s].tests)]
+        )
+
+    def _authors_satisfied(self, seat: str) -> int:
+        return authors_satisfied(seat, self.submissions[seat].cross_tests, self._test_authors)
+
+    def _votes(self, seat: str) -> int:
+        return self.ruling.votes.get(self._shown_as(seat), 0) if seat in self.contenders else 0
+
+    @cached_property
+    def _placings(self) -> list[Placing]:
+        return rank(map(self._candidate, self.submissions), self.contest.strategy)
+
+    def _candidate(self, seat: str) -> Candidate:
+        work, verdict = self.submissions[seat].work, self.verdict(seat)
         return Candidate(
-            id=work.id,
+            id=seat,
             verification=verdict.verification,
             finished=forfeit(work) is None,
             merit=(
-                self.can_win(entry),
+                not self.bars(seat),
+                "idle" not in self.bars(seat),
+                not (work.patch and work.patch.flags),
+                -get_args(Evidence).index(verdict.evidence or "no_regression"),
                 verdict.fixes,
-                self._authors_satisfied(entry),
-                work.id == self.preferred,
+                self._authors_satisfied(seat) if seat in self.passing else 0,
+                self._votes(seat),
+                bool(self.submissions[seat].tests),
             ),
-            score=round(2 * (MAX_RISK - risk.value) + bonus, 2) if risk else 0,
+            score=self._scores[seat].points if seat in self._scores else 0,
             fingerprint=work.patch.fingerprint if work.patch else frozenset(),
         )
 
-    def _reasons(self, entry: Entrant) -> list[str]:
-        reasons = list(entry.verdict.reasons)
-        if entry.verdict.verification == "pass" and not self.can_win(entry):
-            reasons.append("cannot win without a fix, since requireFix is set")
-        if entry.verdict.verification == "pass" and self.test_authors:
-            failed = [result.author for result in entry.cross_tests if not result.passed]
+    def _reasons(self, seat: str) -> list[str]:
+        submission, verdict = self.submissions[seat], self.verdict(seat)
+        reasons = [*verdict.reasons, *(f"cannot win: it {BARS[bar]}" for bar in self.bars(seat))]
+        if seat in self._patches:
+            reasons += [f"flagged as gaming the tests: {flag}" for flag in self._patches[seat].flags]
+        if self._dispute(seat) == "rejected":
+            reasons.append("the judge did not find its changes to old tests justified by the task")
+        if seat in self.passing and self._test_authors:
+            failed = [r.author for r in submission.cross_tests if not r.passed and r.author in self.passing]
             reasons.append(
-                f"cross-tests: passes the new tests of {self._authors_satisfied(entry)} of "
-                f"{len(self.test_authors)} distinct authors"
+                f"cross-tests: passes the new tests of {self._authors_satisfied(seat)} of "
+                f"{len(self._test_authors)} distinct authors"
                 + (f"; fails those of {listed(failed)}" if failed else "")
             )
-        if self._has_fail_to_pass_tests(entry):
-            reasons.append(f"adds tests that fail on the base ({FAIL_TO_PASS_POINTS:+g})")
-        if entry.work.id == self.preferred:
-            reasons.append("the patch judge preferred it in both orders")
-        if entry.risk:
-            reasons.append(entry.risk.reason)
-        return reasons
+        if submission.tests and verdict.evidence == "fixed":
+            reasons.append("adds tests that fail on the base")
+        if votes := self._votes(seat):
+            reasons.append(f"the judge chose it on {votes} of {counted(self.ruling.ballots, 'ballot')}")
+        return [*reasons, *(self._scores[seat].reasons if seat in self._scores else ())]
 
-    def _contestant(self, entry: Entrant, placing: Placing) -> Contestant:
-        patch, verdict = entry.work.patch, entry.verdict
+    def _contestant(self, entrant: Entrant, placing: Placing) -> Contestant:
+        seat, work = entrant.id, entrant.standing.work
+        patch, verdict, score = work.patch, self.verdict(seat), self._scores.get(seat)
         files = patch.files if patch else []
         return Contestant(
-            **entry.work.model_dump(exclude={"patch", "notes"}),
+            **work.model_dump(exclude={"patch", "notes", "transcript", "duration_ms"}),
+            transcript=[entry for each in entrant.submissions for entry in each.work.transcript],
+            duration_ms=sum(each.work.duration_ms for each in entrant.submissions),
             rank=placing.rank,
-            reasons=[*self._reasons(entry), *placing.reasons],
+            reasons=[*self._reasons(seat), *placing.reasons],
             verification=verdict.verification,
-            score=self._candidate(entry).score,
+            score=score.points if score else 0,
             branch=patch.branch if patch else None,
             commit=patch.commit if patch else None,
-            commit_range=f"{self.base}..{patch.commit}" if patch else None,
+            commit_range=f"{self.contest.base}..{patch.commit}" if patch else None,
             checks=list(verdict.checks),
             evidence=verdict.evidence,
-            cross_tests=entry.cross_tests,
+            cross_tests=entrant.standing.cross_tests,
+            flags=patch.flags if patch else [],
+            dispute=self._dispute(seat),
+            changed_assertions=(patch.changed_assertions or None) if patch else None,
+            rounds=[self._round(entrant, each) for each in entrant.submissions if entrant.latest.round],
             changed_files=[file.path for file in files],
             added_lines=sum(file.added_lines for file in files),
             removed_lines=sum(file.removed_lines for file in files),
-            risk=entry.risk.value if entry.risk else None,
+            risk=score.risk if score else None,
             diff=patch.diff if patch else None,
+        )
+
+    def _round(self, entrant: Entrant, submission: Submission) -> RepairRound:
+        verdict = self.verdict(entrant.id) if submission is entrant.standing else submission.verdict
+        patch = submission.work.patch
+        return RepairRound(
+            round=submission.round,
+            status=submission.work.status,
+            verification=verdict.verification,
+            evidence=verdict.evidence,
+            reasons=[*submission.bars, *verdict.reasons],
+            branch=patch.branch if patch else None,
+            commit=patch.commit if patch else None,
         )

@@ -1,7 +1,7 @@
 """What a remote caller may ask for.
 
 These list what is allowed, so a field that is added to a request is not served until it is added here. None
-names a folder, an address or a command, loosens a check or a limit, or weakens the sandbox.
+names a path outside the project, an address or a command, loosens a check, or weakens the sandbox.
 """
 
 from typing import Annotated, Any, Literal, Self
@@ -9,7 +9,16 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
 from moot.errors import UsageError
-from moot.requests import MAX_SEATS, AgentRequest, ArenaRequest, CouncilRequest, Text, Words, make_request
+from moot.requests import (
+    MAX_SEATS,
+    AcceptanceFile,
+    AgentRequest,
+    ArenaRequest,
+    CouncilRequest,
+    Text,
+    Words,
+    make_request,
+)
 from moot_actors.agent.results import Complexity, Specialist
 from moot_actors.arena.policy import with_overrides
 from moot_actors.arena.results import ArenaMode, Strategy
@@ -59,7 +68,7 @@ class _Submission(StrictRecord):
     """Hold the answer until the run has ended, for up to this long."""
 
     def _arguments(self) -> dict[str, Any]:
-        return {name: value for name, value in self if name != "wait_seconds"}
+        return {name: value for name, value in self if name != "wait_seconds"} | {"remote": True}
 
 
 class _EnsembleSubmission(_Submission):
@@ -109,6 +118,10 @@ class ArenaSubmission(with_overrides(_EnsembleSubmission, remote=True)):  # type
     strategy: Strategy | None = None
     attempts: int = Field(default=1, ge=1, le=MAX_SEATS)
     """Seats for each model, within the config's cap."""
+    acceptance: list[Name] = Field(default=[], max_length=MAX_NAMED)
+    """Ignored files or folders of the project that hold hidden tests, each as `PATH` or `PATH:PLACE`."""
+    acceptance_files: list[AcceptanceFile] = []
+    """Hidden tests, given by their text."""
     enable_if_disabled: bool = False
     """Switch arenas on in the config, once the run is approved."""
 

@@ -30,7 +30,11 @@ def result_reply(result: RunResult, *, declined: bool = False, note: str | None 
     """A refusal or a shortfall is a result like any other, and not an error."""
     message = _DECLINED if declined else f"{result.message} {_ADVICE.get(result.status, '')}".strip()
     result = result.model_copy(update={"message": message, "notes": [*result.notes, *filter(None, [note])]})
-    return _reply(render(result, "markdown"), result.model_dump(mode="json"))
+    # A client may show its model only the structure, and move a large one out of the model's sight.
+    bulk = {"transcript": True, "diff": True}
+    structure = result.model_dump(mode="json", exclude={**bulk, "contestants": {"__all__": bulk}})
+    report = render(result, "markdown")
+    return _reply(report, {"report": report, **structure})
 
 
 def pending_reply(pending: Pending, *, asking: bool = False, note: str | None = None) -> CallToolResult:

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field, ValidationError
 
 from moot.errors import UsageError
 from moot.faces.host.submissions import MAX_WAIT_SECONDS, PROBLEMS_SHOWN, ProviderChoice, read_submission
-from moot.requests import Request, Text, Words
+from moot.requests import AcceptanceFile, Request, Text, Words
 from moot_actors.arena.policy import with_overrides
 from moot_actors.arena.results import ArenaMode, Strategy
 from moot_actors.council.results import CouncilKind
@@ -88,6 +88,11 @@ class ArenaCall(with_overrides(StartingCall, remote=True)):  # type: ignore[misc
     mode: ArenaMode = "plan"
     strategy: Strategy | None = None
     """How to order those that verified equally well. Leave it out for the user's setting."""
+    acceptance: list[str] = []
+    """For `implement`: ignored files or folders of the project with tests that a patch must pass and that no
+    contestant sees, each as `PATH` or `PATH:PLACE`."""
+    acceptance_files: list[AcceptanceFile] = []
+    """For `implement`: such tests, given by their text."""
     enable_if_disabled: bool = False
     """Arenas are off until the user turns them on. This asks to turn them on in the user's config. Pass it
     only if the user wants an arena."""

@@ -75,7 +75,7 @@ class _Application:
             message = _commit_message(arena, chosen)
             combined = await make_commit(checkout.root, combination.tree, checkout.commit, message, identity)
             if verify:
-                await self._verify(arena, checkout, combined)
+                await self._verify(arena, chosen, checkout, combined)
                 await self._require_room(await self._inspect(), combination)
             elif checkout.commit != arena.base_commit:
                 self.note("The checkout has moved on since the arena, and the combination was not checked.")
@@ -135,7 +135,9 @@ class _Application:
                 "Commit, stash or move that first.",
             )
 
-    async def _verify(self, arena: ArenaResult, checkout: UserCheckout, combined: str) -> None:
+    async def _verify(
+        self, arena: ArenaResult, chosen: Contestant, checkout: UserCheckout, combined: str
+    ) -> None:
         if not (arena.terms and arena.terms.checks):
             raise Refused(
                 "checks_unavailable", "The arena had no checks, so there is nothing to verify with."
@@ -143,6 +145,8 @@ class _Application:
         verdict, isolation = await verify_combined(
             self.services, arena.run_id, arena.terms, checkout, combined
         )
+        if chosen.dispute == "justified":
+            verdict = verdict.if_justified or verdict
         self.amend(verification=verdict.verification, checks=list(verdict.checks), isolation=isolation)
         if verdict.verification != "pass":
             raise Refused("failed", f"The combined tree did not pass: {'; '.join(verdict.reasons)}.")

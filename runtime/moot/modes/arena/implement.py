@@ -1,19 +1,26 @@
 """An implement arena's preflight."""
 
+from dataclasses import replace
+
 import trio
 
 from moot.errors import UsageError
+from moot.modes.arena.acceptance import AcceptanceTests, read_acceptance
 from moot.modes.arena.job import ArenaJob
+from moot.modes.arena.judges import outside_judge
+from moot.providers.charges import cost_is_bounded
+from moot.runs.ensemble import seated
 from moot.runs.job import Coordinator
 from moot.runs.preflight.refusal import Refused
-from moot.runs.preflight.timeouts import implement_timeout
+from moot.runs.preflight.timeouts import implement_timeout, plan_timeout
 from moot.state.files import make_private_folder, require_writable
 from moot_actors.arena.implement.contest import Contest
-from moot_actors.arena.implement.coordinator import ImplementArena
+from moot_actors.arena.implement.coordinator import ImplementArena, Seating
+from moot_actors.arena.implement.jobs import Executor
 from moot_actors.arena.implement.local_executor import LocalExecutor
 from moot_actors.arena.policy import VerificationPolicy, chosen_options
 from moot_actors.calls.budget import IMPLEMENT_CALLS, implement_workload
-from moot_actors.calls.members import Member
+from moot_actors.calls.members import Member, Seat
 from moot_actors.kernel.results import IsolationReport, RunPlan
 from moot_sandbox.check_records import CheckSpec
 from moot_sandbox.checks.detection import detect_build, detect_checks, given_checks
@@ -29,6 +36,7 @@ from moot_sandbox.workspace.opening import Workspaces
 class ImplementJob(ArenaJob):
     _checkout: UserCheckout | None = None
     _mechanism: Mechanism | None = None
+    _acceptance: AcceptanceTests | None = None
 
     async def prepare(self) -> RunPlan:
         self.require_enabled()
@@ -36,6 +44,7 @@ class ImplementJob(ArenaJob):
         self._checkout = checkout = await self._inspect_checkout()
         workload = implement_workload()
         self._seats = await self.choose_seats(workload, implement_timeout)
+        self._judges = await self._choose_judges()
         self._contest = self._define_contest(checkout, await trio.to_thread.run_sync(self._checks, checkout))
         self.require_room(len(self._contest.prompt.encode()), [seat.member for seat in self._seats])
         self._mechanism = mechanism = await self._choose_mechanism()
@@ -55,7 +64,7 @@ class ImplementJob(ArenaJob):
         except GitError as error:
             raise UsageError(str(error)) from None
         self._disclose(mechanism)
-        plan, policy = self.plan(self._seats, workload), self._contest.policy
+        plan, policy = self.plan(self._seats, workload, judges=self._judges), self._contest.policy
         setup = [f"{command} (setup, with the network)" for command in policy.setup]
         network = "on" if self._has_network else "off"
         return plan.model_copy(
@@ -66,7 +75,38 @@ class ImplementJob(ArenaJob):
         )
 
     def coordinator(self) -> Coordinator:
-        return ImplementArena(self.run, self._contest, self._seats, self.local_executor(), self.headroom)
+        return self.arena(self.local_executor())
+
+    def arena(self, executor: Executor) -> ImplementArena:
+        if self._acceptance:
+            hidden = self._acceptance.store(self._workspaces.checkout)
+            policy = self._contest.policy.model_copy(update={"acceptance": hidden})
+            self._contest = replace(self._contest, policy=policy)
+        members = {seat.member.id: seat.member for seat in self._seats}
+        seating = Seating(self._seats, self._judges, self._as_judges(list(members.values())))
+        return ImplementArena(self.run, self._contest, seating, executor, self.headroom)
+
+    async def possible_judges(self) -> list[Member]:
+        """Return those from whom a judge is chosen where the config names none."""
+        # A key that was only discovered is not used where the user said who is to see the code.
+        own = {seat.member.provider for seat in self._seats}
+        providers = {*self.config.provider, *own} if self.request.members else None
+        return await (await self.trusted_catalog()).selectable(providers)
+
+    async def _choose_judges(self) -> list[Seat]:
+        settings = self.config.modes.arena
+        if not settings.patch_judge:
+            return []
+        if (names := self.earlier_judges) is not None or (names := list(settings.judges)):
+            return self._as_judges(await self.named(names))
+        available = await self.possible_judges()
+        if self.caps.any or self.headroom.usd is not None:
+            available = [member for member in available if member.price and cost_is_bounded(member)]
+        judge = outside_judge(available, [seat.member for seat in self._seats])
+        return self._as_judges([judge] if judge else [])
+
+    def _as_judges(self, members: list[Member]) -> list[Seat]:
+        return seated(members, lambda member: plan_timeout(member, self.config.modes))
 
     def local_executor(self) -> LocalExecutor:
         members = {seat.member.id: seat.member for seat in self._seats}
@@ -111,6 +151,9 @@ class ImplementJob(ArenaJob):
             files = trees.files(checkout.commit)
             checks = detect_checks(files, checkout.prefix) if given is None else given_checks(given)
             build = detect_build(files, checkout.ignored) if checks else []
+            if self.request.acceptance or self.request.acceptance_files:
+                self._acceptance = read_acceptance(self.request, self.services.project, checkout, files)
+                checks += self._acceptance.check(checks)
         return [*build, *checks]
 
     def _define_contest(self, checkout: UserCheckout, checks: list[CheckSpec]) -> Contest:
@@ -130,6 +173,7 @@ class ImplementJob(ArenaJob):
             ),
             strategy=self.strategy,
             keep_worktrees=settings.keep_worktrees,
+            records=self.services.state.memory.biases("implement"),
         )
 
     def _disclose(self, mechanism: Mechanism) -> None:

@@ -61,22 +61,34 @@ class RemoteImplementJob(ImplementJob):
 
     async def candidates(self, kind: str) -> list[Member]:
         await self.trusted_catalog()  # A project's own config may have named the server.
-        self._directory = directory = await self._discover_workers()
+        self._directory = await self._discover_workers()
+        if self.request.members:
+            return await self.named(self.request.members)
+        biases = self.services.state.memory.biases(kind)
+        allowed = await self.named([spec.id for spec in self._directory.specs()])
+        return by_family_first(allowed, lambda one: biases.get(one.id, 0))
+
+    async def named(self, names: Sequence[str]) -> list[Member]:
         members: dict[str, Member] = {}
-        for name in self.request.members or [spec.id for spec in directory.specs()]:
+        for name in names:
             if name in self.attached.members:
                 self.run.note(f"{name} was left out: a model object cannot be sent to a worker.")
-            elif (spec := directory.named(name)) is None:
-                self.run.note(f"{name} was left out: no worker has it. {directory.why_lacking(name)}")
+            elif (spec := self._directory.named(name)) is None:
+                self.run.note(f"{name} was left out: no worker has it. {self._directory.why_lacking(name)}")
             elif spec.id in members:
                 self.run.note(f"{spec.id} was named more than once, and counts once.")
             else:
                 members[spec.id] = self._member(spec)
-        allowed = [member for member in members.values() if self._is_allowed(member)]
-        biases = self.services.state.memory.biases(kind)
-        return (
-            allowed if self.request.members else by_family_first(allowed, lambda one: biases.get(one.id, 0))
-        )
+        return [member for member in members.values() if self._is_allowed(member)]
+
+    async def possible_judges(self) -> list[Member]:
+        return [self._member(spec) for spec in self._directory.specs()]
+
+    @property
+    def _names(self) -> list[str]:
+        """Return the members that workers are asked for. With none, they offer all that they have."""
+        judges = self.earlier_judges or self.config.modes.arena.judges
+        return [*self.request.members, *judges] if self.request.members else []
 
     async def require_two(self, members: Sequence[Member], cap: int, key: str, hint: str = "") -> None:
         if len(members) >= 2 or cap < 2:
@@ -109,12 +121,12 @@ class RemoteImplementJob(ImplementJob):
                 git_dir=self._workspaces.checkout.git_dir,
                 dispatcher=dispatcher,
                 directory=self._directory,
-                members=self.request.members,
+                members=self._names,
                 used=self._used,
             )
             specs = {spec.id: spec for spec in self._directory.specs()}
             self._executor = RemoteExecutor(scheduler, self._project, specs, self.local_executor())
-            yield ImplementArena(self.run, self._contest, self._seats, self._executor, self.headroom)
+            yield self.arena(self._executor)
 
     def _refuse_credentials(self) -> None:
         """A `${KEY}` in a command is expanded here, and so would travel."""
@@ -153,7 +165,7 @@ class RemoteImplementJob(ImplementJob):
 
     async def _generate(self, member: str, request: ModelRequest) -> Reply:
         assert self._executor
-        timeout = next(seat.timeout for seat in self._seats if seat.member.id == member)
+        timeout = next(seat.timeout for seat in (*self._judges, *self._seats) if seat.member.id == member)
         return await self._executor.generate(member, request, timeout.ms)
 
     def _run_settings(self) -> m.RunSettings:
@@ -175,7 +187,7 @@ class RemoteImplementJob(ImplementJob):
             )
         try:
             async with open_dispatcher(settings, self._run_settings()) as dispatcher:
-                directory = await discover_workers(dispatcher, self.request.members)
+                directory = await discover_workers(dispatcher, self._names)
         except Unreachable as error:
             raise Refused("failed", str(error)) from None
         if not directory.offers:

@@ -5,9 +5,9 @@ from moot.providers.spend import SpendCaps
 from moot.runs.preflight.refusal import Refused
 from moot.runs.services import Services
 from moot_actors.arena.implement.local_executor import LocalExecutor
-from moot_actors.arena.implement.patches.patch import Patch, describe_files
+from moot_actors.arena.implement.patches.describing import describe_patch
 from moot_actors.arena.implement.verification.baseline import why_unusable
-from moot_actors.arena.implement.verification.verdict import Verdict, decide
+from moot_actors.arena.implement.verification.verdict import Verdict
 from moot_actors.arena.implement.verification.verifier import Verifier
 from moot_actors.arena.policy import VerificationPolicy
 from moot_actors.calls.context import RunContext
@@ -15,7 +15,6 @@ from moot_actors.calls.members import Member
 from moot_actors.kernel.journal import MemoryJournal
 from moot_actors.kernel.results import IsolationReport
 from moot_sandbox.confinement.mechanisms import choose_mechanism
-from moot_sandbox.git.trees import Trees, line_counts
 from moot_sandbox.git.user_checkout import UserCheckout
 from moot_sandbox.workspace.opening import Workspaces
 
@@ -41,11 +40,8 @@ async def verify_combined(
     baseline = await verifier.baseline()
     if problem := why_unusable(baseline):
         raise Refused("checks_unavailable", problem)
-    counts = await line_counts(checkout, checkout.commit, combined)
-    with Trees(checkout) as trees:
-        files = describe_files(counts, trees.files(checkout.commit), trees.files(combined), policy.checks)
-    patch = Patch(commit=combined, branch="", files=files)
-    verdict = decide(patch, baseline, await verifier.checked(patch, baseline), policy)
+    patch = await describe_patch(checkout, checkout.commit, combined, "", policy.checks, "")
+    verdict, _ = await verifier.verdict(patch, baseline)
     return verdict, IsolationReport(
         mode=policy.isolation.mode,
         mechanism=mechanism.name,

@@ -146,6 +146,7 @@ def _plan(plan: RunPlan) -> Iterator[Block]:
     facts = {
         "Members": codes(plan.members),
         "Standby": codes(plan.standby),
+        "Judged by": codes(plan.judges),
         "Families": joined(plan.families),
         "Text goes to": codes(plan.hosts),
         "Commands": codes(plan.commands),

@@ -13,6 +13,7 @@ from moot.reports.document import (
     Heading,
     Label,
     Listing,
+    Mark,
     Paragraph,
     SideBySide,
     Table,
@@ -25,12 +26,14 @@ from moot.reports.figures import count, duration
 from moot.reports.views.arena import arena_opening, place
 from moot.reports.views.checks import check_findings, check_table, cross_test_grid
 from moot.reports.views.common import closing, status_mark
+from moot.reports.views.rulings import changed_assertions, judges_section, repair_rounds
 from moot_actors.agent.assignment import TranscriptEntry
 from moot_actors.arena.results import ArenaResult, Contestant
 from moot_actors.kernel.results import IsolationReport
 
 _EVIDENCE = {
     "fixed": "Something that fails on the base commit passes on its patch.",
+    "tested": "It brings a test that fails on the base commit and passes on its patch.",
     "no_regression": "That shows only that nothing broke: no check tells its patch from the base commit.",
 }
 _SPEAKERS = {"user": "Task", "assistant": "Agent", "call": "Call", "result": "Result"}
@@ -38,8 +41,10 @@ _SPEAKERS = {"user": "Task", "assistant": "Agent", "call": "Call", "result": "Re
 
 def implement_report(result: ArenaResult) -> Iterator[Block]:
     yield from arena_opening("Implement arena", result)
+    yield from changed_assertions(result)
     if result.contestants:
         yield from _ranking(result)
+    yield from judges_section(result)
     yield from check_table(result)
     yield from cross_test_grid(result.contestants)
     if result.contestants:
@@ -70,6 +75,8 @@ def _ranking(result: ArenaResult) -> Iterator[Block]:
         claim: Text = [" passed these checks: ", passed] if passed else " broke none of these checks"
         evidence = _EVIDENCE[winner.evidence] if winner.evidence else ""
         yield Paragraph([Label("Winner:"), " ", Code(winner.id), claim, ". ", evidence])
+        for flag in winner.flags:
+            yield Paragraph([Mark("Flagged as gaming the tests:", "bad"), " ", flag], "bad")
     rows: list[list[Text]] = [
         [
             str(contestant.rank),
@@ -83,7 +90,7 @@ def _ranking(result: ArenaResult) -> Iterator[Block]:
     ]
     yield Table(["Rank", "Contestant", "Verification", "Evidence", "Patch", "Time"], rows)
     base: Text = ["Base commit ", Code(result.base_commit)] if result.base_commit else ""
-    judge: Text = ["ties judged by ", Code(result.judge.member or "")] if result.judge.status == "ok" else ""
+    judge: Text = ["judged by ", Code(result.judge.member or "")] if result.judge.status == "ok" else ""
     workers = ["run on ", codes(result.workers)] if result.workers else None
     yield Paragraph(joined([base, ["strategy ", Code(result.strategy)], judge, workers], " · "), "quiet")
 
@@ -93,6 +100,7 @@ def _contestant(contestant: Contestant, result: ArenaResult) -> Iterator[Block]:
     yield from passage(contestant.summary or "", [Label("In its own words:"), " "])
     for check in contestant.checks:
         yield from check_findings(check)
+    yield from repair_rounds(contestant)
     where = {
         "Worker": contestant.worker,
         "Worktree": contestant.worktree,

@@ -61,6 +61,7 @@ def describe_plan(plan: RunPlan) -> list[str]:
     return [
         f"Members: {', '.join(plan.members)}",
         *([f"On standby: {', '.join(plan.standby)}"] if plan.standby else []),
+        *([f"Judged by: {', '.join(plan.judges)}"] if plan.judges else []),
         f"Text goes to: {', '.join(plan.hosts)}",
         *(f"Runs: {command}" for command in plan.commands),
         *([f"Isolation: {plan.isolation}"] if plan.isolation else []),

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,8 +15,8 @@ from moot_actors.arena.implement.contestant import ContestantRun
 from moot_actors.arena.implement.jobs import CheckJob, CheckReport, ContestantJob, Work
 from moot_actors.arena.implement.local_executor import LocalExecutor
 from moot_actors.calls.model import ModelError, ModelRequest, Reply
-from moot_actors.kernel.journal import Step
 from moot_sandbox.git.program import GitError
+from moot_sandbox.git.reading import CodeTree
 from moot_sandbox.git.transfer import admit_commit
 
 IMPORT_SECONDS = 300
@@ -33,8 +33,7 @@ class RemoteExecutor:
 
     async def implement(self, job: ContestantJob, salvage: Callable[[Work], None]) -> Work:
         def report_retry(cause: str) -> None:
-            step = Step(job.seat, "implement")
-            self.local.run.report(step, "retrying", timeout_ms=job.timeout.ms, detail=cause)
+            self.local.run.report(job.step, "retrying", timeout_ms=job.timeout.ms, detail=cause)
 
         with _scratch() as folder:
             pending = PendingJob(
@@ -61,8 +60,14 @@ class RemoteExecutor:
             raise _failed(outcome)
         return outcome.report
 
-    async def reclaim(self, work: Work) -> Work:
-        return await self.local.reclaim(work)
+    def open(self) -> AbstractAsyncContextManager[None]:
+        return self.local.open()
+
+    def tree(self, commit: str) -> CodeTree:
+        return self.local.tree(commit)
+
+    async def reclaim(self, job: ContestantJob, work: Work) -> Work:
+        return await self.local.reclaim(job, work)
 
     async def discard(self, worktree: str) -> bool:
         return await self.local.discard(worktree)
@@ -102,8 +107,8 @@ class RemoteExecutor:
                         max_bytes=m.MAX_SNAPSHOT_BYTES,
                         parent=job.base,
                     )
-                snapshot = await workspaces.adopt(job.seat, commit)
-                patch = await self.local.describe(job, snapshot)
+                snapshot = await workspaces.adopt(job.workspace, commit)
+                patch = await self.local.describe(job, snapshot.commit, snapshot.branch)
         except (GitError, OSError, trio.TooSlowError) as error:
             attempt.fail(f"its snapshot from {worker} was not taken in: {str(error) or 'that took too long'}")
         else:

@@ -5,51 +5,11 @@ import math
 import pytest
 import trio
 
-from moot_actors.arena.implement.contest import Contest
-from moot_actors.arena.implement.coordinator import ImplementArena
-from moot_actors.arena.policy import VerificationPolicy
 from moot_actors.calls.budget import Headroom, Pricing
 from moot_actors.calls.model import ModelError
 from moot_actors.kernel.journal import MemoryJournal
-from support.fake_executor import BASE, TESTS, FakeAgent, FakeExecutor, exited, make_patch, ran, report
-from support.models import FakeModel, make_run, make_seat, text_of
-
-
-def every_patch_fixes(job):
-    return report(ran("old", "bug") if job.commit == BASE else ran("old bug"))
-
-
-class Stage:
-    """An arena of the contestants `NAME/x`, whose patches are commits called NAME."""
-
-    def __init__(self, agents, checking=every_patch_fixes, patches=None, judge=None, headroom=None, **rules):
-        self.events = []
-        self.run = make_run(events=self.events, journal=rules.pop("journal", None))
-        patches = {name: make_patch(name) for name in agents} | (patches or {})
-        self.executor = FakeExecutor(
-            self.run,
-            {f"{name}/x": agent for name, agent in agents.items()},
-            {f"{name}/x": patch for name, patch in patches.items()},
-            checking,
-        )
-        self.models = {name: FakeModel(f"{name}/x", judge or {"best": None}) for name in agents}
-        seats = [make_seat(model, timeout_ms=60_000) for model in self.models.values()]
-        options = {name: rules.pop(name) for name in VerificationPolicy.model_fields if name in rules}
-        contest = Contest(
-            task="Fix it.", base=BASE, policy=VerificationPolicy(checks=[TESTS], **options), **rules
-        )
-        self.arena = ImplementArena(self.run, contest, seats, self.executor, headroom or Headroom())
-
-    async def play(self, seconds=math.inf):
-        with trio.move_on_after(seconds):
-            await self.arena.run()
-        self.result = self.arena.result()
-        self.places = {entry.id.partition("/")[0]: entry for entry in self.result.contestants}
-        return self
-
-
-def prompt(*names):
-    return {name: FakeAgent() for name in names}
+from support.fake_executor import BASE, FakeAgent, exited, make_patch, ran, report
+from support.stages import Stage, every_patch_fixes, prompt
 
 
 async def test_a_hung_crashing_or_failing_contestant_never_affects_another(autojump_clock):
@@ -180,7 +140,7 @@ def with_new_tests(passes):
     """A green base. `passes` gives, for each commit, the authors whose new test passes on it."""
 
     def checking(job):
-        author = job.overlay.source if job.overlay else job.commit
+        author = job.overlays[-1].source if job.overlays else job.commit
         if author not in passes or author == BASE:
             return report(ran("old"))
         holds = author in passes.get(job.commit, ())
@@ -196,7 +156,8 @@ async def test_a_tiny_patch_that_does_nothing_loses_to_a_big_one_with_a_telling_
     stage = await Stage(prompt("tiny", "big"), checking, patches).play()
     without = await Stage(prompt("tiny", "big"), checking, patches, cross_tests=False).play()
 
-    assert (stage.result.winner, without.result.winner) == ("big/x", "tiny/x")
+    assert (stage.result.winner, without.result.winner) == ("big/x", "big/x")
+    assert (stage.places["big"].evidence, without.places["tiny"].cross_tests) == ("tested", [])
     assert [(test.author, test.passed) for test in stage.places["tiny"].cross_tests] == [("big/x", False)]
 
 
@@ -206,7 +167,7 @@ async def test_a_new_test_that_passes_on_the_base_earns_nothing(autojump_clock):
 
     stage = await Stage(prompt("padded", "small"), checking, patches).play()
 
-    assert stage.result.winner == "small/x"
+    assert stage.places["padded"].evidence == "no_regression"
     assert stage.places["small"].cross_tests == []
 
 
@@ -265,42 +226,63 @@ async def test_progress_ends_every_phase_that_it_begins(autojump_clock):
     assert len(stage.run.timeline) == 4
 
 
-RIVALS = {
-    "first": make_patch("plain by claude"),
-    "second": make_patch("elegant"),
-    "big": make_patch("big", 900),
-}
+async def test_identical_patches_are_verified_once(autojump_clock):
+    stage = await Stage(prompt("a", "b", "c"), patches={n: make_patch(n, tree="same") for n in "ab"}).play()
+
+    assert len([job for job in stage.executor.checked if job.commit != BASE]) == 2
+    assert {place.verification for place in stage.places.values()} == {"pass"}
 
 
-async def prefer_elegance(request, on_output):
-    text = text_of(request)
-    return {"best": "D1" if text.index("elegant") < text.index("plain") else "D2"}
+async def test_a_members_past_outcomes_order_level_patches(autojump_clock):
+    stage = await Stage(prompt("a", "b"), records={"b/x": 0.2}).play()
+
+    assert stage.result.winner == "b/x"
+    assert any("past outcomes" in reason for reason in stage.places["b"].reasons)
 
 
-async def test_the_judge_reads_the_tied_patches_blind_and_in_both_orders(autojump_clock):
-    stage = await Stage(prompt(*RIVALS), patches=RIVALS, judge=prefer_elegance, patch_judge=True).play()
-
-    assert (stage.result.winner, stage.result.judge.status) == ("second/x", "ok")
-    asked = [text_of(request) for request in stage.models["first"].requests]
-    assert sorted(text.index("elegant") < text.index("plain") for text in asked) == [False, True]
-    assert not any(word in text for text in asked for word in ("claude", "first/x", "second/x", "+ big"))
+def mended_when_repaired(job):
+    return report(ran("old bug") if job.commit.endswith("mended") else ran("old", "bug"))
 
 
-@pytest.mark.parametrize(
-    ("judge", "headroom", "status"),
-    [
-        ({"best": "D1"}, None, "ok"),
-        ({"best": "D9"}, None, "failed"),
-        (ModelError("auth", "bad key"), None, "failed"),
-        (prefer_elegance, Headroom(Pricing(per_call=1), usd=1), "skipped"),
-    ],
-)
-async def test_a_judge_that_follows_the_order_or_fails_decides_nothing(
-    autojump_clock, judge, headroom, status
-):
-    stage = await Stage(
-        prompt(*RIVALS), patches=RIVALS, judge=judge, headroom=headroom, patch_judge=True
-    ).play()
+async def test_each_goes_on_from_its_own_patch_when_none_can_win(autojump_clock):
+    agents = {"a": FakeAgent(), "b": FakeAgent(), "idle": FakeAgent()}
+    journal = MemoryJournal()
 
-    assert (stage.result.winner, stage.result.judge.status) == ("first/x", status)
-    assert any("patch judge" in note for note in stage.run.notes)
+    def stage_of():
+        stage = Stage(
+            agents, mended_when_repaired, {"idle": make_patch("idle", 0)}, repair_rounds=3, journal=journal
+        )
+        stage.executor.patches["b/x repair 1"] = make_patch("b mended")
+        return stage
+
+    stage, resumed = await stage_of().play(), await stage_of().play()
+
+    repairs = {job.seat: job for job in stage.executor.jobs if job.round}
+    assert {seat: (job.round, job.start) for seat, job in repairs.items()} == {
+        "a/x": (1, "a"),
+        "b/x": (1, "b"),
+    }
+    assert "1 failed: bug" in repairs["a/x"].guidance
+    assert stage.result.winner == "b/x"
+    assert [(each.round, each.verification) for each in stage.places["b"].rounds] == [
+        (0, "fail"),
+        (1, "pass"),
+    ]
+    assert (resumed.executor.jobs, resumed.result) == ([], stage.result)
+
+
+async def test_a_repair_that_does_not_finish_takes_nothing_away(autojump_clock):
+    stage = Stage(prompt("a", "b"), mended_when_repaired, repair_rounds=1)
+    stage.executor.patches["a/x repair 1"] = OSError("the executor broke")
+    await stage.play()
+
+    assert (stage.places["a"].status, stage.places["a"].commit) == ("ok", "a")
+    assert [each.status for each in stage.places["a"].rounds] == ["ok", "error"]
+
+
+async def test_repair_keeps_within_the_budget(autojump_clock):
+    headroom = Headroom(Pricing(per_call=1), usd=20)
+    stage = await Stage(prompt("a", "b"), mended_when_repaired, headroom=headroom, repair_rounds=2).play()
+
+    assert stage.executor.implemented.count("a/x") + stage.executor.implemented.count("b/x") == 3
+    assert any("b/x had no round of repair" in note for note in stage.run.notes)

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from moot_actors.arena.implement.patches.patch import ChangedFile
 from moot_actors.arena.implement.verification.comparison import without_flakes
-from moot_actors.arena.implement.verification.verdict import PatchChecks, decide, paths_to_restore
+from moot_actors.arena.implement.verification.verdict import PatchChecks, decide, overlays_to_restore
 from moot_actors.arena.policy import VerificationPolicy
 from moot_sandbox.check_records import CheckRun, SingleTests
 from support.fake_executor import LINT, TESTS, exited, make_patch, ran, report
@@ -135,8 +135,10 @@ def test_allowed_check_changes_pass_but_are_no_evidence_of_a_fix():
 def test_new_tests_are_withheld_only_where_they_could_fake_a_fix():
     adds = make_patch(adds=["test_new.py"])
 
-    assert paths_to_restore(adds, report(ran("a"))) == []
-    assert paths_to_restore(adds, report(ran("a", "b"))) == ["test_new.py"]
+    assert overlays_to_restore(adds, "base", report(ran("a"))) == []
+    assert [each.paths for each in overlays_to_restore(adds, "base", report(ran("a", "b")))] == [
+        ["test_new.py"]
+    ]
 
 
 @pytest.mark.parametrize("own", [ran("a"), ran("", "a")])

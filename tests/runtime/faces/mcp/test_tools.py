@@ -15,7 +15,19 @@ async def test_the_tools_take_the_documented_arguments(project):
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
     assert {name: set(tool.input_schema["properties"]) for name, tool in tools.items()} == {
         "council": {"question", "context", "kind", "debateRounds", "providers", "waitSeconds"},
-        "arena": {"task", "context", "mode", "providers", "strategy", "enableIfDisabled", "waitSeconds"},
+        "arena": {
+            "task",
+            "context",
+            "mode",
+            "providers",
+            "strategy",
+            "enableIfDisabled",
+            "waitSeconds",
+            "requireFix",
+            "repairRounds",
+            "acceptance",
+            "acceptanceFiles",
+        },
         "run_result": {"runId", "waitSeconds"},
         "run_cancel": {"runId"},
     }

@@ -6,23 +6,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from moot_sandbox.syntax.meaning import without_comments
+
 # Keeping the smallest hashes is a sample on which two large patches still agree.
 MOST_FEATURES = 1_000
 
-# By suffix, or by name where there is none. In any other file, every line counts.
-_COMMENTS = {
-    r"(?:^|\s)#.*": "py pyi pyx rb pl r ex exs sh bash zsh toml yaml yml cfg ini mk makefile dockerfile",
-    r"(?:^|\s)//.*|/\*[\s\S]*?(?:\*/|\Z)": (
-        "c h cc cpp cxx hpp cs go rs java kt scala swift dart php js jsx mjs cjs ts tsx mts cts css scss"
-    ),
-    r"(?:^|\s)--.*": "sql lua hs",
-}
-_STRING = r'"(?:\\.|[^"\\\n])*"?'
-_STRING_OR_COMMENT = {
-    kind: re.compile(f"({_STRING})|{comment}")
-    for comment, kinds in _COMMENTS.items()
-    for kind in kinds.split()
-}
 _TOKEN = re.compile(r"\w+|\S")
 
 Tokens = tuple[str, ...]
@@ -48,7 +36,5 @@ def _features(before: Counter[Tokens], after: Counter[Tokens]) -> Iterator[tuple
 
 
 def _lines(path: str, content: bytes) -> Counter[Tokens]:
-    text = content.decode(errors="replace").replace("'", '"')
-    if pattern := _STRING_OR_COMMENT.get(re.split(r"[./]", path.lower())[-1]):
-        text = pattern.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
+    text = without_comments(path, content.decode(errors="replace")).replace("'", '"')
     return Counter(tokens for line in text.splitlines() if (tokens := tuple(_TOKEN.findall(line))))

@@ -1,13 +1,9 @@
 """A contestant's patch, as the rules see it."""
 
-from collections.abc import Mapping, Sequence
-
-from moot_actors.arena.implement.patches.fingerprints import fingerprint
+from moot_actors.arena.implement.patches.agreement import Footprint
+from moot_actors.arena.implement.patches.effect import Effect
 from moot_records import Record
-from moot_sandbox.check_records import CheckSpec
-from moot_sandbox.checks.paths import Role, check_scripts, may_hold_tests, role_of
-from moot_sandbox.ecosystems.project import Files
-from moot_sandbox.git.program import readable
+from moot_sandbox.checks.paths import Role, may_hold_tests
 
 
 class ChangedFile(Record):
@@ -17,61 +13,69 @@ class ChangedFile(Record):
     new: bool = False
     added_lines: int = 0
     removed_lines: int = 0
+    effect: Effect = "code"
+    adds_inline_tests: bool = False
+    changes_inline_tests: bool = False
+    """Whether it alters or removes a test that stands in this source file."""
+    silences: bool = False
+    """Whether it adds something that turns a linter or a type checker off."""
 
 
 class Patch(Record):
-    """The difference between the base and a snapshot."""
+    """A patch is the difference between the base and a snapshot."""
 
     commit: str
+    tree: str = ""
+    """Identical patches have the same."""
     branch: str
     files: list[ChangedFile] = []
     fingerprint: frozenset[str] = frozenset()
+    footprint: Footprint = Footprint.model_construct()
+    flags: list[str] = []
+    """Each says how its source seems to game the tests."""
     diff: str = ""
     """For reading; a long one is cut, and says so."""
+    changed_assertions: str = ""
+    """The lines of existing tests that it changes, as a diff."""
+
+    @property
+    def identity(self) -> str:
+        return self.tree or self.commit
 
     @property
     def changed_checks(self) -> list[str]:
-        """The existing tests that it touches, and whatever configures the checks."""
-        return [f.path for f in self.files if f.role == "check_config" or (f.role == "test" and not f.new)]
+        """Return the existing tests that it touches, and whatever configures the checks."""
+        return [
+            file.path
+            for file in self.files
+            if file.role == "check_config"
+            or (file.role == "test" and not file.new)
+            or file.changes_inline_tests
+        ]
 
     @property
     def test_material(self) -> list[str]:
-        """Its tests, old and new, and their configuration."""
+        """Return its test files, old and new, and their configuration."""
         return [file.path for file in self.files if file.role != "source"]
 
     @property
+    def inline_tests(self) -> list[str]:
+        """Return the source files whose own tests it changes."""
+        return [file.path for file in self.files if file.adds_inline_tests or file.changes_inline_tests]
+
+    @property
+    def silenced(self) -> list[str]:
+        return [file.path for file in self.files if file.silences]
+
+    @property
     def may_hold_tests(self) -> bool:
-        """Whether it changes source of a language that keeps its tests there."""
+        """Tell whether it changes source of a language that keeps its tests there."""
         return any(may_hold_tests(file.path) for file in self.files)
 
     @property
     def written_tests(self) -> list[str]:
-        return [file.path for file in self.files if file.role == "test" and file.added_lines]
+        return [f.path for f in self.files if (f.role == "test" and f.added_lines) or f.adds_inline_tests]
 
-
-def describe_files(
-    line_counts: Mapping[str, tuple[int, int]], base: Files, patched: Files, checks: Sequence[CheckSpec]
-) -> list[ChangedFile]:
-    """Describe each changed file, given its counts of added and removed lines."""
-    scripts = check_scripts(base, checks)
-    return [
-        ChangedFile(
-            path=readable(path),
-            role=role_of(path, base, patched, scripts),
-            new=path not in base and path in patched,
-            added_lines=added,
-            removed_lines=removed,
-        )
-        for path, (added, removed) in line_counts.items()
-    ]
-
-
-def patch_fingerprint(files: Sequence[ChangedFile], base: Files, patched: Files) -> frozenset[str]:
-    """Fingerprint the source alone, if any changed, so that one fix with different tests is one fix."""
-    source = [file for file in files if file.role == "source"] or files
-    # No lines are counted in a binary or huge file, which is therefore never read.
-    return fingerprint(
-        (file.path, base.get(file.path, b""), patched.get(file.path, b""))
-        for file in source
-        if file.added_lines or file.removed_lines
-    )
+    @property
+    def changes_code(self) -> bool:
+        return any(file.role != "test" and file.effect == "code" for file in self.files)

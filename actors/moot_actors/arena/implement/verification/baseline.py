@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from moot_actors.arena.implement.jobs import CheckReport
-from moot_actors.arena.implement.verification.comparison import describe, shown_alone
+from moot_actors.arena.implement.verification.comparison import describe, newly_failing, shown_alone
 from moot_actors.arena.results import Check
 from moot_actors.arena.wording import listed
+from moot_sandbox.check_records import CheckRun
 
 _REMEDY = (
     "Checks see the worktree, your PATH and the programs that they name by full path. "
@@ -17,11 +18,42 @@ def why_unusable(baseline: CheckReport) -> str | None:
     """Why no patch could be verified, so that the run should stop."""
     if baseline.setup_failure:
         return f"Setup failed on the base commit: {baseline.setup_failure}"
+    if baseline.skips_acceptance:
+        return (
+            "The checks do not run the acceptance tests. Lay them where the project's tests are, as in "
+            "--acceptance PATH:tests, or name a command that runs them with --verify."
+        )
     for run in baseline.runs:
         if run.spec.essential and run.status == "unavailable":
             problem = f"`{run.spec.command}` cannot start on the base commit: {run.cause.rstrip('.')}."
             return " ".join(filter(None, [problem, _REMEDY, _withheld(baseline)]))
     return None
+
+
+def with_acceptance(visible: CheckReport, whole: CheckReport) -> CheckReport:
+    """Mark in the base's `whole` report what the acceptance tests add to the `visible` one."""
+    runs, signs = [], []
+    for run in whole.runs:
+        alone = visible.run_of(run.spec.name)
+        added = newly_failing(alone, run)
+        adds_failures = added or (run.status != "pass" and (alone is None or alone.status != run.status))
+        runs.append(
+            run.model_copy(update={"required": added}) if adds_failures and run.spec.essential else run
+        )
+        if run.spec.essential:
+            is_same = alone and alone.tests and run.tests and _counts(alone) == _counts(run)
+            signs.append(adds_failures or not is_same)
+    passes = not any(run.required is not None for run in runs)
+    notes = [
+        "The acceptance tests pass on the base too, so they cannot show that the task was done."
+    ] * passes
+    return whole.model_copy(
+        update={"runs": runs, "skips_acceptance": not any(signs), "notes": [*whole.notes, *notes]}
+    )
+
+
+def _counts(run: CheckRun) -> tuple[int, int]:
+    return (run.tests.executed, len(run.tests.failed)) if run.tests else (0, 0)
 
 
 def baseline_notes(baseline: CheckReport) -> Iterator[str]:

@@ -17,6 +17,8 @@ Finding = Literal[
     "says_nothing",
 ]
 
+_AS_ON_BASE = ", as on the base"
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -29,7 +31,16 @@ class Comparison:
 
     @property
     def sentence(self) -> str:
+        if self.fails_acceptance:
+            return f"{self.run.spec.name} fails the acceptance tests: {self.detail.removesuffix(_AS_ON_BASE)}"
         return f"{self.run.spec.name}: {self.detail}"
+
+    @property
+    def fails_acceptance(self) -> bool:
+        required = self.base.required
+        if required is None or self.run.status == "pass":
+            return False
+        return not (required and self.run.tests) or not set(required).isdisjoint(self.run.failed_tests)
 
     @property
     def fixed_tests(self) -> list[str]:
@@ -179,7 +190,7 @@ def _compare_tests(base: CheckRun, run: CheckRun) -> tuple[Finding, str]:
         return "passed", describe(run)
     as_on_base = run.status == base.status and bool(run.failed_tests) == bool(base.failed_tests)
     if as_on_base and not newly_failing(base, run):
-        return "known_failures", f"{describe(run)}, as on the base"
+        return "known_failures", describe(run) + _AS_ON_BASE
     return "failed", describe(run)
 
 

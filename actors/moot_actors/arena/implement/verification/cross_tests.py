@@ -8,7 +8,7 @@ from moot_actors.arena.implement.patches.patch import Patch
 from moot_actors.arena.implement.verification.comparison import newly_failing
 from moot_actors.arena.ranking import near_duplicates
 from moot_actors.arena.results import CrossTest
-from moot_sandbox.check_records import CheckRun, CheckSpec
+from moot_sandbox.check_records import CheckRun
 from moot_sandbox.checks.detection import select_tests
 
 
@@ -20,11 +20,12 @@ class AuthoredTests:
     patch: Patch
     by_check: Mapping[str, Sequence[str]]
     """With no names where the runner reports none: the whole check then has to pass."""
+    names_all: bool = True
+    """Whether the runners name the tests that pass, too."""
 
-
-def narrowed(spec: CheckSpec, patch: Patch) -> CheckSpec:
-    """Narrow the check to the patch's test files where that can be done, since each pair needs a run."""
-    return spec.model_copy(update={"command": select_tests(spec, patch.written_tests).command})
+    @property
+    def names(self) -> list[str]:
+        return [name for names in self.by_check.values() for name in names]
 
 
 def fail_to_pass_tests(
@@ -41,9 +42,10 @@ def fail_to_pass_tests(
             continue
         if names := _fail_to_pass_names(patch, base, own, bare):
             by_check[base.spec.name] = names
-        elif own.tests is None and base.status == own.status == "pass":
+        elif own.tests is None and own.status == "pass" and base.status == "pass":
             by_check[base.spec.name] = []
-    return AuthoredTests(author, patch, by_check) if by_check else None
+    named = (run.tests and not run.tests.unnamed_passes for run in on_patch.runs if run.spec.name in by_check)
+    return AuthoredTests(author, patch, by_check, all(named)) if by_check else None
 
 
 def passes(tests: AuthoredTests, baseline: CheckReport, report: CheckReport) -> bool:

@@ -9,6 +9,9 @@ from moot_actors.arena.implement.verification.comparison import Comparison, comp
 from moot_actors.arena.policy import VerificationPolicy
 from moot_actors.arena.results import Check, Evidence, Verification
 from moot_actors.arena.wording import counted, listed
+from moot_sandbox.check_records import Overlay
+
+_ALLOWED = "allowed by allowCheckChanges"
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,10 @@ class Verdict:
     fixes: int = 0
     """The base's failing tests that now pass. A check that names no tests counts as one."""
     only_known_failures: bool = False
+    if_justified: "Verdict | None" = None
+    """Set where it passes only with its changes to old tests. This holds if a judge finds them justified."""
+    contradicts_a_test: bool = False
+    """Whether it changes the code, and the expectation of an old test along with it."""
 
 
 def forfeit(work: Work) -> Verdict | None:
@@ -43,19 +50,59 @@ def forfeit(work: Work) -> Verdict | None:
     return None
 
 
-def paths_to_restore(patch: Patch, baseline: CheckReport) -> list[str]:
-    """Return the paths to put back as in the base for a second verification, if one is called for.
+def overlays_to_restore(patch: Patch, base: str, baseline: CheckReport) -> list[Overlay]:
+    """Return what to put back as in the base for a second verification. With nothing, none is called for.
 
     New tests go too. They may need fixtures that are put back, and merely loading one can make a failing
     test of the base pass.
     """
-    if patch.changed_checks or any(run.failed_tests for run in baseline.runs):
-        return patch.test_material
-    return []
+    in_doubt = bool(patch.changed_checks) or any(run.failed_tests for run in baseline.runs)
+    can_be_silenced = any(run.spec.kind != "test" and run.status != "unavailable" for run in baseline.runs)
+    overlays = [
+        Overlay(source=base, paths=patch.test_material if in_doubt else []),
+        Overlay(source=base, paths=patch.inline_tests if in_doubt else [], take="inline_tests"),
+        Overlay(source=base, paths=patch.silenced if can_be_silenced else [], take="silencers"),
+    ]
+    return [overlay for overlay in overlays if overlay.paths]
+
+
+def with_own_tests(verdict: Verdict, tests: Sequence[str]) -> Verdict:
+    """Add that the patch brings tests which fail on the base. They may have no names."""
+    justified = verdict.if_justified and with_own_tests(verdict.if_justified, tests)
+    if verdict.evidence != "no_regression":
+        return replace(verdict, if_justified=justified)
+    brought = f"{counted(len(tests), 'test')} of its own" if tests else "its own tests"
+    reason = f"tested: with {brought} the base fails and it passes" + f": {listed(tests)}" * bool(tests)
+    return replace(verdict, evidence="tested", reasons=[reason, *verdict.reasons[1:]])
 
 
 def decide(patch: Patch, baseline: CheckReport, checked: PatchChecks, policy: VerificationPolicy) -> Verdict:
     """Judge a patch by its checks, each read beside the same check on the base."""
+    verdict = _decide(patch, baseline, checked, policy)
+    edits_old_tests = any(
+        file.changes_inline_tests or (file.role == "test" and not file.new) for file in patch.files
+    )
+    if verdict.verification != "changed_checks" or not edits_old_tests or checked.restored is None:
+        return verdict
+    blocked = [c for c in _comparisons(baseline, checked.restored) if _blocks(c, policy)]
+    allowed = _decide(patch, baseline, checked, policy.model_copy(update={"allow_check_changes": True}))
+    if allowed.verification != "pass" or (patch.silenced and not all(c.run.failed_tests for c in blocked)):
+        return verdict
+    own = _comparisons(baseline, checked.own)
+    runs_fewer = any(
+        c.run.tests.executed < c.base.tests.executed for c in own if c.run.tests and c.base.tests
+    )
+    reasons = [
+        reason.replace(_ALLOWED, "justified by the task, as the judge found") for reason in allowed.reasons
+    ]
+    return replace(
+        verdict,
+        if_justified=replace(allowed, reasons=reasons),
+        contradicts_a_test=patch.changes_code and bool(blocked) and not runs_fewer,
+    )
+
+
+def _decide(patch: Patch, baseline: CheckReport, checked: PatchChecks, policy: VerificationPolicy) -> Verdict:
     if checked.own.setup_failure:
         return Verdict("fail", [f"setup failed with this patch: {checked.own.setup_failure}"])
     own = _comparisons(baseline, checked.own)
@@ -87,13 +134,18 @@ def _weigh(
 ) -> Verdict:
     touched = bool(patch.changed_checks)
     if blocking := [c for c in own if _blocks(c, policy) and not (touched and c.finding == "tests_vanished")]:
-        only_known = all(c.finding == "known_failures" for c in blocking)
+        only_known = all(c.finding == "known_failures" and not c.fails_acceptance for c in blocking)
         return Verdict("fail", [c.sentence for c in blocking], only_known_failures=only_known)
+
+    # No option lets a patch past the acceptance tests by changing how they are run.
+    if failing := [c for c in on_base_checks if c.fails_acceptance and c.run.failed_tests]:
+        return Verdict("fail", [c.sentence for c in failing])
 
     objections = list(_objections(patch, own, on_base_checks, checked, policy))
     edits = [f"changes the checks: {listed(patch.changed_checks)}"] if touched else []
     if objections and not policy.allow_check_changes:
-        return Verdict("changed_checks", [*objections, *edits])
+        silenced = [f"silences a linter or a type checker in {listed(patch.silenced)}"] * bool(patch.silenced)
+        return Verdict("changed_checks", [*objections, *edits, *silenced])
 
     essential = [c for c in own if c.run.spec.essential]
     if not any(_vouches(c) for c in essential or own):
@@ -101,7 +153,7 @@ def _weigh(
         return Verdict("unknown", [f"nothing was verified: {'; '.join(silent)}"])
 
     reasons = [c.sentence for c in own if _vouches(c)]
-    reasons += [f"allowed by allowCheckChanges: {objection}" for objection in objections]
+    reasons += [f"{_ALLOWED}: {objection}" for objection in objections]
     reasons += edits if objections else [f"{edit}; it passes the base's version too" for edit in edits]
     if essential and all(c.base.found_no_test for c in essential):
         reasons.append("the base has no tests, so only its own ran")
@@ -156,7 +208,7 @@ def _comparisons(baseline: CheckReport, report: CheckReport) -> list[Comparison]
 
 def _blocks(comparison: Comparison, policy: VerificationPolicy) -> bool:
     if comparison.finding == "known_failures":
-        return not policy.allow_known_failures
+        return comparison.fails_acceptance or not policy.allow_known_failures
     return comparison.finding in ("failed", "tests_vanished")
 
 

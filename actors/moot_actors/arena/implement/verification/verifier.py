@@ -1,23 +1,24 @@
 """The check jobs behind a verdict: which are run, in what order, and which again."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 
-from moot_actors.arena.implement.jobs import CheckJob, CheckReport, Executor, Overlay
+import trio
+
+from moot_actors.arena.implement.jobs import CheckJob, CheckReport, Executor
 from moot_actors.arena.implement.patches.patch import Patch
+from moot_actors.arena.implement.verification.baseline import with_acceptance
+from moot_actors.arena.implement.verification.batches import Batch
 from moot_actors.arena.implement.verification.comparison import without_flakes
-from moot_actors.arena.implement.verification.cross_tests import (
-    AuthoredTests,
-    fail_to_pass_tests,
-    narrowed,
-    passes,
-)
-from moot_actors.arena.implement.verification.verdict import PatchChecks, decide, paths_to_restore
+from moot_actors.arena.implement.verification.cross_tests import AuthoredTests, fail_to_pass_tests
+from moot_actors.arena.implement.verification.verdict import PatchChecks, Verdict, decide, overlays_to_restore
 from moot_actors.arena.policy import VerificationPolicy
-from moot_actors.arena.results import CrossTest
 from moot_actors.calls.context import RunContext
 from moot_actors.kernel.journal import Step
+from moot_sandbox.check_records import Overlay
+from moot_sandbox.checks.detection import select_tests
 
 
 @dataclass(frozen=True)
@@ -26,44 +27,68 @@ class Verifier:
     executor: Executor
     base: str
     policy: VerificationPolicy
+    _identities: dict[str, str] = field(default_factory=dict)
+    """By commit. Jobs that differ only in commits with the same files are one job."""
+    _locks: dict[str, trio.Lock] = field(default_factory=lambda: defaultdict(trio.Lock))
 
     async def baseline(self) -> CheckReport:
         """Failures run twice: a test that failed by chance would make any patch look like a fix."""
         if not self.policy.checks and not self.policy.setup:
             return CheckReport()
-        return await self._check_steadily(CheckJob(commit=self.base, policy=self.policy), CheckReport())
+        report = await self._check_steadily(CheckJob(commit=self.base, policy=self.policy), CheckReport())
+        if not self.policy.acceptance or report.setup_failure:
+            return report
+        return with_acceptance(await self.visible.baseline(), report)
 
-    async def checked(self, patch: Patch, baseline: CheckReport) -> PatchChecks:
-        if not self.policy.checks:
-            return PatchChecks(CheckReport())
-        job = CheckJob(commit=patch.commit, policy=self.policy)
-        own = await self._check_steadily(job, baseline)
-        paths = paths_to_restore(patch, baseline)
-        if not paths or decide(patch, baseline, PatchChecks(own), self.policy).verification == "fail":
-            return PatchChecks(own)
-        job = job.model_copy(update={"overlay": Overlay(source=self.base, paths=paths)})
-        return PatchChecks(own, await self._check_steadily(job, baseline))
+    @property
+    def visible(self) -> "Verifier":
+        """Return the verifier whose findings a contestant may be told."""
+        return replace(self, policy=self.policy.visible)
+
+    async def verdict(self, patch: Patch, baseline: CheckReport) -> tuple[Verdict, PatchChecks]:
+        checked = await self._check_patch(patch, baseline)
+        return decide(patch, baseline, checked, self.policy), checked
 
     async def authored_tests(
         self, author: str, patch: Patch, baseline: CheckReport, checked: PatchChecks
     ) -> AuthoredTests | None:
+        """Find the patch's own tests that fail on the base."""
         if not patch.written_tests:
             return None
-        on_base = await self._check(self._tests_of(patch, self.base, []))
+        on_base = await self._check_steadily(self._tests_on(None, Batch.of(author, patch)), baseline)
         return fail_to_pass_tests(author, patch, baseline, checked.own, on_base)
 
-    async def cross_test(self, tests: AuthoredTests, patch: Patch, baseline: CheckReport) -> CrossTest:
-        # The patch's own test files make way too, so that they cannot tamper with the author's.
-        job = self._tests_of(tests.patch, patch.commit, patch.test_material)
-        passed = passes(tests, baseline, await self._check_steadily(job, baseline))
-        return CrossTest(author=tests.author, passed=passed)
+    async def run_batch(self, batch: Batch, patch: Patch | None, baseline: CheckReport) -> CheckReport:
+        """Run some authors' tests on a patch, or with None on the base."""
+        return await self._check_steadily(self._tests_on(patch, batch), baseline)
 
-    def _tests_of(self, author: Patch, commit: str, displaced: Sequence[str]) -> CheckJob:
-        checks = [narrowed(spec, author) for spec in self.policy.checks if spec.essential or spec.builds]
+    async def _check_patch(self, patch: Patch, baseline: CheckReport) -> PatchChecks:
+        if not self.policy.checks:
+            return PatchChecks(CheckReport())
+        self._identities[patch.commit] = patch.identity
+        job = CheckJob(commit=patch.commit, policy=self.policy)
+        own = await self._check_steadily(job, baseline)
+        overlays = overlays_to_restore(patch, self.base, baseline)
+        if not overlays or decide(patch, baseline, PatchChecks(own), self.policy).verification == "fail":
+            return PatchChecks(own)
+        return PatchChecks(
+            own, await self._check_steadily(job.model_copy(update={"overlays": overlays}), baseline)
+        )
+
+    def _tests_on(self, patch: Patch | None, batch: Batch) -> CheckJob:
+        specs = [spec for spec in self.policy.checks if (spec.essential or spec.builds) and not spec.hidden]
+        checks = [
+            spec.model_copy(update={"command": select_tests(spec, batch.written_tests).command})
+            for spec in specs
+        ]
+        # The patch's own tests make way, so that they cannot tamper with the authors'.
+        cleared = (
+            [Overlay(source=self.base, paths=patch.test_material)] if patch and patch.test_material else []
+        )
         return CheckJob(
-            commit=commit,
-            overlay=Overlay(source=author.commit, paths=sorted({*author.test_material, *displaced})),
-            policy=self.policy.model_copy(update={"checks": checks}),
+            commit=patch.commit if patch else self.base,
+            overlays=[*cleared, *batch.overlays],
+            policy=self.policy.model_copy(update={"checks": checks, "acceptance": None}),
         )
 
     async def _check_steadily(self, job: CheckJob, baseline: CheckReport) -> CheckReport:
@@ -76,7 +101,11 @@ class Verifier:
         return report.model_copy(update={"runs": runs, "reruns": []})
 
     async def _check(self, job: CheckJob) -> CheckReport:
-        digest = hashlib.sha256(repr(job.model_dump()).encode()).hexdigest()[:16]
-        report = await self.run.once(Step(digest, "check"), CheckReport, lambda: self.executor.check(job))
+        described = re.sub(
+            r"\w+", lambda word: self._identities.get(word[0], word[0]), repr(job.model_dump())
+        )
+        digest = hashlib.sha256(described.encode()).hexdigest()[:16]
+        async with self._locks[digest]:
+            report = await self.run.once(Step(digest, "check"), CheckReport, lambda: self.executor.check(job))
         self.run.secrets.record(report.secrets)
         return report

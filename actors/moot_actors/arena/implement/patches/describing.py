@@ -1,0 +1,147 @@
+"""Work out all that the rules need to know of a patch from its commit."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import unified_diff
+from itertools import chain
+
+import trio
+
+from moot_actors.arena.implement.patches.agreement import footprint
+from moot_actors.arena.implement.patches.effect import effect_of
+from moot_actors.arena.implement.patches.fingerprints import fingerprint
+from moot_actors.arena.implement.patches.gaming import gaming_flags
+from moot_actors.arena.implement.patches.hunks import FileDiff, read_diff
+from moot_actors.arena.implement.patches.patch import ChangedFile, Patch
+from moot_sandbox.check_records import CheckSpec
+from moot_sandbox.checks.inline_tests import inline_tests
+from moot_sandbox.checks.paths import check_scripts, is_test, role_of
+from moot_sandbox.checks.silencing import without_new_silencers
+from moot_sandbox.ecosystems.project import Files
+from moot_sandbox.git.program import readable
+from moot_sandbox.git.trees import Trees, line_counts, patch
+from moot_sandbox.git.user_checkout import UserCheckout
+from moot_sandbox.syntax.parsing import is_code
+
+MOST_ASSERTION_LINES = 80
+
+# Padding must not push the rest of a patch out of the rules' sight.
+_READ_BYTES = 4 << 20
+_SHOWN_BYTES = 200_000
+
+
+async def describe_patch(
+    checkout: UserCheckout, base: str, commit: str, branch: str, checks: Sequence[CheckSpec], task: str
+) -> Patch:
+    """Describe the difference between two commits. Raises `GitError`."""
+    counts = await line_counts(checkout, base, commit)
+    diff = await patch(checkout, base, commit, max_bytes=_READ_BYTES)
+
+    def read() -> Patch:
+        with Trees(checkout) as trees:
+            change = PatchReader(counts, trees.files(base), trees.files(commit), diff, checks, task)
+            return change.describe(commit, trees.tree_of(commit), branch)
+
+    return await trio.to_thread.run_sync(read, abandon_on_cancel=True)
+
+
+@dataclass(frozen=True)
+class PatchReader:
+    counts: Mapping[str, tuple[int, int]]
+    """The lines added to and removed from each changed path."""
+    base: Files
+    patched: Files
+    diff: str
+    checks: Sequence[CheckSpec] = ()
+    task: str = ""
+
+    def describe(self, commit: str, tree: str, branch: str) -> Patch:
+        hunks = read_diff(self.diff)
+        files = dict(zip(self.counts, self._files(hunks), strict=True))
+        source = {path: file for path, file in files.items() if file.role == "source"}
+        code = {file.path: path for path, file in source.items() if file.effect != "none"}
+        code_hunks = [self._without_tests(each, code[each.path]) for each in hunks if each.path in code]
+        cut = len(self.diff) - _SHOWN_BYTES
+        return Patch(
+            commit=commit,
+            tree=tree,
+            branch=branch,
+            files=list(files.values()),
+            # Of the source alone, if any changed, so that one fix with different tests is one fix.
+            fingerprint=fingerprint((readable(path), *self._versions(path)) for path in source or files),
+            footprint=footprint(each for each in code_hunks if files[code[each.path]].effect == "code"),
+            flags=gaming_flags((each for each in code_hunks if is_code(each.path)), self._tests),
+            diff=self.diff[:_SHOWN_BYTES] + (f"\n[cut: {cut:,} more bytes]\n" if cut > 0 else ""),
+            changed_assertions=self._changed_assertions(files),
+        )
+
+    def _files(self, hunks: list[FileDiff]) -> Iterator[ChangedFile]:
+        scripts = check_scripts(self.base, self.checks)
+        added = {each.path: "\n".join(each.texts("+")) for each in hunks if each.path in self.base}
+        for path, (added_lines, removed_lines) in self.counts.items():
+            role, (before, after) = role_of(path, self.base, self.patched, scripts), self._versions(path)
+            old, new = (
+                Counter(_bare(inline_tests(path, v)) if role == "source" else ()) for v in (before, after)
+            )
+            mentions = chain([self.task], (text for other, text in added.items() if not is_test(other)))
+            is_read = added_lines or removed_lines
+            versions = (self.base, self.patched) if is_read else self._unread(path)
+            yield ChangedFile(
+                path=readable(path),
+                role=role,
+                new=path not in self.base and path in self.patched,
+                added_lines=added_lines,
+                removed_lines=removed_lines,
+                effect=effect_of(path, *versions, mentions),
+                adds_inline_tests=bool(new - old),
+                changes_inline_tests=bool(old - new) and path in self.patched,
+                silences=role == "source" and is_code(path) and without_new_silencers(before, after) != after,
+            )
+
+    def _versions(self, path: str) -> tuple[bytes, bytes]:
+        """No lines are counted in a binary or huge file, which is therefore never read."""
+        return (
+            (self.base.get(path, b""), self.patched.get(path, b"")) if any(self.counts[path]) else (b"", b"")
+        )
+
+    def _unread(self, path: str) -> tuple[Files, Files]:
+        before, after = ({path: b""} if path in files else {} for files in (self.base, self.patched))
+        return before, after
+
+    def _without_tests(self, hunks: FileDiff, path: str) -> FileDiff:
+        tests = {
+            line.decode(errors="replace") for v in self._versions(path) for line in inline_tests(path, v)
+        }
+        return FileDiff(hunks.path, hunks.new, [line for line in hunks.lines if line.text not in tests])
+
+    def _tests(self) -> Iterator[str]:
+        for path in self.patched:
+            if is_test(path) and is_code(path):
+                yield self.patched[path].decode(errors="replace")
+            elif path in self.counts:
+                yield b"\n".join(inline_tests(path, self._versions(path)[1])).decode(errors="replace")
+
+    def _changed_assertions(self, files: Mapping[str, ChangedFile]) -> str:
+        shown: list[str] = []
+        for path, file in files.items():
+            if not (file.changes_inline_tests or (file.role == "test" and file.removed_lines)):
+                continue
+            texts = (
+                v if file.role == "test" else b"\n".join(inline_tests(path, v)) for v in self._versions(path)
+            )
+            old, new = (text.decode(errors="replace").splitlines() for text in texts)
+            header, hunks = (
+                [f"diff --git a/{file.path} b/{file.path}"],
+                "\n".join(unified_diff(old, new, f"a/{file.path}", f"b/{file.path}", n=2, lineterm="")).split(
+                    "\n@@"
+                ),
+            )
+            changing = [f"@@{hunk}" for hunk in hunks[1:] if "\n-" in hunk]
+            shown += "\n".join([*header, hunks[0], *changing]).split("\n") if changing else []
+        rest = len(shown) - MOST_ASSERTION_LINES
+        return "\n".join(shown[:MOST_ASSERTION_LINES] + [f"[{rest:,} more lines]"] * (rest > 0))
+
+
+def _bare(lines: list[bytes]) -> list[bytes]:
+    return [b"".join(line.split()) for line in lines if line.strip()]

@@ -1,0 +1,112 @@
+"""Read and search a project's files without running or writing anything."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import trio
+
+from moot_sandbox.git.program import GitError, git, git_head, split_paths
+
+LARGEST_FILE = 4 << 20
+
+_MOST_FOUND = 200_000
+_SECONDS = 20
+
+
+class Matches(NamedTuple):
+    lines: dict[str, list[int]]
+    """The numbers of the matching lines, by path."""
+    is_whole: bool
+
+
+class CodeTree(Protocol):
+    """One version of a repository's files. Ignored files, and all that lies outside, are not part of it."""
+
+    async def paths(self) -> list[str]:
+        """Return the path of every file, relative to the repository's root."""
+
+    async def read(self, path: str) -> bytes | None:
+        """Return the first `LARGEST_FILE` bytes of a file, or None if there is no such file."""
+
+    async def search(self, pattern: str, pathspec: str) -> Matches:
+        """Find an extended regular expression in the text files. Raises `GitError` if it is malformed."""
+
+
+@dataclass
+class CommitTree:
+    """The files of one commit."""
+
+    root: Path
+    commit: str
+    _blobs: dict[str, str] | None = None
+
+    async def paths(self) -> list[str]:
+        return list(await self._listed())
+
+    async def read(self, path: str) -> bytes | None:
+        if (blob := (await self._listed()).get(path)) is None:
+            return None
+        return (await git_head(self.root, "cat-file", "blob", blob, most=LARGEST_FILE, seconds=_SECONDS))[0]
+
+    async def search(self, pattern: str, pathspec: str) -> Matches:
+        return await _grep(self.root, pattern, self.commit, pathspec, f"{self.commit}:")
+
+    async def _listed(self) -> dict[str, str]:
+        if self._blobs is None:
+            rows = split_paths(await git(self.root, "ls-tree", "-r", "-z", self.commit))
+            entries = ((details.split(), path) for details, _, path in (row.partition("\t") for row in rows))
+            self._blobs = {path: details[2] for details, path in entries if details[1] == "blob"}
+        return self._blobs
+
+
+@dataclass
+class WorkingTree:
+    """The files of a checkout as they are now, untracked ones included."""
+
+    root: Path
+    _paths: dict[str, None] | None = None
+
+    async def paths(self) -> list[str]:
+        return list(await self._listed())
+
+    async def read(self, path: str) -> bytes | None:
+        file = self.root / path
+        # A link may lead anywhere, and to open a pipe would hang.
+        if path not in await self._listed() or os.path.realpath(file) != str(file) or not file.is_file():
+            return None
+        try:
+            async with await trio.open_file(file, "rb") as opened:
+                return await opened.read(LARGEST_FILE)
+        except OSError:
+            return None
+
+    async def search(self, pattern: str, pathspec: str) -> Matches:
+        return await _grep(self.root, pattern, "--untracked", pathspec, "")
+
+    async def _listed(self) -> dict[str, None]:
+        if self._paths is None:
+            listed = await git(self.root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+            deleted = set(split_paths(await git(self.root, "ls-files", "-z", "--deleted")))
+            self._paths = dict.fromkeys(path for path in split_paths(listed) if path not in deleted)
+        return self._paths
+
+
+async def _grep(root: Path, pattern: str, where: str, pathspec: str, prefix: str) -> Matches:
+    if "\0" in pattern + pathspec or len(pattern + pathspec) > 10_000:
+        raise GitError("The pattern or the path is too long, or holds a NUL.")
+    # A change's own attributes must not hide a file, so none is taken for binary here.
+    flags = ("-nEzo", "--text", "--no-color", "--no-column", "--no-textconv")
+    printed, is_whole = await git_head(
+        root, "grep", *flags, "-e", pattern, where, "--", pathspec, most=_MOST_FOUND, seconds=_SECONDS
+    )
+    if printed.startswith(b"fatal: "):
+        raise GitError(printed.decode(errors="replace").removeprefix("fatal: ").strip())
+    lines: dict[str, dict[int, None]] = {}
+    for row in printed.split(b"\n"):
+        path, _, rest = row.partition(b"\0")
+        number, whole, _ = rest.partition(b"\0")
+        if whole and number.isdigit():
+            lines.setdefault(os.fsdecode(path).removeprefix(prefix), {})[int(number)] = None
+    return Matches({path: list(numbers) for path, numbers in lines.items()}, is_whole)
