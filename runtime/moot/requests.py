@@ -90,15 +90,39 @@ else:
     _WithOptions = with_overrides(EnsembleRequest)
 
 
-class ArenaRequest(_WithOptions):
+class StartOptions(Record):
+    """These say what is checked, and from where."""
+
+    verify: tuple[Words, ...] | None = None
+    """Shell commands that a patch must pass."""
+    base: Words | None = None
+    """The commit to start from, whatever state the checkout is in."""
+    include_uncommitted: bool = False
+    """Start from the working tree as it is, untracked files included."""
+
+    @model_validator(mode="after")
+    def _has_one_start(self) -> Self:
+        if self.base and self.include_uncommitted:
+            raise ValueError("--base and --include-uncommitted are two starting points. Give one.")
+        return self
+
+
+class CheckRequest(BaseRequest, StartOptions):
+    tool: Literal["check"] = "check"
+    dry_run: bool = False
+
+    @property
+    def title(self) -> str:
+        return "The checks on the base commit"
+
+
+class ArenaRequest(_WithOptions, StartOptions):
     tool: Literal["arena"] = "arena"
     task: Words
     mode: ArenaMode = "plan"
     strategy: Strategy | None = None
     attempts: int = Field(default=1, ge=1, le=MAX_SEATS)
     """Seats for each model."""
-    verify: tuple[Words, ...] | None = None
-    """Shell commands that a patch must pass."""
     acceptance: tuple[Words, ...] = ()
     """Files or folders of tests that no contestant sees, each as `PATH` or `PATH:PLACE`."""
     acceptance_files: tuple[AcceptanceFile, ...] = ()
@@ -107,7 +131,14 @@ class ArenaRequest(_WithOptions):
 
     @model_validator(mode="after")
     def _plans_are_not_checked(self) -> Self:
-        about_checks = self.verify, self.acceptance, self.acceptance_files, *overrides_in(self).values()
+        about_checks = (
+            self.verify,
+            self.base,
+            self.include_uncommitted,
+            self.acceptance,
+            self.acceptance_files,
+            *overrides_in(self).values(),
+        )
         if self.mode == "plan" and any(about_checks):
             raise ValueError(
                 "A plan arena runs no checks, so it takes no option about them. Add --mode implement."
@@ -142,7 +173,7 @@ class FanOutRequest(EnsembleRequest):
     timeout_ms: int | None = Field(default=None, gt=0)
 
 
-Request = CouncilRequest | ArenaRequest | AgentRequest
+Request = CouncilRequest | ArenaRequest | AgentRequest | CheckRequest
 
 R = TypeVar("R", bound=BaseRequest)
 

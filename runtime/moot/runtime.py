@@ -18,7 +18,15 @@ from moot.errors import UsageError
 from moot.modes.availability import WorkModes, describe_modes
 from moot.modes.dispatch import job_type
 from moot.providers.http.clients import ClientPool
-from moot.requests import AgentRequest, ArenaRequest, CouncilRequest, FanOutRequest, Request, make_request
+from moot.requests import (
+    AgentRequest,
+    ArenaRequest,
+    CheckRequest,
+    CouncilRequest,
+    FanOutRequest,
+    Request,
+    make_request,
+)
 from moot.runs.attachments import Attachments, as_member
 from moot.runs.handle import RunHandle
 from moot.runs.preflight.approval import Approver, ask, trust_request
@@ -28,7 +36,7 @@ from moot.runs.services import Services
 from moot.state.attempts import note_attempt
 from moot.state.folder import open_state, state_folder
 from moot_actors.agent.results import AgentResult, Complexity, Specialist
-from moot_actors.arena.results import ArenaMode, ArenaResult
+from moot_actors.arena.results import ArenaMode, ArenaResult, CheckResult
 from moot_actors.calls.members import Member
 from moot_actors.calls.model import Effort, Model
 from moot_actors.council.results import CouncilKind, CouncilResult
@@ -108,6 +116,14 @@ class Runtime:
             ArenaRequest, {"task": task, "mode": mode, **options}, members, on_event, Attachments()
         )
         return cast(ArenaResult, await run.conduct())
+
+    async def check(self, *, on_event: OnEvent | None = None, **options: Any) -> CheckResult:
+        """Run an implement arena's checks on its base alone, and name what the sandbox keeps from them.
+
+        `options` are the fields of `CheckRequest`.
+        """
+        run = self._new_run(make_request(CheckRequest, **options), self._services.approver, on_event, None)
+        return cast(CheckResult, await run.conduct())
 
     async def fan_out(
         self,

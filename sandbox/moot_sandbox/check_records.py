@@ -78,6 +78,16 @@ class SingleTests(Record):
         return [name for name in names if name not in failed and (name in passed or self.unnamed_passes)]
 
 
+class Obstacle(Record):
+    """An obstacle is something that a check needs and that the sandbox does not give it."""
+
+    kind: Literal["port", "variable", "file", "program", "network"]
+    cause: str
+    remedy: str
+    certain: bool = True
+    """Whether it was seen to be there outside the sandbox. If not, the failure may be the task."""
+
+
 class CheckRun(Record):
     spec: CheckSpec
     status: CheckStatus
@@ -88,6 +98,10 @@ class CheckRun(Record):
     """A module or file that a failed run says is not there."""
     port_taken: bool = False
     """Whether a failed run says that a port was in use."""
+    clues: list[str] = []
+    """The lines of a failed run that may name an obstacle."""
+    unstable: list[str] = []
+    """The test functions whose parameters differed when it was run again."""
     duration_ms: int = 0
     tests: SingleTests | None = None
     diagnostics: list[str] = []

@@ -84,7 +84,7 @@ async def test_a_schema_that_no_reply_could_meet_is_refused_before_any_call(open
     [
         ("bare text", "its generate returned str, not a moot.Reply", None),
         (moot.Reply(SURE, usage=moot.Usage(usd=0.25)), None, 0.25),
-        (moot.Reply(SURE, usage=moot.Usage(input_tokens=1_000_000)), None, 0.5),
+        (moot.Reply(SURE, usage=moot.Usage(input_tokens=999_997, output_tokens=1)), None, 0.5),
         (moot.Reply(SURE, usage=moot.Usage(input_tokens=None)), None, None),
         (moot.Reply(SURE, usage={"input_tokens": 5}), None, None),
     ],

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, Field, create_model
+from pydantic import BaseModel, Field, create_model, model_validator
 from pydantic.fields import FieldInfo
 
 from moot_records import Record
 from moot_sandbox.check_records import CheckSpec, Overlay
 from moot_sandbox.confinement.policy import Isolation
+from moot_sandbox.service_records import Port, Service
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -48,6 +49,22 @@ class VerificationOptions(Record):
     require_fix: Annotated[bool, PerRun(remote=Literal[True])] = Field(
         default=False, description="A winner must mend or bring a test that fails on the base."
     )
+    services: tuple[Service, ...] = Field(
+        default=(), description="Servers of which each contestant and each check gets its own."
+    )
+    host_ports: tuple[Port, ...] = Field(
+        default=(), description="The loopback ports of this machine that contestants and checks may reach."
+    )
+    env: tuple[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], ...] = Field(
+        default=(), description="The names of your variables that contestants and checks get."
+    )
+
+    @model_validator(mode="after")
+    def _ports_are_distinct(self) -> Self:
+        ports = [*self.host_ports, *(service.port for service in self.services)]
+        if twice := [port for port in ports if ports.count(port) > 1]:
+            raise ValueError(f"port {twice[0]} is named more than once in services and hostPorts")
+        return self
 
 
 class VerificationPolicy(VerificationOptions):
@@ -70,7 +87,22 @@ class VerificationPolicy(VerificationOptions):
 
     @property
     def commands(self) -> list[str]:
-        return [*self.setup, *(check.command for check in self.checks)]
+        return [
+            *self.setup,
+            *(each.command for each in self.services),
+            *(each.command for each in self.checks),
+        ]
+
+    @property
+    def approvals(self) -> list[str]:
+        """Return a line for each thing that the user must approve."""
+        return [
+            *(f"{command} (setup, with the network)" for command in self.setup),
+            *(f"{service.command} (a service on port {service.port})" for service in self.services),
+            *(f"a forward to port {port} of this machine (hostPorts)" for port in self.host_ports),
+            *(f"with your variable {name} (env)" for name in self.env),
+            *(check.command for check in self.checks),
+        ]
 
 
 def per_run_options() -> dict[str, tuple[FieldInfo, PerRun]]:

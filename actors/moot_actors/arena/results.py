@@ -4,8 +4,9 @@ from typing import Literal
 
 from moot_actors.agent.assignment import TranscriptEntry
 from moot_actors.arena.policy import VerificationPolicy
-from moot_actors.kernel.results import EnsembleResult, IsolationReport, MemberOutcome, MemberStatus
+from moot_actors.kernel.results import EnsembleResult, IsolationReport, MemberOutcome, MemberStatus, RunResult
 from moot_records import Record
+from moot_sandbox.check_records import Obstacle
 
 ArenaMode = Literal["plan", "implement"]
 Strategy = Literal["verify_first", "diversity", "hybrid_score"]
@@ -132,13 +133,28 @@ class Contestant(MemberOutcome):
     transcript: list[TranscriptEntry] = []
 
 
+class CheckResult(RunResult):
+    """This is the outcome of the checks on the base alone. `ok` means that an arena could use them."""
+
+    tool: Literal["check"] = "check"
+    base_commit: str | None = None
+    isolation: IsolationReport | None = None
+    checks: list[Check] = []
+    obstacles: list[Obstacle] = []
+    terms: VerificationPolicy | None = None
+
+
 class ArenaResult(EnsembleResult):
     tool: Literal["arena"] = "arena"
     task: str
     mode: ArenaMode = "plan"
     strategy: Strategy = "verify_first"
     base_commit: str | None = None
+    include_uncommitted: bool = False
+    """Whether the base commit records changes that the user had not committed."""
     isolation: IsolationReport | None = None
+    obstacles: list[Obstacle] = []
+    """What the checks on the base needed and the sandbox did not give."""
     winner: str | None = None
     contestants: list[Contestant] = []
     """Best first."""

@@ -7,7 +7,7 @@ from moot_records import Record
 from moot_sandbox.confinement.policy import SandboxMode
 from moot_sandbox.secrets.found import Withheld
 
-Tool = Literal["council", "arena", "run", "fan_out", "apply"]
+Tool = Literal["council", "arena", "run", "fan_out", "apply", "check", "campaign"]
 
 Shortfall = Literal["incomplete", "no_winner", "checks_unavailable", "spend_exhausted", "conflict", "failed"]
 RefusalStatus = Literal[

@@ -47,17 +47,21 @@ def host_options(function: F) -> F:
     )(function)
 
 
+def sandbox_option(function: F) -> F:
+    return click.option(
+        "--sandbox",
+        type=click.Choice(["workspace-write", "read-only", "full-access"]),
+        help="What agents and checks may write, if not as in the config.",
+    )(function)
+
+
 def run_options(function: F) -> F:
     """Gives `effort` and `sandbox`, and the host options."""
     return _together(
         click.option(
             "--effort", type=click.Choice(["fast", "balanced", "deep", "max"]), help="How hard models think."
         ),
-        click.option(
-            "--sandbox",
-            type=click.Choice(["workspace-write", "read-only", "full-access"]),
-            help="What agents and checks may write, if not as in the config.",
-        ),
+        sandbox_option,
         host_options,
     )(function)
 
@@ -130,6 +134,21 @@ def council_options(function: F) -> F:
     )(function)
 
 
+def start_options(function: F) -> F:
+    """Add the fields of `StartOptions`."""
+    return _together(
+        _override("verify", tuple[str, ...], None, "A check, in place of those detected.", "COMMAND"),
+        click.option(
+            "--base", metavar="REV", help="Start from this commit, whatever state the checkout is in."
+        ),
+        click.option(
+            "--include-uncommitted",
+            is_flag=True,
+            help="Start from your files as they are, untracked ones too.",
+        ),
+    )(function)
+
+
 def arena_options(function: F) -> F:
     """Add the fields of an `ArenaRequest`, and the sources of its evidence."""
     from moot.requests import MAX_SEATS
@@ -155,7 +174,7 @@ def arena_options(function: F) -> F:
             metavar="N",
             help="Seats for each model.",
         ),
-        _override("verify", tuple[str, ...], None, "A check, in place of those detected.", "COMMAND"),
+        start_options,
         click.option(
             "--acceptance",
             multiple=True,

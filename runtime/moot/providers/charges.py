@@ -47,7 +47,16 @@ def worst_case_usd(price: Price, request: ModelRequest, *, output: bool = True) 
 
 
 def reported_usage(generation: Generation) -> Usage | None:
-    """None also for figures that cannot be true, such as the zeros of a server that does not count."""
+    """Return None also for figures that are not whole, such as the zeros of a server that does not count."""
+    reply, usage = generation.reply, _plausible_usage(generation)
+    if reply is None or usage is None:
+        return None
+    # Some servers count only one side of a call.
+    is_whole = usage.input_tokens and (usage.output_tokens or not (reply.text or reply.tool_calls))
+    return usage if usage.usd or is_whole else None
+
+
+def _plausible_usage(generation: Generation) -> Usage | None:
     reply = generation.reply
     if reply is None or not isinstance(usage := reply.usage, Usage):
         return None
@@ -56,9 +65,7 @@ def reported_usage(generation: Generation) -> Usage | None:
         return None
     if usage.usd is not None and not (usage.usd.is_finite() and 0 <= usage.usd <= MAX_REPORTED_USD):
         return None
-    # Some servers count only one side of a call.
-    is_whole = usage.input_tokens and (usage.output_tokens or not (reply.text or reply.tool_calls))
-    return usage if usage.usd or is_whole else None
+    return usage
 
 
 def usage_usd(usage: Usage, price: Price | None) -> Decimal | None:
@@ -90,7 +97,10 @@ def charge_for(generation: Generation, *, interrupted: bool) -> Charge | None:
     unknown = Decimal(0) if is_free(member) else None
     if generation.began or generation.reply:
         worst = worst_case_usd(price, request) if price else Decimal(0)
-        return Charge(member=member.id, usd=unknown, counted_usd=worst)
+        part = _plausible_usage(generation)
+        return Charge(
+            member=member.id, usd=unknown, counted_usd=max(worst, (part and usage_usd(part, price)) or worst)
+        )
     if interrupted or generation.dropped:
         # The provider may have read the prompt by then, and reasoning is billed though it is not seen.
         worst = worst_case_usd(price, request, output=member.reasoning) if price else Decimal(0)

@@ -9,6 +9,7 @@ from moot.reports.markdown import to_markdown
 from moot.reports.sarif import to_sarif
 from moot.reports.text import printable_json
 from moot.reports.views.apply import apply_report
+from moot.reports.views.check import check_report
 from moot.reports.views.council import council_report
 from moot.reports.views.general import general_report
 from moot.reports.views.implement_arena import implement_report
@@ -16,7 +17,7 @@ from moot.reports.views.plan_arena import plan_report
 from moot.reports.views.run import run_report
 from moot_actors.agent.results import AgentResult
 from moot_actors.arena.application import ApplyResult
-from moot_actors.arena.results import ArenaResult
+from moot_actors.arena.results import ArenaResult, CheckResult
 from moot_actors.council.results import CouncilResult
 from moot_actors.kernel.results import RunResult
 
@@ -48,6 +49,8 @@ def report_blocks(result: RunResult) -> Iterator[Block]:
         return council_report(result)
     if isinstance(result, ArenaResult):
         return plan_report(result) if result.mode == "plan" else implement_report(result)
+    if isinstance(result, CheckResult):
+        return check_report(result)
     if isinstance(result, ApplyResult):
         return apply_report(result)
     if isinstance(result, AgentResult):

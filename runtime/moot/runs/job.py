@@ -9,7 +9,7 @@ from moot.errors import StateError
 from moot.providers.catalog import Catalog
 from moot.providers.meter import RunMeter
 from moot.providers.spend import SpendCaps
-from moot.requests import AgentRequest, FanOutRequest, Request
+from moot.requests import FanOutRequest, Request
 from moot.runs.attachments import Attachments
 from moot.runs.preflight.approval import (
     ApprovalRequest,
@@ -60,7 +60,7 @@ class Job(ABC, Generic[R]):
         self.approver = approver
         self.loaded = services.load_config()
         self.config = self.loaded.config
-        names_its_models = request.model if isinstance(request, AgentRequest) else request.members
+        names_its_models = getattr(request, "model", None) or getattr(request, "members", ())
         kept_local = self.config.modes.default == "local" and not names_its_models
         self.local_only = services.local_only or request.local_only or self.config.local_only or kept_local
         modes = self.config.modes
@@ -123,6 +123,11 @@ class Job(ABC, Generic[R]):
 
     async def trusted_catalog(self) -> Catalog:
         """The only way to members, so that nothing a project names is contacted before it is trusted."""
+        await self.require_trust()
+        return self.services.catalog(self.config, self.local_only)
+
+    async def require_trust(self) -> None:
+        """Raises `Refused` unless the user trusts the project's config, now or earlier."""
         trust = self.loaded.trust
         if trust and not self._trusted_now:
             if not self.services.is_trusted(self.loaded):
@@ -134,12 +139,13 @@ class Job(ABC, Generic[R]):
                         "Read it, then pass --trust-project.",
                     )
             self._trusted_now = True
-        return self.services.catalog(self.config, self.local_only)
 
     async def approve(self, plan: RunPlan) -> None:
         """Raises `Refused` unless the user approves the plan, now or earlier."""
         approvals, project, tool = self.services.state.approvals, self.services.project, self.request.tool
-        is_new = not approvals.is_approved(project, tool, plan)
+        # An arena's approval covers its commands, so it covers a check of them.
+        covering = (tool, "arena") if tool == "check" else (tool,)
+        is_new = not any(approvals.is_approved(project, each, plan) for each in covering)
         if is_new or self.config_changes():
             details = [*describe_plan(plan), *self.config_changes()]
             request = self.approval_request("run", f"Start this {tool} in {project}?", details)

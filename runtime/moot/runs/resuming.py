@@ -6,7 +6,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from moot.errors import StateError
-from moot.requests import AgentRequest, Request
+from moot.requests import AgentRequest, CheckRequest, Request
 from moot.runs.services import Services
 from moot.state.results import to_json
 from moot.state.stored_run import StoredRun
@@ -64,7 +64,7 @@ def request_to_resume(stored: StoredRun) -> Request:
             f"the request of run {stored.run.id} is damaged, or a newer Moot wrote it"
         ) from error
     start = recorded_start(stored)
-    if start is None or isinstance(request, AgentRequest):
+    if start is None or isinstance(request, AgentRequest | CheckRequest):
         return request
     return request.model_copy(update={"members": tuple(start.members), "local_only": start.local_only})
 

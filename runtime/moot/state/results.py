@@ -8,7 +8,7 @@ from pydantic_core import PydanticSerializationError
 from moot.errors import StateError
 from moot.reports.text import printable_json
 from moot_actors.agent.results import AgentResult
-from moot_actors.arena.results import ArenaResult
+from moot_actors.arena.results import ArenaResult, CheckResult
 from moot_actors.council.results import CouncilResult
 from moot_actors.kernel.results import RunResult
 from moot_records import Record
@@ -16,6 +16,7 @@ from moot_records import Record
 _RESULT_TYPES: dict[str, type[RunResult]] = {
     "council": CouncilResult,
     "arena": ArenaResult,
+    "check": CheckResult,
     "run": AgentResult,
 }
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import trio
 
 from moot_sandbox.check_records import CheckRun, CheckSpec, CheckStatus, SingleTests
+from moot_sandbox.checks.clues import find_clues
 from moot_sandbox.checks.output import (
     finds_port_taken,
     plain_text,
@@ -20,6 +21,7 @@ from moot_sandbox.checks.output import (
     why_not_started,
     without_noise,
 )
+from moot_sandbox.checks.report_files import reports_written
 from moot_sandbox.confinement.process import Completed
 from moot_sandbox.confinement.sandbox import MAX_OUTPUT, Sandbox
 from moot_sandbox.ecosystems.registry import ECOSYSTEMS, collect
@@ -41,6 +43,8 @@ async def run_check(
     stay as they are, since they are compared across machines.
     """
     command = command or spec.command
+    for ecosystem in ECOSYSTEMS:
+        command = ecosystem.offline_command(command)
     run = await _run(spec, command, sandbox, timeout_ms, hide)
     if run.status != "unavailable" or spec.kind == "custom":
         return run
@@ -60,7 +64,7 @@ async def _run(
         "NO_COLOR": "1",
         **dict(collect(lambda each: each.check_variables(sandbox.scratch_inside / report).items())),
     }
-    began = time.monotonic()
+    began, began_ns = time.monotonic(), time.time_ns()
     async with _collecting(sandbox.scratch / report) as junit:
         ended = await replace(sandbox, env=env, network=False).run(
             ["sh", "-c", command], timeout=timeout_ms / 1000, merge_stderr=True
@@ -73,6 +77,9 @@ async def _run(
         # A test's name may hold a path, which must read alike in every worktree.
         reports = junit.decode(errors="replace").replace(f"{sandbox.cwd}/", "")
         tests = read_single_tests(output, reports, spec.command) if spec.essential else None
+        if spec.essential and (tests is None or tests.unnamed_passes):
+            written = "".join(reports_written(sandbox, began_ns)).replace(f"{sandbox.cwd}/", "")
+            tests = read_single_tests("", written) or tests
         if tests is None and ended.ok and any(each.left_early(spec.command, output) for each in ECOSYSTEMS):
             tests = SingleTests()
         diagnostics = [] if spec.essential or ended.ok else read_diagnostics(output)
@@ -85,6 +92,7 @@ async def _run(
             cause=hide(cause),
             missing=what_is_missing(shown),
             port_taken=status != "pass" and finds_port_taken(output),
+            clues=find_clues(shown),
             duration_ms=duration_ms,
             tests=tests,
             diagnostics=diagnostics,

@@ -1,7 +1,7 @@
 """How many checks run at once. An overloaded machine would fail correct patches by timing them out."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 import psutil
 import trio
@@ -10,7 +10,7 @@ from moot_sandbox.confinement.policy import Mechanism
 
 _MEMORY_A_CHECK = 1024**3
 
-_limiters = trio.lowlevel.RunVar[dict[bool, trio.CapacityLimiter]]("check turns")
+_limiters = trio.lowlevel.RunVar[dict[str, trio.CapacityLimiter]]("check turns")
 _at_work = trio.lowlevel.RunVar[frozenset[trio.Event]]("contestants at work", frozenset())
 
 
@@ -19,12 +19,19 @@ def bearable_checks() -> int:
     return max(1, min(psutil.cpu_count() or 1, psutil.virtual_memory().available // _MEMORY_A_CHECK))
 
 
-def check_turn(mechanism: Mechanism) -> trio.CapacityLimiter:
-    """Hold this while checking. All runs share it; where they also share loopback, it admits one."""
+@asynccontextmanager
+async def check_turn(mechanism: Mechanism, host_ports: Iterable[int] = ()) -> AsyncIterator[None]:
+    """Hold this while checking. All runs share it, and checks that share loopback or a port go one by one."""
     if not (limiters := _limiters.get({})):
-        limiters = {True: trio.CapacityLimiter(bearable_checks()), False: trio.CapacityLimiter(1)}
+        limiters = {"cores": trio.CapacityLimiter(bearable_checks())}
         _limiters.set(limiters)
-    return limiters[mechanism.has_namespaces]
+    async with AsyncExitStack() as held:
+        for shared in (
+            *map(str, sorted(set(host_ports))),
+            "cores" if mechanism.has_namespaces else "loopback",
+        ):
+            await held.enter_async_context(limiters.setdefault(shared, trio.CapacityLimiter(1)))
+        yield
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from moot_sandbox.confinement.policy import Mechanism, Mount
+from moot_sandbox.confinement.policy import Forward, Mechanism, Mount
 from moot_sandbox.confinement.process import Launch
 
 
@@ -21,6 +21,13 @@ class Command:
     scratch: Path
     network: bool
     substitutes: Mapping[Path, bytes]
+    forwards: Sequence[Forward] = ()
+    descriptors: Sequence[int] = ()
+    as_ordinary_user: bool = False
+
+    @property
+    def host_ports(self) -> dict[int, int]:
+        return {forward.port: forward.host_port for forward in self.forwards}
 
 
 class Backend(Protocol):

@@ -11,10 +11,14 @@ from pathlib import Path
 from moot_sandbox.confinement.backend import Command
 from moot_sandbox.confinement.policy import Mechanism, Mount
 from moot_sandbox.confinement.process import Launch
+from moot_sandbox.confinement.relaying import relay_mounts, relayed
+from moot_sandbox.confinement.seccomp.filter import redirection
 from moot_sandbox.confinement.system import PROGRAM_FOLDERS, is_system, system_paths
 from moot_sandbox.errors import SandboxUnavailable
 
 _SCRATCH = Path("/tmp")
+_SOCKETS = Path("/run/moot")
+_NOBODY = "65534"
 
 _UNPROTECTED = (
     "Disk space, CPU and the number of processes are not limited.",
@@ -41,7 +45,19 @@ def launch(mechanism: Mechanism, command: Command) -> Iterator[Launch]:
         if command.substitutes:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="moot-substitutes-")))
             command = replace(command, mounts=[*command.mounts, *_substitute_mounts(command, folder)])
-        yield Launch([*_wrapper(command, overlays=mechanism.overlays), *command.argv], command.env, Path("/"))
+        if command.forwards and not command.network:
+            command = _with_relay(command)
+        argv = [*_wrapper(command, overlays=mechanism.overlays), *command.argv]
+        supervision = redirection(command.host_ports) if command.network else ()
+        yield Launch(argv, command.env, Path("/"), supervision, command.descriptors)
+
+
+def _with_relay(command: Command) -> Command:
+    """Its loopback is its own, so a relay listens there and leads out through Unix sockets."""
+    places = {forward: _SOCKETS / str(forward.port) for forward in command.forwards}
+    sockets = [Mount(forward.socket, "read", place) for forward, place in places.items()]
+    argv = relayed(((forward.port, place) for forward, place in places.items()), command.argv)
+    return replace(command, argv=argv, mounts=[*relay_mounts(), *command.mounts, *sockets])
 
 
 def _substitute_mounts(command: Command, folder: Path) -> Iterator[Mount]:
@@ -71,6 +87,8 @@ def _wrapper(command: Command, *, overlays: bool) -> list[str]:
     words: list[str | Path] = [find_program() or "bwrap", "--unshare-all", "--die-with-parent"]
     # With its capabilities, root could make a read-only mount writable.
     words += ["--cap-drop", "ALL"]
+    if command.as_ordinary_user and os.getuid() == 0:
+        words += ["--unshare-user", "--uid", _NOBODY, "--gid", _NOBODY]
     if command.network:
         words += ["--share-net"]
     for path in system_paths():

@@ -61,11 +61,16 @@ def launch(mechanism: Mechanism, command: Command) -> Iterator[Launch]:
     substitutes = {os.fsencode(path): content for path, content in command.substitutes.items()}
     can_copy = can_copy_descriptors()
     program = compile_filter(
-        offline=not command.network, datagrams=can_copy, protects=bool(protected), hides=bool(substitutes)
+        offline=not command.network,
+        datagrams=can_copy,
+        protects=bool(protected),
+        hides=bool(substitutes),
+        redirects=bool(command.forwards),
     )
     with _ruleset(command.mounts, command.scratch) as ruleset:
-        supervision = (ruleset, program, can_copy, writable, protected, substitutes)
-        yield Launch(command.argv, command.env, command.cwd, supervision, [ruleset])
+        ports, offline = command.host_ports, not command.network
+        supervision = (program, ports, offline, ruleset, can_copy, writable, protected, substitutes)
+        yield Launch(command.argv, command.env, command.cwd, supervision, [ruleset, *command.descriptors])
 
 
 @cache

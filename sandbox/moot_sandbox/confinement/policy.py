@@ -60,6 +60,17 @@ class Mount:
 
 
 @dataclass(frozen=True)
+class Forward:
+    """A loopback port that a confined process can connect to, although another process holds it."""
+
+    port: int
+    host_port: int
+    """Where the host's own loopback reaches the same server."""
+    socket: Path
+    """A Unix socket that reaches it too, for a command with a network of its own."""
+
+
+@dataclass(frozen=True)
 class Grant:
     """The files and variables that a confined process needs for some purpose."""
 

@@ -9,7 +9,7 @@ from typing import Self
 
 from moot_sandbox.confinement import bubblewrap, landlock, unconfined
 from moot_sandbox.confinement.backend import Backend, Command
-from moot_sandbox.confinement.policy import Grant, Mechanism, Mount
+from moot_sandbox.confinement.policy import Forward, Grant, Mechanism, Mount
 from moot_sandbox.confinement.process import Bounds, Completed, Launch, run_kept
 from moot_sandbox.confinement.system import SYSTEM_PATH
 
@@ -39,6 +39,11 @@ class Sandbox:
     memory_mb: int = 4096
     substitutes: Mapping[Path, bytes] = field(default_factory=dict)
     """What a confined command reads in place of these files, which it cannot change or remove."""
+    forwards: Sequence[Forward] = ()
+    descriptors: Sequence[int] = ()
+    """Moot's open files that a command inherits."""
+    as_ordinary_user: bool = False
+    """Whether root should seem to be another user, where the mechanism can do that."""
 
     @property
     def scratch_inside(self) -> Path:
@@ -94,6 +99,9 @@ class Sandbox:
             mounts=self._sound_mounts(),
             scratch=self.scratch,
             network=self.network,
+            forwards=self.forwards,
+            descriptors=self.descriptors,
+            as_ordinary_user=self.as_ordinary_user,
             substitutes={path: text for path, text in self.substitutes.items() if _is_plain_file(path)},
         )
         return BACKENDS[self.mechanism.name].launch(self.mechanism, command)

@@ -24,7 +24,7 @@ _SETTINGS = (
     *("nsswitch.conf", "hosts", "host.conf", "resolv.conf", "gai.conf", "services", "protocols"),
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "crypto-policies"),
     *("pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf"),
-    *("python3*", "java*", "perl", "php", "bash.bashrc"),
+    *("python3*", "java*", "maven/m2.conf", "maven/logging", "perl", "php", "bash.bashrc"),
 )
 
 

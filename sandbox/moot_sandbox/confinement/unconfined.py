@@ -31,4 +31,4 @@ def scratch_inside(scratch: Path) -> Path:
 
 @contextmanager
 def launch(mechanism: Mechanism, command: Command) -> Iterator[Launch]:
-    yield Launch(command.argv, command.env, command.cwd)
+    yield Launch(command.argv, command.env, command.cwd, (), command.descriptors)

@@ -48,6 +48,14 @@ class Ecosystem:
         """Return variables for every check. JUnit XML that a runner writes to `report` is read."""
         return {}
 
+    def offline_command(self, command: str) -> str:
+        """Return the command in a form that uses what is installed, and needs no network."""
+        return command
+
+    def rebuild_command(self, files: Files, built: Sequence[str]) -> str | None:
+        """Return a command that makes these files in place, if the project has a usual one."""
+        return None
+
     def other_command(self, command: str, env: Mapping[str, str]) -> str | None:
         """Return another way to run a detected check that could not start."""
         return None
@@ -68,8 +76,8 @@ class Ecosystem:
         """Tell whether a command that succeeded with no test report should have given one."""
         return False
 
-    def is_dependency(self, ignored: Path) -> bool:
-        """Tell whether an ignored path that `layout.installed` does not name holds dependencies."""
+    def is_dependency(self, ignored: Path, commands: Sequence[str]) -> bool:
+        """Tell whether the `commands` need an ignored path that `layout.installed` does not name."""
         return False
 
     def outside_dependencies(
@@ -82,7 +90,7 @@ class Ecosystem:
         """Return a dependency's script in a form that starts, after its paths were rewritten."""
         return script
 
-    def activate(self, worktree: Path, dependencies: Sequence[Dependency], start: str) -> Mapping[str, str]:
+    def activate(self, worktree: Path, project: Project, start: str) -> Mapping[str, str]:
         """Return a worktree's variables, for a run begun in `start`. PATH is put before the user's."""
         return {"PATH": ":".join(str(worktree / folder) for folder in self.layout.tool_folders)}
 

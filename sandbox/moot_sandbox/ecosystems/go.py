@@ -24,6 +24,7 @@ class Go(Ecosystem):
         silencers=[r"//\s*(?:nolint|lint:(?:file-)?ignore|#nosec).*"],
         check_config=[".golangci.*"],
         dependency_files=["go.sum", "go.mod"],
+        build_folders=["~/.cache/go-build"],
         installed=["vendor"],
     )
     messages = OutputPatterns(cannot_start=[r"go: .*(dial tcp|GOPROXY=off).*"], diagnostic_prefixes=["vet: "])

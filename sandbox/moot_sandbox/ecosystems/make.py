@@ -1,7 +1,8 @@
-"""Make, whose targets stand in for checks that a project configures in no other way."""
+"""Make, whose targets stand in for checks that a project lacks, and native code that is built in place."""
 
 import re
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Sequence
 
 from moot_sandbox.check_records import CheckSpec
 from moot_sandbox.ecosystems.base import Ecosystem
@@ -15,6 +16,14 @@ class Make(Ecosystem):
     layout = Layout(
         manifests=["Makefile"],
         check_config=[*_MAKEFILES, "*.mk", "justfile"],
+        built=["*.so", "*.so.[0-9]*", "*.dylib"],
+        built_from=[
+            *(
+                f"*.{suffix}"
+                for suffix in ("c", "cc", "cpp", "cxx", "h", "hpp", "f", "f90", "cu", "s", "zig")
+            ),
+            *("*.proto", "*.in", "*.y", "*.l", "CMakeLists.txt", "meson.build", *_MAKEFILES),
+        ],
         recipes=["*[Mm]akefile", "*.mk"],
     )
     messages = OutputPatterns(
@@ -31,6 +40,11 @@ class Make(Ecosystem):
         for kind, names in TASK_NAMES.items():
             if name := next((name for name in names if name in targets), None):
                 yield CheckSpec(name=f"make {name}", kind=kind, command=f"make {name}")
+
+    def rebuild_command(self, files: Files, built: Sequence[str]) -> str | None:
+        makefile = next((read_text(files, path) for path in _MAKEFILES if path in files), "")
+        has_rules = all(re.search(rf"^{re.escape(path)}\s*:", makefile, re.M) for path in built)
+        return shlex.join(["make", "--", *built]) if has_rules else None
 
     def recipe_commands(self, files: Files) -> Iterator[str]:
         yield read_text(files, "Makefile")

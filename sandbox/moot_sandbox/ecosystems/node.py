@@ -43,6 +43,8 @@ class Node(Ecosystem):
         """.split(),
         installed="node_modules .pnp.* .yarn .yarn/cache .yarn/unplugged .yarn/install-state.gz".split(),
         relocated=[r"^\.bin/"],
+        built=["*.node"],
+        built_from=["binding.gyp"],
         tool_folders=["node_modules/.bin"],
         unsearched=["node_modules"],
     )

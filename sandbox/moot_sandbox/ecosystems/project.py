@@ -23,6 +23,8 @@ class Dependency:
     """Within the worktree."""
     source: Path
     """Where it really is, which may be outside the user's checkout."""
+    is_built: bool = False
+    """Whether it was made from the checkout's own source, and so says nothing of a patch to that source."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +35,7 @@ class Project:
     dependencies: list[Dependency]
     programs: Sequence[Path]
     """Those outside the checkout that its commands name by full path."""
+    commands: Sequence[str] = ()
     environ: Mapping[str, str]
     overlays: bool
     """Whether the sandbox can make a folder writable without the writes reaching it."""

@@ -4,25 +4,20 @@
 
 import base64
 import hashlib
-import json
 import os
 import re
 import shlex
-import shutil
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
-from typing import Self
+from pathlib import Path
 
 import platformdirs
 
 from moot_sandbox.check_records import CheckSpec, SingleTests
-from moot_sandbox.confinement.host import home_folder, interpreter
+from moot_sandbox.confinement.host import home_folder
 from moot_sandbox.confinement.policy import Grant, Mount
-from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.ecosystems.base import Ecosystem
 from moot_sandbox.ecosystems.project import (
     Dependency,
@@ -33,40 +28,20 @@ from moot_sandbox.ecosystems.project import (
     read_table,
     read_text,
 )
+from moot_sandbox.ecosystems.python_imports import PYTHON, PythonImports, other_pythons
 from moot_sandbox.ecosystems.tables import Layout, ManagedFolder, OutputPatterns, Toolchain
-from moot_sandbox.git.program import git, readable, split_paths
+from moot_sandbox.git.program import git, split_paths
 from moot_sandbox.syntax.parsing import descendants, parse, rows_of
 
 # The project's environment comes first on PATH, whether venv, uv or poetry made it.
 PYTEST = CheckSpec(name="pytest", kind="test", command="python3 -m pytest", takes_files=True)
 
-_PYTHON = re.compile(r"(python|pypy)[\d.]*")
 _LINKED_FOLDER = re.compile(r"""^/.*\S|(?<=['"])/[^'"\n]+""", re.M)
 _PYTHON_TEST = re.compile(r"(^|/)(test[^/]*|[^/]*_test)\.py$")
 _NAMES_PYTEST = re.compile(r"(^|/)(pyproject\.toml|setup\.(cfg|py)|tox\.ini)$|requirements.*\.(txt|in)$")
 _PYTEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
 _RUNS_PYTEST = re.compile(r"(^|/bin/|&& |-m |run )pytest( |$)")
 _MODULE = re.compile(r"(.*?/)??(\w+)(?:/__init__)?\.(?:pyc?|(?:[\w-]+\.)?so)")
-_PROJECT_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
-_NOT_THE_PROJECT = {"test", "tests", "testing", "docs", "examples", "fixtures", "vendor", "third_party"}
-_NOT_IMPORTED = {"setup", "conftest", "noxfile", "__init__", "__main__"}
-
-# It finds modules without running them, and must suit whichever Python the project uses.
-_PROBE = """
-import sys
-sys.path[:] = filter(None, sys.path)
-import importlib.util, json, os
-origins = {}
-for name in json.load(sys.stdin):
-    try:
-        spec = importlib.util.find_spec(name)
-    except Exception:
-        continue
-    if spec and spec.has_location:
-        origins[name] = os.path.realpath(spec.origin)
-library = os.path.dirname(os.path.realpath(os.__file__))
-print("\\n" + json.dumps([origins, [os.path.realpath(folder) for folder in sys.path], library]))
-"""
 
 
 class Python(Ecosystem):
@@ -80,13 +55,14 @@ class Python(Ecosystem):
             r"@(?:typing\.)?no_type_check\b",
         ],
         check_config="""
-            conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini noxfile.py setup.cfg
+            conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml tox.ini tox.toml noxfile.py setup.cfg
             .coveragerc sitecustomize.py usercustomize.py *.pth
             mypy.ini .mypy.ini ruff.toml .ruff.toml .flake8
         """.split(),
         check_sections={
             "pyproject.toml": """
-                tool.pytest tool.mypy tool.ruff tool.coverage tool.tox project.entry-points.pytest11
+                tool.pytest tool.mypy tool.ruff tool.coverage tool.tox tool.pixi.tasks
+                project.entry-points.pytest11
             """.split()
         },
         runner_stand_ins=[
@@ -100,6 +76,8 @@ class Python(Ecosystem):
         installed=["*.egg-info", "__pypackages__"],
         relocated=[r"^site-packages/[^/]*\.(pth|py|egg-link)$"],
         caches=["__pycache__", "*.pyc", ".*_cache", ".hypothesis", ".coverage"],
+        built=["*.pyd"],
+        built_from=["*.pyx", "*.pxd", "*.pxi", "setup.py"],
         tool_folders=[".venv/bin", "venv/bin"],
         unsearched=[".venv", "__pycache__", ".mypy_cache", ".tox"],
     )
@@ -114,8 +92,8 @@ class Python(Ecosystem):
         whole_suites=[r"\._FailedTest\.", r"\.(setUp|tearDown)(Class|Module)$"],
     )
     toolchain = Toolchain(
-        programs="python python3 uv poetry pytest mypy ruff".split(),
-        interpreters=[_PYTHON.pattern],
+        programs="python python3 uv poetry pytest mypy ruff tox nox".split(),
+        interpreters=[PYTHON.pattern],
         script_suffixes=[".py"],
         folders=[
             ManagedFolder(
@@ -124,6 +102,7 @@ class Python(Ecosystem):
             ManagedFolder("PYTHONUSERBASE", ".local", ["lib"]),
             ManagedFolder("UV_PYTHON_INSTALL_DIR", ".local/share/uv/python"),
         ],
+        library_folders=["lib/python*/*-packages", "local/lib/python*/*-packages"],
         variables=["PYENV_VERSION"],
         prefix_parts=["pyvenv.cfg", "ssl/cacert.pem", "ssl/cert.pem", "ssl/openssl.cnf"],  # conda has its own
         # pytest expands variables in a report's path and leaves unset ones alone. This one is set only within
@@ -190,7 +169,18 @@ class Python(Ecosystem):
         return {
             "PYTEST_ADDOPTS": f"{options} '--junitxml={report}'",
             "UV_NO_SYNC": "1",  # or `uv run` builds the fresh files, which takes the network
+            # tox would install the project, which takes the network. The import guard leads to its source.
+            "TOX_SKIP_PKG_INSTALL": "true",
+            "TOX_OVERRIDE": "testenv.pass_env+=PYTHONPATH,PYTEST_ADDOPTS,CI",
         }
+
+    def offline_command(self, command: str) -> str:
+        """Left to itself, nox makes each environment anew."""
+        return re.sub(r"(^|[\s/;&])nox(?=\s|$)", r"\1nox -R", command)
+
+    def rebuild_command(self, files: Files, built: Sequence[str]) -> str | None:
+        has_extensions = re.search(r"ext_modules|cffi_modules", read_text(files, "setup.py"))
+        return "python3 setup.py build_ext --inplace --force" if has_extensions else None
 
     def other_command(self, command: str, env: Mapping[str, str]) -> str | None:
         """A project with no environment of its own may rely on a tool that has one, as from pipx."""
@@ -216,7 +206,9 @@ class Python(Ecosystem):
         """The command may have sent its report elsewhere, but then a summary is printed."""
         return bool(_RUNS_PYTEST.search(command)) and "junit" not in command and " passed" not in output
 
-    def is_dependency(self, ignored: Path) -> bool:
+    def is_dependency(self, ignored: Path, commands: Sequence[str]) -> bool:
+        if ignored.name in (".tox", ".nox"):
+            return any(re.search(rf"\b({ignored.name[1:]}|make)\b", command) for command in commands)
         return _is_environment(ignored)
 
     def outside_dependencies(
@@ -234,20 +226,25 @@ class Python(Ecosystem):
         # To Python the next two lines are a string. To the shell the first of them is `exec`.
         return b"#!/bin/sh\n'''exec' \"%s\"%s \"$0\" \"$@\"\n' '''\n%s" % (python[1], python[2] or b"", rest)
 
-    def activate(self, worktree: Path, dependencies: Sequence[Dependency], start: str) -> Mapping[str, str]:
+    def activate(self, worktree: Path, project: Project, start: str) -> Mapping[str, str]:
         """`.venv` is on the path even if `setup` has yet to make it."""
-        environments = [each.path for each in _environments(dependencies)]
+        environments = [each.path for each in _environments(project.dependencies)]
         preferred = (f"{start}/.venv", f"{start}/venv", ".venv", "venv")
         chosen = next((path for path in (*preferred, *environments) if path in environments), None)
         variables = {"PATH": str(worktree / (chosen or ".venv") / "bin")}
         return variables | {"VIRTUAL_ENV": str(worktree / chosen)} if chosen else variables
 
     def interpreters(self, dependency: Dependency) -> Iterable[Path]:
+        if dependency.source.name in (".tox", ".nox"):
+            return dependency.source.glob("*/bin/python")
         return [dependency.source / "bin/python"] if _is_environment(dependency.source) else []
 
     def grant(self, project: Project, shown: Sequence[Mount]) -> Grant:
         """Installed packages may link to code elsewhere, as editable installs do."""
         libraries = [each.source / "lib" for each in _environments(project.dependencies)]
+        libraries += [
+            each.source / "lib" for each in project.dependencies if (each.source / "conda-meta").is_dir()
+        ]
         libraries += [mount.source for mount in shown if mount.source.name == "lib"]
         private = (project.root, home_folder(project.environ))
         return Grant(
@@ -261,8 +258,8 @@ class Python(Ecosystem):
 
     async def import_guard(self, project: Project, search_path: str) -> ImportGuard:
         files = await git(project.root, "ls-files", "-z", "--", "*.py", "*pyproject.toml", "*setup.cfg")
-        pythons = ("python3", *_other_pythons(project.programs, search_path))
-        return _PythonImports(project.root, split_paths(files), pythons)
+        pythons = ("python3", *other_pythons(project.programs, search_path), *_session_pythons(project))
+        return PythonImports(project.root, split_paths(files), pythons)
 
 
 def _configures_pytest(files: Files) -> bool:
@@ -319,6 +316,13 @@ def _environments(dependencies: Iterable[Dependency]) -> list[Dependency]:
     return [each for each in dependencies if _is_environment(each.source)]
 
 
+def _session_pythons(project: Project) -> Iterator[str]:
+    """Those of the environments that tox and nox have made, as commands in the worktree name them."""
+    for each in project.dependencies:
+        for python in each.source.glob("[!.]*/bin/python") if each.source.name in (".tox", ".nox") else ():
+            yield f"./{each.path}/{python.relative_to(each.source)}"
+
+
 def _poetry_environment(root: Path, environ: Mapping[str, str]) -> Path | None:
     """Poetry keeps it in a cache, under a name that holds a hash of the project's path."""
     if not (root / "poetry.lock").is_file():
@@ -339,112 +343,3 @@ def _linked_code(libraries: Iterable[Path]) -> Iterator[Path]:
                         folder = Path(os.path.normpath(name))
                         if any(folder.glob("*.py")) or any(folder.glob("*/__init__.py")):
                             yield folder
-
-
-def _other_pythons(programs: Sequence[Path], search_path: str) -> list[str]:
-    """Those beside the first on the path that may run the project's code."""
-    first, pytest = (shutil.which(name, path=search_path) for name in ("python3", "pytest"))
-    runners = [*programs, *([Path(pytest)] if pytest else [])]
-    found = (each if _is_python(each) else interpreter(each, search_path) for each in runners)
-    by_folder = {each.parent: str(each) for each in found if each and _is_python(each)}
-    return [python for folder, python in by_folder.items() if not first or folder != Path(first).parent]
-
-
-def _is_python(path: Path) -> bool:
-    return bool(_PYTHON.fullmatch(path.name))
-
-
-@dataclass(frozen=True)
-class _PythonImports(ImportGuard):
-    """The project's own Python modules, as the base commit has them."""
-
-    root: Path
-    files: Sequence[str]
-    """Its Python files and project files."""
-    pythons: Sequence[str]
-    """Those that may run it."""
-    path_folders: tuple[str, ...] = ()
-    """Folders of the checkout that an environment outside it has on its path."""
-    is_sure: bool = False
-    """Whether the last look found nothing amiss."""
-
-    async def steer(self, sandbox: Sandbox) -> tuple[Self, Sandbox]:
-        """Put the worktree's source first on the path, wherever a copy or the checkout's would be found."""
-        seen = await self._probe(sandbox)
-        if seen is None:
-            return replace(self, is_sure=False), sandbox
-        strays, path_folders = seen
-        modules = self._modules()
-        folders = [str(sandbox.cwd / folder) for folder in (*path_folders, *map(modules.__getitem__, strays))]
-        if not folders:
-            return replace(self, is_sure=True), sandbox
-        path = ":".join(
-            dict.fromkeys(filter(None, [*sandbox.env.get("PYTHONPATH", "").split(":"), *folders]))
-        )
-        steered = replace(sandbox, env={**sandbox.env, "PYTHONPATH": path})
-        return replace(self, path_folders=path_folders, is_sure=False), steered
-
-    async def doubt(self, sandbox: Sandbox, *, set_up: bool) -> str | None:
-        if self.is_sure:
-            return None
-        seen = await self._probe(sandbox)
-        if seen is None:
-            return "Python could not be asked where this project's imports resolve."
-        for name, origin in seen[0].items():
-            return f"`import {name}` resolves to {readable(origin)}, which is not this worktree's code."
-        return None
-
-    async def _probe(self, sandbox: Sandbox) -> tuple[dict[str, str], tuple[str, ...]] | None:
-        """The modules that are found elsewhere, and the checkout's folders on the path."""
-        if not self.files:
-            return {}, ()
-        names = json.dumps(list(self._modules())).encode()
-        strays: dict[str, str] = {}
-        in_primary: list[Path] = []
-        for python in self.pythons:
-            done = await sandbox.run([python, "-c", _PROBE], stdin=names, timeout=60)
-            if done.exit_code == 127:  # With no Python, nothing is imported.
-                continue
-            try:
-                origins, path, library = json.loads(done.stdout.rstrip().rpartition(b"\n")[2])
-            except (ValueError, TypeError):
-                return None
-            strays |= {
-                name: origin
-                for name, origin in origins.items()
-                if _is_installed(origin) or not any(map(Path(origin).is_relative_to, (sandbox.cwd, library)))
-            }
-            if sandbox.cwd != self.root:
-                in_primary += [folder for folder in map(Path, path) if folder.is_relative_to(self.root)]
-        return strays, tuple(str(folder.relative_to(self.root)) for folder in in_primary)
-
-    def _modules(self) -> dict[str, str]:
-        return _own_modules(self.files, self.path_folders)
-
-
-def _own_modules(files: Iterable[str], path_folders: Iterable[str] = ()) -> dict[str, str]:
-    """The name of each top-level module, with the folder that it is imported from."""
-    paths = [path for path in map(PurePosixPath, files) if _NOT_THE_PROJECT.isdisjoint(path.parts)]
-    packages = {path.parent for path in paths if path.name == "__init__.py"}
-    projects = {PurePosixPath(), *(path.parent for path in paths if path.name in _PROJECT_FILES)}
-    sources = {project / "src" for project in projects} - packages | set(map(PurePosixPath, path_folders))
-    single_files = {path.with_suffix("") for path in paths if path.suffix == ".py"}
-
-    modules: dict[str, str] = {}
-    for module in sorted(packages | single_files, key=lambda path: (len(path.parts), path)):
-        if module.name in _NOT_IMPORTED or (module.parent in packages and module.parent.name):
-            continue
-        if module.parent in projects or module.parent in sources:
-            folder = module.parent
-        elif module in packages and module.parent.parent in sources:  # Within a namespace package.
-            folder = module.parent.parent
-        else:
-            continue
-        names = module.relative_to(folder).parts
-        if names and all(name.isidentifier() for name in names):
-            modules.setdefault(".".join(names), str(folder))
-    return modules
-
-
-def _is_installed(origin: str) -> bool:
-    return not {"site-packages", "dist-packages"}.isdisjoint(Path(origin).parts)

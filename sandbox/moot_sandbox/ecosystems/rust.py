@@ -30,6 +30,8 @@ class Rust(Ecosystem):
             """.split()
         },
         runner_stand_ins=[r"(^|/)\.cargo/"],
+        built_from=["*.rs", "Cargo.toml"],
+        build_folders=["target"],
         dependency_files=["Cargo.lock", "Cargo.toml"],
     )
     messages = OutputPatterns(

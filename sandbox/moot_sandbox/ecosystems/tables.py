@@ -41,6 +41,12 @@ class Layout:
     """Patterns for files in a dependency that hold absolute paths, searched for in `folder/name`."""
     caches: Sequence[str] = ()
     """Globs for ignored paths that nobody misses."""
+    built: Sequence[str] = ()
+    """Globs for the names of ignored files that are compiled in place, and that the tests may load."""
+    built_from: Sequence[str] = ()
+    """Globs for the names of the files that those, or generated source, may be made from."""
+    build_folders: Sequence[str] = ()
+    """The folders that a later build can start from. One that starts with `~/` is in a command's home."""
     tool_folders: Sequence[str] = ()
     """The folders of the project's own programs."""
     unsearched: Sequence[str] = ()
@@ -90,5 +96,7 @@ class Toolchain:
     """Names of the user's variables that choose a version, and are passed on."""
     prefix_parts: Sequence[str] = ()
     """What a program in `PREFIX/bin` needs of `PREFIX`, beside the usual libraries."""
+    library_folders: Sequence[str] = ()
+    """Globs, from the `PREFIX` of a folder on PATH, for folders that change when a library is installed."""
     report_suffix: str = ""
     """What the name of a check's JUnit report must end with."""

@@ -113,6 +113,15 @@ async def land(checkout: UserCheckout, combination: Combination, commit: str | N
             raise
 
 
+async def land_in_files(checkout: UserCheckout, combination: Combination, index: Mapping[str, str]) -> None:
+    """Write the changes over the working state that `checkout.commit` and the scratch `index` record."""
+    root, trees = checkout.root, (checkout.commit, combination.tree)
+    await git(root, "update-index", "-q", "--refresh", env=index, ok=(0, 1))
+    await git(root, "read-tree", "--dry-run", "-m", "-u", *trees, env=index)
+    with trio.CancelScope(shield=True):
+        await git(root, "read-tree", "-m", "-u", *trees, env=index)
+
+
 async def _pending(checkout: UserCheckout, combination: Combination) -> list[TreeChange]:
     """Without the changes that are staged already, as after an earlier apply."""
     listed = await git(checkout.root, "diff-index", "--cached", "--name-only", "-z", combination.tree, "--")

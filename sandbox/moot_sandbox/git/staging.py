@@ -90,4 +90,4 @@ async def edit_tree(
     lines = join_paths(f"{entry.mode} {entry.id}\t{path}" for path, entry in edits.items())
     await git(root, "read-tree", tree, env=env, settings=PLAIN)
     await git(root, "update-index", "-z", "--index-info", stdin=lines, env=env, settings=PLAIN)
-    return await git_text(root, "write-tree", env=env, settings=PLAIN)
+    return await git_text(root, "write-tree", "--missing-ok", env=env, settings=PLAIN)

@@ -128,7 +128,11 @@ class _Files(Mapping[str, bytes]):
         self._blobs = blobs
 
     def __getitem__(self, path: str) -> bytes:
-        return self._store[self._blobs[path]].as_raw_string()
+        blob = self._blobs[path]
+        try:
+            return self._store[blob].as_raw_string()
+        except KeyError:  # A partial clone lacks it.
+            return b""
 
     def __contains__(self, path: object) -> bool:
         return path in self._blobs

@@ -61,6 +61,7 @@ async def inspect_checkout(
 
     start = PurePosixPath(folder.resolve().relative_to(root))
     config_paths = {str(step / name) for step in (start, *start.parents) for name in CONFIG_NAMES}
+    config_paths.add(".worktreeinclude")
     for file in (path.parent.resolve() / path.name for path in config_files):
         if file.is_relative_to(root):
             config_paths.add(str(file.relative_to(root)))
@@ -68,7 +69,10 @@ async def inspect_checkout(
     uncommitted, ignored = await _status(root)
     changed = [path for path in uncommitted if path not in config_paths]
     if changed and require_clean:
-        message = f"{root} has uncommitted changes: {list_paths(changed, 20)}. Commit or stash them first."
+        message = (
+            f"{root} has uncommitted changes: {list_paths(changed, 20)}. Commit or stash them; or start "
+            "from them with --include-uncommitted, or from a commit with --base REV."
+        )
         raise CheckoutRefused("dirty_worktree", message, changed)
     return UserCheckout(
         root=root,

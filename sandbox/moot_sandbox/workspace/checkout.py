@@ -1,5 +1,6 @@
 """Write a commit's files, and those of its submodules, into a folder that no one has worked in yet."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,9 +28,18 @@ class Submodules:
         ]
 
 
-async def check_out(checkout: UserCheckout, commit: str, worktree_dir: WorktreeDir) -> Submodules:
+async def check_out(
+    checkout: UserCheckout, commit: str, worktree_dir: WorktreeDir, absent: Sequence[str] = ()
+) -> Submodules:
+    """Write the commit's files, but for the `absent` ones, and an index of them."""
     worktree_dir.tree.mkdir()
-    if commit == checkout.commit:
+    if absent:
+        env = {"GIT_INDEX_FILE": str(worktree_dir.index), "GIT_WORK_TREE": str(worktree_dir.tree)}
+        await git(checkout.root, "read-tree", commit, env=env, settings=PLAIN)
+        skipping = ("update-index", "--skip-worktree", "-z", "--stdin")
+        await git(checkout.root, *skipping, stdin=join_paths(absent), env=env, settings=PLAIN)
+        await git(checkout.root, "checkout-index", "--all", "--index", env=env, settings=PLAIN)
+    elif commit == checkout.commit:
         # This way notes each file's times in the index, so that a snapshot reads only what changed.
         env = {"GIT_INDEX_FILE": str(worktree_dir.index), "GIT_WORK_TREE": str(worktree_dir.tree)}
         await git(checkout.root, "read-tree", "--reset", "-u", commit, env=env, settings=PLAIN)

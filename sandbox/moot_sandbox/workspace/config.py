@@ -1,13 +1,14 @@
 """What all the worktrees of one run have in common, found out once."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from moot_sandbox.confinement.policy import Grant, Isolation, Mechanism
-from moot_sandbox.ecosystems.project import Dependency, ImportGuard
+from moot_sandbox.ecosystems.project import Dependency, ImportGuard, Project
 from moot_sandbox.git.filters import filtered_paths
+from moot_sandbox.git.partial import absent_files
 from moot_sandbox.git.program import git_text, resolve
 from moot_sandbox.git.user_checkout import UserCheckout
 from moot_sandbox.workspace.private_git import shared_files
@@ -25,11 +26,19 @@ class WorkspaceConfig:
     """Whether dependency folders are laid over the worktree rather than copied into it."""
     branch_folder: str
     protected: tuple[str, ...]
-    dependencies: list[Dependency]
+    project: Project
+    variables: Mapping[str, str]
+    """The user's own that were asked for."""
+    absent: Sequence[str]
+    """The files that a partial clone lacks and cannot fetch."""
     tools: Grant
     git_files: dict[str, bytes]
     filtered: list[str]
     imports: ImportGuard
+
+    @property
+    def dependencies(self) -> list[Dependency]:
+        return self.project.dependencies
 
 
 async def survey(
@@ -40,7 +49,8 @@ async def survey(
     environ: Mapping[str, str],
     *,
     overlay: bool,
-    commands: Iterable[str],
+    commands: Sequence[str],
+    variables: Iterable[str],
 ) -> WorkspaceConfig:
     root = checkout.root
     project = await describe_project(checkout, commands, environ, overlays=mechanism.overlays)
@@ -54,7 +64,9 @@ async def survey(
         overlay=overlay,
         branch_folder=other if await resolve(root, "refs/heads/moot") else usual,
         protected=_within(root, (*checkout.config_paths, *isolation.protected, *await _hooks(root))),
-        dependencies=project.dependencies,
+        project=project,
+        variables={name: environ[name] for name in variables if name in environ},
+        absent=await absent_files(checkout),
         tools=tools,
         git_files=await shared_files(checkout, environ),
         filtered=await filtered_paths(root),

@@ -1,6 +1,6 @@
 """Which of the checkout's ignored files a worktree needs, and how it gets them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 import trio
@@ -11,6 +11,7 @@ from moot_sandbox.ecosystems.registry import ECOSYSTEMS, collect
 from moot_sandbox.git.program import git, split_paths
 from moot_sandbox.git.staging import is_within
 from moot_sandbox.git.user_checkout import UserCheckout
+from moot_sandbox.workspace.built import made_from_source
 from moot_sandbox.workspace.files import copy, is_direct
 from moot_sandbox.workspace.relocation import relocate
 
@@ -18,17 +19,22 @@ _NOT_WORTH_NAMING = (".DS_Store", ".idea", *collect(lambda each: each.layout.cac
 _INSTALLED = collect(lambda each: each.layout.installed)
 
 
-async def find_dependencies(checkout: UserCheckout, environ: Mapping[str, str]) -> list[Dependency]:
+async def find_dependencies(
+    checkout: UserCheckout, environ: Mapping[str, str], commands: Sequence[str] = ()
+) -> list[Dependency]:
     """Return what every worktree is given: first what lies outside the checkout, then the shallowest."""
     root = checkout.root
-    installed = [
+    installed = {
         path
         for path in checkout.ignored
-        if _matches(path, _INSTALLED) or any(each.is_dependency(root / path) for each in ECOSYSTEMS)
-    ]
-    paths = {*installed, *await _included(checkout)}
+        if _matches(path, _INSTALLED) or any(each.is_dependency(root / path, commands) for each in ECOSYSTEMS)
+    }
+    others = [path for path in checkout.ignored if path not in installed]
+    included = await _included(checkout)
+    made = await trio.to_thread.run_sync(made_from_source, root, others, included)
+    paths = {*installed, *included, *made}
     found = [
-        Dependency(path, (root / path).resolve())
+        Dependency(path, (root / path).resolve(), is_built=made.get(path, False) and path not in installed)
         for path in sorted(paths, key=lambda path: (path.count("/"), path))
         if paths.isdisjoint(map(str, PurePosixPath(path).parents)) and (root / path).exists()
     ]

@@ -20,9 +20,10 @@ from moot_sandbox.workspace.private_git import create_git_folder, object_mounts,
 from moot_sandbox.workspace.worktree_dir import Manifest, WorktreeDir
 
 PACK_INDEX = r"""
-tree=$(git write-tree) || exit
+tree=$(git write-tree --missing-ok) || exit
 printf '%s\n--not\nHEAD^{tree}\n' "$tree" |
-    git pack-objects --quiet --revs --local --window=0 --stdout >"$GIT_DIR/snapshot.pack" || exit
+    git pack-objects --quiet --revs --local --window=0 --missing=allow-any --stdout \
+    >"$GIT_DIR/snapshot.pack" || exit
 echo "$tree"
 """
 """A script that packs what the index has beyond HEAD, and prints its tree's id."""

@@ -15,9 +15,10 @@ from moot_sandbox.confinement.policy import Isolation, Mechanism
 from moot_sandbox.confinement.process import Completed
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.git.branches import checked_out_at
-from moot_sandbox.git.program import IDENTITY, GitError, git, resolve
+from moot_sandbox.git.program import IDENTITY, GitError, git, list_paths, resolve
 from moot_sandbox.git.user_checkout import UserCheckout
-from moot_sandbox.workspace.checkout import check_out
+from moot_sandbox.workspace.builds import keep_build, start_from_build
+from moot_sandbox.workspace.checkout import Submodules, check_out
 from moot_sandbox.workspace.claiming import (
     WIND_UP_SECONDS,
     as_git_error,
@@ -31,6 +32,7 @@ from moot_sandbox.workspace.intent import watch_staging
 from moot_sandbox.workspace.kept import is_in_use
 from moot_sandbox.workspace.provisioning import Provisioned, provision
 from moot_sandbox.workspace.removal import hand_over, remove_worktree, set_aside
+from moot_sandbox.workspace.reuse import stamps_of
 from moot_sandbox.workspace.shared import SharedFolder
 from moot_sandbox.workspace.snapshot import Draft, Snapshot, commit_tree, is_unsaved, save
 from moot_sandbox.workspace.worktree_dir import Manifest, WorktreeDir, slug
@@ -47,6 +49,13 @@ class Workspace:
         """On the host. Read nothing from it there, since a command may have left links."""
         self.sandbox: Sandbox = provisioned.sandbox
         self.notes = provisioned.submodules.notes
+        if config.absent:
+            self.notes.append(
+                f"This partial clone lacks some files and could not fetch them, so the checks ran without "
+                f"{list_paths(config.absent, 5)}."
+            )
+        self.outdated = provisioned.outdated
+        """The checkout's built files that are not here, since this commit changes their source."""
         self.withheld = withheld_paths(config.checkout, config.dependencies)
         """The checkout's ignored paths that are not here."""
 
@@ -69,6 +78,12 @@ class Workspace:
         await self._worktree_dir.mark_set_up()
         self._imports, self.sandbox = await self._imports.steer(self.sandbox)
         return done
+
+    async def start_from_build(self, store: Path) -> None:
+        await start_from_build(self._worktree_dir, self._config.checkout.prefix, store)
+
+    async def keep_build(self, store: Path) -> None:
+        await keep_build(self._worktree_dir, self._config.checkout.prefix, store, self._provisioned.provided)
 
     async def import_doubt(self) -> str | None:
         """Why checks here might run code other than this worktree's, if they might."""
@@ -139,6 +154,10 @@ class Workspaces:
     """Whether each gets real copies of the dependencies, as `setup` needs. Overlays forget writes."""
     commands: Sequence[str] = ()
     """The checks and setup that the user approved. The programs that they name are shown."""
+    variables: Sequence[str] = ()
+    """The names of the user's variables that are passed on."""
+    checkout_seconds: float = field(default=0, init=False)
+    """How long it last took to write all the files for a check."""
     _config: WorkspaceConfig | None = field(default=None, init=False)
     _surveying: trio.Lock = field(default_factory=trio.Lock, init=False)
 
@@ -153,7 +172,7 @@ class Workspaces:
     @asynccontextmanager
     async def seat(self, seat: str) -> AsyncIterator[SeatWorkspace]:
         """A worktree of the base commit. What an earlier try left goes onto a branch of its own."""
-        config = await self._survey()
+        config = await self.config()
         worktree_dir = WorktreeDir(self.folder.resolve() / slug(seat))
         branch = f"{config.branch_folder}/{slug(seat)}"
         with as_git_error():
@@ -162,7 +181,9 @@ class Workspaces:
             shared = await self.shared.files(config)
             with claimed(worktree_dir):
                 async with removed_on_failure(worktree_dir):
-                    provisioned = await provision(config, worktree_dir, config.checkout.commit, shared)
+                    base = config.checkout.commit
+                    submodules = await check_out(config.checkout, base, worktree_dir, config.absent)
+                    provisioned = await provision(config, worktree_dir, base, shared, submodules)
                     manifest = _manifest(config, seat, branch).model_copy(
                         update={
                             "provided": provisioned.provided,
@@ -181,7 +202,7 @@ class Workspaces:
 
     async def adopt(self, seat: str, commit: str) -> Snapshot:
         """Give the files of a commit that was made elsewhere the branch and the worktree of a seat."""
-        config = await self._survey()
+        config = await self.config()
         worktree_dir = WorktreeDir(self.folder.resolve() / slug(seat))
         manifest = _manifest(config, seat, f"{config.branch_folder}/{slug(seat)}")
         with as_git_error():
@@ -189,27 +210,35 @@ class Workspaces:
         with claimed(worktree_dir):
             async with removed_on_failure(worktree_dir):
                 snapshot = await commit_tree(worktree_dir, manifest, Draft(f"{commit}^{{tree}}", notes))
-                submodules = await check_out(config.checkout, snapshot.commit, worktree_dir)
+                submodules = await check_out(config.checkout, snapshot.commit, worktree_dir, config.absent)
                 manifest = manifest.model_copy(update={"submodules": tuple(submodules.present)})
                 await hand_over(worktree_dir, manifest, snapshot)
         return snapshot
 
     @asynccontextmanager
     async def throwaway(self, commit: str) -> AsyncIterator[Workspace]:
-        """A worktree with exactly that commit's files, which is removed afterwards."""
-        config = await self._survey()
+        """Open a worktree with exactly that commit's files, of which nothing reaches a later one."""
+        config = await self.config()
         worktree_dir = WorktreeDir(self.folder.resolve() / f"check.{secrets.token_hex(4)}")
         async with self.shared.kept():
             shared = await self.shared.files(config)
             with claimed(worktree_dir):
                 async with removed_on_failure(worktree_dir):
-                    provisioned = await provision(config, worktree_dir, commit, shared)
+                    began, submodules = trio.current_time(), Submodules()
+                    if not await shared.spare_trees.take(config.checkout, commit, worktree_dir):
+                        submodules = await check_out(config.checkout, commit, worktree_dir, config.absent)
+                        self.checkout_seconds = trio.current_time() - began
+                    stamps = await trio.to_thread.run_sync(stamps_of, worktree_dir.tree)
+                    provisioned = await provision(config, worktree_dir, commit, shared, submodules)
                 try:
                     yield Workspace(config, worktree_dir, provisioned)
+                    if not (config.absent or submodules.present or submodules.missing):
+                        shared.spare_trees.keep(worktree_dir, commit, stamps)
                 finally:
                     await discard(worktree_dir)
 
-    async def _survey(self) -> WorkspaceConfig:
+    async def config(self) -> WorkspaceConfig:
+        """Return what all these worktrees have in common, which the first caller finds out."""
         async with self._surveying:
             with as_git_error():
                 self._config = self._config or await survey(
@@ -220,6 +249,7 @@ class Workspaces:
                     self.environ,
                     overlay=self.mechanism.overlays and not self.own_dependencies,
                     commands=self.commands,
+                    variables=self.variables,
                 )
             return self._config
 

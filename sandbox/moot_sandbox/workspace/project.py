@@ -5,7 +5,7 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,12 +26,13 @@ _KNOWN_TOOL = re.compile(any_pattern(lambda each: each.toolchain.interpreters, *
 
 
 async def describe_project(
-    checkout: UserCheckout, commands: Iterable[str], environ: Mapping[str, str], *, overlays: bool
+    checkout: UserCheckout, commands: Sequence[str], environ: Mapping[str, str], *, overlays: bool
 ) -> Project:
     """Find the checkout's dependencies, and the programs that it or the approved `commands` name."""
     return Project(
         root=checkout.root,
-        dependencies=await find_dependencies(checkout, environ),
+        dependencies=await find_dependencies(checkout, environ, commands),
+        commands=commands,
         programs=await named_programs(checkout.root, commands),
         environ=environ,
         overlays=overlays,

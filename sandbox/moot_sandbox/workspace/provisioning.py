@@ -1,18 +1,19 @@
-"""Give an empty folder a commit's files, their dependencies, a private git folder and a sandbox."""
+"""Give a commit's files their dependencies, a private git folder and a sandbox."""
 
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from moot_sandbox.confinement.policy import Mount
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.ecosystems.project import Dependency, ImportGuard
 from moot_sandbox.ecosystems.registry import ECOSYSTEMS
-from moot_sandbox.git.program import git, join_paths
+from moot_sandbox.git.program import git, join_paths, split_paths
 from moot_sandbox.git.staging import PLAIN, is_within
-from moot_sandbox.workspace.checkout import Submodules, check_out
+from moot_sandbox.workspace.built import is_outdated_by
+from moot_sandbox.workspace.checkout import Submodules
 from moot_sandbox.workspace.config import WorkspaceConfig
 from moot_sandbox.workspace.dependencies import provide, with_free_place
 from moot_sandbox.workspace.files import copy, is_direct
@@ -32,20 +33,27 @@ class Provisioned:
     provided: tuple[str, ...]
     submodules: Submodules
     imports: ImportGuard
+    outdated: Sequence[str]
+    """The checkout's built files that were left out, since this commit changes their source."""
 
 
 async def provision(
-    config: WorkspaceConfig, worktree_dir: WorktreeDir, commit: str, shared: SharedFiles
+    config: WorkspaceConfig,
+    worktree_dir: WorktreeDir,
+    commit: str,
+    shared: SharedFiles,
+    submodules: Submodules,
 ) -> Provisioned:
-    """Fill the empty worktree with `commit` and the dependencies, and return its sandbox.
+    """Give the checked-out files of `commit` their dependencies, and return their sandbox.
 
     With namespaces the worktree appears at the checkout's path, so every path that was installed holds.
     """
     checkout, relocated = config.checkout, config.mechanism.has_namespaces
     inside = checkout.root if relocated else worktree_dir.tree
 
-    submodules = await check_out(checkout, commit, worktree_dir)
-    dependencies = with_free_place(config.dependencies, worktree_dir.tree)
+    outdated = await _outdated(config, commit)
+    fitting = (each for each in config.dependencies if each.path not in outdated)
+    dependencies = with_free_place(fitting, worktree_dir.tree)
     provided = tuple(each.path for each in dependencies)
     await _create_git(config, worktree_dir, commit, shared.objects, provided)
     if commit != checkout.commit:
@@ -71,7 +79,19 @@ async def provision(
         memory_mb=config.isolation.memory_mb,
     )
     imports, sandbox = await config.imports.steer(sandbox)
-    return Provisioned(sandbox, writable, provided, submodules, imports)
+    return Provisioned(sandbox, writable, provided, submodules, imports, outdated)
+
+
+async def _outdated(config: WorkspaceConfig, commit: str) -> list[str]:
+    checkout = config.checkout
+    if not (built := [each.path for each in config.dependencies if each.is_built]):
+        return []
+    # With no second commit, git compares with the user's files, from which those were built.
+    listed = await git(checkout.root, "diff", "--name-only", "--no-renames", "-z", commit, "--")
+    changed = [
+        path for path in split_paths(listed) if path not in checkout.changed or commit != checkout.commit
+    ]
+    return [path for path in built if is_outdated_by(path, changed)]
 
 
 async def _create_git(
@@ -119,8 +139,10 @@ async def _protect(
 
 def _variables(config: WorkspaceConfig, dependencies: Sequence[Dependency], inside: Path) -> dict[str, str]:
     """The project's own programs come first on the path."""
+    project = replace(config.project, dependencies=list(dependencies))
     layers = [
-        *(each.activate(inside, dependencies, config.checkout.prefix) for each in ECOSYSTEMS),
+        {name: value for name, value in config.variables.items() if name != "PATH"},
+        *(each.activate(inside, project, config.checkout.prefix) for each in ECOSYSTEMS),
         config.tools.env,
     ]
     path = ":".join(filter(None, (layer.get("PATH") for layer in layers)))

@@ -37,7 +37,11 @@ async def hand_over(worktree_dir: WorktreeDir, manifest: Manifest, snapshot: Sna
         manifest.model_copy(update={"saved": True, "commit": snapshot.commit, "left_out": snapshot.left_out})
     )
     await delete(
-        worktree_dir.git, worktree_dir.scratch, worktree_dir.originals, worktree_dir.folder / "export"
+        worktree_dir.git,
+        worktree_dir.scratch,
+        worktree_dir.originals,
+        worktree_dir.folder / "export",
+        *worktree_dir.folder.glob("service-*"),
     )
 
 

@@ -11,6 +11,7 @@ import trio
 from moot_sandbox.workspace.claiming import claimed, discard, removed_on_failure
 from moot_sandbox.workspace.config import WorkspaceConfig
 from moot_sandbox.workspace.lending import lend_history
+from moot_sandbox.workspace.reuse import SpareTrees
 from moot_sandbox.workspace.worktree_dir import WorktreeDir
 
 
@@ -19,6 +20,7 @@ class SharedFiles:
     """No command can write to these."""
 
     folder: Path
+    spare_trees: SpareTrees
 
     @property
     def objects(self) -> Path:
@@ -51,7 +53,8 @@ class SharedFolder:
         """Return the files, which the first caller makes. Call this within `kept`."""
         async with self._making:
             if self._files is None:
-                files = SharedFiles(self.run_folder.resolve() / f"shared.{secrets.token_hex(4)}")
+                folder = self.run_folder.resolve() / f"shared.{secrets.token_hex(4)}"
+                files = SharedFiles(folder, SpareTrees(folder))
                 with ExitStack() as claim:
                     claim.enter_context(claimed(WorktreeDir(files.folder)))
                     async with removed_on_failure(WorktreeDir(files.folder)):

@@ -9,6 +9,7 @@ from moot.config.schema import Config
 from moot.errors import UsageError
 from moot.providers.catalog import Catalog, NotConnected
 from moot.providers.http.clients import ClientPool
+from moot_actors.agent.assignment import own_agent
 from moot_actors.calls.members import Limits, Price
 from support.formats import AllFormatsProvider
 from support.wire import request_for
@@ -134,7 +135,12 @@ async def test_a_program_is_its_own_agent_and_counts_as_reasoning():
         }
     )
     mine, cli = await catalog.selectable()
-    assert (mine.id, mine.family, mine.reasoning, mine.agent) == ("mine/default", "mine", True, mine.model)
+    assert (mine.id, mine.family, mine.reasoning, own_agent(mine)) == (
+        "mine/default",
+        "mine",
+        True,
+        mine.model,
+    )
     assert (cli.family, cli.reasoning, cli.command) == ("openai", False, (sys.executable,))
 
 

@@ -17,51 +17,52 @@ import json, re, sys
 from moot_sandbox.check_records import CheckSpec, SingleTests
 from moot_sandbox.ecosystems import registry
 from moot_sandbox.ecosystems.base import Ecosystem
-from moot_sandbox.ecosystems.tables import Layout, ManagedFolder, Messages, Toolchain
+from moot_sandbox.ecosystems.tables import Layout, ManagedFolder, OutputPatterns, Toolchain
 
-class Maven(Ecosystem):
+class Mill(Ecosystem):
     layout = Layout(
-        manifests=["pom.xml"], tests=[r"Test\.java$"], check_config=["pom.xml"], caches=["*.lastUpdated"]
+        manifests=["build.mill"], tests=[r"Test\.scala$"], check_config=["build.mill"],
+        caches=["*.lastUpdated"]
     )
-    messages = Messages(cannot_start=[r"\[ERROR\] Unknown lifecycle phase.*"])
-    toolchain = Toolchain(folders=[ManagedFolder("M2", ".m2", ["repository"])])
+    messages = OutputPatterns(cannot_start=[r"\[ERROR\] Unknown lifecycle phase.*"])
+    toolchain = Toolchain(folders=[ManagedFolder("MILL", ".mill", ["repository"])])
 
     def detect_checks(self, files):
-        if "pom.xml" in files:
-            yield CheckSpec(name="mvn", kind="test", command="mvn -o test")
+        if "build.mill" in files:
+            yield CheckSpec(name="mill", kind="test", command="mill test")
 
     def read_tests(self, output, command):
         yield SingleTests(failed=re.findall(r"(\S+) <<< FAILURE", output))
 
-registry.ECOSYSTEMS += (Maven(),)
+registry.ECOSYSTEMS += (Mill(),)
 
 from moot_sandbox.checks import detection, output, paths
 from moot_sandbox.ecosystems.toolchains import toolchains
 from moot_sandbox.workspace.dependencies import is_worth_naming
 
 print(json.dumps([
-    [check.command for check in detection.detect_checks({"api/pom.xml": b""}, "api")],
-    [paths.role_of(path, {}, {}, frozenset()) for path in ("SumTest.java", "pom.xml", "Sum.java")],
+    [check.command for check in detection.detect_checks({"api/build.mill": b""}, "api")],
+    [paths.role_of(path, {}, {}, frozenset()) for path in ("SumTest.scala", "build.mill", "Sum.scala")],
     output.read_single_tests("adds <<< FAILURE").failed,
     bool(output.why_not_started(1, "[ERROR] Unknown lifecycle phase 'x'")),
     is_worth_naming("a.lastUpdated"),
-    [str(m.source) for m in toolchains({"HOME": sys.argv[1]}).mounts if ".m2" in m.source.parts],
+    [str(m.source) for m in toolchains({"HOME": sys.argv[1]}).mounts if ".mill" in m.source.parts],
 ]))
 """
 
 
 def test_a_new_ecosystem_reaches_checks_worktrees_and_the_sandbox(tmp_path):
-    write(tmp_path, {".m2/repository/a.jar": "", ".m2/settings.xml": "a login"})
+    write(tmp_path, {".mill/repository/a.jar": "", ".mill/settings.xml": "a login"})
 
     printed = subprocess.check_output([sys.executable, "-c", WITH_A_NEW_ECOSYSTEM, tmp_path])
 
     assert json.loads(printed) == [
-        ["cd ./api/ && mvn -o test"],
+        ["cd ./api/ && mill test"],
         ["test", "check_config", "source"],
         ["adds"],
         True,
         False,
-        [f"{tmp_path}/.m2/repository"],
+        [f"{tmp_path}/.mill/repository"],
     ]
 
 

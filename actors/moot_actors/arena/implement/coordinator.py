@@ -99,6 +99,7 @@ class ImplementArena:
             winner=standings.winner if self._decided and not self._unusable else None,
             contestants=standings.contestants(),
             baseline=baseline_checks(self._baseline) if self._baseline else [],
+            obstacles=self._baseline.obstacles if self._baseline else [],
             judge=self._judge,
         )
 
@@ -139,9 +140,10 @@ class ImplementArena:
         seat = report.actor
         match report.outcome:
             case CheckReport() as baseline:
-                self._baseline, self._unusable = baseline, why_unusable(baseline)
+                self._baseline, self._unusable = baseline, why_unusable(baseline, self._contest.policy)
                 for note in baseline_notes(baseline):
-                    self._run.note(note)
+                    if note not in (self._unusable or ""):
+                        self._run.note(note)
             case Work(patch=Patch() as patch) as work if not forfeit(work):
                 self._unverified[seat] = patch
             case Verified(verdict, tests):
@@ -282,7 +284,11 @@ class ImplementArena:
         if not self._decided:
             return "cancelled", f"{tally} What each had written is on its branch."
         winner = standings.winner
-        verdict = f"{winner} wins." if winner else why_no_winner(standings, self._judge.reason)
+        verdict = (
+            f"{winner} wins."
+            if winner
+            else why_no_winner(standings, self._judge.reason, self._baseline or CheckReport())
+        )
         if self._spend_exhausted:
             return "spend_exhausted", f"The spend cap was reached. {tally} {verdict}"
         return "ok" if winner else "no_winner", f"{tally} {verdict}"

@@ -14,7 +14,7 @@ from moot_actors.calls.members import Timeout
 from moot_actors.kernel.journal import Step
 from moot_actors.kernel.results import MemberOutcome
 from moot_records import Record
-from moot_sandbox.check_records import CheckRun, Overlay
+from moot_sandbox.check_records import CheckRun, Obstacle, Overlay
 from moot_sandbox.git.reading import CodeTree
 from moot_sandbox.secrets.found import Withheld
 
@@ -64,6 +64,7 @@ class CheckJob(Record):
     commit: str
     overlays: list[Overlay] = []
     policy: VerificationPolicy
+    is_baseline: bool = False
     known_failures: dict[str, list[str]] | None = None
     """The base's failing tests, by check. If given, a check in which another test fails is run again."""
 
@@ -89,11 +90,17 @@ class CheckReport(Record):
     """On the base: whether the acceptance tests made no difference to what was run."""
     import_doubt: str | None = None
     """Why the checks may have imported other code than this commit's."""
+    obstacles: list[Obstacle] = []
+    """On the base: what the checks needed and the sandbox did not give."""
     withheld: list[str] = []
     """The checkout's ignored paths that the worktree lacks."""
     notes: list[str] = []
     secrets: list[Withheld] = []
     """As in `Work`."""
+
+    @property
+    def some_test_passes(self) -> bool:
+        return any(run.tests and (run.tests.passed or run.tests.unnamed_passes) for run in self.runs)
 
     def run_of(self, name: str) -> CheckRun | None:
         return next((run for run in self.runs if run.spec.name == name), None)

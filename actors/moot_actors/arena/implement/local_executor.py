@@ -3,42 +3,42 @@
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from pathlib import Path
 
 import trio
 
 from moot_actors.agent.assignment import own_agent
 from moot_actors.agent.loop import BuiltinAgent
+from moot_actors.arena.implement.baseline_memory import BaselineMemory
 from moot_actors.arena.implement.contestant import ContestantRun
 from moot_actors.arena.implement.jobs import CheckJob, CheckReport, ContestantJob, Work
+from moot_actors.arena.implement.local_checker import LocalChecker, service_failure, set_up
 from moot_actors.arena.implement.patches.describing import describe_patch
 from moot_actors.arena.implement.patches.patch import Patch
-from moot_actors.arena.policy import VerificationPolicy
 from moot_actors.calls.context import RunContext
 from moot_actors.calls.members import Member
 from moot_actors.kernel.supervision import describe_crash
-from moot_sandbox.check_records import CheckRun, CheckSpec
-from moot_sandbox.checks.output import plain_text
-from moot_sandbox.checks.overlays import lay
-from moot_sandbox.checks.running import run_check
-from moot_sandbox.checks.turns import at_work, check_turn, wait_for_contestants
+from moot_sandbox.checks.turns import at_work
 from moot_sandbox.git.program import IDENTITY, GitError, git, resolve
 from moot_sandbox.git.reading import CodeTree, CommitTree
-from moot_sandbox.git.trees import Trees
-from moot_sandbox.secrets.filter import SecretFilter
-from moot_sandbox.secrets.project import learn_secret_files
-from moot_sandbox.workspace.opening import SeatWorkspace, Workspace, Workspaces
+from moot_sandbox.workspace.opening import SeatWorkspace, Workspaces
 from moot_sandbox.workspace.removal import remove_worktree
+from moot_sandbox.workspace.services import serving
 
 DESCRIBING_SECONDS = 120
+
+
+async def _no_member(member_id: str) -> Member:
+    raise LookupError(f"checks call no model, yet {member_id} was asked for")
 
 
 @dataclass(frozen=True)
 class LocalExecutor:
     run: RunContext
     workspaces: Workspaces
-    resolve_member: Callable[[str], Awaitable[Member]]
+    resolve_member: Callable[[str], Awaitable[Member]] = _no_member
+    baselines: BaselineMemory | None = None
 
     def open(self) -> AbstractAsyncContextManager[None]:
         return self.workspaces.shared.kept()
@@ -63,31 +63,11 @@ class LocalExecutor:
         return attempt.work
 
     async def check(self, job: CheckJob) -> CheckReport:
-        report = await self._check(job)
-        if self.workspaces.mechanism.has_namespaces or not any(run.port_taken for run in report.runs):
-            return report
-        # Loopback is shared, so the port may have been held by a contestant that ran the tests.
-        await wait_for_contestants()
-        return await self._check(job)
+        return await self._checker.check(job)
 
-    async def _check(self, job: CheckJob) -> CheckReport:
-        secrets = self.run.secrets
-        async with check_turn(self.workspaces.mechanism):
-            commit = await trio.to_thread.run_sync(self._commit_to_check, job)
-            async with self.workspaces.throwaway(commit) as workspace:
-                if failure := await _set_up(workspace, job.policy, secrets):
-                    return CheckReport(setup_failure=failure, secrets=secrets.withheld)
-                doubt = await workspace.import_doubt()
-                runs = await _run_checks(job.policy.checks, workspace, job.policy, secrets)
-                doubted = [run.spec for run in runs if job.suspects(run)]
-                return CheckReport(
-                    runs=runs,
-                    reruns=await _run_checks(doubted, workspace, job.policy, secrets),
-                    import_doubt=doubt,
-                    withheld=list(workspace.withheld),
-                    notes=list(workspace.notes),
-                    secrets=secrets.withheld,
-                )
+    @cached_property
+    def _checker(self) -> LocalChecker:
+        return LocalChecker(self.run, self.workspaces, self.baselines)
 
     def tree(self, commit: str) -> CodeTree:
         return CommitTree(self.workspaces.checkout.root, commit)
@@ -111,12 +91,19 @@ class LocalExecutor:
         return True
 
     async def _work(self, attempt: ContestantRun, member: Member, workspace: SeatWorkspace) -> None:
-        if failure := await _set_up(workspace, attempt.job.policy, self.run.secrets):
+        policy, secrets = attempt.job.policy, self.run.secrets
+        if failure := await set_up(workspace, policy, secrets):
             attempt.fail(f"setup failed: {failure}")
             return
         if attempt.job.start:
             await workspace.go_on_from(attempt.job.start)
-        await attempt.make(own_agent(member) or BuiltinAgent(), member, workspace.sandbox)
+        # Unconfined, rivals' servers would all want the one port, and take it from the checks.
+        services = policy.services if self.workspaces.mechanism.confines else ()
+        async with serving(workspace.sandbox, services, policy.host_ports) as served:
+            if failure := service_failure(served, secrets):
+                attempt.fail(failure)
+            else:
+                await attempt.make(own_agent(member) or BuiltinAgent(), member, served.sandbox)
 
     async def _collect(self, attempt: ContestantRun, workspace: SeatWorkspace) -> None:
         """Add the snapshot to the attempt's work, however the attempt ended."""
@@ -136,33 +123,3 @@ class LocalExecutor:
         return await describe_patch(
             self.workspaces.checkout, job.base, commit, branch, job.policy.checks, job.task
         )
-
-    def _commit_to_check(self, job: CheckJob) -> str:
-        with Trees(self.workspaces.checkout) as trees:
-            return lay(trees, job.commit, job.all_overlays)
-
-
-async def _run_checks(
-    specs: list[CheckSpec], workspace: Workspace, policy: VerificationPolicy, secrets: SecretFilter
-) -> list[CheckRun]:
-    runs = []
-    for spec in specs:
-        hide = partial(secrets.hide_output, where=f"the output of the check {spec.name}")
-        command = workspace.localised(spec.command)
-        runs.append(await run_check(spec, workspace.sandbox, policy.timeout_ms, command, hide=hide))
-    return runs
-
-
-async def _set_up(workspace: Workspace, policy: VerificationPolicy, secrets: SecretFilter) -> str | None:
-    """Learn the worktree's secrets, run the setup commands, and say why if one fails."""
-    # A worker has no other copy of the project's files.
-    await learn_secret_files(secrets.known, workspace.path, follow_links=False)
-    for command in policy.setup:
-        ended = await workspace.setup(command, policy.timeout_ms / 1000)
-        if not ended.ok:
-            text = ended.stdout.decode(errors="replace")
-            text = await trio.to_thread.run_sync(secrets.hide_output, text, "the output of a setup command")
-            said = " ".join(plain_text(text.encode(), str(workspace.sandbox.cwd)).split())[-500:]
-            how = ended.limit_message or f"exited with status {ended.exit_code}"
-            return f"`{command}` {how}: {said}" if said else f"`{command}` {how}"
-    return None

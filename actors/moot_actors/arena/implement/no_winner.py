@@ -2,6 +2,7 @@
 
 import re
 
+from moot_actors.arena.implement.jobs import CheckReport
 from moot_actors.arena.implement.patches.patch import Patch
 from moot_actors.arena.implement.standings import BARS, Standings
 from moot_actors.arena.implement.verification.verdict import forfeit
@@ -11,7 +12,7 @@ _DISPUTED_LINES = 6
 _ALLOW_CHANGES = "use --allow-check-changes (allowCheckChanges)."
 
 
-def why_no_winner(standings: Standings, judges_reason: str | None) -> str:
+def why_no_winner(standings: Standings, judges_reason: str | None, baseline: CheckReport) -> str:
     if disputes := standings.open_disputes:
         return _describe_dispute(disputes, standings.contenders[disputes[0]])
     verdicts = {seat: standings.verdict(seat) for seat in standings.submissions}
@@ -27,10 +28,11 @@ def why_no_winner(standings: Standings, judges_reason: str | None) -> str:
     if standings.ruling.none_does_the_task and judges_reason:
         causes.append(f"The judge said: {judges_reason}")
     if known := listed([seat for seat, verdict in verdicts.items() if verdict.only_known_failures]):
-        causes.append(
-            f"{known} failed only tests that already fail on the base; if fixing them is not the task, "
-            "use --allow-known-failures (allowKnownFailures)."
-        )
+        # Where nothing passes, or the sandbox may be to blame, that option would crown an untested patch.
+        remedy = "if fixing them is not the task, use --allow-known-failures (allowKnownFailures)."
+        if baseline.obstacles or not baseline.some_test_passes:
+            remedy = "if fixing them is not the task, `moot check` shows why they fail."
+        causes.append(f"{known} failed only tests that already fail on the base; {remedy}")
     if changed := those("changed_checks"):
         causes.append(
             f"{changed} passed only with changed checks; if changing them is the task, {_ALLOW_CHANGES}"

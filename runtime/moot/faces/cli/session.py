@@ -17,7 +17,7 @@ from moot.faces.cli.output import exit_code, print_result
 from moot.reports.live import live_progress
 from moot.reports.render import Format
 from moot.reports.text import one_line, printable
-from moot.requests import ArenaRequest, CouncilRequest, make_request
+from moot.requests import ArenaRequest, CouncilRequest, Request, make_request
 from moot.runs.handle import RunHandle
 from moot.runs.preflight.approval import ApprovalRequest, Approver, approve_runs
 from moot.runtime import Runtime, open_runtime, services_of
@@ -114,6 +114,15 @@ async def _ask_on(terminal: str, request: ApprovalRequest) -> bool:
             termios.tcflush(keyboard, termios.TCIFLUSH)
         click.echo(f"{details}{one_line(request.question)} [y/N] ", err=True, nl=False)
         return (await keyboard.receive_some()).strip().lower() in (b"y", b"yes")
+
+
+def plain_starter(kind: type[Request], options: dict[str, Any]) -> Starter:
+    """Return what starts the request that the options make."""
+
+    async def start(runtime: Runtime, on_event: OnEvent) -> RunHandle:
+        return runtime.start(make_request(kind, **options), on_event=on_event)
+
+    return start
 
 
 def ensemble_starter(kind: type[CouncilRequest | ArenaRequest], options: dict[str, Any]) -> Starter:

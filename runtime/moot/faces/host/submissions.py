@@ -118,6 +118,10 @@ class ArenaSubmission(with_overrides(_EnsembleSubmission, remote=True)):  # type
     strategy: Strategy | None = None
     attempts: int = Field(default=1, ge=1, le=MAX_SEATS)
     """Seats for each model, within the config's cap."""
+    base: Name | None = None
+    """The commit to start from, whatever state the checkout is in."""
+    include_uncommitted: bool = False
+    """Start from the working tree as it is."""
     acceptance: list[Name] = Field(default=[], max_length=MAX_NAMED)
     """Ignored files or folders of the project that hold hidden tests, each as `PATH` or `PATH:PLACE`."""
     acceptance_files: list[AcceptanceFile] = []

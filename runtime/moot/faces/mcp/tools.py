@@ -6,6 +6,7 @@ from typing import Any
 
 from mcp.types import Tool, ToolAnnotations
 from pydantic import ConfigDict, Field, ValidationError
+from pydantic.alias_generators import to_snake
 
 from moot.errors import UsageError
 from moot.faces.host.submissions import MAX_WAIT_SECONDS, PROBLEMS_SHOWN, ProviderChoice, read_submission
@@ -72,7 +73,7 @@ class ArenaCall(with_overrides(StartingCall, remote=True)):  # type: ignore[misc
     `context`, and cannot open files.
 
     In `implement` mode each works in its own git worktree of the last commit, and Moot ranks the patches by
-    running the project's checks. The checkout must be clean, and is not changed: the winner stays on a branch
+    running the project's checks. The checkout is not changed: the winner stays on a branch
     until the user applies it with `moot apply RUN_ID`.
 
     Worth it when approaches really differ, or a fix is hard and tests can tell a good one from a bad one. Not
@@ -88,6 +89,10 @@ class ArenaCall(with_overrides(StartingCall, remote=True)):  # type: ignore[misc
     mode: ArenaMode = "plan"
     strategy: Strategy | None = None
     """How to order those that verified equally well. Leave it out for the user's setting."""
+    include_uncommitted: bool = False
+    """For `implement`: start from the working tree as it is, as after you have written a failing test."""
+    base: str | None = None
+    """For `implement`: the commit to start from, whatever state the checkout is in."""
     acceptance: list[str] = []
     """For `implement`: ignored files or folders of the project with tests that a patch must pass and that no
     contestant sees, each as `PATH` or `PATH:PLACE`."""
@@ -162,7 +167,7 @@ def _input_schema(kind: type[Call]) -> dict[str, Any]:
     plain = _plain(schema, schema.get("$defs", {}))
     del plain["description"]
     # A subclass's own fields are the ones that matter most, and pydantic lists them last.
-    order = sorted(plain["properties"], key=lambda name: name in ("providers", "waitSeconds"))
+    order = sorted(plain["properties"], key=lambda name: to_snake(name) not in kind.__annotations__)
     return plain | {"properties": {name: plain["properties"][name] for name in order}}
 
 

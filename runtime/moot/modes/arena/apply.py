@@ -7,6 +7,7 @@ from typing import cast
 
 from moot.errors import UsageError
 from moot.modes.arena.reverify import verify_combined
+from moot.modes.arena.starting import uncommitted_paths
 from moot.reports.figures import count
 from moot.reports.text import one_line
 from moot.runs.preflight.refusal import Refused
@@ -21,6 +22,7 @@ from moot_sandbox.git import landing
 from moot_sandbox.git.program import GitError, list_paths, readable, resolve
 from moot_sandbox.git.staging import make_commit
 from moot_sandbox.git.user_checkout import CheckoutRefused, UserCheckout, inspect_checkout
+from moot_sandbox.git.working_state import commit_working_state, working_index
 from moot_sandbox.locks import lock
 
 
@@ -67,6 +69,8 @@ class _Application:
         async with lock((await self._inspect()).git_dir):
             checkout = await self._inspect()
             await self._require_commit(checkout, chosen.commit)
+            if arena.include_uncommitted and not commit and checkout.changed:
+                return await self._apply_to_files(arena, chosen, checkout, verify)
             combination = await self._combine(checkout, arena.base_commit, chosen.commit)
             if not combination.changes:
                 return self.amend(message=f"The checkout has the patch of {chosen.id} already.")
@@ -87,6 +91,31 @@ class _Application:
             changed_files=files,
             commit=combined if commit else None,
         )
+
+    async def _apply_to_files(
+        self, arena: ArenaResult, chosen: Contestant, checkout: UserCheckout, verify: bool
+    ) -> ApplyResult:
+        """The patch was made on top of uncommitted work, so it goes there, and the index stays as it is."""
+        assert arena.base_commit
+        assert chosen.commit
+        kept, left_out = await uncommitted_paths(checkout)
+        async with working_index(checkout, kept) as index:
+            state = await commit_working_state(checkout, index)
+            files = checkout.model_copy(update={"commit": state, "changed": tuple(left_out)})
+            combination = await self._combine(files, arena.base_commit, chosen.commit)
+            if not combination.changes:
+                return self.amend(message=f"The checkout has the patch of {chosen.id} already.")
+            await self._require_room(files, combination)
+            if verify:
+                await self._verify(
+                    arena, chosen, files, await make_commit(files.root, combination.tree, state, "Check")
+                )
+            elif state != arena.base_commit:
+                self.note("Your files have changed since the arena, and the combination was not checked.")
+            await landing.land_in_files(files, combination, index)
+        paths = [readable(change.path) for change in combination.changes]
+        message = f"Applied the patch of {chosen.id}: {count(len(paths), 'file')}, not staged."
+        return self.amend(message=message, changed_files=paths)
 
     async def _arena(self) -> ArenaResult:
         run_id = self.entry.run_id

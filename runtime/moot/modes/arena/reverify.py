@@ -1,5 +1,6 @@
 """Run an arena's checks once more, on its patch combined with what has been committed since."""
 
+from moot.modes.arena.setting_up import isolation_report, workspaces_for
 from moot.providers.meter import RunMeter
 from moot.providers.spend import SpendCaps
 from moot.runs.preflight.refusal import Refused
@@ -11,12 +12,10 @@ from moot_actors.arena.implement.verification.verdict import Verdict
 from moot_actors.arena.implement.verification.verifier import Verifier
 from moot_actors.arena.policy import VerificationPolicy
 from moot_actors.calls.context import RunContext
-from moot_actors.calls.members import Member
 from moot_actors.kernel.journal import MemoryJournal
 from moot_actors.kernel.results import IsolationReport
 from moot_sandbox.confinement.mechanisms import choose_mechanism
 from moot_sandbox.git.user_checkout import UserCheckout
-from moot_sandbox.workspace.opening import Workspaces
 
 
 async def verify_combined(
@@ -24,30 +23,16 @@ async def verify_combined(
 ) -> tuple[Verdict, IsolationReport]:
     """By the arena's own rules, with the checkout's present commit as the base."""
     mechanism = await choose_mechanism(policy.isolation.mode)
-    workspaces = Workspaces(
-        checkout=checkout,
-        run_id=run_id,
-        folder=services.state.folder / "worktrees" / run_id,
-        isolation=policy.isolation,
-        mechanism=mechanism,
-        environ=services.environ,
-        own_dependencies=bool(policy.setup),
-        commands=policy.commands,
-    )
+    workspaces = workspaces_for(services, run_id, checkout, policy, mechanism)
     run = _context(services, run_id)
-    verifier = Verifier(run, LocalExecutor(run, workspaces, _no_member), checkout.commit, policy)
+    verifier = Verifier(run, LocalExecutor(run, workspaces), checkout.commit, policy)
 
     baseline = await verifier.baseline()
-    if problem := why_unusable(baseline):
+    if problem := why_unusable(baseline, policy):
         raise Refused("checks_unavailable", problem)
     patch = await describe_patch(checkout, checkout.commit, combined, "", policy.checks, "")
     verdict, _ = await verifier.verdict(patch, baseline)
-    return verdict, IsolationReport(
-        mode=policy.isolation.mode,
-        mechanism=mechanism.name,
-        network=policy.isolation.network or not mechanism.confines,
-        unprotected=list(mechanism.unprotected),
-    )
+    return verdict, isolation_report(policy, mechanism)
 
 
 def _context(services: Services, run_id: str) -> RunContext:
@@ -60,7 +45,3 @@ def _context(services: Services, run_id: str) -> RunContext:
         ledger=None,
     )
     return RunContext(id=run_id, meter=meter, journal=MemoryJournal(), emit=lambda event: None)
-
-
-async def _no_member(member_id: str) -> Member:
-    raise LookupError(f"checks call no model, yet {member_id} was asked for")

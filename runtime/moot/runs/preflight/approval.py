@@ -58,6 +58,8 @@ def describe_plan(plan: RunPlan) -> list[str]:
     estimate = (
         "unknown" if plan.estimated_usd is None else f"${plan.estimated_usd:.2f} for {plan.max_calls} calls"
     )
+    if not plan.members:
+        return [*(f"Runs: {command}" for command in plan.commands), f"Isolation: {plan.isolation}"]
     return [
         f"Members: {', '.join(plan.members)}",
         *([f"On standby: {', '.join(plan.standby)}"] if plan.standby else []),

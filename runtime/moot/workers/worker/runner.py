@@ -198,7 +198,10 @@ class JobRunner:
         return text
 
     async def _executor(self, task: m.ImplementTask | m.CheckTask, mechanism: Mechanism) -> LocalExecutor:
-        project, root = task.project, self.folder / "project"
+        project, root, policy = task.project, self.folder / "project", task.job.policy
+        own = self.context.config.modes.arena
+        if asked := [*(set(policy.host_ports) - set(own.host_ports)), *(set(policy.env) - set(own.env))]:
+            raise Declined(f"its own modes.arena.hostPorts and env do not list {', '.join(map(str, asked))}")
         workspaces = Workspaces(
             checkout=await self.context.store.repository(
                 project, task.commits, self.coordinator.download, root
@@ -209,6 +212,7 @@ class JobRunner:
             mechanism=mechanism,
             environ=self.context.services.environ,
             own_dependencies=project.own_dependencies,
+            variables=policy.env,
         )
         return LocalExecutor(self._run, workspaces, self._member)
 

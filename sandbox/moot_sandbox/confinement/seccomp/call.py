@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 AT_FDCWD = -100
 _RECEIVE, _SEND, _IS_VALID, _ADD_DESCRIPTOR = 0xC0502100, 0xC0182101, 0x40082102, 0x40182103
+_CONTINUE = _AT_NUMBER = 1
 _PATH_MAX = 4096
 _OWN_FILES = (
     (b"/proc/self/", b""),
@@ -90,6 +91,18 @@ class SystemCall:
         order = struct.pack("=QIIII", self._id, 0, descriptor, 0, flags & os.O_CLOEXEC)
         number = checked(libc.ioctl(self._listener, ctypes.c_ulong(_ADD_DESCRIPTOR), order))
         self.serve(lambda _: number)
+
+    def let_through(self) -> None:
+        """Have the kernel make the call. Its arguments may change first, so this guards nothing."""
+        libc.ioctl(self._listener, ctypes.c_ulong(_SEND), struct.pack("=QqiI", self._id, 0, 0, _CONTINUE))
+
+    def replace_descriptor(self, number: int, descriptor: int) -> None:
+        """Put a copy of ours in the place of one of the caller's, with that one's flags."""
+        about = os.read(self.hold(os.open(b"/proc/%d/fdinfo/%d" % (self.thread, number), os.O_RDONLY)), 512)
+        flags = int(about.partition(b"flags:")[2].split()[0], 8)
+        os.set_blocking(descriptor, not flags & os.O_NONBLOCK)
+        order = struct.pack("=QIIII", self._id, _AT_NUMBER, descriptor, number, flags & os.O_CLOEXEC)
+        checked(libc.ioctl(self._listener, ctypes.c_ulong(_ADD_DESCRIPTOR), order))
 
     def hold(self, descriptor: int) -> int:
         self._held.append(descriptor)

@@ -4,7 +4,7 @@ import errno
 import os
 import socket
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from moot_sandbox.confinement.seccomp.files import CHANGE_ENTRIES, CHANGE_METADATA
 from moot_sandbox.confinement.seccomp.numbers import ARCHITECTURES, NEWEST_KNOWN, numbers
@@ -19,7 +19,9 @@ _SET_FILE_FLAGS = (0x40086602, 0x401C5820, 0x40806685)  # FS_IOC_SETFLAGS, FSSET
 _OUTWARD_OPTIONS = {0: (4, 35, 39, 42, 46), 41: (6, 20, 27, 42, 46, 57)}
 
 
-def compile_filter(*, offline: bool, datagrams: bool, protects: bool, hides: bool) -> bytes:
+def compile_filter(
+    *, offline: bool, datagrams: bool, protects: bool, hides: bool, redirects: bool = False
+) -> bytes:
     """Return the program. Calls of another ABI, and those newer than this code, do not exist under it."""
     # Each of the first would bypass the rules below, and programs fall back when it is missing.
     rules = dict.fromkeys(("io_uring_setup", "fchmodat2"), _return(_ABSENT))
@@ -27,6 +29,8 @@ def compile_filter(*, offline: bool, datagrams: bool, protects: bool, hides: boo
     rules["ioctl"] = _when(1, _SET_FILE_FLAGS, _return(_REFUSE))
     # The keeper could not read the arguments of a process that made itself undumpable.
     rules["prctl"] = _when(0, [_PR_SET_DUMPABLE], _return(_ERRNO))
+    if redirects:
+        rules["connect"] = _return(_NOTIFY)
     if offline:
         rules |= _socket_rules(datagrams)
     if protects or hides:
@@ -38,6 +42,17 @@ def compile_filter(*, offline: bool, datagrams: bool, protects: bool, hides: boo
         if name in known:
             program += _if_equal(known[name], rule + _return(_ALLOW))
     return program + _return(_ALLOW)
+
+
+def redirection(ports: Mapping[int, int]) -> tuple[object, ...]:
+    """Return the supervision that only leads a networked command's connections to other loopback ports."""
+    moved = {port: other for port, other in ports.items() if port != other}
+    if not moved or os.uname().machine not in ARCHITECTURES:
+        return ()
+    program = _op(_LOAD, 4) + _op(_IF_EQUAL, ARCHITECTURES[os.uname().machine], 1, 0) + _return(_ALLOW)
+    return program + _op(_LOAD, 0) + _if_equal(numbers()["connect"], _return(_NOTIFY)) + _return(
+        _ALLOW
+    ), moved
 
 
 def _socket_rules(datagrams: bool) -> dict[str, bytes]:

@@ -29,7 +29,8 @@ class Sockets:
     is bound or connected, and there are no datagrams, since each of those would have to be checked.
     """
 
-    def __init__(self, files: Files, can_copy: bool) -> None:
+    def __init__(self, files: Files, can_copy: bool, ports: dict[int, int]) -> None:
+        self._ports = ports
         self._files = files
         self._can_copy = can_copy
         self._own: set[int] = set()
@@ -68,6 +69,7 @@ class Sockets:
             # The socket remembers its name as it was given.
             os.chdir(call.locate(b""))
             call.adopt_umask()
+        address = _forwarded(address, self._ports) or address
         checked(libc.bind(socket, address, len(address)))
         self._let_go(socket)
         return 0
@@ -136,6 +138,8 @@ class Sockets:
             if not self._files.is_writable(pinned):
                 raise failure(errno.EACCES)
             return address[:2] + link_to(pinned)
+        if family != _UNIX and (forwarded := _forwarded(address, self._ports)):
+            return forwarded
         if family == _UNIX:
             holders = _abstract_holders(address[2:])
         else:
@@ -147,6 +151,23 @@ class Sockets:
         if not holders or not holders <= self._own:
             raise failure(errno.ECONNREFUSED)
         return address
+
+
+def redirect(call: SystemCall, ports: dict[int, int]) -> int | None:
+    """Serve a networked command's `connect`. For a forwarded port, it gets a socket that is connected."""
+    address = _forwarded(_address(call, call.arguments[1], call.integer(2)), ports)
+    if address is None:
+        call.let_through()
+        return None
+    connected = call.hold(checked(libc.socket(_family(address), _STREAM, 0)))
+    checked(libc.connect(connected, address, len(address)))
+    call.replace_descriptor(call.integer(0), connected)
+    return 0
+
+
+def _forwarded(address: bytes, ports: dict[int, int]) -> bytes | None:
+    host_port = ports.get(int.from_bytes(address[2:4], "big")) if _is_local(address) else None
+    return address[:2] + host_port.to_bytes(2, "big") + address[4:] if host_port else None
 
 
 def _address(call: SystemCall, start: int, size: int) -> bytes:

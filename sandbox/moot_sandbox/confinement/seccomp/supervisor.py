@@ -10,7 +10,7 @@ import struct
 from moot_sandbox.confinement.seccomp.call import SystemCall, checked, libc, syscall
 from moot_sandbox.confinement.seccomp.files import Files
 from moot_sandbox.confinement.seccomp.numbers import numbers
-from moot_sandbox.confinement.seccomp.sockets import Sockets
+from moot_sandbox.confinement.seccomp.sockets import Sockets, redirect
 
 _PR_SET_NO_NEW_PRIVS = 38
 _CAPABILITY_VERSION_3 = 0x20080522
@@ -25,28 +25,34 @@ class CallSupervisor:
 
     def __init__(
         self,
-        ruleset: int,
         program: bytes,
-        can_copy: bool,
-        writable: list[bytes],
-        protected: list[bytes],
-        substitutes: dict[bytes, bytes],
+        ports: dict[int, int],
+        offline: bool = False,
+        ruleset: int | None = None,
+        can_copy: bool = False,
+        writable: list[bytes] | None = None,
+        protected: list[bytes] | None = None,
+        substitutes: dict[bytes, bytes] | None = None,
     ) -> None:
-        self._ruleset, self._program = ruleset, program
+        """`ports` gives the host's port for each that is forwarded. With no `ruleset`, it does no more."""
+        self._ruleset, self._program, self._ports, self._offline = ruleset, program, ports, offline
         self._numbers = numbers()
         self._names = {number: name for name, number in self._numbers.items()}
-        self._files = Files(self._numbers, writable, protected, substitutes)
-        self._sockets = Sockets(self._files, can_copy)
+        self._files = Files(self._numbers, writable or [], protected or [], substitutes or {})
+        self._sockets = Sockets(self._files, can_copy, ports)
         self._keepers_end, self._commands_end = _socket.socketpair()
         checked(libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
+        if ruleset is None:
+            return
         # Root's capabilities reach past Landlock, for example to load a kernel module.
         checked(libc.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()))
         syscall(_LANDLOCK_RESTRICT_SELF, ruleset, 0)
 
     def enter(self) -> None:
         # A second layer of the same rules puts the keeper out of the command's reach.
-        syscall(_LANDLOCK_RESTRICT_SELF, self._ruleset, 0)
-        os.close(self._ruleset)
+        if self._ruleset is not None:
+            syscall(_LANDLOCK_RESTRICT_SELF, self._ruleset, 0)
+            os.close(self._ruleset)
         # The filter stops the call that hands its listener over, so a thread that is not under it does that.
         listeners: list[int] = []
         filtered, handed_over = _thread.allocate_lock(), _thread.allocate_lock()
@@ -93,6 +99,8 @@ class CallSupervisor:
         if name in ("open", "openat", "creat"):
             self._files.open(name, call)
             return None
+        if name == "connect" and not self._offline:
+            return redirect(call, self._ports)
         if name in ("socket", "bind", "connect", "sendto", "sendmsg", "sendmmsg"):
             outcome: int | None = getattr(self._sockets, name)(call)
             return outcome

@@ -26,6 +26,8 @@ async def test_the_tools_take_the_documented_arguments(project):
             "requireFix",
             "repairRounds",
             "acceptance",
+            "base",
+            "includeUncommitted",
             "acceptanceFiles",
         },
         "run_result": {"runId", "waitSeconds"},

@@ -169,7 +169,7 @@ def test_the_command_reports_by_exit_code_and_applies_only_to_the_runs_repositor
 
 def arena_command(repo, *options, cwd=None):
     config = repo.parent / "moot.json"
-    arguments = ("arena", "Next.", "--mode=implement", "--verify=true", "--config", config, *options)
+    arguments = ("arena", "Write next.txt", "--mode=implement", "--verify=true", "--config", config, *options)
     return run_moot(*arguments, cwd=cwd or repo)
 
 

@@ -107,7 +107,7 @@ def everything_in(worktree):
 
 def test_a_commit_in_the_winners_worktree_outlasts_apply_and_the_deletion_of_branches(repo):
     contestants = {"a": "echo theirs > new", "b": "true"}
-    winner = trio.run(lambda: run_arena(repo, contestants, verify=["true"])).contestants[0]
+    winner = trio.run(lambda: run_arena(repo, contestants, task="Add new.", verify=["true"])).contestants[0]
     mine = commit(Path(winner.worktree), {"new": "mine\n"})
     assert run_moot("apply", "last", cwd=repo).returncode == 0
 
@@ -262,7 +262,9 @@ async def test_keep_worktrees_spares_one_that_the_user_has_worked_in_meanwhile(r
             write(next(state.glob("worktrees/*/a-*/tree")), {".env": "mine"})
 
     async with open_arena_runtime(repo, config) as runtime:
-        result = await runtime.arena("Add it.", mode="implement", verify=["true"], on_event=work_in_it)
+        result = await runtime.arena(
+            "Add new or other.", mode="implement", verify=["true"], on_event=work_in_it
+        )
 
     (kept,) = [each.worktree for each in result.contestants if each.worktree]
     assert Path(kept, ".env").read_text() == "mine"
@@ -293,7 +295,7 @@ async def test_a_live_run_is_left_alone_even_if_it_is_not_stored(repo, state):
     async with workspaces.seat("late") as late:
         done = await clean(repo, branches=True, force=True)
 
-        assert [each.outcome for each in done.worktrees] == ["live", "live"]
+        assert [each.outcome for each in done.worktrees] == ["live"] * 3  # One is what they share.
         assert late.path.exists()
         assert branches(repo) == [early.branch]
 

@@ -89,12 +89,12 @@ async def test_a_new_test_shows_up_the_patch_that_did_nothing(tmp_path):
 async def test_a_test_that_fails_once_and_then_passes_is_flaky(tmp_path):
     moody = (
         "import os, unittest\nclass Moody(unittest.TestCase):\n    def test_it(self):\n"
-        "        if os.path.exists('NOTES') and not os.path.exists('tried'):\n"
+        "        if os.path.exists('MARK') and not os.path.exists('tried'):\n"
         "            os.mkdir('tried'); self.fail()\n"
     )
     repo = make_repo(tmp_path / "project", {"test_moody.py": moody})
 
-    result = await run_arena(repo, {"a": "echo Notes > NOTES", "b": IDLE})
+    result = await run_arena(repo, {"a": "echo Notes > MARK", "b": IDLE}, task="Write MARK.")
 
     assert (result.winner, result.contestants[0].checks[0].flaky) == ("a/x", ["test_moody.Moody.test_it"])
 

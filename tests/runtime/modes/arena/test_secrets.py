@@ -22,8 +22,8 @@ async def test_the_judge_sees_no_secret_and_the_patch_keeps_it(tmp_path):
     repo = calc_repo(tmp_path, **{"conf.py": f"TOKEN = '{TOKEN}'\nRETRIES = 0\n"})
 
     def script(request):
-        if request.schema_name == "preference":
-            return {"best": None}
+        if "selection" in request.tools:
+            return {"choice": "P1", "reason": ""}
         edit = Call("edit", {"path": "conf.py", "old": "RETRIES = 0", "new": f"RETRIES = {request.model}"})
         return Answer(tool_calls=[edit]) if len(request.messages) == 1 else "Done."
 
@@ -37,7 +37,7 @@ async def test_the_judge_sees_no_secret_and_the_patch_keeps_it(tmp_path):
             )
             await runtime.apply(result.run_id)
 
-    judged = [request.text for request in server.requests if request.schema_name == "preference"]
+    judged = [request.text for request in server.requests if "selection" in request.tools]
     assert [len(PLACEHOLDER.findall(text)) for text in judged] == [2, 2]
     assert [(each.kind, each.where) for each in result.withheld] == [("token", "conf.py")]
     assert TOKEN in (repo / "conf.py").read_text()

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from moot_actors.arena.implement.jobs import CheckReport
 from moot_actors.arena.implement.verification.comparison import describe, newly_failing, shown_alone
+from moot_actors.arena.policy import VerificationPolicy
 from moot_actors.arena.results import Check
 from moot_actors.arena.wording import listed
-from moot_sandbox.check_records import CheckRun
+from moot_sandbox.check_records import CheckRun, Obstacle
 
 _REMEDY = (
     "Checks see the worktree, your PATH and the programs that they name by full path. "
@@ -14,10 +15,14 @@ _REMEDY = (
 )
 
 
-def why_unusable(baseline: CheckReport) -> str | None:
+def why_unusable(baseline: CheckReport, policy: VerificationPolicy) -> str | None:
     """Why no patch could be verified, so that the run should stop."""
     if baseline.setup_failure:
         return f"Setup failed on the base commit: {baseline.setup_failure}"
+    cannot_start = any(run.spec.essential and run.status == "unavailable" for run in baseline.runs)
+    certain = [each for each in baseline.obstacles if each.certain]
+    if certain and not (policy.allow_known_failures and baseline.some_test_passes and not cannot_start):
+        return " ".join(["The checks fail on the base commit because of the sandbox.", *map(_told, certain)])
     if baseline.skips_acceptance:
         return (
             "The checks do not run the acceptance tests. Lay them where the project's tests are, as in "
@@ -26,7 +31,9 @@ def why_unusable(baseline: CheckReport) -> str | None:
     for run in baseline.runs:
         if run.spec.essential and run.status == "unavailable":
             problem = f"`{run.spec.command}` cannot start on the base commit: {run.cause.rstrip('.')}."
-            return " ".join(filter(None, [problem, _REMEDY, _withheld(baseline)]))
+            return " ".join(
+                filter(None, [problem, *(map(_told, baseline.obstacles)), _REMEDY, _withheld(baseline)])
+            )
     return None
 
 
@@ -58,6 +65,7 @@ def _counts(run: CheckRun) -> tuple[int, int]:
 
 def baseline_notes(baseline: CheckReport) -> Iterator[str]:
     yield from baseline.notes
+    yield from map(_told, baseline.obstacles)
     if baseline.import_doubt:
         yield f"The checks may not run the worktree's own code: {baseline.import_doubt}"
     for run in baseline.runs:
@@ -65,7 +73,12 @@ def baseline_notes(baseline: CheckReport) -> Iterator[str]:
             yield f"{run.spec.name} is not counted, because it {describe(run)}"
         if run.flaky:
             yield f"Flaky on the base commit, and so taken as passing: {listed(run.flaky)}."
-        if run.spec.essential and run.status in ("fail", "timeout") and run.missing:
+        if (
+            run.spec.essential
+            and run.status in ("fail", "timeout")
+            and run.missing
+            and not baseline.obstacles
+        ):
             found = f"On the base commit, {run.spec.name} lacks something: {run.missing}."
             yield " ".join(filter(None, [found, _withheld(baseline)]))
 
@@ -74,6 +87,10 @@ def baseline_checks(baseline: CheckReport) -> list[Check]:
     return [
         shown_alone(run, counted=run.spec.essential or run.status != "unavailable") for run in baseline.runs
     ]
+
+
+def _told(obstacle: Obstacle) -> str:
+    return f"{obstacle.cause} {obstacle.remedy}"
 
 
 def _withheld(baseline: CheckReport) -> str:

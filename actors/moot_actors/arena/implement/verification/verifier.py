@@ -19,6 +19,7 @@ from moot_actors.calls.context import RunContext
 from moot_actors.kernel.journal import Step
 from moot_sandbox.check_records import Overlay
 from moot_sandbox.checks.detection import select_tests
+from moot_sandbox.checks.unstable_ids import aligned, unstable_functions
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,9 @@ class Verifier:
         """Failures run twice: a test that failed by chance would make any patch look like a fix."""
         if not self.policy.checks and not self.policy.setup:
             return CheckReport()
-        report = await self._check_steadily(CheckJob(commit=self.base, policy=self.policy), CheckReport())
+        report = await self._check_steadily(
+            CheckJob(commit=self.base, policy=self.policy, is_baseline=True), CheckReport()
+        )
         if not self.policy.acceptance or report.setup_failure:
             return report
         return with_acceptance(await self.visible.baseline(), report)
@@ -96,8 +99,14 @@ class Verifier:
         known = {run.spec.name: run.failed_tests for run in baseline.runs}
         job = job.model_copy(update={"known_failures": known})
         report = await self._check(job)
-        again = {run.spec.name: run for run in report.reruns}
-        runs = [without_flakes(run, job.suspects(run), again.get(run.spec.name, run)) for run in report.runs]
+        runs = []
+        for run in report.runs:
+            base = baseline.run_of(run.spec.name)
+            again = next((each for each in report.reruns if each.spec.name == run.spec.name), run)
+            unstable = [*unstable_functions(run, again), *(base.unstable if base else ())]
+            run = aligned(run, base, unstable)
+            steady = without_flakes(run, job.suspects(run), aligned(again, run, unstable))
+            runs.append(steady.model_copy(update={"unstable": unstable}))
         return report.model_copy(update={"runs": runs, "reruns": []})
 
     async def _check(self, job: CheckJob) -> CheckReport:

@@ -22,9 +22,10 @@ from moot_actors.agent.results import UndoResult
 @format_option()
 @click.pass_context
 def command(ctx: click.Context, run: str, force: bool, format: str) -> None:
-    """Put back the files that this project's last agent run changed, or that RUN did.
+    """Put back the files that an agent run changed.
 
-    RUN is an id, or the start of one. If a later edit would be overwritten, nothing changes.
+    RUN is an id or the start of one, by default this project's last agent run.
+    If a later edit would be overwritten, nothing changes.
     """
 
     async def undo() -> UndoResult:

@@ -1,0 +1,112 @@
+"""`moot check`: an arena's baseline alone, with no model."""
+
+import trio
+
+from moot.modes.arena.setting_up import (
+    baseline_memory,
+    checks_of,
+    describe_isolation,
+    isolation_report,
+    policy_of,
+    require_mechanism,
+    setup_notes,
+    workspaces_for,
+)
+from moot.modes.arena.starting import find_start
+from moot.requests import CheckRequest
+from moot.runs.job import Coordinator, Job
+from moot.state.files import make_private_folder
+from moot_actors.arena.implement.jobs import CheckReport
+from moot_actors.arena.implement.local_executor import LocalExecutor
+from moot_actors.arena.implement.seat import CheckBase, SeatActor
+from moot_actors.arena.implement.verification.baseline import baseline_checks, baseline_notes, why_unusable
+from moot_actors.arena.implement.verification.verifier import Verifier
+from moot_actors.arena.results import CheckResult
+from moot_actors.arena.wording import listed
+from moot_actors.kernel.results import RunPlan, Status
+from moot_sandbox.git.program import GitError
+
+
+class BaselineJob(Job[CheckRequest]):
+    _fields: dict[str, object] | None = None
+
+    async def prepare(self) -> RunPlan:
+        request, settings = self.request, self.config.modes.arena
+        checkout = await find_start(self, request.base, request.include_uncommitted)
+        await self.require_trust()
+        checks = await trio.to_thread.run_sync(checks_of, checkout, request.verify or settings.verify)
+        self._policy = policy = policy_of(settings, request, checks, self.isolation)
+        mechanism = await require_mechanism(self.isolation)
+        self._workspaces = workspaces_for(self.services, self.run.id, checkout, policy, mechanism)
+        for note in setup_notes(policy, mechanism, self.services):
+            self.run.note(note)
+        if settings.workers:
+            self.run.note("These checks run on this machine, and an arena's will run on its workers.")
+        isolation = isolation_report(policy, mechanism)
+        self._fields = {"base_commit": checkout.commit, "isolation": isolation, "terms": policy}
+        return RunPlan(
+            members=[],
+            families=[],
+            hosts=[],
+            commands=policy.approvals,
+            isolation=describe_isolation(isolation),
+            max_calls=0,
+            estimated_usd=0,
+        )
+
+    def coordinator(self) -> Coordinator:
+        make_private_folder(self.services.state.folder)
+        checkout = self._workspaces.checkout
+        memory = baseline_memory(self.services, checkout, recalls=False)
+        executor = LocalExecutor(self.run, self._workspaces, baselines=memory)
+        return _Baseline(Verifier(self.run, executor, checkout.commit, self._policy))
+
+    def own_fields(self) -> dict[str, object]:
+        return self._fields or {}
+
+    def empty_result(self, status: Status, message: str) -> CheckResult:
+        return CheckResult(run_id=self.run.id, status=status, message=message)
+
+
+class _Baseline:
+    def __init__(self, verifier: Verifier) -> None:
+        self._verifier = verifier
+        self._report = CheckReport()
+        self._outcome: tuple[Status, str] = "cancelled", "The checks had not ended."
+
+    async def run(self) -> None:
+        try:
+            report = await SeatActor("base commit", self._verifier).answer(CheckBase())
+        except GitError as error:
+            self._outcome = "checks_unavailable", f"The checks could not be run: {error}"
+            return
+        assert isinstance(report, CheckReport)
+        self._report, self._outcome = report, self._judge(report)
+        for note in baseline_notes(report):
+            if note not in self._outcome[1]:
+                self._verifier.run.note(note)
+
+    def result(self) -> CheckResult:
+        status, message = self._outcome
+        return CheckResult(
+            run_id=self._verifier.run.id,
+            status=status,
+            message=message,
+            checks=baseline_checks(self._report),
+            obstacles=self._report.obstacles,
+        )
+
+    def _judge(self, report: CheckReport) -> tuple[Status, str]:
+        if problem := why_unusable(report, self._verifier.policy) or report.import_doubt:
+            return "checks_unavailable", problem
+        if not report.runs:
+            return (
+                "checks_unavailable",
+                "No check was detected or given, so no patch can win. Name one with --verify.",
+            )
+        if not (
+            failing := [run.spec.name for run in report.runs if run.spec.essential and run.status != "pass"]
+        ):
+            return "ok", "The checks run in the sandbox, and the tests pass on the base commit."
+        found = f"{listed(failing)} runs in the sandbox, and fails on the base commit."
+        return "failed", f"{found} In an arena, a patch would have to mend that."

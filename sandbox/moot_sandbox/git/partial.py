@@ -1,0 +1,33 @@
+"""A partial clone, which lacks the contents of some files until they are fetched."""
+
+import trio
+
+from moot_sandbox.git.program import git, git_text, split_paths
+from moot_sandbox.git.user_checkout import UserCheckout
+
+FETCH_SECONDS = 120
+
+
+async def absent_files(checkout: UserCheckout) -> list[str]:
+    """Fetch what the base commit lacks, and return the paths whose contents could not be had."""
+    root = checkout.root
+    keys = await git_text(
+        root, "config", "--name-only", "--get-regexp", r"^remote\..*\.promisor$", "true", ok=(0, 1)
+    )
+    if not keys or not (missing := await _missing(checkout)):
+        return []
+    remote = keys.split("\n")[0].removeprefix("remote.").removesuffix(".promisor")
+    flags = ("--quiet", "--no-tags", "--no-write-fetch-head", "--filter=blob:none", "--stdin")
+    with trio.move_on_after(FETCH_SECONDS):
+        wanted, settings = "\n".join([*missing, ""]).encode(), ["fetch.negotiationAlgorithm=noop"]
+        await git(root, "fetch", *flags, "--", remote, stdin=wanted, settings=settings, ok=range(256))
+    missing = await _missing(checkout)
+    rows = (
+        row.partition("\t") for row in split_paths(await git(root, "ls-tree", "-r", "-z", checkout.commit))
+    )
+    return [path for details, _, path in rows if details.split()[2] in missing]
+
+
+async def _missing(checkout: UserCheckout) -> set[str]:
+    walk = ("rev-list", "--objects", "--quiet", "--missing=print", f"{checkout.commit}^{{tree}}", "--")
+    return {line[1:] for line in (await git_text(checkout.root, *walk)).split("\n") if line.startswith("?")}
