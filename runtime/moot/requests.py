@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from moot.errors import UsageError
 from moot.evidence.summary import EvidenceSummary
@@ -34,6 +34,9 @@ def _not_blank(text: str) -> str:
 
 Text = Annotated[str, AfterValidator(_encodable)]
 Words = Annotated[Text, AfterValidator(_not_blank), Field(json_schema_extra={"pattern": r"\S"})]
+Diff = Annotated[
+    Text | None, BeforeValidator(lambda given: "" if given is True else None if given is False else given)
+]
 
 
 class BaseRequest(Record):
@@ -57,8 +60,21 @@ class EnsembleRequest(BaseRequest):
     max_context: int | None = Field(default=None, gt=0)
     dry_run: bool = False
     """Stop after preflight, with the plan and its estimate."""
+    diff: Diff = None
+    """Add the changes since the merge base with this revision; with "" or true, the uncommitted ones."""
+    files: tuple[Words, ...] = ()
+    """Add these files, which are relative to the project."""
+    exclude: tuple[Words, ...] = ()
+    """Leave out the files that these globs name, which are written as in a .gitignore."""
     evidence: EvidenceSummary | None = None
     """Set by Moot, where it has added files or a diff to the context."""
+
+    @property
+    def lacks_evidence(self) -> bool:
+        """Tell whether it names evidence that is still to be gathered."""
+        return self.evidence is None and bool(
+            self.files or self.diff is not None or getattr(self, "since", None)
+        )
 
 
 class CouncilRequest(EnsembleRequest):
@@ -68,6 +84,12 @@ class CouncilRequest(EnsembleRequest):
     debate_rounds: int | None = Field(default=None, ge=0, le=3)
     split: bool = False
     """Divide a diff that is too large among several councils."""
+    fact_check: bool | None = None
+    """Have each finding checked against the repository."""
+    explore: bool = False
+    """Let the members read and search the repository."""
+    since: Words | None = None
+    """An earlier council. Only what is new is reviewed, and its findings are followed up."""
 
     @property
     def title(self) -> str:
@@ -127,6 +149,8 @@ class ArenaRequest(_WithOptions, StartOptions):
     """Files or folders of tests that no contestant sees, each as `PATH` or `PATH:PLACE`."""
     acceptance_files: tuple[AcceptanceFile, ...] = ()
     """More such tests, given by their text."""
+    from_run: Words | None = None
+    """A council, whose confirmed findings are added to the task."""
     enable_if_disabled: bool = False
 
     @model_validator(mode="after")

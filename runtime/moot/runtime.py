@@ -1,7 +1,7 @@
 """The one object behind every face of Moot."""
 
 import os
-from collections.abc import AsyncIterator, Iterable, Mapping
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -39,7 +39,7 @@ from moot_actors.agent.results import AgentResult, Complexity, Specialist
 from moot_actors.arena.results import ArenaMode, ArenaResult, CheckResult
 from moot_actors.calls.members import Member
 from moot_actors.calls.model import Effort, Model
-from moot_actors.council.results import CouncilKind, CouncilResult
+from moot_actors.council.results import CouncilKind, CouncilResult, Finding
 from moot_actors.council.tiers import Thresholds
 from moot_actors.kernel.events import OnEvent
 from moot_sandbox.confinement.policy import SandboxMode
@@ -64,6 +64,15 @@ class EnsembleOptions(RunOptions, total=False):
     context: str | None
     max_context: int | None
     dry_run: bool
+    diff: str | bool | None
+    files: Sequence[str]
+    exclude: Sequence[str]
+
+
+class CouncilOptions(EnsembleOptions, total=False):
+    fact_check: bool | None
+    explore: bool
+    since: str | None
 
 
 class Runtime:
@@ -88,7 +97,7 @@ class Runtime:
         split: bool = False,
         thresholds: Thresholds | None = None,
         on_event: OnEvent | None = None,
-        **options: Unpack[EnsembleOptions],
+        **options: Unpack[CouncilOptions],
     ) -> CouncilResult:
         """Have several models review a question, and tier their findings by agreement."""
         fields = {"question": question, "kind": kind, "debate_rounds": debate_rounds, "split": split}
@@ -173,6 +182,12 @@ class Runtime:
         from moot.modes.arena.apply import apply_run
 
         return await apply_run(self._services, run_id, contestant=contestant, commit=commit, verify=verify)
+
+    async def dismiss(self, run_id: str, finding: str, *, undo: bool = False) -> Finding:
+        """Have later reviews of this repository no longer count a council's finding, such as `I2`."""
+        from moot.modes.council.dismissing import dismiss
+
+        return await dismiss(self._services, run_id, finding, undo=undo)
 
     def start(
         self,

@@ -1,7 +1,7 @@
 """Fan-out: put a prompt to several members at once, and hear each one out on its own."""
 
 import math
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, Generic
@@ -25,6 +25,10 @@ class Question(Generic[T]):
     step: Step
     prompt: Prompt[T]
     deadline: Deadline
+
+
+Explore = Callable[[Question[Any]], Awaitable[Outcome[Any] | None]]
+"""It answers a question in its own way, or gives None for one that a plain call is to answer."""
 
 
 @dataclass
@@ -67,7 +71,10 @@ class StragglerPolicy:
 class Panel:
     """A run's members: one supervised actor each, which lives for the run and is asked once a round."""
 
-    def __init__(self, run: RunContext, actors: Supervisor[Question[Any], Outcome[Any]]) -> None:
+    def __init__(
+        self, run: RunContext, actors: Supervisor[Question[Any], Outcome[Any]], explore: Explore | None
+    ) -> None:
+        self._explore = explore
         self._run = run
         self._actors = actors
         self._round: Round[Any] | None = None
@@ -116,6 +123,8 @@ class Panel:
         self._actors.ask(seat.id, round.asked[seat.id])
 
     async def _answer(self, question: Question[T]) -> Outcome[T]:
+        if self._explore and (outcome := await self._explore(question)):
+            return outcome
         return await structured_call(
             self._run, question.seat, question.step, question.prompt, question.deadline
         )
@@ -152,9 +161,9 @@ class Panel:
 
 
 @asynccontextmanager
-async def open_panel(run: RunContext) -> AsyncIterator[Panel]:
+async def open_panel(run: RunContext, explore: Explore | None = None) -> AsyncIterator[Panel]:
     actors = Supervisor[Question[Any], Outcome[Any]]()
-    panel = Panel(run, actors)
+    panel = Panel(run, actors, explore)
     try:
         async with actors:
             yield panel

@@ -32,6 +32,16 @@ def input_window(member: Member) -> int | None:
     return min((limit for limit in (limits.input, beside_output) if limit is not None), default=None)
 
 
+def fitting(texts: Iterable[str], most_bytes: float) -> list[str]:
+    """Return as many of the texts as fit together, each whole, preferring the earlier ones."""
+    kept = []
+    for text in texts:
+        if (size := len(text.encode())) <= most_bytes:
+            kept.append(text)
+            most_bytes -= size
+    return kept
+
+
 def check_prompt(prompt_bytes: int, members: Iterable[Member], limits: PromptLimits) -> PromptBudget:
     problems = []
     if prompt_bytes > limits.max_bytes:

@@ -1,14 +1,16 @@
 """The council's coordinator: it decides on expansion, debate and the end from what it has heard."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from moot_actors.calls.blinding import Blinder
 from moot_actors.calls.budget import Headroom
+from moot_actors.calls.call import Outcome
 from moot_actors.calls.context import RunContext
 from moot_actors.calls.members import Seat
-from moot_actors.calls.panel import Panel, Round, StragglerPolicy, open_panel
+from moot_actors.calls.panel import Panel, Question, Round, StragglerPolicy, open_panel
 from moot_actors.calls.prompts import Prompt
 from moot_actors.council.clerk import ClerkTask, needs_clerk
 from moot_actors.council.results import Chairman, Clerk, CouncilResult, Debate, Finding, Severity, StopReason
@@ -27,6 +29,8 @@ class CouncilRules:
     straggler_grace_ms: int | None = None
     thresholds: Thresholds = field(default_factory=Thresholds)
     headroom: Headroom = field(default_factory=Headroom)
+    explore: Callable[[RunContext, Question[Any]], Awaitable[Outcome[Any] | None]] | None = None
+    """This lets a member read and search before it answers."""
 
 
 class Council:
@@ -56,7 +60,8 @@ class Council:
         self._clerk_calls = 0
 
     async def run(self) -> None:
-        async with open_panel(self._run) as panel:
+        explore = self._rules.explore
+        async with open_panel(self._run, explore and partial(explore, self._run)) as panel:
             await self._review(panel)
             if self._rules.debate_rounds:
                 reason = await self._debate(panel)

@@ -31,6 +31,36 @@ class Source(Record):
     suggested_fix: str | None = None
 
 
+class Rejection(Record):
+    """A member's reason, in a debate, for not holding another's finding."""
+
+    member: str
+    reason: str
+
+
+class FactCheck(Record):
+    """What a checker found when it tried to prove or disprove a finding from the code."""
+
+    status: Literal["confirmed", "refuted", "unclear"]
+    reason: str
+    path: str | None = None
+    quote: str | None = None
+    """Unless the status is `unclear`, Moot has seen that this stands in that file."""
+
+
+class CodePlace(Record):
+    """A place that exists in the reviewed tree."""
+
+    path: str
+    """From the repository's root."""
+    first: int | None = None
+    last: int | None = None
+    code: str = ""
+    """The lines from `first` on, without secrets, as far as they are shown."""
+    in_diff: bool = False
+    """Whether those lines lie within one hunk of the diff."""
+
+
 class Finding(Record):
     """One issue, however many members raised it."""
 
@@ -54,6 +84,49 @@ class Finding(Record):
     sources: list[Source]
     part: int | None = None
     """The part of a split diff that it was found in."""
+    fact_check: FactCheck | None = None
+    place: CodePlace | None = None
+    """Its location, where that was looked up and found."""
+    location_missing: bool = False
+    """Whether the file or the line that it names does not exist."""
+    rejections: list[Rejection] = []
+    fingerprint: str = ""
+    """It stays the same in later reviews that are made with `--since`."""
+    state: Literal["new", "open", "dismissed"] = "new"
+    """`open` was found by an earlier review too."""
+
+    @property
+    def is_confirmed(self) -> bool:
+        return self.stands and self.fact_check is not None and self.fact_check.status == "confirmed"
+
+    @property
+    def stands(self) -> bool:
+        """Tell whether it is neither refuted nor dismissed."""
+        return self.state != "dismissed" and not (self.fact_check and self.fact_check.status == "refuted")
+
+
+class EarlierFinding(Record):
+    """What has become of a finding of the review that `--since` names."""
+
+    fingerprint: str
+    status: Literal["fixed", "open", "dismissed"]
+    summary: str
+    location: str | None = None
+    reason: str
+
+
+class FactChecker(Record):
+    status: Literal["disabled", "not_needed", "ok", "failed", "skipped"] = "disabled"
+    member: str | None = None
+    error: str | None = None
+
+
+class Reviewed(Record):
+    """What a later review with `--since` need not read again."""
+
+    base: str
+    hunks: list[str]
+    """A digest of each."""
 
 
 class CouncilMember(MemberOutcome):
@@ -123,5 +196,9 @@ class CouncilResult(EnsembleResult):
     clerk: Clerk = Clerk.model_construct()
     debate: Debate = Debate.model_construct()
     chairman: Chairman = Chairman.model_construct()
+    fact_checker: FactChecker = FactChecker.model_construct()
+    since: str | None = None
+    earlier: list[EarlierFinding] = []
+    reviewed: Reviewed | None = None
     parts: list[Part] = []
     """Empty unless the diff was split."""

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from moot_actors.calls.prompts import Prompt, with_context
+from moot_actors.calls.prompts import Prompt, fenced, with_context
 from moot_actors.calls.replies import clipped
 from moot_actors.council.results import CouncilKind, Severity, Source
 from moot_records import Record
@@ -32,10 +32,14 @@ _ROLES: dict[CouncilKind, str] = {
     ),
 }
 _MANNER = (
-    "You have only the question and the context. Raise each issue once, as its own entry, the gravest first "
+    "Raise each issue once, as its own entry, the gravest first "
     f"and {ISSUES_ASKED_FOR} at most. State what is wrong and why it matters in a sentence or two, and quote "
     "code only as it stands, in backticks. Where there is nothing to raise, give an empty list. Do not say "
     "who you are."
+)
+_BACKGROUND = (
+    "What follows is not under review. It is the code around the change, and the project's rules "
+    "from before the change. Use it to see what the change breaks, and whether it keeps those rules."
 )
 
 
@@ -93,6 +97,18 @@ class Review(Record):
         return {**raw, "overall": raw.get("overall") or ""}
 
 
+class Objection(Record):
+    id: Annotated[str, clipped(20)]
+    reason: Annotated[str, clipped(1_000)]
+
+
+class DebateReview(Review):
+    rejections: Annotated[list[Objection], BeforeValidator(lambda given: given or [])] = Field(
+        default=[], max_length=MOST_ISSUES
+    )
+    """The findings of others that you hold to be wrong, each by its id and with your reason."""
+
+
 def _check(review: Review) -> None:
     if len(review.issues) > MOST_ISSUES:
         raise ValueError(f"it has {len(review.issues)} issues, and {MOST_ISSUES} is the most")
@@ -107,12 +123,26 @@ class Brief:
     question: str
     context: str = ""
     kind: CouncilKind = "review"
+    background: str = ""
+    """What Moot has added to help with reading a diff."""
+    explores: bool = False
+
+    @property
+    def text(self) -> str:
+        text = with_context("Question", self.question, self.context)
+        return (
+            f"{text}\n\n{_BACKGROUND}\n{fenced('BACKGROUND', self.background)}" if self.background else text
+        )
 
     def prompt(self, addition: str = "") -> Prompt[Review]:
+        """An addition makes it a debate round's prompt, which still starts with the first round's text."""
+        sources = (
+            "You may read the repository." if self.explores else "You have only the question and the context."
+        )
         return Prompt(
             name="review",
-            reply=Review,
-            instructions=f"{_ROLES[self.kind]} {_MANNER}",
-            text=with_context("Question", self.question, self.context) + addition,
+            reply=DebateReview if addition else Review,
+            instructions=f"{_ROLES[self.kind]} {sources} {_MANNER}",
+            text=self.text + addition,
             check=_check,
         )

@@ -1,16 +1,28 @@
 """A large diff reviewed by several scoped councils at once, with one result."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import get_args
 
 import trio
 
 from moot_actors.calls.context import RunContext
 from moot_actors.calls.members import Seat
 from moot_actors.council.coordinator import Council, CouncilRules
+from moot_actors.council.grouping.across import same_issues
 from moot_actors.council.issue_index import in_report_order
-from moot_actors.council.results import Chairman, Clerk, CouncilMember, CouncilResult, Part
+from moot_actors.council.results import (
+    Chairman,
+    Clerk,
+    CouncilMember,
+    CouncilResult,
+    Finding,
+    Part,
+    Severity,
+    Tier,
+)
 from moot_actors.council.review import Brief
+from moot_actors.council.tiers import tier
 from moot_actors.kernel.events import Event, MemberChanged, Noted
 from moot_actors.kernel.results import Status
 
@@ -40,8 +52,8 @@ class SplitCouncil:
 
     async def run(self) -> None:
         self._run.note(
-            f"The diff was split into {len(self._scopes)} parts. No member saw it whole, so a fault that "
-            "spans parts may be missed."
+            f"The diff was split into {len(self._scopes)} parts. Each was told what the others change, but "
+            "no member saw it whole."
         )
         try:
             async with trio.open_nursery() as nursery:
@@ -98,13 +110,41 @@ def merge(results: Sequence[CouncilResult], scopes: Sequence[Scope]) -> CouncilR
             "message": message,
             "low_coverage": any(part.low_coverage for part in parts),
             "members": _members(parts),
-            "findings": in_report_order(findings),
+            "findings": in_report_order(_joined(findings, weakest.successful_members)),
             "clerk": max((r.clerk for r in results), key=_clerk_trouble),
             "debate": max((r.debate for r in results), key=lambda debate: debate.rounds_run),
             "chairman": _chairman([result.chairman for result in results]),
             "parts": parts,
         }
     )
+
+
+def _joined(findings: Sequence[Finding], successes: int) -> Iterator[Finding]:
+    """Make one finding of an issue that was found in several parts."""
+    for group in same_issues(
+        [[each for each in findings if each.part == part] for part in {f.part for f in findings}]
+    ):
+        first, *others = in_report_order(group)
+        if not others:
+            yield first
+            continue
+        sources = [source for each in (first, *others) for source in each.sources]
+        members = list(dict.fromkeys(source.member for source in sources))
+        yield first.model_copy(
+            update={
+                "sources": list(dict.fromkeys(sources)),
+                "members": members,
+                "support": len(members),
+                "first_round_support": min(len(members), sum(each.first_round_support for each in group)),
+                "tier": min(
+                    first.tier,
+                    tier(len(members), max(successes, len(members)), first.attempted),
+                    key=get_args(Tier).index,
+                ),
+                "severity": min((each.severity for each in group), key=get_args(Severity).index),
+                "rejections": [r for each in group for r in each.rejections if r.member not in members],
+            }
+        )
 
 
 def _clerk_trouble(clerk: Clerk) -> tuple[bool, ...]:

@@ -6,8 +6,17 @@ from dataclasses import dataclass, field
 from moot_actors.calls.blinding import Blinder
 from moot_actors.calls.panel import Round
 from moot_actors.council.issue_index import IssueIndex, Wording
-from moot_actors.council.results import Chairman, Clerk, CouncilMember, CouncilResult, Debate, Finding, Source
-from moot_actors.council.review import Brief, Review
+from moot_actors.council.results import (
+    Chairman,
+    Clerk,
+    CouncilMember,
+    CouncilResult,
+    Debate,
+    Finding,
+    Rejection,
+    Source,
+)
+from moot_actors.council.review import Brief, DebateReview, Review
 from moot_actors.council.tiers import quorum
 from moot_actors.kernel.results import Status
 
@@ -47,7 +56,7 @@ class CouncilState:
         return self.chairman_unaffordable or any(round.spend_exhausted for round in self.rounds)
 
     def enter_new_wordings(self) -> bool:
-        """Put what members now hold on the docket, and say whether that brought a new wording."""
+        """Put what members now hold into the index, and say whether that brought a new wording."""
         known = len(self.issue_index.wordings)
         self.issue_index = self.issue_index.with_sources(self.held, len(self.rounds) - 1)
         if len(self.issue_index.wordings) == known:
@@ -65,8 +74,27 @@ class CouncilState:
         self.enter_new_wordings()
         if self.issue_index.has_new_wordings:
             self.issue_index = self.issue_index.grouped_locally(keep_issues=self._clerk_has_ruled)
-        evidence = f"{self.brief.question}\n{self.brief.context}"
-        return self.issue_index.findings(self.held, len(self.reviews), self.attempted, evidence)
+        evidence = (
+            ""
+            if self.brief.explores
+            else f"{self.brief.question}\n{self.brief.context}{self.brief.background}"
+        )
+        findings = self.issue_index.findings(self.held, len(self.reviews), self.attempted, evidence)
+        return [each.model_copy(update={"rejections": self._rejections(each)}) for each in findings]
+
+    def _rejections(self, finding: Finding) -> list[Rejection]:
+        """Return the latest reason of each member that rejected the finding and does not hold it now."""
+        reasons = {
+            member: objection.reason
+            for round in self.rounds
+            for member, review in round.answers.items()
+            for objection in (review.rejections if isinstance(review, DebateReview) else ())
+            if objection.id == finding.id and member not in finding.members
+        }
+        return [
+            Rejection(member=member, reason=self.blinder.restore(reason))
+            for member, reason in reasons.items()
+        ]
 
     def result(self, run_id: str, families: int) -> CouncilResult:
         reviews, needed = self.reviews, quorum(self.attempted)

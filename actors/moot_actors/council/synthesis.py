@@ -16,7 +16,8 @@ _DEBATE = (
     "This is a debate round. Below is what the reviewers hold so far, with how many hold each finding. Check "
     "each against the context, and give your whole review again. Keep a finding of yours by repeating its "
     "summary and location exactly, revise it, or withdraw it by leaving it out. Take up another's finding, "
-    "in the same words, only if the context convinces you: a count is not an argument."
+    "in the same words, only if the context convinces you: a count is not an argument. If it shows that "
+    "one is wrong, list that under rejections with your reason."
 )
 _CHAIR = (
     "You chair a council of independent reviewers. From their findings and the support for each, give a "
@@ -65,5 +66,6 @@ def _line(finding: Finding, said: Finding | Source, blinder: Blinder, yours: boo
         yours=yours,
         ungrounded=finding.ungrounded,
         severity=said.severity,
+        rejectedBecause=[blinder.hide(rejection.reason) for rejection in finding.rejections],
         **blinder.hide_values({**words, "suggestedFix": said.suggested_fix}),
     )

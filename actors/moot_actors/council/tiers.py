@@ -29,7 +29,13 @@ def tier(support: int, successes: int, attempted: int) -> Tier:
 
 
 def _dissent(findings: Sequence[Finding]) -> list[Finding]:
-    return [finding for finding in findings if finding.tier in ("minority", "singleton")]
+    """A grave finding counts unless every member that answered holds it."""
+    return [
+        finding
+        for finding in findings
+        if finding.tier in ("minority", "singleton")
+        or (finding.tier, finding.severity) == ("majority", "high")
+    ]
 
 
 def _is_grave_or_wide(findings: Sequence[Finding], least_agreed: float) -> bool:

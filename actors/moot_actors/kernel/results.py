@@ -82,11 +82,13 @@ class RunPlan(Record):
     standby: list[str] = []
     """Spares that may replace a member that fails."""
     judges: list[str] = []
-    """Members beside those above that will judge patches or check findings."""
+    """Members that will judge the patches."""
     families: list[str]
     hosts: list[str]
     """Who will receive the text."""
     commands: list[str] = []
+    reads: str | None = None
+    """Who may read the repository's files, beside what is in the context."""
     isolation: str | None = None
     max_calls: int | None = None
     estimated_usd: float | None = None

@@ -112,6 +112,8 @@ class CouncilConfig(Record):
     """Rounds after the first, in which members see an anonymous synthesis."""
     chairman: bool = False
     """Whether one more call gives a verdict."""
+    fact_check: bool = True
+    """Whether each finding is checked against the repository, where the evidence comes from there."""
     adaptive: bool = False
     """Whether to start with two members, and add more only while they disagree."""
     matching: Literal["model", "local"] = "model"

@@ -49,6 +49,11 @@ _REVIEWS: dict[str, Json] = {
         ],
     },
 }
+_FACTS = {
+    "remainder": ("confirmed", "1000 cents among three come to 999.", "return [share] * people"),
+    "zero": ("confirmed", "Nothing before the division tests `people`.", "share = cents // people"),
+    "floats": ("refuted", "The code has no such call, and divides whole numbers.", "share = cents // people"),
+}
 _ISSUES = ("remainder|999|vanish", "zero|at least one")
 
 _LOSES_CENTS = "    share = cents // people\n    return [share] * people\n"
@@ -95,7 +100,7 @@ _WORK: dict[str, tuple[list[Call], str]] = {
 
 
 class DemoScript:
-    """This script plays the demo's reviewers, its clerk and its contestants."""
+    """This script plays the demo's reviewers, its clerk, its fact checker and its contestants."""
 
     def __init__(self) -> None:
         self._reviews_asked: Counter[str] = Counter()
@@ -105,6 +110,8 @@ class DemoScript:
             return self._review(request.model)
         if request.schema_name == "grouping":
             return _group(request)
+        if "fact_check" in request.tools:
+            return _check_facts(request)
         calls, final_text = _WORK[request.model]
         turn = sum(message.role == "assistant" for message in request.messages)
         return Answer(tool_calls=[calls[turn]], delay=0.2) if turn < len(calls) else Answer(final_text)
@@ -120,3 +127,15 @@ def _group(request: Request) -> Answer:
     findings = re.findall(r"^(F\d+): (.*)", request.text, re.MULTILINE)
     groups = [[label for label, said in findings if re.search(issue, said)] for issue in _ISSUES]
     return Answer(json.dumps({"groups": groups}), delay=0.3)
+
+
+def _check_facts(request: Request) -> Answer:
+    if len(request.messages) == 1:
+        return Answer(tool_calls=[Call("read", {"path": "bills.py"})], delay=0.2)
+    findings = [
+        {"id": label, "status": status, "reason": reason, "path": "bills.py", "quote": quote}
+        for label, said in re.findall(r"^(I\d+): (.*)", request.messages[0].text, re.MULTILINE)
+        for word, (status, reason, quote) in _FACTS.items()
+        if word in said
+    ]
+    return Answer(tool_calls=[Call("fact_check", {"findings": findings})], delay=0.2)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from moot.errors import MootError
+from moot.evidence.relations import related_pairs
 from moot.evidence.sections import Hunk, Section, outline
 
 Item = TypeVar("Item")
@@ -114,17 +115,26 @@ def _runs(
 
 
 def _pack(sections: list[Section], allowance: _Allowance) -> list[list[Section]]:
-    """First fit, largest first; then everything goes back into the order of the context."""
+    """First fit of related files together, largest first; then back into the order of the context."""
     costs = [_Allowance(0, 0).after(section.text) for section in sections]
+    bundles = {index: ([index], cost) for index, cost in enumerate(costs)}
+    home = list(range(len(sections)))
+    for one, other in related_pairs(sections):
+        (ours, our_cost), (theirs, their_cost) = bundles[home[one]], bundles[home[other]]
+        if ours is not theirs and not (allowance + our_cost + their_cost).overdrawn:
+            del bundles[home[other]]
+            bundles[home[one]] = ours + theirs, our_cost + their_cost
+            for index in theirs:
+                home[index] = home[one]
     groups: list[list[int]] = []
     left: list[_Allowance] = []
-    for index in sorted(range(len(sections)), key=lambda index: costs[index].bytes):
-        place = next((n for n, free in enumerate(left) if not (free + costs[index]).overdrawn), len(left))
+    for indexes, cost in sorted(bundles.values(), key=lambda bundle: bundle[1].bytes):
+        place = next((n for n, free in enumerate(left) if not (free + cost).overdrawn), len(left))
         if place == len(left):
             groups.append([])
             left.append(allowance)
-        groups[place].append(index)
-        left[place] += costs[index]
+        groups[place] += indexes
+        left[place] += cost
     return [[sections[index] for index in group] for group in sorted(map(sorted, groups))]
 
 

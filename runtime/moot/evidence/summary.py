@@ -1,6 +1,6 @@
 """What a request carries about how its context was gathered."""
 
-from moot_actors.council.results import LeftOut
+from moot_actors.council.results import LeftOut, Reviewed
 from moot_records import Record
 from moot_sandbox.secrets.found import Withheld
 
@@ -14,6 +14,15 @@ class Excess(Record):
     largest: list[tuple[str, int]]
 
 
+class Excerpt(Record):
+    """Something that helps with reading a diff, and is sent if there is room."""
+
+    text: str
+    about: str | None = None
+    """The changed file that it helps with, if it is not for all."""
+    is_changed_function: bool = False
+
+
 class EvidenceSummary(Record):
     left_out: list[LeftOut] = []
     withheld: list[Withheld] = []
@@ -21,6 +30,12 @@ class EvidenceSummary(Record):
     is_empty: bool = False
     """Whether every file was left out, and there is nothing else to review."""
     excess: Excess | None = None
+    in_repository: bool = False
+    """Whether the checkout's files are the ones under review, so that findings can be checked there."""
+    excerpts: list[Excerpt] = []
+    spans: dict[str, list[tuple[int, int]]] = {}
+    """The first and last line of each hunk, for every file that was shown or changed."""
+    reviewed: Reviewed | None = None
 
 
 def list_left_out(files: list[LeftOut], most: int = 10) -> str:

@@ -130,6 +130,13 @@ def council_options(function: F) -> F:
             help="Rounds of anonymous debate.",
         ),
         click.option("--split", is_flag=True, help="Divide a large diff among several councils."),
+        click.option(
+            "--fact-check/--no-fact-check", default=None, help="Check each finding against the repository."
+        ),
+        click.option("--explore", is_flag=True, help="Let the members read and search the repository."),
+        click.option(
+            "--since", metavar="RUN", help="Review what is new since this council, and follow it up."
+        ),
         _ensemble_options,
     )(function)
 

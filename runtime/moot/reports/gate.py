@@ -26,7 +26,10 @@ class FailOn:
         return f"{self.tier}:{self.severity}"
 
     def is_reached_by(self, finding: Finding) -> bool:
-        supported = _TIERS.index(finding.tier) <= _TIERS.index(self.tier)
+        """A confirmed finding counts at any tier, and a refuted or dismissed one at none."""
+        supported = finding.is_confirmed or (
+            finding.stands and _TIERS.index(finding.tier) <= _TIERS.index(self.tier)
+        )
         return supported and _SEVERITIES.index(finding.severity) <= _SEVERITIES.index(self.severity)
 
 

@@ -13,6 +13,7 @@ from moot.reports.document import (
     Bullets,
     Card,
     Code,
+    Folded,
     Heading,
     Label,
     Listing,
@@ -65,7 +66,7 @@ def _draw(blocks: Iterable[Block]) -> Iterator[str]:
                 yield _table(block)
             case Listing():
                 yield _listing(block)
-            case Card(inner):
+            case Card(inner) | Folded(_, inner):
                 yield from _draw(inner)
 
 

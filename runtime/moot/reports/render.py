@@ -5,6 +5,7 @@ from typing import Literal
 
 from moot.errors import UsageError
 from moot.reports.document import Block
+from moot.reports.github import to_github_review
 from moot.reports.markdown import to_markdown
 from moot.reports.sarif import to_sarif
 from moot.reports.text import printable_json
@@ -21,14 +22,14 @@ from moot_actors.arena.results import ArenaResult, CheckResult
 from moot_actors.council.results import CouncilResult
 from moot_actors.kernel.results import RunResult
 
-Format = Literal["markdown", "json", "html", "sarif"]
-FORMATS: tuple[Format, ...] = ("markdown", "json", "html", "sarif")
+Format = Literal["markdown", "json", "html", "sarif", "github"]
+FORMATS: tuple[Format, ...] = ("markdown", "json", "html", "sarif", "github")
 
 
 def render(result: RunResult, format: Format = "markdown") -> str:
     """The whole report, ending in a newline and safe to write to a terminal.
 
-    Raises `UsageError` for `sarif` unless the result is a council's.
+    Raises `UsageError` for `sarif` and `github` unless the result is a council's.
     """
     match format:
         case "markdown":
@@ -41,6 +42,8 @@ def render(result: RunResult, format: Format = "markdown") -> str:
             return to_html(list(report_blocks(result)))
         case "sarif" if isinstance(result, CouncilResult):
             return printable_json(to_sarif(result)) + "\n"
+        case "github" if isinstance(result, CouncilResult):
+            return printable_json(to_github_review(result)) + "\n"
     raise UsageError(f"This {result.tool} result has no {format} format. Use markdown, json or html.")
 
 

@@ -6,7 +6,7 @@ from urllib.parse import quote
 from moot.reports.document import Text, plain
 from moot.reports.views.common import withheld_lines
 from moot.reports.views.council import coverage_caveat, shortfalls, unread_caveat
-from moot.reports.views.findings import TIER_MEANINGS, UNGROUNDED, support
+from moot.reports.views.findings import NO_SUCH_PLACE, TIER_MEANINGS, UNGROUNDED, support
 from moot_actors.council.locations import parse_location
 from moot_actors.council.results import CouncilResult, Finding, Severity
 
@@ -29,7 +29,7 @@ def to_sarif(result: CouncilResult) -> Json:
     run = {
         "tool": {"driver": {"name": "Moot", "rules": [_rule(*entry) for entry in TIER_MEANINGS.items()]}},
         "invocations": [{"executionSuccessful": succeeded, "toolExecutionNotifications": notifications}],
-        "results": [_result(finding, result) for finding in result.findings],
+        "results": [_result(finding, result) for finding in result.findings if finding.stands],
         "properties": {"runId": result.run_id, "status": result.status},
     }
     return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
@@ -50,7 +50,11 @@ def _result(finding: Finding, result: CouncilResult) -> Json:
     lines = [
         finding.summary,
         f"Fix: {finding.suggested_fix}" if finding.suggested_fix else "",
-        f"Location: {finding.location}" if finding.location and location is None else "",
+        f"Location: {finding.location}"
+        if finding.location and not (location or finding.location_missing)
+        else "",
+        NO_SUCH_PLACE if finding.location_missing else "",
+        f"Fact check: {check.status}. {check.reason}" if (check := finding.fact_check) else "",
         UNGROUNDED if finding.ungrounded else "",
         f"Support {support(finding, result)}: {', '.join(finding.members)}",
     ]
@@ -59,6 +63,7 @@ def _result(finding: Finding, result: CouncilResult) -> Json:
         "level": _LEVELS[finding.severity],
         "message": _message(*filter(None, lines)),
         "locations": [{"physicalLocation": location or _physical_location(NO_FILE, 1, 1)}],
+        **({"partialFingerprints": {"moot/v1": finding.fingerprint}} if finding.fingerprint else {}),
         "properties": finding.model_dump(
             include={"id", "tier", "severity", "category", "support", "attempted", "members", "ungrounded"}
         ),
@@ -73,6 +78,10 @@ def _message(*lines: Text) -> Json:
 
 def _location(finding: Finding) -> Json | None:
     """The first wording's place that is a file inside the repository."""
+    if found := finding.place:
+        return _physical_location(quote(found.path), found.first or 1, found.last or 1)
+    if finding.fingerprint:  # Its location was looked up, and not found.
+        return None
     for text in [finding.location, *(source.location for source in finding.sources)]:
         place = parse_location(text)
         path = PurePosixPath(place.path or "")

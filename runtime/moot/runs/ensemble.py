@@ -28,6 +28,12 @@ class EnsembleJob(Job[R]):
     headroom: Headroom
     """Set by `within_budget`."""
 
+    async def gather(self) -> None:
+        if self.request.lacks_evidence:
+            from moot.runs.gathering import with_evidence
+
+            self.request = await with_evidence(self.request, self.services)
+
     def own_fields(self) -> dict[str, object]:
         return {"context_admission": self.admission, "prompt_budget": self.run.prompts.record}
 

@@ -3,11 +3,11 @@
 import hashlib
 import os
 from collections import Counter
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Collection, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import trio
 
@@ -17,12 +17,16 @@ from moot.evidence.content import decode, encoding_of, is_binary
 from moot.evidence.items import Item, SizeLimits, matcher
 from moot.evidence.numbering import number
 from moot.evidence.patches import SavedPatch, as_patch, lock_bases
+from moot.evidence.repository import digests_of, repository_root, reviewed_tree, spans_of, without_reviewed
 from moot.evidence.secret_text import SECRET_FILE
 from moot.evidence.summary import EvidenceSummary, Excess
 from moot.requests import MAX_PARTS, CouncilRequest, EnsembleRequest
+from moot.runs.earlier import stored_council
 from moot.runs.services import Services
-from moot_actors.council.results import LeftOut
+from moot_actors.council.results import LeftOut, Reviewed
+from moot_sandbox.git.changes import diff_base
 from moot_sandbox.git.program import GitError, git_text, readable
+from moot_sandbox.git.reading import CommitTree, FilteredTree
 from moot_sandbox.secrets.filter import SecretFilter
 from moot_sandbox.secrets.names import is_secret_file
 
@@ -43,20 +47,36 @@ class Sources:
     """None for no diff, "" for the uncommitted changes, or a revision."""
     exclude: Sequence[str] = ()
     stdin: BinaryIO | None = None
+    reviewed: Collection[str] | None = None
+    """With `--since`: the digests of the hunks that need not be read again."""
 
 
-async def with_evidence(request: R, sources: Sources, services: Services) -> R:
-    """Return the request with the files and then the diff after its own context. Raises `UsageError`."""
-    if not sources.files and sources.diff is None:
+async def with_evidence(request: R, services: Services, stdin: BinaryIO | None = None) -> R:
+    """Return the request with its files and then its diff after its own context. Raises `UsageError`."""
+    if not request.lacks_evidence:
         return request
+    sources = Sources(files=request.files, diff=request.diff, exclude=request.exclude, stdin=stdin)
+    if request.remote:
+        _require_within(services.project, request.files)
+    if isinstance(request, CouncilRequest) and request.since:
+        earlier = await stored_council(services, request.since)
+        if earlier.reviewed is None:
+            raise UsageError(f"--since: run {earlier.run_id} did not finish a review of a diff.")
+        sources = replace(
+            sources, diff=request.diff or earlier.reviewed.base, reviewed=set(earlier.reviewed.hunks)
+        )
+        request = request.model_copy(update={"since": earlier.run_id})
     # Preflight refuses the run if what a project's file excludes is not trusted.
     modes = services.load_config().config.modes
     part = request.max_context or modes.max_context_chars
+    is_council = isinstance(request, CouncilRequest)
     is_split = isinstance(request, CouncilRequest) and request.split
     most = MAX_PARTS * max(part, type(modes)().max_context_chars)
     limits = SizeLimits(part=part, file=most, total=max(part * (MAX_PARTS if is_split else 1), _CHEAP))
     sources = replace(sources, exclude=(*modes.council.exclude, *sources.exclude))
-    gathered, summary = await gather(services.project, sources, await services.secret_filter(), limits)
+    gathered, summary = await gather(
+        services.project, sources, await services.secret_filter(), limits, is_council
+    )
     context = "\n".join(filter(None, [request.context, gathered]))
     summary = summary.model_copy(update={"is_empty": summary.is_empty and not request.context})
     return request.model_copy(update={"context": context, "evidence": summary})
@@ -71,22 +91,28 @@ async def gather_context(
 
 
 async def gather(
-    project: Path, sources: Sources, secrets: SecretFilter, limits: SizeLimits
+    project: Path, sources: Sources, secrets: SecretFilter, limits: SizeLimits, for_review: bool = False
 ) -> tuple[str, EvidenceSummary]:
     """Return the numbered text without its secrets, and what a report must say of it.
 
     Far too much is neither read to its end nor numbered: the text is then empty. Raises `UsageError`.
     """
     items: list[Item] = []
+    every: list[Item] = []
     size = 0
     async with aclosing(_items(project, sources, secrets, limits)) as found:
-        async for item in found:
+        async for whole in found:
+            every.append(whole)
+            if (item := without_reviewed(whole, sources.reviewed) if sources.reviewed else whole) is None:
+                continue
             items.append(item)
             if (size := size + item.size) > limits.total:
                 return "", EvidenceSummary(excess=_excess(items, size))
     # Only now does the filter know the values of every secret file.
     text = "".join(secrets.hide(number(item), item.path, numbered=True) for item in items)
+    more = await _from_repository(project, sources, secrets, every, items) if for_review else {}
     return text, EvidenceSummary(
+        **more,
         left_out=[
             LeftOut(path=item.path, reason=item.unread, excluded=item.excluded)
             for item in items
@@ -96,6 +122,41 @@ async def gather(
         notes=[item.remark for item in items if item.remark],
         is_empty=all(item.unread and not item.body for item in items if item.kind != "prose"),
     )
+
+
+async def _from_repository(
+    project: Path, sources: Sources, secrets: SecretFilter, every: list[Item], shown: list[Item]
+) -> dict[str, Any]:
+    """Return the fields of the summary that only a review of the checkout's own files has."""
+    if (root := await repository_root(project)) is None:
+        return {}
+    tree = reviewed_tree(root, sources.exclude)
+    fields: dict[str, Any] = {"spans": {item.path: spans_of(item) for item in every}}
+    if sources.diff is None:
+        # A saved patch, or a file from elsewhere, may be about other code than this.
+        own = {str(root / path) for path in await tree.paths()}
+        is_own = all(item.form == "lines" and os.path.realpath(project / item.path) in own for item in shown)
+        return fields | {"in_repository": is_own}
+    from moot.evidence.background import Background
+
+    base = await diff_base(root, sources.diff or None)
+    base_tree = FilteredTree(CommitTree(root, base), matcher(sources.exclude))
+    return fields | {
+        "in_repository": True,
+        "excerpts": await Background(root, base, tree, base_tree, secrets).excerpts(shown),
+        "reviewed": Reviewed(base=base, hunks=[digest for item in every for digest in digests_of(item)]),
+    }
+
+
+def _require_within(project: Path, files: Sequence[str]) -> None:
+    for name in files:
+        file = Path(os.path.realpath(project / name.replace("\0", "")))
+        if (
+            not file.is_relative_to(project)
+            or ".git" in file.relative_to(project).parts
+            or not file.is_file()
+        ):
+            raise UsageError(f"files: {name[:200]!r} is not a file of the project.")
 
 
 def _excess(items: list[Item], size: int) -> Excess:
@@ -141,7 +202,7 @@ async def _items(
                 yield item
     except GitError as error:
         raise UsageError(f"--diff: {error}") from None
-    if not count:
+    if not count and sources.reviewed is None:
         raise UsageError(
             f"--diff: the diff is empty; nothing has changed since the merge base with {sources.diff}."
             if sources.diff

@@ -96,6 +96,9 @@ class Job(ABC, Generic[R]):
         """Held while the coordinator runs. Preflight may set one that has to be waited for."""
         self._trusted_now = False
 
+    async def gather(self) -> None:
+        """Read what the request names into it, before preflight."""
+
     @abstractmethod
     async def prepare(self) -> RunPlan:
         """Preflight, which calls no model and writes nothing. Raises `Refused` or `UsageError`."""

@@ -120,6 +120,7 @@ class Run:
             if self.wait_for_turn:
                 await self.wait_for_turn()
                 self._started_at, run.began = datetime.now(UTC), trio.current_time()
+            await job.gather()
             self._plan = await job.prepare()
             if self._is_dry_run:
                 return job.empty_result("ok", "Preflight passed. This was a dry run, so nothing was called.")

@@ -21,12 +21,14 @@ class Approval(Record):
     hosts: list[str]
     commands: list[str]
     isolation: str | None
+    reads: bool = False
 
     def covers(self, plan: RunPlan) -> bool:
         return (
             set(plan.hosts) <= set(self.hosts)
             and set(plan.commands) <= set(self.commands)
             and plan.isolation == self.isolation
+            and (self.reads or not plan.reads)
         )
 
 
@@ -49,7 +51,9 @@ class Approvals:
         return any(approval.covers(plan) for approval in earlier)
 
     async def approve(self, project: Path, tool: str, plan: RunPlan) -> None:
-        approval = Approval(hosts=sorted(plan.hosts), commands=plan.commands, isolation=plan.isolation)
+        approval = Approval(
+            hosts=sorted(plan.hosts), commands=plan.commands, isolation=plan.isolation, reads=bool(plan.reads)
+        )
 
         def change(file: ApprovalFile) -> None:
             _remember(approval, file.approved.setdefault(_name(project), {}).setdefault(tool, []))

@@ -9,6 +9,7 @@ from moot._util.user_folders import named_path, user_folder
 from moot.state.approvals import Approvals
 from moot.state.attempts import STORE_FILE
 from moot.state.database import Database
+from moot.state.dismissals import Dismissals
 from moot.state.ledger import Ledger
 from moot.state.memory import OutcomeMemory
 from moot.state.spending import Spending
@@ -33,6 +34,7 @@ class State:
         self.transient = TransientStore(writer)
         self.ledger = Ledger(writer, folder)
         self.memory = OutcomeMemory(writer, folder)
+        self.dismissals = Dismissals(writer, folder)
         self.approvals = Approvals(writer, folder)
 
 

@@ -113,7 +113,7 @@ async def _named_by_the_project(listening: Collection[int], around: Surroundings
 
 def _variables(lines: Sequence[str], around: Surroundings) -> Iterator[Obstacle]:
     given = {*around.sandbox.env, *_ALWAYS_SET}
-    about = [line for line in lines if clues.VARIABLE.search(line)]
+    about = [line for line in lines if clues.VARIABLE.search(line) and "environ({" not in line]
     words = dict.fromkeys(word for line in about for word in re.findall(r"\b[A-Z][A-Z0-9_]{2,}\b", line))
     if names := [name for name in words if name in around.environ and name not in given]:
         cause = f"The checks read {', '.join(names)}, which the sandbox does not pass on."

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from moot_sandbox.confinement.policy import Grant, Mount
-from moot_sandbox.confinement.system import is_system
+from moot_sandbox.confinement.system import system_paths
 
 _PROXY_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 _CERTIFICATE_VARIABLES = (
@@ -51,7 +51,9 @@ def read_only(paths: Iterable[Path]) -> tuple[Mount, ...]:
     """Return one read-only mount for each path that exists and is not within another."""
     outermost: list[Path] = []
     for path in sorted(set(paths)):
-        covered = is_system(path) or (outermost and path.is_relative_to(outermost[-1]))
+        covered = any(map(path.is_relative_to, system_paths())) or (
+            outermost and path.is_relative_to(outermost[-1])
+        )
         if not covered and os.path.exists(path):
             outermost.append(path)
     return tuple(map(Mount, outermost))

@@ -73,7 +73,7 @@ async def list_changes(root: Path, revision: str | None = None) -> list[Change]:
     A file is taken as it is in the working tree, or as it is staged where the working tree has undone that.
     A repository inside this one is listed as a submodule is. Raises `GitError`.
     """
-    base = await _base(root, revision)
+    base = await diff_base(root, revision)
     listed = split_paths(await git(root, "ls-files", "-z", "--others", "--exclude-standard"))
     _refuse_flood(listed)
     untracked = {path for path in listed if not path.endswith("/")}
@@ -271,7 +271,8 @@ def _replacing(changes: list[Change], versions: Mapping[Version, Version]) -> li
     ]
 
 
-async def _base(root: Path, revision: str | None) -> str:
+async def diff_base(root: Path, revision: str | None) -> str:
+    """Return the commit that a diff starts from, or the empty tree where there is none."""
     head = await resolve(root, "HEAD^{commit}")
     if revision is None:
         return head or await git_text(root, "hash-object", "-t", "tree", "--stdin")

@@ -1,6 +1,7 @@
 """Read and search a project's files without running or writing anything."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -110,3 +111,21 @@ async def _grep(root: Path, pattern: str, where: str, pathspec: str, prefix: str
         if whole and number.isdigit():
             lines.setdefault(os.fsdecode(path).removeprefix(prefix), {})[int(number)] = None
     return Matches({path: list(numbers) for path, numbers in lines.items()}, is_whole)
+
+
+@dataclass(frozen=True)
+class FilteredTree:
+    """A tree without some of its files."""
+
+    tree: CodeTree
+    is_hidden: Callable[[str], bool]
+
+    async def paths(self) -> list[str]:
+        return [path for path in await self.tree.paths() if not self.is_hidden(path)]
+
+    async def read(self, path: str) -> bytes | None:
+        return None if self.is_hidden(path) else await self.tree.read(path)
+
+    async def search(self, pattern: str, pathspec: str) -> Matches:
+        lines, is_whole = await self.tree.search(pattern, pathspec)
+        return Matches({path: rows for path, rows in lines.items() if not self.is_hidden(path)}, is_whole)

@@ -1,5 +1,6 @@
 """The one filter that all text passes which Moot gathers for a model."""
 
+import copy
 import hmac
 import os
 import re
@@ -47,6 +48,12 @@ class SecretFilter:
     def withheld(self) -> list[Withheld]:
         """What has been hidden so far, each place once."""
         return list(self._withheld)
+
+    def unrecorded(self) -> "SecretFilter":
+        """Return a filter that hides the same, and whose findings are not added to this one's."""
+        other = copy.copy(self)
+        other._withheld = {}
+        return other
 
     def record(self, withheld: Iterable[Withheld]) -> None:
         """Add what another filter hid for the same run."""

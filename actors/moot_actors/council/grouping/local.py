@@ -8,11 +8,11 @@ from itertools import product
 from moot_actors.council.grouping.similarity import Pair, profile, similarities
 from moot_actors.council.results import Source
 
-THRESHOLD = 0.18
+THRESHOLD = 0.16
 """The average similarity at which two groups are one issue."""
 
 
-def group_locally(sources: Sequence[Source]) -> list[list[int]]:
+def group_locally(sources: Sequence[Source], threshold: float = THRESHOLD) -> list[list[int]]:
     """Groups of indexes into `sources`, with every index once.
 
     The order of `sources` has no bearing on what is grouped. Findings with the same summary and location
@@ -26,9 +26,11 @@ def group_locally(sources: Sequence[Source]) -> list[list[int]]:
     authors = [{sources[index].member for index in indexes} for indexes in wordings]
 
     def may_join(a: int, b: int) -> bool:
-        return authors[a].isdisjoint(authors[b]) and not profiles[a].excludes(profiles[b])
+        return authors[a].isdisjoint(authors[b]) and not profiles[a].place.is_in_another_file(
+            profiles[b].place
+        )
 
-    groups = _link_by_average(len(wordings), similarities(profiles), may_join)
+    groups = _link_by_average(len(wordings), similarities(profiles), may_join, threshold)
     return sorted(sorted(index for wording in group for index in wordings[wording]) for group in groups)
 
 
@@ -41,7 +43,7 @@ def _sort_key(source: Source) -> tuple[str, ...]:
 
 
 def _link_by_average(
-    size: int, scores: dict[Pair, float], may_join: Callable[[int, int], bool]
+    size: int, scores: dict[Pair, float], may_join: Callable[[int, int], bool], threshold: float
 ) -> list[list[int]]:
     """Joins the closest two groups until none are close enough. Each join makes a group with a new number."""
     groups = {item: [item] for item in range(size)}
@@ -50,7 +52,7 @@ def _link_by_average(
 
     def link(a: int, b: int, total: float) -> None:
         totals[a][b] = totals[b][a] = total
-        if (average := total / (len(groups[a]) * len(groups[b]))) >= THRESHOLD:
+        if (average := total / (len(groups[a]) * len(groups[b]))) >= threshold:
             heapq.heappush(queue, (-average, a, b))
 
     for (a, b), score in scores.items():

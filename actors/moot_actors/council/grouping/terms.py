@@ -3,14 +3,13 @@
 import re
 import unicodedata
 
-STEM_LETTERS = 4
+STEM_LETTERS = 6
 
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, where a space does not end a word.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 # `\w` leaves out the vowel signs of Indic scripts, and so would cut their words apart.
 _WORD = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W{_UNSPACED}]|[\u0900-\u0963\u0971-\u0dff])+)")
 _HAN = re.compile("[\u3400-\u9fff]")
-_NAME = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z])[A-Za-z0-9]*?(?:_[A-Za-z]|[a-z][A-Z][a-z])\w*", re.ASCII)
 _NAME_PARTS = re.compile(r"_+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|e|(?<!s)s|ly)$")
 
@@ -40,8 +39,3 @@ def terms(text: str) -> list[str]:
         else:
             found += [_stem(part) for part in _NAME_PARTS.split(word) if part and part.lower() not in _FILLER]
     return found
-
-
-def names(text: str) -> list[str]:
-    """The compound identifiers, such as `load_user` and `loadUser`, in one spelling."""
-    return ["_".join(_NAME_PARTS.split(name)).lower() for name in _NAME.findall(text)]

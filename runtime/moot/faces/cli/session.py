@@ -116,26 +116,15 @@ async def _ask_on(terminal: str, request: ApprovalRequest) -> bool:
         return (await keyboard.receive_some()).strip().lower() in (b"y", b"yes")
 
 
-def plain_starter(kind: type[Request], options: dict[str, Any]) -> Starter:
+def starter(kind: type[Request], options: dict[str, Any]) -> Starter:
     """Return what starts the request that the options make."""
 
     async def start(runtime: Runtime, on_event: OnEvent) -> RunHandle:
-        return runtime.start(make_request(kind, **options), on_event=on_event)
-
-    return start
-
-
-def ensemble_starter(kind: type[CouncilRequest | ArenaRequest], options: dict[str, Any]) -> Starter:
-    """Gathers the evidence that the options name, and starts the request that the rest of them make."""
-
-    async def start(runtime: Runtime, on_event: OnEvent) -> RunHandle:
-        files, diff, exclude = options.pop("files"), options.pop("diff"), options.pop("exclude")
         request = make_request(kind, **options)
-        if files or diff is not None:
-            from moot.runs.gathering import Sources, with_evidence
+        if isinstance(request, CouncilRequest | ArenaRequest) and request.lacks_evidence:
+            from moot.runs.gathering import with_evidence
 
-            sources = Sources(files=files, diff=diff, exclude=exclude, stdin=sys.stdin.buffer)
-            request = await with_evidence(request, sources, services_of(runtime))
+            request = await with_evidence(request, services_of(runtime), sys.stdin.buffer)
         return runtime.start(request, on_event=on_event)
 
     return start

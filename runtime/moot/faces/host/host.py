@@ -218,7 +218,7 @@ async def _check_names(request: Request, job: Job[Request]) -> None:
     """Raises `UsageError` for a member that preflight would, so that the caller hears of it at once."""
     if not job.services.is_trusted(job.loaded):
         return
-    names = [request.model] if isinstance(request, AgentRequest) else request.members
+    names = [request.model] if isinstance(request, AgentRequest) else getattr(request, "members", ())
     catalog = job.services.catalog(job.config, job.local_only)
     # A provider that is slow to list its models is left to preflight.
     with trio.move_on_after(NAME_CHECK_SECONDS):

@@ -15,6 +15,7 @@ from moot.requests import (
     AgentRequest,
     ArenaRequest,
     CouncilRequest,
+    Diff,
     Text,
     Words,
     make_request,
@@ -73,7 +74,12 @@ class _Submission(StrictRecord):
 
 class _EnsembleSubmission(_Submission):
     context: Text = ""
-    """All that members see beside the question or task. They cannot read files."""
+    """All that members see beside the question or task."""
+    diff: Diff = None
+    """Add the project's changes since the merge base with this revision; with "", the uncommitted ones."""
+    files: list[Name] = Field(default=[], max_length=1_000)
+    """Add these files of the project."""
+    exclude: list[Name] = Field(default=[], max_length=1_000)
     providers: list[ProviderChoice] = Field(default=[], max_length=MAX_NAMED)
     """Who takes part. With neither this nor `members`, Moot chooses."""
     members: list[Name] = Field(default=[], max_length=MAX_NAMED)
@@ -104,6 +110,11 @@ class CouncilSubmission(_EnsembleSubmission):
     """Rounds in which members answer each other's findings. Without it, the config's."""
     split: bool = False
     """Divide a diff that is too large among several councils."""
+    fact_check: bool | None = None
+    """Have each finding checked against the repository. Without it, the config's."""
+    explore: bool = False
+    since: Name | None = None
+    """An earlier council. Only what is new is reviewed, and its findings are followed up."""
 
     def request(self) -> CouncilRequest:
         return make_request(CouncilRequest, **self._arguments())
@@ -118,6 +129,8 @@ class ArenaSubmission(with_overrides(_EnsembleSubmission, remote=True)):  # type
     strategy: Strategy | None = None
     attempts: int = Field(default=1, ge=1, le=MAX_SEATS)
     """Seats for each model, within the config's cap."""
+    from_run: Name | None = None
+    """A council, whose confirmed findings are added to the task."""
     base: Name | None = None
     """The commit to start from, whatever state the checkout is in."""
     include_uncommitted: bool = False

@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_snake
 
 from moot.errors import UsageError
 from moot.faces.host.submissions import MAX_WAIT_SECONDS, PROBLEMS_SHOWN, ProviderChoice, read_submission
-from moot.requests import AcceptanceFile, Request, Text, Words
+from moot.requests import AcceptanceFile, Diff, Request, Text, Words
 from moot_actors.arena.policy import with_overrides
 from moot_actors.arena.results import ArenaMode, Strategy
 from moot_actors.council.results import CouncilKind
@@ -28,6 +28,10 @@ class WaitingCall(McpArguments):
 
 
 class StartingCall(WaitingCall):
+    diff: Diff = None
+    """Have Moot add the project's changes: "HEAD" for the uncommitted ones, or a branch to compare with."""
+    files: list[str] = []
+    """Have Moot add these files of the project."""
     providers: list[ProviderChoice] = []
     """Who takes part. Leave it out unless the user named models: Moot then chooses, across model families."""
 
@@ -47,8 +51,8 @@ class CouncilCall(StartingCall):
     Not worth it for what a test, a compiler or a search can settle, for routine edits, or for asking again in
     the hope of another answer. Each council is paid for, at least one call a member, and can take minutes.
 
-    Members see ONLY `question` and `context`. They cannot open files or see this conversation, so a path
-    tells them nothing: paste the code or diff itself.
+    Members see ONLY `question`, `context`, `diff` and `files`, and not this conversation. Prefer `diff` and
+    `files` to pasting: Moot then also checks each finding against the repository.
 
     Agreement is not proof, and a lone finding may be the one that matters. Check findings against the code
     before acting, and tell the user of members that failed. If the status is `running`, call `run_result`
@@ -64,6 +68,10 @@ class CouncilCall(StartingCall):
     debate_rounds: int | None = Field(default=None, ge=0, le=3)
     """Rounds in which members see each other's findings, unnamed, and may revise. Each costs a call a member.
     Leave it out for the user's setting."""
+    split: bool = False
+    """Divide a diff that is too large among several councils."""
+    since: str | None = None
+    """The `runId` of an earlier review of this diff. Only what is new is reviewed."""
 
 
 class ArenaCall(with_overrides(StartingCall, remote=True)):  # type: ignore[misc]

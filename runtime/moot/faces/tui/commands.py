@@ -12,7 +12,7 @@ from moot.faces.options import arena_options, council_options
 from moot.faces.tui.link import RequestMaker
 from moot.reports.document import Block, Code, Heading, Paragraph, Table, codes
 from moot.requests import ArenaRequest, CouncilRequest, Request, make_request
-from moot.runs.gathering import Sources, with_evidence
+from moot.runs.gathering import with_evidence
 from moot.runtime import Runtime, services_of
 
 COMMANDS = {
@@ -67,11 +67,10 @@ def ensemble_request(tool: str, arguments: str) -> RequestMaker:
     options: dict[str, Any] = {
         name: value for name, value in parsed.items() if name not in _NOT_HERE and value != ()
     }
-    files, diff, exclude = options.pop("files", ()), options.pop("diff"), options.pop("exclude", ())
-    request, sources = make_request(kind, **options), Sources(files=files, diff=diff, exclude=exclude)
+    request = make_request(kind, **options)
 
     async def build(runtime: Runtime) -> Request:
-        return await with_evidence(request, sources, services_of(runtime))
+        return await with_evidence(request, services_of(runtime))
 
     return build
 

@@ -14,7 +14,19 @@ from rich.text import Text
 
 from moot.faces.tui.palette import QUIET
 from moot.reports import document
-from moot.reports.document import Block, Bullets, Card, Code, Heading, Label, Listing, Mark, Paragraph, Table
+from moot.reports.document import (
+    Block,
+    Bullets,
+    Card,
+    Code,
+    Folded,
+    Heading,
+    Label,
+    Listing,
+    Mark,
+    Paragraph,
+    Table,
+)
 from moot.reports.text import printable
 
 TONES: dict[document.Tone, str] = {
@@ -93,6 +105,8 @@ def _draw(block: Block) -> Iterator[RenderableType]:
             yield patch(text)
         case Listing(text):
             yield Text(printable(text).strip("\n"), "cyan", overflow="fold")
+        case Folded(title, _):
+            return draw(Paragraph(title, "quiet"))
         case Card(inner, tone):
             yield _Barred(Group(*(part for each in inner for part in _draw(each))), TONES[tone] or QUIET)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from moot.config.editing import enable_arena
 from moot.config.schema import ModesConfig
 from moot.requests import ArenaRequest
+from moot.runs.earlier import with_findings
 from moot.runs.ensemble import EnsembleJob, seated
 from moot.runs.preflight.refusal import Refused
 from moot_actors.arena.results import ArenaResult, Strategy
@@ -19,6 +20,11 @@ class ArenaJob(EnsembleJob[ArenaRequest]):
     @property
     def strategy(self) -> Strategy:
         return self.request.strategy or self.config.modes.arena.strategy
+
+    async def gather(self) -> None:
+        if self.request.from_run:
+            self.request = await with_findings(self.request, self.services)
+        await super().gather()
 
     def require_enabled(self) -> None:
         if not (self.config.modes.arena.enabled or self.request.enable_if_disabled):

@@ -3,20 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TYPE_CHECKING
 
-from moot.evidence.summary import list_left_out
+from moot.evidence.summary import EvidenceSummary, list_left_out
 from moot.requests import MAX_PARTS, CouncilRequest
 from moot.runs.ensemble import EnsembleJob, seated
 from moot.runs.job import Coordinator
 from moot.runs.preflight.refusal import Refused
 from moot.runs.preflight.timeouts import council_timeout
-from moot_actors.calls.budget import council_workload
+from moot_actors.calls.budget import NO_ROOM, Workload, council_workload
 from moot_actors.calls.members import Member
 from moot_actors.council.coordinator import Council, CouncilRules
-from moot_actors.council.results import CouncilResult, LeftOut
+from moot_actors.council.results import CouncilResult
 from moot_actors.council.review import Brief
 from moot_actors.council.split import Scope, SplitCouncil
 from moot_actors.kernel.results import RunPlan, Status
+
+if TYPE_CHECKING:
+    from moot.modes.council.repository import ReviewedRepository
+    from moot_actors.council.checked import FollowUp
 
 # Of a part's prompt, kept free for the findings that a debate round adds.
 DEBATE_SHARE = 0.25
@@ -24,35 +29,36 @@ CAP_KEY = "modes.council.maxMembers"
 
 
 @dataclass(frozen=True)
-class _NothingToReview:
-    """Calls no one."""
+class _Review:
+    """A review is a council, if there is anything for one to read, and then the follow-up."""
 
-    outcome: CouncilResult
-
-    async def run(self) -> None:
-        pass
-
-    def result(self) -> CouncilResult:
-        return self.outcome
-
-
-@dataclass(frozen=True)
-class _PartialReview:
-    """A council whose message leads with the files that it could not read."""
-
-    council: Council | SplitCouncil
-    unread: list[LeftOut]
+    council: Council | SplitCouncil | CouncilResult
+    follow_up: "FollowUp | None"
+    evidence: EvidenceSummary
 
     async def run(self) -> None:
-        await self.council.run()
+        if not isinstance(self.council, CouncilResult):
+            await self.council.run()
+        if self.follow_up:
+            await self.follow_up.run(self._heard())
 
     def result(self) -> CouncilResult:
-        result = self.council.result()
-        message = f"Not reviewed: {list_left_out(self.unread)}. {result.message}"
-        return result.model_copy(update={"message": message})
+        result = self.follow_up.added_to(self._heard()) if self.follow_up else self._heard()
+        is_whole = result.status == "ok" and not result.low_coverage
+        reviewed = self.evidence.reviewed
+        if reviewed and not is_whole:
+            reviewed = reviewed.model_copy(update={"hunks": []})
+        unread = [file for file in self.evidence.left_out if not file.excluded]
+        lead = f"Not reviewed: {list_left_out(unread)}. " if unread else ""
+        return result.model_copy(update={"message": lead + result.message, "reviewed": reviewed})
+
+    def _heard(self) -> CouncilResult:
+        return self.council if isinstance(self.council, CouncilResult) else self.council.result()
 
 
 class CouncilJob(EnsembleJob[CouncilRequest]):
+    _repository: "ReviewedRepository | None" = None
+
     @property
     def _debate_rounds(self) -> int:
         asked = self.request.debate_rounds
@@ -66,27 +72,77 @@ class CouncilJob(EnsembleJob[CouncilRequest]):
         candidates = await self.candidates(self.request.kind)
         members = self.within_cap(candidates, settings.max_members, CAP_KEY)
         self._scopes = self._divide(members)
-        sizes = [scope.brief.prompt().size for scope in self._scopes]
-        workload = council_workload(sizes, self._debate_rounds, settings.chairman)
+        workload = self._workload(self._scopes)
         members = self.within_budget(members, workload)
         await self.require_two(members, settings.max_members, CAP_KEY)
-        self.require_room(max(sizes), members)
+        self.require_room(max(scope.brief.prompt().size for scope in self._scopes), members)
         timeout = partial(council_timeout, modes=self.config.modes)
         self._seats = seated(members, timeout)
         self._spares = seated(await self._standby(candidates, members) if settings.standby else [], timeout)
         await self.disclose_unconfined_programs([*self._seats, *self._spares])
-        return self.plan(self._seats, workload, self._spares)
+        await self._open_repository()
+        plan = self.plan(self._seats, self._add_background(members, workload), self._spares)
+        return plan.model_copy(update={"reads": self._repository.readers}) if self._repository else plan
 
     def own_fields(self) -> dict[str, object]:
-        return {**super().own_fields(), "left_out": self.evidence.left_out}
+        return {**super().own_fields(), "left_out": self.evidence.left_out, "since": self.request.since}
 
     def coordinator(self) -> Coordinator:
-        unread = [file for file in self.evidence.left_out if not file.excluded]
-        if self.evidence.is_empty:
-            why = f"Not reviewed: {list_left_out(unread)}" if unread else "Every file is excluded"
-            message = f"{why}. That leaves nothing to review, so no member was asked."
-            return _NothingToReview(self.empty_result("incomplete" if unread else "ok", message))
-        return _PartialReview(self._council(), unread) if unread else self._council()
+        seats = [*self._seats, *self._spares]
+        follow_up = self._repository.follow_up(seats, self._scopes) if self._repository else None
+        if not self.evidence.is_empty:
+            return _Review(self._council(), follow_up, self.evidence)
+        unread = any(not file.excluded for file in self.evidence.left_out)
+        why = (
+            ""
+            if unread
+            else f"Nothing is new since run {self.request.since}. "
+            if self.request.since
+            else "Every file is excluded. "
+        )
+        message = f"{why}That leaves nothing to review, so no member was asked."
+        return _Review(self.empty_result("incomplete" if unread else "ok", message), follow_up, self.evidence)
+
+    async def _open_repository(self) -> None:
+        request, in_repository = self.request, self.evidence.in_repository
+        checks_facts = request.fact_check
+        if checks_facts is None:
+            checks_facts = in_repository and self.config.modes.council.fact_check
+        if in_repository or checks_facts or request.explore:
+            from moot.modes.council.repository import ReviewedRepository
+
+            self._repository = await ReviewedRepository.of(self, checks_facts)
+
+    def _add_background(self, members: Sequence[Member], workload: Workload) -> Workload:
+        """Add what fits beside the diff, in the prompts and in the budget, and return the workload then."""
+        if not self.evidence.excerpts and len(self._scopes) == 1:
+            return workload
+        from moot.modes.council.background import with_background
+
+        scopes, lacking = with_background(
+            self._scopes, self.evidence.excerpts, self.max_context, self._largest(members)
+        )
+        larger = self._workload(scopes)
+        before, after = (self.pricing.of_run(members, each) or 0 for each in (workload, larger))
+        if self.headroom.usd is not None:
+            if after - before > self.headroom.usd:
+                self.run.note(f"The code around the diff was left out: {NO_ROOM}.")
+                return workload
+            self.headroom.usd -= after - before
+        if lacking:
+            self.run.note(f"There was no room to show {lacking} of the changed functions whole.")
+        self._scopes = scopes
+        self.require_room(max(scope.brief.prompt().size for scope in scopes), members)
+        return larger
+
+    def _workload(self, scopes: Sequence[Scope]) -> Workload:
+        sizes = [scope.brief.prompt().size for scope in scopes]
+        return council_workload(sizes, self._debate_rounds, self.config.modes.council.chairman)
+
+    def _largest(self, members: Sequence[Member]) -> int:
+        """Return the bytes of the largest opening prompt."""
+        share = 1 - DEBATE_SHARE if self._debate_rounds else 1
+        return int(self.run.prompts.limits.largest_prompt(members) * share)
 
     def _council(self) -> Council | SplitCouncil:
         settings = self.config.modes.council
@@ -98,6 +154,9 @@ class CouncilJob(EnsembleJob[CouncilRequest]):
             straggler_grace_ms=settings.straggler_grace_ms,
             thresholds=self.attached.thresholds,
             headroom=self.headroom,
+            explore=self._repository.exploration(len(self._seats) * len(self._scopes) + 1)
+            if self._repository
+            else None,
         )
         if len(self._scopes) > 1:
             return SplitCouncil(self.run, self._scopes, self._seats, rules, self._spares)
@@ -110,17 +169,16 @@ class CouncilJob(EnsembleJob[CouncilRequest]):
         )
 
     def _divide(self, members: Sequence[Member]) -> list[Scope]:
-        brief = Brief(self.request.question, self.request.context, self.request.kind)
+        brief = Brief(
+            self.request.question, self.request.context, self.request.kind, explores=self.request.explore
+        )
         if not self.request.split:
             return [Scope(brief, ())]
         from moot.evidence.splitting import SplitError, split_context
 
-        room = self.run.prompts.limits.largest_prompt(members) * (
-            1 - DEBATE_SHARE if self._debate_rounds else 1
-        )
         beside_context = replace(brief, context=" ").prompt().size
         try:
-            pieces = split_context(brief.context, self.max_context, int(room) - beside_context)
+            pieces = split_context(brief.context, self.max_context, self._largest(members) - beside_context)
             if len(pieces) > MAX_PARTS:
                 raise SplitError(f"it would take {len(pieces)} parts, and {MAX_PARTS} is the most")
         except SplitError as error:

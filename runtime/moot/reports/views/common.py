@@ -149,6 +149,7 @@ def _plan(plan: RunPlan) -> Iterator[Block]:
         "Judged by": codes(plan.judges),
         "Families": joined(plan.families),
         "Text goes to": codes(plan.hosts),
+        "Reads this repository": plan.reads,
         "Commands": codes(plan.commands),
         "Isolation": plan.isolation,
         "Worst case": joined([calls, estimate]),

@@ -18,7 +18,7 @@ from moot.reports.document import (
 )
 from moot.reports.figures import count, duration
 from moot.reports.views.common import closing, failed_role, failures, opening, request, status_mark
-from moot.reports.views.findings import findings_by_tier, who_said_what
+from moot.reports.views.findings import earlier_findings, findings_by_tier, who_said_what
 from moot_actors.council.results import Chairman, CouncilResult, Part, StopReason
 
 MOST_EXCLUDED_NAMED = 20
@@ -36,8 +36,10 @@ _DEBATE_ENDINGS: dict[StopReason, str] = {
 
 def council_report(result: CouncilResult) -> Iterator[Block]:
     name = "Council review" if result.kind == "review" else "Council design critique"
-    caveat = joined([unread_caveat(result) if result.status == "ok" else "", coverage_caveat(result)], " ")
-    yield from opening(name, result, shortfalls(result), caveat, request("Question:", result.question))
+    yield from opening(
+        name, result, shortfalls(result), caveat_of(result), request("Question:", result.question)
+    )
+    yield from earlier_findings(result)
     if result.successful_members or result.findings:
         yield from findings_by_tier(result)
         yield from who_said_what(result)
@@ -47,6 +49,10 @@ def council_report(result: CouncilResult) -> Iterator[Block]:
     if result.members:
         yield from _members(result)
     yield from closing(result)
+
+
+def caveat_of(result: CouncilResult) -> Text:
+    return joined([unread_caveat(result) if result.status == "ok" else "", coverage_caveat(result)], " ")
 
 
 def unread_caveat(result: CouncilResult) -> Text:
@@ -148,6 +154,8 @@ def _method(result: CouncilResult) -> Iterator[Text]:
         yield ["A clerk (", Code(result.clerk.member or ""), ") grouped the findings. "]
     elif result.findings and result.clerk.status != "not_needed":
         yield "Findings were grouped by their words and places, which can miss a paraphrase. "
+    if result.fact_checker.status == "ok":
+        yield ["One model (", Code(result.fact_checker.member or ""), ") checked them against the code. "]
     if ending := _DEBATE_ENDINGS.get(result.debate.stop_reason):
         yield f"The debate stopped after {count(result.debate.rounds_run, 'round')}: {ending}. "
     if result.debate.rounds_run:

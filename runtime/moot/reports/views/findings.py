@@ -1,14 +1,16 @@
 """A council's findings: by tier, and as a grid of who raised which."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from moot.reports.document import (
     Block,
     Bullets,
     Card,
     Code,
+    Folded,
     Heading,
     Label,
+    Listing,
     Mark,
     Paragraph,
     Table,
@@ -29,6 +31,7 @@ TIER_MEANINGS: dict[Tier, str] = {
     "singleton": "Raised by one member.",
 }
 UNGROUNDED = "It quotes code that is not in the context."
+NO_SUCH_PLACE = "The file or the line that it names does not exist."
 
 GRID_SUMMARY_CHARACTERS = 36
 
@@ -42,25 +45,90 @@ def support(finding: Finding, result: CouncilResult) -> str:
 
 
 def findings_by_tier(result: CouncilResult) -> Iterator[Block]:
+    """Show the confirmed first, then the rest by tier. What is refuted or dismissed is folded away."""
     if not result.findings:
         yield Heading(2, "Findings")
         yield Paragraph("No member that answered raised an issue.")
+    standing = by_weight(result.findings)
+    sections = {
+        "Confirmed": ("The fact check found these in the code.", [f for f in standing if f.is_confirmed])
+    }
     for tier, meaning in TIER_MEANINGS.items():
-        if findings := [finding for finding in result.findings if finding.tier == tier]:
-            yield Heading(2, f"{tier.capitalize()} ({len(findings)})")
+        sections[tier.capitalize()] = meaning, [f for f in standing if f.tier == tier and not f.is_confirmed]
+    for title, (meaning, findings) in sections.items():
+        if findings:
+            yield Heading(2, f"{title} ({len(findings)})")
             yield Paragraph(meaning, "quiet")
             for finding in findings:
-                yield Card(list(_finding(finding, result)), _TONES[finding.severity])
+                yield Card(list(finding_blocks(finding, result)), _TONES[finding.severity])
+    for title, is_dismissed in (("Refuted", False), ("Dismissed", True)):
+        if findings := [
+            f for f in result.findings if not f.stands and (f.state == "dismissed") == is_dismissed
+        ]:
+            yield Heading(2, f"{title} ({len(findings)})")
+            for finding in findings:
+                proof = [*passage(finding.summary), *_fact_check(finding)]
+                yield Folded([f"{finding.id} · ", one_line(finding.summary, 100)], proof)
+
+
+def by_weight(findings: Sequence[Finding]) -> list[Finding]:
+    """Return the findings that stand: the confirmed by their severity, and then the rest as they are."""
+    confirmed = sorted((f for f in findings if f.is_confirmed), key=lambda f: list(_TONES).index(f.severity))
+    return [*confirmed, *(f for f in findings if f.stands and not f.is_confirmed)]
+
+
+def earlier_findings(result: CouncilResult) -> Iterator[Block]:
+    if result.earlier:
+        tones: dict[str, Tone] = {"fixed": "good", "open": "bad", "dismissed": "quiet"}
+        rows: list[list[Text]] = [
+            [
+                Mark(each.status, tones[each.status]),
+                one_line(each.summary, 160),
+                each.reason,
+                Code(each.fingerprint),
+            ]
+            for each in result.earlier
+        ]
+        yield Heading(2, ["Since run ", Code(result.since or "")])
+        yield Table(["Status", "Finding", "Why", "Fingerprint"], rows)
+
+
+def _fact_check(finding: Finding) -> Iterator[Block]:
+    if check := finding.fact_check:
+        yield from passage(check.reason or "–", [Label(f"Fact check, {check.status}:"), " "])
+        if check.quote and check.status != "unclear":
+            yield Paragraph(["In ", Code(check.path or ""), ":"], "quiet")
+            yield Listing(check.quote)
 
 
 def _severity(severity: Severity) -> Mark:
     return Mark(severity, _TONES[severity])
 
 
-def _finding(finding: Finding, result: CouncilResult) -> Iterator[Block]:
-    yield Heading(3, joined([finding.id, _severity(finding.severity), support(finding, result)], " · "))
+def finding_blocks(finding: Finding, result: CouncilResult) -> Iterator[Block]:
+    yield Heading(
+        3,
+        joined(
+            [
+                finding.id,
+                _severity(finding.severity),
+                support(finding, result),
+                "still open" * (finding.state == "open"),
+            ],
+            " · ",
+        ),
+    )
     yield from passage(finding.summary)
-    if finding.ungrounded:
+    if (place := finding.place) and place.first:
+        yield Listing(
+            "\n".join(f"{row}| {line}" for row, line in enumerate(place.code.split("\n"), place.first))
+        )
+    if finding.location_missing:
+        yield Paragraph([Label("No such place:"), " ", NO_SUCH_PLACE], "warning")
+    yield from _fact_check(finding)
+    for rejection in finding.rejections:
+        yield Paragraph([Label("Rejected"), " by ", Code(rejection.member), ": ", rejection.reason])
+    if finding.ungrounded and not finding.is_confirmed:
         yield Paragraph([Label("Ungrounded:"), " ", UNGROUNDED], "warning")
     yield from passage(finding.suggested_fix or "", [Label("Fix:"), " "])
     lone_wording = [source.summary for source in finding.sources] == [finding.summary]

@@ -65,6 +65,7 @@ def describe_plan(plan: RunPlan) -> list[str]:
         *([f"On standby: {', '.join(plan.standby)}"] if plan.standby else []),
         *([f"Judged by: {', '.join(plan.judges)}"] if plan.judges else []),
         f"Text goes to: {', '.join(plan.hosts)}",
+        *([f"Reads this repository: {plan.reads}"] if plan.reads else []),
         *(f"Runs: {command}" for command in plan.commands),
         *([f"Isolation: {plan.isolation}"] if plan.isolation else []),
         f"Estimated cost: {estimate}",

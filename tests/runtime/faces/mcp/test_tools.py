@@ -14,7 +14,18 @@ async def test_the_tools_take_the_documented_arguments(project):
     async with connected(project) as client:
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
     assert {name: set(tool.input_schema["properties"]) for name, tool in tools.items()} == {
-        "council": {"question", "context", "kind", "debateRounds", "providers", "waitSeconds"},
+        "council": {
+            "question",
+            "context",
+            "kind",
+            "debateRounds",
+            "providers",
+            "diff",
+            "files",
+            "split",
+            "since",
+            "waitSeconds",
+        },
         "arena": {
             "task",
             "context",
@@ -26,6 +37,8 @@ async def test_the_tools_take_the_documented_arguments(project):
             "requireFix",
             "repairRounds",
             "acceptance",
+            "diff",
+            "files",
             "base",
             "includeUncommitted",
             "acceptanceFiles",

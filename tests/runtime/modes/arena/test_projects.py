@@ -10,6 +10,7 @@ import threading
 from pathlib import Path
 
 import pytest
+import trio
 
 import moot
 from moot_sandbox.confinement import mechanisms
@@ -268,7 +269,8 @@ async def test_maven_runs_offline_from_the_users_repository(tmp_path, home):
     <properties><maven.compiler.source>8</maven.compiler.source><maven.compiler.target>8</maven.compiler.target>
     </properties><dependencies><dependency><groupId>junit</groupId><artifactId>junit</artifactId>
     <version>4.x</version></dependency></dependencies></project>"""
-    shutil.copytree(DEBIAN_MAVEN, home / ".m2/repository", ignore_dangling_symlinks=True, symlinks=False)
+    (home / ".m2").mkdir()
+    await trio.run_process(["cp", "-rL", DEBIAN_MAVEN, home / ".m2/repository"], check=False)
     skip = "sed -i 's#<properties>#&<skipTests>true</skipTests>#' pom.xml"
 
     result = await run_arena(

@@ -1,15 +1,18 @@
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
-from moot.faces.cli.session import Session, ensemble_starter
+from moot.faces.cli.session import Session, starter
 from moot.faces.options import arena_options, format_option
 from moot.reports.render import Format
 from moot.requests import ArenaRequest
+from moot.runs.earlier import FROM_FINDINGS
 
 
 @click.command("arena")
-@click.argument("task")
+@click.argument("task", required=False)
+@click.option("--from", "from_run", metavar="RUN", help="Make this council's confirmed findings the task.")
 @arena_options
 @format_option("html")
 @click.pass_context
@@ -19,5 +22,11 @@ def command(ctx: click.Context, /, format: Format, **options: Any) -> None:
     With --mode implement, each works in a sandboxed git worktree of its own, and the project's checks rank
     the patches. Nothing is merged until `moot apply`.
     """
+    if options["from_run"]:
+        options["task"] = options["task"] or FROM_FINDINGS
+        if ctx.get_parameter_source("mode") is ParameterSource.DEFAULT:
+            options["mode"] = "implement"
+    elif options["task"] is None:
+        raise click.MissingParameter(ctx=ctx, param_hint="'TASK'", param_type="argument")
     session = Session.taken_from(options)
-    ctx.exit(session.exit_code(session.conduct(ensemble_starter(ArenaRequest, options), format)))
+    ctx.exit(session.exit_code(session.conduct(starter(ArenaRequest, options), format)))

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from moot.faces.cli.session import Session, plain_starter
+from moot.faces.cli.session import Session, starter
 from moot.faces.options import format_option, host_options, sandbox_option, start_options
 from moot.reports.render import Format
 from moot.requests import CheckRequest
@@ -21,4 +21,4 @@ def command(ctx: click.Context, /, format: Format, **options: Any) -> None:
     mends it.
     """
     session = Session.taken_from(options)
-    ctx.exit(session.exit_code(session.conduct(plain_starter(CheckRequest, options), format)))
+    ctx.exit(session.exit_code(session.conduct(starter(CheckRequest, options), format)))

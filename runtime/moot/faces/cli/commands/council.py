@@ -3,7 +3,7 @@ from typing import Any, cast
 import click
 
 from moot.faces.cli.output import FELL_SHORT, FINDING_REACHED
-from moot.faces.cli.session import Session, ensemble_starter
+from moot.faces.cli.session import Session, starter
 from moot.faces.options import council_options, format_option
 from moot.reports.gate import apply_gate, parse_fail_on
 from moot.reports.render import Format
@@ -17,19 +17,19 @@ from moot_actors.council.results import CouncilResult
     "--fail-on", metavar="TIER[:SEVERITY]", help="Exit 4 if a finding reaches this, such as majority:high."
 )
 @council_options
-@format_option("html", "sarif")
+@format_option("html", "sarif", "github")
 @click.pass_context
 def command(ctx: click.Context, /, fail_on: str | None, format: Format, **options: Any) -> None:
     """Have several models review QUESTION, and show where they agree.
 
-    Members see only the question and the context that you give them:
+    Members see only the question and the evidence that you name:
 
     \b
       moot council "Is this safe to merge?" --diff main
     """
     bar = None if fail_on is None else parse_fail_on(fail_on)
     session = Session.taken_from(options)
-    result = cast(CouncilResult, session.conduct(ensemble_starter(CouncilRequest, options), format))
+    result = cast(CouncilResult, session.conduct(starter(CouncilRequest, options), format))
     if bar and result.status == "ok" and not result.dry_run:
         verdict = apply_gate(result, bar)
         click.echo(verdict.reason, err=True)

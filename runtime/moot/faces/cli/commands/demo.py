@@ -14,9 +14,8 @@ from moot.faces.cli.output import print_result
 from moot.faces.cli.session import Session
 from moot.reports.live import live_progress
 from moot.requests import ArenaRequest, CouncilRequest, Request
-from moot.runs.gathering import Sources, with_evidence
 from moot.runs.preflight.approval import approve_all
-from moot.runtime import Runtime, open_runtime, services_of
+from moot.runtime import Runtime, open_runtime
 from moot.scripted.server import ScriptedProvider
 from moot_sandbox.confinement.mechanisms import choose_mechanism
 from moot_sandbox.errors import SandboxUnavailable
@@ -72,9 +71,9 @@ async def _perform(folder: Path) -> int:
 
 
 async def _council(runtime: Runtime) -> tuple[str, Request]:
-    request = CouncilRequest(question="Is this commit ready to ship?")
+    request = CouncilRequest(question="Is this commit ready to ship?", diff="HEAD~1")
     introduction = "First, a council reviews the last commit of a small project. One member is flaky."
-    return introduction, await with_evidence(request, Sources(diff="HEAD~1"), services_of(runtime))
+    return introduction, request
 
 
 async def _arena() -> tuple[str, Request]:

@@ -27,7 +27,7 @@ SPEAKERS = {"user": "Prompt", "assistant": "Agent", "call": "Call", "result": "R
 @click.command()
 @click.argument("run")
 @click.option("--transcript", "contestant", metavar="CONTESTANT", help="Print what this agent said and did.")
-@format_option("html", "sarif")
+@format_option("html", "sarif", "github")
 def command(run: str, contestant: str | None, format: Format) -> None:
     """Print a stored run's report.
 

@@ -1,0 +1,59 @@
+"""What gathering learns from the repository beside the text itself."""
+
+import hashlib
+import os
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from moot.evidence.items import Item, matcher
+from moot.evidence.sections import Hunk, read_hunks
+from moot_sandbox.git.program import git_text
+from moot_sandbox.git.reading import CodeTree, FilteredTree, WorkingTree
+
+
+async def repository_root(project: Path) -> Path | None:
+    if not any(os.path.lexists(folder / ".git") for folder in (project, *project.parents)):
+        return None
+    found = await git_text(project, "rev-parse", "--show-toplevel", ok=(0, 128))
+    return Path(found) if found else None
+
+
+def reviewed_tree(root: Path, exclude: Sequence[str]) -> CodeTree:
+    """Return the checkout's files, without those that the user keeps from review."""
+    return FilteredTree(WorkingTree(root), matcher(exclude))
+
+
+def spans_of(item: Item) -> list[tuple[int, int]]:
+    """Return the first and last line of each hunk in the new file."""
+    sides = ([line.new for line in hunk.lines if line.marker != "-"] for hunk in _hunks(item))
+    return [(side[0], side[-1]) for side in sides if side]
+
+
+def digests_of(item: Item) -> list[str]:
+    """Return a digest of each hunk, which stays the same when its lines move. What is unread has none."""
+    if item.unread:
+        return []
+    return [_digest(item, hunk) for hunk in _hunks(item)] or [_digest(item, None)]
+
+
+def without_reviewed(item: Item, reviewed: Collection[str]) -> Item | None:
+    """Return the item without the hunks that an earlier review read, or None if nothing is left."""
+    digests = digests_of(item)
+    if digests and all(digest in reviewed for digest in digests):
+        return None
+    new = [hunk for hunk in _hunks(item) if _digest(item, hunk) not in reviewed]
+    if item.unread or len(new) == len(_hunks(item)):
+        return item
+    return replace(item, body="".join(hunk.text for hunk in new)).noting(
+        "its other changes were reviewed before"
+    )
+
+
+def _hunks(item: Item) -> tuple[Hunk, ...]:
+    return read_hunks(item.body)[0] if item.form == "hunks" else ()
+
+
+def _digest(item: Item, hunk: Hunk | None) -> str:
+    text = "".join(line.text for line in hunk.lines) if hunk else item.body
+    return hashlib.sha256(ascii((item.path, item.kind, item.notes, text)).encode()).hexdigest()[:16]

@@ -1,0 +1,49 @@
+"""What a new run takes from a stored council."""
+
+from moot.errors import UsageError
+from moot.requests import ArenaRequest
+from moot.runs.services import Services
+from moot.state.results import parse_result
+from moot_actors.council.results import CouncilResult, Finding
+
+FROM_FINDINGS = "Fix these findings of a code review."
+
+
+async def stored_council(services: Services, run: str) -> CouncilResult:
+    """`run` is an id, the start of one, or `last`. Raises `UsageError` unless it is a finished council."""
+    store = services.state.store
+    # The run that asks is itself the last attempt, so `last` is the last council that was stored.
+    entries = (
+        await store.entries(services.project) if run == "last" else [await store.find(run, services.project)]
+    )
+    for entry in entries:
+        if entry.tool == "council" and (stored := await store.result(entry.run_id)):
+            result = parse_result("council", stored)
+            assert isinstance(result, CouncilResult)
+            return result
+    raise UsageError(f"{run!r} is not a finished council of this project.")
+
+
+async def with_findings(request: ArenaRequest, services: Services) -> ArenaRequest:
+    """Return the request with the confirmed findings of the council that it names as its task."""
+    council = await stored_council(services, request.from_run or "")
+    if not (confirmed := [finding for finding in council.findings if finding.is_confirmed]):
+        raise UsageError(f"Run {council.run_id} has no confirmed finding, so it gives an arena no task.")
+    return request.model_copy(
+        update={"task": f"{request.task}\n\n{list_findings(confirmed)}", "from_run": None}
+    )
+
+
+def list_findings(findings: list[Finding]) -> str:
+    """Return findings as a numbered list for an engineer to work from."""
+
+    def told(finding: Finding) -> str:
+        check = finding.fact_check
+        parts = {
+            "Where": finding.location,
+            "Checked": check and check.reason,
+            "Suggested": finding.suggested_fix,
+        }
+        return "\n   ".join([finding.summary, *(f"{name}: {text}" for name, text in parts.items() if text)])
+
+    return "\n".join(f"{number}. {told(finding)}" for number, finding in enumerate(findings, 1))
