@@ -29,13 +29,7 @@ def tier(support: int, successes: int, attempted: int) -> Tier:
 
 
 def _dissent(findings: Sequence[Finding]) -> list[Finding]:
-    """A grave finding counts unless every member that answered holds it."""
-    return [
-        finding
-        for finding in findings
-        if finding.tier in ("minority", "singleton")
-        or (finding.tier, finding.severity) == ("majority", "high")
-    ]
+    return [finding for finding in findings if finding.tier in ("minority", "singleton")]
 
 
 def _is_grave_or_wide(findings: Sequence[Finding], least_agreed: float) -> bool:
@@ -49,6 +43,9 @@ def dissent_is_material(findings: Sequence[Finding], thresholds: Thresholds) -> 
 
 
 def has_converged(findings: Sequence[Finding], thresholds: Thresholds) -> bool:
+    """Say whether debate may stop. A grave finding is in dispute unless all who answered hold it."""
+    if any((finding.tier, finding.severity) == ("majority", "high") for finding in findings):
+        return False
     if not _dissent(findings):
         return True
     has_consensus = any(finding.tier == "consensus" for finding in findings)

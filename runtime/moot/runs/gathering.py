@@ -82,14 +82,6 @@ async def with_evidence(request: R, services: Services, stdin: BinaryIO | None =
     return request.model_copy(update={"context": context, "evidence": summary})
 
 
-async def gather_context(
-    project: Path, text: str | None, files: Sequence[str], diff: str | None, stdin: BinaryIO
-) -> str:
-    limits = SizeLimits(part=MAX_BYTES, file=MAX_BYTES, total=MAX_BYTES)
-    gathered, _ = await gather(project, Sources(files=files, diff=diff, stdin=stdin), SecretFilter(), limits)
-    return "\n".join(filter(None, [text, gathered]))
-
-
 async def gather(
     project: Path, sources: Sources, secrets: SecretFilter, limits: SizeLimits, for_review: bool = False
 ) -> tuple[str, EvidenceSummary]:

@@ -22,7 +22,8 @@ CORE = f"def settle(order):\n    first = 1\n{STEPS}    return round_up(order.tot
 FILES = {
     "src/core.py": CORE,
     "src/money.py": "def round_up(amount):\n    return -(-amount // 1)\n",
-    "src/shop.py": "from core import settle\n\n\ndef close_day(orders):\n    return [settle(o) for o in orders]\n",
+    "src/shop.py": "from core import settle\n\n\ndef close_day(orders):\n"
+    "    return [settle(o) for o in orders]\n",
     "AGENTS.md": "Money is never a float.\n",
 }
 CHANGED = CORE.replace("first = 1", "first = 2").replace("order.total", "order.total * 1.1")

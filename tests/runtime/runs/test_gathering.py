@@ -6,7 +6,7 @@ import pytest
 from moot.errors import UsageError
 from moot.evidence.splitting import largest_files
 from moot.requests import CouncilRequest
-from moot.runs.gathering import MAX_BYTES, Sources, with_evidence
+from moot.runs.gathering import MAX_BYTES, with_evidence
 from moot.runtime import open_runtime, services_of
 from moot_sandbox.git import changes
 from support.repos import commit, make_repo, run_git, write
@@ -15,10 +15,9 @@ TEN = "".join(f"line {n}\n" for n in range(1, 11))
 
 
 async def gather(project, *files, text=None, diff=None, stdin=b""):
-    request = CouncilRequest(question="Safe?", context=text or "")
-    sources = Sources(files=files, diff=diff, stdin=io.BytesIO(stdin))
+    request = CouncilRequest(question="Safe?", context=text or "", files=files, diff=diff)
     async with open_runtime(project=project) as runtime:
-        return (await with_evidence(request, sources, services_of(runtime))).context
+        return (await with_evidence(request, services_of(runtime), io.BytesIO(stdin))).context
 
 
 @pytest.fixture

@@ -106,7 +106,7 @@ def _draw(block: Block) -> Iterator[RenderableType]:
         case Listing(text):
             yield Text(printable(text).strip("\n"), "cyan", overflow="fold")
         case Folded(title, _):
-            return draw(Paragraph(title, "quiet"))
+            yield from _draw(Paragraph(title, "quiet"))
         case Card(inner, tone):
             yield _Barred(Group(*(part for each in inner for part in _draw(each))), TONES[tone] or QUIET)
 
