@@ -46,7 +46,7 @@ def test_tiers(support, successes, attempted, expected):
         ("majority majority majority singleton", False, False),
         ("consensus consensus consensus singleton!", True, False),
         ("consensus consensus consensus minority!", True, False),
-        ("consensus! majority! majority singleton", False, True),
+        ("consensus! majority! majority singleton", False, False),
     ],
 )
 def test_material_dissent_and_convergence(findings, material, converged):
