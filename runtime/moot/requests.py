@@ -190,7 +190,7 @@ class AgentRequest(BaseRequest):
 class FanOutRequest(EnsembleRequest):
     """Its schema is a Python class, so it is neither stored nor served."""
 
-    tool: Literal["fan_out"] = "fan_out"
+    tool: Literal["fan_out", "probe"] = "fan_out"
     prompt: Words
     instructions: Text = ""
     quorum: int | None = Field(default=None, ge=1)

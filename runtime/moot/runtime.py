@@ -48,6 +48,7 @@ if TYPE_CHECKING:
     from moot.runs.conversation import Conversation
     from moot_actors.arena.application import ApplyResult
     from moot_actors.fan_out.coordinator import FanOutResult
+    from moot_actors.fan_out.probe import ProbeResult
 
 T = TypeVar("T", bound=BaseModel)
 
@@ -154,6 +155,12 @@ class Runtime:
             FanOutRequest, {**fields, **options}, members, on_event, Attachments(schema=schema)
         )
         return cast("FanOutResult[T]", await run.conduct())
+
+    async def probe(self, *, members: Members = (), on_event: OnEvent | None = None) -> "ProbeResult":
+        """Make one tiny structured call and one tool call to each member, or to each that would be seated."""
+        fields = {"tool": "probe", "prompt": "Do they work?"}
+        run = self._ensemble(FanOutRequest, fields, members, on_event, Attachments())
+        return cast("ProbeResult", await run.conduct())
 
     async def run(
         self,

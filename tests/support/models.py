@@ -73,6 +73,9 @@ class FreeMeter:
         self.generations.append(generation)
         yield
 
+    async def first_outputs(self, generation):
+        return [each.first_output_ms / 1000 for each in self.generations if each.first_output_ms is not None]
+
 
 def make_run(*, id="run-1", journal=None, meter=None, events=None, **policy):
     """Call it inside trio. Events are appended to `events`, if given."""

@@ -133,7 +133,9 @@ class _InquiryTurn(Turn):
         if not self._inquiry.headroom.take(context.member, [size]):
             raise ModelError("spend_exhausted", NO_ROOM)
         self._asked += 1
-        return await reply_to(self._request(), context, context.step)
+        return await reply_to(
+            replace(self._request(), shared=self._inquiry.prompt.shared), context, context.step
+        )
 
     async def _follow(self, reply: Reply) -> str | None:
         prompt = self._inquiry.prompt

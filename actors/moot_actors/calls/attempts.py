@@ -1,4 +1,4 @@
-"""Getting one usable answer from a model under faults: retries, stalls and hedging."""
+"""Getting one usable answer from a model under faults: retries, stalls and races."""
 
 import math
 import random
@@ -12,6 +12,7 @@ from moot_actors.calls.context import RunContext
 from moot_actors.calls.members import Member
 from moot_actors.calls.metering import Generation
 from moot_actors.calls.model import ModelError, ModelRequest, OnOutput, Reply
+from moot_actors.calls.racing import earliest_race, race_moment
 from moot_actors.kernel.deadline import Deadline
 from moot_actors.kernel.journal import Step
 
@@ -19,6 +20,8 @@ Value = TypeVar("Value")
 
 FIRST_BACKOFF_S = 0.25
 LONGEST_BACKOFF_S = 8.0
+# How long after the others have answered a member that only fails is still tried.
+DEAD_AFTER_S = 13.0
 
 
 def backoff(failures: int, hint: float | None, remaining: float) -> float:
@@ -31,82 +34,143 @@ def backoff(failures: int, hint: float | None, remaining: float) -> float:
 
 @dataclass(kw_only=True)
 class Attempts(Generic[Value]):
-    """One call's generations. Those that fail before any output are free; the rest use up `billable`."""
+    """One call's generations. Those that fail before any output are free; the rest use up `billable`.
+
+    Where one was lost to the transport, one more is made in the room that the budget leaves.
+    """
 
     run: RunContext
     member: Member
     step: Step
     request: Callable[[ModelError | None], ModelRequest]
-    """Given the last failure."""
+    """It is given the last failure."""
     read: Callable[[Reply], Value]
     billable: int = 2
     on_text: OnOutput | None = None
     last_error: ModelError | None = None
-    _in_flight: int = 0
-    _started: trio.Event = field(default_factory=trio.Event)
+    _in_flight: list[Generation] = field(default_factory=list)
+    _sent: trio.Event = field(default_factory=trio.Event)
+    _lost_one: bool = False
+    _had_extra: bool = False
 
-    async def one_by_one(self, deadline: Deadline) -> Value:
-        """Raises the `ModelError` that ended the attempts."""
+    async def answer(self, deadline: Deadline) -> Value:
+        """Return the first usable answer, or raise the `ModelError` that ended the attempts."""
+        hedge = self.run.policy.hedge_after_ms
+        if hedge is None or self.member.local or self.member.command:
+            return await self._one_by_one(deadline)
+        answers: list[Value] = []
+        errors: list[ModelError] = []
+        first_has_failed = False
+
+        async def lane(own_deadline: Deadline) -> None:
+            nonlocal first_has_failed
+            try:
+                answers.append(await self._one_by_one(own_deadline))
+            except ModelError as error:
+                errors.append(error)
+                first_has_failed |= own_deadline is deadline
+                if self._in_flight or not first_has_failed:
+                    return
+            nursery.cancel_scope.cancel()
+
+        async def rival() -> None:
+            # A deadline of its own, so that its wait for a turn does not stop the member's clock.
+            with Deadline(round(deadline.remaining * 1000)) as own_deadline:
+                await lane(own_deadline)
+
+        async def start_rivals() -> None:
+            if hedge != "auto" and self.billable > 1:
+                await self._sent.wait()
+                await trio.sleep(hedge / 1000)
+                nursery.start_soon(rival)
+                return
+            while True:
+                await self._wait_for_long_silence(deadline)
+                self._lost_one = True
+                self._sent = sent = trio.Event()
+                nursery.start_soon(rival)
+                await sent.wait()
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(start_rivals)
+            await lane(deadline)
+        if answers:
+            return answers[0]
+        # A rival that had no room to start says nothing about why the member failed.
+        raise next((error for error in errors if error.kind != "spend_exhausted"), errors[0])
+
+    async def _wait_for_long_silence(self, deadline: Deadline) -> None:
+        """Return once no request has output, and the newest has been silent for too long."""
+        timeout = deadline.timeout_ms / 1000
+        earliest = earliest_race(timeout)
+        while True:
+            if not self._in_flight or any(each.began for each in self._in_flight):
+                await trio.sleep(earliest)
+                continue
+            newest = self._in_flight[-1]
+            await trio.sleep_until(newest.sent_at + earliest)
+            past = await self.run.meter.first_outputs(newest)
+            remaining = deadline.remaining + trio.current_time() - newest.sent_at
+            await trio.sleep_until(newest.sent_at + race_moment(past, timeout, remaining))
+            if self._in_flight[-1:] == [newest] and not any(each.began for each in self._in_flight):
+                return
+
+    async def _one_by_one(self, deadline: Deadline) -> Value:
         async with self.run.meter.turn(self.member, deadline):
-            self._started.set()
-            failures = 0
-            while self.billable:
+            failures, began = 0, trio.current_time()
+            while self._has_generation():
                 self.run.report(self.step, "running", timeout_ms=deadline.timeout_ms)
                 try:
                     return await self._attempt(deadline)
                 except ModelError as error:
+                    if error.kind == "spend_exhausted" and self._had_extra and self.last_error:
+                        break
                     self.last_error = error
                     failures += 1
                     wait = backoff(failures, error.retry_after, deadline.remaining) if error.transient else 0
                     worth_retrying = error.transient or error.kind == "invalid"
-                    if not (worth_retrying and self.billable and wait < deadline.remaining):
+                    worth_retrying &= failures != self.run.policy.most_tries
+                    if not (worth_retrying and wait < deadline.remaining and self._has_generation()):
                         raise
+                    self._give_up_if_dead(error, failures, began, wait)
                 self.run.report(
                     self.step, "retrying", timeout_ms=deadline.timeout_ms, detail=str(self.last_error)
                 )
                 await trio.sleep(wait)
-        raise self.last_error or ModelError("failed", "no generation was left to make")
+        raise self.last_error or ModelError("spend_exhausted", "no generation was left to make")
 
-    async def hedged(self, deadline: Deadline, after_ms: int) -> Value:
-        """As `one_by_one`, racing a second request once the first has taken `after_ms`."""
-        answers: list[Value] = []
-        errors: list[ModelError] = []
+    def _has_generation(self) -> bool:
+        if not self.billable and self._lost_one and not self._had_extra:
+            self._had_extra = True
+            self.billable += self.run.headroom.take(self.member, [None])
+        return self.billable > 0
 
-        async def race(own_deadline: Deadline) -> None:
-            try:
-                answers.append(await self.one_by_one(own_deadline))
-            except ModelError as error:
-                errors.append(error)
-                if self._in_flight or own_deadline is not deadline:
-                    return
-            nursery.cancel_scope.cancel()
-
-        async def hedge() -> None:
-            await self._started.wait()
-            await trio.sleep(after_ms / 1000)
-            # A deadline of its own, so that its wait for a turn does not stop the member's clock.
-            with Deadline(round(deadline.remaining * 1000)) as own_deadline:
-                await race(own_deadline)
-
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(hedge)
-            await race(deadline)
-        if answers:
-            return answers[0]
-        # A hedge that had no room to start says nothing about why the member failed.
-        raise next((error for error in errors if error.kind != "spend_exhausted"), errors[0])
+    def _give_up_if_dead(self, error: ModelError, failures: int, began: float, wait: float) -> None:
+        run = self.run
+        if run.has_output.setdefault(self.step, False) or failures < 2:
+            return
+        since = run.others_answered_at(self.step)
+        if since is not None and trio.current_time() + wait > max(since, began) + DEAD_AFTER_S:
+            message = f"given up after {failures} failures, since the others had answered: {error}"
+            raise ModelError(error.kind, message)
 
     async def _attempt(self, deadline: Deadline) -> Value:
         generation = Generation(self.member, self.request(self.last_error), self.step, deadline)
         self.billable -= 1
-        self._in_flight += 1
         try:
             async with self.run.meter.metered(generation):
-                return self.read(await self._generate(generation))
+                generation.sent_at = trio.current_time()
+                self._in_flight.append(generation)
+                self._sent.set()
+                try:
+                    return self.read(await self._generate(generation))
+                finally:
+                    self._in_flight.remove(generation)
+        except ModelError as error:
+            self._lost_one |= generation.began and error.transient
+            raise
         finally:
-            self._in_flight -= 1
-            if not generation.began:
-                self.billable += 1
+            self.billable += not generation.began
 
     async def _generate(self, generation: Generation) -> Reply:
         stall_seconds = self.run.policy.stall_timeout_ms / 1000
@@ -115,9 +179,13 @@ class Attempts(Generic[Value]):
         stall = trio.CancelScope()
 
         def on_output(text: str) -> None:
-            generation.began = True
-            stall.deadline = trio.current_time() + stall_seconds
-            if text and self.on_text:
+            now = trio.current_time()
+            stall.deadline = now + stall_seconds
+            if not generation.began:
+                generation.began = self.run.has_output[self.step] = True
+                generation.first_output_ms = round((now - generation.sent_at) * 1000)
+            # Of two that race, one is shown.
+            if text and self.on_text and generation is next(each for each in self._in_flight if each.began):
                 self.on_text(text)
 
         with stall:
@@ -127,7 +195,7 @@ class Attempts(Generic[Value]):
                 generation.began |= error.kind == "invalid"
                 generation.dropped = error.dropped
                 raise
-            generation.began = True
+            on_output("")
             if not isinstance(reply, Reply):  # A caller's own model. The meter could not settle this.
                 raise ModelError("failed", f"its generate returned {type(reply).__name__}, not a moot.Reply")
             generation.reply = reply

@@ -45,7 +45,7 @@ async def generate(
         read=lambda reply: reply,
         on_text=on_text,
     )
-    return await attempts.one_by_one(deadline)
+    return await attempts.answer(deadline)
 
 
 async def structured_call(
@@ -57,7 +57,7 @@ async def structured_call(
         outcome = await run.once(
             journal_key(step, prompt), outcome_type(prompt), lambda: _call(run, seat, step, prompt, deadline)
         )
-    except (trio.Cancelled, BaseExceptionGroup):  # A hedge's or a program's nursery wraps the cancel.
+    except (trio.Cancelled, BaseExceptionGroup):  # A race's or a program's nursery wraps the cancel.
         run.report_end(step, unanswered(seat, prompt, deadline, "cancelled", "cancelled"))
         raise
     run.report_end(step, outcome)
@@ -120,11 +120,7 @@ async def _call(run: RunContext, seat: Seat, step: Step, prompt: Prompt[T], dead
     run.report(step, "waiting", timeout_ms=seat.timeout.ms)
     try:
         with deadline:
-            if run.policy.hedge_after_ms is None or prompt.generations < 2:
-                value = await attempts.one_by_one(deadline)
-            else:
-                value = await attempts.hedged(deadline, run.policy.hedge_after_ms)
-            return answered(seat, prompt, deadline, value)
+            return answered(seat, prompt, deadline, await attempts.answer(deadline))
     except Exception as error:
         return failed(seat, prompt, deadline, error)
     before = f" (before that: {attempts.last_error})" if attempts.last_error else ""

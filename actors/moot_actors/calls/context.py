@@ -3,11 +3,12 @@
 import random
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import trio
 from pydantic import BaseModel
 
+from moot_actors.calls.budget import Headroom
 from moot_actors.calls.metering import Meter
 from moot_actors.calls.model import Effort
 from moot_actors.calls.prompt_budget import PromptGate
@@ -22,7 +23,9 @@ Kept = TypeVar("Kept", bound=BaseModel)
 @dataclass(frozen=True, kw_only=True)
 class CallPolicy:
     stall_timeout_ms: int = 120_000
-    hedge_after_ms: int | None = None
+    hedge_after_ms: int | Literal["auto"] | None = "auto"
+    """When a second request is raced: after so long, once a silence is unusually long, or never."""
+    most_tries: int | None = None
     effort: Effort | None = None
 
 
@@ -37,6 +40,9 @@ class RunContext:
     prompts: PromptGate = field(default_factory=PromptGate)
     secrets: SecretFilter = field(default_factory=SecretFilter)
     """All that is gathered for a model passes through it."""
+    headroom: Headroom = field(default_factory=Headroom)
+    has_output: dict[Step, bool] = field(default_factory=dict)
+    """A step is entered as false when it fails, until it has had any output."""
     notes: list[str] = field(default_factory=list)
     timeline: list[Span] = field(default_factory=list)
     began: float = field(default_factory=trio.current_time)
@@ -85,6 +91,16 @@ class RunContext:
                 status=outcome.status,
             )
         )
+
+    def others_answered_at(self, step: Step) -> float | None:
+        """Return when the last of those asked with `step` answered, if none is left that might yet."""
+        peers = (step.phase, step.round)
+        for other, (state, _) in self._states.items():
+            is_at_work = state in ("waiting", "running", "retrying") and self.has_output.get(other, True)
+            if is_at_work and (other.phase, other.round) == peers:
+                return None
+        answers = [span for span in self.timeline if (span.phase, span.round, span.status) == (*peers, "ok")]
+        return max((self.began + (s.started_ms + s.duration_ms) / 1000 for s in answers), default=None)
 
     def random(self, purpose: str) -> random.Random:
         """A generator that gives the same values when the run is resumed."""

@@ -85,10 +85,11 @@ class Member:
 class Timeout:
     ms: int
     key: str
-    """The config key that would raise it."""
+    """The config key that would raise it, if there is one."""
 
     def describe_expiry(self) -> str:
-        return f"timed out after {self.ms / 1000:g} s; raise {self.key} to allow longer"
+        remedy = f"raise {self.key} to allow longer" if self.key else "check the service and the network"
+        return f"timed out after {self.ms / 1000:g} s; {remedy}"
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The seam through which every generation is admitted, paid for and recorded."""
 
+from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
@@ -10,9 +11,9 @@ from moot_actors.kernel.deadline import Deadline
 from moot_actors.kernel.journal import Step
 
 
-@dataclass
+@dataclass(eq=False)
 class Generation:
-    """One request to one model. The caller fills in the last three fields as they become known."""
+    """One request to one model. The caller fills in the fields with defaults as they become known."""
 
     member: Member
     request: ModelRequest
@@ -23,6 +24,8 @@ class Generation:
     dropped: bool = False
     """Whether the response was lost after the provider had set to work, which it may bill."""
     reply: Reply | None = None
+    sent_at: float = 0.0
+    first_output_ms: int | None = None
 
 
 class Meter(Protocol):
@@ -37,3 +40,6 @@ class Meter(Protocol):
         Entering waits out a rate-limit pause and reserves the worst-case cost. It raises `ModelError`
         (`rate_limit`, `circuit_open` or `spend_exhausted`) if the generation must not start.
         """
+
+    async def first_outputs(self, generation: Generation) -> Sequence[float]:
+        """Return the seconds that this model's recent generations of the same kind took to any output."""

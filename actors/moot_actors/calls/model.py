@@ -112,6 +112,8 @@ class ModelRequest:
     schema: ReplySchema | None = None
     tools: tuple[ToolSpec, ...] = ()
     effort: Effort | None = None
+    shared: int = 0
+    """How many characters at the start of the first message will be sent again, and are worth caching."""
 
 
 OnOutput = Callable[[str], None]

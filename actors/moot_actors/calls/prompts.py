@@ -51,6 +51,8 @@ class Prompt(Generic[T]):
     """Raises `ValueError` at a reply that has the right shape and makes no sense."""
     generations: int = 2
     """How many may be billable."""
+    shared: int = 0
+    """How many characters at the start of `text` other prompts repeat."""
 
     @property
     def schema(self) -> ReplySchema:
@@ -80,4 +82,5 @@ class Prompt(Generic[T]):
             max_output_tokens=member.output_tokens,
             schema=self.schema,
             effort=effort,
+            shared=self.shared,
         )

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, get_args
 
 import trio
@@ -79,7 +79,7 @@ class FactChecking:
         outcomes: dict[int, Outcome[FactCheckReply]] = {}
 
         async def ask(number: int) -> None:
-            outcomes[number] = await (await self._inquiry(number, batches[number])).answer()
+            outcomes[number] = await (await self._inquiry(number, batches[number], len(batches) > 1)).answer()
 
         async with trio.open_nursery() as nursery:
             for number in range(len(batches)):
@@ -104,14 +104,17 @@ class FactChecking:
             return FactChecker(status=status, member=self.seat.id, error=failure.error), {}
         return FactChecker(status="ok", member=self.seat.id), checks
 
-    async def _inquiry(self, number: int, findings: Sequence[Finding]) -> Inquiry[FactCheckReply]:
+    async def _inquiry(
+        self, number: int, findings: Sequence[Finding], has_siblings: bool
+    ) -> Inquiry[FactCheckReply]:
         largest = self.run.prompts.limits.largest_prompt([self.seat.member])
         listing = fenced("FINDINGS", "\n".join(map(self._line, findings)))
         parts = dict.fromkeys((finding.part or 1) - 1 for finding in findings)
         shown = fitting(
             [self.evidence[part] for part in parts if part < len(self.evidence)], largest * _SHARE_OF_EVIDENCE
         )
-        prompt = _prompt(*shown, listing)
+        # Only where there are several batches is the evidence sent twice.
+        prompt = replace(_prompt(*shown, listing), shared=len("\n\n".join(shown)) if has_siblings else 0)
         files = fitting(await self._named_files(findings), largest - prompt.size - 1_000)
         return Inquiry(
             run=self.run,

@@ -126,6 +126,8 @@ class Brief:
     background: str = ""
     """What Moot has added to help with reading a diff."""
     explores: bool = False
+    debated: bool = False
+    """Whether rounds of debate may follow. All rounds then begin alike, so that providers can cache that."""
 
     @property
     def text(self) -> str:
@@ -141,8 +143,9 @@ class Brief:
         )
         return Prompt(
             name="review",
-            reply=DebateReview if addition else Review,
+            reply=DebateReview if addition or self.debated else Review,
             instructions=f"{_ROLES[self.kind]} {sources} {_MANNER}",
             text=self.text + addition,
             check=_check,
+            shared=len(self.text) if self.debated else 0,
         )

@@ -7,7 +7,7 @@ from moot_records import Record
 from moot_sandbox.confinement.policy import SandboxMode
 from moot_sandbox.secrets.found import Withheld
 
-Tool = Literal["council", "arena", "run", "fan_out", "apply", "check", "campaign"]
+Tool = Literal["council", "arena", "run", "fan_out", "apply", "check", "campaign", "probe"]
 
 Shortfall = Literal["incomplete", "no_winner", "checks_unavailable", "spend_exhausted", "conflict", "failed"]
 RefusalStatus = Literal[
@@ -51,6 +51,10 @@ class Cost(Record):
     """Billable generations."""
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
+    """The part of the input that was read from the providers' caches."""
+    saved_usd: float = 0.0
+    """What caching saved, less what writing the caches cost."""
     unpriced_members: list[str] = []
 
 

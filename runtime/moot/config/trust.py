@@ -77,7 +77,7 @@ _HARMLESS: dict[str, Harmless] = {
     "modes.council.adaptive": _always,
     "modes.council.matching": _earlier_in("local", "model"),
     "modes.council.stragglerGraceMs": _always,
-    "modes.council.hedgeAfterMs": lambda project, user: project is None,
+    "modes.council.hedgeAfterMs": lambda project, user: project is None or project is False,
     "modes.council.standby": _turned_off,
     # This starts nothing, and an arena's first use in a project is approved anyway.
     "modes.arena.enabled": _always,

@@ -32,6 +32,10 @@ def job_type(request: Request | FanOutRequest, services: Services) -> type[Job[A
             from moot.modes.arena.check import BaselineJob
 
             return BaselineJob
+        case FanOutRequest(tool="probe"):
+            from moot.modes.fan_out.probe import ProbeJob
+
+            return ProbeJob
         case FanOutRequest():
             from moot.modes.fan_out.job import FanOutJob
 

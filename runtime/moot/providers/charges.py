@@ -1,6 +1,7 @@
 """What a generation may cost and what it did cost. Pure, and in decimal arithmetic."""
 
 import json
+from dataclasses import replace
 from decimal import Decimal
 
 from moot.state.spending import Charge
@@ -82,6 +83,14 @@ def usage_usd(usage: Usage, price: Price | None) -> Decimal | None:
     ) / MILLION
 
 
+def _saved_by_caching(usage: Usage, price: Price | None) -> Decimal:
+    if not (price and (usage.cache_read_tokens or usage.cache_write_tokens)):
+        return Decimal(0)
+    cached = replace(usage, usd=None)
+    uncached = replace(cached, cache_read_tokens=0, cache_write_tokens=0)
+    return (usage_usd(uncached, price) or Decimal(0)) - (usage_usd(cached, price) or 0)
+
+
 def charge_for(generation: Generation, *, interrupted: bool) -> Charge | None:
     """None if the generation failed before any output, which providers do not bill."""
     member, request, price = generation.member, generation.request, generation.member.price
@@ -93,6 +102,8 @@ def charge_for(generation: Generation, *, interrupted: bool) -> Charge | None:
             counted_usd=usd or Decimal(0),
             input_tokens=usage.input_tokens,
             output_tokens=usage.output_tokens,
+            cached_tokens=usage.cache_read_tokens,
+            saved_usd=_saved_by_caching(usage, price),
         )
     unknown = Decimal(0) if is_free(member) else None
     if generation.began or generation.reply:

@@ -50,9 +50,18 @@ def endpoint_for(
 def _usual_url(preset: Preset, environ: Mapping[str, str]) -> str | None:
     url = environ.get(preset.url_variable or "", "").strip() or preset.base_url
     if preset.kind == "ollama" and "://" not in url:
-        # OLLAMA_HOST is also what the server listens on: `0.0.0.0`, `:11434` or `host:port`.
-        host, colon, port = url.rpartition(":")
-        if not (colon and port.isdigit()):
-            host, port = url, str(urlsplit(preset.base_url).port)
-        url = f"http://{'localhost' if host in ('', '0.0.0.0', '[::]') else host}:{port}"
+        url = _ollama_url(url, urlsplit(preset.base_url).port)
     return url if is_http_url(url) else None
+
+
+def _ollama_url(given: str, usual_port: int | None) -> str:
+    """OLLAMA_HOST is also what the server listens on, such as `0.0.0.0`, `::`, `:11434` or `host/path`."""
+    if given == _OLLAMA_CLOUD:
+        return f"https://{given}"
+    address, _, path = given.partition("/")
+    if address.count(":") > 1 and not address.startswith("["):
+        address = f"[{address}]"
+    host, colon, port = address.rpartition(":")
+    if not (colon and port.isdigit()):
+        host, port = address, str(usual_port)
+    return f"http://{'localhost' if host in ('', '0.0.0.0', '[::]') else host}:{port}/{path}".rstrip("/")

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import trio
 
 from moot.providers.breaker import Breaker
+from moot.providers.first_outputs import FirstOutputs
 from moot_actors.calls.members import Member
 from moot_actors.calls.model import ModelError
 from moot_actors.kernel.deadline import Deadline
@@ -97,7 +98,8 @@ class Gates:
         self._slots: defaultdict[str, Slots] = defaultdict(Slots)
         self._pauses: defaultdict[tuple[str, str], Pause] = defaultdict(Pause)
         self._breakers: defaultdict[tuple[str, str], Breaker] = defaultdict(Breaker)
-        self._rooms: dict[frozenset[tuple[str, int]], trio.Semaphore] = {}
+        self.first_outputs = FirstOutputs()
+        self._backlogs: dict[frozenset[tuple[str, int]], trio.Semaphore] = {}
 
     def backlog_slot(self, members: Iterable[Member]) -> trio.Semaphore:
         """Bounds the runs under way with just these providers.
@@ -105,9 +107,9 @@ class Gates:
         More would only wait for slots, and a run that has begun holds several times the memory.
         """
         limits = frozenset((member.provider, member.max_concurrent) for member in members)
-        if limits not in self._rooms:
-            self._rooms[limits] = trio.Semaphore(sum(limit for _, limit in limits) + SPARE_RUNS)
-        return self._rooms[limits]
+        if limits not in self._backlogs:
+            self._backlogs[limits] = trio.Semaphore(sum(limit for _, limit in limits) + SPARE_RUNS)
+        return self._backlogs[limits]
 
     def slots(self, member: Member) -> Slots:
         return self._slots[member.provider]

@@ -1,7 +1,7 @@
 """Admits, pays for and records each generation of one run."""
 
 import hashlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 
@@ -81,6 +81,9 @@ class RunMeter:
             self._record(generation, attempt, outcome, charge)
             del error  # Its traceback holds this frame.
 
+    async def first_outputs(self, generation: Generation) -> Sequence[float]:
+        return await self._gates.first_outputs.of(generation.member.id, generation.step.phase, self._ledger)
+
     async def _admit(self, generation: Generation) -> tuple[Reservation | None, BreakerAttempt]:
         member = generation.member
         breaker = self._gates.breaker(member)
@@ -100,6 +103,8 @@ class RunMeter:
     ) -> None:
         now = trio.current_time()
         breaker = self._gates.breaker(generation.member)
+        if (ms := generation.first_output_ms) is not None:
+            self._gates.first_outputs.add(generation.member.id, generation.step.phase, ms)
         if isinstance(error, ModelError) and error.kind == "rate_limit":
             self._gates.pause(generation.member).extend(error)
         # A call that was left only the end of its deadline had no fair chance to answer.
@@ -132,6 +137,7 @@ class RunMeter:
                 round=generation.step.round,
                 outcome=outcome,
                 duration_ms=round((trio.current_time() - attempt.started) * 1000),
+                first_output_ms=generation.first_output_ms,
                 timeout_ms=generation.deadline.timeout_ms,
                 input_tokens=usage.input_tokens if usage else None,
                 output_tokens=usage.output_tokens if usage else None,

@@ -1,5 +1,6 @@
 """A run's cost, and the spend caps: a call reserves its worst case, and settles on what it used."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 
@@ -53,17 +54,9 @@ class RunSpend:
         for charge in await self._spending.charges(self._run_id):
             self._add(charge)
 
-    def cost(self) -> Cost:
-        known = float(sum(charge.usd for charge in self._charges if charge.usd is not None))
-        unpriced = sorted({charge.member for charge in self._charges if charge.usd is None})
-        return Cost(
-            usd=None if unpriced else known,
-            known_usd=known,
-            calls=sum(charge.calls for charge in self._charges),
-            input_tokens=sum(charge.input_tokens for charge in self._charges),
-            output_tokens=sum(charge.output_tokens for charge in self._charges),
-            unpriced_members=unpriced,
-        )
+    def cost(self, member: str | None = None) -> Cost:
+        """Return the cost of the whole run, or of one member's part in it."""
+        return cost_of([charge for charge in self._charges if member in (None, charge.member)])
 
     async def reserve(self, generation: Generation) -> Reservation | None:
         """Wait, off the member's clock, while calls in flight may leave room. Else raise `ModelError`."""
@@ -135,4 +128,19 @@ def _no_room(reservation: Reservation, key: str, cap: Decimal, spent: Decimal, w
         "spend_exhausted",
         f"a call to {reservation.member} may cost ${reservation.usd:.4f}, and ${spent:.4f} has been spent "
         f"{when}; raise modes.budget.{key} (${cap}) to allow it",
+    )
+
+
+def cost_of(charges: Sequence[Charge]) -> Cost:
+    known = float(sum(charge.usd for charge in charges if charge.usd is not None))
+    unpriced = sorted({charge.member for charge in charges if charge.usd is None})
+    return Cost(
+        usd=None if unpriced else known,
+        known_usd=known,
+        calls=sum(charge.calls for charge in charges),
+        input_tokens=sum(charge.input_tokens for charge in charges),
+        output_tokens=sum(charge.output_tokens for charge in charges),
+        cached_tokens=sum(charge.cached_tokens for charge in charges),
+        saved_usd=float(sum(charge.saved_usd for charge in charges)),
+        unpriced_members=unpriced,
     )

@@ -118,7 +118,7 @@ class EnsembleJob(Job[R]):
 
     def within_budget(self, members: Sequence[Member], workload: Workload, fewest: int = 2) -> list[Member]:
         cap = self.config.modes.budget.max_estimated_usd
-        self.headroom = Headroom(self.pricing)
+        self.headroom = self.run.headroom = Headroom(self.pricing)
         if cap is None:
             return list(members)
         decision = fit_budget(members, cap, lambda some: self.pricing.of_run(some, workload), fewest)

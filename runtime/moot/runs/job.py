@@ -26,7 +26,7 @@ from moot_actors.calls.context import CallPolicy, RunContext
 from moot_actors.calls.prompt_budget import PromptGate, PromptLimits
 from moot_actors.kernel.events import OnEvent
 from moot_actors.kernel.journal import MemoryJournal
-from moot_actors.kernel.results import RunPlan, RunResult, Status
+from moot_actors.kernel.results import RunPlan, RunResult, Status, Tool
 from moot_sandbox.confinement.policy import Isolation
 
 R = TypeVar("R", bound=Request | FanOutRequest)
@@ -80,9 +80,8 @@ class Job(ABC, Generic[R]):
             emit=emit,
             policy=CallPolicy(
                 stall_timeout_ms=modes.stall_timeout_ms,
-                hedge_after_ms=modes.council.hedge_after_ms
-                if request.tool in ("council", "fan_out")
-                else None,
+                hedge_after_ms=_hedge(modes.council.hedge_after_ms, request.tool),
+                most_tries=2 if request.tool == "probe" else None,
                 effort=request.effort,
             ),
             prompts=PromptGate(PromptLimits(modes.max_prompt_bytes, modes.bytes_per_token)),
@@ -177,6 +176,13 @@ class Job(ABC, Generic[R]):
     async def ask_user(self, request: ApprovalRequest) -> bool:
         """False where there is no one to ask."""
         return self.approver is not None and await ask(self.approver, request)
+
+
+def _hedge(setting: int | Literal["auto"] | None, tool: Tool) -> int | Literal["auto"] | None:
+    """A time that was chosen for a review says nothing of other work."""
+    if setting is None or setting is False or tool == "probe":
+        return None
+    return setting if tool in ("council", "fan_out") else "auto"
 
 
 JobChooser = Callable[[Request | FanOutRequest, Services], type[Job[Any]]]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+import trio
 from pydantic import AwareDatetime, Field, ValidationError
 
 from moot.state.files import locked, private_opener, replace_file, unusable
@@ -31,6 +32,7 @@ class LedgerLine(Record):
     outcome: str
     """`ok`, `timeout`, `cancelled`, or the kind of the `ModelError`."""
     duration_ms: int
+    first_output_ms: int | None = None
     timeout_ms: int
     input_tokens: int | None
     output_tokens: int | None
@@ -50,6 +52,11 @@ class Ledger:
 
     async def flush(self) -> None:
         await self._outbox.flush()
+
+    async def read(self) -> list[LedgerLine]:
+        """Return the lines that can be read, or raise `StateError`."""
+        await self.flush()
+        return (await trio.to_thread.run_sync(read_ledger, self._path.parent, abandon_on_cancel=True)).lines
 
     def _append(self, lines: list[LedgerLine]) -> None:
         new = "".join(to_json(line) + "\n" for line in lines).encode()

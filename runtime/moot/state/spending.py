@@ -58,6 +58,9 @@ class Charge:
     """0 if it was not billable."""
     input_tokens: int = 0
     output_tokens: int = 0
+    cached_tokens: int = 0
+    saved_usd: Decimal = Decimal(0)
+    """Neither of these two is stored, so a resumed run shows only what it has saved since."""
 
 
 @dataclass(kw_only=True)

@@ -166,6 +166,10 @@ async def test_an_installed_program_counts_once_it_is_logged_in(discover, tmp_pa
         (":9", "http://localhost:9"),
         ("box.test", "http://box.test:11434"),
         ("[::1]", "http://[::1]:11434"),
+        ("::", "http://localhost:11434"),
+        ("box.test:11434/", "http://box.test:11434"),
+        ("box.test/llm", "http://box.test:11434/llm"),
+        ("ollama.com", "https://ollama.com"),
         ("https://box.test", "https://box.test"),
     ],
 )

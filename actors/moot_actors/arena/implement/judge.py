@@ -81,8 +81,15 @@ def selection_prompt(task: str, context: str, shown_patches: Sequence[ShownPatch
         f"{label}:\n{fenced('CHECKS', each.findings)}\n{fenced('PATCH', each.diff)}"
         for label, each in zip(labels, shown_patches, strict=True)
     )
-    text = "\n\n".join([with_context("Task", task, context), *patches])
-    return Prompt(name="selection", reply=Selection, instructions=INSTRUCTIONS, text=text, check=check)
+    shared = with_context("Task", task, context)
+    return Prompt(
+        name="selection",
+        reply=Selection,
+        instructions=INSTRUCTIONS,
+        text="\n\n".join([shared, *patches]),
+        check=check,
+        shared=len(shared) if len(shown_patches) > 1 else 0,
+    )
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,10 @@ from moot.faces.doctor.diagnosis import (
     ProviderDiagnosis,
     SandboxDiagnosis,
 )
+from moot.reports.figures import dollars, duration
 from moot.reports.text import printable
+from moot_actors.fan_out.probe import ProbeResult
+from moot_actors.kernel.results import MemberOutcome
 
 
 def as_text(diagnosis: Diagnosis) -> str:
@@ -33,6 +36,28 @@ def as_text(diagnosis: Diagnosis) -> str:
     }
     blocks = ["\n  ".join([title, *lines]) for title, lines in sections.items() if lines]
     return printable("\n\n".join(filter(None, [*blocks, diagnosis.advice])))
+
+
+def probe_text(result: ProbeResult) -> str:
+    def told(name: str, call: MemberOutcome | None) -> str:
+        if call is None:
+            return f"{name}: not tried"
+        return f"{name}: {'works' if call.status == 'ok' else 'FAILED'} ({duration(call.duration_ms)})"
+
+    rows = [
+        (
+            member.id,
+            told("structured reply", member.structured),
+            told("tool call", member.tools),
+            "cost unknown" if member.cost.usd is None else dollars(member.cost.usd),
+        )
+        for member in result.members
+    ]
+    lines = [result.message]
+    for row, member in zip(_columns(rows), result.members, strict=True):
+        errors = (call.error for call in (member.structured, member.tools) if call and call.error)
+        lines += [row, *(f"  {error}" for error in dict.fromkeys(errors))]
+    return printable("\n  ".join(["Probe", *lines, *result.notes]))
 
 
 def _config(config: ConfigDiagnosis) -> Iterator[str]:

@@ -170,7 +170,11 @@ class CouncilJob(EnsembleJob[CouncilRequest]):
 
     def _divide(self, members: Sequence[Member]) -> list[Scope]:
         brief = Brief(
-            self.request.question, self.request.context, self.request.kind, explores=self.request.explore
+            self.request.question,
+            self.request.context,
+            self.request.kind,
+            explores=self.request.explore,
+            debated=bool(self._debate_rounds),
         )
         if not self.request.split:
             return [Scope(brief, ())]

@@ -20,10 +20,12 @@ import trio
 
 from moot.providers.http.endpoint import Endpoint
 from moot.providers.http.failures import MAX_ERROR_BYTES, failure_from_response, quoted
+from moot.providers.http.proxies import proxy_for
 from moot_actors.calls.model import ModelError
 
 _CONNECT_SECONDS = 15
 _CLOSE_SECONDS = 1
+_LEAVING_SECONDS = 0.25
 _ERROR_BODY_SECONDS = 5
 _TIMEOUT = httpx.Timeout(None, connect=_CONNECT_SECONDS)
 # Uncompressed, so that a bound on the bytes read is a bound on memory.
@@ -72,7 +74,7 @@ class ClientPool:
         """
         request = _build_request(endpoint, url, auth, body)
         idle = self._idle[endpoint.base_url, endpoint.local]
-        client = idle.pop() if idle else self._new_client(endpoint, request.url.scheme)
+        client = idle.pop() if idle else self._new_client(endpoint, request.url)
         calling = _calling.set(endpoint)
         try:
             response = await client.send(request, stream=True)
@@ -95,13 +97,14 @@ class ClientPool:
         finally:
             _calling.reset(calling)
 
-    def _new_client(self, endpoint: Endpoint, scheme: str) -> httpx.AsyncClient:
+    def _new_client(self, endpoint: Endpoint, url: httpx.URL) -> httpx.AsyncClient:
         try:
             return httpx.AsyncClient(
-                verify=self._tls if scheme == "https" else self._unused_tls,
+                verify=self._tls if url.scheme == "https" else self._unused_tls,
                 timeout=_TIMEOUT,
                 # Text for a local model must not leave through a proxy.
-                trust_env=not endpoint.local,
+                proxy=None if endpoint.local else proxy_for(url.scheme, url.host, url.port),
+                trust_env=False,
             )
         except OSError as error:
             message = f"cannot load certificates ({error}); check SSL_CERT_FILE and SSL_CERT_DIR"
@@ -156,6 +159,10 @@ async def _read(response: httpx.Response, receive: Receiver) -> None:
                 except Exception as error:
                     failure, wait_seconds = error, 0
                 if wait_seconds is not None:
+                    # What has come is worth more than the rest, so no deadline may pass in this wait.
+                    last_moment = trio.current_effective_deadline() - _LEAVING_SECONDS
+                    if reading.deadline == math.inf:
+                        reading.deadline = last_moment
                     reading.deadline = min(reading.deadline, trio.current_time() + wait_seconds)
         except httpx.TransportError:
             if reading.deadline == math.inf:

@@ -47,8 +47,13 @@ _NO_CREDIT = _any_of(
     "billing_(error|hard_limit|not_active)",
     "(used all|out of|no) (available )?credits",
     "credits are depleted",
+)
+# Under a 429 only a code counts, or a figure of Gemini's that says that waiting cannot help.
+_NO_CREDIT_CODE = _any_of(
+    r'"(error_)?(code|type|reason)": "\w*(insufficient_(quota|balance|credits|funds)|credit_balance'
+    r"|spend(ing)?_limit|usage_limit|billing_|exceeded_current_quota)",
     r'quotaId": "[^"]*PerDay',
-    r"limit: 0\b",
+    r"quota exceeded.{0,200}limit: 0\b",
 )
 _BAD_KEY = _any_of("api_key_invalid", "(invalid|incorrect)[_ ](x-)?api[_ -]key", "authentication_error")
 _OVERFLOW = _any_of(
@@ -73,12 +78,26 @@ _BAD_GENERATION = _any_of("tool_use_failed", "json_validate_failed", "error pars
 _NO_ROUTE = _any_of("no endpoints found that")
 _NO_STRUCTURE = _any_of("response_format", "json_schema", "grammar")
 _RATE_LIMIT = _any_of("rate[_ ]limit", "resource_exhausted", "too many requests")
+_RATE_LIMIT_CODE = _any_of(r'"(code|type)": "rate_limit')
+_NO_PLAIN_PART = _any_of(
+    r"(\bstream(ing)?|system (role|message|prompt)s?)\W{1,3}(is |are )?(not supported|unsupported)",
+    r"not support (stream|(the )?system)",
+    r"verified to stream",
+    r"roles must alternate",
+)
 _CALLERS_FAULT = _any_of("invalid_(request|argument|prompt)", "unexpected endpoint")
 _FILTERED = _any_of("content_(filter|policy)", "flagged")
 _SAFETY_STOP = _any_of(r'"code": "(misalignment_policy_violation|bio_policy|cyber_policy)"')
 _WRONG_REGION = _any_of('"code": "data_residency_mismatch"')
 _OVER_ALLOWANCE = _any_of(r"request too large.{0,200}tokens per min")
 _NO_MEMORY = _any_of("requires more system memory")
+
+
+_RATE_LIMITED: tuple[ErrorKind, str, str] = (
+    "rate_limit",
+    "is rate limiting this account",
+    "wait, or lower the provider's maxConcurrent",
+)
 
 
 @dataclass(frozen=True)
@@ -150,10 +169,13 @@ def _diagnose(endpoint: Endpoint, complaint: _Complaint) -> tuple[ErrorKind | No
         return "bad_request", "is not in this account's region", "set baseURL to that region's address"
     if _NO_MEMORY.search(said):
         return "failed", "cannot load the model", "lower the model's limit.context, or choose a smaller model"
-    if _OVER_ALLOWANCE.search(said):
+    if _OVER_ALLOWANCE.search(said) and (status != 429 or _asks_too_much(said)):
         remedy = "lower the model's limit.output, which counts towards that, or send less"
         return "too_large", "allows fewer tokens a minute than this one request", remedy
-    if not crowded and (status == 402 or _NO_CREDIT.search(said)):
+    is_limited = crowded or status == 429 or (status is None and bool(_RATE_LIMIT_CODE.search(said)))
+    if is_limited and not _NO_CREDIT_CODE.search(said):
+        return _RATE_LIMITED
+    if status == 402 or _NO_CREDIT_CODE.search(said) or _NO_CREDIT.search(said):
         return "no_credit", "has no credit or quota left for this account", "add credit or raise its limit"
     if status in (None, 400, 403) and _FILTERED.search(said):
         return "refused", "filtered the prompt", "reword it or choose another model"
@@ -164,13 +186,17 @@ def _diagnose(endpoint: Endpoint, complaint: _Complaint) -> tuple[ErrorKind | No
         return "auth", "rejected the API key" if endpoint.key else "needs an API key", remedy
     if status == 413 or _OVERFLOW.search(said):
         return "too_large", "found the prompt too large for the context window", _overflow_remedy(endpoint)
-    if crowded or status == 429 or (status is None and _RATE_LIMIT.search(said)):
-        return "rate_limit", "is rate limiting this account", "wait, or lower the provider's maxConcurrent"
+    if status is None and _RATE_LIMIT.search(said):
+        return _RATE_LIMITED
     if _BAD_GENERATION.search(said):
         return "invalid", "could not parse what the model wrote", "try again or choose another model"
     if _NO_TOOLS.search(said):
         return "bad_request", "offers no tool calls for this model", "enable them or choose another model"
-    if _NO_ROUTE.search(said) or (status in (500, 501) and _NO_STRUCTURE.search(said)):
+    if (
+        _NO_ROUTE.search(said)
+        or _NO_PLAIN_PART.search(said)
+        or (status in (500, 501) and _NO_STRUCTURE.search(said))
+    ):
         return None, "cannot serve the request's options", "choose another model"
     if not server_fault and _UNKNOWN_MODEL.search(said):
         pull = ", or fetch it with `ollama pull`" if endpoint.kind == "ollama" else ""
@@ -184,6 +210,12 @@ def _diagnose(endpoint: Endpoint, complaint: _Complaint) -> tuple[ErrorKind | No
     if status in (404, 405) or "unexpected endpoint" in said.lower():
         return "bad_request", "has no such path or model", "check the model id, kind and baseURL (often /v1)"
     return None, "rejected the request", "check the provider's kind and the model's settings"
+
+
+def _asks_too_much(said: str) -> bool:
+    """Tell whether the figures show that this one request is over a whole minute's allowance."""
+    found = re.search(r"Limit (\d{1,12}), Requested (\d{1,12})", said)
+    return bool(found and int(found[2]) > int(found[1]))
 
 
 def _overflow_remedy(endpoint: Endpoint) -> str:

@@ -15,11 +15,15 @@ Feature = Literal[
     "max_tokens",
     "caching",
     "eager_arguments",
+    "streaming",
+    "system_role",
 ]
 
 # How a refusal names each, in the order in which they are given up.
 _SIGNS: dict[Feature, str] = {
     "stream_options": r"stream_options|include_usage",
+    "streaming": r"\bstream(ing)?\b",
+    "system_role": r"\bsystem\b|developer instruction|roles must alternate",
     "max_tokens": r"max_completion_tokens",
     "caching": r"cache_control",
     "eager_arguments": r"eager_input_streaming",

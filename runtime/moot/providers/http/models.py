@@ -15,7 +15,7 @@ from moot.providers.http.formats.ollama import OllamaChat
 from moot.providers.http.formats.responses import Responses
 from moot.providers.http.reading import ResponseReader
 from moot.providers.http.short_read import check_prompt_was_read
-from moot_actors.calls.model import Message, Model, ModelError, ModelRequest, OnOutput, Reply
+from moot_actors.calls.model import Message, Model, ModelError, ModelRequest, OnOutput, Reply, UserMessage
 
 WIRES: dict[Kind, type[Wire]] = {
     "openai-compatible": ChatCompletions,
@@ -48,7 +48,8 @@ class _HttpModel:
         refused = self.pool.refused_features.get(server, frozenset())
         while True:
             features = Features(refused)
-            wire = WIRES[self.endpoint.kind](self.endpoint, self.name, request, features, self.context)
+            sent = request if not request.system or features.use("system_role") else _without_system(request)
+            wire = WIRES[self.endpoint.kind](self.endpoint, self.name, sent, features, self.context)
             reading = ResponseReader(wire, on_output)
             body = json.dumps(wire.body(), separators=(",", ":")).encode()
             try:
@@ -78,3 +79,9 @@ class _HttpModel:
             return message
         is_own = isinstance(message.native, dict) and message.native.get("model") == self.id
         return replace(message, native=message.native["turn"] if is_own else None)
+
+
+def _without_system(request: ModelRequest) -> ModelRequest:
+    first, *rest = request.messages
+    opening = UserMessage(f"{request.system}\n\n{first.text}")
+    return replace(request, system="", messages=(opening, *rest), shared=0)

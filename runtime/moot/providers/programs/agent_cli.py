@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 from moot.providers.programs.complaints import Complaint
 from moot.providers.programs.login import LoginFile
-from moot.providers.programs.route import Route, Settings, User
+from moot.providers.programs.route import NoRoute, Route, Settings, User
 from moot_actors.calls.model import Effort, Usage
 
 Event = Mapping[str, Any]
@@ -60,6 +61,8 @@ class CliOutcome:
     usage: Usage | None = None
     finished: bool = False
     complaint: Complaint | None = None
+    last_warning: str = ""
+    """The cause, if a failure that names none follows."""
     hopeless: bool = False
     """Whether it is retrying what cannot succeed, and should be stopped."""
 
@@ -105,7 +108,10 @@ class AgentCli:
         return f"npm install -g {self.package}"
 
     def has_login(self, environ: Mapping[str, str]) -> bool:
-        return bool(self.variables(environ).keys() & self.keys or self.stored_login(environ))
+        variables = self.variables(environ)
+        with suppress(NoRoute, AttributeError, LookupError, TypeError, ValueError):
+            variables |= self.route(User(environ, None)).env  # Its own files may hold a key.
+        return bool(variables.keys() & self.keys or self.stored_login(environ))
 
     def stored_login(self, environ: Mapping[str, str]) -> dict[str, Any] | None:
         return self.login_file.read(environ) if self.login_file else None

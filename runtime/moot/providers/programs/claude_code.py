@@ -23,6 +23,9 @@ def route(user: User) -> Route:
         if re.fullmatch(_OTHER_CLOUDS, name):
             user.refuse_switch(name, environ)
     env = CLI.variables(environ)
+    if not (env.keys() & CLI.keys or CLI.stored_login(user.environ)):
+        state = read_json(user.folder("CLAUDE_CONFIG_DIR", "") / ".claude.json")
+        env |= {"ANTHROPIC_API_KEY": str(key)} if (key := state.get("primaryApiKey")) else {}
     if "ANTHROPIC_BASE_URL" not in env:
         return Route(user.model, env)
     env |= {name: value for name, value in environ.items() if re.fullmatch(_MODEL_VARIABLE, name)}

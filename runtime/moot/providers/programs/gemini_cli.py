@@ -27,7 +27,7 @@ def route(user: User) -> Route:
     elif auth == "vertex-ai":
         raise other_cloud(f"{_VERTEX}=true")
     elif auth == "oauth-personal" and not CLI.stored_login(user.environ):
-        raise NoRoute(f"it is set to use a Google login, and none was found. {CLI.login_hint}")
+        raise NoRoute(f"it is set to use a Google login, and none that works was found. {CLI.login_hint}")
     return Route(user.model, env, {"selectedType": auth} if auth else {})
 
 
@@ -69,6 +69,10 @@ def read(event: Event, account: CliOutcome) -> None:
             )
         case {"type": "result", "error": {"message": str(message)}}:
             account.complaint = Complaint(message)
+        case {"type": "error", "message": str(message)}:
+            account.last_warning = message
+        case {"type": "result", "status": "error"} if account.last_warning:
+            account.complaint = Complaint(account.last_warning)
 
 
 def _end_message(account: CliOutcome) -> None:
@@ -81,12 +85,19 @@ CLI = AgentCli(
     executable="gemini",
     family="google",
     package="@google/gemini-cli",
-    login_hint="Run `gemini` once to log in, or set GEMINI_API_KEY.",
+    login_hint=(
+        "Set GEMINI_API_KEY, in the shell or in ~/.gemini/.env. A Google login serves only a company's "
+        "account, with GOOGLE_CLOUD_PROJECT set."
+    ),
     keys=("GEMINI_API_KEY",),
     settings=("GOOGLE_GEMINI_BASE_URL", "GOOGLE_CLOUD_PROJECT"),
     # Google's refresh token does not rotate, and the access token beside it lasts only an hour.
     login_file=LoginFile(
-        folder=".gemini", name="oauth_creds.json", moved_by="GEMINI_CLI_HOME", within=".gemini"
+        folder=".gemini",
+        name="oauth_creds.json",
+        moved_by="GEMINI_CLI_HOME",
+        within=".gemini",
+        needs="GOOGLE_CLOUD_PROJECT",
     ),
     route=route,
     start=start,

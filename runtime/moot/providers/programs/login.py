@@ -18,6 +18,8 @@ class LoginFile:
     """The variable with which a user moves it."""
     within: str = ""
     """The way from that variable's value to the folder."""
+    needs: str | None = None
+    """A variable without which the service no longer takes this login."""
     refresh_token: str | None = None
     """The field to leave empty in the copy. Using a rotating token would log the original out."""
     dropped: tuple[str, ...] = ()
@@ -29,6 +31,8 @@ class LoginFile:
 
     def read(self, environ: Mapping[str, str]) -> dict[str, Any] | None:
         """What a run may have of it, or None if there is no usable file."""
+        if self.needs and not environ.get(self.needs):
+            return None
         moved = environ.get(self.moved_by)
         folder = Path(moved, self.within) if moved else home_folder(environ) / self.folder
         try:

@@ -5,7 +5,7 @@ import json
 from moot.providers.programs.agent_cli import AgentCli, CliInvocation, CliOutcome, CliRequest, Event
 from moot.providers.programs.claude_code import read_blocks
 from moot.providers.programs.complaints import Complaint
-from moot.providers.programs.route import NoRoute, Route, User
+from moot.providers.programs.route import NoRoute, Route, User, read_json, read_variables
 from moot_actors.calls.model import Usage
 
 _TOOLS = (
@@ -18,9 +18,20 @@ _TOOLS = (
 
 def route(user: User) -> Route:
     """With no address it falls back on its maker's service, whatever the user's own settings say."""
-    if not (user.environ.get("OPENAI_BASE_URL") or "OPENAI_API_KEY" in user.passed):
-        raise NoRoute(f"it has no address to send prompts to. {CLI.login_hint}")
-    return Route(user.model)
+    home = user.folder("QWEN_HOME", ".qwen")
+    settings = read_json(home / "settings.json")
+    environ = {**settings.get("env", {}), **read_variables(home / ".env"), **user.environ}
+    auth = settings.get("security", {}).get("auth", {})
+    model = user.model or settings.get("model", {}).get("name")
+    for entry in settings.get("modelProviders", {}).get("openai", []):
+        key = environ.get(entry.get("envKey", "OPENAI_API_KEY"))
+        if entry["id"] == model and entry.get("baseUrl") and key:
+            return Route(model, {"OPENAI_BASE_URL": entry["baseUrl"], "OPENAI_API_KEY": key})
+    if environ.get("OPENAI_BASE_URL") or "OPENAI_API_KEY" in user.passed:
+        return Route(user.model, CLI.variables(environ))
+    if auth.get("selectedType") == "openai" and auth.get("baseUrl") and auth.get("apiKey"):
+        return Route(model, {"OPENAI_BASE_URL": auth["baseUrl"], "OPENAI_API_KEY": auth["apiKey"]})
+    raise NoRoute(f"it has no address to send prompts to. {CLI.login_hint}")
 
 
 def start(order: CliRequest) -> CliInvocation:
@@ -59,7 +70,7 @@ CLI = AgentCli(
     executable="qwen",
     family="qwen",
     package="@qwen-code/qwen-code",
-    login_hint="Set OPENAI_API_KEY and OPENAI_BASE_URL.",
+    login_hint="Give `qwen` a provider with /auth, or set OPENAI_API_KEY and OPENAI_BASE_URL.",
     keys=("OPENAI_API_KEY",),
     keys_need="OPENAI_BASE_URL",
     settings=("OPENAI_BASE_URL", "OPENAI_MODEL"),

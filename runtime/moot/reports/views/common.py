@@ -164,6 +164,9 @@ def _cost(cost: Cost) -> Text:
     calls = count(cost.calls, "call")
     if cost.input_tokens or cost.output_tokens:
         calls += f", {cost.input_tokens:,} tokens in and {cost.output_tokens:,} out"
+    if cost.cached_tokens:
+        saved = f", which saved {dollars(cost.saved_usd)}" if cost.saved_usd > 0 else ""
+        calls += f" ({cost.cached_tokens:,} from a cache{saved})"
     if cost.usd is not None:
         return f"{calls} · cost {dollars(cost.usd)}"
     known = f", of which {dollars(cost.known_usd)} is known" if cost.known_usd else ""

@@ -1,7 +1,7 @@
 """This module lets a worker ask a task's coordinator for commits, uploads and permission to spend."""
 
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -114,6 +114,9 @@ class SharedMeter:
 
     def turn(self, member: Member, deadline: Deadline) -> AbstractAsyncContextManager[None]:
         return self.own.turn(member, deadline)
+
+    async def first_outputs(self, generation: Generation) -> Sequence[float]:
+        return await self.own.first_outputs(generation)
 
     @asynccontextmanager
     async def metered(self, generation: Generation) -> AsyncIterator[None]:

@@ -91,6 +91,17 @@ async def test_a_proxy_is_used_unless_excluded_or_the_provider_is_local(monkeypa
             assert (await wire.ask()).text == "Direct"
 
 
+@pytest.mark.parametrize(
+    ("excluded", "answer"),
+    [("[::1],fd00::/8", "From the proxy"), ("::1, 127.0.0.0/8", "Direct"), ("a.test,*", "Direct")],
+)
+async def test_no_proxy_may_hold_ranges_and_ipv6(monkeypatch, excluded, answer):
+    async with wired("From the proxy") as proxy, wired("Direct") as wire:
+        monkeypatch.setenv("HTTP_PROXY", proxy.server.url)
+        monkeypatch.setenv("NO_PROXY", excluded)
+        assert (await wire.ask()).text == answer
+
+
 async def test_a_broken_proxy_setting_is_named_without_its_password(monkeypatch):
     monkeypatch.setenv("ALL_PROXY", "gopher://ann:hunter2@127.0.0.1")
     async with wired("unused") as wire:

@@ -7,23 +7,47 @@ import click
 import trio
 
 from moot.config.loading import load_config
+from moot.faces.cli.output import exit_code
 from moot.faces.doctor.diagnosis import Diagnosis, diagnose
-from moot.faces.doctor.text import as_text
+from moot.faces.doctor.text import as_text, probe_text
 from moot.faces.options import config_options, format_option
 from moot.reports.text import printable_json
 from moot.state.folder import open_state, state_folder
+from moot_actors.fan_out.probe import ProbeResult
 
 
 @click.command("doctor")
+@click.option("--probe", is_flag=True, help="Also make two tiny calls to each member that would be seated.")
+@click.option("-m", "--member", "members", multiple=True, metavar="ID", help="Probe this one. Repeatable.")
+@click.option("--yes", "-y", is_flag=True, help="Approve the probe without asking.")
 @config_options
 @format_option()
-def command(config: Path | None, trust_project: bool, format: str) -> None:
+@click.pass_context
+def command(
+    ctx: click.Context,
+    probe: bool,
+    members: tuple[str, ...],
+    yes: bool,
+    config: Path | None,
+    trust_project: bool,
+    format: str,
+) -> None:
     """Show what is connected, and how to mend what is not.
 
-    It asks servers for their lists of models. It calls no model, and writes nothing.
+    It asks servers for their lists of models. Without --probe it calls no model, and writes nothing.
     """
+    if members and not probe:
+        raise click.UsageError("--member names whom to probe, so it needs --probe.")
     diagnosis = trio.run(_diagnose, config, trust_project)
-    click.echo(printable_json(diagnosis.model_dump()) if format == "json" else as_text(diagnosis))
+    if format != "json":
+        click.echo(as_text(diagnosis))
+    probed = trio.run(_probe, members, yes, config, trust_project) if probe else None
+    if format == "json":
+        more = {"probe": probed.model_dump(mode="json")} if probed else {}
+        click.echo(printable_json(diagnosis.model_dump() | more))
+    elif probed:
+        click.echo(f"\n{probe_text(probed)}")
+    ctx.exit(exit_code(probed.status) if probed else 0)
 
 
 async def _diagnose(config: Path | None, trusted: bool) -> Diagnosis:
@@ -33,3 +57,10 @@ async def _diagnose(config: Path | None, trusted: bool) -> Diagnosis:
         async with open_state(state_folder(os.environ)) as state:
             trusted = state.approvals.is_trusted(project, loaded.trust.digest)
     return await diagnose(loaded, os.environ, trusted=trusted)
+
+
+async def _probe(members: tuple[str, ...], yes: bool, config: Path | None, trusted: bool) -> ProbeResult:
+    from moot.faces.cli.session import Session
+
+    async with Session(yes=yes, trust_project=trusted, config=config).open_runtime() as runtime:
+        return await runtime.probe(members=members)

@@ -22,6 +22,7 @@ EFFORT_LEVELS: dict[Effort, str] = {"fast": "low", "balanced": "medium", "deep":
 THINKING_BUDGETS: dict[Effort, int] = {"fast": 1_024, "balanced": 4_096, "deep": 12_288, "max": 24_576}
 # JSON mode is refused unless a message has this word in it.
 ASK_FOR_JSON = "Reply in JSON."
+CACHE_MARK = {"type": "ephemeral"}
 
 
 @dataclass
@@ -67,6 +68,12 @@ class Wire(ABC):
     def invented_call_id(self, place: int) -> str:
         """For a call that came without one: unique in the conversation, and as long as Mistral wants."""
         return f"c{len(self.request.messages):05}{place:03}"
+
+    def marked_opening(self) -> list[Json]:
+        """Return the first message as blocks of text, with a cache mark after its shared part."""
+        text, shared = self.request.messages[0].text, self.request.shared
+        rest = [{"type": "text", "text": text[shared:]}] if text[shared:].strip() else []
+        return [{"type": "text", "text": text[:shared], "cache_control": CACHE_MARK}, *rest]
 
     def strict_schema(self, enforced: frozenset[str] = BOUNDS) -> Json | None:
         """The schema to hold the model to, if one can be sent."""

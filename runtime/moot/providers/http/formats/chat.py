@@ -7,6 +7,7 @@ from typing import Any
 
 from moot.providers.http.formats.base import (
     ASK_FOR_JSON,
+    CACHE_MARK,
     Ending,
     Wire,
     arguments_object,
@@ -54,27 +55,35 @@ class ChatCompletions(Wire):
     def body(self) -> Json:
         request, quirks = self.request, self.endpoint.quirks
         cap = "max_tokens" if self.features.use("max_tokens") else "max_completion_tokens"
-        body: Json = {"model": self.model, "stream": True, cap: request.max_output_tokens}
+        body: Json = {
+            "model": self.model,
+            "stream": self.features.use("streaming"),
+            cap: request.max_output_tokens,
+        }
         system = request.system
-        if quirks.stream_options and self.features.use("stream_options"):
+        if body["stream"] and quirks.stream_options and self.features.use("stream_options"):
             body["stream_options"] = {"include_usage": True}
         if quirks.json_schema and (schema := self.strict_schema()):
             body["response_format"] = {"type": "json_schema", "json_schema": named_schema(schema)}
         elif quirks.json_object and self.json_mode():
             body["response_format"] = {"type": "json_object"}
-            if "json" not in system.lower():
+            if "json" not in (system or request.messages[0].text).lower():
                 system = f"{system}\n\n{ASK_FOR_JSON}".lstrip()
         if quirks.routes and "response_format" in body:
             body["provider"] = {"require_parameters": True}
         if request.tools:
             body["tools"] = [{"type": "function", "function": declaration(tool)} for tool in request.tools]
-            # Claude caches only when asked, and only an agent's later turns earn that back.
-            if quirks.routes and "anthropic/" in self.model and self.features.use("caching"):
-                body["cache_control"] = {"type": "ephemeral"}
+        # Claude caches only when asked, and only later requests with the same start earn that back.
+        is_claude = quirks.routes and "anthropic/" in self.model
+        marks = is_claude and bool(request.tools or request.shared) and self.features.use("caching")
+        if marks and request.tools:
+            body["cache_control"] = CACHE_MARK
         if level := self.effort_level(quirks.top_effort):
             body |= {"reasoning": {"effort": level}} if quirks.routes else {"reasoning_effort": level}
         opening = [{"role": "system", "content": system}] if system else []
         messages = list(map(_message, request.messages))
+        if marks and request.shared:
+            messages[0] = {"role": "user", "content": self.marked_opening()}
         if quirks.needs_reasoning and request.tools:
             messages = [{"reasoning_content": "", **m} if m["role"] == "assistant" else m for m in messages]
         return body | {"messages": [*opening, *messages]}

@@ -2,6 +2,7 @@
 
 from moot.providers.http.endpoint import Endpoint
 from moot.providers.http.formats.base import (
+    CACHE_MARK,
     THINKING_BUDGETS,
     Ending,
     Wire,
@@ -53,7 +54,7 @@ class Messages(Wire):
         messages = map(_message, turns(request.messages))
         body: Json = {
             "model": self.model,
-            "stream": True,
+            "stream": self.features.use("streaming"),
             "max_tokens": request.max_output_tokens,
             # An empty turn is rejected.
             "messages": [message for message in messages if message["content"]],
@@ -64,9 +65,12 @@ class Messages(Wire):
             # Otherwise each argument is held back until it is whole, and a long one looks like a stall.
             eager = {"eager_input_streaming": True} if self.features.use("eager_arguments") else {}
             body["tools"] = [declaration(tool, "input_schema") | eager for tool in request.tools]
-            # Writing the cache costs extra, which only an agent's later turns earn back.
-            if self.features.use("caching"):
-                body["cache_control"] = {"type": "ephemeral"}
+        # Writing the cache costs extra, which only later requests with the same start earn back.
+        if (request.tools or request.shared) and self.features.use("caching"):
+            if request.tools:
+                body["cache_control"] = CACHE_MARK
+            if request.shared:
+                body["messages"][0]["content"][:1] = self.marked_opening()
         if schema := self.strict_schema(enforced=frozenset()):
             body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
         if level := self.effort_level(top="max"):

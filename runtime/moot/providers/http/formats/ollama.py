@@ -40,7 +40,7 @@ class OllamaChat(Wire):
         opening = [{"role": "system", "content": request.system}] if request.system else []
         body: Json = {
             "model": self.model,
-            "stream": True,
+            "stream": self.features.use("streaming"),
             "truncate": False,
             "shift": False,
             "messages": [*opening, *map(_message, request.messages)],

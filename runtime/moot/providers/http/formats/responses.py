@@ -29,7 +29,7 @@ class Responses(Wire):
         request = self.request
         body: Json = {
             "model": self.model,
-            "stream": True,
+            "stream": self.features.use("streaming"),
             "store": False,
             "max_output_tokens": request.max_output_tokens,
             "input": [item for message in request.messages for item in _items(message)],
