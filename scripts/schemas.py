@@ -17,6 +17,7 @@ FOLDER = Path(__file__).parents[1] / "docs/schemas"
 OUTPUTS: dict[str, Any] = {
     "council-result": moot.CouncilResult,
     "arena-result": moot.ArenaResult,
+    "campaign-result": moot.CampaignResult,
     "run-result": moot.AgentResult,
     "apply-result": moot.ApplyResult,
     "event": moot.Event,

@@ -1,16 +1,27 @@
-"""The public API. `moot` hands out these names, and nothing else in its packages is public."""
+"""The public API. `moot` hands out these names, and `moot.scripted` a few more. Nothing else is public."""
 
-from moot.bridges import AsyncioRuntime, BlockingRuntime, open_asyncio_runtime, open_blocking_runtime
+from moot.bridges.blocking import BlockingHandle, BlockingRuntime, open_blocking_runtime
+from moot.bridges.for_asyncio import AsyncioHandle, AsyncioRuntime, open_asyncio_runtime
 from moot.errors import ConfigError, MootError, StateError, UsageError
+from moot.modes.arena.clean import Cleaning
 from moot.reports.render import render
-from moot.requests import AgentRequest, ArenaRequest, CouncilRequest
+from moot.requests import (
+    AcceptanceFile,
+    AgentRequest,
+    ArenaRequest,
+    CampaignRequest,
+    CampaignTask,
+    CheckRequest,
+    CouncilRequest,
+)
 from moot.runs.conversation import Conversation
 from moot.runs.handle import RunHandle
 from moot.runs.preflight.approval import ApprovalRequest, Approver, approve_all, approve_runs
 from moot.runtime import Runtime, open_runtime
-from moot_actors.agent.results import AgentResult
+from moot.state.tables import RunEntry
+from moot_actors.agent.results import AgentResult, UndoResult
 from moot_actors.arena.application import ApplyResult
-from moot_actors.arena.results import ArenaResult, Check, Contestant, Proposal
+from moot_actors.arena.results import ArenaResult, Check, CheckResult, Contestant, Proposal
 from moot_actors.calls.call import Outcome
 from moot_actors.calls.members import Limits, Member, Price
 from moot_actors.calls.model import (
@@ -24,21 +35,25 @@ from moot_actors.calls.model import (
     Usage,
     UserMessage,
 )
-from moot_actors.council.results import CouncilMember, CouncilResult, Finding, Source
+from moot_actors.campaign.results import CampaignResult, TaskResult
+from moot_actors.council.results import CouncilMember, CouncilResult, FactCheck, Finding, Source
 from moot_actors.council.tiers import Thresholds
 from moot_actors.fan_out.coordinator import FanOutResult
+from moot_actors.fan_out.probe import ProbeResult
 from moot_actors.kernel.events import (
     Event,
     MemberChanged,
     Noted,
     RunFinished,
     RunStarted,
+    TaskChanged,
     TextStreamed,
     ToolUsed,
 )
 from moot_actors.kernel.results import Cost, RunPlan, RunResult
 
 __all__ = [
+    "AcceptanceFile",
     "AgentRequest",
     "AgentResult",
     "ApplyResult",
@@ -46,9 +61,17 @@ __all__ = [
     "Approver",
     "ArenaRequest",
     "ArenaResult",
+    "AsyncioHandle",
     "AsyncioRuntime",
+    "BlockingHandle",
     "BlockingRuntime",
+    "CampaignRequest",
+    "CampaignResult",
+    "CampaignTask",
     "Check",
+    "CheckRequest",
+    "CheckResult",
+    "Cleaning",
     "ConfigError",
     "Contestant",
     "Conversation",
@@ -57,6 +80,7 @@ __all__ = [
     "CouncilRequest",
     "CouncilResult",
     "Event",
+    "FactCheck",
     "FanOutResult",
     "Finding",
     "Limits",
@@ -70,8 +94,10 @@ __all__ = [
     "OnOutput",
     "Outcome",
     "Price",
+    "ProbeResult",
     "Proposal",
     "Reply",
+    "RunEntry",
     "RunFinished",
     "RunHandle",
     "RunPlan",
@@ -80,11 +106,14 @@ __all__ = [
     "Runtime",
     "Source",
     "StateError",
+    "TaskChanged",
+    "TaskResult",
     "TextStreamed",
     "Thresholds",
     "ToolCall",
     "ToolResult",
     "ToolUsed",
+    "UndoResult",
     "Usage",
     "UsageError",
     "UserMessage",

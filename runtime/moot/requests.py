@@ -1,5 +1,6 @@
 """What a caller can ask for. A request is a plain value, so it can be stored and run again."""
 
+from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
@@ -16,6 +17,8 @@ from moot_sandbox.confinement.policy import SandboxMode
 
 MAX_SEATS = 16
 MAX_PARTS = 64
+MAX_TASKS = 1_000
+MAX_PARALLEL = 16
 
 
 def _encodable(text: str) -> str:
@@ -108,8 +111,12 @@ if TYPE_CHECKING:
 
     class _WithOptions(EnsembleRequest, VerificationOptions): ...
 
+    class _TaskOptions(Record): ...
+
+
 else:
     _WithOptions = with_overrides(EnsembleRequest)
+    _TaskOptions = with_overrides(Record)
 
 
 class StartOptions(Record):
@@ -174,6 +181,89 @@ class ArenaRequest(_WithOptions, StartOptions):
         return self.task
 
 
+class CampaignTask(_TaskOptions):
+    """One task. An option that it leaves out is the campaign's."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    task: Words
+    """Its first line becomes the subject of its commit."""
+    id: Words | None = None
+    """What other tasks call it. Without one, its place in the list, from 1."""
+    after: tuple[Words, ...] = ()
+    """The tasks that must have landed first."""
+    context: Text = ""
+    members: tuple[Words, ...] = ()
+    verify: tuple[Words, ...] | None = None
+    acceptance: tuple[Words, ...] = ()
+    acceptance_files: tuple[AcceptanceFile, ...] = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_people_write_it(cls, given: Any) -> Any:
+        """A task may be just its text, an id a number, and a list of one just its entry."""
+        if not isinstance(given, dict):
+            return {"task": given} if isinstance(given, str) else given
+
+        def text(value: Any) -> Any:
+            return str(value) if type(value) is int else value
+
+        mended = {name: text(value) if name == "id" else value for name, value in given.items()}
+        for name in {"after", "members", "verify", "acceptance"} & given.keys():
+            if (value := given[name]) is not None:
+                mended[name] = [
+                    text(each) for each in (value if isinstance(value, list | tuple) else [value])
+                ]
+        return mended
+
+    @property
+    def title(self) -> str:
+        return self.task.strip().partition("\n")[0].strip()
+
+
+class CampaignRequest(_WithOptions):
+    tool: Literal["campaign"] = "campaign"
+    tasks: tuple[CampaignTask, ...] = Field(min_length=1, max_length=MAX_TASKS)
+    name: Text = ""
+    branch: Words | None = None
+    """A new branch to land on. Without one, it is named for the run."""
+    base: Words | None = None
+    """The commit to start from, if not HEAD."""
+    verify: tuple[Words, ...] | None = None
+    strategy: Strategy | None = None
+    attempts: int = Field(default=1, ge=1, le=MAX_SEATS)
+    parallel: int = Field(default=1, ge=1, le=MAX_PARALLEL)
+    """How many tasks are worked on at once."""
+    review: bool = False
+    """Have a council review each winner, and send its confirmed findings back for repair."""
+    enable_if_disabled: bool = False
+
+    @model_validator(mode="after")
+    def _tasks_can_be_ordered(self) -> Self:
+        ids = self.ids
+        if len(set(ids)) < len(ids):
+            twice = next(each for each in ids if ids.count(each) > 1)
+            raise ValueError(f"Two tasks have the id {twice!r}. A task without one has its number.")
+        waits = {id: task.after for id, task in zip(ids, self.tasks, strict=True)}
+        for id, others in waits.items():
+            if unknown := [other for other in others if other not in waits]:
+                raise ValueError(f"Task {id} waits for {unknown[0]!r}, and no task has that id.")
+        try:
+            TopologicalSorter(waits).prepare()
+        except CycleError as error:
+            raise ValueError(f"Tasks wait for each other: {' → '.join(error.args[1][:10])}.") from None
+        return self
+
+    @property
+    def ids(self) -> list[str]:
+        return [task.id or str(number) for number, task in enumerate(self.tasks, 1)]
+
+    @property
+    def title(self) -> str:
+        more = len(self.tasks) - 1
+        return self.name or self.tasks[0].title + (f" (and {more} more)" if more else "")
+
+
 class AgentRequest(BaseRequest):
     tool: Literal["run"] = "run"
     text: Words
@@ -181,6 +271,8 @@ class AgentRequest(BaseRequest):
     """Pins the model, whatever the placement."""
     complexity: Complexity | None = None
     specialist: Specialist | None = None
+    verify: bool = False
+    """Run the project's checks afterwards, and give the agent its failures."""
 
     @property
     def title(self) -> str:
@@ -197,9 +289,9 @@ class FanOutRequest(EnsembleRequest):
     timeout_ms: int | None = Field(default=None, gt=0)
 
 
-Request = CouncilRequest | ArenaRequest | AgentRequest | CheckRequest
+Request = CouncilRequest | ArenaRequest | AgentRequest | CheckRequest | CampaignRequest
 
-R = TypeVar("R", bound=BaseRequest)
+R = TypeVar("R", bound=Record)
 
 
 def make_request(kind: type[R], /, **arguments: Any) -> R:

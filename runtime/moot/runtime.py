@@ -4,6 +4,7 @@ import os
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast
 from weakref import WeakSet
@@ -14,13 +15,17 @@ from pydantic import BaseModel
 from moot._util.collector import collecting_less_often
 from moot._util.nurseries import open_background
 from moot._util.user_folders import named_path
+from moot.config.loading import load_mapping
 from moot.errors import UsageError
 from moot.modes.availability import WorkModes, describe_modes
 from moot.modes.dispatch import job_type
 from moot.providers.http.clients import ClientPool
 from moot.requests import (
+    MAX_TASKS,
     AgentRequest,
     ArenaRequest,
+    CampaignRequest,
+    CampaignTask,
     CheckRequest,
     CouncilRequest,
     FanOutRequest,
@@ -35,18 +40,23 @@ from moot.runs.run import Run
 from moot.runs.services import Services
 from moot.state.attempts import note_attempt
 from moot.state.folder import open_state, state_folder
-from moot_actors.agent.results import AgentResult, Complexity, Specialist
+from moot.state.results import parse_result
+from moot.state.tables import RunEntry
+from moot_actors.agent.results import AgentResult, Complexity, Specialist, UndoResult
 from moot_actors.arena.results import ArenaMode, ArenaResult, CheckResult
 from moot_actors.calls.members import Member
 from moot_actors.calls.model import Effort, Model
 from moot_actors.council.results import CouncilKind, CouncilResult, Finding
 from moot_actors.council.tiers import Thresholds
 from moot_actors.kernel.events import OnEvent
+from moot_actors.kernel.results import RunResult
 from moot_sandbox.confinement.policy import SandboxMode
 
 if TYPE_CHECKING:
+    from moot.modes.arena.clean import Cleaning
     from moot.runs.conversation import Conversation
     from moot_actors.arena.application import ApplyResult
+    from moot_actors.campaign.results import CampaignResult
     from moot_actors.fan_out.coordinator import FanOutResult
     from moot_actors.fan_out.probe import ProbeResult
 
@@ -127,7 +137,29 @@ class Runtime:
         )
         return cast(ArenaResult, await run.conduct())
 
-    async def check(self, *, on_event: OnEvent | None = None, **options: Any) -> CheckResult:
+    async def campaign(
+        self,
+        /,
+        tasks: str | os.PathLike[str] | Iterable[str | Mapping[str, Any] | CampaignTask],
+        *,
+        members: Members = (),
+        on_event: OnEvent | None = None,
+        **options: Any,
+    ) -> "CampaignResult":
+        """Hold an implement arena for each task, and land the winners on a new branch.
+
+        `tasks` is a file, or the tasks themselves. `options` are the other fields of `CampaignRequest`.
+        """
+        if isinstance(tasks, str | os.PathLike):
+            from moot.modes.campaign.task_file import read_tasks
+
+            listed = await trio.to_thread.run_sync(read_tasks, self._services.project / tasks)
+            tasks, options = listed.tasks, {"name": listed.name, **options}
+        fields = {"tasks": list(islice(tasks, MAX_TASKS + 1)), **options}
+        run = self._ensemble(CampaignRequest, fields, members, on_event, Attachments())
+        return cast("CampaignResult", await run.conduct())
+
+    async def check(self, /, *, on_event: OnEvent | None = None, **options: Any) -> CheckResult:
         """Run an implement arena's checks on its base alone, and name what the sandbox keeps from them.
 
         `options` are the fields of `CheckRequest`.
@@ -170,6 +202,7 @@ class Runtime:
         complexity: Complexity | None = None,
         specialist: Specialist | None = None,
         conversation: "Conversation | None" = None,
+        verify: bool = False,
         on_event: OnEvent | None = None,
         **options: Unpack[RunOptions],
     ) -> AgentResult | CouncilResult | ArenaResult:
@@ -178,7 +211,7 @@ class Runtime:
         Where `modes.default` is `council` or `arena` and no model is pinned, that tool gets the text.
         """
         fields = {"text": text, "model": model, "complexity": complexity, "specialist": specialist}
-        request = make_request(AgentRequest, **fields, **options)
+        request = make_request(AgentRequest, verify=verify, **fields, **options)
         run = self._new_run(request, self._services.approver, on_event, conversation)
         return cast(AgentResult | CouncilResult | ArenaResult, await run.conduct())
 
@@ -196,6 +229,47 @@ class Runtime:
 
         return await dismiss(self._services, run_id, finding, undo=undo)
 
+    async def runs(self, limit: int | None = 100) -> list[RunEntry]:
+        """Return the project's stored runs, newest first."""
+        return await self._services.state.store.entries(self._services.project, limit=limit)
+
+    async def result(self, run_id: str = "last") -> RunResult:
+        """Return a stored run's result. Raises `UsageError` if there is no such run, or it has none yet."""
+        store = self._services.state.store
+        entry = await store.find(run_id, self._services.project)
+        if (stored := await store.result(entry.run_id)) is None:
+            raise UsageError(f"Run {entry.run_id} has no result: it is {entry.status}.")
+        return parse_result(entry.tool, stored)
+
+    async def conversation(self, run_id: str = "last") -> "Conversation":
+        """Return the conversation as an agent's stored run left it, to pass to `run`. Raises `UsageError`."""
+        from moot.runs.conversation import stored_conversation
+
+        return await stored_conversation(self._services.state.store, self._services.project, run_id)
+
+    async def undo(self, run_id: str = "last", *, force: bool = False) -> UndoResult:
+        """Put back the files that an agent's run changed, unless that would overwrite a later edit."""
+        from moot.modes.agent.undo import undo_run
+
+        return await undo_run(self._services.state, self._services.project, run_id, force=force)
+
+    async def clean(
+        self, run_id: str | None = None, *, branches: bool = False, dry_run: bool = False, force: bool = False
+    ) -> "Cleaning":
+        """Free the worktrees of one run, or of all that have ended, as `moot clean` does."""
+        from moot.modes.arena.clean import Cleaner
+
+        services = self._services
+        cleaner = Cleaner(
+            state=services.state,
+            project=services.project,
+            environ=services.environ,
+            branches=branches,
+            dry_run=dry_run,
+            force=force,
+        )
+        return await cleaner.clean(run_id)
+
     def start(
         self,
         request: Request,
@@ -206,7 +280,9 @@ class Runtime:
     ) -> RunHandle:
         """Begin a run that outlives its caller, though not the runtime. `approve` replaces the runtime's."""
         if not isinstance(request, Request):
-            raise UsageError("request must be a CouncilRequest, an ArenaRequest or an AgentRequest.")
+            raise UsageError(
+                "request must be a CouncilRequest, ArenaRequest, CampaignRequest or AgentRequest."
+            )
         return self._launch(
             self._new_run(request, approve or self._services.approver, on_event, conversation)
         )
@@ -274,7 +350,7 @@ class Runtime:
 
     def _ensemble(
         self,
-        kind: type[CouncilRequest | ArenaRequest | FanOutRequest],
+        kind: type[CouncilRequest | ArenaRequest | CampaignRequest | FanOutRequest],
         fields: Mapping[str, object],
         members: Members,
         on_event: OnEvent | None,
@@ -303,7 +379,7 @@ def services_of(runtime: Runtime) -> Services:
 
 @asynccontextmanager
 async def open_runtime(
-    config: str | os.PathLike[str] | None = None,
+    config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
     *,
     project: str | os.PathLike[str] | None = None,
     approve: Approver | None = None,
@@ -314,6 +390,7 @@ async def open_runtime(
     """Open a runtime for work in `project`, by default the current folder.
 
     `config` names one file to use in place of the user's and the project's; it is read afresh for every run.
+    It may also be a mapping with what such a file would hold.
     `approve` is asked about a tool's first use; without it such a run is refused. `environ` stands in for the
     process's variables where keys and programs are looked up. Leaving cancels the runs that are still going.
     """
@@ -324,7 +401,8 @@ async def open_runtime(
     async with open_state(state_folder(environ)) as state, ClientPool() as pool:
         services = Services(
             project=folder,
-            config_path=named_path(config) if config else None,
+            config_path=named_path(config) if config and not isinstance(config, Mapping) else None,
+            fixed_config=load_mapping(folder, config, environ) if isinstance(config, Mapping) else None,
             environ=environ,
             approver=approve,
             trust_project=trust_project,

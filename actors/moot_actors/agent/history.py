@@ -4,11 +4,13 @@ Some models sign their reasoning together with everything before it, so a histor
 it has to change, a new one begins with an account of the old in plain text.
 """
 
+import json
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
+from typing import Any
 
 from moot_actors.agent.tool import clip
-from moot_actors.calls.model import Message, Reply, ToolResult, ToolSpec, UserMessage
+from moot_actors.calls.model import Message, Reply, ToolCall, ToolResult, ToolSpec, Usage, UserMessage
 from moot_actors.calls.prompts import fenced
 from moot_records import storable
 
@@ -73,3 +75,24 @@ def _retell(message: Message) -> Iterable[str]:
                 yield f"Agent calls {call.name}: {clip(call.arguments, _CALL_CHARACTERS)}"
         case ToolResult(call, text, is_error):
             yield f"{'Error from' if is_error else 'Result of'} {call.name}: {clip(text, _RESULT_CHARACTERS)}"
+
+
+def as_json(value: History | Reply) -> str:
+    """Not through pydantic, which refuses the half of a surrogate pair that a model's JSON can hold."""
+    return json.dumps(value, default=lambda part: vars(part) if is_dataclass(part) else str(part))
+
+
+def reply_from(fields: dict[str, Any]) -> Reply:
+    calls = tuple(ToolCall(**call) for call in fields["tool_calls"])
+    return Reply(**{**fields, "tool_calls": calls, "usage": fields["usage"] and Usage(**fields["usage"])})
+
+
+def history_from(fields: dict[str, Any]) -> History:
+    def message(each: dict[str, Any]) -> Message:
+        if "call" in each:
+            return ToolResult(**{**each, "call": ToolCall(**each["call"])})
+        return reply_from(each) if "tool_calls" in each else UserMessage(**each)
+
+    if briefing := fields["briefing"]:
+        briefing = Briefing(**{**briefing, "tools": tuple(ToolSpec(**tool) for tool in briefing["tools"])})
+    return History(briefing, list(map(message, fields["messages"])))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from moot_actors.agent.assignment import Agent, Assignment
 from moot_actors.agent.files import Edit, Read, Search, Write
 from moot_actors.agent.history import Briefing, History
+from moot_actors.agent.project_rules import project_rules
 from moot_actors.agent.shell import Bash
 from moot_actors.agent.tool import AnyTool, spec_of
 from moot_actors.agent.turn import Turn
@@ -28,5 +29,6 @@ class BuiltinAgent(Agent):
 
     async def work(self, assignment: Assignment, history: History | None = None) -> str:
         """Take one turn, after those in `history`, and return its closing words. Raises `ModelError`."""
-        briefing = Briefing(assignment.member.id, self.instructions, tuple(map(spec_of, self.tools)))
+        system = self.instructions + project_rules(assignment)
+        briefing = Briefing(assignment.member.id, system, tuple(map(spec_of, self.tools)))
         return await Turn(assignment, briefing, self.tools, history or History()).take()

@@ -7,11 +7,12 @@ replies stand in for calls. From the first that does not, the conversation is ne
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import is_dataclass, replace
+from dataclasses import replace
 
 from moot_actors.agent.assignment import TurnContext
+from moot_actors.agent.history import as_json, reply_from
 from moot_actors.calls.call import generate
-from moot_actors.calls.model import Message, ModelRequest, OnOutput, Reply, ToolCall, ToolResult, Usage
+from moot_actors.calls.model import Message, ModelRequest, OnOutput, Reply, ToolResult
 from moot_actors.kernel.journal import Step
 
 
@@ -22,10 +23,10 @@ async def reply_to(
     run, key = assignment.run, _key(assignment, "reply", request.messages)
     if key and (kept := run.journal.recall(key)):
         run.note(f"{step.seat} went on from its stored replies, and its commands were run again.")
-        return _read_reply(kept)
+        return reply_from(json.loads(kept))
     reply = await generate(run, assignment.member, request, step, assignment.deadline, on_text)
     if key:
-        await run.keep_paid(key, _write_reply(reply))
+        await run.keep_paid(key, as_json(reply))
     return reply
 
 
@@ -46,15 +47,3 @@ def _key(assignment: TurnContext, kind: str, messages: Sequence[Message]) -> Ste
     said = [(message.text, message.tool_calls if isinstance(message, Reply) else ()) for message in messages]
     digest = hashlib.sha256(ascii(said).encode()).hexdigest()[:16]
     return Step(f"{assignment.step.seat}:{digest}", kind, len(assignment.transcript))
-
-
-def _write_reply(reply: Reply) -> str:
-    """Not through pydantic, which refuses the half of a surrogate pair that a model's JSON can hold."""
-    return json.dumps(reply, default=lambda part: vars(part) if is_dataclass(part) else str(part))
-
-
-def _read_reply(kept: str) -> Reply:
-    fields = json.loads(kept)
-    if usage := fields["usage"]:
-        fields["usage"] = Usage(**usage)
-    return Reply(**{**fields, "tool_calls": tuple(ToolCall(**call) for call in fields["tool_calls"])})

@@ -6,6 +6,7 @@ from moot_actors.agent.assignment import TranscriptEntry
 from moot_actors.calls.model import Effort
 from moot_actors.kernel.results import IsolationReport, RunResult, Status, Tool
 from moot_records import Record
+from moot_sandbox.check_records import CheckStatus
 
 Placement = Literal["local", "cloud"]
 Complexity = Literal["low", "medium", "high"]
@@ -19,6 +20,15 @@ class NestedRun(Record):
     tool: Tool
     status: Status
     message: str
+
+
+class AgentCheck(Record):
+    """One of the project's checks, as the agent left it."""
+
+    command: str
+    status: CheckStatus
+    detail: str = ""
+    output_tail: str = ""
 
 
 class AgentResult(RunResult):
@@ -37,6 +47,8 @@ class AgentResult(RunResult):
     """Those changes, without secrets and without the contents of ignored, binary or very large files."""
     uncovered: list[str] = []
     """Dependencies and build output, in which a command's changes are neither listed nor undone."""
+    checks: list[AgentCheck] = []
+    """Empty unless it was asked to verify its work."""
     complexity: Complexity | None = None
     effort: Effort | None = None
     specialist: Specialist | None = None

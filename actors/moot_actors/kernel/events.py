@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from moot_actors.kernel.results import MemberStatus, Status, Tool
+from moot_actors.kernel.results import Cost, MemberStatus, Status, Tool
 from moot_records import Record
 
 MemberState = Literal["waiting", "running", "retrying", "verifying"] | MemberStatus
@@ -59,12 +59,28 @@ class ToolUsed(BaseEvent):
     summary: str
 
 
+class TaskChanged(BaseEvent):
+    """A campaign's task has begun a step, or has ended."""
+
+    type: Literal["task_changed"] = "task_changed"
+    number: int
+    """Its place in the list, from 1."""
+    title: str
+    state: Literal["running", "landed", "failed", "blocked", "pending"]
+    detail: str = ""
+    done: int
+    total: int
+    cost: Cost
+    """The whole campaign's, so far."""
+
+
 class RunFinished(BaseEvent):
     type: Literal["run_finished"] = "run_finished"
     status: Status
 
 
 Event = Annotated[
-    RunStarted | MemberChanged | Noted | TextStreamed | ToolUsed | RunFinished, Field(discriminator="type")
+    RunStarted | MemberChanged | Noted | TextStreamed | ToolUsed | TaskChanged | RunFinished,
+    Field(discriminator="type"),
 ]
 OnEvent = Callable[[Event], None]

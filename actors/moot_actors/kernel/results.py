@@ -42,6 +42,9 @@ ErrorKind = Literal[
 MemberStatus = Literal["ok", "timeout", "error", "invalid", "cancelled"]
 
 
+_NOT_SUMS = ("usd", "unpriced_members")
+
+
 class Cost(Record):
     usd: float | None = 0.0
     """What the run spent, or null if the cost of any call is unknown."""
@@ -56,6 +59,11 @@ class Cost(Record):
     saved_usd: float = 0.0
     """What caching saved, less what writing the caches cost."""
     unpriced_members: list[str] = []
+
+    def __add__(self, other: "Cost") -> "Cost":
+        sums = {name: value + getattr(other, name) for name, value in self if name not in _NOT_SUMS}
+        unpriced = sorted({*self.unpriced_members, *other.unpriced_members})
+        return Cost(usd=None if unpriced else sums["known_usd"], unpriced_members=unpriced, **sums)
 
 
 class MemberOutcome(Record):

@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
@@ -56,6 +57,20 @@ def project_file(folder: Path) -> Path:
 def read_file(path: Path) -> ConfigFile:
     """Read the bytes afresh, but parse them only if they are new: JSON5 takes milliseconds a line."""
     return _parse_file(path, read_bytes(path))
+
+
+def from_mapping(given: Mapping[str, object]) -> ConfigFile:
+    """Take what a config file would hold. Paths and decimals may be given as they are."""
+
+    def plain(value: object) -> object:
+        if isinstance(value, Mapping):
+            return dict(value)
+        return float(value) if isinstance(value, Decimal) else os.fspath(value)  # type: ignore[call-overload]
+
+    try:
+        return _parse_file(Path("config"), json.dumps(given, default=plain).encode())
+    except (TypeError, ValueError) as error:
+        raise ConfigError(f"config: holds what a JSON file could not: {error}") from None
 
 
 def read_bytes(path: Path) -> bytes:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from moot._util.user_folders import named_path
 from moot.config.documents import without
-from moot.config.files import ConfigFile, project_file, read_file, user_file
+from moot.config.files import ConfigFile, from_mapping, project_file, read_file, user_file
 from moot.config.schema import Config
 from moot.config.trust import Trust, trust_needed
 from moot.config.validation import validate
@@ -48,6 +48,13 @@ def load_config(
             theirs = read_file(editable)
     names = {name for file in (own, theirs) if file for name in file.variables}
     return _combine(own, theirs, editable, frozenset((name, environ.get(name, "")) for name in names))
+
+
+def load_mapping(project: Path, given: Mapping[str, object], environ: Mapping[str, str]) -> LoadedConfig:
+    """Return a trusted config that stands in for all files, or raise `ConfigError`."""
+    own = from_mapping(given)
+    values = frozenset((name, environ.get(name, "")) for name in own.variables)
+    return replace(_combine(own, None, project_file(project), values), files=())
 
 
 @functools.lru_cache(maxsize=64)

@@ -141,13 +141,19 @@ def council_options(function: F) -> F:
     )(function)
 
 
-def start_options(function: F) -> F:
-    """Add the fields of `StartOptions`."""
+def _base_options(function: F) -> F:
     return _together(
         _override("verify", tuple[str, ...], None, "A check, in place of those detected.", "COMMAND"),
         click.option(
             "--base", metavar="REV", help="Start from this commit, whatever state the checkout is in."
         ),
+    )(function)
+
+
+def start_options(function: F) -> F:
+    """Add the fields of `StartOptions`."""
+    return _together(
+        _base_options,
         click.option(
             "--include-uncommitted",
             is_flag=True,
@@ -158,17 +164,45 @@ def start_options(function: F) -> F:
 
 def arena_options(function: F) -> F:
     """Add the fields of an `ArenaRequest`, and the sources of its evidence."""
-    from moot.requests import MAX_SEATS
-    from moot_actors.arena.policy import per_run_options
-    from moot_actors.arena.results import ArenaMode, Strategy
-
     return _together(
         click.option(
             "--mode",
-            type=click.Choice(get_args(ArenaMode)),
+            type=click.Choice(["plan", "implement"]),
             default="plan",
             help="Propose plans, or write code.",
         ),
+        start_options,
+        click.option(
+            "--acceptance",
+            multiple=True,
+            metavar="PATH[:PLACE]",
+            help="Tests that a patch must pass and no contestant sees. Repeatable.",
+        ),
+        _contest_options,
+    )(function)
+
+
+def campaign_options(function: F) -> F:
+    """Add the fields of a `CampaignRequest`, except its tasks."""
+    from moot.requests import MAX_PARALLEL
+
+    return _together(
+        click.option("--branch", metavar="NAME", help="The new branch to land on."),
+        click.option(
+            "--parallel", type=click.IntRange(1, MAX_PARALLEL), default=1, metavar="N", help="Tasks at once."
+        ),
+        click.option("--review", is_flag=True, help="Have a council review each winner before it lands."),
+        _base_options,
+        _contest_options,
+    )(function)
+
+
+def _contest_options(function: F) -> F:
+    from moot.requests import MAX_SEATS
+    from moot_actors.arena.policy import per_run_options
+    from moot_actors.arena.results import Strategy
+
+    return _together(
         click.option(
             "--strategy",
             type=click.Choice(get_args(Strategy)),
@@ -180,13 +214,6 @@ def arena_options(function: F) -> F:
             default=1,
             metavar="N",
             help="Seats for each model.",
-        ),
-        start_options,
-        click.option(
-            "--acceptance",
-            multiple=True,
-            metavar="PATH[:PLACE]",
-            help="Tests that a patch must pass and no contestant sees. Repeatable.",
         ),
         click.option(
             "--enable-if-disabled", is_flag=True, help="Switch arenas on in the config, once approved."

@@ -3,7 +3,7 @@
 from typing import Any
 
 from moot._util.extras import require_extra
-from moot.requests import ArenaRequest, CheckRequest, CouncilRequest, FanOutRequest, Request
+from moot.requests import ArenaRequest, CampaignRequest, CheckRequest, CouncilRequest, FanOutRequest, Request
 from moot.runs.job import Job
 from moot.runs.services import Services
 
@@ -28,6 +28,10 @@ def job_type(request: Request | FanOutRequest, services: Services) -> type[Job[A
             from moot.modes.arena.implement import ImplementJob
 
             return ImplementJob
+        case CampaignRequest():
+            from moot.modes.campaign.job import CampaignJob
+
+            return CampaignJob
         case CheckRequest():
             from moot.modes.arena.check import BaselineJob
 

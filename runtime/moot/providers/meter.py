@@ -43,9 +43,9 @@ class RunMeter:
     def cost(self) -> Cost:
         return self.account.cost()
 
-    def count_within(self, outer: "RunMeter") -> None:
+    def count_within(self, outer: "RunMeter", *, stored_apart: bool = False) -> None:
         """Before any call: make this run's cost part of the run that called it, under one `maxSpendUsd`."""
-        self.account.count_within(outer.account)
+        self.account.count_within(outer.account, stored_apart=stored_apart)
 
     async def restore(self) -> None:
         """Count what the run spent before it was interrupted. Raises `StateError` if that cannot be read."""

@@ -45,14 +45,17 @@ class RunSpend:
         self._room = _Room()
         self._outer: RunSpend | None = None
 
-    def count_within(self, outer: "RunSpend") -> None:
+    def count_within(self, outer: "RunSpend", *, stored_apart: bool = False) -> None:
+        """Charges are stored as the outer run's, unless this run is a part that can be resumed itself."""
         self._outer, self._room = outer, outer._room
-        # Charges are stored as the outer run's, since that is the one that would be resumed.
-        self._run_id = outer._run_id
+        if not stored_apart:
+            self._run_id = outer._run_id
 
     async def restore(self) -> None:
-        for charge in await self._spending.charges(self._run_id):
-            self._add(charge)
+        charges = await self._spending.charges(self._run_id)
+        self._charges += charges
+        if not self._outer:  # Which has counted its parts' charges with its own.
+            self._room.spent += sum(charge.counted_usd for charge in charges)
 
     def cost(self, member: str | None = None) -> Cost:
         """Return the cost of the whole run, or of one member's part in it."""

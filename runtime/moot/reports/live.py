@@ -5,9 +5,18 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TextIO
 
-from moot.reports.figures import duration, phase_name
+from moot.reports.figures import dollars, duration, phase_name
 from moot.reports.text import one_line
-from moot_actors.kernel.events import Event, MemberChanged, Noted, OnEvent, RunFinished, RunStarted, ToolUsed
+from moot_actors.kernel.events import (
+    Event,
+    MemberChanged,
+    Noted,
+    OnEvent,
+    RunFinished,
+    RunStarted,
+    TaskChanged,
+    ToolUsed,
+)
 
 MAX_LINE_CHARACTERS = 300
 
@@ -17,7 +26,7 @@ def live_progress(stream: TextIO | None = None) -> Iterator[OnEvent]:
     """Yields an `on_event` that keeps a row a member on a terminal, and elsewhere writes a line an event.
 
     Nothing is drawn before the run starts or after it ends, so questions for the user are left alone. A
-    single agent gets lines even on a terminal, because it may ask in mid-run.
+    single agent gets lines even on a terminal, because it may ask in mid-run, and so does a campaign.
     """
     stream = stream or sys.stderr
     board: OnEvent | None = None
@@ -31,7 +40,8 @@ def live_progress(stream: TextIO | None = None) -> Iterator[OnEvent]:
             return  # The refusal or the error says it all.
         # Progress that can no longer be written is no reason to lose the run.
         with suppress(OSError):
-            if isinstance(event, RunStarted) and event.tool != "run" and board is None and stream.isatty():
+            has_rows = isinstance(event, RunStarted) and event.tool not in ("run", "campaign")
+            if has_rows and board is None and stream.isatty():
                 from moot.reports.live_board import open_board  # rich is slow to import.
 
                 board, board_run = drawing.enter_context(open_board(stream)), event.run_id
@@ -67,6 +77,11 @@ def describe_event(event: Event) -> str | None:
             return f"{event.member} {phase_name(event.phase, event.round)} {event.state}{deadline}{detail}"
         case ToolUsed():
             return f"{event.member} {event.tool}: {event.summary}"
+        case TaskChanged():
+            spent = dollars(event.cost.known_usd) if event.cost.usd is not None else "cost unknown"
+            how = event.detail if event.state == "running" else f"{event.state}: {event.detail}"
+            task = f"task {event.number} ({one_line(event.title, 50)})"
+            return f"{event.done}/{event.total} done, {spent} · {task} {how}"
         case Noted():
             return f"note: {event.text}"
         case RunFinished():

@@ -10,6 +10,7 @@ from moot.reports.markdown import to_markdown
 from moot.reports.sarif import to_sarif
 from moot.reports.text import printable_json
 from moot.reports.views.apply import apply_report
+from moot.reports.views.campaign import campaign_report
 from moot.reports.views.check import check_report
 from moot.reports.views.council import council_report
 from moot.reports.views.general import general_report
@@ -19,6 +20,7 @@ from moot.reports.views.run import run_report
 from moot_actors.agent.results import AgentResult
 from moot_actors.arena.application import ApplyResult
 from moot_actors.arena.results import ArenaResult, CheckResult
+from moot_actors.campaign.results import CampaignResult
 from moot_actors.council.results import CouncilResult
 from moot_actors.kernel.results import RunResult
 
@@ -52,6 +54,8 @@ def report_blocks(result: RunResult) -> Iterator[Block]:
         return council_report(result)
     if isinstance(result, ArenaResult):
         return plan_report(result) if result.mode == "plan" else implement_report(result)
+    if isinstance(result, CampaignResult):
+        return campaign_report(result)
     if isinstance(result, CheckResult):
         return check_report(result)
     if isinstance(result, ApplyResult):

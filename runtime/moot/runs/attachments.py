@@ -16,6 +16,7 @@ from moot_actors.council.tiers import Thresholds
 
 if TYPE_CHECKING:
     from moot.runs.conversation import Conversation
+    from moot_actors.arena.implement.recheck import Recheck
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +27,8 @@ class Attachments:
     schema: type[BaseModel] = BaseModel
     """Of a fan-out's replies."""
     conversation: Conversation | None = None
+    recheck: Recheck | None = None
+    """With this, an implement arena holds no contest, and only verifies one commit."""
 
 
 def as_member(model: Model | Member) -> Member:

@@ -8,7 +8,7 @@ from typing import TypeVar
 from moot.evidence.summary import EvidenceSummary, list_left_out
 from moot.providers.catalog import NotConnected
 from moot.providers.charges import cost_is_bounded
-from moot.requests import ArenaRequest, CouncilRequest, FanOutRequest
+from moot.requests import ArenaRequest, CampaignRequest, CouncilRequest, FanOutRequest
 from moot.runs.job import Job
 from moot.runs.preflight.admission import admit, explain_excess, explain_rejection, reject
 from moot.runs.preflight.refusal import Refused
@@ -18,7 +18,7 @@ from moot_actors.calls.members import Member, Seat, Timeout
 from moot_actors.kernel.results import ContextAdmission, RunPlan
 from moot_sandbox.errors import SandboxUnavailable
 
-R = TypeVar("R", bound=CouncilRequest | ArenaRequest | FanOutRequest)
+R = TypeVar("R", bound=CouncilRequest | ArenaRequest | CampaignRequest | FanOutRequest)
 
 _NO_EVIDENCE = EvidenceSummary.model_construct()
 

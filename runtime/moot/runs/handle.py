@@ -1,9 +1,12 @@
 """A caller's hold on a run that it does not wait for."""
 
+from collections.abc import AsyncIterator
+
 import trio
 
 from moot.errors import MootError
 from moot.runs.run import Run
+from moot_actors.kernel.events import Event
 from moot_actors.kernel.results import RunResult
 
 
@@ -14,6 +17,9 @@ class RunHandle:
         self.run_id = run.id
         self._run: Run | None = run
         self._done = trio.Event()
+        self._events: list[Event] = []
+        self._changed = trio.Event()
+        run.listeners.append(self._keep)
         self._outcome: RunResult | MootError = MootError("the runtime was cancelled before the run ended")
         nursery.start_soon(self._conduct, run, name=f"run {run.id}")
 
@@ -33,9 +39,35 @@ class RunHandle:
     async def result(self) -> RunResult:
         """Wait for the result. Raises `UsageError` if preflight found a wrong argument."""
         await self.wait()
+        return self.outcome()
+
+    def outcome(self) -> RunResult:
+        """As `result`, for a run that is done."""
         if isinstance(self._outcome, MootError):
             raise self._outcome
         return self._outcome
+
+    async def events(self) -> AsyncIterator[Event]:
+        """Yield each event of the run, from the first, until it has ended. The run waits for no reader."""
+        seen = 0
+        while more := await self.events_after(seen):
+            seen += len(more)
+            for event in more:
+                yield event
+
+    def __aiter__(self) -> AsyncIterator[Event]:
+        return self.events()
+
+    async def events_after(self, seen: int) -> list[Event]:
+        """Wait for events beyond the first `seen`, and return them. Once the run has ended there are none."""
+        while len(self._events) <= seen and not self.done:
+            await self._changed.wait()
+        return self._events[seen:]
+
+    def _keep(self, event: Event) -> None:
+        self._events.append(event)
+        self._changed.set()
+        self._changed = trio.Event()
 
     async def _conduct(self, run: Run) -> None:
         try:
@@ -45,3 +77,4 @@ class RunHandle:
         finally:
             self._run = None
             self._done.set()
+            self._changed.set()

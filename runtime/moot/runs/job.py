@@ -1,7 +1,7 @@
 """What every kind of job has: its config, its run, and the user's consent."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any, Generic, Literal, Protocol, TypeVar
 
@@ -42,8 +42,8 @@ class Coordinator(Protocol):
 class Job(ABC, Generic[R]):
     """A job is one mode's part in a run: it does the preflight, and then makes the coordinator."""
 
-    run_nested: "Callable[[Job[Any], Request], Awaitable[RunResult]]"
-    """Holds another run on behalf of the given job. The job's own run sets this."""
+    job_type: "JobChooser"
+    """The job's own run sets this, so that the job can hold further runs."""
 
     def __init__(
         self,
@@ -117,6 +117,11 @@ class Job(ABC, Generic[R]):
     def config_changes(self) -> list[str]:
         """What an approval would write to the config. No earlier approval covers that."""
         return []
+
+    def inherited_by(self, request: Request) -> Request:
+        """Return the request of a run that this job holds, with this job's privacy, effort and sandbox."""
+        own = {"local_only": self.local_only, "effort": self.request.effort, "sandbox": self.request.sandbox}
+        return request.model_copy(update=own)
 
     @property
     def isolation(self) -> Isolation:

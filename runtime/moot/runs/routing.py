@@ -5,9 +5,9 @@ from moot.requests import AgentRequest, ArenaRequest, BaseRequest, CouncilReques
 
 
 def route(request: AgentRequest, config: Config) -> Request:
-    """A request that pins a model is for one agent, whatever the default."""
+    """A request that pins a model or asks for checks is for one agent, whatever the default."""
     shared = {name: getattr(request, name) for name in BaseRequest.model_fields}
-    match None if request.model else config.modes.default:
+    match None if request.model or request.verify else config.modes.default:
         case "council":
             return CouncilRequest(question=request.text, **shared)
         case "arena":

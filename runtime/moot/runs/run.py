@@ -5,8 +5,8 @@ import logging
 import re
 import secrets
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial
 from typing import Any
 
 import trio
@@ -46,6 +46,19 @@ def new_run(
     )
 
 
+@dataclass(frozen=True)
+class Part:
+    """This makes a run a part of another, whose approval covers it."""
+
+    id: str
+    approved: RunPlan | None
+
+    def require_covered(self, plan: RunPlan) -> None:
+        if not self.approved or (new := set(plan.hosts) - set(self.approved.hosts)):
+            hosts = ", ".join(sorted(new if self.approved else plan.hosts))
+            raise Refused("approval_required", f"It would send text to {hosts}, which was not approved.")
+
+
 class Run:
     """A run takes one request to its result. Making one raises `ConfigError` if the config is wrong.
 
@@ -61,32 +74,35 @@ class Run:
         on_event: OnEvent | None,
         stored: StoredRun | None = None,
         attached: Attachments | None = None,
+        part: Part | None = None,
     ) -> None:
         if inspect.iscoroutinefunction(on_event):
             raise UsageError("on_event must be a plain function, such as a channel's send_nowait.")
-        self.id = stored.run.id if stored else secrets.token_hex(6)
+        self.id = stored.run.id if stored else part.id if part else secrets.token_hex(6)
+        self._part = part
         self.cancel_scope = trio.CancelScope()
         self.leave_unfinished = False
         """Whether a cancel leaves the run to be resumed, with no stored result."""
         self.wait_for_turn: Callable[[], Awaitable[None]] | None = None
         """A host's queue, which holds the run back before its preflight."""
-        self._on_event = on_event
+        self.listeners = [on_event] if on_event else []
         self._started_at = datetime.now(UTC)
         self._stored = stored
         self._earlier_start = recorded_start(stored) if stored else None
         self._plan: RunPlan | None = None
         self._coordinator: Coordinator | None = None
         notes: list[str] = []
-        if isinstance(request, AgentRequest) and not stored:  # A stored request has been routed.
+        # A stored request has been routed.
+        if isinstance(request, AgentRequest) and not stored:
             asked, request = request, route(request, services.load_config().config)
             notes = routing_notes(asked, request)
-        if not (stored or isinstance(request, FanOutRequest) or getattr(request, "dry_run", False)):
+        if not (stored or part or isinstance(request, FanOutRequest) or getattr(request, "dry_run", False)):
             note_attempt(services.state.folder, services.project, request.tool)
         self.job = job_type(request, services)(
             request, services, self.id, approver, self._emit, attached or Attachments()
         )
         self.job.run.notes += notes
-        self.job.run_nested = partial(_run_nested, job_type)
+        self.job.job_type = job_type
 
     def store_in(self, stored: StoredRun) -> None:
         """For a host, which stores a run when it accepts it. Any other is stored once it is approved."""
@@ -124,13 +140,16 @@ class Run:
             self._plan = await job.prepare()
             if self._is_dry_run:
                 return job.empty_result("ok", "Preflight passed. This was a dry run, so nothing was called.")
-            await job.approve(self._plan)
+            if self._part:
+                self._part.require_covered(self._plan)
+            else:
+                await job.approve(self._plan)
         except Refused as refusal:
             return job.empty_result(refusal.status, str(refusal))
         self._begin_storing(self._plan)
         works_on_files = job.request.tool == "run" or job.base_commit
-        if works_on_files:
-            await learn_secret_files(run.secrets.known, job.services.project)
+        if works_on_files or self._plan.reads:
+            await learn_secret_files(run.secrets.known, job.services.secrets_from or job.services.project)
         # Once an agent may have acted it must never be started again, and a worktree must not lack its run.
         if self._stored and works_on_files:
             await self._stored.settle()
@@ -169,7 +188,7 @@ class Run:
                 return
             self._stored = services.state.store.begin(new_run(self.id, job.request, services, job.config))
         job.run.journal = self._stored
-        named = services.config_path or services.environ.get("MOOT_CONFIG")
+        named = not services.fixed_config and (services.config_path or services.environ.get("MOOT_CONFIG"))
         start = RunStart(
             members=list(dict.fromkeys(re.sub(r"#\d+$", "", seat) for seat in plan.members)),
             judges=plan.judges,
@@ -220,27 +239,23 @@ class Run:
     def _emit(self, event: Event) -> None:
         if self._stored:
             self._stored.record(event)
-        try:
-            if self._on_event:
-                self._on_event(event)
-        except Exception:
-            logger.exception("on_event raised, and is not called again in run %s", self.id)
-            self._on_event = None
+        for listener in tuple(self.listeners):
+            try:
+                listener(event)
+            except Exception:
+                logger.exception("on_event raised, and is not called again in run %s", self.id)
+                self.listeners.remove(listener)
 
 
-async def _run_nested(job_type: JobChooser, parent: Job[Any], request: Request) -> RunResult:
+async def run_nested(parent: Job[Any], request: Request) -> RunResult:
     """Hold a run with its own preflight and approval, under the parent's privacy and spend cap."""
 
     def show_progress(event: Event) -> None:
         if isinstance(event, MemberChanged):
             parent.run.emit(event.model_copy(update={"run_id": parent.run.id, "at_ms": parent.run.now_ms}))
 
-    inherited = {
-        "local_only": parent.local_only,
-        "effort": parent.request.effort,
-        "sandbox": parent.request.sandbox,
-    }
-    request = request.model_copy(update=inherited)
-    nested = Run(job_type, request, parent.services, parent.approver, show_progress)
+    nested = Run(
+        parent.job_type, parent.inherited_by(request), parent.services, parent.approver, show_progress
+    )
     nested.job.meter.count_within(parent.meter)
     return await nested.conduct()

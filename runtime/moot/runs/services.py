@@ -1,7 +1,7 @@
 """What all the runs of one runtime share."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from moot.config.loading import LoadedConfig, load_config
@@ -27,10 +27,17 @@ class Services:
     state: State
     pool: ClientPool
     gates: Gates = field(default_factory=Gates)
+    fixed_config: LoadedConfig | None = None
+    """It stands in for the config files."""
+    secrets_from: Path | None = None
+    """The user's own checkout, where `project` is a copy of it."""
     _catalogs: dict[bool, tuple[Config, Catalog]] = field(default_factory=dict)
 
     def load_config(self) -> LoadedConfig:
-        return load_config(self.project, self.config_path, self.environ)
+        return self.fixed_config or load_config(self.project, self.config_path, self.environ)
+
+    def with_config(self, loaded: LoadedConfig) -> "Services":
+        return replace(self, fixed_config=loaded, _catalogs={})
 
     def is_trusted(self, loaded: LoadedConfig) -> bool:
         if loaded.trust is None or self.trust_project:
@@ -40,7 +47,7 @@ class Services:
     async def secret_filter(self) -> SecretFilter:
         """Return a new filter for evidence, which knows this machine's secrets and the project's."""
         secrets = machine_filter(self.load_config().config, self.environ, self.state.folder)
-        await learn_secret_files(secrets.known, self.project)
+        await learn_secret_files(secrets.known, self.secrets_from or self.project)
         return secrets
 
     def catalog(self, config: Config, local_only: bool) -> Catalog:

@@ -73,6 +73,12 @@ class ScriptedProvider:
         """Return the `baseURL` for a provider of this kind, which must be one of `formats`."""
         return self.url + {wire.kind: wire.base_path for wire in self.formats}[kind]
 
+    def config(self) -> Json:
+        """Return a config for `open_runtime` with arenas on, and a member `scripted/NAME` for each model."""
+        models = {name: {"cost": {"input": 0, "output": 0}} for name in self.models or ("a", "b", "c")}
+        provider = {"options": {"baseURL": self.base_url()}, "models": models}
+        return {"discover": False, "provider": {"scripted": provider}, "modes": {"arena": {"enabled": True}}}
+
     def describe_models(self, path: str, headers: Mapping[str, str]) -> Json | None:
         """Return the answer to a request about the server's models, or None for any other path."""
         if path != "/v1/models":

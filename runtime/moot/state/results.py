@@ -9,6 +9,7 @@ from moot.errors import StateError
 from moot.reports.text import printable_json
 from moot_actors.agent.results import AgentResult
 from moot_actors.arena.results import ArenaResult, CheckResult
+from moot_actors.campaign.results import CampaignResult
 from moot_actors.council.results import CouncilResult
 from moot_actors.kernel.results import RunResult
 from moot_records import Record
@@ -17,6 +18,7 @@ _RESULT_TYPES: dict[str, type[RunResult]] = {
     "council": CouncilResult,
     "arena": ArenaResult,
     "check": CheckResult,
+    "campaign": CampaignResult,
     "run": AgentResult,
 }
 

@@ -14,6 +14,7 @@ import trio
 
 from moot.state.database import Database, execute_for_rows
 from moot.state.owners import is_alive, this_process
+from moot.state.tables import PART_MARK, is_part
 from moot.state.writer import Outbox, Writer
 
 # Amounts are whole billionths of a dollar, so that SQL adds them exactly.
@@ -115,12 +116,13 @@ class Spending:
             self._room_freed.set()
 
     async def charges(self, run_id: str) -> list[Charge]:
-        """A run's charges so far. Calls that were in flight when a process died count at their worst case."""
+        """Return a run's charges and its parts'. Calls that died in flight count at their worst case."""
+        own = "run_id = ?1" if is_part(run_id) else f"run_id = ?1 OR run_id GLOB ?1 || '{PART_MARK}*'"
         await self._outbox.flush()
-        if await self._database.query("SELECT 1 FROM reservations WHERE run_id = ?", run_id):
+        if await self._database.query(f"SELECT 1 FROM reservations WHERE {own}", run_id):
             await self._database.transact(_charge_for_the_dead)
         rows = await self._database.query(
-            "SELECT member, known, counted, calls, input_tokens, output_tokens FROM charges WHERE run_id = ?",
+            f"SELECT member, known, counted, calls, input_tokens, output_tokens FROM charges WHERE {own}",
             run_id,
         )
         return [

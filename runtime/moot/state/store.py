@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import json
 import os
 import sqlite3
 import time
@@ -15,6 +16,7 @@ from moot.state.owners import OwnerLocks, is_alive, this_process
 from moot.state.stored_run import NewRun, StoredRun
 from moot.state.tables import RunEntry, Write
 from moot.state.writer import Outbox, Writer
+from moot_actors.kernel.journal import Step
 from moot_actors.kernel.results import Tool
 
 _BY_KEY = "SELECT run_id, request FROM idempotency_keys JOIN requests USING (run_id) WHERE digest = ?"
@@ -79,21 +81,33 @@ class RunStore:
         return stored
 
     async def entries(
-        self, project: Path | None = None, *, limit: int | None = None, unfinished: bool = False
+        self,
+        project: Path | None = None,
+        *,
+        limit: int | None = None,
+        unfinished: bool = False,
+        parts: bool = False,
     ) -> list[RunEntry]:
         """Newest first. `unfinished` keeps those that are queued, running or interrupted."""
         return await self._select(
-            "(?1 IS NULL OR project = ?1) AND (NOT ?2 OR finished IS NULL) ORDER BY created DESC LIMIT ?3",
+            f"(?1 IS NULL OR project = ?1) AND (NOT ?2 OR finished IS NULL) AND (?4 OR {tables.IS_WHOLE})"
+            " ORDER BY created DESC LIMIT ?3",
             project and os.fsencode(project),
             unfinished,
             -1 if limit is None else limit,
+            parts,
         )
 
-    async def entry(self, run_id: str, project: Path) -> RunEntry | None:
+    async def entry(self, run_id: str, project: Path | None = None) -> RunEntry | None:
         """By its whole id, and only within the project. Our own runs are found on a full disk too."""
-        if (own := self._open.get(run_id) or self._unsaved.get(run_id)) and own.run.project == project:
+        if (own := self._open.get(run_id) or self._unsaved.get(run_id)) and project in (
+            None,
+            own.run.project,
+        ):
             return tables.entry_from(own.row(), owner_lives=True)
-        found = await self._select("id = ? AND project = ?", run_id, os.fsencode(project))
+        found = await self._select(
+            "id = ?1 AND (?2 IS NULL OR project = ?2)", run_id, project and os.fsencode(project)
+        )
         return found[0] if found else None
 
     async def find(self, name: str, project: Path | None = None, *, tool: Tool | None = None) -> RunEntry:
@@ -106,7 +120,8 @@ class RunStore:
         if name == "last":
             found = [await self._last(project, tool)]
         elif name and name.isprintable():
-            found = await self._select("id >= ?1 AND id < ?1 || char(1114111) ORDER BY id LIMIT 4", name)
+            begins = f"id >= ?1 AND id < ?1 || char(1114111) AND (id = ?1 OR {tables.IS_WHOLE})"
+            found = await self._select(f"{begins} ORDER BY id LIMIT 4", name)
         else:
             found = []
         if not found:
@@ -124,6 +139,11 @@ class RunStore:
         if run := self._unsaved.get(run_id):
             return run.unsaved_result
         rows = await self._query("SELECT result FROM results WHERE run_id = ?", run_id)
+        return rows[0][0] if rows else None
+
+    async def step(self, run_id: str, step: Step) -> str | None:
+        """Return the outcome of one step of a run, if it was kept."""
+        rows = await self._query("SELECT outcome FROM steps WHERE run_id = ? AND key = ?", run_id, step.key)
         return rows[0][0] if rows else None
 
     async def events(self, run_id: str, *, after: int = 0, limit: int = 1_000) -> list[tuple[int, str]]:
@@ -150,8 +170,8 @@ class RunStore:
             return project is None or is_same_project(project, Path(os.fsdecode(folder)))
 
         newest = await self._query(
-            "SELECT max(created), project, id FROM runs WHERE ?1 IS NULL OR tool = ?1"
-            " GROUP BY project ORDER BY 1 DESC",
+            f"SELECT max(created), project, id FROM runs WHERE {tables.IS_WHOLE}"
+            " AND (?1 IS NULL OR tool = ?1) GROUP BY project ORDER BY 1 DESC",
             tool,
         )
         run_id, created = next(((id, at) for at, folder, id in newest if is_here(folder)), (None, 0))
@@ -215,7 +235,8 @@ class RunStore:
         project, tool, title, status, created, keep_days, owner, request = row
         if self._lives(owner):
             raise RunConflict(f"run {run_id} is still {status} in process {owner.partition(':')[0]}")
-        if not (status in tables.UNFINISHED or (cancelled_too and status == "cancelled")):
+        was_cut_short = status == "cancelled" or (tool == "campaign" and _stopped_early(connection, run_id))
+        if not (status in tables.UNFINISHED or (cancelled_too and was_cut_short)):
             raise RunConflict(f"run {run_id} has finished as {status}. `moot show {run_id}` prints it")
         self._hold()
         connection.execute(
@@ -249,6 +270,11 @@ class RunStore:
             (oldest,) = connection.execute("SELECT min(created) FROM runs").fetchone()
             forget_attempts(self._folder, before=oldest or 0)
             self._owners.sweep()
+
+
+def _stopped_early(connection: sqlite3.Connection, run_id: str) -> bool:
+    stored = connection.execute("SELECT result FROM results WHERE run_id = ?", (run_id,)).fetchone()
+    return bool(stored and json.loads(stored[0]).get("stopped"))
 
 
 def _digest(run: NewRun, idempotency_key: str) -> str:

@@ -37,6 +37,13 @@ Write = tuple[Table, Row]
 
 RunStatus = Literal["queued", "running", "interrupted"] | Status
 UNFINISHED = ("queued", "running")
+# The id of a campaign's part is the campaign's, this, and a name. Parts are found by id, and not listed.
+PART_MARK = "-t"
+IS_WHOLE = f"id NOT GLOB '*{PART_MARK}[0-9]*'"
+
+
+def is_part(run_id: str) -> bool:
+    return run_id.partition(PART_MARK)[2][:1].isdigit()
 
 
 class RunEntry(Record):

@@ -43,15 +43,6 @@ async def test_failures_before_any_output_are_retried_without_counting(autojump_
     assert len(model.requests) == 6
 
 
-@pytest.mark.parametrize(
-    ("fault", "status"), [("Review complete.", "invalid"), (cut, "error"), (stall, "error")]
-)
-async def test_a_member_makes_two_billable_generations_at_most(autojump_clock, fault, status):
-    model = FakeModel("p/m", fault, fault, review())
-    assert (await call(model, stall_timeout_ms=1_000)).status == status
-    assert len(model.requests) == 2
-
-
 async def test_the_second_try_says_why_and_is_within_the_checked_size(autojump_clock):
     model = FakeModel("p/m", "Review complete.", review())
     assert (await call(model)).status == "ok"

@@ -250,3 +250,14 @@ async def test_junk_stays_on_the_worker(pool, repo):
     assert by_name(result)["litterer"].changed_files == ["calc.py"]
     assert any(note.endswith("left out: .coverage, core.") for note in result.notes)
     assert " 5000000" not in run_git(repo, "cat-file", "--batch-all-objects", "--batch-check")
+
+
+async def test_workers_serve_a_campaign(pool, repo):
+    config = coordinator_config(repo.parent, pool.settings, arena={"verify": CHECK, "patchJudge": False})
+    tasks = [{"task": "Fix the bug.", "members": [name, "idle"]} for name in ("fix", "big")]
+    async with moot.open_runtime(config, project=repo, approve=moot.approve_all) as runtime:
+        result = await runtime.campaign(tasks, members=["fix", "idle"], parallel=2)
+        arena = await runtime.result(result.tasks[0].run_id)
+    assert "landed" in {task.status for task in result.tasks}, result
+    assert arena.workers
+    assert b"a + b" in read_blob(repo, result.branch, "calc.py")

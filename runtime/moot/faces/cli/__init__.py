@@ -33,7 +33,7 @@ class _Commands(click.Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         """Notes an attempt before its arguments are parsed, since a wrong one ends it."""
         is_real = not ctx.resilient_parsing and {"--dry-run", "--help", "-h"}.isdisjoint(args)
-        if args[0] in ("arena", "council", "run") and is_real:
+        if args[0] in ("arena", "campaign", "council", "run") and is_real:
             from moot.state.attempts import note_attempt
             from moot.state.folder import state_folder
 

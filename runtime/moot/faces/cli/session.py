@@ -17,7 +17,7 @@ from moot.faces.cli.output import exit_code, print_result
 from moot.reports.live import live_progress
 from moot.reports.render import Format
 from moot.reports.text import one_line, printable
-from moot.requests import ArenaRequest, CouncilRequest, Request, make_request
+from moot.requests import ArenaRequest, CampaignRequest, CouncilRequest, Request, make_request
 from moot.runs.handle import RunHandle
 from moot.runs.preflight.approval import ApprovalRequest, Approver, approve_runs
 from moot.runtime import Runtime, open_runtime, services_of
@@ -121,7 +121,7 @@ def starter(kind: type[Request], options: dict[str, Any]) -> Starter:
 
     async def start(runtime: Runtime, on_event: OnEvent) -> RunHandle:
         request = make_request(kind, **options)
-        if isinstance(request, CouncilRequest | ArenaRequest) and request.lacks_evidence:
+        if isinstance(request, CouncilRequest | ArenaRequest | CampaignRequest) and request.lacks_evidence:
             from moot.runs.gathering import with_evidence
 
             request = await with_evidence(request, services_of(runtime), sys.stdin.buffer)

@@ -204,7 +204,7 @@ class Host:
         await self._manager.drain(seconds)
 
     async def _locate(self, run_id: str) -> tuple[RunStore, RunEntry]:
-        if run_id.isascii() and run_id.isalnum():
+        if run_id.isascii() and run_id.replace("-", "").isalnum():
             for store in (self._store, self._transient):
                 if entry := await store.entry(run_id, self.services.project):
                     return store, entry

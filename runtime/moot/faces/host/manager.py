@@ -14,6 +14,7 @@ from moot.runs.resuming import count_crashes, request_to_resume, services_to_res
 from moot.runs.services import Services
 from moot.state.store import RunConflict, UnknownRun
 from moot.state.stored_run import NewRun
+from moot.state.tables import is_part
 from moot_actors.kernel.results import RunResult
 
 logger = logging.getLogger("moot.faces.host")
@@ -79,7 +80,7 @@ class RunManager:
     async def resume(self, run_id: str, *, to_cancel: bool = False) -> None:
         """Take over an interrupted run, unless another process is quicker."""
         async with self._claiming:
-            if self.draining or run_id in self.live:
+            if self.draining or run_id in self.live or is_part(run_id):  # A part goes on with its whole.
                 return
             try:
                 with trio.CancelScope(shield=True):

@@ -7,7 +7,7 @@ from typing import Literal
 import trio
 
 from moot.errors import MootError
-from moot.requests import AgentRequest, ArenaRequest, Request
+from moot.requests import AgentRequest, ArenaRequest, CampaignRequest, Request
 
 LaneName = Literal["advice", "implement", "agent"]
 
@@ -104,6 +104,6 @@ class Queue:
         match request:
             case AgentRequest():
                 return self._agent
-            case ArenaRequest(mode="implement", dry_run=False):
+            case ArenaRequest(mode="implement", dry_run=False) | CampaignRequest(dry_run=False):
                 return self._implement
         return self._advice

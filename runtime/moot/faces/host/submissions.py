@@ -9,11 +9,15 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, model_validator
 
 from moot.errors import UsageError
+from moot.modes.campaign.task_file import markdown_tasks
 from moot.requests import (
+    MAX_PARALLEL,
     MAX_SEATS,
+    MAX_TASKS,
     AcceptanceFile,
     AgentRequest,
     ArenaRequest,
+    CampaignRequest,
     CouncilRequest,
     Diff,
     Text,
@@ -146,6 +150,44 @@ class ArenaSubmission(with_overrides(_EnsembleSubmission, remote=True)):  # type
         return make_request(ArenaRequest, **self._arguments())
 
 
+class TaskSubmission(with_overrides(StrictRecord, remote=True)):  # type: ignore[misc]
+    """One task of a campaign, with its own options."""
+
+    task: Words
+    id: Name | None = None
+    after: list[Name] = []
+    """The ids of the tasks that must have landed first. A task without an id has its number, from 1."""
+    context: Text = ""
+    acceptance: list[Name] = Field(default=[], max_length=MAX_NAMED)
+    acceptance_files: list[AcceptanceFile] = []
+
+
+class CampaignSubmission(with_overrides(_EnsembleSubmission, remote=True)):  # type: ignore[misc]
+    """Each task is an implement arena, whose winner lands on a new branch."""
+
+    tool: Literal["campaign"]
+    tasks: list[Words | TaskSubmission] = Field(default=[], max_length=MAX_TASKS)
+    markdown: Text = ""
+    """The tasks as a Markdown list, in place of `tasks`."""
+    name: Text = ""
+    base: Name | None = None
+    attempts: int = Field(default=1, ge=1, le=MAX_SEATS)
+    parallel: int = Field(default=1, ge=1, le=MAX_PARALLEL)
+    review: bool = False
+    enable_if_disabled: bool = False
+
+    def request(self) -> CampaignRequest:
+        arguments = self._arguments()
+        if bool(self.tasks) == bool(arguments.pop("markdown").strip()):
+            raise UsageError("Give the tasks either as tasks or as markdown.")
+        if self.tasks:
+            arguments["tasks"] = [each if isinstance(each, str) else dict(each) for each in self.tasks]
+        else:
+            listed = markdown_tasks(self.markdown)
+            arguments |= {"tasks": listed.tasks, "name": self.name or listed.name}
+        return make_request(CampaignRequest, **arguments)
+
+
 class AgentSubmission(_Submission):
     """One agent works in the served project."""
 
@@ -155,6 +197,8 @@ class AgentSubmission(_Submission):
     """Pins the model, as `provider/model`."""
     complexity: Complexity | None = None
     specialist: Specialist | None = None
+    verify: bool = False
+    """Run the project's checks afterwards, and give the agent its failures."""
 
     def request(self) -> AgentRequest:
         return make_request(AgentRequest, **self._arguments())
@@ -170,7 +214,9 @@ class ApplySubmission(StrictRecord):
     """Run the arena's own checks again, on the combined tree."""
 
 
-Submission = Annotated[CouncilSubmission | ArenaSubmission | AgentSubmission, Field(discriminator="tool")]
+Submission = Annotated[
+    CouncilSubmission | ArenaSubmission | CampaignSubmission | AgentSubmission, Field(discriminator="tool")
+]
 
 _SUBMISSION: TypeAdapter[Submission] = TypeAdapter(Submission)
 _APPLY = TypeAdapter(ApplySubmission)
@@ -199,7 +245,7 @@ def _usage_error(error: ValidationError, *, tagged: bool) -> UsageError:
         name = ".".join(str(part)[:60] for part in problem["loc"][tagged:]) or "the request"
         match problem["type"]:
             case "union_tag_invalid" | "union_tag_not_found":
-                problems.append("tool must be council, arena or run")
+                problems.append("tool must be council, arena, campaign or run")
             case "model_attributes_type" | "model_type":
                 problems.append(f"{name} must be an object")
             case "extra_forbidden":

@@ -1,4 +1,4 @@
-"""The four tools as a client sees them. The docstrings here are what the calling model is told."""
+"""The tools as a client sees them. The docstrings here are what the calling model is told."""
 
 import inspect
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_snake
 
 from moot.errors import UsageError
 from moot.faces.host.submissions import MAX_WAIT_SECONDS, PROBLEMS_SHOWN, ProviderChoice, read_submission
-from moot.requests import AcceptanceFile, Diff, Request, Text, Words
+from moot.requests import MAX_PARALLEL, AcceptanceFile, Diff, Request, Text, Words
 from moot_actors.arena.policy import with_overrides
 from moot_actors.arena.results import ArenaMode, Strategy
 from moot_actors.council.results import CouncilKind
@@ -111,8 +111,25 @@ class ArenaCall(with_overrides(StartingCall, remote=True)):  # type: ignore[misc
     only if the user wants an arena."""
 
 
+class CampaignCall(StartingCall):
+    """Have a list of tasks done unattended. Each is an `implement` arena, and each verified winner lands as
+    one commit on a new branch. The checkout is not changed.
+
+    Use it only when the user asks for several separate changes to be worked through. It costs an arena a task
+    and can take hours: tell the user the `runId`, and call `run_result` with it later."""
+
+    tasks: list[Words]
+    """In order. The first line of each is its commit's subject. Each must make sense on its own."""
+    context: Text = ""
+    """What every task's contestants should know. Leave out secrets."""
+    parallel: int = Field(default=1, ge=1, le=MAX_PARALLEL)
+    """How many tasks are worked on at once."""
+    review: bool = False
+    """Have a council review each winner before it lands."""
+
+
 class ResultCall(WaitingCall):
-    """Get the result of a council or an arena, waiting for it if it is still running. This costs nothing, can
+    """Get the result of a run, waiting for it if it is still running. This costs nothing, can
     be repeated, and works after Moot has restarted. Call it again for as long as the status is `running`."""
 
     run_id: Words
@@ -120,18 +137,19 @@ class ResultCall(WaitingCall):
 
 
 class CancelCall(McpArguments):
-    """Stop a council or an arena, and get what it had so far. What it has spent stays spent. Giving up on a
+    """Stop a run, and get what it had so far. What it has spent stays spent. Giving up on a
     call does not stop its run: only this does. A run that has finished is left as it is."""
 
     run_id: Words
     """As an earlier call returned it."""
 
 
-Call = CouncilCall | ArenaCall | ResultCall | CancelCall
+Call = CouncilCall | ArenaCall | CampaignCall | ResultCall | CancelCall
 
 _TOOLS: dict[str, tuple[type[Call], ToolAnnotations]] = {
     "council": (CouncilCall, ToolAnnotations(title="Convene a council", destructive_hint=False)),
     "arena": (ArenaCall, ToolAnnotations(title="Hold an arena", destructive_hint=False)),
+    "campaign": (CampaignCall, ToolAnnotations(title="Run a campaign", destructive_hint=False)),
     "run_result": (
         ResultCall,
         ToolAnnotations(title="Get a run's result", read_only_hint=True, open_world_hint=False),

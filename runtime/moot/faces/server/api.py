@@ -25,7 +25,8 @@ from moot.state.results import to_json
 from moot.state.tables import RunEntry
 from moot_actors.agent.results import AgentResult
 from moot_actors.arena.application import ApplyResult
-from moot_actors.arena.results import ArenaResult
+from moot_actors.arena.results import ArenaResult, CheckResult
+from moot_actors.campaign.results import CampaignResult
 from moot_actors.council.results import CouncilResult
 from moot_actors.kernel.events import Event
 from moot_actors.kernel.results import RunPlan
@@ -43,7 +44,7 @@ _REPORT_TYPES: dict[Format, str] = {
 # A report quotes models and users. Opened on its own, it gets no script and no origin.
 _REPORT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'"
 
-RunState = Pending | CouncilResult | ArenaResult | AgentResult
+RunState = Pending | CouncilResult | ArenaResult | CampaignResult | CheckResult | AgentResult
 
 
 class SubmitHeaders(Record):
@@ -159,7 +160,7 @@ class Api:
         ]
 
     async def submit_run(self, request: Request) -> Response:
-        """Queue a council, an arena or one agent's run. It is stored before this answers."""
+        """Queue a council, an arena, a campaign or one agent's run. It is stored before this answers."""
         given = parameters(SubmitHeaders, request.headers)
         submission = read_submission(await json_body(request))
         run_id = await self._host.submit(

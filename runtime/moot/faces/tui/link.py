@@ -3,13 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Future
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import trio
 
-from moot.bridges import RuntimeThread
+from moot.bridges.thread import RuntimeThread, when_done
 from moot.errors import MootError
 from moot.requests import Request
 from moot.runs.conversation import Conversation
@@ -53,7 +53,7 @@ class Link:
             if self._yes and approve_runs(request):
                 return True
             question, answered = UserQuestion(request), trio.Event()
-            _when_done(question.answer, answered.set)
+            when_done(question.answer, answered.set)
             tell(question)
             await answered.wait()
             return question.answer.result()
@@ -72,7 +72,7 @@ def run_request(build: RequestMaker, conversation: Conversation, stop: Future[No
     async def action(runtime: Runtime, approve: Approver, on_event: OnEvent) -> RunResult:
         handle = None
         with trio.CancelScope() as scope:
-            _when_done(stop, scope.cancel)
+            when_done(stop, scope.cancel)
             request = await build(runtime)
             handle = runtime.start(request, on_event=on_event, approve=approve, conversation=conversation)
             await handle.wait()
@@ -82,17 +82,6 @@ def run_request(build: RequestMaker, conversation: Conversation, stop: Future[No
         return await handle.result()
 
     return action
-
-
-def _when_done(future: Future[Any], act: Callable[[], None]) -> None:
-    """Have `act` run on this trio thread, whichever thread settles the future."""
-    token = trio.lowlevel.current_trio_token()
-
-    def pass_on(_: object) -> None:
-        with suppress(trio.RunFinishedError):
-            token.run_sync_soon(act)
-
-    future.add_done_callback(pass_on)
 
 
 @asynccontextmanager

@@ -1,6 +1,7 @@
 """One turn of the single agent: rate the task, place it, do it, and fall back if a local server fails."""
 
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,13 +12,14 @@ from moot.modes.agent.guard import Guard, Guarded
 from moot.modes.agent.instructions import choose_specialist, manner, system_prompt
 from moot.modes.agent.outage import OUTAGES, impatient
 from moot.modes.agent.placement import PlacementOptions, choose, describe, placement_of
+from moot.modes.agent.verifying import MOST_REPAIRS, repair_prompt, run_checks
 from moot.modes.agent.workplace import AgentWorkspace
 from moot.requests import AgentRequest
 from moot.runs.conversation import Conversation
 from moot.runs.preflight.timeouts import implement_timeout
 from moot_actors.agent.assignment import Agent, Assignment, TranscriptEntry, own_agent
 from moot_actors.agent.loop import CHANGING_TOOLS, READING_TOOLS, BuiltinAgent
-from moot_actors.agent.results import AgentResult, Complexity, Specialist
+from moot_actors.agent.results import AgentCheck, AgentResult, Complexity, Specialist
 from moot_actors.agent.tool import ToolError
 from moot_actors.calls.context import RunContext
 from moot_actors.calls.members import Member
@@ -25,6 +27,7 @@ from moot_actors.calls.model import ModelError, Reply
 from moot_actors.kernel.deadline import Deadline
 from moot_actors.kernel.journal import Step
 from moot_actors.kernel.results import MemberOutcome, MemberStatus, Status
+from moot_sandbox.check_records import CheckSpec
 from moot_sandbox.confinement.sandbox import Sandbox
 
 
@@ -38,6 +41,8 @@ class AgentCoordinator:
     guard: Guard
     ensembles: Ensembles
     conversation: Conversation
+    checks: Sequence[CheckSpec] = ()
+    _checked: list[AgentCheck] = field(default_factory=list)
 
     _reasons: list[str] = field(default_factory=list)
     _transcript: list[TranscriptEntry] = field(default_factory=list)
@@ -52,6 +57,7 @@ class AgentCoordinator:
             await self._take_turn()
         finally:
             await self.guard.recorder.finish()
+            await self.conversation.keep(self.context)
 
     async def _take_turn(self) -> None:
         with (
@@ -71,6 +77,26 @@ class AgentCoordinator:
                 self._reasons.append(reason)
                 self.context.note(f"{reason} The failure: {outcome.error}")
                 await self._put_to_work(choice.fallback, prompt, sandbox)
+            if self.checks:
+                await self._verify(sandbox)
+
+    async def _verify(self, sandbox: Sandbox) -> None:
+        for repairs in range(MOST_REPAIRS + 1):
+            if not (self._member and self._outcome and self._outcome.status == "ok") or self.guard.blocked:
+                return
+            assignment, self._checked = self._assignment(self._member, "", sandbox, "verify"), []
+            try:
+                self._checked = await run_checks(
+                    self.checks, assignment, self.guard, self.modes.arena.verify_timeout_ms
+                )
+            except ModelError as error:
+                self._end(assignment, "error", error)
+                return
+            failed = [check for check in self._checked if check.status in ("fail", "timeout")]
+            self.context.report(assignment.step, "ok", detail=f"{len(failed)} of {len(self._checked)} failed")
+            if not failed or repairs == MOST_REPAIRS:
+                return
+            await self._put_to_work(self._member, repair_prompt(failed), sandbox)
 
     def result(self) -> AgentResult:
         status, message = self._verdict()
@@ -85,6 +111,7 @@ class AgentCoordinator:
             changed_files=self.guard.recorder.changed_files,
             diff=self.guard.recorder.diff,
             uncovered=self.guard.recorder.uncovered,
+            checks=self._checked,
             complexity=self._complexity,
             effort=self.request.effort,
             specialist=self._specialist,
@@ -102,6 +129,13 @@ class AgentCoordinator:
             return "approval_required", self.guard.blocked
         if outcome.status == "ok" and not (self._text.strip() or has_changed):
             return "failed", f"{outcome.id} gave an empty reply, and changed no file."
+        if outcome.status == "ok" and self.checks:
+            if not self._checked:
+                return "checks_unavailable", "The agent finished its turn, but no check was run."
+            if failed := next((check for check in self._checked if check.status != "pass"), None):
+                status: Status = "checks_unavailable" if failed.status == "unavailable" else "failed"
+                return status, f"`{failed.command}` does not pass: {failed.detail.rstrip('.')}. {left}"
+            return "ok", "The agent finished its turn, and the project's checks pass as it left them."
         if outcome.status == "ok":
             return "ok", "The agent finished its turn. Moot has not verified its work."
         failure = f"{outcome.id} did not finish: {(outcome.error or '').rstrip('.')}."
@@ -126,16 +160,21 @@ class AgentCoordinator:
         self._reasons.append(f"Complexity is {complexity}: {why}.")
         return complexity
 
-    async def _put_to_work(self, member: Member, prompt: str, sandbox: Sandbox) -> MemberOutcome:
-        timeout = implement_timeout(member, self.modes)
-        assignment = Assignment(
+    def _assignment(self, member: Member, prompt: str, sandbox: Sandbox, phase: str) -> Assignment:
+        return Assignment(
             prompt=prompt,
             member=impatient(member),
-            step=Step(member.id, "agent"),
+            step=Step(member.id, phase),
             sandbox=sandbox,
-            deadline=Deadline(timeout.ms),
+            deadline=Deadline(implement_timeout(member, self.modes).ms),
             run=self.context,
             transcript=self._transcript,
+        )
+
+    async def _put_to_work(self, member: Member, prompt: str, sandbox: Sandbox) -> MemberOutcome:
+        timeout, assignment = (
+            implement_timeout(member, self.modes),
+            self._assignment(member, prompt, sandbox, "agent"),
         )
         self._member = member
         try:

@@ -4,11 +4,14 @@ import shlex
 from functools import partial
 from typing import get_args
 
+import trio
+
 from moot.modes.agent.coordinator import AgentCoordinator
 from moot.modes.agent.ensembles import Ensembles, ensembles_asked_for
 from moot.modes.agent.guard import Guard
 from moot.modes.agent.placement import PlacementOptions, choose
 from moot.modes.agent.recorder import Recorder
+from moot.modes.agent.verifying import checks_in
 from moot.modes.agent.workplace import AgentWorkspace, survey
 from moot.providers.catalog import Catalog, NotConnected, ProviderStatus
 from moot.providers.charges import cost_is_bounded
@@ -17,10 +20,12 @@ from moot.runs.conversation import Conversation
 from moot.runs.job import Job
 from moot.runs.preflight.approval import approve_runs
 from moot.runs.preflight.refusal import Refused
+from moot.runs.run import run_nested
 from moot_actors.agent.assignment import own_agent
 from moot_actors.agent.results import AgentResult, Complexity
 from moot_actors.calls.members import Member
 from moot_actors.kernel.results import RunPlan, Status
+from moot_sandbox.check_records import CheckSpec
 from moot_sandbox.errors import SandboxUnavailable
 
 
@@ -41,13 +46,15 @@ class AgentJob(Job[AgentRequest]):
         # Whoever any task could go to, since rating this one may itself be a call that needs approval.
         choices = [choose(options, complexity) for complexity in get_args(Complexity)]
         members = [member for choice in choices for member in (choice.member, choice.fallback) if member]
+        self._checks = await self._find_checks() if self.request.verify else []
+        programs = (shlex.join(member.command) for member in members if member.command)
         isolation = self._workplace.report()
         network = "on" if isolation.network else "off"
         return RunPlan(
             members=list(dict.fromkeys(member.id for member in members)),
             families=list(dict.fromkeys(member.family for member in members)),
             hosts=list(dict.fromkeys(member.host for member in members)),
-            commands=list(dict.fromkeys(shlex.join(member.command) for member in members if member.command)),
+            commands=[*dict.fromkeys(programs), *(check.command for check in self._checks)],
             isolation=f"{isolation.mode} ({isolation.mechanism}), network {network}",
         )
 
@@ -66,14 +73,19 @@ class AgentJob(Job[AgentRequest]):
             options=self._options,
             workplace=self._workplace,
             guard=guard,
-            ensembles=Ensembles(
-                partial(self.run_nested, self), self._ask, ensembles_asked_for(self.request.text)
-            ),
+            checks=self._checks,
+            ensembles=Ensembles(partial(run_nested, self), self._ask, ensembles_asked_for(self.request.text)),
             conversation=self.attached.conversation or Conversation(),
         )
 
     def empty_result(self, status: Status, message: str) -> AgentResult:
         return AgentResult(run_id=self.run.id, status=status, message=message)
+
+    async def _find_checks(self) -> list[CheckSpec]:
+        configured = self.config.modes.arena.verify
+        if not (checks := await trio.to_thread.run_sync(checks_in, self.services.project, configured)):
+            raise Refused("checks_unavailable", "No check was detected. Name yours in modes.arena.verify.")
+        return checks
 
     async def _gather_options(self, catalog: Catalog) -> PlacementOptions:
         modes, config = self.config.modes, self.config

@@ -15,6 +15,7 @@ from moot.runs.services import Services
 from moot.state.results import parse_result
 from moot.state.tables import RunEntry
 from moot_actors.arena.application import ApplyResult
+from moot_actors.arena.implement.recheck import Recheck
 from moot_actors.arena.results import ArenaResult, Contestant
 from moot_actors.kernel.results import Status
 from moot_sandbox.errors import SandboxUnavailable
@@ -172,10 +173,12 @@ class _Application:
                 "checks_unavailable", "The arena had no checks, so there is nothing to verify with."
             )
         verdict, isolation = await verify_combined(
-            self.services, arena.run_id, arena.terms, checkout, combined
+            self.services,
+            arena.run_id,
+            arena.terms,
+            checkout,
+            Recheck(combined, chosen.dispute == "justified"),
         )
-        if chosen.dispute == "justified":
-            verdict = verdict.if_justified or verdict
         self.amend(verification=verdict.verification, checks=list(verdict.checks), isolation=isolation)
         if verdict.verification != "pass":
             raise Refused("failed", f"The combined tree did not pass: {'; '.join(verdict.reasons)}.")

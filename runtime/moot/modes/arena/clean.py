@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,6 +12,7 @@ from moot.errors import UsageError
 from moot.modes.agent import checkpoints
 from moot.state.folder import State
 from moot.state.store import UnknownRun
+from moot.state.tables import PART_MARK, is_part
 from moot_records import Record
 from moot_sandbox.confinement.mechanisms import choose_mechanism
 from moot_sandbox.errors import SandboxError
@@ -26,7 +27,7 @@ from moot_sandbox.workspace.side_work import side_work_folder
 from moot_sandbox.workspace.snapshot import is_unsaved, save
 from moot_sandbox.workspace.worktree_dir import WorktreeDir, run_of_branch
 
-_RUN_ID = re.compile(r"[0-9a-f]{12}")
+_RUN_ID = re.compile(r"[0-9a-f]{12}(?:-t\w+)?")
 
 
 class CleanedWorktree(Record):
@@ -68,6 +69,8 @@ class Cleaner:
     """Also delete the runs' branches in the project's repository."""
     force: bool = False
     """Remove a worktree even if its work cannot be saved."""
+    spared: Collection[str] = ()
+    """These branches stay."""
     _notes: list[str] = field(default_factory=list, init=False)
 
     @property
@@ -76,14 +79,19 @@ class Cleaner:
 
     async def clean(self, run: str | None = None) -> Cleaning:
         """Of every project, or of one run."""
-        only = await self._find(run) if run is not None else None
+        return await self.clean_run(await self._find(run) if run is not None else None)
+
+    async def clean_run(self, only: str | None) -> Cleaning:
+        """As `clean`, given the whole id of a run that need not be stored."""
         root = await self._root() if self.branches else None
-        arenas = [entry for entry in await self.state.store.entries() if entry.tool == "arena"]
+        store = self.state.store
+        entries = [await store.entry(only)] if only and is_part(only) else await store.entries(parts=True)
+        arenas = [entry for entry in entries if entry and entry.tool == "arena"]
         live = {entry.run_id for entry in arenas if entry.status in ("queued", "running")}
 
         worktrees: list[CleanedWorktree] = []
         for folder in _folders_in(self._folder):
-            if only in (None, folder.name):
+            if _belongs(folder.name, only):
                 worktrees += await self._clean_run(folder, is_live=folder.name in live)
         if not self.dry_run:
             await checkpoints.expire(self.state.folder)
@@ -183,7 +191,8 @@ class Cleaner:
         staying = set()
         for name, commit in (line.split(" ") for line in listed.split("\n") if line):
             run_id = run_of_branch(name) or ""
-            if run_id in spared or not (run_id == only if only else _RUN_ID.fullmatch(run_id)):
+            is_meant = _belongs(run_id, only) if only else _RUN_ID.fullmatch(run_id)
+            if run_id in spared or name in self.spared or not is_meant:
                 continue
             try:
                 reason = await self._reason_to_stay(root, name, run_id, worktrees)
@@ -213,6 +222,11 @@ class Cleaner:
         if await holds_users_commits(root, branch, base):
             return "it holds commits of yours that are on no other branch"
         return None
+
+
+def _belongs(run_id: str, only: str | None) -> bool:
+    """Tell whether this run is meant, as a campaign's parts are along with it."""
+    return only in (None, run_id, run_id.partition(PART_MARK)[0])
 
 
 def _folders_in(folder: Path) -> list[Path]:

@@ -27,6 +27,8 @@ from moot_actors.arena.implement.contest import Contest
 from moot_actors.arena.implement.coordinator import ImplementArena, Seating
 from moot_actors.arena.implement.jobs import Executor
 from moot_actors.arena.implement.local_executor import LocalExecutor
+from moot_actors.arena.implement.recheck import RecheckRun
+from moot_actors.arena.implement.verification.verifier import Verifier
 from moot_actors.calls.budget import IMPLEMENT_CALLS, implement_workload
 from moot_actors.calls.members import Member, Seat
 from moot_actors.kernel.results import IsolationReport, RunPlan
@@ -64,11 +66,14 @@ class ImplementJob(ArenaJob):
     def coordinator(self) -> Coordinator:
         return self.arena(self.local_executor())
 
-    def arena(self, executor: Executor) -> ImplementArena:
+    def arena(self, executor: Executor) -> ImplementArena | RecheckRun:
         if self._acceptance:
             hidden = self._acceptance.store(self._workspaces.checkout)
             policy = self._contest.policy.model_copy(update={"acceptance": hidden})
             self._contest = replace(self._contest, policy=policy)
+        if recheck := self.attached.recheck:
+            verifier = Verifier(self.run, executor, self._contest.base, self._contest.policy)
+            return RecheckRun(recheck, verifier, self._workspaces.checkout, self._contest.task)
         members = {seat.member.id: seat.member for seat in self._seats}
         seating = Seating(self._seats, self._judges, self._as_judges(list(members.values())))
         return ImplementArena(self.run, self._contest, seating, executor, self.headroom)

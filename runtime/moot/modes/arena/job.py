@@ -1,10 +1,11 @@
 """What the preflights of both arenas have in common."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
 from moot.config.editing import enable_arena
 from moot.config.schema import ModesConfig
-from moot.requests import ArenaRequest
+from moot.requests import ArenaRequest, CampaignRequest
 from moot.runs.earlier import with_findings
 from moot.runs.ensemble import EnsembleJob, seated
 from moot.runs.preflight.refusal import Refused
@@ -16,7 +17,30 @@ from moot_actors.kernel.results import RunPlan, Status
 CAP_KEY = "modes.arena.maxContestants"
 
 
-class ArenaJob(EnsembleJob[ArenaRequest]):
+R = TypeVar("R", bound=ArenaRequest | CampaignRequest)
+
+
+class SwitchedJob(EnsembleJob[R]):
+    """A job that needs arenas to be switched on, and may be asked to do that."""
+
+    def require_enabled(self) -> None:
+        if not (self.config.modes.arena.enabled or self.request.enable_if_disabled):
+            raise Refused(
+                "disabled",
+                "Arenas are off. Set modes.arena.enabled to true, or pass --enable-if-disabled.",
+            )
+
+    def config_changes(self) -> list[str]:
+        is_settled = self.config.modes.arena.enabled or self.services.fixed_config
+        return [] if is_settled else [f"Turns arenas on in: {self.loaded.editable}"]
+
+    async def approve(self, plan: RunPlan) -> None:
+        await super().approve(plan)
+        if self.config_changes():
+            self.run.note(f"Arenas were switched on in {enable_arena(self.loaded)}.")
+
+
+class ArenaJob(SwitchedJob[ArenaRequest]):
     @property
     def strategy(self) -> Strategy:
         return self.request.strategy or self.config.modes.arena.strategy
@@ -25,13 +49,6 @@ class ArenaJob(EnsembleJob[ArenaRequest]):
         if self.request.from_run:
             self.request = await with_findings(self.request, self.services)
         await super().gather()
-
-    def require_enabled(self) -> None:
-        if not (self.config.modes.arena.enabled or self.request.enable_if_disabled):
-            raise Refused(
-                "disabled",
-                "Arenas are off. Set modes.arena.enabled to true, or give `moot arena` --enable-if-disabled.",
-            )
 
     async def choose_seats(
         self, workload: Workload, timeout: Callable[[Member, ModesConfig], Timeout]
@@ -46,14 +63,6 @@ class ArenaJob(EnsembleJob[ArenaRequest]):
             members, cap, CAP_KEY, "One model can also compete with itself: --attempts 2. "
         )
         return seated(members, lambda member: timeout(member, self.config.modes))
-
-    def config_changes(self) -> list[str]:
-        return [] if self.config.modes.arena.enabled else [f"Turns arenas on in: {self.loaded.editable}"]
-
-    async def approve(self, plan: RunPlan) -> None:
-        await super().approve(plan)
-        if not self.config.modes.arena.enabled:
-            self.run.note(f"Arenas were switched on in {enable_arena(self.loaded)}.")
 
     def empty_result(self, status: Status, message: str) -> ArenaResult:
         return ArenaResult(

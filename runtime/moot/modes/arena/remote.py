@@ -18,6 +18,7 @@ from moot.workers.coordinator.executor import RemoteExecutor
 from moot.workers.coordinator.scheduler import JobScheduler
 from moot.workers.errors import Unreachable
 from moot_actors.arena.implement.coordinator import ImplementArena
+from moot_actors.arena.implement.recheck import RecheckRun
 from moot_actors.arena.results import ArenaResult
 from moot_actors.calls.members import Member
 from moot_actors.calls.model import ModelRequest, OnOutput, Reply
@@ -106,7 +107,7 @@ class RemoteImplementJob(ImplementJob):
         )
 
     @asynccontextmanager
-    async def _open_arena(self) -> AsyncIterator[ImplementArena]:
+    async def _open_arena(self) -> AsyncIterator[ImplementArena | RecheckRun]:
         protected = (*self.isolation.protected, *self._workspaces.checkout.config_paths)
         run_settings = self._run_settings().model_copy(
             update={
@@ -240,10 +241,10 @@ class _RemoteModel:
 class _RemoteArena:
     """The arena, for as long as its connection is open."""
 
-    open_arena: Callable[[], AbstractAsyncContextManager[ImplementArena]]
+    open_arena: Callable[[], AbstractAsyncContextManager[ImplementArena | RecheckRun]]
     unstarted: ArenaResult
     used: set[str]
-    arena: ImplementArena | None = None
+    arena: ImplementArena | RecheckRun | None = None
     failure: str | None = None
 
     async def run(self) -> None:

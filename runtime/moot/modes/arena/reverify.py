@@ -6,8 +6,7 @@ from moot.providers.spend import SpendCaps
 from moot.runs.preflight.refusal import Refused
 from moot.runs.services import Services
 from moot_actors.arena.implement.local_executor import LocalExecutor
-from moot_actors.arena.implement.patches.describing import describe_patch
-from moot_actors.arena.implement.verification.baseline import why_unusable
+from moot_actors.arena.implement.recheck import Recheck
 from moot_actors.arena.implement.verification.verdict import Verdict
 from moot_actors.arena.implement.verification.verifier import Verifier
 from moot_actors.arena.policy import VerificationPolicy
@@ -19,7 +18,7 @@ from moot_sandbox.git.user_checkout import UserCheckout
 
 
 async def verify_combined(
-    services: Services, run_id: str, policy: VerificationPolicy, checkout: UserCheckout, combined: str
+    services: Services, run_id: str, policy: VerificationPolicy, checkout: UserCheckout, recheck: Recheck
 ) -> tuple[Verdict, IsolationReport]:
     """By the arena's own rules, with the checkout's present commit as the base."""
     mechanism = await choose_mechanism(policy.isolation.mode)
@@ -27,11 +26,9 @@ async def verify_combined(
     run = _context(services, run_id)
     verifier = Verifier(run, LocalExecutor(run, workspaces), checkout.commit, policy)
 
-    baseline = await verifier.baseline()
-    if problem := why_unusable(baseline, policy):
-        raise Refused("checks_unavailable", problem)
-    patch = await describe_patch(checkout, checkout.commit, combined, "", policy.checks, "")
-    verdict, _ = await verifier.verdict(patch, baseline)
+    verdict = await recheck.verdict(verifier, checkout)
+    if isinstance(verdict, str):
+        raise Refused("checks_unavailable", verdict)
     return verdict, isolation_report(policy, mechanism)
 
 

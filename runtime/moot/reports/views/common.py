@@ -40,6 +40,9 @@ _SECRETS: dict[Kind, str] = {
 _TONES: dict[str, Tone] = {
     "ok": "good",
     "pass": "good",
+    "landed": "good",
+    "pending": "quiet",
+    "blocked": "warning",
     "cancelled": "warning",
     "changed_checks": "warning",
     "no_winner": "warning",

@@ -17,6 +17,12 @@ def run_report(result: AgentResult) -> Iterator[Block]:
         yield Heading(2, "In its own words")
         yield from passage(result.text)
     yield from _changes(result)
+    if result.checks:
+        yield Heading(2, "Checks")
+    for check in result.checks:
+        yield Paragraph([Code(check.command), " ", status_mark(check.status), " ", check.detail])
+        if check.output_tail.strip():
+            yield Listing(check.output_tail)
     if result.nested_runs:
         yield Heading(2, "What it called")
         yield Bullets(

@@ -43,6 +43,7 @@ async def test_the_tools_take_the_documented_arguments(project):
             "includeUncommitted",
             "acceptanceFiles",
         },
+        "campaign": {"tasks", "context", "parallel", "review", "providers", "diff", "files", "waitSeconds"},
         "run_result": {"runId", "waitSeconds"},
         "run_cancel": {"runId"},
     }

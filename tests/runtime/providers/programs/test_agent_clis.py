@@ -242,7 +242,9 @@ async def test_a_contestant_cannot_change_the_real_login_or_leave_it_behind(mech
     real.parent.mkdir()
     real.write_text('{"access_token": "dummy-access-token"}')
     then = f"os.system('copy=~/.gemini/oauth_creds.json; cp $copy seen; echo x > $copy; echo x > {real}')"
-    program = fake("gemini-cli", success("gemini-cli", "It is dummy-access-token"), then)
+    program = fake(
+        "gemini-cli", success("gemini-cli", "It is dummy-access-token"), then, GOOGLE_CLOUD_PROJECT="corp"
+    )
     assert await program.work(assign(program, await make_sandbox(mechanism, tmp_path))) == "It is [hidden]"
     assert (
         real.read_text() == (tmp_path / "work/seen").read_text() == '{"access_token": "dummy-access-token"}'
@@ -379,7 +381,7 @@ async def test_gemini_cli_keeps_its_gateway_and_its_way_to_log_in(started, home)
     store(home, ".gemini/.env", 'export GOOGLE_GEMINI_BASE_URL="http://gateway.invalid"\r\n')
     store(home, ".gemini/settings.json", {"security": {"auth": {"selectedType": "oauth-personal"}}})
     store(home, ".gemini/oauth_creds.json", {"access_token": "dummy"})
-    seen = await started("gemini-cli", **KEYS)
+    seen = await started("gemini-cli", **KEYS, GOOGLE_CLOUD_PROJECT="corp")
     assert seen["env"]["GOOGLE_GEMINI_BASE_URL"] == "http://gateway.invalid"
     assert '"selectedType": "oauth-personal"' in seen["files"][".gemini/settings.json"]
 
@@ -435,3 +437,39 @@ async def test_a_spent_subscription_is_final_and_says_when_it_resets(fake):
     with pytest.raises(ModelError, match="resets 3:45pm") as raised:
         await ask(fake("claude-code", [event]))
     assert raised.value.kind == "no_credit"
+
+
+async def test_qwens_login_is_read_from_its_settings(started, home):
+    entry = {"id": "coder", "baseUrl": "http://plan.invalid/v1", "envKey": "PLAN_KEY"}
+    store(home, ".qwen/oauth_creds.json", {"access_token": "left over"})
+    assert not KNOWN_CLIS["qwen-code"].has_login(environ_with())
+    settings = {"modelProviders": {"openai": [entry]}, "env": {"PLAN_KEY": KEY}, "model": {"name": "coder"}}
+    store(home, ".qwen/settings.json", settings)
+    assert KNOWN_CLIS["qwen-code"].has_login(environ_with())
+    seen = await started("qwen-code", model="default", OPENAI_API_KEY="another-vendors-key")
+    assert (seen["env"]["OPENAI_BASE_URL"], seen["env"]["OPENAI_API_KEY"]) == (entry["baseUrl"], KEY)
+    assert "--model=coder" in seen["arguments"]
+
+
+def test_a_personal_google_login_seats_no_member_and_a_stored_key_does(home):
+    cli = KNOWN_CLIS["gemini-cli"]
+    store(home, ".gemini/oauth_creds.json", {"access_token": "left over"})
+    assert not cli.has_login(environ_with())
+    store(home, ".gemini/.env", f"GEMINI_API_KEY={KEY}\n")
+    assert cli.has_login(environ_with())
+
+
+async def test_claude_codes_stored_key_is_a_login(started, home):
+    store(home, ".claude.json", {"primaryApiKey": KEY, "projects": {"/private": {}}})
+    assert KNOWN_CLIS["claude-code"].has_login(environ_with())
+    seen = await started("claude-code")
+    assert (seen["env"]["ANTHROPIC_API_KEY"], seen["files"]) == (KEY, {})
+
+
+async def test_gemini_clis_cause_is_taken_from_the_event_before_its_result(fake):
+    events = [
+        {"type": "error", "severity": "error", "message": "Blocked."},
+        {"type": "result", "status": "error"},
+    ]
+    with pytest.raises(ModelError, match="failed: Blocked"):
+        await ask(fake("gemini-cli", events))

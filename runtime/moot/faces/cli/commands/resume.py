@@ -13,7 +13,7 @@ from moot.reports.render import Format
 @format_option("html")
 @click.pass_context
 def command(ctx: click.Context, /, run: str, format: Format, **options: Any) -> None:
-    """Finish a council or an arena that crashed or was cancelled.
+    """Finish a run that crashed or was cancelled, or a campaign that stopped early.
 
     Only what had not finished is done again. RUN is an id, the start of one, or `last`.
     """

@@ -17,10 +17,12 @@ from moot_actors.kernel.events import OnEvent
 @click.option("--model", metavar="ID", help="Use this provider/model, whatever the placement.")
 @click.option("--complexity", type=click.Choice(get_args(Complexity)), help="How demanding the task is.")
 @click.option("--specialist", type=click.Choice(get_args(Specialist)), help="The role for the agent to take.")
+@click.option("--continue", "go_on", is_flag=True, help="Go on with this project's last conversation.")
+@click.option("--verify", is_flag=True, help="Run the project's checks, and give the agent its failures.")
 @run_options
 @format_option("html")
 @click.pass_context
-def command(ctx: click.Context, /, format: Format, **options: Any) -> None:
+def command(ctx: click.Context, /, format: Format, go_on: bool, **options: Any) -> None:
     """Have one agent work on TEXT here, on a local or a cloud model.
 
     It changes your files in place, inside a sandbox, and `moot undo` puts them back. To keep it from
@@ -30,6 +32,7 @@ def command(ctx: click.Context, /, format: Format, **options: Any) -> None:
     request = make_request(AgentRequest, **options)
 
     async def start(runtime: Runtime, on_event: OnEvent) -> RunHandle:
-        return runtime.start(request, on_event=on_event)
+        conversation = await runtime.conversation() if go_on else None
+        return runtime.start(request, on_event=on_event, conversation=conversation)
 
     ctx.exit(session.exit_code(session.conduct(start, format)))

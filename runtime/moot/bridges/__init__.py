@@ -1,0 +1,1 @@
+"""The runtime for callers that do not use trio."""

@@ -1,0 +1,103 @@
+"""Have a caller's own models and callbacks run on its asyncio loop, while the runtime runs on trio."""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Coroutine, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import trio
+
+from moot.bridges.thread import when_done
+from moot.runs.preflight.approval import ApprovalRequest, Approver, approve_all, approve_runs, ask
+from moot_actors.calls.members import Member
+from moot_actors.calls.model import Model, ModelError, ModelRequest, OnOutput, Reply
+from moot_actors.kernel.events import Event, OnEvent
+
+logger = logging.getLogger("moot")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class CallersLoop:
+    loop: asyncio.AbstractEventLoop
+
+    def adapt(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Return a call's keyword arguments, with the caller's code among them bound to its loop."""
+        adapted = dict(options)
+        if options.get("approve"):
+            adapted["approve"] = self.approver(options["approve"])
+        # What is of the wrong kind is left for the runtime to refuse.
+        if options.get("on_event") and not inspect.iscoroutinefunction(options["on_event"]):
+            adapted["on_event"] = self._listener(options["on_event"])
+        if options.get("members") and not isinstance(options["members"], str):
+            adapted["members"] = [self._member(each) for each in options["members"]]
+        return adapted
+
+    def approver(self, approve: Approver) -> Approver:
+        async def on_loop(request: ApprovalRequest) -> bool:
+            return await self.run(ask(approve, request))
+
+        return approve if approve in (approve_all, approve_runs) else on_loop
+
+    async def run(self, work: Coroutine[Any, Any, T]) -> T:
+        """From trio, await `work` on the loop. A cancel is passed on."""
+        future, done = asyncio.run_coroutine_threadsafe(work, self.loop), trio.Event()
+        when_done(future, done.set)
+        try:
+            await done.wait()
+        finally:
+            future.cancel()
+        if future.cancelled():
+            raise ModelError("failed", "its task was cancelled on the caller's loop")
+        return future.result()
+
+    def _listener(self, on_event: OnEvent) -> OnEvent:
+        has_raised = False
+
+        def deliver(event: Event) -> None:
+            nonlocal has_raised
+            try:
+                if not has_raised:
+                    on_event(event)
+            except Exception:
+                logger.exception("on_event raised, and is not called again in run %s", event.run_id)
+                has_raised = True
+
+        def send(event: Event) -> None:
+            self.loop.call_soon_threadsafe(deliver, event)
+
+        return send
+
+    def _member(self, given: Any) -> Any:
+        if isinstance(given, Member):
+            return replace(given, model=_ModelOnLoop(given.model, self))
+        return _ModelOnLoop(given, self) if hasattr(given, "generate") and hasattr(given, "id") else given
+
+
+@dataclass(frozen=True)
+class _ModelOnLoop:
+    model: Model
+    callers: CallersLoop
+
+    @property
+    def id(self) -> str:
+        return self.model.id
+
+    async def generate(self, request: ModelRequest, on_output: OnOutput) -> Reply:
+        token, is_wanted = trio.lowlevel.current_trio_token(), True
+
+        def deliver(text: str) -> None:
+            if is_wanted:
+                on_output(text)
+
+        def send(text: str) -> None:
+            with suppress(trio.RunFinishedError):
+                token.run_sync_soon(deliver, text)
+
+        try:
+            return await self.callers.run(self.model.generate(request, send))
+        finally:
+            is_wanted = False

@@ -1,0 +1,64 @@
+"""`moot run --verify`: the project's checks, run in the agent's own sandbox."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from moot.modes.agent.guard import Guard
+from moot_actors.agent.assignment import Assignment
+from moot_actors.agent.results import AgentCheck
+from moot_actors.calls.prompts import fenced
+from moot_sandbox.check_records import CheckSpec
+from moot_sandbox.checks.detection import detect_checks, given_checks
+from moot_sandbox.checks.running import run_check
+
+MOST_REPAIRS = 2
+
+
+@dataclass(frozen=True)
+class _Folder(Mapping[str, bytes]):
+    """The files at the top of a folder and one level down, which is where projects declare their checks."""
+
+    root: Path
+
+    def __getitem__(self, path: str) -> bytes:
+        if not (self.root / path).is_file():
+            raise KeyError(path)
+        return (self.root / path).read_bytes()
+
+    def __iter__(self) -> Iterator[str]:
+        found = (*self.root.glob("*"), *self.root.glob("[!.]*/*"), *self.root.glob("test*/*/*"))
+        return (str(path.relative_to(self.root)) for path in found if path.is_file())
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+def checks_in(project: Path, configured: Sequence[str] | None) -> list[CheckSpec]:
+    """They are chosen before the agent begins, so that it cannot choose its own."""
+    return detect_checks(_Folder(project)) if configured is None else given_checks(configured)
+
+
+async def run_checks(
+    specs: Sequence[CheckSpec], assignment: Assignment, guard: Guard, timeout_ms: int
+) -> list[AgentCheck]:
+    run, checks = assignment.run, []
+    run.report(assignment.step, "verifying")
+    for spec in specs:
+        hide = partial(run.secrets.hide_output, where=f"the output of the check {spec.name}")
+        async with guard.changing(assignment, run.note) as guarded:
+            ran = await run_check(spec, guarded.sandbox, timeout_ms, hide=hide)
+        if ran.status == "unavailable" and not spec.essential:
+            run.note(f"`{spec.command}` could not be run, and does not count: {ran.cause}")
+            continue
+        checks.append(
+            AgentCheck(command=spec.command, status=ran.status, detail=ran.cause, output_tail=ran.output_tail)
+        )
+    return checks
+
+
+def repair_prompt(failed: Sequence[AgentCheck]) -> str:
+    told = (f"`{each.command}`: {each.detail}\n{fenced('OUTPUT', each.output_tail)}" for each in failed)
+    opening = "The project's checks fail. Mend what your task should mend, without weakening a check."
+    return "\n\n".join([opening, *told])

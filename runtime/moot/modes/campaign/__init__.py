@@ -1,0 +1,1 @@
+"""Campaigns: a list of tasks in, a branch out."""

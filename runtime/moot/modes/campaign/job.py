@@ -1,0 +1,116 @@
+"""A campaign's preflight: one plan and one approval for all its arenas and reviews."""
+
+from dataclasses import replace
+
+from moot.errors import UsageError
+from moot.modes.arena.job import SwitchedJob
+from moot.modes.arena.starting import find_start
+from moot.modes.campaign.branch import CampaignBranch
+from moot.modes.campaign.coordinator import Campaign
+from moot.modes.campaign.review import review_request
+from moot.modes.campaign.task import arena_request
+from moot.requests import CampaignRequest, CampaignTask, Request
+from moot.runs.parts import Parts
+from moot.runs.preflight.refusal import Refused
+from moot.runs.services import Services
+from moot_actors.campaign.results import CampaignResult, TaskResult
+from moot_actors.kernel.results import RunPlan, Status
+from moot_sandbox.git.program import list_paths, resolve
+
+_WORDS = {"task", "id", "after", "context"}
+
+
+class CampaignJob(SwitchedJob[CampaignRequest]):
+    async def prepare(self) -> RunPlan:
+        request, is_resumed = self.request, self.base_commit is not None
+        self.require_enabled()
+        self.admit_context()
+        checkout = await find_start(self, request.base or "HEAD", uncommitted=False)
+        await self.require_trust()
+        # Git cannot have a branch `moot` beside `moot/…`.
+        folder = "moot-" if await resolve(checkout.root, "refs/heads/moot") else "moot/"
+        name = request.branch or f"{folder}campaign-{self.run.id}"
+        self._branch = CampaignBranch(checkout, name, self.run.id, self.services.environ)
+        if not is_resumed:
+            await self._branch.require_free_name()
+            if own := [path for path in checkout.changed if path not in checkout.config_paths]:
+                self.run.note(f"It starts from a commit, so without your changes to {list_paths(own)}.")
+        self._parts = Parts(self, self._services_for_parts(self.earlier_judges))
+        plan = await self._plan(checkout.commit)
+        # Later tasks are seated and judged as the plan says, whatever has been learnt or found since.
+        self.request = request.model_copy(
+            update={"members": tuple(dict.fromkeys(seat.partition("#")[0] for seat in plan.members))}
+        )
+        self._parts = Parts(self, self._services_for_parts(plan.judges), plan)
+        return plan
+
+    def coordinator(self) -> Campaign:
+        return Campaign(self.run, self.request, self._branch, self._parts)
+
+    def empty_result(self, status: Status, message: str) -> CampaignResult:
+        request = self.request
+        tasks = [
+            TaskResult(id=id, title=task.title) for id, task in zip(request.ids, request.tasks, strict=True)
+        ]
+        return CampaignResult(
+            run_id=self.run.id, status=status, message=message, title=request.title, tasks=tasks
+        )
+
+    def _services_for_parts(self, judges: list[str] | None) -> Services:
+        """The user goes on working, so the config is the one that was approved and not the one on disk."""
+        modes = self.config.modes
+        own = {"enabled": True, "keep_worktrees": "none", "judges": tuple(judges or modes.arena.judges)}
+        modes = modes.model_copy(update={"arena": modes.arena.model_copy(update=own)})
+        config = self.config.model_copy(update={"modes": modes})
+        return self.services.with_config(replace(self.loaded, config=config, trust=None, warnings=()))
+
+    async def _plan(self, base: str) -> RunPlan:
+        """Rehearse the campaign's own options, and each other set of options that a task has."""
+        request = self.request
+        plain = CampaignTask(task=request.tasks[0].title)
+        common = await self._rehearse(arena_request(request, plain, base), "")
+        plans, by_options = [], {plain.model_dump_json(exclude=_WORDS): common}
+        for id, task in zip(request.ids, request.tasks, strict=True):
+            if (options := task.model_dump_json(exclude=_WORDS)) not in by_options:
+                by_options[options] = await self._rehearse(arena_request(request, task, base), f"Task {id}: ")
+            plans.append(by_options[options])
+        review = (
+            await self._rehearse(review_request(request, plain, None), "--review: ")
+            if request.review
+            else None
+        )
+        plans += [review] * len(request.tasks) if review else []
+        estimates = [plan.estimated_usd for plan in plans if plan.estimated_usd is not None]
+        estimate = sum(estimates) if len(estimates) == len(plans) else None
+        cap = self.config.modes.budget.max_estimated_usd
+        if cap is not None and estimate is not None and estimate > cap:
+            raise Refused(
+                "budget_rejected",
+                f"The worst case in all is ${estimate:.2f}, and modes.budget.maxEstimatedUsd is ${cap}. "
+                "Raise it, or cap what is really spent with modes.budget.maxSpendUsd instead.",
+            )
+        return common.model_copy(
+            update={
+                "hosts": list(dict.fromkeys(host for plan in (common, *plans) for host in plan.hosts)),
+                "commands": list(dict.fromkeys(command for plan in plans for command in plan.commands)),
+                "reads": f"the reviews by {', '.join(review.members)}" if review else None,
+                "max_calls": sum(plan.max_calls or 0 for plan in plans),
+                "estimated_usd": estimate,
+            }
+        )
+
+    async def _rehearse(self, request: Request, whose: str) -> RunPlan:
+        try:
+            result = await self._parts.rehearse(request)
+        except UsageError as error:
+            raise UsageError(f"{whose}{error}") from None
+        for note in result.notes:
+            self.run.note(note)
+        if result.status != "ok" or result.plan is None:
+            raise Refused(result.status, f"{whose}{result.message}")
+        if request.tool == "arena" and not getattr(getattr(result, "terms", None), "checks", None):
+            raise Refused(
+                "checks_unavailable",
+                f"{whose}No check was detected, so nothing could land. Name one with --verify.",
+            )
+        return result.plan

@@ -1,0 +1,72 @@
+"""The runs that a campaign is made of. Each has a fixed id, so that asking again finds what was done."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from moot.requests import Request
+from moot.runs.attachments import Attachments
+from moot.runs.job import Job
+from moot.runs.resuming import request_to_resume
+from moot.runs.run import Part, Run
+from moot.runs.services import Services
+from moot.state.results import parse_result
+from moot.state.stored_run import StoredRun
+from moot_actors.kernel.results import Cost, RunPlan, RunResult
+
+
+@dataclass
+class Parts:
+    """These run under one job's approval, privacy and spend cap."""
+
+    whole: Job[Any]
+    services: Services
+    approved: RunPlan | None = None
+    costs: dict[str, Cost] = field(default_factory=dict)
+    """By the id of each part that was asked for, also if it was cancelled."""
+
+    async def finished(self, run_id: str) -> RunResult | None:
+        store = self.services.state.store
+        entry = await store.entry(run_id) if self.whole.config.modes.run_store else None
+        if entry is None or entry.status == "cancelled" or not (stored := await store.result(run_id)):
+            return None
+        result = parse_result(entry.tool, stored)
+        self.costs[run_id] = result.cost
+        return result
+
+    async def hold(
+        self, run_id: str, request: Request, attached: Attachments | None = None, project: Path | None = None
+    ) -> RunResult:
+        """Return the result that this id has, or go on with its run, or else begin it with `request`."""
+        if result := await self.finished(run_id):
+            return result
+        store, stored = self.services.state.store, None
+        if self.whole.config.modes.run_store and await store.entry(run_id):
+            stored = await store.claim(run_id)
+            request = request_to_resume(stored)
+        run = self._run(Part(run_id, self.approved), request, attached, project, stored)
+        try:
+            return await run.conduct()
+        finally:
+            self.costs[run_id] = run.job.meter.cost()
+
+    async def rehearse(self, request: Request) -> RunResult:
+        """Return the result of a dry run."""
+        dry = request.model_copy(update={"dry_run": True})
+        return await self._run(Part(self.whole.run.id, None), dry).conduct()
+
+    def _run(
+        self,
+        part: Part,
+        request: Request,
+        attached: Attachments | None = None,
+        project: Path | None = None,
+        stored: StoredRun | None = None,
+    ) -> Run:
+        whole, services = self.whole, self.services
+        if project:
+            services = replace(services, project=project, secrets_from=services.project)
+        attached = replace(attached or Attachments(), members=whole.attached.members)
+        run = Run(whole.job_type, whole.inherited_by(request), services, None, None, stored, attached, part)
+        run.job.meter.count_within(whole.meter, stored_apart=True)
+        return run
