@@ -2,6 +2,8 @@
 
 import json
 from itertools import count
+from pathlib import Path
+from types import SimpleNamespace
 
 from moot_actors.agent.assignment import Assignment
 from moot_actors.calls.model import Reply, ToolCall, ToolResult
@@ -34,7 +36,7 @@ def assign(model, sandbox=None, prompt="Fix the bug.", events=None, **facts):
         prompt=prompt,
         member=make_member(model, **facts),
         step=Step(model.id, "implement"),
-        sandbox=sandbox,
+        sandbox=sandbox or SimpleNamespace(cwd=Path.home()),
         deadline=Deadline(600_000),
         run=make_run(events=events),
     )

@@ -60,7 +60,7 @@ class Attempts(Generic[Value]):
             return await self._one_by_one(deadline)
         answers: list[Value] = []
         errors: list[ModelError] = []
-        first_has_failed = False
+        first_has_failed, has_spare = False, self.billable > 1
 
         async def lane(own_deadline: Deadline) -> None:
             nonlocal first_has_failed
@@ -79,7 +79,7 @@ class Attempts(Generic[Value]):
                 await lane(own_deadline)
 
         async def start_rivals() -> None:
-            if hedge != "auto" and self.billable > 1:
+            if hedge != "auto" and has_spare:
                 await self._sent.wait()
                 await trio.sleep(hedge / 1000)
                 nursery.start_soon(rival)

@@ -5,8 +5,9 @@ import pytest
 import trio
 
 from moot_actors.agent.history import History
-from moot_actors.agent.loop import MAX_CALLS_A_STEP, MAX_SLIPS_IN_A_ROW, MAX_STEPS, BuiltinAgent
+from moot_actors.agent.loop import BuiltinAgent
 from moot_actors.agent.tool import Arguments, ToolError, spec_of
+from moot_actors.agent.turn import MAX_CALLS_A_STEP, MAX_SLIPS_IN_A_ROW, MAX_STEPS
 from moot_actors.calls.members import Limits
 from moot_actors.calls.model import ModelError, Reply, Usage, UserMessage
 from support.agents import assign, call, raw_call, results, together

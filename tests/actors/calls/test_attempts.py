@@ -27,4 +27,4 @@ async def test_silence_is_no_stall_where_the_server_holds_back_a_tool_call(autoj
     )
     outcome = pytest.raises(ModelError, match="output stopped") if streams_calls else nullcontext()
     with outcome, Deadline(900_000) as deadline:
-        assert await attempts.one_by_one(deadline) == "Done"
+        assert await attempts.answer(deadline) == "Done"

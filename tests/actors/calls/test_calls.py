@@ -99,7 +99,7 @@ async def test_long_thought_and_slow_output_are_not_stalls(autojump_clock):
         return review()
 
     model = FakeModel("p/m", slow)
-    assert (await call(model, stall_timeout_ms=2_000)).status == "ok"
+    assert (await call(model, 180_000, stall_timeout_ms=2_000)).status == "ok"
     assert len(model.requests) == 1
 
 

@@ -60,7 +60,7 @@ async def test_when_the_clerk_fails_the_local_groups_stand(autojump_clock, nonse
     assert (result.status, result.clerk.status) == ("ok", "failed")
     assert cause in result.notes[0]
     assert result.findings == (await hold(models(*AT_ONE_LINE))).findings
-    assert len(members[0].asked("grouping")) == 1
+    assert len(members[0].asked("grouping")) == (2 if nonsense is hang else 1)
 
 
 async def test_the_clerk_runs_only_in_the_room_left_in_the_budget(autojump_clock):

@@ -136,6 +136,6 @@ async def test_a_server_that_answers_with_a_refusal_is_not_dead(autojump_clock, 
 async def test_every_run_that_waited_out_its_deadline_counts_as_a_probe(autojump_clock):
     gates, member = Gates(), make_member(FakeModel("p/dead", hang))
 
-    outcomes = [await call(metered_run(gates=gates), member) for _ in range(11)]
+    outcomes = [await call(metered_run(gates=gates, hedge_after_ms=None), member) for _ in range(11)]
 
     assert outcomes == ["timeout"] * 10 + ["circuit_open"]

@@ -153,7 +153,10 @@ async def test_a_cancelled_call_is_settled_in_full_only_if_it_began(autojump_clo
 
 async def test_prompts_that_were_sent_and_abandoned_count_against_the_cap(autojump_clock):
     price = Price(input=Decimal(100), output=Decimal(0))
-    run, member = metered_run(cap="0.5"), make_member(FakeModel("p/m", hang), price=price)
+    run, member = (
+        metered_run(cap="0.5", hedge_after_ms=None),
+        make_member(FakeModel("p/m", hang), price=price),
+    )
 
     assert [await call(run, member) for _ in range(3)] == ["timeout", "timeout", "spend_exhausted"]
 

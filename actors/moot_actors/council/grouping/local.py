@@ -26,8 +26,10 @@ def group_locally(sources: Sequence[Source], threshold: float = THRESHOLD) -> li
     authors = [{sources[index].member for index in indexes} for indexes in wordings]
 
     def may_join(a: int, b: int) -> bool:
-        return authors[a].isdisjoint(authors[b]) and not profiles[a].place.is_in_another_file(
-            profiles[b].place
+        one, other = profiles[a], profiles[b]
+        contradict = one.advice * other.advice < 0
+        return authors[a].isdisjoint(authors[b]) and not (
+            contradict or one.place.is_in_another_file(other.place)
         )
 
     groups = _link_by_average(len(wordings), similarities(profiles), may_join, threshold)

@@ -21,6 +21,9 @@ HALVING_LINES = 5
 MAX_CHARACTERS = 600
 MAX_FINDINGS_A_TERM = 48
 
+_MORE = ("add", "enable", "increase", "raise")
+_LESS = ("remove", "drop", "delete", "disable", "decrease", "reduce", "lower")
+
 Pair = tuple[int, int]
 
 
@@ -30,12 +33,15 @@ class Profile:
 
     place: Place
     terms: frozenset[str]
+    advice: int
+    """1 if it opens by asking for more of something, -1 for less, and else 0."""
 
 
 def profile(source: Source) -> Profile:
     place = parse_location(source.location)
     text = f"{source.summary[:MAX_CHARACTERS]} {place.rest} {(source.suggested_fix or '')[:MAX_CHARACTERS]}"
-    return Profile(place, frozenset(terms(text)))
+    verb = source.summary.lstrip().partition(" ")[0].lower()
+    return Profile(place, frozenset(terms(text)), (verb in _MORE) - (verb in _LESS))
 
 
 def similarities(profiles: Sequence[Profile]) -> dict[Pair, float]:

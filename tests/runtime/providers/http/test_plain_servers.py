@@ -77,7 +77,7 @@ async def test_the_shared_part_is_marked_for_claude(where):
 
 async def test_debate_rounds_begin_as_the_first_round_did_and_the_cost_shows_the_saving(tmp_path):
     def script(request):
-        said = review(issue(f"Only {request.model * 9} sees this.", "high"))
+        said = review(issue(f"{request.model * 9}.", "high"))
         cached = 900_000 * ("debate round" in request.text)
         usage = Usage(input_tokens=1_000_000, output_tokens=1, cache_read_tokens=cached)
         return Answer(json.dumps(said), usage=usage)

@@ -233,7 +233,7 @@ def test_a_login_is_a_key_or_a_readable_file(kind, home):
     file.parent.mkdir(parents=True)
     for text, usable in ("{broken", False), ("[]", False), ('{"token": "dummy"}', True):
         file.write_text(text)
-        assert cli.has_login(environ_with()) == usable
+        assert cli.has_login(environ_with(GOOGLE_CLOUD_PROJECT="corp")) == usable
 
 
 @pytest.mark.parametrize("mechanism", CONFINING)
