@@ -45,6 +45,8 @@ class AgentResult(RunResult):
     """What it added, changed or deleted, relative to the project. `moot undo` puts these back."""
     diff: str = ""
     """Those changes, without secrets and without the contents of ignored, binary or very large files."""
+    undone: bool = False
+    """Whether `moot undo` has put them back since."""
     uncovered: list[str] = []
     """Dependencies and build output, in which a command's changes are neither listed nor undone."""
     checks: list[AgentCheck] = []

@@ -156,6 +156,8 @@ class ArenaResult(EnsembleResult):
     obstacles: list[Obstacle] = []
     """What the checks on the base needed and the sandbox did not give."""
     winner: str | None = None
+    applied: list[str] = []
+    """The contestants whose patches `moot apply` has brought in since."""
     contestants: list[Contestant] = []
     """Best first."""
     baseline: list[Check] = []

@@ -6,6 +6,8 @@ from typing import Any, TypeVar, get_args, get_origin
 
 import click
 
+from moot.faces.completion import member_ids, run_ids
+
 F = TypeVar("F", bound=Callable[..., object])
 
 
@@ -21,7 +23,12 @@ def _together(*options: Callable[[F], F]) -> Callable[[F], F]:
 def format_option(*more: str) -> Callable[[F], F]:
     choices = click.Choice(["markdown", "json", *more])
     return click.option(
-        "--format", "format", type=choices, default="markdown", help="How to print the result."
+        "--format",
+        "format",
+        type=choices,
+        default="markdown",
+        show_default=False,
+        help="How to print the whole result.",
     )
 
 
@@ -75,6 +82,7 @@ def _ensemble_options(function: F) -> F:
             "members",
             multiple=True,
             metavar="ID",
+            shell_complete=member_ids,
             help="A provider/model. Repeatable. Without it, Moot chooses.",
         ),
         click.option(
@@ -135,7 +143,10 @@ def council_options(function: F) -> F:
         ),
         click.option("--explore", is_flag=True, help="Let the members read and search the repository."),
         click.option(
-            "--since", metavar="RUN", help="Review what is new since this council, and follow it up."
+            "--since",
+            metavar="RUN",
+            shell_complete=run_ids,
+            help="Review what is new since this council, and follow it up.",
         ),
         _ensemble_options,
     )(function)

@@ -6,6 +6,7 @@ They are pure, so that every screen that offers the modes says and does the same
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Literal, get_args
 
 from moot.config.schema import Config
@@ -17,6 +18,10 @@ Mode = Literal["agent", "council", "arena"]
 
 # A path such as /etc/hosts is not one.
 _SLASH_COMMAND = re.compile(r"\s*/([A-Za-z][\w-]*)(?:\s+|$)")
+_COMMANDS = (
+    *("council", "arena", "campaign", "work-mode", "specialist", "patches"),
+    *("report", "undo", "trust", "new", "help", "quit"),
+)
 _MEANINGS: dict[Mode, str] = {
     "agent": "One model reads, edits and runs commands in this folder.",
     "council": "Several models review independently; findings are tiered by agreement.",
@@ -70,6 +75,9 @@ class WorkModes(Record):
     """Null while the config is being checked, or is wrong."""
     untrusted: str | None = None
     """The project's config file, if parts of it were left out for want of trust."""
+    members: list[str] = []
+    """Those that can be chosen."""
+    max_context_chars: int | None = None
 
     def __getitem__(self, mode: Mode) -> WorkMode:
         return next(entry for entry in self.modes if entry.mode == mode)
@@ -83,9 +91,14 @@ class Blocked:
 
 
 def slash_command(text: str) -> tuple[str, str] | None:
-    """The name of the command that the text starts with, and the rest of it."""
-    match = _SLASH_COMMAND.match(text)
-    return (match[1].lower(), text[match.end() :]) if match else None
+    """The name of the command that the text starts with, and the rest of it.
+
+    A slip of the keyboard still counts as one, and a word such as /tmp in a sentence does not.
+    """
+    if (match := _SLASH_COMMAND.match(text)) is None:
+        return None
+    name, rest = match[1].lower(), text[match.end() :]
+    return (name, rest) if not rest or get_close_matches(name, _COMMANDS, cutoff=0.8) else None
 
 
 def route_text(text: str, armed: WorkMode) -> str | Blocked:
@@ -112,6 +125,8 @@ def describe_modes(config: Config, selectable: Sequence[Member], untrusted: str 
             local_only=_stays_local(config),
         ),
         untrusted=untrusted,
+        members=[member.id for member in selectable],
+        max_context_chars=config.modes.max_context_chars,
     )
 
 

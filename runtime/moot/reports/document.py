@@ -33,6 +33,8 @@ class Mark:
 
     text: str
     tone: Tone
+    words: str = ""
+    """What a page or a terminal says in place of `text`, where that is a name from the JSON."""
 
 
 Piece = str | Code | Label | Mark
@@ -85,6 +87,7 @@ class Exhibit:
     """A section that only a page has room for. Its blocks may be any of those below as well."""
 
     title: str
+    """It may be empty."""
     blocks: Sequence["Block"]
 
 
@@ -99,12 +102,22 @@ class SideBySide:
 
 
 @dataclass(frozen=True)
+class Beside:
+    """Words and the code that they are about. A page sets them side by side."""
+
+    words: Sequence["Block"]
+    code: Listing
+
+
+@dataclass(frozen=True)
 class Folded:
     title: Text
     blocks: Sequence["Block"]
 
 
-Block = Heading | Paragraph | Bullets | Table | Listing | Card | Exhibit | Timeline | SideBySide | Folded
+Block = (
+    Heading | Paragraph | Bullets | Table | Listing | Card | Exhibit | Timeline | SideBySide | Beside | Folded
+)
 
 _BACKTICKED = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
 _FENCED = re.compile(r"^ *```[^`\n]*\n(.*?)(?:\n *``` *$|\Z)", re.M | re.S)
@@ -121,7 +134,7 @@ def pieces(text: Text) -> Iterator[Piece]:
         if code := printable(text.text).replace("\n", " ").strip():
             yield Code(code)
     elif isinstance(text, Mark):
-        yield Mark(one_line(text.text), text.tone)
+        yield Mark(one_line(text.text), text.tone, text.words)
     elif isinstance(text, Label):
         yield text
     else:

@@ -22,7 +22,14 @@ MAX_DETAIL_CHARACTERS = 200
 
 # In a split council, a row for each part takes the place of the member's own.
 _IN_PART = re.compile(r"(.+) \(part \d+\)")
-_STYLES = {"waiting": "dim", "running": "cyan", "verifying": "cyan", "retrying": "yellow", "ok": "green"}
+_STYLES = {
+    "waiting": "dim",
+    "running": "cyan",
+    "verifying": "cyan",
+    "retrying": "yellow",
+    "ok": "green",
+    "checked": "",
+}
 
 
 @dataclass
@@ -41,7 +48,9 @@ class _Row:
         if self.started_ms is None and event.state in ("running", "verifying"):
             self.started_ms = now_ms
         self.ended_ms = now_ms if event.state in get_args(MemberStatus) else None
-        self.state, self.detail = event.state, event.detail or ""
+        # A check that has ended may have failed, so "ok" would mislead.
+        is_checked = (event.phase, event.state) in (("verify", "ok"), ("cross-tests", "ok"))
+        self.state, self.detail = "checked" if is_checked else event.state, event.detail or ""
         self.timeout_ms = event.timeout_ms or self.timeout_ms
 
     def elapsed(self, now_ms: float) -> str:
@@ -103,6 +112,5 @@ def open_board(stream: TextIO) -> Iterator[Callable[[Event], None]]:
             console.print(Text(f"note: {one_line(event.text)}", "yellow"))
 
     # Left to itself, rich would send standard output, and so the result, to this stream.
-    with Live(board, console=console, refresh_per_second=5, redirect_stdout=False):
+    with Live(board, console=console, refresh_per_second=5, transient=True, redirect_stdout=False):
         yield on_event
-    console.line()

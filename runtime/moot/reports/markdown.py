@@ -4,15 +4,16 @@ It is read raw in terminals as often as rendered, so only what a parser would ac
 """
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from moot.reports.document import (
+    Beside,
     Block,
     Bullets,
     Card,
     Code,
+    Exhibit,
     Folded,
     Heading,
     Label,
@@ -20,11 +21,13 @@ from moot.reports.document import (
     Mark,
     Paragraph,
     Piece,
+    SideBySide,
     Table,
     Text,
+    Timeline,
     pieces,
 )
-from moot.reports.text import printable
+from moot.reports.text import printable, width
 
 MAX_PADDED_WIDTH = 60
 
@@ -66,8 +69,23 @@ def _draw(blocks: Iterable[Block]) -> Iterator[str]:
                 yield _table(block)
             case Listing():
                 yield _listing(block)
+            case Beside(words, code):
+                yield from _draw([*words, code])
             case Card(inner) | Folded(_, inner):
                 yield from _draw(inner)
+
+
+def with_exhibits(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Yield a report with the patches and transcripts that otherwise only a page shows."""
+    for block in blocks:
+        match block:
+            case Exhibit(title, inner) if title and not isinstance(inner[0], Timeline):
+                yield Heading(2, title)
+                for part in inner:
+                    yield from [Heading(3, part.title)] if isinstance(part, Folded) else []
+                    yield from part.columns if isinstance(part, SideBySide) else [part]
+            case _:
+                yield block
 
 
 def _line(text: Text) -> str:
@@ -116,15 +134,11 @@ def _listing(listing: Listing) -> str:
     )
 
 
-def _width(cell: str) -> int:
-    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in cell)
-
-
 def _table(table: Table) -> str:
     rows = [[_inline(cell).replace("|", r"\|") for cell in row] for row in [table.header, *table.rows]]
-    widths = [min(MAX_PADDED_WIDTH, max(3, *map(_width, column))) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * width for width in widths])
+    widths = [min(MAX_PADDED_WIDTH, max(3, *map(width, column))) for column in zip(*rows, strict=True)]
+    rows.insert(1, ["-" * size for size in widths])
     padded = (
-        [cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)] for row in rows
+        [cell + " " * (size - width(cell)) for cell, size in zip(row, widths, strict=True)] for row in rows
     )
     return "\n".join(f"| {' | '.join(row)} |" for row in padded)

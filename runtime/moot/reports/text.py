@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _LINE_BREAKS = re.compile(r"\r\n?|[\x85\u2028\u2029]")
@@ -29,3 +30,10 @@ def printable_json(value: object) -> str:
     """JSON that is safe on a terminal and parses back to `value`, lone surrogates aside."""
     text = _SURROGATES.sub("\ufffd", json.dumps(value, indent=2, ensure_ascii=False))
     return _UNSAFE.sub(lambda match: json.dumps(match[0])[1:-1], text)
+
+
+def width(text: str) -> int:
+    """Return the columns that printable text takes on a terminal."""
+    if text.isascii():
+        return len(text)
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)

@@ -141,6 +141,20 @@ class RunStore:
         rows = await self._query("SELECT result FROM results WHERE run_id = ?", run_id)
         return rows[0][0] if rows else None
 
+    async def amend(self, run_id: str, **fields: object) -> None:
+        """Set fields of a stored result, by their names in JSON, to say what became of it."""
+        if (stored := await self.result(run_id)) and run_id not in self._unsaved:
+            self._outbox.add(("results", (run_id, json.dumps(json.loads(stored) | fields))))
+
+    async def forget(self, run_id: str) -> None:
+        await self._outbox.flush()
+        await self._database.transact(lambda connection: tables.remove(connection, [(run_id,)]))
+
+    async def request(self, run_id: str) -> str | None:
+        """Return the JSON from which the run was made."""
+        rows = await self._query("SELECT request FROM requests WHERE run_id = ?", run_id)
+        return rows[0][0] if rows else None
+
     async def step(self, run_id: str, step: Step) -> str | None:
         """Return the outcome of one step of a run, if it was kept."""
         rows = await self._query("SELECT outcome FROM steps WHERE run_id = ? AND key = ?", run_id, step.key)

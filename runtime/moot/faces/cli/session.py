@@ -57,7 +57,11 @@ class Session:
             async with self.open_runtime() as runtime:
                 with live_progress() as on_event:
                     result = await self.follow(await start(runtime, on_event))
-            print_result(result, format)
+                store = services_of(runtime).state.store
+                is_kept = not (sys.stdout.isatty() and result.timeline) or bool(
+                    await store.entry(result.run_id)
+                )
+            print_result(result, format, is_kept=is_kept)
             return result
 
         return trio.run(main)

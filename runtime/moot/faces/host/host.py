@@ -1,9 +1,10 @@
 """A host accepts runs for one project, and gives each a result even across restarts."""
 
+import json
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, get_args
 
 import trio
 from pydantic import TypeAdapter
@@ -14,7 +15,7 @@ from moot.faces.host.hosted_run import HostedRun
 from moot.faces.host.manager import OnResult, RunManager
 from moot.faces.host.queue import Queue, QueueLimits
 from moot.faces.host.submissions import ApplySubmission
-from moot.faces.host.views import EventPage, Pending, pending
+from moot.faces.host.views import EventPage, Pending, RunPrompt, pending
 from moot.providers.connection import NotConnected
 from moot.requests import AgentRequest, Request
 from moot.runs.job import Job
@@ -24,8 +25,9 @@ from moot.runtime import Runtime, services_of
 from moot.state.results import parse_result
 from moot.state.store import RunConflict, RunStore, UnknownRun
 from moot.state.tables import RunEntry
+from moot_actors.agent.results import UndoResult
 from moot_actors.kernel.events import Event
-from moot_actors.kernel.results import RunPlan, RunResult
+from moot_actors.kernel.results import RefusalStatus, RunPlan, RunResult
 
 if TYPE_CHECKING:
     from moot_actors.arena.application import ApplyResult
@@ -117,7 +119,7 @@ class Host:
             store, entry = await self._locate(run_id)
         if entry.finished_at and (result := await store.result(run_id)):
             return parse_result(entry.tool, result)
-        return pending(entry, self._manager.resume_failure(run_id))
+        return pending(entry, self._manager.resume_failure(run_id), self._manager.awaited_plan(run_id))
 
     async def wait(self, run_id: str, seconds: float) -> Pending | RunResult:
         """Return the result, or the state when the time is up. Cancelling the wait leaves the run going."""
@@ -187,8 +189,8 @@ class Host:
 
     async def approve_plan(self, run_id: str) -> RunPlan:
         """Approve the plan of a run that was refused for want of that. It never trusts a project's config."""
-        result = await self.status(run_id)
-        if isinstance(result, Pending) or result.status != "approval_required" or not result.plan:
+        result = await self.wait(run_id, NAME_CHECK_SECONDS)
+        if result.status not in ("approval_required", "interrupted") or not result.plan:
             raise RunConflict(f"Run {run_id} has no plan that awaits approval.")
         # Another process's plan may come from another config.
         if run_id not in self._manager.unapproved:
@@ -197,7 +199,30 @@ class Host:
                 "In that case, send the request here and approve the new run."
             )
         await self.services.state.approvals.approve(self.services.project, result.tool, result.plan)
+        if isinstance(result, Pending):
+            await self._manager.resume(run_id)
         return result.plan
+
+    async def undo(self, run_id: str) -> UndoResult:
+        """Put back what an agent's run changed. Raises `UsageError` for any other run."""
+        await self._locate(run_id)
+        return await self.runtime.undo(run_id)
+
+    async def prompt(self, run_id: str) -> RunPrompt:
+        """Return what a run was asked, in full."""
+        store, entry = await self._locate(run_id)
+        request = json.loads(await store.request(run_id) or "{}")
+        tasks = "\n".join(f"- {each['task']}" for each in request.get("tasks", ()))
+        text = request.get("question") or request.get("task") or request.get("text") or tasks or entry.title
+        return RunPrompt(text=text, context=request.get("context", ""))
+
+    async def forget(self, run_id: str) -> RunEntry:
+        """Take a run that was refused off the list. Raises `RunConflict` for any other."""
+        store, entry = await self._locate(run_id)
+        if entry.status not in get_args(RefusalStatus) or entry.cost_usd != 0:
+            raise RunConflict(f"Run {run_id} is {entry.status}, and only a refused run can be deleted.")
+        await store.forget(run_id)
+        return entry
 
     async def drain(self, seconds: float) -> None:
         """Accept nothing more, give running runs this long, and leave the rest for the next start."""

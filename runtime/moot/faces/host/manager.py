@@ -15,7 +15,7 @@ from moot.runs.services import Services
 from moot.state.store import RunConflict, UnknownRun
 from moot.state.stored_run import NewRun
 from moot.state.tables import is_part
-from moot_actors.kernel.results import RunResult
+from moot_actors.kernel.results import RunPlan, RunResult
 
 logger = logging.getLogger("moot.faces.host")
 
@@ -31,6 +31,8 @@ class ResumeFailure:
     """Records why a run could not be resumed. The cause may pass, as when a model server starts late."""
 
     reason: str
+    plan: RunPlan | None = None
+    """What it lacked approval for."""
     failed_at: float = field(default_factory=trio.current_time)
 
 
@@ -71,6 +73,10 @@ class RunManager:
     def resume_failure(self, run_id: str) -> str | None:
         """Return why the last try to resume the run failed, or None."""
         return self._resume_failures[run_id].reason if run_id in self._resume_failures else None
+
+    def awaited_plan(self, run_id: str) -> RunPlan | None:
+        """Return the plan whose approval would let an interrupted run go on."""
+        return self._resume_failures[run_id].plan if run_id in self._resume_failures else None
 
     def may_retry_resume(self, run_id: str) -> bool:
         """Return whether enough time has passed since the last failure to resume the run."""
@@ -150,11 +156,12 @@ class RunManager:
         elif result.status == "cancelled":
             _log("run suspended", run)
         else:
-            self._record_resume_failure(run.id, result.message)
+            can_be_approved = result.status == "approval_required" and run.id in self.unapproved
+            self._record_resume_failure(run.id, result.message, result.plan if can_be_approved else None)
 
-    def _record_resume_failure(self, run_id: str, reason: str) -> None:
+    def _record_resume_failure(self, run_id: str, reason: str, plan: RunPlan | None = None) -> None:
         # The reason is for the run's caller: it may quote the request or the config.
-        self._resume_failures[run_id] = ResumeFailure(reason)
+        self._resume_failures[run_id] = ResumeFailure(reason, plan)
         logger.warning("run not resumed", extra={"fields": {"runId": run_id}})
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 
 from moot.state.tables import RunEntry
 from moot_actors.kernel.events import Event
-from moot_actors.kernel.results import Tool
+from moot_actors.kernel.results import RunPlan, Tool
 from moot_records import Record
 
 
@@ -19,14 +19,23 @@ class Pending(Record):
     status: Literal["queued", "running", "interrupted"]
     """`interrupted` only if the host could not resume the run. `message` then says why."""
     message: str
+    plan: RunPlan | None = None
+    """What has to be approved before an interrupted run can go on."""
 
 
-def pending(entry: RunEntry, failure: str | None) -> Pending:
+class RunPrompt(Record):
+    """What a run was asked."""
+
+    text: str
+    context: str
+
+
+def pending(entry: RunEntry, failure: str | None, plan: RunPlan | None = None) -> Pending:
     """Describe an unfinished run. `failure` says why it could not be resumed, if that was tried."""
     describe = functools.partial(Pending, run_id=entry.run_id, tool=entry.tool)
     match entry.status:
         case "interrupted" if failure:
-            return describe(status="interrupted", message=f"It could not be resumed: {failure}")
+            return describe(status="interrupted", message=f"It could not be resumed: {failure}", plan=plan)
         case "interrupted":
             return describe(status="queued", message="The run goes on when the host has started again.")
         case "queued":

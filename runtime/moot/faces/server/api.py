@@ -16,14 +16,14 @@ from moot.faces.host.submissions import (
     read_apply,
     read_submission,
 )
-from moot.faces.host.views import EventPage, Pending
+from moot.faces.host.views import EventPage, Pending, RunPrompt
 from moot.faces.server.errors import HttpError
 from moot.faces.server.operations import EVENT_STREAM, Operation, json_body, json_response, parameters
 from moot.modes.availability import WorkModes
 from moot.reports.render import Format, render
 from moot.state.results import to_json
 from moot.state.tables import RunEntry
-from moot_actors.agent.results import AgentResult
+from moot_actors.agent.results import AgentResult, UndoResult
 from moot_actors.arena.application import ApplyResult
 from moot_actors.arena.results import ArenaResult, CheckResult
 from moot_actors.campaign.results import CampaignResult
@@ -156,6 +156,9 @@ class Api:
                 body_is_required=False,
                 errors=("draining",),
             ),
+            Operation("POST", f"{run}/undo", self.undo_run, {JSON: UndoResult}, errors=("invalid",)),
+            Operation("GET", f"{run}/prompt", self.get_prompt, {JSON: RunPrompt}),
+            Operation("DELETE", run, self.delete_run, {JSON: RunEntry}, errors=("conflict",)),
             Operation("GET", "/v1/modes", self.get_modes, {JSON: WorkModes}, errors=("config",)),
         ]
 
@@ -210,13 +213,25 @@ class Api:
         return json_response(await self._host.cancel(request.path_params["id"]))
 
     async def approve_plan(self, request: Request) -> Response:
-        """Approve the plan of a run that ended as `approval_required`, for later runs that stay within it."""
+        """Approve the plan that a run lacked approval for. It holds for later runs that stay within it."""
         return json_response(await self._host.approve_plan(request.path_params["id"]))
 
     async def apply_patch(self, request: Request) -> Response:
         """Bring an implement arena's patch into the checkout. The result's status says whether it was."""
         how = read_apply(await json_body(request))
         return json_response(await self._host.apply(request.path_params["id"], how))
+
+    async def undo_run(self, request: Request) -> Response:
+        """Put back the files that an agent's run changed. The result's status says whether they were."""
+        return json_response(await self._host.undo(request.path_params["id"]))
+
+    async def get_prompt(self, request: Request) -> Response:
+        """What the run was asked, in full."""
+        return json_response(await self._host.prompt(request.path_params["id"]))
+
+    async def delete_run(self, request: Request) -> Response:
+        """Take a refused run off the list."""
+        return json_response(await self._host.forget(request.path_params["id"]))
 
     async def get_modes(self, request: Request) -> Response:
         """Which of Agent, Council and Arena can be used now, and how each is shown."""

@@ -107,8 +107,13 @@ class MootApp(App[None]):
             return
         name, rest = slash_command(routed) or ("", routed)
         try:
-            if name in ("council", "arena"):
-                self._send(sent.text, routed, cast(Mode, name), ensemble_request(name, rest))
+            if name in ("council", "arena", "campaign"):
+                self._send(
+                    sent.text,
+                    routed,
+                    "council" if name == "council" else "arena",
+                    ensemble_request(name, rest),
+                )
             elif name:
                 self._perform(name, rest)
             else:
@@ -188,6 +193,7 @@ class MootApp(App[None]):
             "specialist": lambda: self.push_screen(specialist_picker(self._specialist), self._specialise),
             "patches": self._show_patches,
             "report": self._show_report,
+            "undo": self._undo,
             "trust": self._ask_for_trust,
             "new": self._begin_anew,
             "help": lambda: self.chat.write(help_blocks()),
@@ -217,6 +223,12 @@ class MootApp(App[None]):
         if self.chat.last_result is None:
             raise UsageError("Nothing has run in this chat yet.")
         self.chat.write(report_blocks(self.chat.last_result))
+
+    def _undo(self) -> None:
+        self._require_idle()
+        if not self.chat.undoable:
+            raise UsageError("The agent has changed no file in this chat that is left to put back.")
+        self.chat.undo()
 
     def _ask_for_trust(self) -> None:
         self._require_idle()

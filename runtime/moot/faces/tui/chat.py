@@ -20,8 +20,9 @@ from moot.reports.document import Block, Code, Heading, Paragraph, Table
 from moot.runs.conversation import Conversation
 from moot.runs.preflight.approval import Approver
 from moot.runtime import Runtime
+from moot_actors.agent.results import AgentResult
 from moot_actors.arena.results import ArenaResult
-from moot_actors.kernel.events import OnEvent, RunStarted
+from moot_actors.kernel.events import Noted, OnEvent, RunStarted
 from moot_actors.kernel.results import RunResult
 
 
@@ -44,6 +45,8 @@ class Chat(VerticalScroll, can_focus=False):
         self.last_result: RunResult | None = None
         self.last_arena: ArenaResult | None = None
         """The last that left patches."""
+        self.undoable: list[str] = []
+        """The agent's runs that changed files, oldest first."""
 
     @property
     def busy(self) -> bool:
@@ -60,6 +63,7 @@ class Chat(VerticalScroll, can_focus=False):
 
     def begin_anew(self) -> None:
         self.conversation, self.last_result, self.last_arena = Conversation(), None, None
+        self.undoable = []
         self._entries.remove_children()
         self.write(_welcome(self._project))
 
@@ -77,6 +81,17 @@ class Chat(VerticalScroll, can_focus=False):
             f"Apply the patch of {contestant}",
             lambda runtime, *_: runtime.apply(arena.run_id, contestant=contestant),
         )
+
+    def undo(self) -> None:
+        async def action(runtime: Runtime, _: Approver, on_event: OnEvent) -> None:
+            result = await runtime.undo(self.undoable[-1])
+            if result.status == "conflict":
+                raise UsageError(result.message)
+            self.undoable.pop()
+            for text in (result.message, *result.notes):
+                on_event(Noted(run_id=result.run_id, at_ms=0, text=text))
+
+        self._begin("/undo", action)
 
     def ask_for_trust(self) -> None:
         async def action(runtime: Runtime, approve: Approver, _: OnEvent) -> None:
@@ -124,6 +139,8 @@ class Chat(VerticalScroll, can_focus=False):
 
     def _conclude(self, turn: Turn, result: RunResult) -> None:
         self.last_result = result
+        if isinstance(result, AgentResult) and result.changed_files:
+            self.undoable.append(result.run_id)
         if isinstance(result, ArenaResult) and patches_of(result):
             self.last_arena = result
         if turn.conclude(result):

@@ -3,25 +3,29 @@
 import re
 import shlex
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import click
 
 from moot.errors import UsageError
-from moot.faces.options import arena_options, council_options
+from moot.faces.options import arena_options, campaign_options, council_options
 from moot.faces.tui.link import RequestMaker
+from moot.modes.campaign.task_file import read_tasks
 from moot.reports.document import Block, Code, Heading, Paragraph, Table, codes
-from moot.requests import ArenaRequest, CouncilRequest, Request, make_request
+from moot.requests import ArenaRequest, CampaignRequest, CouncilRequest, Request, make_request
 from moot.runs.gathering import with_evidence
 from moot.runtime import Runtime, services_of
 
 COMMANDS = {
     "council": "Have several models review a question",
     "arena": "Have several models plan a task; with `--mode implement`, write it",
+    "campaign": "Work through the tasks in a file, onto a new branch",
     "work-mode": "Choose what plain text becomes (F2)",
     "specialist": "Choose the agent's role (F3)",
     "patches": "Read and apply the patches of the last implement arena (F4)",
     "report": "Show the last run's whole report",
+    "undo": "Put back the files that the agent's last turn changed",
     "trust": "Read the project's config, and decide whether to trust it",
     "new": "Begin a new chat, in Agent mode",
     "help": "Show this (F1)",
@@ -37,12 +41,16 @@ _KEYS = {
     "Ctrl+C": "Copy; else close or cancel; else clear the draft; else leave",
 }
 
-_ENSEMBLES: dict[str, tuple[click.Command, type[CouncilRequest | ArenaRequest]]] = {
+_ENSEMBLES: dict[str, tuple[click.Command, type[CouncilRequest | ArenaRequest | CampaignRequest]]] = {
     "council": (
         click.command("council")(click.argument("question")(council_options(lambda: None))),
         CouncilRequest,
     ),
     "arena": (click.command("arena")(click.argument("task")(arena_options(lambda: None))), ArenaRequest),
+    "campaign": (
+        click.command("campaign")(click.argument("file")(campaign_options(lambda: None))),
+        CampaignRequest,
+    ),
 }
 # These belong to the whole process.
 _NOT_HERE = ("yes", "trust_project", "config")
@@ -67,6 +75,9 @@ def ensemble_request(tool: str, arguments: str) -> RequestMaker:
     options: dict[str, Any] = {
         name: value for name, value in parsed.items() if name not in _NOT_HERE and value != ()
     }
+    if kind is CampaignRequest:
+        listed = read_tasks(Path(options.pop("file")).expanduser())
+        options |= {"tasks": listed.tasks, "name": listed.name}
     request = make_request(kind, **options)
 
     async def build(runtime: Runtime) -> Request:

@@ -15,6 +15,7 @@ from rich.text import Text
 from moot.faces.tui.palette import QUIET
 from moot.reports import document
 from moot.reports.document import (
+    Beside,
     Block,
     Bullets,
     Card,
@@ -105,6 +106,8 @@ def _draw(block: Block) -> Iterator[RenderableType]:
             yield patch(text)
         case Listing(text):
             yield Text(printable(text).strip("\n"), "cyan", overflow="fold")
+        case Beside(words, code):
+            yield from (part for each in (*words, code) for part in _draw(each))
         case Folded(title, _):
             yield from _draw(Paragraph(title, "quiet"))
         case Card(inner, tone):

@@ -13,12 +13,21 @@ from moot.faces.tui.palette import QUIET
 from moot.reports import document
 from moot.reports.document import Block, Code, Paragraph, joined
 from moot.reports.figures import count, dollars, duration
+from moot.reports.live import describe_event
 from moot.reports.live_board import Board
 from moot.reports.render import report_blocks
 from moot.reports.text import one_line, printable
 from moot.reports.views.common import status_mark
 from moot_actors.agent.results import AgentResult
-from moot_actors.kernel.events import Event, MemberChanged, Noted, RunStarted, TextStreamed, ToolUsed
+from moot_actors.kernel.events import (
+    Event,
+    MemberChanged,
+    Noted,
+    RunStarted,
+    TaskChanged,
+    TextStreamed,
+    ToolUsed,
+)
 from moot_actors.kernel.results import RunResult
 from moot_sandbox.git.program import list_paths
 
@@ -57,6 +66,12 @@ class Turn(VerticalGroup):
         match event:
             case RunStarted(tool="run"):
                 self._agents, self._doing = event.members, "The agent is working"
+            case RunStarted(tool="campaign"):
+                self._doing = "The campaign is at work"
+            case TaskChanged(state="running"):
+                self._doing = one_line(describe_event(event) or "")
+            case TaskChanged():
+                self._note(describe_event(event) or "")
             case RunStarted():
                 self._doing = f"The {event.tool} has {count(len(event.members), 'member')} at work"
                 self._to_board(event)
@@ -144,7 +159,7 @@ def _receipt(result: AgentResult) -> list[Block]:
         for run in result.nested_runs
     ]
     if changed := result.changed_files:
-        called.append([f"Changed {list_paths(changed, 5)} · ", Code(f"moot undo {result.run_id}")])
+        called.append([f"Changed {list_paths(changed, 5)} · ", Code("/undo")])
     cost = "cost unknown" if result.cost.usd is None else dollars(result.cost.usd)
     facts = [result.model, result.placement, result.specialist, duration(result.duration_ms), cost]
     who = joined([*facts, "/report for more"], " · ")

@@ -38,11 +38,14 @@ async def undo_run(state: State, project: Path, name: str = "last", *, force: bo
                 run_id=run_id, status="ok", message="It was undone before. Nothing was changed."
             )
         try:
-            return await trio.to_thread.run_sync(_undo, checkpoints, checkpoint, project, force)
+            result = await trio.to_thread.run_sync(_undo, checkpoints, checkpoint, project, force)
         except (OSError, ValueError) as error:
             raise StateError(
                 f"run {run_id} was not undone in full: {error}. It is safe to try again"
             ) from None
+    if checkpoint.is_undone:
+        await state.store.amend(run_id, undone=True)
+    return result
 
 
 async def _find(state: State, checkpoints: ProjectCheckpoints, project: Path, name: str) -> str:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
+import trio
+
 from moot.errors import UsageError
 from moot.modes.arena.reverify import verify_combined
 from moot.modes.arena.starting import uncommitted_paths
@@ -35,7 +37,11 @@ async def apply_run(
     application = _Application(services, entry, ApplyResult(run_id=entry.run_id, status="ok", message=""))
     status: Status
     try:
-        return await application.attempt(contestant, commit=commit, verify=verify)
+        result = await application.attempt(contestant, commit=commit, verify=verify)
+        with trio.CancelScope(shield=True):
+            applied = dict.fromkeys([*(await application.arena()).applied, result.contestant])
+            await services.state.store.amend(entry.run_id, applied=list(applied))
+        return result
     except (Refused, CheckoutRefused) as refusal:
         status, cause = refusal.status, str(refusal)
     except SandboxUnavailable as error:
@@ -59,7 +65,7 @@ class _Application:
         self.amend(notes=[*self.result.notes, text])
 
     async def attempt(self, named: str | None, *, commit: bool, verify: bool) -> ApplyResult:
-        arena = await self._arena()
+        arena = await self.arena()
         chosen = _choose(arena, named)
         self.amend(contestant=chosen.id)
         if not (arena.base_commit and chosen.commit and chosen.changed_files):
@@ -118,7 +124,7 @@ class _Application:
         message = f"Applied the patch of {chosen.id}: {count(len(paths), 'file')}, not staged."
         return self.amend(message=message, changed_files=paths)
 
-    async def _arena(self) -> ArenaResult:
+    async def arena(self) -> ArenaResult:
         run_id = self.entry.run_id
         if self.entry.tool != "arena":
             raise UsageError(f"Run {run_id} is not an arena, so it has no patch to apply.")

@@ -1,16 +1,20 @@
 """What the reports of both kinds of arena say alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from moot.reports.document import Block, Bullets, Code, Heading, Mark, Text
 from moot.reports.views.common import failed_role, failures, opening, request
 from moot_actors.arena.results import ArenaResult, Contestant
 
 
-def arena_opening(name: str, result: ArenaResult) -> Iterator[Block]:
+def arena_opening(name: str, result: ArenaResult, verdict: Sequence[Block] = ()) -> Iterator[Block]:
     judge = failed_role("judge", result.judge.member, result.judge.error, result)
     yield from opening(
-        name, result, failures(result.contestants) + judge, asked=request("Task:", result.task)
+        name,
+        result,
+        failures(result.contestants) + judge,
+        asked=request("Task:", result.task),
+        verdict=verdict,
     )
 
 

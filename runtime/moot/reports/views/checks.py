@@ -22,6 +22,7 @@ from moot_actors.arena.results import ArenaResult, Check, Contestant
 
 MAX_TAIL_LINES = 15
 MAX_TEST_NAMES = 8
+MAX_TEST_ROWS = 20
 
 _NOT_RUN = Mark("–", "quiet")
 
@@ -36,7 +37,7 @@ def check_table(result: ArenaResult) -> Iterator[Block]:
     yield Heading(2, "Checks")
     yield Table(
         ["Check", "Base", *headers],
-        [[Code(name), *(_cell(checks.get(name)) for checks in by_name)] for name in commands],
+        [row for name in commands for row in _rows(name, [checks.get(name) for checks in by_name])],
     )
     yield Paragraph(key, "quiet")
     yield Bullets(
@@ -44,6 +45,24 @@ def check_table(result: ArenaResult) -> Iterator[Block]:
     )
     for check in result.baseline:
         yield from check_findings(check, " on the base")
+
+
+def _rows(name: str, checks: list[Check | None]) -> Iterator[list[Text]]:
+    """Yield a check's row, and one for each test of the base that fails there or on some patch."""
+    base = checks[0]
+    yield [Code(name), *map(_cell, checks)]
+    failing = base.failed if base else []
+    changed = (test for check in checks[1:] if check for test in check.broke)
+    for test in list(dict.fromkeys([*changed, *failing]))[:MAX_TEST_ROWS]:
+        yield [["↳ ", Code(test)], *(_test_cell(test, check, test in failing) for check in checks)]
+
+
+def _test_cell(test: str, check: Check | None, fails_on_base: bool) -> Mark:
+    if check is None or not check.tests_run:
+        return _NOT_RUN
+    if test in check.failed or test in check.broke:
+        return status_mark("fail")
+    return status_mark("pass") if test in check.fixed or not fails_on_base else _NOT_RUN
 
 
 def _cell(check: Check | None) -> Text:

@@ -51,12 +51,35 @@ _TONES: dict[str, Tone] = {
 }
 
 
+_WORDS = {
+    "pass": "passed",
+    "fail": "failed",
+    "timeout": "timed out",
+    "invalid": "unusable reply",
+    "unknown": "not verified",
+    "unavailable": "could not run",
+    "changed_checks": "changed the checks",
+    "checks_unavailable": "the checks could not run",
+    "spend_exhausted": "spend cap reached",
+    "context_rejected": "too much to send",
+    "budget_rejected": "over budget",
+    "insufficient_members": "too few members",
+    "not_git": "not a git repository",
+    "no_base_commit": "no commit yet",
+    "dirty_worktree": "uncommitted changes",
+    "sandbox_unavailable": "no sandbox",
+    "local_unavailable": "no local model",
+    "approval_required": "needs approval",
+    "pending": "not done yet",
+}
+
+
 def tone(state: str) -> Tone:
     return _TONES.get(state, "bad")
 
 
 def status_mark(state: str) -> Mark:
-    return Mark(state, tone(state))
+    return Mark(state, tone(state), _WORDS.get(state, state.replace("_", " ")))
 
 
 def was_refused(result: RunResult) -> bool:
@@ -64,7 +87,12 @@ def was_refused(result: RunResult) -> bool:
 
 
 def opening(
-    name: str, result: RunResult, shortfalls: Sequence[Text] = (), caveat: Text = "", asked: Text = ""
+    name: str,
+    result: RunResult,
+    shortfalls: Sequence[Text] = (),
+    caveat: Text = "",
+    asked: Text = "",
+    verdict: Sequence[Block] = (),
 ) -> Iterator[Block]:
     """The status, then whatever failed, was skipped or was assumed.
 
@@ -79,7 +107,8 @@ def opening(
         yield Card([Paragraph(caveat)], "warning")
     if not caveat or result.status != "ok":
         yield from passage(result.message)
-    if items := [*shortfalls, *result.notes, *_assumptions(result)]:
+    yield from verdict
+    if items := [*shortfalls, *result.notes, *assumptions(result)]:
         yield Card([Paragraph(Label("Shortfall" if shortfalls else "Notes")), Bullets(items)], "warning")
     if lines := withheld_lines(result):
         more = [f"{len(lines) - MAX_WITHHELD_LINES:,} more, which the JSON result lists"]
@@ -134,7 +163,7 @@ def closing(result: RunResult) -> Iterator[Block]:
     yield Paragraph(joined([["Run ", Code(result.run_id)], took, _cost(result.cost)], " · "), "quiet")
 
 
-def _assumptions(result: RunResult) -> Iterator[Text]:
+def assumptions(result: RunResult) -> Iterator[Text]:
     if not isinstance(result, EnsembleResult) or result.prompt_budget is None:
         return
     said = " ".join([result.message, *result.notes])
@@ -144,6 +173,11 @@ def _assumptions(result: RunResult) -> Iterator[Text]:
 
 
 def _plan(plan: RunPlan) -> Iterator[Block]:
+    yield Heading(2, "What would run")
+    yield Bullets(plan_facts(plan))
+
+
+def plan_facts(plan: RunPlan) -> list[Text]:
     estimate = "cost unknown" if plan.estimated_usd is None else dollars(plan.estimated_usd)
     calls = None if plan.max_calls is None else count(plan.max_calls, "call")
     facts = {
@@ -157,8 +191,7 @@ def _plan(plan: RunPlan) -> Iterator[Block]:
         "Isolation": plan.isolation,
         "Worst case": joined([calls, estimate]),
     }
-    yield Heading(2, "What would run")
-    yield Bullets([[Label(f"{name}:"), " ", value] for name, value in facts.items() if value])
+    return [[Label(f"{name}:"), " ", value] for name, value in facts.items() if value]
 
 
 def _cost(cost: Cost) -> Text:

@@ -18,6 +18,7 @@ from moot.reports.document import (
 )
 from moot.reports.figures import count, duration
 from moot.reports.views.common import closing, failed_role, failures, opening, request, status_mark
+from moot.reports.views.council_verdict import summing_up
 from moot.reports.views.findings import earlier_findings, findings_by_tier, who_said_what
 from moot_actors.council.results import Chairman, CouncilResult, Part, StopReason
 
@@ -37,7 +38,12 @@ _DEBATE_ENDINGS: dict[StopReason, str] = {
 def council_report(result: CouncilResult) -> Iterator[Block]:
     name = "Council review" if result.kind == "review" else "Council design critique"
     yield from opening(
-        name, result, shortfalls(result), caveat_of(result), request("Question:", result.question)
+        name,
+        result,
+        shortfalls(result),
+        caveat_of(result),
+        request("Question:", result.question),
+        [Paragraph(line) for line in summing_up(result)],
     )
     yield from earlier_findings(result)
     if result.successful_members or result.findings:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from moot.reports.document import (
+    Beside,
     Block,
     Bullets,
     Card,
@@ -101,7 +102,7 @@ def _fact_check(finding: Finding) -> Iterator[Block]:
             yield Listing(check.quote)
 
 
-def _severity(severity: Severity) -> Mark:
+def severity_mark(severity: Severity) -> Mark:
     return Mark(severity, _TONES[severity])
 
 
@@ -111,18 +112,18 @@ def finding_blocks(finding: Finding, result: CouncilResult) -> Iterator[Block]:
         joined(
             [
                 finding.id,
-                _severity(finding.severity),
+                severity_mark(finding.severity),
                 support(finding, result),
                 "still open" * (finding.state == "open"),
             ],
             " · ",
         ),
     )
-    yield from passage(finding.summary)
     if (place := finding.place) and place.first:
-        yield Listing(
-            "\n".join(f"{row}| {line}" for row, line in enumerate(place.code.split("\n"), place.first))
-        )
+        lines = (f"{row}| {line}" for row, line in enumerate(place.code.split("\n"), place.first))
+        yield Beside(passage(finding.summary), Listing("\n".join(lines)))
+    else:
+        yield from passage(finding.summary)
     if finding.location_missing:
         yield Paragraph([Label("No such place:"), " ", NO_SUCH_PLACE], "warning")
     yield from _fact_check(finding)
@@ -179,7 +180,7 @@ def who_said_what(result: CouncilResult) -> Iterator[Block]:
 def _stance(member: str, finding: Finding, result: CouncilResult) -> Mark:
     said = {source.severity for source in finding.sources if source.member == member}
     if said:
-        return _severity(next(severity for severity in _TONES if severity in said))
+        return severity_mark(next(severity for severity in _TONES if severity in said))
     outcomes = next((part.members for part in result.parts if part.number == finding.part), result.members)
     answered = any(outcome.id == member and outcome.status == "ok" for outcome in outcomes)
     return Mark("–" if answered else "no answer", "quiet")

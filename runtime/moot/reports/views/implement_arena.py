@@ -13,7 +13,6 @@ from moot.reports.document import (
     Heading,
     Label,
     Listing,
-    Mark,
     Paragraph,
     SideBySide,
     Table,
@@ -24,6 +23,7 @@ from moot.reports.document import (
 )
 from moot.reports.figures import count, duration
 from moot.reports.views.arena import arena_opening, place
+from moot.reports.views.arena_verdict import evidence_mark, patch_size, why_it_won, winner_of
 from moot.reports.views.checks import check_findings, check_table, cross_test_grid
 from moot.reports.views.common import closing, status_mark
 from moot.reports.views.rulings import changed_assertions, judges_section, repair_rounds
@@ -31,22 +31,16 @@ from moot_actors.agent.assignment import TranscriptEntry
 from moot_actors.arena.results import ArenaResult, Contestant
 from moot_actors.kernel.results import IsolationReport
 
-_EVIDENCE = {
-    "fixed": "Something that fails on the base commit passes on its patch.",
-    "tested": "It brings a test that fails on the base commit and passes on its patch.",
-    "no_regression": "That shows only that nothing broke: no check tells its patch from the base commit.",
-}
 _SPEAKERS = {"user": "Task", "assistant": "Agent", "call": "Call", "result": "Result"}
 
 
 def implement_report(result: ArenaResult) -> Iterator[Block]:
-    yield from arena_opening("Implement arena", result)
-    yield from changed_assertions(result)
-    if result.contestants:
-        yield from _ranking(result)
-    yield from judges_section(result)
+    yield from arena_opening("Implement arena", result, list(_verdict(result)))
     yield from check_table(result)
     yield from cross_test_grid(result.contestants)
+    yield from judges_section(result)
+    if result.contestants:
+        yield from _ranking(result)
     if result.contestants:
         yield Heading(2, "Contestants")
         for contestant in result.contestants:
@@ -61,29 +55,24 @@ def implement_report(result: ArenaResult) -> Iterator[Block]:
     yield from closing(result)
 
 
-def _size(contestant: Contestant) -> str:
-    if not contestant.changed_files:
-        return "no change"
-    files = count(len(contestant.changed_files), "file")
-    return f"{files}, +{contestant.added_lines} -{contestant.removed_lines}"
+def _verdict(result: ArenaResult) -> Iterator[Block]:
+    if winner := winner_of(result):
+        applied = [Paragraph([Label("Applied:"), " ", codes(result.applied)])] if result.applied else []
+        yield Card([*map(Paragraph, why_it_won(winner, result)), *applied], "good")
+    yield from changed_assertions(result)
+    if winner and winner.diff:
+        yield Exhibit("", [Card([Listing(winner.diff, "diff")])])
 
 
 def _ranking(result: ArenaResult) -> Iterator[Block]:
     yield Heading(2, "Ranking")
-    if winner := next((entry for entry in result.contestants if entry.id == result.winner), None):
-        passed = codes(check.name for check in winner.checks if check.counted and check.status == "pass")
-        claim: Text = [" passed these checks: ", passed] if passed else " broke none of these checks"
-        evidence = _EVIDENCE[winner.evidence] if winner.evidence else ""
-        yield Paragraph([Label("Winner:"), " ", Code(winner.id), claim, ". ", evidence])
-        for flag in winner.flags:
-            yield Paragraph([Mark("Flagged as gaming the tests:", "bad"), " ", flag], "bad")
     rows: list[list[Text]] = [
         [
             str(contestant.rank),
             Code(contestant.id),
             status_mark(contestant.verification),
-            contestant.evidence or "–",
-            _size(contestant),
+            evidence_mark(contestant),
+            patch_size(contestant),
             duration(contestant.duration_ms),
         ]
         for contestant in result.contestants
@@ -170,14 +159,14 @@ def _next_steps(result: ArenaResult) -> Iterator[Block]:
         for entry in patched
     ]
     steps.append(("see patches and transcripts", ["moot", "show", result.run_id, "--format", "html"]))
-    if result.winner:
+    if result.winner and result.winner not in result.applied:
         steps.append(("bring the winner into this checkout", ["moot", "apply", result.run_id]))
-    elif patched:
+    elif patched and not result.applied:
         apply = ["moot", "apply", result.run_id, "--contestant", patched[0].id]
         steps.append(("bring in the first patch although it did not win", apply))
     steps.append(("free the worktrees; the branches stay", ["moot", "clean"]))
     yield Heading(2, "Next steps")
-    yield Paragraph("Nothing was merged.")
+    yield Paragraph(["Applied: ", codes(result.applied), "."] if result.applied else "Nothing was merged.")
     yield Listing(
         "\n".join(f"# {purpose.capitalize()}\n{shlex.join(command)}" for purpose, command in steps), "sh"
     )

@@ -59,7 +59,9 @@ def _changes(result: AgentResult) -> Iterator[Block]:
         yield Listing("\n".join(lines[:MOST_DIFF_LINES]), "diff")
         if len(lines) > MOST_DIFF_LINES:
             yield Paragraph(f"`moot show {result.run_id} --format json` has the rest of the diff.")
-    if result.changed_files:
+    if result.undone:
+        yield Paragraph("These changes have been undone.")
+    elif result.changed_files:
         yield Paragraph(f"To put them back: `moot undo {result.run_id}`")
     if result.uncovered:
         more = " and others" * (len(result.uncovered) > 10)

@@ -10,11 +10,14 @@ import httpx
 import pytest
 from playwright.sync_api import Error, expect, sync_playwright
 
+from moot.scripted import Answer, Call, Hang
 from moot.scripted.server import ScriptedProvider
 from support.arenas import FIX, IDLE, calc_repo
 from support.arenas import write_config as write_arena_config
+from support.campaigns import Crew, adding, campaign_config, campaign_repo
 from support.mcp_clients import Panel
 from support.product import write_config
+from support.repos import write
 from support.serving import PATIENCE, TOKEN, Server, eventually, serving
 
 pytestmark = pytest.mark.xdist_group("page")
@@ -82,6 +85,7 @@ def page(tab):
     said = [line.text for line in tab.console_messages(filter="all")]
     faults = [*tab.page_errors(filter="all"), *(text for text in said if "Policy" in text)]
     tab.evaluate("sessionStorage.clear()")
+    tab.set_viewport_size({"width": 1280, "height": 720})
     tab.goto("about:blank")
     assert faults == []
 
@@ -152,7 +156,9 @@ def test_a_council_is_watched_and_then_read(page, site):
     page.get_by_role("button", name="Add context").click()
     files = {"login.py": b"\xef\xbb\xbfdef login():\r\n    pass\r\n", "logo.png": b"\x89PNG\0"}
     page.set_input_files("#files", [{"name": n, "mimeType": "", "buffer": data} for n, data in files.items()])
-    expect(page.locator("#problem")).to_have_text("logo.png was left out: it is not UTF-8 text.")
+    expect(page.locator("#problem")).to_have_text(
+        "logo.png was left out: it is not UTF-8 text. If it is text, save it as UTF-8."
+    )
     send(page, "Is the login safe?")
     expect(row(page, "mock/a")).to_contain_text("ok")
     expect(page.locator("#hint")).to_be_empty()
@@ -207,8 +213,9 @@ def test_a_slash_command_works_once_and_its_run_can_be_cancelled(page, site):
     send(page, "/council Safe?")
     expect(row(page, "mock/b")).to_contain_text("ok")
     expect(page.locator("#chip")).to_be_hidden()
-    page.get_by_role("button", name="Cancel run").click()
+    page.get_by_role("button", name="Cancel run").press("Enter")
     expect(page.locator("#run-status")).to_have_text("cancelled")
+    expect(page.locator("#run-title")).to_be_focused()
     expect(report(page)).to_contain_text("The token is never checked.")
 
 
@@ -217,7 +224,7 @@ def test_free_text_goes_to_one_agent_with_its_specialist(page, site):
     visit(page, site.server, "Council")
     page.get_by_role("button", name="New", exact=True).click()
     page.get_by_label("Specialist").select_option("security")
-    send(page, "/etc/hosts is what?")
+    send(page, "/tmp is full, why?")
     expect(report(page)).to_contain_text("It holds names.")
     assert site.server.result(page.url.partition("#run=")[2])["specialist"] == "security"
 
@@ -233,7 +240,7 @@ def test_a_refusal_gives_the_draft_back_and_keeps_the_first_hint(page, site):
     site.configure(modes={"maxPromptBytes": 1_000})
     visit(page, site.server, "Council")
     send(page, draft := "Safe? " * 200)
-    expect(page.locator("#run-status")).to_have_text("context rejected")
+    expect(page.locator("#run-status")).to_have_text("too much to send")
     expect(page.get_by_label("Prompt")).to_have_value(draft)
     expect(page.locator("#hint")).to_contain_text("approval on first use")
 
@@ -320,4 +327,156 @@ def test_an_arena_is_approved_outlives_a_crash_and_is_applied(page, tmp_path):
         assert "a - b" in (repo / "calc.py").read_text()
         page.get_by_role("dialog").get_by_role("button", name="Apply").click()
         expect(page.locator("#run-notice")).to_contain_text("Applied the patch of fixer/x")
+        expect(page.locator("#run-title")).to_be_focused()
+        expect(page.locator("#offline")).to_be_hidden()
+        page.reload()
+        expect(report(page)).to_contain_text("Applied: fixer/x")
+        expect(page.get_by_role("button", name="Apply the winner")).to_be_hidden()
+        expect(page.locator("#runs li")).to_have_count(1)
     assert "a + b" in (repo / "calc.py").read_text()
+
+
+def add_context(page, text):
+    page.get_by_role("button", name="Add context").click()
+    page.get_by_label("Context", exact=True).fill(text)
+
+
+def box(locator):
+    locator.scroll_into_view_if_needed()
+    return locator.bounding_box()
+
+
+def test_an_approval_outlives_a_reload_and_sends_what_is_on_screen(page, site, tmp_path):
+    page.set_viewport_size({"width": 360, "height": 640})
+    with serving(site.project, site.config) as server:
+        visit(page, server, "Council")
+        add_context(page, "the context")
+        send(page, "First wording?")
+        approve = page.get_by_role("button", name="Approve and send")
+        expect(approve).to_be_visible()
+        page.reload()
+        expect(page.locator("#chip")).to_have_text("Council · 3")
+        expect(page.get_by_label("Prompt")).to_have_value("First wording?")
+        page.get_by_label("Prompt").fill(edited := "Second wording? " * 60 + "The end.")
+        assert box(approve)["x"] + box(approve)["width"] <= 360
+        approve.click()
+        expect(report(page)).to_contain_text("The token is never checked.")
+        eventually(lambda: box(page.locator("#report"))["height"] > 640)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        expect(page.locator("#runs li")).to_have_count(1)
+        page.get_by_text("What was asked").click()
+        expect(page.locator("#asked-text")).to_have_text(edited)
+    assert all(words in site.provider.requests[0].text for words in ("Second wording", "the context"))
+
+
+def test_a_failed_council_gives_back_its_prompt_and_context(page, site):
+    site.provider.script = lambda request: "No JSON here."
+    visit(page, site.server, "Council")
+    add_context(page, "the context")
+    send(page, "Safe?")
+    expect(page.locator("#run-status")).to_have_text("incomplete")
+    expect(page.get_by_label("Prompt")).to_have_value("Safe?")
+    expect(page.locator("#context")).to_have_value("the context")
+
+
+def test_an_agent_gets_its_context_and_its_changes_are_shown_and_undone(page, site):
+    edit = Answer(tool_calls=[Call("write", {"path": "new.txt", "content": "fresh line\n"})])
+    site.provider.script = lambda request: edit if len(request.messages) == 1 else "Done."
+    visit(page, site.server)
+    add_context(page, "the context")
+    send(page, "Write it.")
+    expect(report(page).locator(".diff")).to_contain_text("+fresh line")
+    expect(page.locator("#context")).to_have_value("")
+    assert "the context" in site.provider.requests[0].text
+    page.get_by_role("button", name="Undo").click()
+    expect(report(page)).to_contain_text("have been undone")
+    assert not (site.project / "new.txt").exists()
+
+
+def test_the_projects_diff_is_reviewed_by_the_chosen_members(page, site):
+    write(site.project, {"draft.py": "UNREVIEWED = 1\n"})
+    site.configure(council={"factCheck": False})
+    visit(page, site.server, "Council")
+    page.get_by_label("Changes to review").select_option("uncommitted")
+    page.get_by_role("button", name="Members", exact=True).click()
+    for name in ("mock/a", "mock/c"):
+        page.get_by_label(name).check()
+    send(page, "Safe?")
+    expect(page.locator("#run-status")).to_have_text("ok")
+    write(site.project, {"draft.py": None})
+    assert {request.model for request in site.provider.requests if "UNREVIEWED" in request.text} == {"a", "c"}
+
+
+def test_a_file_that_is_too_large_or_not_utf8_is_named_at_once(page, site):
+    visit(page, site.server, "Council")
+    files = {"big.txt": b"x" * 900_000, "latin.txt": b"caf\xe9", "wide.txt": "é".encode("utf-16")}
+    page.set_input_files("#files", [{"name": n, "mimeType": "", "buffer": data} for n, data in files.items()])
+    expect(page.locator("#problem")).to_contain_text(re.compile("big.txt.*24,000 char.*latin.txt.*not UTF-8"))
+    expect(page.locator("#context")).to_have_value("=== file: wide.txt ===\n1| é\n")
+
+
+@pytest.mark.parametrize("width", [390, 800])
+def test_a_live_run_is_readable_on_a_narrow_screen(page, site, width):
+    site.provider.script.held = {"c"}
+    page.set_viewport_size({"width": width, "height": 800})
+    visit(page, site.server, "Council")
+    send(page, "Safe?")
+    expect(row(page, "mock/c")).to_contain_text("running")
+    assert max(box(cell)["height"] for cell in row(page, "mock/c").locator("td:visible").all()) < 30
+    site.provider.script.held.clear()
+
+
+def test_the_keyboard_can_skip_the_list(page, site):
+    visit(page, site.server)
+    page.get_by_role("button", name="New", exact=True).press("Shift+Tab")
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("Prompt")).to_be_focused()
+
+
+def test_any_patch_can_be_applied_and_the_dialog_closes_with_its_run(page, tmp_path):
+    repo = calc_repo(tmp_path)
+    contestants = {"fixer": FIX, "other": "echo 'X = 1' >> calc.py", "slow": "sleep 2"}
+    config = write_arena_config(tmp_path, contestants, verify=["grep -q 'a + b' calc.py"])
+    with serving(repo, config, "--yes") as server:
+        visit(page, server, "Arena")
+        page.get_by_label("Arena mode").select_option("implement")
+        send(page, "Fix add.")
+        expect(row(page, "base commit")).to_contain_text(re.compile("checked.*fail"))
+        page.get_by_role("button", name="Apply the winner").click()
+        page.go_back()
+        expect(page.get_by_role("dialog")).to_be_hidden()
+        page.go_forward()
+        page.get_by_role("button", name="Apply the winner").click()
+        assert box(report(page).locator(".diff").first)["y"] < 720
+        page.get_by_label("Patch", exact=True).select_option("other/x")
+        page.get_by_role("dialog").get_by_role("button", name="Apply").click()
+        expect(page.locator("#run-facts")).to_contain_text("applied other/x")
+    assert "X = 1" in (repo / "calc.py").read_text()
+
+
+def test_a_run_that_needs_approval_after_a_restart_says_so_and_goes_on(page, site, tmp_path):
+    with ScriptedProvider(lambda request: Hang()) as first:
+        config = write_config(tmp_path / "moot.json", first)
+        with serving(site.project, config, "--yes") as server:
+            visit(page, server, "Council")
+            send(page, "Safe?")
+            expect(row(page, "mock/a")).to_contain_text("running")
+    write_config(config, site.provider)
+    with serving(site.project, config, "--port", server.port):
+        expect(page.locator("#run-status")).to_have_text("interrupted")
+        expect(page.locator("#members")).to_be_hidden()
+        page.get_by_role("button", name="Approve and go on").click()
+        expect(page.locator("#run-status")).to_have_text("ok")
+
+
+def test_a_campaigns_progress_is_shown(page, tmp_path):
+    crew = Crew()
+    with ScriptedProvider(lambda request: Hang() if "Add b" in request.text else crew(request)) as provider:
+        (config := tmp_path / "moot.json").write_text(json.dumps(campaign_config(provider)))
+        with serving(campaign_repo(tmp_path), config, "--yes") as server:
+            visit(page, server)
+            send(page, "/campaign " + "".join(f"- {adding(name)}\n" for name in "ab"))
+            expect(page.locator("#progress")).to_contain_text("1 of 2 tasks done · $0.05")
+            expect(row(page, "Add a")).to_contain_text("landed")
+            page.get_by_role("button", name="Cancel run").click()
+            expect(report(page)).to_contain_text("git merge moot/campaign-")

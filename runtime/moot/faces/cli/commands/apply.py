@@ -10,6 +10,7 @@ import trio
 
 from moot.errors import MootError
 from moot.faces.cli.output import exit_code, print_result
+from moot.faces.completion import run_ids
 from moot.faces.options import format_option
 from moot.reports.render import Format
 from moot.runtime import open_runtime
@@ -18,7 +19,7 @@ from moot_actors.arena.application import ApplyResult
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", shell_complete=run_ids)
 @click.option("--contestant", metavar="ID", help="Apply this one's patch, whether or not it won.")
 @click.option("--commit", is_flag=True, help="Commit the patch. Otherwise it is staged.")
 @click.option("--verify", is_flag=True, help="First run the arena's checks on the combined tree.")

@@ -4,6 +4,7 @@ import click
 from click.core import ParameterSource
 
 from moot.faces.cli.session import Session, starter
+from moot.faces.completion import run_ids
 from moot.faces.options import arena_options, format_option
 from moot.reports.render import Format
 from moot.requests import ArenaRequest
@@ -12,7 +13,13 @@ from moot.runs.earlier import FROM_FINDINGS
 
 @click.command("arena")
 @click.argument("task", required=False)
-@click.option("--from", "from_run", metavar="RUN", help="Make this council's confirmed findings the task.")
+@click.option(
+    "--from",
+    "from_run",
+    metavar="RUN",
+    shell_complete=run_ids,
+    help="Make this council's confirmed findings the task.",
+)
 @arena_options
 @format_option("html")
 @click.pass_context

@@ -8,6 +8,7 @@ import click
 import trio
 
 from moot.faces.cli.output import exit_code
+from moot.faces.completion import run_ids
 from moot.faces.options import format_option
 from moot.modes.arena.clean import CleanedWorktree, Cleaner, Cleaning
 from moot.reports.document import Block, Bullets, Code, Paragraph, Table, Text
@@ -18,7 +19,7 @@ from moot.state.folder import open_state, state_folder
 
 
 @click.command()
-@click.argument("run", required=False)
+@click.argument("run", required=False, shell_complete=run_ids)
 @click.option("--dry-run", is_flag=True, help="Show what would be freed, and change nothing.")
 @click.option("--branches", is_flag=True, help="Also delete the runs' branches in this repository.")
 @click.option("--force", is_flag=True, help="Remove a worktree even if its work cannot be saved.")

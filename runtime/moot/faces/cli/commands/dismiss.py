@@ -1,12 +1,13 @@
 import click
 import trio
 
+from moot.faces.completion import run_ids
 from moot.reports.text import one_line
 from moot.runtime import open_runtime
 
 
 @click.command("dismiss")
-@click.argument("run")
+@click.argument("run", shell_complete=run_ids)
 @click.argument("findings", metavar="FINDING...", nargs=-1, required=True)
 @click.option("--undo", is_flag=True, help="Count it again.")
 def command(run: str, findings: tuple[str, ...], undo: bool) -> None:

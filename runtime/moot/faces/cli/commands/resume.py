@@ -3,12 +3,13 @@ from typing import Any
 import click
 
 from moot.faces.cli.session import Session
+from moot.faces.completion import run_ids
 from moot.faces.options import format_option, host_options
 from moot.reports.render import Format
 
 
 @click.command("resume")
-@click.argument("run")
+@click.argument("run", shell_complete=run_ids)
 @host_options
 @format_option("html")
 @click.pass_context

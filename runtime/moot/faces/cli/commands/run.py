@@ -3,6 +3,7 @@ from typing import Any, get_args
 import click
 
 from moot.faces.cli.session import Session
+from moot.faces.completion import member_ids
 from moot.faces.options import format_option, run_options
 from moot.reports.render import Format
 from moot.requests import AgentRequest, make_request
@@ -14,7 +15,12 @@ from moot_actors.kernel.events import OnEvent
 
 @click.command("run")
 @click.argument("text")
-@click.option("--model", metavar="ID", help="Use this provider/model, whatever the placement.")
+@click.option(
+    "--model",
+    metavar="ID",
+    shell_complete=member_ids,
+    help="Use this provider/model, whatever the placement.",
+)
 @click.option("--complexity", type=click.Choice(get_args(Complexity)), help="How demanding the task is.")
 @click.option("--specialist", type=click.Choice(get_args(Specialist)), help="The role for the agent to take.")
 @click.option("--continue", "go_on", is_flag=True, help="Go on with this project's last conversation.")

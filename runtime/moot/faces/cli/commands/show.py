@@ -8,10 +8,11 @@ import trio
 
 from moot.errors import UsageError
 from moot.faces.cli.output import FELL_SHORT, print_result
+from moot.faces.completion import run_ids
 from moot.faces.options import format_option
 from moot.reports.document import Block, Code, Heading, Listing, Paragraph
-from moot.reports.markdown import to_markdown
-from moot.reports.render import Format
+from moot.reports.markdown import to_markdown, with_exhibits
+from moot.reports.render import Format, report_blocks
 from moot.reports.text import printable_json
 from moot.state.folder import open_state, state_folder
 from moot.state.results import parse_result
@@ -25,10 +26,11 @@ SPEAKERS = {"user": "Prompt", "assistant": "Agent", "call": "Call", "result": "R
 
 
 @click.command()
-@click.argument("run")
+@click.argument("run", shell_complete=run_ids)
 @click.option("--transcript", "contestant", metavar="CONTESTANT", help="Print what this agent said and did.")
+@click.option("--full", is_flag=True, help="Print everything, patches and transcripts included.")
 @format_option("html", "sarif", "github")
-def command(run: str, contestant: str | None, format: Format) -> None:
+def command(run: str, contestant: str | None, full: bool, format: Format) -> None:
     """Print a stored run's report.
 
     RUN is an id, the start of one, or `last`. CONTESTANT is an id or a rank.
@@ -40,7 +42,9 @@ def command(run: str, contestant: str | None, format: Format) -> None:
         _print_unfinished(entry, format)
         click.get_current_context().exit(FELL_SHORT)
     result = parse_result(entry.tool, stored)
-    if contestant is None:
+    if contestant is None and full and format == "markdown":
+        click.echo(to_markdown(with_exhibits(report_blocks(result))), nl=False)
+    elif contestant is None:
         print_result(result, format)
     else:
         _print_transcript(entry.run_id, *_transcript(result, contestant), format)

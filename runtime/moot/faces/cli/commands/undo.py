@@ -7,6 +7,7 @@ import click
 import trio
 
 from moot.faces.cli.output import exit_code
+from moot.faces.completion import run_ids
 from moot.faces.options import format_option
 from moot.modes.agent.undo import undo_run
 from moot.reports.markdown import to_markdown
@@ -17,7 +18,7 @@ from moot_actors.agent.results import UndoResult
 
 
 @click.command()
-@click.argument("run", default="last")
+@click.argument("run", default="last", shell_complete=run_ids)
 @click.option("--force", is_flag=True, help="Overwrite later edits too. They are kept in the state folder.")
 @format_option()
 @click.pass_context

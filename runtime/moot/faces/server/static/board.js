@@ -1,8 +1,9 @@
 // A run as it goes: a row a member, its notes, and an agent's words.
 
-import { byId, duration, element, setState, setText } from "./dom.js";
+import { byId, dollars, dotted, duration, element, setState, setText } from "./dom.js";
 
 const WORKING = ["running", "verifying"];
+const CHECKS = ["verify", "cross-tests"];
 const UNFINISHED = [...WORKING, "waiting", "retrying"];
 // In a split council, a row for each part takes the place of the member's own.
 const IN_PART = /^(.+) \(part \d+\)$/;
@@ -31,10 +32,11 @@ export class Board {
       [this.#began, this.#started] = [began, true];
       // Only one of an agent's models is likely to work, so the others are not shown as waiting.
       if (event.tool === "run") this.#agents = event.members;
-      else event.members.forEach((member) => this.#row(member));
+      else if (event.tool !== "campaign") event.members.forEach((member) => this.#row(member));
     }
     this.#began = Math.min(this.#began, Date.now() - event.atMs);
     if (event.type === "member_changed") this.#change(event);
+    if (event.type === "task_changed") this.#changeTask(event);
     if (event.type === "tool_used") this.#row(event.member).detail = `${event.tool}: ${event.summary}`;
     if (this.#agents.includes(event.member)) this.#listen(event);
     if (event.type === "noted") byId("notes").append(element("li", "", event.text));
@@ -56,7 +58,20 @@ export class Board {
   #clear() {
     this.#rows.clear();
     for (const part of [byId("members").tBodies[0], byId("notes"), byId("streamed")]) part.replaceChildren();
-    byId("members").hidden = true;
+    byId("members").hidden = byId("progress").hidden = true;
+    setText(byId("members").tHead.rows[0].cells[0], "Member");
+  }
+
+  #changeTask({ number, title, state, detail, done, total, cost, atMs }) {
+    const row = this.#row(`${number}. ${title}`, "span");
+    if (state === "running") row.startedMs ??= atMs;
+    Object.assign(row, { state, detail, endedMs: state === "running" ? null : atMs });
+    const [bar, words] = byId("progress").children;
+    Object.assign(bar, { max: total, value: done });
+    const spent = cost.usd === null ? "cost unknown" : dollars(cost.usd);
+    setText(words, dotted(`${done} of ${total} tasks done`, spent, duration(atMs)));
+    setText(byId("members").tHead.rows[0].cells[0], "Task");
+    byId("progress").hidden = false;
   }
 
   /** Whatever else an agent does ends its reply. */
@@ -75,12 +90,14 @@ export class Board {
     if (name !== row.phase) Object.assign(row, { phase: name, startedMs: null, timeoutMs: null });
     if (WORKING.includes(state)) row.startedMs ??= atMs;
     row.endedMs = UNFINISHED.includes(state) ? null : atMs;
+    // A check that has ended may have failed, so "ok" would mislead.
+    if (state === "ok" && CHECKS.includes(phase)) state = "checked";
     Object.assign(row, { state, detail: detail ?? "", timeoutMs: timeoutMs ?? row.timeoutMs });
   }
 
-  #row(member) {
+  #row(member, tag = "code") {
     if (!this.#rows.has(member)) {
-      const name = element("td", "", element("code", "", member));
+      const name = element("td", "", element(tag, "", member));
       const state = element("td", "", element("span"));
       const cells = [name, element("td"), state, element("td"), element("td", "quiet")];
       byId("members").tBodies[0].append(element("tr", "", ...cells));

@@ -1,43 +1,46 @@
-// The prompt, its context and its options, and what they become when they are sent.
-
+// The prompt, its context and its options, and sending them.
 import { post } from "./api.js";
-import { byId, setText } from "./dom.js";
+import { byId, kept, setProblem, setText } from "./dom.js";
+import { drawMembers, parse, readDraft, toRequest, writeDraft } from "./draft.js";
+import { fileSection } from "./files.js";
 import { Modes } from "./modes.js";
 
-// A path such as /etc/hosts is not one.
-const SLASH_COMMAND = /^\s*\/([A-Za-z][\w-]*)(?:\s+|$)/;
 const FLAG = /^\s*--?[a-z]/;
-const MOST_FILE_BYTES = 1024 * 1024;
+const SENDS_KEPT = 10;
 const PLACEHOLDERS = {
-  agent: "Ask one agent, or begin with /council or /arena",
+  agent: "Ask one agent, or begin with /council, /arena or /campaign",
   council: "What should the council judge?",
   arena: "What should the contestants achieve?",
 };
-
 const draft = byId("draft");
 const context = byId("context");
 
 export class Composer {
-  modes = new Modes(() => this.#focus());
-  /** What was sent, by run, so that a refusal loses nothing. */
-  #sent = new Map();
+  modes = new Modes((byUser) => (byUser ? this.#focus() : this.#drawMembers()));
+  /** What was sent, by run, so that a refusal or a failure loses nothing. */
+  #sent = new Map(kept.get("sent"));
   /** A request that got no answer may have arrived, so sending it again uses the same key. */
   #unanswered = null;
   #onStarted;
 
   constructor(onStarted) {
     this.#onStarted = onStarted;
+    writeDraft(kept.get("draft") ?? {});
     byId("composer").onsubmit = (event) => {
       event.preventDefault();
-      if (!byId("send").disabled) this.#submit();
+      if (!byId("send").disabled) this.submit();
     };
     draft.onkeydown = (event) => {
       if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
       event.preventDefault();
       byId("composer").requestSubmit();
     };
-    draft.oninput = context.oninput = () => this.#draw();
-    byId("show-context").onclick = () => this.#showContext(byId("show-context").ariaExpanded !== "true");
+    byId("composer").oninput = ({ target }) => ["checkbox", "file"].includes(target.type) || this.#draw();
+    byId("show-context").onclick = () => this.#showContext(!isOpen("show-context"));
+    byId("show-members").onclick = ({ target }) => {
+      target.ariaExpanded = String(!isOpen("show-members"));
+      this.#draw();
+    };
     byId("attach").onclick = () => byId("files").click();
     byId("files").onchange = ({ target }) => this.#attach([...target.files]).then(() => (target.value = ""));
     context.ondrop = (event) => {
@@ -48,12 +51,9 @@ export class Composer {
     this.#draw();
   }
 
-  remembers(runId) {
-    return this.#sent.has(runId);
-  }
-
-  async sendAgain(runId) {
-    await this.#send(this.#sent.get(runId));
+  /** Whether the draft on screen is the one that this run gave back, edited or not. */
+  holdsDraftOf(runId) {
+    return kept.get("draftOf") === runId && Boolean(draft.value.trim());
   }
 
   /** The run has passed preflight and approval, so its send has succeeded. */
@@ -61,23 +61,18 @@ export class Composer {
     if (this.#sent.has(runId)) this.modes.noteSent(this.#sent.get(runId).mode);
   }
 
-  /** Put back what a refused run was sent, unless something else has been typed since. */
+  /** Put back what a run was sent, unless something else has been typed since. */
   restore(runId) {
     const sent = this.#sent.get(runId);
-    if (!sent || sent.restored || draft.value || context.value) return;
-    [draft.value, context.value, sent.restored] = [sent.draft, sent.context, true];
-    this.#draw();
+    if (!sent || draft.value || context.value) return;
+    writeDraft(sent.draft);
+    kept.set("draftOf", runId);
+    if (parse(draft.value).command) this.#draw();
+    else this.modes.arm(sent.mode);
   }
 
-  #read() {
-    const match = SLASH_COMMAND.exec(draft.value);
-    if (!match) return { command: null, mode: this.modes.armed.mode, text: draft.value };
-    const command = match[1].toLowerCase();
-    const mode = ["council", "arena"].includes(command) ? command : null;
-    return { command, mode, text: draft.value.slice(match[0].length) };
-  }
-
-  async #submit() {
+  /** Send what is on screen, and return whether a run was made of it. */
+  async submit() {
     const { command, mode, text } = this.#read();
     if (command === "work-mode" || command === "new") {
       if (text.trim()) return complain(`/${command} takes no arguments.`);
@@ -85,40 +80,50 @@ export class Composer {
       this.#draw();
       return command === "new" ? byId("new").click() : this.modes.pick();
     }
-    if (!mode) return complain(`There is no /${command} here. Use /council, /arena, /work-mode or /new.`);
+    if (!mode) return complain(`There is no /${command} here. Use /council, /arena, /campaign, /work-mode or /new.`);
     if (!text.trim()) return complain(command ? `Say what the ${command} is to work on.` : "");
     if (mode !== "agent" && FLAG.test(text)) return complain("Options are the controls below, and not flags.");
     if (!command && this.modes.armed.blocked) return complain("Not sent. Your draft is kept.");
-    const body = request(mode, text);
-    await this.#send({ mode, request: body, draft: draft.value, context: body.context ?? "" });
+    if (this.#excess()) return complain(`Not sent. ${this.#excess()}`);
+    return this.#send(mode, readDraft(), toRequest(mode, text, readDraft()));
   }
 
-  async #send(sent) {
-    const body = JSON.stringify(sent.request);
+  #read() {
+    const { command, text } = parse(draft.value);
+    if (!command) return { command, mode: this.modes.armed.mode, text };
+    return { command, mode: ["council", "arena", "campaign"].includes(command) ? command : null, text };
+  }
+
+  async #send(mode, sent, request) {
+    const body = JSON.stringify(request);
     if (this.#unanswered?.body !== body) {
       this.#unanswered = { body, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
     }
     byId("send").disabled = true;
     try {
-      const { runId } = await post("/v1/runs", sent.request, { "Idempotency-Key": this.#unanswered.key });
+      const { runId } = await post("/v1/runs", request, { "Idempotency-Key": this.#unanswered.key });
       this.#unanswered = null;
-      this.#sent.set(runId, { ...sent, restored: false });
+      this.#sent = new Map([...this.#sent, [runId, { mode, draft: sent }]].slice(-SENDS_KEPT));
+      kept.set("sent", [...this.#sent]);
+      kept.set("draftOf", null);
       if (draft.value === sent.draft) draft.value = "";
       if (context.value === sent.context) context.value = "";
+      byId("show-members").ariaExpanded = "false";
       this.#showContext(false);
-      this.#onStarted(runId);
+      await this.#onStarted(runId);
+      return true;
     } catch (error) {
-      complain(`${error.message} Your draft is kept.`);
+      return complain(`${error.message} Your draft is kept.`, error.code);
     } finally {
       byId("send").disabled = false;
     }
   }
 
   async #attach(files) {
-    const problems = [];
+    const [problems, most] = [[], this.modes.mostContext];
     for (const file of files) {
       try {
-        const section = `=== file: ${file.name} ===\n${numbered(await readText(file))}`;
+        const section = await fileSection(file, most - context.value.length - 1, most);
         context.value += context.value ? `\n${section}` : section;
       } catch (error) {
         problems.push(`${file.name} was left out: ${error.message}`);
@@ -128,50 +133,45 @@ export class Composer {
     complain(problems.join(" "));
   }
 
+  #excess() {
+    const [size, most] = [context.value.length, this.modes.mostContext];
+    return size > most ? `The context has ${size.toLocaleString()} characters, and may have ${most.toLocaleString()}.` : "";
+  }
+
   #showContext(shown) {
     byId("show-context").ariaExpanded = String(shown);
     this.#draw();
-    (shown ? context : draft).focus();
+    (shown ? context : draft).focus({ preventScroll: !shown });
   }
 
   #focus() {
     this.#draw();
-    draft.focus();
+    draft.focus({ preventScroll: true });
+  }
+
+  #drawMembers() {
+    drawMembers(this.modes.members, () => this.#draw());
   }
 
   #draw() {
     const mode = this.#read().mode ?? this.modes.armed.mode;
-    const toggle = byId("show-context");
     for (const control of document.querySelectorAll("[data-for]")) {
       control.hidden = !control.dataset.for.split(" ").includes(mode);
     }
-    byId("evidence").hidden = toggle.hidden || toggle.ariaExpanded !== "true";
+    byId("evidence").hidden = !isOpen("show-context");
+    byId("member-list").hidden = byId("show-members").hidden || !isOpen("show-members");
+    byId("diff-base").hidden = byId("diff").hidden || byId("diff").value !== "branch";
     const size = context.value.length;
-    setText(toggle, size ? `Context · ${size.toLocaleString()} characters` : "Add context");
-    draft.placeholder = PLACEHOLDERS[mode];
-    complain("");
+    setText(byId("show-context"), size ? `Context · ${size.toLocaleString()} characters` : "Add context");
+    draft.placeholder = PLACEHOLDERS[mode] ?? "";
+    this.#drawMembers();
+    kept.set("draft", readDraft());
+    complain(this.#excess());
   }
 }
 
-function request(mode, text) {
-  if (mode === "agent") return { tool: "run", text, specialist: byId("specialist").value || null };
-  const ensemble = { tool: mode, context: context.value };
-  if (mode === "council") return { ...ensemble, question: text, kind: byId("kind").value };
-  return { ...ensemble, task: text, mode: byId("arena-mode").value };
-}
+const isOpen = (id) => byId(id).ariaExpanded === "true";
 
-async function readText(file) {
-  if (file.size > MOST_FILE_BYTES) throw new Error("it is larger than 1 MiB.");
-  const text = await file.text();
-  if (text.includes("\0")) throw new Error("it is not UTF-8 text.");
-  return text;
-}
-
-/** As `--file` gives it, so that findings can name their lines. */
-function numbered(text) {
-  return text.replace(/\r?\n$/, "").split(/\r?\n/).map((line, index) => `${index + 1}| ${line}\n`).join("");
-}
-
-function complain(problem) {
-  setText(byId("problem"), problem);
+function complain(problem, code) {
+  setProblem(byId("problem"), problem, code);
 }

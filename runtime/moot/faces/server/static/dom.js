@@ -1,5 +1,22 @@
 // Building the page. Text goes in as text: nothing here parses markup.
 
+const WORDS = {
+  approval_required: "needs approval",
+  budget_rejected: "over budget",
+  checks_unavailable: "the checks could not run",
+  context_rejected: "too much to send",
+  dirty_worktree: "uncommitted changes",
+  insufficient_members: "too few members",
+  invalid: "unusable reply",
+  local_unavailable: "no local model",
+  no_base_commit: "no commit yet",
+  not_git: "not a git repository",
+  pending: "not done yet",
+  sandbox_unavailable: "no sandbox",
+  spend_exhausted: "spend cap reached",
+  timeout: "timed out",
+};
+
 export const byId = (id) => document.getElementById(id);
 
 export function element(tag, className = "", ...children) {
@@ -17,8 +34,30 @@ export function setText(target, text) {
 export function setState(target, state) {
   target.classList.add("state");
   target.dataset.state = state;
-  setText(target, state.replaceAll("_", " "));
+  setText(target, WORDS[state] ?? state.replaceAll("_", " "));
 }
+
+/** Show what went wrong. One that is only about the connection goes once that is back. */
+export function setProblem(target, text, code) {
+  setText(target, text);
+  target.toggleAttribute("data-unreachable", code === "unreachable");
+}
+
+/** What the tab keeps across a reload. A full or forbidden storage only costs that. */
+export const kept = {
+  get(name) {
+    try {
+      return JSON.parse(sessionStorage.getItem(`moot.${name}`));
+    } catch {
+      return null;
+    }
+  },
+  set(name, value) {
+    try {
+      sessionStorage.setItem(`moot.${name}`, JSON.stringify(value));
+    } catch {}
+  },
+};
 
 export const dotted = (...parts) => parts.filter(Boolean).join(" · ");
 
@@ -39,4 +78,4 @@ export function moment(iso) {
   return date.toLocaleString([], isToday ? { timeStyle: "short" } : { month: "short", day: "numeric" });
 }
 
-export const TOOL_NAMES = { council: "Council", arena: "Arena", run: "Agent" };
+export const TOOL_NAMES = { council: "Council", arena: "Arena", campaign: "Campaign", check: "Check", run: "Agent" };

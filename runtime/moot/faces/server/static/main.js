@@ -2,13 +2,15 @@
 
 import { token } from "./api.js";
 import { Composer } from "./composer.js";
-import { byId, setText } from "./dom.js";
+import { byId, setProblem, setText } from "./dom.js";
 import { RunList } from "./run-list.js";
 import { RunView } from "./run-view.js";
 
 const RUNS_EVERY_MS = 2000;
 // Finding the modes asks providers for their models.
 const MODES_EVERY_MS = 15000;
+
+const RETRYING = " Trying again…";
 
 const list = new RunList();
 const composer = new Composer(async (runId) => {
@@ -27,12 +29,14 @@ async function refresh(name, part) {
   try {
     await part.refresh();
     problems[name] = "";
+    for (const stale of document.querySelectorAll("[data-unreachable]")) setProblem(stale, "");
+    if (name === "runs" && problems.modes.endsWith(RETRYING)) problems.modes = "";
   } catch (error) {
     if (error.code === "unauthorized") {
       if (token.get() === used) askForToken("The server does not accept that token.");
       return;
     }
-    problems[name] = error.code === "unreachable" ? `${error.message} Trying again…` : error.message;
+    problems[name] = error.code === "unreachable" ? error.message + RETRYING : error.message;
   }
   setText(byId("offline"), problems.runs || problems.modes);
   byId("offline").hidden = !byId("offline").textContent;
@@ -52,17 +56,25 @@ async function enter(given) {
   await refreshRuns();
   if (!token.get()) return;
   [byId("gate").hidden, byId("app").hidden, byId("token").value] = [true, false, ""];
-  byId("draft").focus();
+  byId("draft").focus({ preventScroll: true });
   openRun();
   refreshModes();
 }
 
 function openRun() {
-  const runId = /^#run=(\w+)$/.exec(location.hash)?.[1];
+  const runId = /^#run=([\w-]+)$/.exec(location.hash)?.[1];
   view?.close();
   view = runId ? new RunView(runId, list, composer) : null;
   list.select(runId);
+  showRuns(false);
   [byId("welcome").hidden, byId("run").hidden] = [Boolean(runId), !runId];
+}
+
+/** On a narrow screen the list is folded away. */
+function showRuns(shown) {
+  const hadFocus = byId("runs").contains(document.activeElement);
+  byId("show-runs").ariaExpanded = String(shown);
+  if (hadFocus && !byId("runs").checkVisibility()) byId("show-runs").focus();
 }
 
 /** The address that `moot serve` prints holds the token, which should stay in no history or bookmark. */
@@ -83,6 +95,8 @@ byId("gate").onsubmit = (event) => {
   event.preventDefault();
   enter(byId("token").value.trim());
 };
+byId("show-runs").onclick = ({ target }) => showRuns(target.ariaExpanded !== "true");
+byId("skip").onclick = () => byId(view ? "run-title" : "draft").focus();
 byId("new").onclick = () => {
   location.hash = "";
   composer.modes.arm("agent");

@@ -1,16 +1,17 @@
 // The work modes. What is available, and all the words for it, come from the server.
 
 import { getJson } from "./api.js";
-import { byId, dotted, element, setText } from "./dom.js";
+import { byId, dotted, element, kept, setText } from "./dom.js";
 
-const CHECKING = { mode: "agent", firstHint: "Checking which models are connected…" };
+const CHECKING = { firstHint: "Checking which models are connected…" };
 
 export class Modes {
   #described = { modes: [] };
-  #armed = "agent";
+  #armed = kept.get("mode") ?? "agent";
   #sentIn = new Set();
   #onChange;
 
+  /** `onChange` is told whether it was the user who made the change. */
   constructor(onChange) {
     this.#onChange = onChange;
     byId("chip").onclick = () => this.arm("agent");
@@ -18,14 +19,23 @@ export class Modes {
   }
 
   get armed() {
-    return this.#described.modes.find(({ mode }) => mode === this.#armed) ?? CHECKING;
+    return this.#described.modes.find(({ mode }) => mode === this.#armed) ?? { ...CHECKING, mode: this.#armed };
+  }
+
+  get members() {
+    return this.#described.members ?? [];
+  }
+
+  get mostContext() {
+    return this.#described.maxContextChars ?? Infinity;
   }
 
   arm(mode) {
     this.#armed = mode;
+    kept.set("mode", mode);
     byId("picker").close();
     this.#draw();
-    this.#onChange();
+    this.#onChange(true);
   }
 
   pick() {
@@ -43,6 +53,7 @@ export class Modes {
     if (JSON.stringify(described) === JSON.stringify(this.#described)) return;
     this.#described = described;
     this.#draw();
+    this.#onChange(false);
   }
 
   #draw() {

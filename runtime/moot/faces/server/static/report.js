@@ -4,6 +4,7 @@ import { byId, element } from "./dom.js";
 
 const frame = byId("report");
 const loaded = new Promise((resolve) => (frame.onload = resolve));
+const sizes = new ResizeObserver(([{ target }]) => (frame.style.height = `${target.offsetHeight + 2}px`));
 frame.src = "/page/frame.html";
 
 export async function showReport(html, signal) {
@@ -11,7 +12,9 @@ export async function showReport(html, signal) {
   signal.throwIfAborted();
   frame.contentDocument.documentElement.innerHTML = html;
   frame.hidden = false;
-  frame.contentWindow.scrollTo(0, 0);
+  // The frame is as tall as the report, so that there is one thing to scroll.
+  sizes.disconnect();
+  sizes.observe(frame.contentDocument.documentElement);
 }
 
 export function saveReport(html, name) {

@@ -1,19 +1,20 @@
 // The run that is open: live until it has a result, and then its report.
-
 import { getJson, getText, post, readEvents } from "./api.js";
 import { Board } from "./board.js";
-import { TOOL_NAMES, byId, dollars, dotted, element, setState, setText } from "./dom.js";
+import { TOOL_NAMES, byId, dollars, dotted, setState, setText } from "./dom.js";
 import { saveReport, showReport } from "./report.js";
+import { askApproval, notify, offer, offerApply, offerUndo, withdraw } from "./run-actions.js";
 
 const PENDING = ["queued", "running", "interrupted"];
 const RETRY_MS = 1000;
 const TICK_MS = 500;
 
-/** Made anew for each run that is opened. */
+/** Made anew for each run that is opened. All that it shows comes from the server. */
 export class RunView {
   #closing = new AbortController();
   #board = new Board();
   #lastEvent = 0;
+  #hasPrompt = false;
   #runId;
   #path;
   #list;
@@ -21,7 +22,7 @@ export class RunView {
 
   constructor(runId, list, composer) {
     [this.#runId, this.#path, this.#list, this.#composer] = [runId, `/v1/runs/${runId}`, list, composer];
-    for (const id of ["cancel", "apply", "save", "question", "live", "report"]) byId(id).hidden = true;
+    withdraw("cancel", "apply", "undo", "save", "question", "live", "report", "asked");
     byId("run-status").className = "";
     for (const id of ["run-status", "run-facts"]) setText(byId(id), "");
     setText(byId("run-title"), list.entry(runId)?.title ?? `Run ${runId}`);
@@ -31,6 +32,7 @@ export class RunView {
 
   close() {
     this.#closing.abort();
+    byId("confirm").close();
   }
 
   async #follow() {
@@ -40,8 +42,10 @@ export class RunView {
       try {
         if (await this.#step(signal)) break;
       } catch (error) {
-        // A server that is away may come back, and go on with the run.
-        if (!signal.aborted && error.code !== "unreachable") {
+        if (signal.aborted) break;
+        // A server that is away may come back, and go on with the run. Until then no clock should run.
+        withdraw("live");
+        if (error.code !== "unreachable") {
           notify(error.message, "failed");
           break;
         }
@@ -53,21 +57,32 @@ export class RunView {
 
   /** Whether the run's result is now shown. */
   async #step(signal) {
+    if (!this.#hasPrompt) this.#showPrompt(await getJson(`${this.#path}/prompt`, signal));
     let state = await getJson(this.#path, signal);
-    if (PENDING.includes(state.status)) {
+    if (state.status === "queued" || state.status === "running") {
       await this.#watch(state, signal);
       state = await getJson(this.#path, signal);
     }
+    if (state.status === "interrupted") this.#showInterrupted(state);
     if (PENDING.includes(state.status)) return false;
     await this.#showResult(state, signal);
     return true;
   }
 
+  #showPrompt({ text, context }) {
+    setText(byId("asked-text"), text);
+    setText(byId("asked-context"), context);
+    setText(byId("run-title"), text.slice(0, 200));
+    [byId("asked").hidden, byId("asked").open, this.#hasPrompt] = [false, false, true];
+  }
+
   async #watch(pending, signal) {
     this.#showHeader(pending);
     setText(byId("waiting"), pending.status === "running" ? "" : pending.message);
+    if (byId("run-notice").dataset.state === "interrupted") notify("");
+    withdraw("question");
     byId("live").hidden = false;
-    this.#offer("cancel", () => post(`${this.#path}/cancel`));
+    offer("cancel", () => post(`${this.#path}/cancel`));
     // Events do not say when a run began, and one that did not wait for a turn began when it was made.
     const createdAt = pending.status === "running" && this.#list.entry(this.#runId)?.createdAt;
     for await (const batch of readEvents(this.#runId, this.#lastEvent, signal)) {
@@ -75,7 +90,7 @@ export class RunView {
         const isFirstStart = createdAt && !this.#board.hasStarted;
         this.#board.update(event, isFirstStart ? Date.parse(createdAt) : undefined);
         this.#lastEvent = id;
-        if (event.type === "run_started" && pending.status !== "interrupted") {
+        if (event.type === "run_started") {
           this.#composer.noteStarted(this.#runId);
           this.#showHeader({ ...pending, status: "running" });
           setText(byId("waiting"), "");
@@ -85,78 +100,45 @@ export class RunView {
     }
   }
 
+  #showInterrupted(state) {
+    this.#showHeader(state);
+    withdraw("live");
+    notify(state.plan ? "The server was restarted, and this run now needs approval." : state.message, state.status);
+    if (byId("cancel").hidden) offer("cancel", () => post(`${this.#path}/cancel`));
+    if (state.plan && byId("question").hidden) askApproval(state, this.#composer, () => this.#list.refresh());
+  }
+
   async #showResult(result, signal) {
     const html = await getText(`${this.#path}/report?format=html`, signal);
-    if (result.status === "approval_required" && result.plan) this.#askApproval(result.plan);
-    else await showReport(html, signal);
-    byId("live").hidden = byId("cancel").hidden = true;
+    if (result.status === "ok" || result.status === "cancelled") this.#composer.noteStarted(this.#runId);
+    else this.#composer.restore(this.#runId);
+    if (byId("run-notice").dataset.state === "interrupted") notify("");
+    if (result.status === "approval_required" && result.plan && !result.timeline.length) {
+      askApproval(result, this.#composer, () => this.#list.refresh());
+    } else {
+      withdraw("question");
+      await showReport(html, signal);
+    }
+    withdraw("live", "cancel");
     this.#showHeader(result);
-    this.#offer("save", () => saveReport(html, `moot-${this.#runId}.html`));
-    if (result.mode === "implement" && result.winner) this.#offer("apply", () => this.#confirmApply(result));
-    if (result.status !== "ok" && result.cost.calls === 0) this.#composer.restore(this.#runId);
-    else this.#composer.noteStarted(this.#runId);
+    offer("save", () => saveReport(html, `moot-${this.#runId}.html`));
+    if (result.mode === "implement") offerApply(result, (outcome) => this.#showOutcome(outcome));
+    if (result.tool === "run") offerUndo(result, (outcome) => this.#showOutcome(outcome));
     await this.#list.refresh();
   }
 
-  #showHeader({ tool, status, cost, question, task }) {
-    const title = this.#list.entry(this.#runId)?.title ?? question ?? task;
-    if (title) setText(byId("run-title"), title);
+  /** After an apply or an undo, which the run's own result then shows too. */
+  async #showOutcome({ status, message, conflicts }) {
+    const { signal } = this.#closing;
+    if (signal.aborted) return;
+    notify(conflicts.length ? `${message} Conflicts: ${conflicts.join(", ")}` : message, status);
+    await this.#showResult(await getJson(this.#path, signal), signal);
+  }
+
+  #showHeader({ tool, status, cost, applied, undone }) {
     setState(byId("run-status"), status);
     const spent = cost && (cost.usd === null ? "cost unknown" : dollars(cost.usd));
-    setText(byId("run-facts"), dotted(TOOL_NAMES[tool], this.#runId, spent));
+    const since = applied?.length ? `applied ${applied.join(", ")}` : undone && "undone";
+    setText(byId("run-facts"), dotted(TOOL_NAMES[tool], this.#runId, spent, since));
   }
-
-  #askApproval({ members, standby, hosts, commands, isolation, estimatedUsd }) {
-    const facts = Object.entries({
-      Members: members.join(", "),
-      "On standby": standby.join(", "),
-      "Text goes to": hosts.join(", "),
-      Runs: commands.join("\n"),
-      Isolation: isolation,
-      "Estimated cost": estimatedUsd === null ? "unknown" : `at most ${dollars(estimatedUsd)}`,
-    }).filter(([, value]) => value);
-    const terms = facts.flatMap(([name, value]) => [element("dt", "", name), element("dd", "", value)]);
-    byId("plan").replaceChildren(...terms);
-    const canResend = this.#composer.remembers(this.#runId);
-    setText(byId("approve"), canResend ? "Approve and send" : "Approve");
-    byId("question").hidden = false;
-    this.#offer("approve", async () => {
-      await post(`${this.#path}/approve`);
-      if (canResend) await this.#composer.sendAgain(this.#runId);
-      else notify("Approved. The request can now be sent again.", "ok");
-    });
-  }
-
-  #confirmApply({ winner }) {
-    const dialog = byId("confirm");
-    setText(byId("confirm-text"), `The patch of ${winner} is staged in the project, and not committed.`);
-    byId("confirm-no").onclick = () => dialog.close();
-    this.#offer("confirm-yes", async () => {
-      dialog.close();
-      const { status, message, conflicts } = await post(`${this.#path}/apply`);
-      if (this.#closing.signal.aborted) return;
-      notify(conflicts.length ? `${message} Conflicts: ${conflicts.join(", ")}` : message, status);
-      byId("apply").hidden = status === "ok";
-    });
-    dialog.showModal();
-  }
-
-  /** Show a button that cannot be pressed again while it acts, and says so if it fails. */
-  #offer(id, action) {
-    const button = Object.assign(byId(id), { hidden: false, disabled: false });
-    button.onclick = async () => {
-      button.disabled = true;
-      try {
-        await action();
-      } catch (error) {
-        notify(error.message, "failed");
-      } finally {
-        button.disabled = false;
-      }
-    };
-  }
-}
-
-function notify(message, state = "ok") {
-  Object.assign(byId("run-notice"), { textContent: message, hidden: !message }).dataset.state = state;
 }

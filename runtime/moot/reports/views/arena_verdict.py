@@ -1,0 +1,106 @@
+"""The verdict of an arena: who won and why, and a line for each rival."""
+
+import shlex
+from collections.abc import Iterator
+
+from moot.reports.document import Code, Label, Mark, Text, codes, joined
+from moot.reports.figures import count
+from moot.reports.views.common import status_mark
+from moot.reports.views.entries import Entries
+from moot_actors.arena.results import ArenaResult, Contestant
+
+MOST_FILES = 8
+
+_STRENGTHS: dict[str | None, tuple[Mark, str]] = {
+    "fixed": (Mark("strong", "good"), "Something that fails on the base commit passes on its patch."),
+    "tested": (
+        Mark("good", "good"),
+        "It brings a test that fails on the base commit and passes on its patch.",
+    ),
+    "no_regression": (
+        Mark("weak", "warning"),
+        "That shows only that nothing broke: no check tells its patch from the base commit.",
+    ),
+}
+_EVIDENCE = {"fixed": "fixes a failure", "tested": "brings a test", "no_regression": "breaks nothing"}
+
+
+def winner_of(result: ArenaResult) -> Contestant | None:
+    return next((entry for entry in result.contestants if entry.id == result.winner), None)
+
+
+def evidence_mark(contestant: Contestant) -> Text:
+    evidence = contestant.evidence
+    return Mark(evidence, "plain", _EVIDENCE[evidence]) if evidence else "–"
+
+
+def patch_size(contestant: Contestant) -> str:
+    if not contestant.changed_files:
+        return "no change"
+    files = count(len(contestant.changed_files), "file")
+    return f"{files}, +{contestant.added_lines} -{contestant.removed_lines}"
+
+
+def why_it_won(winner: Contestant, result: ArenaResult) -> Iterator[Text]:
+    passed = codes(check.name for check in winner.checks if check.counted and check.status == "pass")
+    claim: Text = [" passed these checks: ", passed] if passed else " broke none of these checks"
+    yield [Label("Winner:"), " ", Code(winner.id), claim, "."]
+    if strength := _STRENGTHS.get(winner.evidence):
+        fixed = [test for check in winner.checks for test in check.fixed]
+        yield [
+            Label("Evidence:"),
+            " ",
+            strength[0],
+            ". ",
+            strength[1],
+            [" Fixed: ", some(fixed, 2)] if fixed else "",
+        ]
+    if result.judge.choice and result.judge.reason:
+        whom = "chose it" if result.judge.choice == winner.id else f"preferred {result.judge.choice}"
+        yield [Label("Judge:"), f" {whom}. ", result.judge.reason]
+    for flag in winner.flags:
+        yield [Mark("Flagged as gaming the tests:", "bad"), " ", flag]
+    if winner.dispute == "justified":
+        yield [Mark("It changes old tests.", "warning"), " The judge found that the task asks for that."]
+    yield [Label("Patch:"), f" {patch_size(winner)}: ", some(winner.changed_files, MOST_FILES)]
+
+
+def some(names: list[str], most: int) -> Text:
+    return [codes(names[:most]), f" and {len(names) - most:,} more" if names[most:] else ""]
+
+
+def arena_verdict(result: ArenaResult) -> Iterator[Entries]:
+    if (winner := winner_of(result)) and result.mode == "implement":
+        yield Entries(list(why_it_won(winner, result)), lines_each=2)
+    elif winner and winner.proposal:
+        lead: Text = [Label("Winner:"), " ", Code(winner.id), ". No code was written or run. "]
+        yield Entries([[lead, winner.proposal.approach]], lines_each=6)
+        yield Entries(winner.proposal.steps, 2, "- ", "more steps", set_off=False, gives_way=True)
+    yield Entries([_rival(each) for each in result.contestants if each is not winner], noun="more rivals")
+
+
+def arena_steps(result: ArenaResult) -> list[tuple[str, str]]:
+    """Return each thing to do, with its command."""
+    patched = [each for each in result.contestants if each.changed_files]
+    if not patched:
+        return []
+    if result.applied:
+        return [("Applied", ", ".join(result.applied))]
+    if result.winner:
+        return [("Read", f"moot diff {result.run_id}"), ("Apply", f"moot apply {result.run_id}")]
+    return [("Read", shlex.join(["moot", "diff", result.run_id, patched[0].id]))]
+
+
+def _rival(rival: Contestant) -> Text:
+    why = rival.error if rival.status != "ok" else None
+    if rival.proposal:
+        score = "" if rival.judge_score is None else f"{rival.judge_score:g}/40"
+        return [f"{rival.rank}. ", joined([Code(rival.id), score, rival.proposal.approach], " · ")]
+    telling = (
+        each for each in rival.reasons if each.startswith(("cannot win", "flagged")) or "fails those" in each
+    )
+    why = why or next(telling, None)
+    if not why and rival.verification == "pass":
+        why = f"{_EVIDENCE[rival.evidence or 'no_regression']}; {patch_size(rival)}"
+    state = status_mark(rival.verification if rival.status == "ok" else rival.status)
+    return [f"{rival.rank}. ", joined([Code(rival.id), state, why or next(iter(rival.reasons), "")], " · ")]
