@@ -27,6 +27,7 @@ TARGET = 0.15
 MOST_FALSE_ALARMS = 0.02
 RESAMPLES = 2_000
 FEWEST_TASKS = 10
+HEADER = ["", "Tasks", "A random pick", "Moot's pick", "Gap closed (95% interval)"]
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Pool:
     task: str
     patches: list[tuple[Patch, bool]]
     """Each with whether it resolved the task."""
+    diffs: list[str]
 
 
 def load_pools(path: Path) -> Iterator[Pool]:
@@ -46,7 +48,7 @@ def load_pools(path: Path) -> Iterator[Pool]:
             tests = [pool["task"], *("\n".join(f.texts("+ ")) for d in diffs for f in d if is_test(f.path))]
             labels = (candidate["resolved"] for candidate in pool["candidates"])
             patches = [(_patch(diff, tests), label) for diff, label in zip(diffs, labels, strict=True)]
-            yield Pool(pool.get("repo", ""), pool["task"], patches)
+            yield Pool(pool.get("repo", ""), pool["task"], patches, [c["patch"] for c in pool["candidates"]])
 
 
 def _patch(diff: list[FileDiff], tests: list[str]) -> Patch:
@@ -66,18 +68,25 @@ def _effect(file: FileDiff) -> Effect:
     return "stray" if file.new and "/" not in file.path else "code"
 
 
+def picked_by_rule(pool: Pool, triple: Sequence[int], among: Sequence[int]) -> float:
+    """Return whether the rule's pick from `among` is right. A tie earns the mean label of those tied."""
+    patches = {str(index): pool.patches[index][0] for index in triple}
+    scores = score_patches(patches, pool.task, "verify_first", {})
+    keys = {
+        int(name): (patch.changes_code, not patch.flags, scores[name].points)
+        for name, patch in patches.items()
+        if int(name) in among
+    }
+    return mean(pool.patches[index][1] for index in among if keys[index] == max(keys.values()))
+
+
 def _picked_and_random(pool: Pool) -> tuple[float, float] | None:
-    """Average over the triples of mixed outcome. A tie earns the mean label of those tied."""
+    """Average over the triples of mixed outcome."""
     picked, chance = [], []
-    for triple in combinations(pool.patches, 3):
-        labels = [label for _, label in triple]
-        if len(set(labels)) == 1:
-            continue
-        patches = {str(number): patch for number, (patch, _) in enumerate(triple)}
-        scores = score_patches(patches, pool.task, "verify_first", {})
-        keys = [(patch.changes_code, not patch.flags, scores[name].points) for name, patch in patches.items()]
-        picked.append(mean(label for label, key in zip(labels, keys, strict=True) if key == max(keys)))
-        chance.append(mean(labels))
+    for triple in combinations(range(len(pool.patches)), 3):
+        if len(set(labels := [pool.patches[index][1] for index in triple])) > 1:
+            picked.append(picked_by_rule(pool, triple, triple))
+            chance.append(mean(labels))
     return (mean(picked), mean(chance)) if picked else None
 
 
@@ -86,7 +95,7 @@ def _gap_closed(tasks: Sequence[tuple[float, float]]) -> float:
     return (picked - chance) / (1 - chance)
 
 
-def _row(name: str, tasks: Sequence[tuple[float, float]], target: float = -1) -> list[str]:
+def row(name: str, tasks: Sequence[tuple[float, float]], target: float = -1) -> list[str]:
     draws = random.Random(0)
     again = sorted(_gap_closed(draws.choices(tasks, k=len(tasks))) for _ in range(RESAMPLES))
     low, high, gap = again[RESAMPLES // 40], again[-RESAMPLES // 40], _gap_closed(tasks)
@@ -108,12 +117,12 @@ def measure(path: Path) -> Table:
         if figures := _picked_and_random(pool):
             by_repo[pool.repo].append(figures)
     require(by_repo, f"{path} has no pool with three patches of mixed outcome")
-    rows = [_row("All", [task for tasks in by_repo.values() for task in tasks], TARGET)]
-    rows += [_row(repo, tasks) for repo, tasks in sorted(by_repo.items()) if len(tasks) >= FEWEST_TASKS]
+    rows = [row("All", [task for tasks in by_repo.values() for task in tasks], TARGET)]
+    rows += [row(repo, tasks) for repo, tasks in sorted(by_repo.items()) if len(tasks) >= FEWEST_TASKS]
     if few := [task for tasks in by_repo.values() if len(tasks) < FEWEST_TASKS for task in tasks]:
-        rows.append(_row("The other repositories", few))
+        rows.append(row("The other repositories", few))
     right = [patch for pool in pools for patch, resolved in pool.patches if resolved]
     alarms = sum(bool(patch.flags) for patch in right)
     flagged = against(f"{alarms} of {len(right)}", alarms < MOST_FALSE_ALARMS * len(right))
     rows.append(["Right patches flagged as gaming", "", "", "", flagged])
-    return Table(["", "Tasks", "A random pick", "Moot's pick", "Gap closed (95% interval)"], rows)
+    return Table(HEADER, rows)
