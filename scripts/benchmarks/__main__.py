@@ -6,10 +6,23 @@ import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks import applying, arena, bad_input, calls, faults, grouping, page, peers, selection, startup
+from benchmarks import (
+    applying,
+    arena,
+    bad_input,
+    calls,
+    campaign,
+    faults,
+    grouping,
+    page,
+    peers,
+    selection,
+    startup,
+)
 
 BENCHMARKS = {
     "faults": faults.measure,
+    "racing": faults.measure_racing,
     "startup": startup.measure,
     "calls": calls.measure,
     "arena": arena.measure,
@@ -31,7 +44,7 @@ def main() -> None:
         "names",
         nargs="*",
         metavar="NAME",
-        help=", ".join([*BENCHMARKS, "grouping", "selection PATH", "peers"]),
+        help=", ".join([*BENCHMARKS, "campaign", "grouping", "selection PATH", "peers"]),
     )
     parser.add_argument("--cases", type=Path, metavar="FOLDER", help="labelled councils, for grouping")
     parser.add_argument("--pools", type=Path, metavar="PATH", help="labelled patches, for selection")
@@ -42,6 +55,8 @@ def main() -> None:
     if options.names[-2:-1] == ["selection"] and not options.pools:
         options.pools = Path(options.names.pop())
     available = dict(BENCHMARKS)
+    if "campaign" in options.names:
+        available["campaign"] = campaign.measure
     if options.pools:
         available["selection"] = partial(selection.measure, options.pools)
     if options.cases:

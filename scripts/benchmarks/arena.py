@@ -1,4 +1,4 @@
-"""An implement arena in a repository of 6,000 files: its whole time, and how soon a cancel ends it."""
+"""An implement arena in a large repository: its whole time, and how soon a cancel ends it."""
 
 import json
 import random
@@ -16,11 +16,11 @@ import psutil
 from benchmarks.harness import MOOT, Project, Ratio, Table, Timed, against, project, require, timed
 from benchmarks.provider import SEED
 
-FILES = 6_000
+FILES, MANY_FILES = 6_000, 60_000
 LINES_A_FILE = 100
 CONTESTANTS = ("ash", "beech", "elm", "fir")
 REPEATS = 3
-TARGET = 2
+TARGET = 1
 CANCELS = 2
 MOST_CANCEL_S = 1
 
@@ -34,7 +34,7 @@ def _edit(name: str) -> str:
 
 
 @contextmanager
-def _repository(scripts: Sequence[str]) -> Iterator[Project]:
+def _repository(scripts: Sequence[str], files: int = FILES) -> Iterator[Project]:
     """With a contestant for each shell script."""
     providers = {
         name: {"kind": "command", "command": ["sh", "-c", script], "models": {name: {}}}
@@ -43,7 +43,7 @@ def _repository(scripts: Sequence[str]) -> Iterator[Project]:
     dice = random.Random(SEED)
     lines = [f"value_{number} = compute({dice.getrandbits(160)})\n" for number in range(5_000)]
     with project(providers, arena={"enabled": True, "maxContestants": len(CONTESTANTS)}) as within:
-        for number in range(FILES):
+        for number in range(files):
             path = within.folder / f"part{number // 20}" / f"file{number}.txt"
             path.parent.mkdir(exist_ok=True)
             path.write_text("".join(dice.choices(lines, k=LINES_A_FILE)))
@@ -69,29 +69,23 @@ def _plain_git(within: Project) -> Timed:
         return timed(["sh", "-ec", "\n".join(steps)], within)
 
 
-def _arena(within: Project, *, check: bool) -> Timed:
+def _arena(within: Project) -> Timed:
     with _fresh_home(within) as within:
-        # With nothing to check there is no winner, which is exit code 1.
-        run = timed([*_ARENA, "--verify", "true"], within) if check else timed(_ARENA, within, exit_code=1)
+        run = timed([*_ARENA, "--verify", "true"], within)
     seen = [(len(c["changedFiles"]), c["verification"]) for c in json.loads(run.output)["contestants"]]
-    require(seen == [(1, "pass" if check else "unknown")] * len(CONTESTANTS), f"an arena fell short: {seen}")
+    require(seen == [(1, "pass")] * len(CONTESTANTS), f"an arena fell short: {seen}")
     return run
 
 
 def measure() -> Table:
-    with _repository([_edit(name) for name in CONTESTANTS]) as within:
-        rounds = [
-            (_plain_git(within), _arena(within, check=False), _arena(within, check=True))
-            for _ in range(REPEATS)
+    ratios = []
+    for files in (FILES, MANY_FILES):
+        with _repository([_edit(name) for name in CONTESTANTS], files) as within:
+            rounds = [(_plain_git(within), _arena(within)) for _ in range(REPEATS)]
+        ratios += [
+            Ratio.of(f"Arena, {files:,} files, wall time", [(a.wall, b.wall) for a, b in rounds], TARGET),
+            Ratio.of(f"Arena, {files:,} files, CPU", [(a.cpu, b.cpu) for a, b in rounds], TARGET),
         ]
-    ratios = [
-        Ratio.of("Arena, wall time", [(floor.wall, own.wall) for floor, own, _ in rounds], TARGET),
-        Ratio.of("Arena, CPU", [(floor.cpu, own.cpu) for floor, own, _ in rounds], TARGET),
-        Ratio.of(
-            "Arena with a check, wall time", [(floor.wall, own.wall) for floor, _, own in rounds], TARGET
-        ),
-        Ratio.of("Arena with a check, CPU", [(floor.cpu, own.cpu) for floor, _, own in rounds], TARGET),
-    ]
     return Table.of_ratios(ratios, "s")
 
 

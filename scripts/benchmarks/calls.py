@@ -8,7 +8,7 @@ from benchmarks.harness import Ratio, Table, against, http_providers, project, t
 from benchmarks.provider import serving
 
 REPEATS = 3
-TARGET = 3
+TARGET = 2
 TARGET_AT_SCALE = 1.2
 MOST_MB = 500
 

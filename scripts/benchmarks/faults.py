@@ -1,4 +1,4 @@
-"""Three-member councils while 30% of requests fail."""
+"""Three-member councils while 30% of requests fail, and what racing costs while none does."""
 
 import time
 from collections import Counter
@@ -8,21 +8,16 @@ import trio
 
 import moot
 from benchmarks.harness import CONTEXT, Project, Table, against, http_providers, project
-from benchmarks.provider import Behaviour, question, serving
+from benchmarks.provider import MODELS, Behaviour, question, serving
 
 COUNCILS = 1_000
 AT_ONCE = 100
 DEADLINE_S = 10
-PATIENCE_MS = 2_000
-"""For a stall, and before a hedge."""
+STALL_MS = 2_000
 LATENESS_S = 0.25
 """For closing the connection and storing the outcome, which come before a call's last event."""
 
-_CASES: dict[str, tuple[Behaviour, int | None]] = {
-    "Stall after output began": ("faulty", None),
-    "Stall with no output": ("faulty-silent", None),
-    "The same, with `hedgeAfterMs`": ("faulty-silent", PATIENCE_MS),
-}
+_CASES: dict[str, Behaviour] = {"Stall after output began": "faulty", "Stall with no output": "faulty-silent"}
 
 
 @dataclass
@@ -64,23 +59,27 @@ async def _convene_all(within: Project) -> _Tally:
     return tally
 
 
-def _column(behaviour: Behaviour, hedge_after_ms: int | None) -> list[str]:
-    council = {"timeoutMs": DEADLINE_S * 1000, "hedgeAfterMs": hedge_after_ms}
+def _run(behaviour: Behaviour) -> tuple[_Tally, Counter[str]]:
     with serving(behaviour) as provider:
-        # With a turn for every call and its hedge, no member's clock ever stops.
+        # With a turn for every call and its rival, no member's clock ever stops.
         providers = http_providers(provider.url, maxConcurrent=2 * AT_ONCE)
-        with project(providers, council=council, stallTimeoutMs=PATIENCE_MS) as within:
+        with project(providers, council={"timeoutMs": DEADLINE_S * 1000}, stallTimeoutMs=STALL_MS) as within:
             tally = trio.run(_convene_all, within)
+    return tally, provider.served
+
+
+def _column(behaviour: Behaviour) -> list[str]:
+    tally, served = _run(behaviour)
     finished, all_three = tally.finished / COUNCILS, tally.all_three / COUNCILS
     late = sum(seconds > DEADLINE_S + LATENESS_S for seconds in tally.call_seconds)
-    seconds, requests = sorted(tally.council_seconds), provider.served.total()
+    seconds, requests = sorted(tally.council_seconds), served.total()
     return [
-        against(f"{finished:.1%}", finished >= 0.99),
-        against(f"{all_three:.1%}", all_three >= 0.90),
+        against(f"{finished:.1%}", finished >= 0.999),
+        against(f"{all_three:.1%}", all_three >= 0.98),
         against(str(late), not late),
         f"{max(tally.call_seconds):.2f} s",
         f"{seconds[COUNCILS // 2]:.1f} s, {seconds[-1]:.1f} s",
-        f"{requests:,} ({1 - provider.served['answer'] / requests:.1%})",
+        f"{requests:,} ({1 - served['answer'] / requests:.1%})",
     ]
 
 
@@ -93,6 +92,17 @@ def measure() -> Table:
         "Median and longest council",
         "Requests (failed)",
     ]
-    targets = ["99%", "90%", "0", "", "", ""]
-    columns = [_column(*case) for case in _CASES.values()]
+    targets = ["99.9%", "98%", "0", "", "", ""]
+    columns = [_column(case) for case in _CASES.values()]
     return Table(["", "Target", *_CASES], list(zip(names, targets, *columns, strict=True)))
+
+
+def measure_racing() -> Table:
+    tally, served = _run("long-tail")
+    needed = COUNCILS * (len(MODELS) + 1)
+    extra = served.total() / needed - 1
+    row = [f"{needed:,}", f"{served.total():,}", against(f"{extra:.1%}", extra < 0.03), "3%"]
+    return Table(
+        ["Calls needed", "Requests", "Extra", "Target", "Heard all three"],
+        [[*row, f"{tally.all_three / COUNCILS:.1%}"]],
+    )

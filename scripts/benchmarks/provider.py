@@ -14,12 +14,14 @@ from typing import Literal
 from moot.scripted.script import Action, Answer, Cut, Json, Request, Reset, Stall, Status
 from moot.scripted.server import ScriptedProvider
 
-Behaviour = Literal["instant", "faulty", "faulty-silent"]
-"""They differ in how a stall begins: after half of the answer, or with no output at all."""
+Behaviour = Literal["instant", "long-tail", "faulty", "faulty-silent"]
+"""The last two differ in how a stall begins: after half of the answer, or with no output at all."""
 
 MODELS = ("alder", "birch", "cedar")
 PERCENT = {"503": 10, "429": 5, "reset": 5, "cut": 4, "chatter": 3, "stall": 3, "answer": 70}
 SEED = 1
+LONG_TAIL = (0.8, 0.8)
+"""The median seconds to first output, and the deviation of their logarithm."""
 
 _PLACES = ("store.py:41", "store.py:88", "session.py:17", "export.py:120", "cache.py:9")
 _DEFECTS = (
@@ -69,6 +71,9 @@ class _Script:
         call = f"{change} {request.model} {request.schema_name}"
         self._tries[call] += 1
         dice = random.Random(f"{SEED} {call} {self._tries[call]}")
+        if self._behaviour == "long-tail":
+            self.served["answer"] += 1
+            return Answer(text, delay=LONG_TAIL[0] * dice.lognormvariate(0, LONG_TAIL[1]))
         (fate,) = dice.choices(list(PERCENT), list(PERCENT.values()))
         self.served[fate] += 1
         answer = Answer(text, delay=dice.uniform(0.05, 0.25))

@@ -13,7 +13,7 @@ import trio
 from pydantic import BaseModel, Field, RootModel, model_validator
 
 import moot
-from moot.bridges import RuntimeThread
+from moot.bridges.thread import RuntimeThread
 from moot.scripted.server import ScriptedProvider
 from support.models import FakeModel, hang, review
 from support.product import moot_json, write_config
@@ -199,26 +199,27 @@ def test_calls_that_race_the_closing_of_a_runtime_thread_are_cancelled(opening):
 
 
 def test_asyncio_callers_can_cancel(opening):
-    began, ended = threading.Event(), threading.Event()
+    began, ended = asyncio.Event(), asyncio.Event()
 
-    async def wait(request, on_output):
-        began.set()
-        try:
-            await trio.sleep_forever()
-        finally:
-            ended.set()
+    class Hanging:
+        id = "p/a"
+
+        async def generate(self, request, on_output):
+            began.set()
+            try:
+                await asyncio.Event().wait()
+            finally:
+                ended.set()
 
     async def main():
         async with moot.open_asyncio_runtime(**opening) as runtime:
-            hung = asyncio.create_task(
-                runtime.fan_out("Spam?", schema=Label, members=[FakeModel("p/a", wait)])
-            )
-            await asyncio.to_thread(began.wait, 60)
+            hung = asyncio.create_task(runtime.fan_out("Spam?", schema=Label, members=[Hanging()]))
+            await began.wait()
             hung.cancel()
-            assert await asyncio.to_thread(ended.wait, 60)
-            return await runtime.council("Safe?", members=[FakeModel("p/b", LEAK), FakeModel("p/c", LEAK)])
+            await ended.wait()
+            return hung.cancelled(), await runtime.runs()
 
-    assert asyncio.run(main()).status == "ok"
+    assert asyncio.run(main()) == (True, [])
 
 
 def test_the_fan_out_example_runs(tmp_path):

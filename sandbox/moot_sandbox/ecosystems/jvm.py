@@ -46,9 +46,7 @@ class Jvm(Ecosystem):
             r".*JAVA_HOME.* (is not set|is not defined|is set to an invalid).*",
         ]
     )
-    toolchain = Toolchain(
-        programs=["java", "mvn", "gradle"], variables=["JAVA_HOME"], prefix_parts=["boot", "conf/logging"]
-    )
+    toolchain = Toolchain(programs=["java", "mvn", "gradle"], variables=["JAVA_HOME"])
 
     def detect_checks(self, files: Files) -> Iterator[CheckSpec]:
         if "pom.xml" in files:
@@ -74,7 +72,8 @@ class Jvm(Ecosystem):
     def installed_with(self, program: Path) -> Sequence[Path]:
         prefix = program.parent.parent
         is_jdk = program.name == "java" and os.path.isdir(prefix / "conf/security")
-        return [prefix] if is_jdk or (program.name == "mvn" and os.path.isdir(prefix / "boot")) else []
+        is_maven = program.name == "mvn" and any(prefix.glob("boot/plexus-classworlds*"))
+        return [prefix] if is_jdk or is_maven else []
 
     def grant(self, project: Project, shown: Sequence[Mount]) -> Grant:
         if not any(

@@ -9,7 +9,7 @@ from support.models import FakeModel
 async def test_helpers_work_side_by_side_and_one_failing_costs_only_its_own_answer(autojump_clock):
     async def helper(request, on_output):
         task = request.messages[0].text
-        await trio.sleep(10**6 if task == "hang" else 400)
+        await trio.sleep({"hang": 10**6, "error": 100}.get(task, 400))
         return {"error": ModelError("auth", "bad key"), "crash": KeyError("bug")}.get(task, "Found it.")
 
     events = []

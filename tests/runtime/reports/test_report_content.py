@@ -153,7 +153,7 @@ def test_the_page_is_self_contained_and_adds_patches_and_transcripts():
     page = render(implement_arena(), "html")
     assert "default-src 'none'" in page
     assert not any(outside in page for outside in ("<script", "src=", "href=", "url("))
-    assert page.count('<span class="added">') == 3
+    assert page.count('<span class="added">') == 4
     assert '<span class="header">+++ b/cart.py' in page
     assert "cat cart.py" in page
 

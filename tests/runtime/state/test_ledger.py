@@ -23,7 +23,7 @@ async def test_each_generation_gets_a_line_that_holds_nothing_of_what_was_said(t
         run = metered_run(state=state)
         await call(run, dear_member(FakeModel("p/retried", error, costing("0.1"))))
         await call(run, make_member(FakeModel("p/unpriced", "a secret answer")))
-        await call(run, make_member(FakeModel("p/slow", hang)), timeout=0.2)
+        await call(run, make_member(FakeModel("p/slow", hang), local=True), timeout=0.2)
         with trio.CancelScope() as scope:
 
             async def cancels(request, on_output):
@@ -41,8 +41,8 @@ async def test_each_generation_gets_a_line_that_holds_nothing_of_what_was_said(t
         ("p/cancelled", "cancelled", None, None),
     ]
     assert " ".join(lines[0]) == (
-        "version time runId tool member phase round outcome durationMs timeoutMs inputTokens outputTokens "
-        "costUsd promptSha256"
+        "version time runId tool member phase round outcome durationMs firstOutputMs timeoutMs inputTokens "
+        "outputTokens costUsd promptSha256"
     )
     assert not any(b"secret" in file.read_bytes() for file in tmp_path.iterdir())
 

@@ -27,9 +27,9 @@ class Pool:
 def play_agent(request):
     """Fixes the bug, at $1 a call. As a judge it prefers the patch with a comment."""
     usage = Usage(input_tokens=1, output_tokens=1000)
-    if request.schema_name == "preference":
+    if "selection" in (request.schema_name, *request.tools):
         first = request.text.index("# why") < request.text.rindex("diff --git")
-        return Answer(json.dumps({"best": "D1" if first else "D2"}), usage=usage)
+        return Answer(json.dumps({"choice": "P1" if first else "P2", "reason": "It says why."}), usage=usage)
     if request.model == "hanging":
         return Hang()
     if request.messages[-1].role == "tool":

@@ -19,7 +19,11 @@ CHECK = ["./check.sh"]
 
 
 def ranking(result):
-    return [(c.id, c.verification, c.evidence, c.score, c.reasons, c.diff) for c in result.contestants]
+    """Without the score, to which the first of two runs adds a past outcome."""
+    return [
+        (c.id, c.verification, c.evidence, [r for r in c.reasons if "past outcomes" not in r], c.diff)
+        for c in result.contestants
+    ]
 
 
 async def test_the_ranking_branches_and_worktrees_are_those_of_a_local_run(pool, tmp_path):

@@ -168,11 +168,11 @@ def test_a_split_diff_fits_the_smallest_window_and_shows_every_line_once(server,
     assert (code, len(shown), len(set(shown))) == (0, 2_510, 2_510)
     assert max(len(text.encode()) for text in texts) + 2_048 <= 14_000
     assert len(result["parts"]) == len(texts) == result["plan"]["maxCalls"] / 4
-    assert len({finding["id"] for finding in result["findings"]}) == len(texts)
+    assert len(result["findings"]) == 1
 
 
 def test_one_failed_part_makes_a_split_council_incomplete(server, replies, large_diff):
-    replies["a"] = replies["b"] = lambda request: Status(400) if "m2.py" in request.text else TIMEOUT
+    replies["a"] = replies["b"] = lambda request: Status(400) if "+value_2_0 " in request.text else TIMEOUT
     code, result = moot_json("council", "Safe?", "--diff", "--split", "--yes", cwd=large_diff)
     [failed] = [part for part in result["parts"] if part["status"] != "ok"]
     assert (code, result["status"], result["successfulMembers"]) == (1, "incomplete", 1)

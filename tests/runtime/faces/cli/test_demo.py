@@ -13,7 +13,7 @@ def test_the_demo_holds_a_council_and_an_arena_and_leaves_nothing(tmp_path, home
     assert done.stdout.startswith("Only the models' replies are scripted.")
     assert ("999 != 1000" in done.stdout, "Traceback" in done.stdout) == (True, False)
     assert "scripted/cedar review retrying" in done.stderr
-    assert re.search(r"Consensus \(1\).*Majority \(1\).*Singleton \(1\)", done.stdout, re.DOTALL)
+    assert re.search(r"Confirmed \(2\).*Refuted \(1\)", done.stdout, re.DOTALL)
     assert re.findall(r"\| \d +\| `scripted/(\w+)` +\| (\w+)", done.stdout) == [
         ("ash", "pass"),
         ("birch", "changed_checks"),

@@ -15,7 +15,7 @@ def test_a_null_or_an_empty_model_stands_for_one_that_is_left_out():
     providers = [{"providerID": "p", "modelID": None}, {"providerID": "q", "modelID": ""}]
     nulls = dict.fromkeys(["context", "mode", "strategy", "enableIfDisabled", "members", "waitSeconds"])
     assert read_request({**ARENA, **nulls, "providers": providers}) == ArenaRequest(
-        **ARENA, members=("p", "q")
+        **ARENA, members=("p", "q"), remote=True
     )
 
 
@@ -23,12 +23,12 @@ def test_each_tool_takes_its_documented_arguments():
     providers = [{"providerID": "p", "modelID": "org/m"}, {"providerID": "q"}]
     council = {"question": "Safe?", "context": "c", "kind": "design"}
     assert read_request({"tool": "council", **council, "debateRounds": 2, "providers": providers}) == (
-        CouncilRequest(**council, debate_rounds=2, members=("p/org/m", "q"))
+        CouncilRequest(**council, debate_rounds=2, members=("p/org/m", "q"), remote=True)
     )
     arena = {"mode": "implement", "strategy": "diversity", "enableIfDisabled": True, "members": ["p/m"]}
-    assert read_request({**ARENA, **arena}) == ArenaRequest(**ARENA, **arena)
+    assert read_request({**ARENA, **arena}) == ArenaRequest(**ARENA, **arena, remote=True)
     agent = {"tool": "run", "text": "Look", "sandbox": "read-only", "localOnly": True}
-    assert read_request(agent) == AgentRequest(**agent)
+    assert read_request(agent) == AgentRequest(**agent, remote=True)
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_each_tool_takes_its_documented_arguments():
         ({"verify": ["true"]}, "verify"),
         ({"project": "/"}, "project"),
         ({"config": "other.json"}, "config"),
-        ({"files": ["notes.txt"]}, "files"),
+        ({"remote": False}, "remote"),
         ({"providers": [{"providerID": "p", "baseURL": "http://elsewhere.test"}]}, "providers.0.baseURL"),
         ({"sandbox": "full-access"}, "sandbox"),
         ({"sandbox": "workspace-write"}, "sandbox"),
@@ -58,7 +58,7 @@ def test_a_request_cannot_reach_further_than_the_host_allows(arguments, named):
     ("arguments", "message"),
     [
         ([], "the request must be an object."),
-        ({"tool": "fan_out"}, "tool must be council, arena or run."),
+        ({"tool": "fan_out"}, "tool must be council, arena, campaign or run."),
         ({"tool": "council", "qestion": "Private"}, "question is required; qestion is not an argument"),
         ({**ARENA, "requireFix": True}, "A plan arena runs no checks"),
         ({**ARENA, "task": " \n"}, "task is empty."),

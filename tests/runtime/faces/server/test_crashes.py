@@ -166,7 +166,11 @@ def test_an_arena_killed_in_each_phase_finishes(tmp_path):
         models = {"a": PRICE, "b": PRICE}
         unconfined = {"mode": "full-access"}  # A confined check cannot reach the provider.
         config = write_config(
-            tmp_path / "c.json", provider, models, arena={"enabled": True}, isolation=unconfined
+            tmp_path / "c.json",
+            provider,
+            models,
+            arena={"enabled": True, "patchJudge": False},
+            isolation=unconfined,
         )
         run_id = None
         for phase, parked, ended in [
@@ -189,6 +193,7 @@ def test_an_arena_killed_in_each_phase_finishes(tmp_path):
 
     assert result["status"] == "ok"
     assert [contestant["verification"] for contestant in result["contestants"]] == ["pass", "pass"]
-    checks = dict.fromkeys(["base+", "a+a", "b+b", "base+a", "base+b", "a+b", "b+a"], 1)
+    checks = dict.fromkeys(["base+", "a+a", "b+b", "a+b", "b+a"], 1)
+    checks |= {"base+a": 2, "base+b": 2}  # A failure on the base is evidence only if it repeats.
     assert contest.answered == {**checks, "a0": 1, "a1": 1, "b0": 1, "b1": 1}
     assert (result["cost"]["calls"], result["cost"]["usd"]) == (4, pytest.approx(4 * USD_A_CALL))

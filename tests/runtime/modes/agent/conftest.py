@@ -42,6 +42,8 @@ class Scene:
                 return {"approach": f"Way {request.model}", "steps": ["Do it"], "risks": [], "riskScore": 1}
             case "judgement":
                 return {"scores": [{"id": id, **MARKS} for id in set(re.findall(r"\bP\d\b", request.text))]}
+        if "selection" in request.tools:
+            return {"choice": "P1", "reason": "It does the task."}
         if "bash" not in request.tools:
             return f"Answer to {request.messages[0].text}"
         step = self.steps.pop(0) if self.steps else "Done."

@@ -28,7 +28,7 @@ NAMED = ("-m", "cloud/big", "-m", "box/a", "-m", "box/b")
         (("arena", "Plan it", *NAMED), [], {"proposal", "judgement"}),
         (
             ("arena", "Do it", "--mode", "implement", "--verify", "true"),
-            [Call("bash", {"command": "echo >new"})],
+            [Call("bash", {"command": "echo 'VALUE = 2' >app.py"})],
             {None},
         ),
     ],

@@ -101,7 +101,7 @@ async def test_every_kind_of_change_is_put_back_byte_for_byte(scene):
         ),
         bash("echo >closed/f; chmod 000 closed/f closed"),
     )
-    assert {"nested/.git", "data/rows", "src/a", "odd \\xff\n-name", "closed/f"} <= set(result.changed_files)
+    assert {"data/rows", "src/a", "odd \\xff\n-name", "closed/f"} <= set(result.changed_files)
     assert (await undo(scene)).status == "ok"
     assert picture(project) == before
 

@@ -145,7 +145,7 @@ async def test_an_ignored_file_is_provided_or_named(tmp_path, included):
 
     assert result.winner == ("a/x" if included else None)
     if not included:
-        assert any("'.env'" in note and ".worktreeinclude" in note for note in result.notes)
+        assert all(word in result.message for word in (".env", ".worktreeinclude"))
 
 
 BINDS_A_PORT = (

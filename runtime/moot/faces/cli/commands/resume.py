@@ -14,7 +14,7 @@ from moot.reports.render import Format
 @format_option("html")
 @click.pass_context
 def command(ctx: click.Context, /, run: str, format: Format, **options: Any) -> None:
-    """Finish a run that crashed or was cancelled, or a campaign that stopped early.
+    """Finish a run that crashed, was cancelled or stopped early.
 
     Only what had not finished is done again. RUN is an id, the start of one, or `last`.
     """
