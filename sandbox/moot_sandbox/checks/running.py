@@ -28,6 +28,7 @@ from moot_sandbox.ecosystems.registry import ECOSYSTEMS, collect
 
 TAIL_CHARACTERS = 4_000
 _READ_FOR_TAIL = 1 << 20
+_FIRST_FAILURE_MS = 60_000
 
 
 async def run_check(
@@ -51,6 +52,17 @@ async def run_check(
     for other in filter(None, (each.other_command(command, sandbox.env) for each in ECOSYSTEMS)):
         if (again := await _run(spec, other, sandbox, timeout_ms, hide)).status != "unavailable":
             return again
+    return run
+
+
+async def with_first_failure(
+    run: CheckRun, sandbox: Sandbox, timeout_ms: int, command: str, hide: Callable[[str], str]
+) -> CheckRun:
+    """Return the run with its first failure's clues, if it ran out of time before it said why tests fail."""
+    for ecosystem in ECOSYSTEMS if run.status == "timeout" else ():
+        if shorter := ecosystem.until_first_failure(command, run.output_tail):
+            first = await run_check(run.spec, sandbox, min(timeout_ms, _FIRST_FAILURE_MS), shorter, hide)
+            return run.model_copy(update={"clues": [*run.clues, *first.clues]})
     return run
 
 

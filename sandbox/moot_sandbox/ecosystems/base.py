@@ -60,6 +60,10 @@ class Ecosystem:
         """Return another way to run a detected check that could not start."""
         return None
 
+    def until_first_failure(self, command: str, output: str) -> str | None:
+        """Return a form of the command that stops at a failure, if `output` shows some but not why."""
+        return None
+
     def select_tests(self, spec: CheckSpec, test_files: Sequence[str]) -> TestSelection | None:
         """Narrow the check to the tests in these files, or return None if that cannot be done."""
         return None

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from moot_sandbox.check_records import CheckSpec, SingleTests
+from moot_sandbox.confinement.policy import Grant, Mount
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.ecosystems.base import Ecosystem
 from moot_sandbox.ecosystems.project import INCLUDE_FILE, Files, ImportGuard, Project, read_table
@@ -85,6 +86,10 @@ class Node(Ecosystem):
     def check_variables(self, report: Path) -> Mapping[str, str]:
         """Left to itself, pnpm mixes its packages' lines, and prefixes each."""
         return {"npm_config_workspace_concurrency": "1"}
+
+    def grant(self, project: Project, shown: Sequence[Mount]) -> Grant:
+        """pnpm would download the version that a project pins. Only in capitals does this reach scripts."""
+        return Grant(env={"NPM_CONFIG_MANAGE_PACKAGE_MANAGER_VERSIONS": "false"})
 
     def read_tests(self, output: str, command: str) -> Iterable[SingleTests | None]:
         return _tap(output), _ticks(output), _jest(output)

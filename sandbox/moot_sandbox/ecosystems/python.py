@@ -187,6 +187,12 @@ class Python(Ecosystem):
         as_program = re.sub(r"python3 -m (pytest|mypy)", r'PYTHONPATH="$PWD:$PYTHONPATH" \1', command)
         return None if "VIRTUAL_ENV" in env or as_program == command else as_program
 
+    def until_first_failure(self, command: str, output: str) -> str | None:
+        has_failures = re.search(
+            r"^(?:\S+\.py )?[.sxX]*[EF][.sxXEF]*(?: +\[|$)| (?:FAILED|ERROR) +\[", output, re.M
+        )
+        return f'export PYTEST_ADDOPTS="$PYTEST_ADDOPTS --maxfail=1"; {command}' if has_failures else None
+
     def select_tests(self, spec: CheckSpec, test_files: Sequence[str]) -> TestSelection | None:
         files = [path for path in test_files if spec.takes_files and _PYTEST_FILE.search(path)]
         command = f"{spec.command} {shlex.join(f'./{path}' for path in files)}"

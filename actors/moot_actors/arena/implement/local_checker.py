@@ -17,7 +17,7 @@ from moot_sandbox.check_records import CheckRun, CheckSpec
 from moot_sandbox.checks.obstacles import Surroundings, find_obstacles
 from moot_sandbox.checks.output import plain_text
 from moot_sandbox.checks.overlays import lay
-from moot_sandbox.checks.running import run_check
+from moot_sandbox.checks.running import run_check, with_first_failure
 from moot_sandbox.checks.turns import check_turn, wait_for_contestants
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.ecosystems.registry import ECOSYSTEMS
@@ -96,7 +96,10 @@ class LocalChecker:
             for spec in specs:
                 hide = partial(self.run.secrets.hide_output, where=f"the output of the check {spec.name}")
                 command = workspace.localised(spec.command)
-                runs.append(await run_check(spec, sandbox, job.policy.timeout_ms, command, hide=hide))
+                run = await run_check(spec, sandbox, job.policy.timeout_ms, command, hide=hide)
+                if job.is_baseline:
+                    run = await with_first_failure(run, sandbox, job.policy.timeout_ms, command, hide)
+                runs.append(run)
             return runs
 
         doubt = await workspace.import_doubt()

@@ -89,6 +89,15 @@ async def test_a_refused_port_is_named_and_stops_the_arena_until_it_is_forwarded
     assert any(str(host_port) in line for line in mended.plan.commands)
 
 
+async def test_a_suite_that_fails_too_slowly_to_finish_is_diagnosed(tmp_path):
+    slow = "import time\ndef test_a():\n    raise OSError('Connection refused: localhost:6379')\n"
+    repo = calc_repo(tmp_path, **{"tests/test_a.py": f"{slow}def test_b():\n    time.sleep(600)\n"})
+
+    result = await run_arena(repo, {"a": FIX, "b": IDLE}, config={"verifyTimeoutMs": 8_000})
+
+    assert (result.status, '"port": 6379' in result.message) == ("checks_unavailable", True)
+
+
 @pytest.mark.parametrize(
     ("body", "kind", "remedy"),
     [
