@@ -174,21 +174,23 @@ def _tap_points(text: str) -> list[tuple[str, bool]]:
 
 
 def _ticks(output: str) -> SingleTests | None:
-    """Mocha, and Node's own `spec` reporter. Both list their failures again after the totals."""
-    totals = re.search(r"^ {2}(\d+) passing \(|^ℹ pass (\d+)$", output, re.M)
-    if totals is None:
+    """Mocha, and Node's own `spec` reporter. In a workspace, each package has its own totals."""
+    parts = re.split(r"^(?: {2}(?=\d+ passing \()|ℹ pass )(\d+)", output, flags=re.M)
+    if len(parts) == 1:
         return None
-    suites = set(re.findall(r"^ *▶ (.*)$", output, re.M))
-    any_failed = re.search(r"^ {2}\d+ failing$|^ℹ (fail|cancelled) [1-9]", output, re.M)
-    verdicts = []
-    for tick, text in re.findall(r"^ *(?:([✓✔])|✖| {2}\d+\)) (.*)$", output[: totals.start()], re.M):
-        name = re.sub(r" \([\d.]+ ?m?s\)$", "", text)
-        if (tick or any_failed) and name not in suites and "# TODO" not in name:
-            verdicts.append((name, bool(tick)))
-    report = SingleTests.of(verdicts)
-    return (
-        report if report.passed else report.model_copy(update={"unnamed_passes": int(totals[1] or totals[2])})
-    )
+    suites = {*re.findall(r"^ *▶ (.*)$", output, re.M), "failing tests:"}
+    verdicts, unnamed = [], 0
+    for body, passes, after in zip(parts[::2], parts[1::2], parts[2::2], strict=False):
+        any_failed = re.search(r"^ {2}\d+ failing$|^ℹ (fail|cancelled) [1-9]", after, re.M)
+        # Mocha lists the previous package's failures again after its totals.
+        if failing := re.search(r"^ {2}(\d+) failing$", body, re.M):
+            body = body[failing.end() :].partition(f"\n  {failing[1]}) ")[2]
+        ticked = re.findall(r"^ *(?:([✓✔])|✖| {2}\d+\)) (.*)$", body, re.M)
+        named = ((re.sub(r" \([\d.]+ ?m?s\)$", "", text), bool(tick)) for tick, text in ticked)
+        own = [(n, ok) for n, ok in named if (ok or any_failed) and n not in suites and "# TODO" not in n]
+        verdicts += own
+        unnamed += 0 if any(ok for _, ok in own) else int(passes)
+    return SingleTests.of(verdicts).model_copy(update={"unnamed_passes": unnamed})
 
 
 def _jest(output: str) -> SingleTests | None:

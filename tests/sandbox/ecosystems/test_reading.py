@@ -113,6 +113,13 @@ def test_a_go_package_that_does_not_build_or_runs_no_test_is_named():
         assert read_single_tests(unbuilt + silent, command=quiet) is None
 
 
+def test_every_package_of_a_workspace_is_read():
+    tests = read_single_tests(
+        f"  a\n    ✔ first\n\n  1 passing (1ms)\n{MOCHA}    ✔ last\n  1 passing (1ms)\n"
+    )
+    assert (sorted(tests.passed), tests.failed) == (["doubles", "first", "last"], ["adds"])
+
+
 def test_other_output_is_not_taken_for_test_results():
     assert read_single_tests("ok 1 of 2 servers\n  1) first step\n✔ built\n") is None
     assert read_single_tests("  1) a list that a test printed\n    ✔ a\n  1 passing (1ms)\n").failed == []

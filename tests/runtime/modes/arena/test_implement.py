@@ -114,6 +114,13 @@ async def test_checks_import_the_contestants_code_from_an_editable_install(tmp_p
     assert link.read_text() == f"{repo}/src\n"
 
 
+async def test_pnpm_is_told_not_to_download_another_version_of_itself(tmp_path):
+    check = 'test "$NPM_CONFIG_MANAGE_PACKAGE_MANAGER_VERSIONS" = false'
+    result = await run_arena(calc_repo(tmp_path), {"a": FIX, "b": IDLE}, verify=[check])
+
+    assert [each.status for each in result.baseline] == ["pass"]
+
+
 async def test_a_node_workspace_is_built_from_the_contestants_source(tmp_path):
     scripts = {"build": "cd packages/calc && mkdir -p dist && cp index.js dist/", "test": "node test.js"}
     files = {
