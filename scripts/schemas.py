@@ -1,4 +1,4 @@
-"""The JSON schemas of the config, the results and the events."""
+"""The JSON schemas of the config, the results and the events, and the manual's reference page."""
 
 import argparse
 import json
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import reference
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
@@ -35,13 +36,19 @@ def schemas() -> Iterator[tuple[str, dict[str, Any]]]:
         yield name, TypeAdapter(kind).json_schema(mode="serialization", schema_generator=WithoutFieldTitles)
 
 
+def generated() -> Iterator[tuple[Path, str]]:
+    for name, schema in schemas():
+        text = json.dumps({"$schema": GenerateJsonSchema.schema_dialect, **schema}, indent=1)
+        yield FOLDER / f"{name}.json", f"{text}\n"
+        if name == "config":
+            yield FOLDER.with_name("reference.md"), reference.page(schema)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--check", action="store_true", help="change nothing, and fail if one is out of date")
     check = parser.parse_args().check
-    for name, schema in schemas():
-        path = FOLDER / f"{name}.json"
-        text = json.dumps({"$schema": GenerateJsonSchema.schema_dialect, **schema}, indent=1) + "\n"
+    for path, text in generated():
         if not check:
             path.write_text(text)
         elif not path.is_file() or path.read_text() != text:

@@ -121,7 +121,7 @@ class CouncilConfig(Record):
     straggler_grace_ms: v.Delay | None = None
     """How much longer to wait once quorum is in. Null waits for every member."""
     hedge_after_ms: v.Delay | Literal["auto", False] | None = "auto"
-    """When to race a second request against a slow one. `auto` races long silences; null or false, none."""
+    """How long before a second request is raced. `auto` races long silences; null or false, none."""
     standby: bool = False
     """Whether a spare member replaces one that failed."""
     exclude: tuple[v.Text, ...] = ()
