@@ -160,7 +160,7 @@ def test_a_council_is_watched_and_then_read(page, site):
         "logo.png was left out: it is not UTF-8 text. If it is text, save it as UTF-8."
     )
     send(page, "Is the login safe?")
-    expect(row(page, "mock/a")).to_contain_text("ok")
+    expect(row(page, "mock/a")).to_contain_text("done")
     expect(page.locator("#hint")).to_be_empty()
     assert "=== file: login.py ===\n1| def login():\n2|     pass\n" in site.provider.requests[0].text
 
@@ -211,7 +211,7 @@ def test_a_slash_command_works_once_and_its_run_can_be_cancelled(page, site):
     site.provider.script.held = {"c"}
     visit(page, site.server)
     send(page, "/council Safe?")
-    expect(row(page, "mock/b")).to_contain_text("ok")
+    expect(row(page, "mock/b")).to_contain_text("done")
     expect(page.locator("#chip")).to_be_hidden()
     page.get_by_role("button", name="Cancel run").press("Enter")
     expect(page.locator("#run-status")).to_have_text("cancelled")
@@ -272,7 +272,7 @@ def test_markup_from_users_and_models_stays_text(page, site):
     site.configure(models=["a", "<i>b</i>", "c"], council={"matching": "local"})
     visit(page, site.server, "Council")
     send(page, MARKUP)
-    expect(row(page, "mock/<i>b</i>")).to_contain_text("ok")
+    expect(row(page, "mock/<i>b</i>")).to_contain_text("done")
     expect(page.locator("#run-title")).to_have_text(MARKUP)
     assert page.locator("main :is(img, script, i), #runs :is(img, script)").count() == 0
     panel.held.clear()
@@ -292,7 +292,7 @@ def test_a_send_whose_answer_is_lost_makes_one_run(page, site):
     send(page, "Only once?")
     expect(page.locator("#problem")).to_have_text("The server cannot be reached. Your draft is kept.")
     page.get_by_role("button", name="Send").click()
-    expect(page.locator("#run-status")).to_have_text("ok")
+    expect(page.locator("#run-status")).to_have_text("done")
     assert site.run_count() == before + 1
 
 
@@ -402,7 +402,7 @@ def test_the_projects_diff_is_reviewed_by_the_chosen_members(page, site):
     for name in ("mock/a", "mock/c"):
         page.get_by_label(name).check()
     send(page, "Safe?")
-    expect(page.locator("#run-status")).to_have_text("ok")
+    expect(page.locator("#run-status")).to_have_text("done")
     write(site.project, {"draft.py": None})
     assert {request.model for request in site.provider.requests if "UNREVIEWED" in request.text} == {"a", "c"}
 
@@ -466,7 +466,7 @@ def test_a_run_that_needs_approval_after_a_restart_says_so_and_goes_on(page, sit
         expect(page.locator("#run-status")).to_have_text("interrupted")
         expect(page.locator("#members")).to_be_hidden()
         page.get_by_role("button", name="Approve and go on").click()
-        expect(page.locator("#run-status")).to_have_text("ok")
+        expect(page.locator("#run-status")).to_have_text("done")
 
 
 def test_a_campaigns_progress_is_shown(page, tmp_path):

@@ -1,4 +1,5 @@
 import asyncio
+import json
 import os
 import pty
 import signal
@@ -8,6 +9,7 @@ import sys
 from moot.faces.tui import dialogs
 from moot.scripted.script import Answer, Call, Hang, Stall
 from support.arenas import FIX, IDLE, calc_repo, write_config
+from support.campaigns import Crew, adding, campaign_config, campaign_repo, subjects
 from support.product import MOOT, moot_json, provider_config, run_moot
 from support.terminal import open_terminal, piloted
 
@@ -35,6 +37,29 @@ async def test_a_reply_streams_and_escape_keeps_what_had_come(tmp_path, configur
         await terminal.sees("Cancelled.")
         assert "The first half is here" in terminal.text
         assert (terminal.draft, len(server.requests)) == ("And another thing", 1)
+
+
+@piloted
+async def test_the_agents_changes_can_be_undone(tmp_path, configure, server):
+    server.script = writes_a_file
+    (project := tmp_path / "project").mkdir()
+    async with open_terminal(project, configure()) as terminal:
+        await terminal.finish("Write it")
+        assert (project / "new.txt").exists()
+        await terminal.finish("/undo")
+    assert not (project / "new.txt").exists()
+
+
+@piloted
+async def test_a_campaign_lands_its_tasks(tmp_path, server):
+    server.script = Crew()
+    repo, config = campaign_repo(tmp_path), tmp_path / "campaign.json"
+    config.write_text(json.dumps(campaign_config(server)))
+    (tmp_path / "tasks.jsonl").write_text(json.dumps({"task": adding("one")}))
+    async with open_terminal(repo, config) as terminal:
+        await terminal.finish("/campaign --branch done ../tasks.jsonl")
+        await terminal.sees("1 of 1 task landed")
+    assert subjects(repo, "done") == ["Add one"]
 
 
 @piloted
