@@ -46,7 +46,8 @@ async def test_the_agents_changes_can_be_undone(tmp_path, configure, server):
     async with open_terminal(project, configure()) as terminal:
         await terminal.finish("Write it")
         assert (project / "new.txt").exists()
-        await terminal.finish("/undo")
+        await terminal.send("/undo")
+        await terminal.sees("were undone")
     assert not (project / "new.txt").exists()
 
 
@@ -57,7 +58,7 @@ async def test_a_campaign_lands_its_tasks(tmp_path, server):
     config.write_text(json.dumps(campaign_config(server)))
     (tmp_path / "tasks.jsonl").write_text(json.dumps({"task": adding("one")}))
     async with open_terminal(repo, config) as terminal:
-        await terminal.finish("/campaign --branch done ../tasks.jsonl")
+        await terminal.send(f"/campaign --branch done {tmp_path}/tasks.jsonl")
         await terminal.sees("1 of 1 task landed")
     assert subjects(repo, "done") == ["Add one"]
 
