@@ -67,7 +67,8 @@ def _sections(schema: dict[str, Any], known: dict[str, Any], path: str) -> Itera
             nested += _sections(inner, known, f"{path}.{name}{suffix}".lstrip("."))
         if not inner or field.get("description"):
             lines.append(_key(name, field))
-    yield (f"### `{path}`\n\n" if path else "") + "".join(lines)
+    about = f"{schema['description']}\n\n" if "description" in schema else ""
+    yield (f"### `{path}`\n\n{about}" if path else "") + "".join(lines)
     yield from nested
 
 

@@ -49,7 +49,7 @@ def main() -> None:
     parser.add_argument("--cases", type=Path, metavar="FOLDER", help="labelled councils, for grouping")
     parser.add_argument("--pools", type=Path, metavar="PATH", help="labelled patches, for selection")
     parser.add_argument("--peers", action="store_true", help="install the peers, and measure them too")
-    parser.add_argument("--write", action="store_true", help="rewrite the figures in docs/benchmarks.md")
+    parser.add_argument("--write", action="store_true", help="rewrite the figures in the manual")
     options = parser.parse_args()
 
     if options.names[-2:-1] == ["selection"] and not options.pools:

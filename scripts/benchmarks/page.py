@@ -1,4 +1,4 @@
-"""Puts figures into docs/benchmarks.md, and draws its chart."""
+"""Puts figures into the manual, and draws its chart."""
 
 import os
 import platform
@@ -11,6 +11,7 @@ import psutil
 from benchmarks.harness import ROOT, Ratio, Table, require
 
 PAGE = ROOT / "docs/benchmarks.md"
+ACCURACY = ROOT / "docs/accuracy.md"
 CHART = ROOT / "docs/images/benchmarks.svg"
 
 _LABEL_WIDTH, _BAR_WIDTH, _ROW_HEIGHT = 240, 400, 26
@@ -18,13 +19,12 @@ _LABEL_WIDTH, _BAR_WIDTH, _ROW_HEIGHT = 240, 400, 26
 
 def write(tables: Mapping[str, Table]) -> None:
     """The figures of benchmarks that were not run stay as they are."""
-    page = PAGE.read_text()
     for name, figures in {"hardware": _hardware(), **tables}.items():
-        before, opening, rest = page.partition(f"<!-- {name} -->\n")
+        page = ACCURACY if name in ("selection", "grouping") else PAGE
+        before, opening, rest = page.read_text().partition(f"<!-- {name} -->\n")
         _, closing, after = rest.partition("<!-- end -->")
-        require(closing, f"{PAGE} has no place for the figures of {name}")
-        page = f"{before}{opening}\n{figures}\n\n{closing}{after}"
-    PAGE.write_text(page)
+        require(closing, f"{page} has no place for the figures of {name}")
+        page.write_text(f"{before}{opening}\n{figures}\n\n{closing}{after}")
     if {"startup", "calls", "arena"} <= tables.keys():
         CHART.write_text(_chart([ratio for table in tables.values() for ratio in table.ratios]))
 

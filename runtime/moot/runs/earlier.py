@@ -9,13 +9,13 @@ from moot_actors.council.results import CouncilResult, Finding
 FROM_FINDINGS = "Fix these findings of a code review."
 
 
-async def stored_council(services: Services, run: str) -> CouncilResult:
+async def stored_council(services: Services, run: str, *, by_a_council: bool = False) -> CouncilResult:
     """`run` is an id, the start of one, or `last`. Raises `UsageError` unless it is a finished council."""
     store = services.state.store
-    # The run that asks is itself the last attempt, so `last` is the last council that was stored.
-    entries = (
-        await store.entries(services.project) if run == "last" else [await store.find(run, services.project)]
-    )
+    if run == "last" and by_a_council:  # The one that asks is itself the last attempt.
+        entries = await store.entries(services.project)
+    else:
+        entries = [await store.find(run, services.project, tool="council")]
     for entry in entries:
         if entry.tool == "council" and (stored := await store.result(entry.run_id)):
             result = parse_result("council", stored)

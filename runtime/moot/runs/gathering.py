@@ -59,7 +59,7 @@ async def with_evidence(request: R, services: Services, stdin: BinaryIO | None =
     if request.remote:
         _require_within(services.project, request.files)
     if isinstance(request, CouncilRequest) and request.since:
-        earlier = await stored_council(services, request.since)
+        earlier = await stored_council(services, request.since, by_a_council=True)
         if earlier.reviewed is None:
             raise UsageError(f"--since: run {earlier.run_id} did not finish a review of a diff.")
         sources = replace(

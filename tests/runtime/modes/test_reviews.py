@@ -253,6 +253,16 @@ async def test_a_later_review_reads_what_is_new_and_follows_the_findings_up(scen
     assert (scene.prompts, gate(second), gate(third)) == ([], "reached", "passed")
 
 
+async def test_after_a_refused_review_last_is_no_older_one(scene):
+    scene.issues, scene.verdicts = {"a": [FLOAT]}, {"float": confirmed()}
+    older = await scene.council()
+    assert (await scene.council(max_context=1)).status == "context_rejected"
+
+    for arguments in (("dismiss", "last", "I1"), ("arena", "--from", "last", "--config", "../moot.json")):
+        done = run_moot(*arguments, cwd=scene.repo)
+        assert (done.returncode, older.run_id in done.stderr) == (2, True)
+
+
 async def test_an_arena_takes_the_confirmed_findings_as_its_task(scene):
     scene.issues, scene.verdicts = {"a": [FLOAT, UNUSED]}, {"pool": refuted(), "float": confirmed()}
     run = (await scene.council()).run_id

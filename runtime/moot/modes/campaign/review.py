@@ -20,6 +20,7 @@ def review_request(campaign: CampaignRequest, task: CampaignTask, base: str | No
         # One model may compete with itself, but cannot be a council.
         members=campaign.members if len(campaign.members) > 1 else (),
         diff=base,
+        exclude=campaign.exclude,
         split=base is not None,
         fact_check=base is not None,
         max_context=campaign.max_context,

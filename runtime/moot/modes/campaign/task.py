@@ -161,6 +161,10 @@ class TaskRun:
         if council.status != "ok":
             cause = Cause(council.status, is_outage=council.status != "context_rejected")
             raise NotLanded(f"Its review did not finish: {council.message}", cause)
+        if unread := [file.path for file in council.left_out if not file.excluded]:
+            raise NotLanded(f"Its review could not read {list_paths(unread)}.", Cause("unread"))
+        if council.low_coverage or any(part.low_coverage for part in council.parts):
+            raise NotLanded("Its review had no quorum.", Cause("quorum", is_outage=True))
         if council.findings and council.fact_checker.status in ("failed", "skipped"):
             reason = f"Its review's findings could not be checked: {council.fact_checker.error}"
             raise NotLanded(reason, Cause("fact check", is_outage=True))

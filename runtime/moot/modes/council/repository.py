@@ -34,7 +34,10 @@ class ReviewedRepository:
             raise UsageError("--fact-check and --explore read a git checkout, and this folder is not in one.")
         since = job.request.since
         return cls(
-            job, root, (await stored_council(job.services, since)).findings if since else (), checks_facts
+            job,
+            root,
+            (await stored_council(job.services, since, by_a_council=True)).findings if since else (),
+            checks_facts,
         )
 
     @property

@@ -147,6 +147,12 @@ async def test_a_reviews_confirmed_findings_go_back_for_repair(scene, repair, st
     assert len(run_git(scene.repo, "worktree", "list").splitlines()) == 1
 
 
+@pytest.mark.parametrize(("exclude", "status"), [([], "failed"), (["*.min.js"], "landed")])
+async def test_a_patch_that_its_review_could_not_read_does_not_land(scene, exclude, status):
+    result = await scene.run(adding("a", "seq 9000 | tr -d '\\n' > a.min.js"), review=True, exclude=exclude)
+    assert (statuses(result), "a.min.js" in result.tasks[0].reason) == ([status], status == "failed")
+
+
 async def test_it_stops_at_the_spend_cap_and_goes_on_once_that_is_raised(scene):
     scene.configure(budget={"maxSpendUsd": 0.07})
     first = await scene.run(*map(adding, "abc"))
