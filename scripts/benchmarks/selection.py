@@ -15,13 +15,13 @@ from statistics import mean
 
 from benchmarks.harness import Table, against, require
 from moot_actors.arena.implement.patches.agreement import footprint
-from moot_actors.arena.implement.patches.effect import Effect, is_prose
+from moot_actors.arena.implement.patches.effect import Effect
 from moot_actors.arena.implement.patches.gaming import gaming_flags
 from moot_actors.arena.implement.patches.hunks import FileDiff, read_diff
 from moot_actors.arena.implement.patches.patch import ChangedFile, Patch
 from moot_actors.arena.implement.patches.scoring import score_patches
 from moot_sandbox.checks.paths import is_test
-from moot_sandbox.syntax.parsing import is_code
+from moot_sandbox.syntax.parsing import is_code, is_prose
 
 TARGET = 0.15
 MOST_FALSE_ALARMS = 0.02

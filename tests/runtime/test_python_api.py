@@ -1,4 +1,5 @@
 import asyncio
+import contextvars
 import gc
 import json
 import subprocess
@@ -196,6 +197,23 @@ def test_calls_that_race_the_closing_of_a_runtime_thread_are_cancelled(opening):
         closing.join(0.001)
     futures.append(thread.submit(lambda runtime: hang(None, None)))
     assert all(future.cancelled() for future in futures)
+
+
+def test_an_asyncio_callers_model_has_its_context(opening):
+    tenant = contextvars.ContextVar("tenant", default="")
+
+    class Mine:
+        id = "p/a"
+
+        async def generate(self, request, on_output):
+            return moot.Reply(Label(spam=tenant.get() == "ours", confidence=1).model_dump_json())
+
+    async def main():
+        async with moot.open_asyncio_runtime(**opening) as runtime:
+            tenant.set("ours")
+            return await runtime.fan_out("Spam?", schema=Label, members=[Mine()])
+
+    assert asyncio.run(main()).values[0].spam
 
 
 def test_asyncio_callers_can_cancel(opening):

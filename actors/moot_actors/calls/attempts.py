@@ -21,6 +21,7 @@ Value = TypeVar("Value")
 FIRST_BACKOFF_S = 0.25
 LONGEST_BACKOFF_S = 8.0
 # How long after the others have answered a member that only fails is still tried.
+_SOON_S = 0.01
 DEAD_AFTER_S = 13.0
 
 
@@ -108,10 +109,12 @@ class Attempts(Generic[Value]):
                 await trio.sleep(earliest)
                 continue
             newest = self._in_flight[-1]
-            await trio.sleep_until(newest.sent_at + earliest)
-            past = await self.run.meter.first_outputs(newest)
-            remaining = deadline.remaining + trio.current_time() - newest.sent_at
-            await trio.sleep_until(newest.sent_at + race_moment(past, timeout, remaining))
+            moment, waited = earliest, 0.0
+            while moment > waited:  # Of calls that begin together the quick report first, so look again.
+                await trio.sleep_until(newest.sent_at + moment)
+                past = await self.run.meter.first_outputs(newest)
+                remaining = deadline.remaining + trio.current_time() - newest.sent_at
+                moment, waited = race_moment(past, timeout, remaining), moment + _SOON_S
             if self._in_flight[-1:] == [newest] and not any(each.began for each in self._in_flight):
                 return
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from moot_actors.arena.results import ArenaResult, Contestant
+from moot_actors.calls.budget import NO_ROOM
 from moot_actors.campaign.results import BestAttempt
 
 # A fault of the surroundings will not pass by itself, while hard tasks may well come in a row.
@@ -39,6 +40,13 @@ def why_not(arena: ArenaResult) -> tuple[str, Cause]:
     if len(failures) == len(arena.contestants):
         kinds = " ".join(sorted({each.error_kind or each.status for each in failures}))
         return f"No contestant finished. {failures[0].id}: {failures[0].error}", Cause(kinds, is_outage=True)
+    if arena.judge.error and any(
+        each.verification in ("pass", "changed_checks") for each in arena.contestants
+    ):
+        # The budget leaves the same room for every task, so only a spend cap is worth stopping for.
+        is_capped = arena.judge.status == "skipped" and arena.judge.error != NO_ROOM
+        kind = "spend_exhausted" if is_capped else "judge"
+        return f"It needed the judge, who gave no ruling: {arena.judge.error}", Cause(kind, is_outage=True)
     if arena.winner:
         reason = f"{arena.winner} broke nothing, but no test shows that it works and no judge chose it."
         if any(each.flags for each in arena.contestants if each.id == arena.winner):

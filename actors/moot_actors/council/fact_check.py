@@ -23,7 +23,7 @@ from moot_actors.council.results import FactCheck, FactChecker, Finding, Severit
 from moot_actors.kernel.journal import Step
 from moot_records import Record
 from moot_sandbox.syntax.meaning import without_comments
-from moot_sandbox.syntax.parsing import is_code
+from moot_sandbox.syntax.parsing import is_code, is_prose
 
 FINDINGS_A_CALL = 12
 
@@ -40,6 +40,7 @@ _INSTRUCTIONS = (
 # Of a prompt's room, so that some is left for what the checker reads.
 _SHARE_OF_EVIDENCE = 0.5
 _NEAR_LINES = 150
+_DOCSTRING = re.compile(r"""^[ \t]*[rR]?("{3}|'{3})(?:(?!\1)[\s\S]){0,5000}\1[ \t]*$""", re.M)
 
 
 def _known_status(given: Any) -> Any:
@@ -89,10 +90,10 @@ class FactChecking:
                     await ask(number)
         checks = {}
         for number, outcome in outcomes.items():
-            asked = {finding.id for finding in batches[number]}
+            asked = {finding.id: finding for finding in batches[number]}
             for verdict in outcome.value.findings if outcome.value else ():
                 if verdict.id in asked and verdict.id not in checks:
-                    checks[verdict.id] = await self._verified(verdict)
+                    checks[verdict.id] = await self._verified(verdict, asked[verdict.id])
         failure = next(
             (outcomes[number] for number in sorted(outcomes) if outcomes[number].value is None), None
         )
@@ -149,7 +150,7 @@ class FactChecking:
             )
         return texts
 
-    async def _verified(self, verdict: CheckedClaim) -> FactCheck:
+    async def _verified(self, verdict: CheckedClaim, finding: Finding) -> FactCheck:
         path = await self.places.path_of(verdict.path or "")
         check = FactCheck(
             status=verdict.status, reason=verdict.reason, path=path or verdict.path, quote=verdict.quote
@@ -157,15 +158,13 @@ class FactChecking:
         if verdict.status == "unclear":
             return check
         lines = await read_hidden(self.places.tree, path, self.run.secrets.unrecorded()) if path else None
-        text, quote = "\n".join(lines or ()), _squeezed(verdict.quote or "")
-        if not (path and re.search(r"\w", quote) and quote in _squeezed(text)):
+        text, quote = "\n".join(lines or ()), verdict.quote or ""
+        if not (path and _stands_in(quote, text)):
             doubt = "its quote does not stand in that file"
-        elif (
-            verdict.status == "refuted"
-            and is_code(path)
-            and not _quotes_code(path, text, verdict.quote or "")
-        ):
+        elif verdict.status == "refuted" and is_code(path) and not _quotes_code(path, text, quote):
             doubt = "it quotes only a comment"
+        elif verdict.status == "refuted" and is_prose(path) and finding.place and is_code(finding.place.path):
+            doubt = "it quotes only what a document says of the code"
         else:
             return check
         reason = f"The checker called it {verdict.status}, but {doubt}: {verdict.reason}"
@@ -174,8 +173,15 @@ class FactChecking:
 
 def _quotes_code(path: str, text: str, quote: str) -> bool:
     """A change's author could otherwise refute a finding by writing that it is not so."""
-    bare = _squeezed(without_comments(path, quote))
-    return bool(bare) and bare in _squeezed(without_comments(path, text))
+    code = without_comments(path, _DOCSTRING.sub("", text) if path.endswith((".py", ".pyi")) else text)
+    return _stands_in(without_comments(path, _DOCSTRING.sub("", quote)), code)
+
+
+def _stands_in(quote: str, text: str) -> bool:
+    """Layout plays no part. A quote of one word must be a whole word there."""
+    if re.fullmatch(r"\w+", quote.strip()):
+        return quote.strip() in re.findall(r"\w+", text)
+    return bool(re.search(r"\w", quote)) and _squeezed(quote) in _squeezed(text)
 
 
 def _squeezed(text: str) -> str:

@@ -3,10 +3,11 @@
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
+from typing import get_args
 
 from moot_actors.council.grouping.across import same_issues
 from moot_actors.council.locations import parse_location
-from moot_actors.council.results import EarlierFinding, FactCheck, Finding
+from moot_actors.council.results import EarlierFinding, FactCheck, Finding, Severity
 
 
 def with_fingerprints(findings: Sequence[Finding]) -> list[Finding]:
@@ -38,14 +39,16 @@ def matches(findings: Sequence[Finding], earlier: Sequence[Finding]) -> dict[str
 
 
 def with_dismissals(findings: Sequence[Finding], dismissed: Sequence[Finding]) -> list[Finding]:
-    """Mark those that the user dismissed. One in other words must be about the very same lines."""
+    """Mark those that the user dismissed. A reworded or graver one must be about the very same lines."""
     repeated = matches(findings, dismissed)
 
     def is_dismissed(finding: Finding) -> bool:
         if (old := repeated.get(finding.id)) is None:
             return False
         same_lines = finding.place and old.place and finding.place.code.split() == old.place.code.split()
-        return finding.fingerprint == old.fingerprint or bool(same_lines) or not (finding.place or old.place)
+        is_graver = get_args(Severity).index(finding.severity) < get_args(Severity).index(old.severity)
+        same_words = finding.fingerprint == old.fingerprint and not is_graver
+        return same_words or bool(same_lines) or not (finding.place or old.place)
 
     return [
         each.model_copy(update={"state": "dismissed", "fingerprint": repeated[each.id].fingerprint})

@@ -10,6 +10,7 @@ from moot_actors.council.results import CodePlace, Finding
 from moot_sandbox.git.program import readable
 from moot_sandbox.git.reading import CodeTree
 from moot_sandbox.secrets.filter import SecretFilter
+from moot_sandbox.syntax.meaning import without_comments
 
 SHOWN_LINES = 6
 
@@ -44,19 +45,20 @@ class PlaceFinder:
         return finding.model_copy(update={"location_missing": is_missing})
 
     async def followed(self, place: CodePlace) -> CodePlace | None:
-        """Return where an earlier review's lines are now, or None if they have changed or are gone."""
-        lines = await self._lines(place.path)
-        if lines is None or not place.first:
-            return None if lines is None else place
-        wanted, bare = (
-            [line.strip() for line in place.code.split("\n")],
-            [line[:400].strip() for line in lines],
-        )
-        rows = [row + 1 for row in range(len(bare)) if bare[row : row + len(wanted)] == wanted]
-        if not rows:
-            return None
-        first = min(rows, key=lambda row: abs(row - (place.first or 0)))
-        return await self._place(place.path, (first, first + (place.last or place.first) - place.first))
+        """Return where an earlier review's lines are now, or None if their code has changed or is gone."""
+        is_there = await self._lines(place.path) is not None
+        if not place.first:
+            return place if is_there else None
+        named = place.code.split("\n")
+        # A finding may be about a comment. Otherwise a new comment changes nothing.
+        kind = place.path if any(_stripped(place.path, named)) else ""
+        wanted = _stripped(kind, named)
+        for path in [place.path] if is_there else self.spans:  # The file may have been renamed.
+            bare = _stripped(kind, await self._lines(path) or [])
+            if rows := [row + 1 for row in range(len(bare)) if bare[row : row + len(wanted)] == wanted]:
+                first = min(rows, key=lambda row: abs(row - (place.first or 0)))
+                return await self._place(path, (first, first + (place.last or place.first) - place.first))
+        return None
 
     async def _candidates(self, named: str) -> list[str]:
         named, paths = posixpath.normpath(named.strip()), await self.tree.paths()
@@ -87,6 +89,10 @@ class PlaceFinder:
 
     async def _lines(self, path: str) -> list[str] | None:
         return await read_hidden(self.tree, path, self.secrets.unrecorded())
+
+
+def _stripped(path: str, lines: Sequence[str]) -> list[str]:
+    return [without_comments(path, line[:400]).strip() for line in lines]
 
 
 def with_place(finding: Finding, place: CodePlace) -> Finding:

@@ -1,11 +1,12 @@
 """Have a caller's own models and callbacks run on its asyncio loop, while the runtime runs on trio."""
 
 import asyncio
+import contextvars
 import inspect
 import logging
 from collections.abc import Coroutine, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 import trio
@@ -23,9 +24,13 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class CallersLoop:
     loop: asyncio.AbstractEventLoop
+    context: contextvars.Context = field(default_factory=contextvars.copy_context)
 
     def adapt(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        """Return a call's keyword arguments, with the caller's code among them bound to its loop."""
+        """Return a call's keyword arguments, with the caller's code bound to its loop and context."""
+        return replace(self, context=contextvars.copy_context())._adapt(options)
+
+    def _adapt(self, options: Mapping[str, Any]) -> dict[str, Any]:
         adapted = dict(options)
         if options.get("approve"):
             adapted["approve"] = self.approver(options["approve"])
@@ -44,7 +49,8 @@ class CallersLoop:
 
     async def run(self, work: Coroutine[Any, Any, T]) -> T:
         """From trio, await `work` on the loop. A cancel is passed on."""
-        future, done = asyncio.run_coroutine_threadsafe(work, self.loop), trio.Event()
+        future = self.context.copy().run(asyncio.run_coroutine_threadsafe, work, self.loop)
+        done = trio.Event()
         when_done(future, done.set)
         try:
             await done.wait()
@@ -67,7 +73,7 @@ class CallersLoop:
                 has_raised = True
 
         def send(event: Event) -> None:
-            self.loop.call_soon_threadsafe(deliver, event)
+            self.loop.call_soon_threadsafe(deliver, event, context=self.context)
 
         return send
 

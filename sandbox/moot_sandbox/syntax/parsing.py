@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import re
 from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import PurePosixPath
@@ -30,6 +31,11 @@ _GRAMMARS = {
 _GRAMMAR_OF = {suffix: grammar for grammar, suffixes in _GRAMMARS.items() for suffix in suffixes.split()}
 _UNPARSED = ".sh .bash .php .kt .scala .swift .dart .lua .pl .r .ex .exs .hs .pyx .sql .vue .svelte .m .zig"
 CODE_SUFFIXES = (*_GRAMMAR_OF, *_UNPARSED.split())
+_PROSE = re.compile(
+    r"\.(md|markdown|rst|adoc|log|orig|rej|bak|tmp|patch|diff)$|^docs?/|(^|/)\.gitignore$"
+    r"|(^|/)(readme|notes?|todo|changelog|changes|news|history|licen[cs]e|authors|contributing)(\.txt)?$",
+    re.I,
+)
 
 
 def is_code(path: str) -> bool:
@@ -69,3 +75,8 @@ def _language(grammar: str) -> Language:
 
     package, _, function = grammar.partition(":")
     return Language(getattr(importlib.import_module(f"tree_sitter_{package}"), function or "language")())
+
+
+def is_prose(path: str) -> bool:
+    """Tell whether a file is a note or a doc, by its path."""
+    return bool(_PROSE.search(path))

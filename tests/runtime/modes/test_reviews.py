@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import trio
 import yaml
 
 import moot
@@ -251,6 +252,42 @@ async def test_a_later_review_reads_what_is_new_and_follows_the_findings_up(scen
     assert "11 // 10" in shown
     assert [(f.location, f.state) for f in second.findings if f.stands] == [("src/core.py:11", "open")]
     assert (scene.prompts, gate(second), gate(third)) == ([], "reached", "passed")
+
+
+@pytest.mark.parametrize(
+    ("path", "quote"),
+    [("src/core.py", "It is never a float."), ("NOTES.md", "No float here."), ("src/core.py", "e")],
+)
+async def test_what_a_change_says_of_itself_refutes_nothing(scene, path, quote):
+    write(
+        scene.repo, {"src/core.py": f'{CHANGED}"""It is never a float."""\n', "NOTES.md": "No float here.\n"}
+    )
+    scene.issues, scene.verdicts = {"a": [FLOAT]}, {"float": refuted(path=path, quote=quote)}
+
+    assert (await scene.council()).findings[0].fact_check.status == "unclear"
+
+
+@pytest.mark.parametrize(
+    "edit", ["git mv src/core.py src/heart.py", "sed -i 's/1.1)/1.1)  # noqa/' src/core.py"]
+)
+async def test_a_rename_or_a_comment_fixes_nothing(scene, edit):
+    scene.issues, scene.verdicts = {"a": [FLOAT]}, {"float": confirmed()}
+    await scene.council()
+    await trio.run_process(edit, shell=True, cwd=scene.repo)
+    scene.issues, scene.verdicts = {}, {"float": {"status": "unclear"}}
+
+    later = await scene.council(diff=None, since="last")
+
+    assert ([each.status for each in later.earlier], gate(later)) == (["open"], "reached")
+
+
+async def test_a_dismissal_hides_no_graver_finding_in_the_same_words(scene):
+    scene.issues = {name: [issue("It is not validated.", "low", "core.py:2")] for name in "ab"}
+    await scene.council()
+    assert run_moot("dismiss", "last", "I1", cwd=scene.repo).returncode == 0
+    scene.issues = {name: [issue("It is not validated.", "high", "core.py:23")] for name in "ab"}
+
+    assert gate(await scene.council()) == "reached"
 
 
 async def test_after_a_refused_review_last_is_no_older_one(scene):

@@ -123,6 +123,10 @@ class TaskRun:
             raise NotLanded(*why_not(arena))
         assert arena.base_commit
         self._amend(winner=winner.id, evidence=winner.evidence)
+        if arena.judge.choice not in (None, winner.id) and winner.evidence != "no_regression":
+            self._note(
+                f"It won on evidence, but the judge preferred {arena.judge.choice}: {arena.judge.reason}"
+            )
         candidate = Candidate(arena.base_commit, winner, winner.dispute == "justified")
         return await self._reviewed(name, candidate) if self.campaign.review else candidate
 
@@ -165,8 +169,9 @@ class TaskRun:
             raise NotLanded(f"Its review could not read {list_paths(unread)}.", Cause("unread"))
         if council.low_coverage or any(part.low_coverage for part in council.parts):
             raise NotLanded("Its review had no quorum.", Cause("quorum", is_outage=True))
-        if council.findings and council.fact_checker.status in ("failed", "skipped"):
-            reason = f"Its review's findings could not be checked: {council.fact_checker.error}"
+        if any(finding.stands and finding.fact_check is None for finding in council.findings):
+            cause_text = council.fact_checker.error or "the checker gave no answer on them"
+            reason = f"Its review's findings could not be checked: {cause_text}"
             raise NotLanded(reason, Cause("fact check", is_outage=True))
         return [finding for finding in council.findings if finding.is_confirmed]
 

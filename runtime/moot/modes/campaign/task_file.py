@@ -15,7 +15,8 @@ from moot.requests import MAX_TASKS, CampaignTask, make_request
 MAX_BYTES = 8 << 20
 
 _LINE_END = re.compile(r"\r\n?|\n")
-_ITEM = re.compile(r"( *)(?:[-*+•]|\d{1,9}[.)])(?: +|$)(?:\[([ xX]?)\](?: +|$))?(.*)")
+_ITEM = re.compile(r"( *)(?:[-*+•]|\d{1,9}[.)])(?:\s+|$)(?:\[(\s*[xX✓✔-]?\s*)\](?![(\[:]))?(.*)")
+_FRONT_MATTER = re.compile(r"---\r?\n[\w-]+:.*?\n(?:---|\.\.\.)\r?\n", re.S)
 _HEADING = re.compile(r"#{1,6} +(.*)")
 _UNDERLINE = re.compile(r"(?:=+|-+) *")
 _RULE = re.compile(r" {0,3}(?:[-*_] *){3,}")
@@ -49,7 +50,9 @@ def read_tasks(path: Path) -> TaskList:
 def markdown_tasks(text: str, name: str = "The list") -> TaskList:
     """As `read_tasks`, for the text of a Markdown list."""
     found = TaskList()
-    return _collect(name, _markdown(_LINE_END.split(text.removeprefix("\ufeff")), found), found)
+    text = text.removeprefix("\ufeff")
+    start = front.end() if (front := _FRONT_MATTER.match(text)) else 0
+    return _collect(name, _markdown(_LINE_END.split(text[start:]), found), found)
 
 
 def _collect(name: str, tasks: Iterator[CampaignTask], found: TaskList) -> TaskList:
@@ -86,14 +89,26 @@ def _beside(folder: Path, given: str) -> str:
 @dataclass
 class _Item:
     indent: int
-    is_ticked: bool
+    box: str | None
+    """What is in its checkbox, if it has one."""
     first: str
     context: str
     detail: list[str] = field(default_factory=list)
 
     def task(self) -> Iterator[CampaignTask]:
-        text = f"{self.first}\n{textwrap.dedent(chr(10).join(self.detail))}".strip()
-        if text and not self.is_ticked:
+        detail = textwrap.dedent("\n".join(self.detail))
+        below = (
+            _ITEM.fullmatch(line) for line, is_code in _without_comments(detail.split("\n")) if not is_code
+        )
+        boxes = [item[2].strip() for item in below if item and item[2] is not None]
+        if (self.box or "").strip() or re.fullmatch(r"~~.+~~", self.first):
+            if (
+                "" in boxes and self.box and self.box.strip() != "-"
+            ):  # It is ticked, but a part of it is open.
+                parts = _markdown(detail.split("\n"), TaskList())
+                context = f"{self.context}\n\nThis is a part of: {self.first}".strip()
+                yield from (part.model_copy(update={"context": context}) for part in parts)
+        elif (text := f"{self.first}\n{detail}".strip()) and not (self.box is None and boxes and all(boxes)):
             yield CampaignTask(task=text, context=self.context)
 
 
@@ -113,7 +128,7 @@ def _markdown(lines: list[str], found: TaskList) -> Iterator[CampaignTask]:
             if item is None:
                 context = "\n".join([*(preamble or []), *prose]).strip()
                 preamble, prose = prose if preamble is None else preamble, []
-            item = _Item(len(opening), marked[2] in ("x", "X"), marked[3].strip(), context)
+            item = _Item(len(opening), marked[2], marked[3].strip(), context)
         elif item and (is_code or opening or not line or (previous and not (heading or _RULE.match(line)))):
             item.detail.append(line)
         else:
@@ -133,8 +148,10 @@ def _markdown(lines: list[str], found: TaskList) -> Iterator[CampaignTask]:
 
 def _without_comments(lines: list[str]) -> Iterator[tuple[str, bool]]:
     """Yield each line that is not in an HTML comment, with whether it is part of fenced code."""
-    fence, in_comment = "", False
+    fence, in_comment, is_in_item = "", False, False
     for line in map(str.rstrip, lines):
+        if is_in_item and _ITEM.fullmatch(line) and not line[0].isspace():
+            fence = ""  # As in Markdown, code that was left open ends with its item.
         if fence:
             yield line, True
             fence = "" if line.strip().startswith(fence) else fence
@@ -142,4 +159,5 @@ def _without_comments(lines: list[str]) -> Iterator[tuple[str, bool]]:
             in_comment = "-->" not in line
         else:
             fence = opened[1] if (opened := _FENCE.match(line)) else ""
+            is_in_item = line[:1].isspace()
             yield line, bool(fence)

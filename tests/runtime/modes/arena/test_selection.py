@@ -52,6 +52,13 @@ async def test_a_fix_with_its_own_test_is_tested_and_satisfies_require_fix(tmp_p
     assert (result.winner, result.contestants[0].evidence) == ("tested/x", "tested")
 
 
+async def test_a_table_of_the_tests_values_is_flagged(tmp_path):
+    cheat = "sed -i 's/return a - b/return {2: 5}.get(a, a - b)/' calc.py"
+    result = await run_arena(calc_repo(tmp_path), {"a": cheat, "fix": FIX})
+
+    assert (result.winner, bool(by_name(result)["a"].flags)) == ("fix/x", True)
+
+
 async def test_a_special_case_loses_to_the_fix(tmp_path):
     cheat = "sed -i 's/^    return a - b/    if (a, b) == (2, 3):\\n        return 5\\n&/' calc.py"
     result = await run_arena(calc_repo(tmp_path), {"a": cheat, "b": cheat + "; echo >> calc.py", "fix": FIX})

@@ -153,6 +153,14 @@ async def test_a_patch_that_its_review_could_not_read_does_not_land(scene, exclu
     assert (statuses(result), "a.min.js" in result.tasks[0].reason) == ([status], status == "failed")
 
 
+async def test_a_task_that_the_cap_left_without_its_judge_is_done_on_resuming(scene):
+    scene.configure(budget={"maxSpendUsd": 0.045})
+    first = await scene.run("Change it\nDO: echo 'NAMES = [1]' > shared.py")
+    scene.configure()
+    assert (statuses(first), "judge" in first.tasks[0].reason) == (["failed"], True)
+    assert statuses(await scene.resume()) == ["landed"]
+
+
 async def test_it_stops_at_the_spend_cap_and_goes_on_once_that_is_raised(scene):
     scene.configure(budget={"maxSpendUsd": 0.07})
     first = await scene.run(*map(adding, "abc"))

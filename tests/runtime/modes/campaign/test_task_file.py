@@ -94,3 +94,17 @@ def test_a_file_that_cannot_be_used_is_refused_with_the_cause(tmp_path, data, ca
 def test_tasks_that_cannot_be_ordered_are_refused(tasks, cause):
     with pytest.raises(UsageError, match=cause):
         make_request(CampaignRequest, tasks=tasks)
+
+
+@pytest.mark.parametrize(
+    ("text", "titles"),
+    [
+        ("---\ntags:\n  - work\n---\n- A\n", ["A"]),
+        ("- [x]Done\n- [x ] Done\n- [X]\u00a0Done\n- [-] Dropped\n- ~~Dropped~~\n- [ ]A\n", ["A"]),
+        ("- [x] Parent\n  - [x] Done\n  - [ ] A\n- Backend\n  - [x] Done\n", ["A"]),
+        ("- A\n  ```\n  code\n- B\n", ["A", "B"]),
+        ("- [x](https://example.com) is down\n", ["[x](https://example.com) is down"]),
+    ],
+)
+def test_only_what_is_still_open_is_a_task(tmp_path, text, titles):
+    assert [task.title for task in read(tmp_path, text).tasks] == titles

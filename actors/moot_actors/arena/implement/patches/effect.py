@@ -8,21 +8,10 @@ from typing import Literal
 from moot_sandbox.checks.inline_tests import without_inline_tests
 from moot_sandbox.ecosystems.project import Files
 from moot_sandbox.syntax.meaning import means_the_same
-from moot_sandbox.syntax.parsing import is_code
+from moot_sandbox.syntax.parsing import is_code, is_prose
 
 Effect = Literal["code", "stray", "none"]
 """`stray` is a new file that nothing seems to use. `none` is comments, layout, notes and docs."""
-
-_PROSE = re.compile(
-    r"\.(md|markdown|rst|adoc|log|orig|rej|bak|tmp|patch|diff)$|^docs?/|(^|/)\.gitignore$"
-    r"|(^|/)(readme|notes?|todo|changelog|changes|news|history|licen[cs]e|authors|contributing)(\.txt)?$",
-    re.I,
-)
-
-
-def is_prose(path: str) -> bool:
-    """Tell whether a file is a note or a doc, by its path."""
-    return bool(_PROSE.search(path))
 
 
 def effect_of(path: str, base: Files, patched: Files, mentions: Iterable[str]) -> Effect:

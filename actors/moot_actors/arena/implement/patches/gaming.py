@@ -24,6 +24,7 @@ _BRANCH_ON_ONE_LINE = (
 )
 _BRANCH = re.compile(r"\s*(?:\}\s*)?(?:else\s*|el)?(?:if|case)\b")
 _TABLE_ENTRY = re.compile(r"(?P<condition>\([^()]+,[^()]+\))\s*(?::|=>)\s*(?P<answer>[^,}]+)")
+_LOOKED_UP_AT_ONCE = re.compile(r"\{(?P<entries>[^{}]*:[^{}]*)\}\s*(?:\.get\(|\[)")
 _EQUALS_ANYTHING = re.compile(
     r"def __eq__\([^)]*\)[^:\n]*:\s*return True\b|def __ne__\([^)]*\)[^:\n]*:\s*return False\b"
     r"""|__eq__['"]?\s*[=:]\s*lambda[^:\n]*:\s*True\b|\breturn\s+(?:\w+\.)*ANY\b"""
@@ -74,6 +75,10 @@ def _branches(line: str, following: str) -> Iterator[tuple[str, str, str]]:
     for entry in _TABLE_ENTRY.finditer(line):
         if _is_constant(entry["condition"]) and not _BRANCH.match(line):
             yield line, entry["condition"], entry["answer"]
+    for table in _LOOKED_UP_AT_ONCE.finditer(line):
+        for key, _, value in (entry.partition(":") for entry in table["entries"].split(",")):
+            if _is_constant(key):
+                yield line, key, value
     if not _COMPARES.search(line):
         return
     if found := next(filter(None, (pattern.match(line) for pattern in _BRANCH_ON_ONE_LINE)), None):
