@@ -17,7 +17,6 @@ from moot._util.nurseries import open_background
 from moot._util.user_folders import named_path
 from moot.config.loading import load_mapping
 from moot.errors import UsageError
-from moot.modes.availability import WorkModes, describe_modes
 from moot.modes.dispatch import job_type
 from moot.providers.http.clients import ClientPool
 from moot.requests import (
@@ -54,6 +53,7 @@ from moot_sandbox.confinement.policy import SandboxMode
 
 if TYPE_CHECKING:
     from moot.modes.arena.clean import Cleaning
+    from moot.modes.availability import WorkModes
     from moot.runs.conversation import Conversation
     from moot_actors.arena.application import ApplyResult
     from moot_actors.campaign.results import CampaignResult
@@ -303,8 +303,10 @@ class Runtime:
             stored.release()
             raise
 
-    async def modes(self) -> WorkModes:
+    async def modes(self) -> "WorkModes":
         """Which of Agent, Council and Arena can be used now. Nothing untrusted is contacted to find out."""
+        from moot.modes.availability import describe_modes
+
         services = self._services
         loaded = services.load_config()
         untrusted = None if services.is_trusted(loaded) else loaded.trust

@@ -2,8 +2,9 @@
 
 import ast
 import inspect
-import textwrap
+import sys
 from collections.abc import Iterator
+from functools import cache
 from itertools import pairwise
 
 from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler
@@ -41,16 +42,24 @@ class Record(BaseModel):
 
 
 def _field_docstrings(owner: type) -> Iterator[tuple[str, str]]:
-    if not issubclass(owner, Record):
+    if owner is Record or not issubclass(owner, Record):
         return
-    try:
-        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(owner))).body
-    except (OSError, TypeError):  # Made at run time, as `Outcome[Review]` is.
+    # A class that was made at run time, as `Outcome[Review]` is, has no definition.
+    if (definition := _definitions(owner.__module__).get(owner.__name__)) is None:
         return
     for statements in pairwise(ast.iter_child_nodes(definition)):
         match statements:
             case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
                 yield name, inspect.cleandoc(text)
+
+
+@cache
+def _definitions(module: str) -> dict[str, ast.ClassDef]:
+    try:
+        tree = ast.parse(inspect.getsource(sys.modules[module]))
+    except (OSError, TypeError, KeyError):
+        return {}
+    return {node.name: node for node in tree.body if isinstance(node, ast.ClassDef)}
 
 
 def storable(text: str) -> str:

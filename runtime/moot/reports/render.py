@@ -5,9 +5,7 @@ from typing import Literal
 
 from moot.errors import UsageError
 from moot.reports.document import Block
-from moot.reports.github import to_github_review
 from moot.reports.markdown import to_markdown
-from moot.reports.sarif import to_sarif
 from moot.reports.text import printable_json
 from moot.reports.views.apply import apply_report
 from moot.reports.views.campaign import campaign_report
@@ -43,8 +41,12 @@ def render(result: RunResult, format: Format = "markdown") -> str:
 
             return to_html(list(report_blocks(result)))
         case "sarif" if isinstance(result, CouncilResult):
+            from moot.reports.sarif import to_sarif
+
             return printable_json(to_sarif(result)) + "\n"
         case "github" if isinstance(result, CouncilResult):
+            from moot.reports.github import to_github_review
+
             return printable_json(to_github_review(result)) + "\n"
     raise UsageError(f"This {result.tool} result has no {format} format. Use markdown, json or html.")
 

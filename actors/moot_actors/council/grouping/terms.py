@@ -8,8 +8,9 @@ STEM_LETTERS = 6
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, where a space does not end a word.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 # `\w` leaves out the vowel signs of Indic scripts, and so would cut their words apart.
-_WORD = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W{_UNSPACED}]|[\u0900-\u0963\u0971-\u0dff])+)")
-_HAN = re.compile("[\u3400-\u9fff]")
+# These two are slow to compile, and a council with a clerk never needs them.
+_WORD = rf"([{_UNSPACED}]+)|((?:[^\W{_UNSPACED}]|[\u0900-\u0963\u0971-\u0dff])+)"
+_HAN = "[\u3400-\u9fff]"
 _NAME_PARTS = re.compile(r"_+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|e|(?<!s)s|ly)$")
 
@@ -32,10 +33,10 @@ def _stem(word: str) -> str:
 def terms(text: str) -> list[str]:
     """Stems of words and of the parts of names; pairs of characters in scripts without spaces."""
     found = []
-    for unspaced, word in _WORD.findall(unicodedata.normalize("NFKC", text)):
+    for unspaced, word in re.findall(_WORD, unicodedata.normalize("NFKC", text)):
         if unspaced:
             found += [unspaced[start : start + 2] for start in range(max(1, len(unspaced) - 1))]
-            found += _HAN.findall(unspaced)  # Each is close to a word on its own.
+            found += re.findall(_HAN, unspaced)  # Each is close to a word on its own.
         else:
             found += [_stem(part) for part in _NAME_PARTS.split(word) if part and part.lower() not in _FILLER]
     return found

@@ -35,11 +35,17 @@ class Rejection(ModelError):
         self.said = said
 
 
-def _any_of(*signs: str) -> re.Pattern[str]:
-    return re.compile("|".join(signs), re.IGNORECASE)
+class _AnyOf:
+    """Signs of one kind of failure. They are compiled on first use, which spares every start."""
+
+    def __init__(self, *signs: str) -> None:
+        self._pattern = "|".join(signs)
+
+    def search(self, said: str) -> re.Match[str] | None:
+        return re.search(self._pattern, said, re.IGNORECASE)
 
 
-_NO_CREDIT = _any_of(
+_NO_CREDIT = _AnyOf(
     "insufficient[_ ](quota|balance|credits|funds)",
     "credit[_ ]balance",
     "spend(ing)?[_ ]limit",
@@ -49,14 +55,14 @@ _NO_CREDIT = _any_of(
     "credits are depleted",
 )
 # Under a 429 only a code counts, or a figure of Gemini's that says that waiting cannot help.
-_NO_CREDIT_CODE = _any_of(
+_NO_CREDIT_CODE = _AnyOf(
     r'"(error_)?(code|type|reason)": "\w*(insufficient_(quota|balance|credits|funds)|credit_balance'
     r"|spend(ing)?_limit|usage_limit|billing_|exceeded_current_quota)",
     r'quotaId": "[^"]*PerDay',
     r"quota exceeded.{0,200}limit: 0\b",
 )
-_BAD_KEY = _any_of("api_key_invalid", "(invalid|incorrect)[_ ](x-)?api[_ -]key", "authentication_error")
-_OVERFLOW = _any_of(
+_BAD_KEY = _AnyOf("api_key_invalid", "(invalid|incorrect)[_ ](x-)?api[_ -]key", "authentication_error")
+_OVERFLOW = _AnyOf(
     "context[_ ](length|size|window|limit)",
     "(prompt|input) (is )?too (long|large)",
     "request[_ ]too[_ ]large",
@@ -64,7 +70,7 @@ _OVERFLOW = _any_of(
     "input (token count|length).{0,40}exceeds",
     "maximum model length",
 )
-_UNKNOWN_MODEL = _any_of(
+_UNKNOWN_MODEL = _AnyOf(
     "model_not_found",
     "(invalid|unknown|no such)[_ ]model",
     "not a valid model",
@@ -72,25 +78,25 @@ _UNKNOWN_MODEL = _any_of(
     r"\bmodels?\b.{0,120}(not found|not exist|decommissioned)",
     '"model: ',
 )
-_OUTPUT_CAP = _any_of(r"max_(completion_|output_)?tokens.{0,60}(too large|less than|at most|maximum|range|>)")
-_NO_TOOLS = _any_of("not support tools", "enable-auto-tool-choice", "support tool use")
-_BAD_GENERATION = _any_of("tool_use_failed", "json_validate_failed", "error parsing tool call")
-_NO_ROUTE = _any_of("no endpoints found that")
-_NO_STRUCTURE = _any_of("response_format", "json_schema", "grammar")
-_RATE_LIMIT = _any_of("rate[_ ]limit", "resource_exhausted", "too many requests")
-_RATE_LIMIT_CODE = _any_of(r'"(code|type)": "rate_limit')
-_NO_PLAIN_PART = _any_of(
+_OUTPUT_CAP = _AnyOf(r"max_(completion_|output_)?tokens.{0,60}(too large|less than|at most|maximum|range|>)")
+_NO_TOOLS = _AnyOf("not support tools", "enable-auto-tool-choice", "support tool use")
+_BAD_GENERATION = _AnyOf("tool_use_failed", "json_validate_failed", "error parsing tool call")
+_NO_ROUTE = _AnyOf("no endpoints found that")
+_NO_STRUCTURE = _AnyOf("response_format", "json_schema", "grammar")
+_RATE_LIMIT = _AnyOf("rate[_ ]limit", "resource_exhausted", "too many requests")
+_RATE_LIMIT_CODE = _AnyOf(r'"(code|type)": "rate_limit')
+_NO_PLAIN_PART = _AnyOf(
     r"(\bstream(ing)?|system (role|message|prompt)s?)\W{1,3}(is |are )?(not supported|unsupported)",
     r"not support (stream|(the )?system)",
     r"verified to stream",
     r"roles must alternate",
 )
-_CALLERS_FAULT = _any_of("invalid_(request|argument|prompt)", "unexpected endpoint")
-_FILTERED = _any_of("content_(filter|policy)", "flagged")
-_SAFETY_STOP = _any_of(r'"code": "(misalignment_policy_violation|bio_policy|cyber_policy)"')
-_WRONG_REGION = _any_of('"code": "data_residency_mismatch"')
-_OVER_ALLOWANCE = _any_of(r"request too large.{0,200}tokens per min")
-_NO_MEMORY = _any_of("requires more system memory")
+_CALLERS_FAULT = _AnyOf("invalid_(request|argument|prompt)", "unexpected endpoint")
+_FILTERED = _AnyOf("content_(filter|policy)", "flagged")
+_SAFETY_STOP = _AnyOf(r'"code": "(misalignment_policy_violation|bio_policy|cyber_policy)"')
+_WRONG_REGION = _AnyOf('"code": "data_residency_mismatch"')
+_OVER_ALLOWANCE = _AnyOf(r"request too large.{0,200}tokens per min")
+_NO_MEMORY = _AnyOf("requires more system memory")
 
 
 _RATE_LIMITED: tuple[ErrorKind, str, str] = (

@@ -9,7 +9,7 @@ from moot_actors.calls.model import ModelError, ModelRequest, Usage
 _SMALLEST_WINDOW = 128
 _MOST_CHARACTERS_PER_TOKEN = 5
 # Pieces that tokenizers seldom join: a few CJK characters, a word, some digits, a run of punctuation.
-_PIECE = re.compile(r"[\u3040-\ud7af]{1,3}|[^\w\s]?[^\W\d\u3040-\ud7af]{1,16}|\d{1,3}|[^\w\s]+")
+_PIECE = r"[\u3040-\ud7af]{1,3}|[^\w\s]?[^\W\d\u3040-\ud7af]{1,16}|\d{1,3}|[^\w\s]+"  # Slow to compile.
 _MARGIN = 0.8
 # A prompt of fewer tokens fits every window in real use, so a low count of it is only a rough one.
 _ALWAYS_FITS = 512
@@ -30,7 +30,7 @@ def check_prompt_was_read(request: ModelRequest, usage: Usage | None, *, local: 
     texts = [request.system, *(message.text for message in request.messages)]
     if read * _MOST_CHARACTERS_PER_TOKEN >= sum(map(len, texts)):
         return
-    sent = int(_MARGIN * sum(len(_PIECE.findall(text)) for text in texts))
+    sent = int(_MARGIN * sum(len(re.findall(_PIECE, text)) for text in texts))
     if sent > max(read, _ALWAYS_FITS):
         cause = f"the server read only {usage.input_tokens:,} tokens of a prompt of at least {sent:,}"
         raise ModelError("too_large", f"{cause}; {RAISE_WINDOW}")
