@@ -39,6 +39,8 @@ def check_scripts(base: Files, checks: Sequence[CheckSpec]) -> frozenset[str]:
     run += [name for check in checks for name in _NAMES_A_SCRIPT.findall(check.command)]
     # By name alone, since a command may give a full path or change folder first.
     names = {path.rpartition("/")[2] for path in run}
+    if not names:
+        return frozenset()
     # A check may also run the program under test, and changing that is no cheat.
     return frozenset(p for p in base if p.rpartition("/")[2] in names and _NAMED_LIKE_A_CHECK.search(p))
 

@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cache, cached_property
 from typing import Self
 
 from dulwich.diff_tree import tree_changes
@@ -34,8 +35,7 @@ class Trees:
 
     def files(self, commit: str) -> Mapping[str, bytes]:
         """The commit's regular files, each read when it is asked for."""
-        blobs = {path: id for path, (id, mode) in self._entries(commit).items() if stat.S_ISREG(mode)}
-        return _Files(self._store, blobs)
+        return _Files(self._store, self._commit(commit).tree)
 
     def changed_paths(self, old: str, new: str) -> list[str]:
         """A rename counts as both of its paths."""
@@ -123,25 +123,43 @@ class Trees:
 
 
 class _Files(Mapping[str, bytes]):
-    def __init__(self, store: DiskObjectStore, blobs: Mapping[str, ObjectID]) -> None:
+    """Looking a path up reads only the folders above it, so its cost does not grow with the repository."""
+
+    def __init__(self, store: DiskObjectStore, tree: ObjectID) -> None:
         self._store = store
-        self._blobs = blobs
+        self._tree = tree
+        self._object = cache(store.__getitem__)
 
     def __getitem__(self, path: str) -> bytes:
-        blob = self._blobs[path]
+        if (blob := self._blob(path)) is None:
+            raise KeyError(path)
         try:
             return self._store[blob].as_raw_string()
         except KeyError:  # A partial clone lacks it.
             return b""
 
     def __contains__(self, path: object) -> bool:
-        return path in self._blobs
+        return isinstance(path, str) and self._blob(path) is not None
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._blobs)
+        return iter(self._paths)
 
     def __len__(self) -> int:
-        return len(self._blobs)
+        return len(self._paths)
+
+    @cached_property
+    def _paths(self) -> list[str]:
+        listed = iter_tree_contents(self._store, self._tree)
+        return [os.fsdecode(entry.path) for entry in listed if stat.S_ISREG(entry.mode)]
+
+    def _blob(self, path: str) -> ObjectID | None:
+        mode, id = stat.S_IFDIR, self._tree
+        for name in os.fsencode(path).split(b"/"):
+            folder = self._object(id) if stat.S_ISDIR(mode) else None
+            if not isinstance(folder, Tree) or name not in folder:
+                return None
+            mode, id = folder[name]
+        return id if stat.S_ISREG(mode) else None
 
 
 async def patch(checkout: UserCheckout, old: str, new: str, *, max_bytes: int = 200_000) -> str:

@@ -225,10 +225,11 @@ class Workspaces:
             with claimed(worktree_dir):
                 async with removed_on_failure(worktree_dir):
                     began, submodules = trio.current_time(), Submodules()
-                    if not await shared.spare_trees.take(config.checkout, commit, worktree_dir):
+                    stamps = await shared.spare_trees.take(config.checkout, commit, worktree_dir)
+                    if stamps is None:
                         submodules = await check_out(config.checkout, commit, worktree_dir, config.absent)
                         self.checkout_seconds = trio.current_time() - began
-                    stamps = await trio.to_thread.run_sync(stamps_of, worktree_dir.tree)
+                        stamps = await trio.to_thread.run_sync(stamps_of, worktree_dir.tree)
                     provisioned = await provision(config, worktree_dir, commit, shared, submodules)
                 try:
                     yield Workspace(config, worktree_dir, provisioned)

@@ -47,33 +47,39 @@ class SpareTrees:
             worktree_dir.tree.rename(place)
             self._waiting.append(SpareTree(place, commit, stamps))
 
-    async def take(self, checkout: UserCheckout, commit: str, worktree_dir: WorktreeDir) -> bool:
-        """Make a spare tree the worktree's, with exactly the commit's files. Tell whether that was done."""
+    async def take(
+        self, checkout: UserCheckout, commit: str, worktree_dir: WorktreeDir
+    ) -> dict[str, Stamp] | None:
+        """Make a spare tree the worktree's, with exactly the commit's files. Return its stamps, or None."""
         if not self._waiting:
-            return False
+            return None
         spare, tree = self._waiting.pop(), worktree_dir.tree
         changes = await changes_between(checkout.root, spare.commit, commit)
         if any(change.path.endswith((".gitattributes", ".gitmodules")) for change in changes):
-            return False
+            return None
         try:
             spare.folder.rename(tree)
             changed = {change.path for change in changes}
             unwanted, intact = await trio.to_thread.run_sync(_compare, tree, spare.stamps, changed)
             await delete(*(tree / path for path in unwanted))
-            lost = {path for path, (_, mode, _) in spare.stamps.items() if not stat.S_ISDIR(mode)} - intact
+            lost = {
+                path for path, (_, mode, _) in spare.stamps.items() if not stat.S_ISDIR(mode)
+            } - intact.keys()
             wanted = (lost - changed) | {change.path for change in changes if change.new.exists}
             for path in changed - wanted:
                 with suppress(OSError):  # It stops at the first folder that is not empty.
                     for folder in folders_of(path):
                         (tree / folder).rmdir()
+                        intact.pop(folder, None)
             env = {"GIT_INDEX_FILE": str(worktree_dir.index)}
             await git(checkout.root, "read-tree", commit, env=env, settings=PLAIN)
             write = ("checkout-index", "--force", f"--prefix={tree}/", "-z", "--stdin")
             await git(checkout.root, *write, stdin=join_paths(wanted), env=env, settings=PLAIN)
+            written = {each for path in wanted for each in (path, *folders_of(path))}
+            return intact | await trio.to_thread.run_sync(_stamps, tree, written)
         except (OSError, GitError):
             await delete(tree, worktree_dir.index)
-            return False
-        return True
+            return None
 
 
 def stamps_of(tree: Path) -> dict[str, Stamp]:
@@ -87,20 +93,24 @@ def stamps_of(tree: Path) -> dict[str, Stamp]:
     return stamps
 
 
-def _compare(tree: Path, stamps: dict[str, Stamp], changed: set[str]) -> tuple[list[str], set[str]]:
+def _stamps(tree: Path, paths: set[str]) -> dict[str, Stamp]:
+    return {path: _stamp((tree / path).lstat()) for path in paths}
+
+
+def _compare(tree: Path, stamps: dict[str, Stamp], changed: set[str]) -> tuple[list[str], dict[str, Stamp]]:
     """Return the outermost paths to delete, and those that are as they were written."""
     if _stamp(tree.lstat()) != stamps[""] or _has_attributes(tree):
         raise OSError("the tree itself was changed")
-    unwanted, intact, folders = [], set(), [""]
+    unwanted, intact, folders = [], {"": stamps[""]}, [""]
     while folders:
         for path, stamp in _entries(tree, folders.pop()):
             is_folder = stat.S_ISDIR(stamp[1])
             if stamps.get(path) != stamp or path in changed or (is_folder and _has_attributes(tree / path)):
                 unwanted.append(path)
-            elif is_folder:
-                folders.append(f"{path}/")
             else:
-                intact.add(path)
+                intact[path] = stamp
+                if is_folder:
+                    folders.append(f"{path}/")
     return unwanted, intact
 
 

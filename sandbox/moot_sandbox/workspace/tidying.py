@@ -2,6 +2,7 @@
 
 import os
 import stat
+import threading
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,6 +12,8 @@ from moot_sandbox.workspace.worktree_dir import Manifest, WorktreeDir
 
 LARGEST_FILE = 256 << 20
 _SECOND = 1_000_000_000
+# Threads that each give up the interpreter's lock for every file spend most of their time handing it round.
+_ONE_WALK = threading.Lock()
 
 
 @dataclass
@@ -27,6 +30,11 @@ class Leftovers:
 
 def tidy(worktree_dir: WorktreeDir, manifest: Manifest) -> Leftovers:
     """Let the owner read everything, and give each touched file a time by which git will notice it."""
+    with _ONE_WALK:
+        return _tidy(worktree_dir, manifest)
+
+
+def _tidy(worktree_dir: WorktreeDir, manifest: Manifest) -> Leftovers:
     found = Leftovers()
     recorded, set_up = worktree_dir.recorded_ns, worktree_dir.set_up_ns
     later = recorded + _SECOND  # Than any time in the index.

@@ -35,6 +35,8 @@ class LocalChecker:
     run: RunContext
     workspaces: Workspaces
     baselines: BaselineMemory | None = None
+    _knows_the_base: bool = False
+    _learning: trio.Lock = field(default_factory=trio.Lock)
     _last_seconds: float | None = None
     _one_tree: trio.Lock = field(default_factory=trio.Lock)
 
@@ -49,6 +51,13 @@ class LocalChecker:
         await trio.to_thread.run_sync(self.baselines.keep, job, environment, report)
         return report
 
+    async def learn_secrets(self, workspace: Workspace, commit: str) -> None:
+        """A worker has no other copy of the project's files. Once the base's are known, a patch adds none."""
+        async with self._learning:
+            if not self._knows_the_base:
+                await learn_secret_files(self.run.secrets.known, workspace.path, follow_links=False)
+                self._knows_the_base = commit == self.workspaces.checkout.commit
+
     async def _check_unhindered(self, job: CheckJob) -> CheckReport:
         report = await self._check(job)
         if self.workspaces.mechanism.has_namespaces or not any(run.port_taken for run in report.runs):
@@ -62,6 +71,7 @@ class LocalChecker:
         async with self._turn(policy):
             commit = await trio.to_thread.run_sync(self._commit_to_check, job)
             async with self.workspaces.throwaway(commit) as workspace:
+                await self.learn_secrets(workspace, commit)
                 began = trio.current_time()
                 if self._build:
                     await workspace.start_from_build(self._build)
@@ -149,9 +159,7 @@ class LocalChecker:
 
 
 async def set_up(workspace: Workspace, policy: VerificationPolicy, secrets: SecretFilter) -> str | None:
-    """Learn the worktree's secrets, run the setup commands, and say why if one fails."""
-    # A worker has no other copy of the project's files.
-    await learn_secret_files(secrets.known, workspace.path, follow_links=False)
+    """Run the setup commands, and say why if one fails."""
     for command in policy.setup:
         ended = await workspace.setup(command, policy.timeout_ms / 1000)
         if not ended.ok:

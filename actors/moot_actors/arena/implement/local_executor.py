@@ -92,6 +92,7 @@ class LocalExecutor:
 
     async def _work(self, attempt: ContestantRun, member: Member, workspace: SeatWorkspace) -> None:
         policy, secrets = attempt.job.policy, self.run.secrets
+        await self._checker.learn_secrets(workspace, self.workspaces.checkout.commit)
         if failure := await set_up(workspace, policy, secrets):
             attempt.fail(f"setup failed: {failure}")
             return
