@@ -95,7 +95,9 @@ async def test_several_judges_vote_and_one_that_fails_is_named(autojump_clock):
     assert not any(model.requests for model in stage.models.values())
 
 
-async def test_the_judge_reads_a_patchs_tree_and_closes_with_a_tool_once_across_a_resume(autojump_clock):
+async def test_the_judge_reads_a_patchs_tree_and_closes_with_a_tool_once_across_a_resume():
+    """On the real clock, since a virtual one would jump while a thread reads the file."""
+
     async def explore(request, on_output):
         label = label_of("elegant", request)
         if len(request.messages) == 1:

@@ -169,7 +169,7 @@ def test_a_council_is_watched_and_then_read(page, site):
     site.provider.script.held.clear()
     expect(report(page)).to_contain_text("The token is never checked.")
     expect(report(page).locator(".card").first).to_have_css("border-left-width", "4px")
-    expect(page.locator("#runs li").first).to_contain_text("Is the login safe?ok")
+    expect(page.locator("#runs li").first).to_contain_text("Is the login safe?done")
     with page.expect_download() as saving:
         page.get_by_role("button", name="Save report").click()
     assert "The token is never checked." in saving.value.path().read_text()
