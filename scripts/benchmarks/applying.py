@@ -8,7 +8,7 @@ from benchmarks.harness import MOOT, Ratio, Table, project, require, timed
 CHANGED, IGNORED, ROUNDS = 2_000, 20_000, 3
 
 _IDENTITY = ("-c", "user.name=Bench", "-c", "user.email=bench@example.com")
-_WRITE = f"for n in $(seq {CHANGED}); do echo $n > src/new$n.txt; done"
+_WRITE = f"for n in $(seq {CHANGED}); do echo $n > src/new$n.txt; done; echo edit > src/.keep"
 
 
 def measure() -> Table:
@@ -17,7 +17,7 @@ def measure() -> Table:
         name: {"kind": "command", "command": ["sh", "-c", script], "models": {"x": {}}}
         for name, script in {"busy": _WRITE, "idle": "true"}.items()
     }
-    with project(providers, arena={"enabled": True}) as within:
+    with project(providers, arena={"enabled": True, "patchJudge": False}) as within:
         source = within.folder / "src"
         source.mkdir()
         (source / ".keep").touch()
@@ -28,7 +28,7 @@ def measure() -> Table:
 
         def apply() -> float:
             done = timed([MOOT, "apply", "last", "--contestant=busy/x", "--format=json"], within)
-            require(len(json.loads(done.output)["changedFiles"]) == CHANGED, "the patch was not applied")
+            require(len(json.loads(done.output)["changedFiles"]) == CHANGED + 1, "the patch was not applied")
             timed(["git", "reset", "--hard"], within)
             return done.cpu
 

@@ -47,8 +47,6 @@ class Ratio:
 class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
-    ratios: Sequence[Ratio] = ()
-    """For the chart."""
 
     @classmethod
     def of_ratios(cls, ratios: Sequence[Ratio], unit: str) -> Self:
@@ -62,7 +60,7 @@ class Table:
             ]
             for r in ratios
         ]
-        return cls(["", "Floor", "Moot", "Ratio", "Target"], rows, ratios)
+        return cls(["", "Floor", "Moot", "Ratio", "Target"], rows)
 
     def __str__(self) -> str:
         lines = [self.header, ["---"] * len(self.header), *self.rows]

@@ -15,6 +15,7 @@ ACCURACY = ROOT / "docs/accuracy.md"
 CHART = ROOT / "docs/images/benchmarks.svg"
 
 _LABEL_WIDTH, _BAR_WIDTH, _ROW_HEIGHT = 240, 400, 26
+_RATIO_ROW = re.compile(r"^\| ([^|`]+) \|[^|]+\|[^|]+\| ([\d.]+)×[^|]*\| ([\d.]+)× \|$", re.M)
 
 
 def write(tables: Mapping[str, Table]) -> None:
@@ -25,8 +26,11 @@ def write(tables: Mapping[str, Table]) -> None:
         _, closing, after = rest.partition("<!-- end -->")
         require(closing, f"{page} has no place for the figures of {name}")
         page.write_text(f"{before}{opening}\n{figures}\n\n{closing}{after}")
-    if {"startup", "calls", "arena"} <= tables.keys():
-        CHART.write_text(_chart([ratio for table in tables.values() for ratio in table.ratios]))
+    # From the page, so that it also shows the figures that were not measured again.
+    rows = _RATIO_ROW.findall(PAGE.read_text())
+    CHART.write_text(
+        _chart([Ratio(label, 0, 0, float(value), float(target)) for label, value, target in rows])
+    )
 
 
 def _hardware() -> str:
