@@ -21,8 +21,9 @@ Value = TypeVar("Value")
 FIRST_BACKOFF_S = 0.25
 LONGEST_BACKOFF_S = 8.0
 # How long after the others have answered a member that only fails is still tried.
-_SOON_S = 0.01
 DEAD_AFTER_S = 13.0
+# A moment for a race that has moved by less than this has come.
+_SOON_S = 0.01
 
 
 def backoff(failures: int, hint: float | None, remaining: float) -> float:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 import trio
 from pydantic import BeforeValidator
@@ -19,7 +19,7 @@ from moot_actors.calls.prompt_budget import fitting
 from moot_actors.calls.prompts import Prompt, fenced
 from moot_actors.calls.replies import clipped
 from moot_actors.council.places import PlaceFinder
-from moot_actors.council.results import FactCheck, FactChecker, Finding, Severity
+from moot_actors.council.results import FactCheck, FactChecker, Finding, severity_rank
 from moot_actors.kernel.journal import Step
 from moot_records import Record
 from moot_sandbox.syntax.meaning import without_comments
@@ -73,7 +73,7 @@ class FactChecking:
     async def check(self, findings: Sequence[Finding]) -> tuple[FactChecker, dict[str, FactCheck]]:
         """Return what was found of each, by its id. The gravest get the budget first."""
         shuffled = self.run.random("fact check").sample(list(findings), len(findings))
-        ordered = sorted(shuffled, key=lambda finding: get_args(Severity).index(finding.severity))
+        ordered = sorted(shuffled, key=lambda finding: severity_rank(finding.severity))
         batches = [
             ordered[start : start + FINDINGS_A_CALL] for start in range(0, len(ordered), FINDINGS_A_CALL)
         ]

@@ -3,11 +3,10 @@
 import hashlib
 import re
 from collections.abc import Mapping, Sequence
-from typing import get_args
 
 from moot_actors.council.grouping.across import same_issues
 from moot_actors.council.locations import parse_location
-from moot_actors.council.results import EarlierFinding, FactCheck, Finding, Severity
+from moot_actors.council.results import EarlierFinding, FactCheck, Finding, severity_rank
 
 
 def with_fingerprints(findings: Sequence[Finding]) -> list[Finding]:
@@ -46,7 +45,7 @@ def with_dismissals(findings: Sequence[Finding], dismissed: Sequence[Finding]) -
         if (old := repeated.get(finding.id)) is None:
             return False
         same_lines = finding.place and old.place and finding.place.code.split() == old.place.code.split()
-        is_graver = get_args(Severity).index(finding.severity) < get_args(Severity).index(old.severity)
+        is_graver = severity_rank(finding.severity) < severity_rank(old.severity)
         same_words = finding.fingerprint == old.fingerprint and not is_graver
         return same_words or bool(same_lines) or not (finding.place or old.place)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self, get_args
 
 from moot_actors.council.grounding import is_ungrounded
 from moot_actors.council.grouping.local import group_locally
-from moot_actors.council.results import Finding, Severity, Source, Tier
+from moot_actors.council.results import Finding, Source, Tier, severity_rank
 from moot_actors.council.tiers import tier
 
 
@@ -90,7 +90,7 @@ class IssueIndex:
         findings = []
         for number, sources in sorted(by_issue.items()):
             members = list(dict.fromkeys(source.member for source in sources))
-            gravest = sorted(sources, key=lambda source: get_args(Severity).index(source.severity))
+            gravest = sorted(sources, key=lambda source: severity_rank(source.severity))
             findings.append(
                 Finding(
                     id=f"I{number}",
@@ -114,5 +114,5 @@ class IssueIndex:
 def in_report_order(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(
         findings,
-        key=lambda f: (get_args(Tier).index(f.tier), get_args(Severity).index(f.severity), -f.support),
+        key=lambda f: (get_args(Tier).index(f.tier), severity_rank(f.severity), -f.support),
     )

@@ -1,6 +1,6 @@
 """What a council returns."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from moot_actors.kernel.results import EnsembleResult, MemberOutcome, Status
 from moot_records import Record
@@ -202,3 +202,18 @@ class CouncilResult(EnsembleResult):
     reviewed: Reviewed | None = None
     parts: list[Part] = []
     """Empty unless the diff was split."""
+
+    @property
+    def unread(self) -> list[LeftOut]:
+        """Return the files that were left out although no one excluded them."""
+        return [file for file in self.left_out if not file.excluded]
+
+    @property
+    def lacks_quorum(self) -> bool:
+        """Tell whether it, or any part of it, heard fewer members than quorum."""
+        return self.low_coverage or any(part.low_coverage for part in self.parts)
+
+
+def severity_rank(severity: Severity) -> int:
+    """Return 0 for the gravest, so that sorting puts it first."""
+    return get_args(Severity).index(severity)

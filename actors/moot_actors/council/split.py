@@ -18,8 +18,8 @@ from moot_actors.council.results import (
     CouncilResult,
     Finding,
     Part,
-    Severity,
     Tier,
+    severity_rank,
 )
 from moot_actors.council.review import Brief
 from moot_actors.council.tiers import tier
@@ -141,7 +141,7 @@ def _joined(findings: Sequence[Finding], successes: int) -> Iterator[Finding]:
                     tier(len(members), max(successes, len(members)), first.attempted),
                     key=get_args(Tier).index,
                 ),
-                "severity": min((each.severity for each in group), key=get_args(Severity).index),
+                "severity": min((each.severity for each in group), key=severity_rank),
                 "rejections": [r for each in group for r in each.rejections if r.member not in members],
             }
         )

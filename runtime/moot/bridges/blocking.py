@@ -4,9 +4,8 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from moot.bridges.thread import RuntimeThread
+from moot.bridges.thread import BridgedHandle, RuntimeThread
 from moot.requests import Request
-from moot.runs.handle import RunHandle
 from moot.runtime import Runtime, open_runtime
 from moot_actors.kernel.events import Event, OnEvent
 from moot_actors.kernel.results import RunResult
@@ -33,21 +32,8 @@ def _blocking(
     return call
 
 
-class BlockingHandle:
+class BlockingHandle(BridgedHandle):
     """`RunHandle`'s methods as plain calls."""
-
-    def __init__(self, thread: RuntimeThread, handle: RunHandle) -> None:
-        self.run_id = handle.run_id
-        self._thread = thread
-        self._handle = handle
-
-    @property
-    def done(self) -> bool:
-        return self._handle.done
-
-    def cancel(self) -> None:
-        if not self.done:
-            self._thread.call(lambda _: self._handle.cancel())
 
     def wait(self) -> None:
         if not self.done:

@@ -6,9 +6,8 @@ from contextlib import asynccontextmanager
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from moot.bridges.callers_loop import CallersLoop
-from moot.bridges.thread import RuntimeThread
+from moot.bridges.thread import BridgedHandle, RuntimeThread
 from moot.requests import Request
-from moot.runs.handle import RunHandle
 from moot.runs.preflight.approval import Approver
 from moot.runtime import Runtime, open_runtime
 from moot_actors.kernel.events import Event
@@ -31,21 +30,8 @@ def _for_asyncio(
     return call
 
 
-class AsyncioHandle:
+class AsyncioHandle(BridgedHandle):
     """`RunHandle`'s methods for asyncio."""
-
-    def __init__(self, thread: RuntimeThread, handle: RunHandle) -> None:
-        self.run_id = handle.run_id
-        self._thread = thread
-        self._handle = handle
-
-    @property
-    def done(self) -> bool:
-        return self._handle.done
-
-    def cancel(self) -> None:
-        if not self.done:
-            self._thread.call(lambda _: self._handle.cancel())
 
     async def wait(self) -> None:
         if not self.done:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import trio
 
+from moot.runs.handle import RunHandle
 from moot.runtime import Runtime
 
 T = TypeVar("T")
@@ -80,6 +81,23 @@ class RuntimeThread:
                     future.set_result(value)
             finally:
                 future.cancel()
+
+
+class BridgedHandle:
+    """The part of a `RunHandle` on another thread that is alike for blocking code and for asyncio."""
+
+    def __init__(self, thread: RuntimeThread, handle: RunHandle) -> None:
+        self.run_id = handle.run_id
+        self._thread = thread
+        self._handle = handle
+
+    @property
+    def done(self) -> bool:
+        return self._handle.done
+
+    def cancel(self) -> None:
+        if not self.done:
+            self._thread.call(lambda _: self._handle.cancel())
 
 
 def when_done(future: Future[Any], act: Callable[[], None]) -> None:

@@ -73,18 +73,16 @@ def run_options(function: F) -> F:
     )(function)
 
 
+def member_option(help: str) -> Callable[[F], F]:
+    return click.option(
+        "-m", "--member", "members", multiple=True, metavar="ID", shell_complete=member_ids, help=help
+    )
+
+
 def _ensemble_options(function: F) -> F:
     """Gives the members, the evidence, `max_context` and `dry_run`, and the run options."""
     return _together(
-        click.option(
-            "-m",
-            "--member",
-            "members",
-            multiple=True,
-            metavar="ID",
-            shell_complete=member_ids,
-            help="A provider/model. Repeatable. Without it, Moot chooses.",
-        ),
+        member_option("A provider/model. Repeatable. Without it, Moot chooses."),
         click.option(
             "--context",
             default="",

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from moot.errors import UsageError
 from moot.reports.figures import count
 from moot.reports.text import one_line
-from moot_actors.council.results import CouncilResult, Finding, Severity, Tier
+from moot_actors.council.results import CouncilResult, Finding, Severity, Tier, severity_rank
 from moot_actors.council.review import ISSUES_ASKED_FOR
 from moot_sandbox.git.program import list_paths
 
@@ -30,7 +30,7 @@ class FailOn:
         supported = finding.is_confirmed or (
             finding.stands and _TIERS.index(finding.tier) <= _TIERS.index(self.tier)
         )
-        return supported and _SEVERITIES.index(finding.severity) <= _SEVERITIES.index(self.severity)
+        return supported and severity_rank(finding.severity) <= severity_rank(self.severity)
 
 
 @dataclass(frozen=True)
@@ -65,10 +65,10 @@ def apply_gate(result: CouncilResult, fail_on: FailOn) -> GateVerdict:
 
 
 def _weaknesses(result: CouncilResult) -> Iterator[str]:
-    if unread := [file.path for file in result.left_out if not file.excluded]:
+    if unread := [file.path for file in result.unread]:
         paths = list_paths(map(one_line, unread))
         yield f"changed text went unread in {paths} (name with --exclude what needs no review)"
-    if result.low_coverage or any(part.low_coverage for part in result.parts):
+    if result.lacks_quorum:
         yield "fewer members than quorum answered"
     if result.clerk.status in ("failed", "skipped"):
         yield "the clerk did not group the findings, so agreement may be undercounted"
@@ -77,7 +77,7 @@ def _weaknesses(result: CouncilResult) -> Iterator[str]:
 
 def _full_lists(result: CouncilResult, fail_on: FailOn) -> Iterator[str]:
     """A member who had no room left may have held back the very finding that another raised."""
-    grave = _SEVERITIES[: _SEVERITIES.index(fail_on.severity) + 1]
+    grave = _SEVERITIES[: severity_rank(fail_on.severity) + 1]
     raised = Counter(
         (source.member, finding.part)
         for finding in result.findings

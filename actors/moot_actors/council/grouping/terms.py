@@ -7,8 +7,8 @@ STEM_LETTERS = 6
 
 # Thai, Lao, Myanmar, Khmer, kana, Han and Hangul, where a space does not end a word.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+# The next two are slow to compile, and a council with a clerk never needs them.
 # `\w` leaves out the vowel signs of Indic scripts, and so would cut their words apart.
-# These two are slow to compile, and a council with a clerk never needs them.
 _WORD = rf"([{_UNSPACED}]+)|((?:[^\W{_UNSPACED}]|[\u0900-\u0963\u0971-\u0dff])+)"
 _HAN = "[\u3400-\u9fff]"
 _NAME_PARTS = re.compile(r"_+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")

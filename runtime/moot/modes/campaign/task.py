@@ -165,9 +165,9 @@ class TaskRun:
         if council.status != "ok":
             cause = Cause(council.status, is_outage=council.status != "context_rejected")
             raise NotLanded(f"Its review did not finish: {council.message}", cause)
-        if unread := [file.path for file in council.left_out if not file.excluded]:
+        if unread := [file.path for file in council.unread]:
             raise NotLanded(f"Its review could not read {list_paths(unread)}.", Cause("unread"))
-        if council.low_coverage or any(part.low_coverage for part in council.parts):
+        if council.lacks_quorum:
             raise NotLanded("Its review had no quorum.", Cause("quorum", is_outage=True))
         if any(finding.stands and finding.fact_check is None for finding in council.findings):
             cause_text = council.fact_checker.error or "the checker gave no answer on them"

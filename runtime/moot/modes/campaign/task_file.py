@@ -15,7 +15,7 @@ from moot.requests import MAX_TASKS, CampaignTask, make_request
 MAX_BYTES = 8 << 20
 
 _LINE_END = re.compile(r"\r\n?|\n")
-_ITEM = re.compile(r"( *)(?:[-*+•]|\d{1,9}[.)])(?:\s+|$)(?:\[(\s*[xX✓✔-]?\s*)\](?![(\[:]))?(.*)")
+_ITEM = re.compile(r"( *)(?:[-*+•]|\d{1,9}[.)])(?:\s+|$)(?:\[(\s*+[xX✓✔-]?\s*+)\](?![(\[:]))?(.*)")
 _FRONT_MATTER = re.compile(r"---\r?\n[\w-]+:.*?\n(?:---|\.\.\.)\r?\n", re.S)
 _HEADING = re.compile(r"#{1,6} +(.*)")
 _UNDERLINE = re.compile(r"(?:=+|-+) *")
@@ -97,19 +97,21 @@ class _Item:
 
     def task(self) -> Iterator[CampaignTask]:
         detail = textwrap.dedent("\n".join(self.detail))
-        below = (
-            _ITEM.fullmatch(line) for line, is_code in _without_comments(detail.split("\n")) if not is_code
-        )
-        boxes = [item[2].strip() for item in below if item and item[2] is not None]
-        if (self.box or "").strip() or re.fullmatch(r"~~.+~~", self.first):
-            if (
-                "" in boxes and self.box and self.box.strip() != "-"
-            ):  # It is ticked, but a part of it is open.
-                parts = _markdown(detail.split("\n"), TaskList())
-                context = f"{self.context}\n\nThis is a part of: {self.first}".strip()
-                yield from (part.model_copy(update={"context": context}) for part in parts)
-        elif (text := f"{self.first}\n{detail}".strip()) and not (self.box is None and boxes and all(boxes)):
+        lines, tick = detail.split("\n"), (self.box or "").strip()
+        boxes = _boxes_in(lines)
+        is_dropped = tick or re.fullmatch(r"~~.+~~", self.first)
+        heads_finished_tasks = self.box is None and boxes and all(boxes)
+        if is_dropped and self.box and tick != "-" and "" in boxes:  # It is ticked, but a part of it is open.
+            context = f"{self.context}\n\nThis is a part of: {self.first}".strip()
+            yield from (part.model_copy(update={"context": context}) for part in _markdown(lines, TaskList()))
+        elif not (is_dropped or heads_finished_tasks) and (text := f"{self.first}\n{detail}".strip()):
             yield CampaignTask(task=text, context=self.context)
+
+
+def _boxes_in(lines: list[str]) -> list[str]:
+    """Return what is in each checkbox."""
+    items = (_ITEM.fullmatch(line) for line, is_code in _without_comments(lines) if not is_code)
+    return [item[2].strip() for item in items if item and item[2] is not None]
 
 
 def _markdown(lines: list[str], found: TaskList) -> Iterator[CampaignTask]:

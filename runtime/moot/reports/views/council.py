@@ -62,9 +62,7 @@ def caveat_of(result: CouncilResult) -> Text:
 
 
 def unread_caveat(result: CouncilResult) -> Text:
-    unread: list[Text] = [
-        [Code(file.path), f" ({file.reason})"] for file in result.left_out if not file.excluded
-    ]
+    unread: list[Text] = [[Code(file.path), f" ({file.reason})"] for file in result.unread]
     return [Label("Not reviewed:"), " ", joined(unread, "; "), "."] if unread else ""
 
 

@@ -23,7 +23,7 @@ from moot.reports.document import (
 )
 from moot.reports.text import one_line
 from moot.reports.views.common import member_columns
-from moot_actors.council.results import CouncilResult, Finding, Severity, Source, Tier
+from moot_actors.council.results import CouncilResult, Finding, Severity, Source, Tier, severity_rank
 
 TIER_MEANINGS: dict[Tier, str] = {
     "consensus": "Raised by every member that answered, and they reach quorum.",
@@ -74,7 +74,7 @@ def findings_by_tier(result: CouncilResult) -> Iterator[Block]:
 
 def by_weight(findings: Sequence[Finding]) -> list[Finding]:
     """Return the findings that stand: the confirmed by their severity, and then the rest as they are."""
-    confirmed = sorted((f for f in findings if f.is_confirmed), key=lambda f: list(_TONES).index(f.severity))
+    confirmed = sorted((f for f in findings if f.is_confirmed), key=lambda f: severity_rank(f.severity))
     return [*confirmed, *(f for f in findings if f.stands and not f.is_confirmed)]
 
 

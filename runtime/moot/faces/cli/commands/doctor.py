@@ -8,10 +8,9 @@ import trio
 
 from moot.config.loading import load_config
 from moot.faces.cli.output import exit_code
-from moot.faces.completion import member_ids
 from moot.faces.doctor.diagnosis import Diagnosis, diagnose
 from moot.faces.doctor.text import as_text, probe_text
-from moot.faces.options import config_options, format_option
+from moot.faces.options import config_options, format_option, member_option
 from moot.reports.text import printable_json
 from moot.state.folder import open_state, state_folder
 from moot_actors.fan_out.probe import ProbeResult
@@ -19,15 +18,7 @@ from moot_actors.fan_out.probe import ProbeResult
 
 @click.command("doctor")
 @click.option("--probe", is_flag=True, help="Also make two tiny calls to each member that would be seated.")
-@click.option(
-    "-m",
-    "--member",
-    "members",
-    multiple=True,
-    metavar="ID",
-    shell_complete=member_ids,
-    help="Probe this one. Repeatable.",
-)
+@member_option("Probe this one. Repeatable.")
 @click.option("--yes", "-y", is_flag=True, help="Approve the probe without asking.")
 @config_options
 @format_option()
