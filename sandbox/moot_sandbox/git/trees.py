@@ -1,9 +1,11 @@
 """Read commits and combine them, from their objects alone."""
 
 import os
+import secrets
 import stat
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Self
 
 from dulwich.diff_tree import tree_changes
@@ -103,9 +105,15 @@ class Trees:
         return self._add(tree)
 
     def _add(self, new: ShaFile) -> ObjectID:
+        """Checks side by side write the same objects. Dulwich's lock would fail all but one, so rename."""
         id = ObjectID(new.get_id(self._format))
         if id not in self._store:
-            self._store.add_object(new)
+            place = Path(self._store.path, id[:2].decode(), id[2:].decode())
+            place.parent.mkdir(exist_ok=True)
+            draft = place.with_name(f"tmp_obj_{secrets.token_hex(8)}")
+            draft.write_bytes(new.as_legacy_object())
+            draft.chmod(0o444)
+            draft.replace(place)
         return id
 
     def _commit(self, id: str) -> Commit:

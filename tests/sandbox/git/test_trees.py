@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from moot_sandbox.git.trees import Trees, line_counts, patch
@@ -33,3 +35,16 @@ async def test_a_patch_is_counted_and_says_when_it_is_cut(tmp_path):
     assert await line_counts(checkout, checkout.commit, new) == {"a b.txt": (2, 1), "image": (0, 0)}
     assert "-two\n+2\n+3\n" in await patch(checkout, checkout.commit, new)
     assert "more bytes]" in await patch(checkout, checkout.commit, new, max_bytes=20)
+
+
+async def test_several_threads_can_write_the_same_objects_at_once(tmp_path):
+    repo = make_repo(tmp_path)
+    checkout = await inspect_checkout(repo)
+
+    def lay(number):
+        with Trees(checkout) as trees:
+            return trees.with_contents(checkout.commit, {"new": b"%d" % (number // 4)})
+
+    with ThreadPoolExecutor(4) as threads:
+        assert len(set(threads.map(lay, range(200)))) == 50
+    run_git(repo, "fsck", "--strict")
