@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from moot.errors import UsageError
-from moot.reports.figures import count
 from moot.reports.text import one_line
 from moot_actors.council.results import CouncilResult, Finding, Severity, Tier, severity_rank
 from moot_actors.council.review import ISSUES_ASKED_FOR
+from moot_records.wording import count
 from moot_sandbox.git.program import list_paths
 
 # Strongest first.

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 
 from moot.reports.document import Block, Paragraph
-from moot.reports.figures import count
 from moot.reports.markdown import to_markdown
 from moot.reports.views.common import closing, opening
 from moot.reports.views.council import caveat_of, shortfalls
 from moot.reports.views.findings import by_weight, earlier_findings, finding_blocks
 from moot_actors.council.results import CouncilResult, Finding
+from moot_records.wording import count
 
 # GitHub refuses a body of more than 65,536 characters.
 MOST_CHARACTERS = 65_000

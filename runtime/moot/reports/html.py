@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from moot.reports.document import Block, Tone, pieces, plain
-from moot.reports.figures import duration, phase_name
 from moot.reports.text import one_line, printable
 from moot.reports.views.common import tone
 from moot_actors.kernel.results import Span
+from moot_records.wording import duration, phase_name
 
 AXIS_STEPS = 4
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TextIO
 
-from moot.reports.figures import dollars, duration, phase_name
 from moot.reports.text import one_line
 from moot_actors.kernel.events import (
     Event,
@@ -17,6 +16,7 @@ from moot_actors.kernel.events import (
     TaskChanged,
     ToolUsed,
 )
+from moot_records.wording import dollars, duration, phase_name
 
 MAX_LINE_CHARACTERS = 300
 

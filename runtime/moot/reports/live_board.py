@@ -13,10 +13,10 @@ from rich.live import Live
 from rich.table import Column, Table
 from rich.text import Text
 
-from moot.reports.figures import duration, phase_name
 from moot.reports.text import one_line
 from moot_actors.kernel.events import Event, MemberChanged, Noted, RunStarted, ToolUsed
 from moot_actors.kernel.results import MemberStatus
+from moot_records.wording import duration, phase_name
 
 MAX_DETAIL_CHARACTERS = 200
 

@@ -6,7 +6,7 @@ from moot_actors.arena.implement.jobs import CheckReport
 from moot_actors.arena.implement.patches.patch import Patch
 from moot_actors.arena.implement.standings import BARS, Standings
 from moot_actors.arena.implement.verification.verdict import forfeit
-from moot_actors.arena.wording import listed
+from moot_records.wording import listed
 
 _DISPUTED_LINES = 6
 _ALLOW_CHANGES = "use --allow-check-changes (allowCheckChanges)."

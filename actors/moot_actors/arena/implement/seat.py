@@ -11,9 +11,9 @@ from moot_actors.arena.implement.verification.batches import Batch
 from moot_actors.arena.implement.verification.cross_tests import AuthoredTests
 from moot_actors.arena.implement.verification.verdict import Verdict, with_own_tests
 from moot_actors.arena.implement.verification.verifier import Verifier
-from moot_actors.arena.wording import counted
 from moot_actors.kernel.journal import Step
 from moot_actors.kernel.results import MemberOutcome, MemberStatus
+from moot_records.wording import count
 
 
 @dataclass(frozen=True)
@@ -120,4 +120,4 @@ class SeatActor:
                 return Verified(verdict, tests), f"the verdict is {verdict.verification}"
             case RunTests(tested, baseline, batches):
                 reports = [await self.verifier.run_batch(batch, tested, baseline) for batch in batches]
-                return reports, f"ran the tests of {counted(sum(len(b.patches) for b in batches), 'author')}"
+                return reports, f"ran the tests of {count(sum(len(b.patches) for b in batches), 'author')}"

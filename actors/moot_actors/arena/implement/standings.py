@@ -15,7 +15,7 @@ from moot_actors.arena.implement.verification.verdict import Verdict, forfeit
 from moot_actors.arena.implement.voting import Ruling
 from moot_actors.arena.ranking import Candidate, Placing, rank
 from moot_actors.arena.results import Contestant, Evidence, RepairRound
-from moot_actors.arena.wording import counted, listed
+from moot_records.wording import count, listed
 
 Bar = Literal["idle", "judged_wrong", "no_fix", "disputed"]
 """Why a patch that passed cannot win."""
@@ -196,7 +196,7 @@ class Standings:
         if submission.tests and verdict.evidence == "fixed":
             reasons.append("adds tests that fail on the base")
         if votes := self._votes(seat):
-            reasons.append(f"the judge chose it on {votes} of {counted(self.ruling.ballots, 'ballot')}")
+            reasons.append(f"the judge chose it on {votes} of {count(self.ruling.ballots, 'ballot')}")
         return [*reasons, *(self._scores[seat].reasons if seat in self._scores else ())]
 
     def _contestant(self, entrant: Entrant, placing: Placing) -> Contestant:

@@ -9,10 +9,10 @@ from moot.faces.doctor.diagnosis import (
     ProviderDiagnosis,
     SandboxDiagnosis,
 )
-from moot.reports.figures import dollars, duration
 from moot.reports.text import printable
 from moot_actors.fan_out.probe import ProbeResult
 from moot_actors.kernel.results import MemberOutcome
+from moot_records.wording import dollars, duration
 
 
 def as_text(diagnosis: Diagnosis) -> str:

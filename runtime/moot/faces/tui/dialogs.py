@@ -20,10 +20,10 @@ from moot.faces.tui import drawing
 from moot.faces.tui.palette import QUIET
 from moot.modes.agent.instructions import specialist_brief
 from moot.modes.availability import Mode, WorkMode, WorkModes
-from moot.reports.figures import count
 from moot.reports.text import one_line, printable
 from moot.runs.preflight.approval import ApprovalRequest
 from moot_actors.agent.results import Specialist
+from moot_records.wording import count
 
 QUIET_SECONDS = 0.5
 """A dialog can open under someone's fingers, so a letter answers it only after a pause this long."""

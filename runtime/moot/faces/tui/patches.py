@@ -11,10 +11,10 @@ from moot.faces.tui import drawing
 from moot.faces.tui.palette import QUIET
 from moot.reports import document
 from moot.reports.document import Bullets, Code, joined
-from moot.reports.figures import count
 from moot.reports.views.common import status_mark
 from moot_actors.arena.results import ArenaResult, Contestant
 from moot_actors.kernel.results import RunResult
+from moot_records.wording import count
 
 
 def patches_of(result: RunResult) -> list[Contestant]:

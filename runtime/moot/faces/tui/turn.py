@@ -12,7 +12,6 @@ from moot.faces.tui import drawing
 from moot.faces.tui.palette import QUIET
 from moot.reports import document
 from moot.reports.document import Block, Code, Paragraph, joined
-from moot.reports.figures import count, dollars, duration
 from moot.reports.live import describe_event
 from moot.reports.live_board import Board
 from moot.reports.render import report_blocks
@@ -29,6 +28,7 @@ from moot_actors.kernel.events import (
     ToolUsed,
 )
 from moot_actors.kernel.results import RunResult
+from moot_records.wording import count, dollars, duration
 from moot_sandbox.git.program import list_paths
 
 _SPINNER = "◐◓◑◒"

@@ -10,7 +10,6 @@ import trio
 from moot.errors import UsageError
 from moot.modes.arena.reverify import verify_combined
 from moot.modes.arena.starting import uncommitted_paths
-from moot.reports.figures import count
 from moot.reports.text import one_line
 from moot.runs.preflight.refusal import Refused
 from moot.runs.services import Services
@@ -20,6 +19,7 @@ from moot_actors.arena.application import ApplyResult
 from moot_actors.arena.implement.recheck import Recheck
 from moot_actors.arena.results import ArenaResult, Contestant
 from moot_actors.kernel.results import Status
+from moot_records.wording import count
 from moot_sandbox.errors import SandboxUnavailable
 from moot_sandbox.git import landing
 from moot_sandbox.git.program import GitError, list_paths, readable, resolve

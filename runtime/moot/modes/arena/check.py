@@ -22,8 +22,8 @@ from moot_actors.arena.implement.seat import CheckBase, SeatActor
 from moot_actors.arena.implement.verification.baseline import baseline_checks, baseline_notes, why_unusable
 from moot_actors.arena.implement.verification.verifier import Verifier
 from moot_actors.arena.results import CheckResult
-from moot_actors.arena.wording import listed
 from moot_actors.kernel.results import RunPlan, Status
+from moot_records.wording import listed
 from moot_sandbox.git.program import GitError
 
 

@@ -7,7 +7,6 @@ import trio
 from moot.errors import MootError
 from moot.modes.campaign.branch import BranchUnavailable, CampaignBranch
 from moot.modes.campaign.task import NotLanded, TaskRun
-from moot.reports.figures import count
 from moot.requests import CampaignRequest
 from moot.runs.parts import Parts
 from moot.state.results import to_json
@@ -18,6 +17,7 @@ from moot_actors.campaign.rules import Cause, hopeless_streak
 from moot_actors.kernel.events import TaskChanged
 from moot_actors.kernel.journal import Step
 from moot_records import Record
+from moot_records.wording import count
 from moot_sandbox.errors import SandboxError
 
 

@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterator
 
 from moot.reports.document import Block, Bullets, Code, Heading, Listing, Table, Text
-from moot.reports.figures import dollars
 from moot.reports.views.common import closing, opening, request, status_mark
 from moot_actors.campaign.results import CampaignResult, TaskResult
+from moot_records.wording import dollars
 
 
 def campaign_report(result: CampaignResult) -> Iterator[Block]:

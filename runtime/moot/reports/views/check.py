@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from moot.reports.document import Block, Code, Paragraph, Table, Text
-from moot.reports.figures import duration
 from moot.reports.views.checks import check_findings
 from moot.reports.views.common import closing, opening, status_mark
 from moot_actors.arena.results import CheckResult
+from moot_records.wording import duration
 
 
 def check_report(result: CheckResult) -> Iterator[Block]:

@@ -16,9 +16,9 @@ from moot.reports.document import (
     codes,
     joined,
 )
-from moot.reports.figures import count
 from moot.reports.views.common import member_columns, status_mark
 from moot_actors.arena.results import ArenaResult, Check, Contestant
+from moot_records.wording import count
 
 MAX_TAIL_LINES = 15
 MAX_TEST_NAMES = 8

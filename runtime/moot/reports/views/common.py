@@ -20,9 +20,9 @@ from moot.reports.document import (
     joined,
     passage,
 )
-from moot.reports.figures import count, dollars, duration
 from moot.reports.text import one_line
 from moot_actors.kernel.results import Cost, EnsembleResult, MemberOutcome, RefusalStatus, RunPlan, RunResult
+from moot_records.wording import count, dollars, duration
 from moot_sandbox.secrets.found import Kind
 
 MAX_REQUEST_CHARACTERS = 400

@@ -16,11 +16,11 @@ from moot.reports.document import (
     joined,
     passage,
 )
-from moot.reports.figures import count, duration
 from moot.reports.views.common import closing, failed_role, failures, opening, request, status_mark
 from moot.reports.views.council_verdict import summing_up
 from moot.reports.views.findings import earlier_findings, findings_by_tier, who_said_what
 from moot_actors.council.results import Chairman, CouncilResult, Part, StopReason
+from moot_records.wording import count, duration
 
 MOST_EXCLUDED_NAMED = 20
 

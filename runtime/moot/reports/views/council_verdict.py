@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from moot.reports.document import Code, Label, Mark, Text, joined
-from moot.reports.figures import count
 from moot.reports.views.entries import Entries
 from moot.reports.views.findings import by_weight, severity_mark
 from moot_actors.council.results import CouncilResult, Finding
+from moot_records.wording import count
 
 
 def summing_up(result: CouncilResult) -> Iterator[Text]:

@@ -21,7 +21,6 @@ from moot.reports.document import (
     joined,
     passage,
 )
-from moot.reports.figures import count, duration
 from moot.reports.views.arena import arena_opening, place
 from moot.reports.views.arena_verdict import evidence_mark, patch_size, why_it_won, winner_of
 from moot.reports.views.checks import check_findings, check_table, cross_test_grid
@@ -30,6 +29,7 @@ from moot.reports.views.rulings import changed_assertions, judges_section, repai
 from moot_actors.agent.assignment import TranscriptEntry
 from moot_actors.arena.results import ArenaResult, Contestant
 from moot_actors.kernel.results import IsolationReport
+from moot_records.wording import count, duration
 
 _SPEAKERS = {"user": "Task", "assistant": "Agent", "call": "Call", "result": "Result"}
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from moot.reports.document import Block, Bullets, Card, Code, Heading, Label, Paragraph, Table, Text, passage
-from moot.reports.figures import duration
 from moot.reports.views.arena import arena_opening, place
 from moot.reports.views.common import closing, status_mark
 from moot_actors.arena.results import ArenaResult, Contestant
+from moot_records.wording import duration
 
 
 def plan_report(result: ArenaResult) -> Iterator[Block]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from moot.reports.document import Code, Label, Mark, Text, joined, plain
-from moot.reports.figures import count, dollars, duration
 from moot.reports.views.arena_verdict import arena_steps, arena_verdict, some
 from moot.reports.views.campaign import next_steps
 from moot.reports.views.common import (
@@ -23,6 +22,7 @@ from moot_actors.arena.results import ArenaResult, CheckResult
 from moot_actors.campaign.results import CampaignResult
 from moot_actors.council.results import CouncilResult
 from moot_actors.kernel.results import RunResult
+from moot_records.wording import count, dollars, duration
 
 
 def verdict_entries(result: RunResult) -> Iterator[Entries]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from moot_actors.arena.implement.patches.patch import Patch
-from moot_actors.arena.wording import listed
+from moot_records.wording import listed
 from moot_sandbox.checks.paths import declares_dependencies
 
 _SENSITIVE = re.compile(

@@ -6,7 +6,7 @@ from moot_actors.arena.implement.jobs import CheckReport
 from moot_actors.arena.implement.verification.comparison import describe, newly_failing, shown_alone
 from moot_actors.arena.policy import VerificationPolicy
 from moot_actors.arena.results import Check
-from moot_actors.arena.wording import listed
+from moot_records.wording import listed
 from moot_sandbox.check_records import CheckRun, Obstacle
 
 _REMEDY = (

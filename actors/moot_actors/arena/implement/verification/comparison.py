@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from moot_actors.arena.results import Check
-from moot_actors.arena.wording import counted, listed
+from moot_records.wording import count, listed
 from moot_sandbox.check_records import CheckRun, SingleTests
 from moot_sandbox.checks.output import bare_test_name
 
@@ -83,7 +83,7 @@ class Comparison:
             return listed(self._failures_skipped)
         fewer = before.executed - after.executed
         if before.unnamed_passes or after.unnamed_passes:
-            return counted(fewer, "test") if fewer > 0 else None
+            return count(fewer, "test") if fewer > 0 else None
         gone = _functions(before) - _functions(after)
         if by_name or fewer > 0:
             return listed(list(gone)) or None
@@ -142,9 +142,9 @@ def describe(run: CheckRun) -> str:
     if run.found_no_test:
         return "executed no test"
     if run.status == "pass":
-        return f"{counted(run.tests.executed, 'test')} passed" if run.tests else "passed"
+        return f"{count(run.tests.executed, 'test')} passed" if run.tests else "passed"
     if run.tests and not run.tests.failed:
-        return f"{run.cause}, after {counted(run.tests.executed, 'test')} passed"
+        return f"{run.cause}, after {count(run.tests.executed, 'test')} passed"
     names = f": {listed(run.failed_tests)}" if run.failed_tests else ""
     return run.cause + names + (f" ({run.missing})" if run.missing else "")
 
@@ -204,5 +204,5 @@ def _compare_diagnostics(base: CheckRun, run: CheckRun) -> tuple[Finding, str]:
     if not run.diagnostics:
         return "failed", describe(run)
     if new := list((Counter(run.diagnostics) - Counter(base.diagnostics)).elements()):
-        return "failed", f"{counted(len(new), 'new diagnostic')}: {listed(new, 2)}"
-    return "says_nothing", f"{counted(len(run.diagnostics), 'diagnostic')}, all on the base too"
+        return "failed", f"{count(len(new), 'new diagnostic')}: {listed(new, 2)}"
+    return "says_nothing", f"{count(len(run.diagnostics), 'diagnostic')}, all on the base too"

@@ -8,7 +8,7 @@ from moot_actors.arena.implement.patches.patch import Patch
 from moot_actors.arena.implement.verification.comparison import Comparison, compare
 from moot_actors.arena.policy import VerificationPolicy
 from moot_actors.arena.results import Check, Evidence, Verification
-from moot_actors.arena.wording import counted, listed
+from moot_records.wording import count, listed
 from moot_sandbox.check_records import Overlay
 
 _ALLOWED = "allowed by allowCheckChanges"
@@ -71,7 +71,7 @@ def with_own_tests(verdict: Verdict, tests: Sequence[str]) -> Verdict:
     justified = verdict.if_justified and with_own_tests(verdict.if_justified, tests)
     if verdict.evidence != "no_regression":
         return replace(verdict, if_justified=justified)
-    brought = f"{counted(len(tests), 'test')} of its own" if tests else "its own tests"
+    brought = f"{count(len(tests), 'test')} of its own" if tests else "its own tests"
     reason = f"tested: with {brought} the base fails and it passes" + f": {listed(tests)}" * bool(tests)
     return replace(verdict, evidence="tested", reasons=[reason, *verdict.reasons[1:]])
 
@@ -195,7 +195,7 @@ def _passed(comparisons: list[Comparison], reasons: list[str]) -> Verdict:
             "no regression: nothing that fails on the base passes here, which shows only that nothing broke"
         )
         return Verdict("pass", [none, *reasons], evidence="no_regression")
-    fixed = [f"fixed {counted(len(tests), 'test')}: {listed(tests)}"] if tests else []
+    fixed = [f"fixed {count(len(tests), 'test')}: {listed(tests)}"] if tests else []
     fixed += [f"fixed {spec.name}, which fails on the base" for spec in whole]
     return Verdict(
         "pass", [*fixed, *reasons], evidence="fixed", fixes=len(tests) + sum(s.essential for s in whole)

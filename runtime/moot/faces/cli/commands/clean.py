@@ -12,10 +12,10 @@ from moot.faces.completion import run_ids
 from moot.faces.options import format_option
 from moot.modes.arena.clean import CleanedWorktree, Cleaner, Cleaning
 from moot.reports.document import Block, Bullets, Code, Paragraph, Table, Text
-from moot.reports.figures import count
 from moot.reports.markdown import to_markdown
 from moot.reports.text import printable_json
 from moot.state.folder import open_state, state_folder
+from moot_records.wording import count
 
 
 @click.command()

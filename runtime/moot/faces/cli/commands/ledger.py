@@ -8,12 +8,12 @@ import click
 
 from moot.faces.options import format_option
 from moot.reports.document import Block, Code, Paragraph, Table, Text
-from moot.reports.figures import count, dollars, duration
 from moot.reports.markdown import to_markdown
 from moot.reports.text import printable_json
 from moot.state.folder import state_folder
 from moot.state.ledger import read_ledger
 from moot.state.ledger_summary import LedgerSummary, MemberSummary, summarise
+from moot_records.wording import count, dollars, duration
 
 
 @click.command()

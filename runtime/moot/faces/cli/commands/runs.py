@@ -9,11 +9,11 @@ import trio
 
 from moot.faces.options import format_option
 from moot.reports.document import Block, Code, Paragraph, Table, Text
-from moot.reports.figures import dollars
 from moot.reports.markdown import to_markdown
 from moot.reports.text import one_line, printable_json
 from moot.state.folder import open_state, state_folder
 from moot.state.tables import RunEntry
+from moot_records.wording import dollars
 
 
 @click.command()

@@ -1,8 +1,21 @@
-"""Numbers as reports word them."""
+"""Counts, lists, durations and costs, formatted for messages and reports."""
+
+from collections.abc import Sequence
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
-    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+    """Return "1 test" or "1,200 tests". Pass `plural` for a noun that does not just add an s."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {plural or noun + 's'}"
+
+
+def listed(names: Sequence[str], limit: int = 3) -> str:
+    """Return "a, b, c and 2 more"."""
+    shown = ", ".join(names[:limit])
+    if len(names) > limit:
+        return f"{shown} and {len(names) - limit:,} more"
+    return shown
 
 
 def duration(ms: float) -> str:
@@ -15,7 +28,7 @@ def duration(ms: float) -> str:
 
 
 def dollars(usd: float) -> str:
-    """A small cost is never rounded to nothing."""
+    """A small cost is never rounded to zero."""
     if 0 < usd < 0.0001:
         return "under $0.0001"
     return f"${usd:.4f}" if 0 < usd < 0.1 else f"${usd:,.2f}"
