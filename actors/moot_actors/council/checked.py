@@ -72,7 +72,9 @@ class FollowUp:
         }
         # A finding that was confirmed stays so while its lines are as they were.
         before = {
-            each.id: known[each.fingerprint].fact_check for each in self._carried if each.fingerprint in known
+            each.id: known[each.fingerprint].fact_check
+            for each in self._carried
+            if each.fingerprint in known and known[each.fingerprint].is_confirmed
         }
         findings = [
             *self._findings,

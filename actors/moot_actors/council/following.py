@@ -38,16 +38,21 @@ def matches(findings: Sequence[Finding], earlier: Sequence[Finding]) -> dict[str
 
 
 def with_dismissals(findings: Sequence[Finding], dismissed: Sequence[Finding]) -> list[Finding]:
-    """Mark those that the user dismissed. A reworded or graver one must be about the very same lines."""
+    """Mark those that the user dismissed.
+
+    A dismissal covers a reworded finding only on the very same lines, and never a more severe one.
+    """
     repeated = matches(findings, dismissed)
 
     def is_dismissed(finding: Finding) -> bool:
-        if (old := repeated.get(finding.id)) is None:
+        old = repeated.get(finding.id)
+        if old is None or severity_rank(finding.severity) < severity_rank(old.severity):
             return False
-        same_lines = finding.place and old.place and finding.place.code.split() == old.place.code.split()
-        is_graver = severity_rank(finding.severity) < severity_rank(old.severity)
-        same_words = finding.fingerprint == old.fingerprint and not is_graver
-        return same_words or bool(same_lines) or not (finding.place or old.place)
+        if finding.fingerprint == old.fingerprint:
+            return True
+        if finding.place and old.place:
+            return finding.place.code.split() == old.place.code.split()
+        return finding.place is None and old.place is None
 
     return [
         each.model_copy(update={"state": "dismissed", "fingerprint": repeated[each.id].fingerprint})

@@ -104,6 +104,11 @@ class Finding(Record):
         """Tell whether it is neither refuted nor dismissed."""
         return self.state != "dismissed" and not (self.fact_check and self.fact_check.status == "refuted")
 
+    @property
+    def is_disputed(self) -> bool:
+        """Tell whether every member raised it and the fact check refuted it. One model cannot settle that."""
+        return self.tier == "consensus" and self.state != "dismissed" and not self.stands
+
 
 class EarlierFinding(Record):
     """What has become of a finding of the review that `--since` names."""
@@ -207,6 +212,12 @@ class CouncilResult(EnsembleResult):
     def unread(self) -> list[LeftOut]:
         """Return the files that were left out although no one excluded them."""
         return [file for file in self.left_out if not file.excluded]
+
+    @property
+    def missing_answers(self) -> int:
+        """Return how many members were asked and gave no review, in the part where most did not."""
+        in_parts = [sum(member.status != "ok" for member in part.members) for part in self.parts]
+        return max([self.attempted_members - self.successful_members, *in_parts])
 
     @property
     def lacks_quorum(self) -> bool:

@@ -11,9 +11,9 @@ import trio
 import yaml
 
 import moot
-from moot.reports.gate import apply_gate, parse_fail_on
 from moot.scripted.script import Answer, Call, Status
 from moot.scripted.server import ScriptedProvider
+from moot_actors.verdict.gate import FailOn, apply_gate
 from support.models import issue, review
 from support.product import MOOT, moot_json, run_moot, write_config
 from support.repos import commit, make_repo, run_git, write
@@ -100,7 +100,7 @@ def scene(tmp_path):
 
 
 def gate(result):
-    return apply_gate(result, parse_fail_on("majority:high")).outcome
+    return apply_gate(result, FailOn.parse("majority:high")).outcome
 
 
 async def test_members_see_the_whole_function_its_neighbours_the_messages_and_the_bases_rules(scene):
@@ -183,6 +183,24 @@ async def test_findings_stand_unchecked_when_the_checker_fails_or_is_off(scene):
     assert (failed.status, failed.fact_checker.status, gate(failed)) == ("ok", "failed", "reached")
     assert any("unchecked" in note for note in failed.notes)
     assert (off.fact_checker.status, any(each.tools for each in scene.server.requests)) == ("disabled", False)
+
+
+@pytest.mark.parametrize(
+    ("members", "verdicts", "words"),
+    [
+        ("a", Status(401), "the fact check failed"),
+        ("a", {}, "the fact check was incomplete"),
+        ("abc", {"float": refuted()}, "which every member raised"),
+    ],
+)
+def test_the_gate_exits_1_where_the_fact_check_cannot_settle_a_finding(scene, members, verdicts, words):
+    scene.issues, scene.verdicts = {name: [FLOAT] for name in members}, verdicts
+    config = write_config(scene.repo.parent / "moot.json", scene.server)
+    options = ("--diff", "--yes", "--fail-on", "majority:high", "--config", config)
+
+    done = run_moot("council", "Safe?", *options, cwd=scene.repo)
+
+    assert (done.returncode, words in done.stderr) == (1, True)
 
 
 async def test_a_checker_that_cannot_explore_gets_the_files_that_findings_name(scene):
@@ -281,11 +299,12 @@ async def test_a_rename_or_a_comment_fixes_nothing(scene, edit):
     assert ([each.status for each in later.earlier], gate(later)) == (["open"], "reached")
 
 
-async def test_a_dismissal_hides_no_graver_finding_in_the_same_words(scene):
+@pytest.mark.parametrize("place", ["core.py:2", "core.py:23"])
+async def test_a_dismissal_does_not_cover_a_more_severe_finding(scene, place):
     scene.issues = {name: [issue("It is not validated.", "low", "core.py:2")] for name in "ab"}
     await scene.council()
     assert run_moot("dismiss", "last", "I1", cwd=scene.repo).returncode == 0
-    scene.issues = {name: [issue("It is not validated.", "high", "core.py:23")] for name in "ab"}
+    scene.issues = {name: [issue("It is not validated.", "high", place)] for name in "ab"}
 
     assert gate(await scene.council()) == "reached"
 

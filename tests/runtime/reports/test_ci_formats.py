@@ -2,11 +2,8 @@ import json
 
 import pytest
 
-from moot.errors import UsageError
-from moot.reports.gate import apply_gate, parse_fail_on
 from moot.reports.render import render
-from moot_actors.council.results import Clerk
-from support.results import ADA, council, finding, refusal, source, split_council
+from support.results import ADA, council, finding, refusal, source
 
 
 def with_finding(tier="singleton", summary="Wrong.", **fields):
@@ -16,47 +13,6 @@ def with_finding(tier="singleton", summary="Wrong.", **fields):
 def sarif_run(result):
     (run,) = json.loads(render(result, "sarif"))["runs"]
     return run
-
-
-@pytest.mark.parametrize(
-    ("rule", "tier", "severity", "outcome"),
-    [
-        ("majority", "consensus", "low", "reached"),
-        ("majority", "majority", "low", "reached"),
-        ("majority", "minority", "high", "passed"),
-        ("Majority:Medium", "majority", "high", "reached"),
-        ("majority:high", "consensus", "medium", "passed"),
-        ("singleton", "singleton", "low", "reached"),
-    ],
-)
-def test_a_finding_must_reach_both_the_tier_and_the_severity(rule, tier, severity, outcome):
-    assert apply_gate(with_finding(tier, severity=severity), parse_fail_on(rule)).outcome == outcome
-
-
-@pytest.mark.parametrize(
-    ("result", "cause"),
-    [
-        (council(findings=[], low_coverage=True), "quorum"),
-        (council(findings=[], clerk=Clerk(status="failed")), "clerk"),
-        (council(findings=[], clerk=Clerk(status="skipped")), "clerk"),
-        (split_council(findings=[]), "part 2"),
-        (council(status="incomplete"), "incomplete"),
-    ],
-)
-def test_a_weakened_gate_does_not_pass(result, cause):
-    verdict = apply_gate(result, parse_fail_on("consensus"))
-    assert verdict.outcome == "weakened"
-    assert cause in verdict.reason
-
-
-def test_a_finding_that_reached_the_bar_counts_in_a_weakened_council():
-    assert apply_gate(council(low_coverage=True), parse_fail_on("minority")).reason.endswith("F1, F2.")
-
-
-@pytest.mark.parametrize("rule", ["", "high", "majority:", "majority:severe", "majority:high:low"])
-def test_a_wrong_rule_is_told_the_choices(rule):
-    with pytest.raises(UsageError, match="consensus, majority, minority, singleton"):
-        parse_fail_on(rule)
 
 
 def test_sarif_has_a_result_a_finding_each_with_a_declared_rule():
