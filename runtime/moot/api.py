@@ -14,9 +14,9 @@ from moot.requests import (
     CheckRequest,
     CouncilRequest,
 )
+from moot.runs.approval import ApprovalRequest, Approver, approve_all, approve_runs
 from moot.runs.conversation import Conversation
 from moot.runs.handle import RunHandle
-from moot.runs.preflight.approval import ApprovalRequest, Approver, approve_all, approve_runs
 from moot.runtime import Runtime, open_runtime
 from moot.state.tables import RunEntry
 from moot_actors.agent.results import AgentResult, UndoResult

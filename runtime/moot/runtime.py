@@ -31,9 +31,9 @@ from moot.requests import (
     Request,
     make_request,
 )
+from moot.runs.approval import Approver, ask, trust_request
 from moot.runs.attachments import Attachments, as_member
 from moot.runs.handle import RunHandle
-from moot.runs.preflight.approval import Approver, ask, trust_request
 from moot.runs.resuming import request_to_resume, services_to_resume
 from moot.runs.run import Run
 from moot.runs.services import Services

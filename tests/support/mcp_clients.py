@@ -10,7 +10,7 @@ from mcp.types import ElicitResult
 import moot
 from moot.faces.host.host import open_host
 from moot.faces.mcp.server import make_server
-from moot.runs.preflight.approval import approve_runs
+from moot.runs.approval import approve_runs
 from support.product import MOOT
 
 PROTOCOLS = {"legacy": "2025-11-25", "auto": "2026-07-28"}

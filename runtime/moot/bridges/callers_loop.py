@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import trio
 
 from moot.bridges.thread import when_done
-from moot.runs.preflight.approval import ApprovalRequest, Approver, approve_all, approve_runs, ask
+from moot.runs.approval import ApprovalRequest, Approver, approve_all, approve_runs, ask
 from moot_actors.calls.members import Member
 from moot_actors.calls.model import Model, ModelError, ModelRequest, OnOutput, Reply
 from moot_actors.kernel.events import Event, OnEvent

@@ -8,7 +8,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from moot.bridges.callers_loop import CallersLoop
 from moot.bridges.thread import BridgedHandle, RuntimeThread
 from moot.requests import Request
-from moot.runs.preflight.approval import Approver
+from moot.runs.approval import Approver
 from moot.runtime import Runtime, open_runtime
 from moot_actors.kernel.events import Event
 from moot_actors.kernel.results import RunResult

@@ -16,7 +16,7 @@ def job_type(request: Request | FanOutRequest, services: Services) -> type[Job[A
 
             return CouncilJob
         case ArenaRequest(mode="plan"):
-            from moot.modes.arena.plan import PlanJob
+            from moot.modes.arena.job import PlanJob
 
             return PlanJob
         case ArenaRequest() if services.load_config().config.modes.arena.workers:

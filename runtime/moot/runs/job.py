@@ -1,17 +1,17 @@
-"""What every kind of job has: its config, its run, and the user's consent."""
+"""The base class of every mode's job: its config, its run context, and the user's approval."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import Any, Generic, Literal, Protocol, TypeVar
+from typing import Any, Generic, Literal, Protocol, TypeVar, cast
 
-from moot.errors import StateError
+from moot.errors import Refused, StateError
+from moot.evidence.summary import EvidenceSummary
 from moot.providers.catalog import Catalog
 from moot.providers.meter import RunMeter
 from moot.providers.spend import SpendCaps
-from moot.requests import FanOutRequest, Request
-from moot.runs.attachments import Attachments
-from moot.runs.preflight.approval import (
+from moot.requests import ArenaRequest, EnsembleRequest, FanOutRequest, Request
+from moot.runs.approval import (
     ApprovalRequest,
     Approver,
     ask,
@@ -19,14 +19,14 @@ from moot.runs.preflight.approval import (
     shown_project,
     trust_request,
 )
-from moot.runs.preflight.refusal import Refused
-from moot.runs.secret_filter import machine_filter
-from moot.runs.services import Services
+from moot.runs.attachments import Attachments
+from moot.runs.services import Services, machine_filter
+from moot_actors.calls.budget import Headroom, Pricing
 from moot_actors.calls.context import CallPolicy, RunContext
 from moot_actors.calls.prompt_budget import PromptGate, PromptLimits
 from moot_actors.kernel.events import OnEvent
 from moot_actors.kernel.journal import MemoryJournal
-from moot_actors.kernel.results import RunPlan, RunResult, Status, Tool
+from moot_actors.kernel.results import ContextAdmission, RunPlan, RunResult, Status, Tool
 from moot_sandbox.confinement.policy import Isolation
 
 R = TypeVar("R", bound=Request | FanOutRequest)
@@ -93,10 +93,24 @@ class Job(ABC, Generic[R]):
         """A resumed run sets this before preflight, so that it is judged as it began."""
         self.backlog_slot: AbstractAsyncContextManager[None] = nullcontext()
         """Held while the coordinator runs. Preflight may set one that has to be waited for."""
+        self.pricing = Pricing(modes.budget.estimated_usd_per_member, self.run.prompts.limits)
+        self.headroom = Headroom(self.pricing)
+        """What is left of the budget for optional calls. `preflight.within_budget` sets the amount."""
+        self.run.headroom = self.headroom
+        self.admission: ContextAdmission | None = None
+        """Set by `preflight.admit_context`."""
         self._trusted_now = False
 
     async def gather(self) -> None:
-        """Read what the request names into it, before preflight."""
+        """Read the findings, diff and files that the request names into it, before preflight."""
+        if isinstance(self.request, ArenaRequest) and self.request.from_run:
+            from moot.runs.earlier import with_findings
+
+            self.request = cast(R, await with_findings(self.request, self.services))
+        if isinstance(self.request, EnsembleRequest) and self.request.lacks_evidence:
+            from moot.runs.gathering import with_evidence
+
+            self.request = cast(R, await with_evidence(self.request, self.services))
 
     @abstractmethod
     async def prepare(self) -> RunPlan:
@@ -116,12 +130,23 @@ class Job(ABC, Generic[R]):
 
     def config_changes(self) -> list[str]:
         """What an approval would write to the config. No earlier approval covers that."""
+        needs_arenas = self.request.tool in ("arena", "campaign")
+        if needs_arenas and not self.config.modes.arena.enabled and not self.services.fixed_config:
+            return [f"Turns arenas on in: {self.loaded.editable}"]
         return []
 
     def inherited_by(self, request: Request) -> Request:
         """Return the request of a run that this job holds, with this job's privacy, effort and sandbox."""
         own = {"local_only": self.local_only, "effort": self.request.effort, "sandbox": self.request.sandbox}
         return request.model_copy(update=own)
+
+    @property
+    def max_context(self) -> int:
+        return getattr(self.request, "max_context", None) or self.config.modes.max_context_chars
+
+    @property
+    def evidence(self) -> EvidenceSummary:
+        return getattr(self.request, "evidence", None) or EvidenceSummary.model_construct()
 
     @property
     def isolation(self) -> Isolation:
@@ -169,6 +194,10 @@ class Job(ABC, Generic[R]):
                 await approvals.trust(project, trust.digest)
         except StateError as error:
             self.run.note(f"The approval was not remembered: {error}")
+        if self.config_changes():
+            from moot.config.editing import enable_arena
+
+            self.run.note(f"Arenas were switched on in {enable_arena(self.loaded)}.")
 
     def approval_request(
         self, kind: Literal["run", "action"], question: str, details: list[str]

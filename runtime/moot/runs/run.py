@@ -12,14 +12,12 @@ from typing import Any
 import trio
 
 from moot.config.schema import Config
-from moot.errors import MootError, UsageError
-from moot.requests import AgentRequest, FanOutRequest, Request
+from moot.errors import MootError, Refused, UsageError
+from moot.requests import AgentRequest, ArenaRequest, BaseRequest, CouncilRequest, FanOutRequest, Request
+from moot.runs.approval import Approver
 from moot.runs.attachments import Attachments
 from moot.runs.job import Coordinator, Job, JobChooser
-from moot.runs.preflight.approval import Approver
-from moot.runs.preflight.refusal import Refused
 from moot.runs.resuming import RunStart, record_start, recorded_start
-from moot.runs.routing import route, routing_notes
 from moot.runs.services import Services
 from moot.state.attempts import note_attempt
 from moot.state.results import to_json
@@ -259,3 +257,26 @@ async def run_nested(parent: Job[Any], request: Request) -> RunResult:
     )
     nested.job.meter.count_within(parent.meter)
     return await nested.conduct()
+
+
+def route(request: AgentRequest, config: Config) -> Request:
+    """Turn free text into a council or an arena if `modes.default` says so.
+
+    A request that names a model or asks for checks always goes to one agent.
+    """
+    shared = {name: getattr(request, name) for name in BaseRequest.model_fields}
+    match None if request.model or request.verify else config.modes.default:
+        case "council":
+            return CouncilRequest(question=request.text, **shared)
+        case "arena":
+            return ArenaRequest(task=request.text, **shared)
+        case _:
+            return request
+
+
+def routing_notes(asked: AgentRequest, routed: Request) -> list[str]:
+    return [
+        f"The {option} was not used: modes.default sent the text to the {routed.tool}."
+        for option in ("complexity", "specialist")
+        if routed.tool != asked.tool and getattr(asked, option)
+    ]

@@ -18,8 +18,8 @@ from moot.reports.live import live_progress
 from moot.reports.render import Format
 from moot.reports.text import one_line, printable
 from moot.requests import ArenaRequest, CampaignRequest, CouncilRequest, Request, make_request
+from moot.runs.approval import ApprovalRequest, Approver, approve_runs
 from moot.runs.handle import RunHandle
-from moot.runs.preflight.approval import ApprovalRequest, Approver, approve_runs
 from moot.runtime import Runtime, open_runtime, services_of
 from moot_actors.kernel.events import OnEvent
 from moot_actors.kernel.results import RunResult

@@ -18,8 +18,8 @@ from moot.faces.host.submissions import ApplySubmission
 from moot.faces.host.views import EventPage, Pending, RunPrompt, pending
 from moot.providers.connection import NotConnected
 from moot.requests import AgentRequest, Request
+from moot.runs.approval import Approver
 from moot.runs.job import Job
-from moot.runs.preflight.approval import Approver
 from moot.runs.run import new_run
 from moot.runtime import Runtime, services_of
 from moot.state.results import parse_result

@@ -8,7 +8,7 @@ from moot.errors import MootError
 from moot.faces.host.queue import QueueEntry
 from moot.modes.dispatch import job_type
 from moot.requests import Request
-from moot.runs.preflight.approval import Approver
+from moot.runs.approval import Approver
 from moot.runs.run import Run
 from moot.runs.services import Services
 from moot.state.stored_run import StoredRun

@@ -14,7 +14,7 @@ from mcp.types import (
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from moot.reports.text import one_line
-from moot.runs.preflight.approval import ApprovalRequest
+from moot.runs.approval import ApprovalRequest
 
 MAX_PROGRESS_CHARACTERS = 300
 

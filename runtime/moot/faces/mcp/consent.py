@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import trio
 
 from moot.faces.mcp.caller import Caller
-from moot.runs.preflight.approval import ApprovalRequest, Approver, ask
+from moot.runs.approval import ApprovalRequest, Approver, ask
 
 # A run that waits for an answer holds a place in the queue.
 PATIENCE_SECONDS = 300

@@ -17,8 +17,8 @@ from moot.faces.tui.link import Link, PendingRun, RequestMaker, UserQuestion, ru
 from moot.faces.tui.patches import patches_of
 from moot.faces.tui.turn import Turn
 from moot.reports.document import Block, Code, Heading, Paragraph, Table
+from moot.runs.approval import Approver
 from moot.runs.conversation import Conversation
-from moot.runs.preflight.approval import Approver
 from moot.runtime import Runtime
 from moot_actors.agent.results import AgentResult
 from moot_actors.arena.results import ArenaResult

@@ -21,7 +21,7 @@ from moot.faces.tui.palette import QUIET
 from moot.modes.agent.instructions import specialist_brief
 from moot.modes.availability import Mode, WorkMode, WorkModes
 from moot.reports.text import one_line, printable
-from moot.runs.preflight.approval import ApprovalRequest
+from moot.runs.approval import ApprovalRequest
 from moot_actors.agent.results import Specialist
 from moot_records.wording import count
 

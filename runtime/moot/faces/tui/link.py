@@ -12,8 +12,8 @@ import trio
 from moot.bridges.thread import RuntimeThread, when_done
 from moot.errors import MootError
 from moot.requests import Request
+from moot.runs.approval import ApprovalRequest, Approver, approve_runs
 from moot.runs.conversation import Conversation
-from moot.runs.preflight.approval import ApprovalRequest, Approver, approve_runs
 from moot.runtime import Runtime
 from moot_actors.kernel.events import Event, OnEvent
 from moot_actors.kernel.results import RunResult

@@ -16,7 +16,7 @@ from moot.modes.agent.verifying import MOST_REPAIRS, repair_prompt, run_checks
 from moot.modes.agent.workplace import AgentWorkspace
 from moot.requests import AgentRequest
 from moot.runs.conversation import Conversation
-from moot.runs.preflight.timeouts import implement_timeout
+from moot.runs.members import implement_timeout
 from moot_actors.agent.assignment import Agent, Assignment, TranscriptEntry, own_agent
 from moot_actors.agent.loop import CHANGING_TOOLS, READING_TOOLS, BuiltinAgent
 from moot_actors.agent.results import AgentCheck, AgentResult, Complexity, Specialist

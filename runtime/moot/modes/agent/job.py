@@ -6,6 +6,7 @@ from typing import get_args
 
 import trio
 
+from moot.errors import Refused
 from moot.modes.agent.coordinator import AgentCoordinator
 from moot.modes.agent.ensembles import Ensembles, ensembles_asked_for
 from moot.modes.agent.guard import Guard
@@ -16,10 +17,9 @@ from moot.modes.agent.workplace import AgentWorkspace, survey
 from moot.providers.catalog import Catalog, NotConnected, ProviderStatus
 from moot.providers.charges import cost_is_bounded
 from moot.requests import AgentRequest
+from moot.runs.approval import approve_runs
 from moot.runs.conversation import Conversation
 from moot.runs.job import Job
-from moot.runs.preflight.approval import approve_runs
-from moot.runs.preflight.refusal import Refused
 from moot.runs.run import run_nested
 from moot_actors.agent.assignment import own_agent
 from moot_actors.agent.results import AgentResult, Complexity

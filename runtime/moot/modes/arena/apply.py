@@ -7,11 +7,10 @@ from typing import cast
 
 import trio
 
-from moot.errors import UsageError
+from moot.errors import Refused, UsageError
 from moot.modes.arena.reverify import verify_combined
 from moot.modes.arena.starting import uncommitted_paths
 from moot.reports.text import one_line
-from moot.runs.preflight.refusal import Refused
 from moot.runs.services import Services
 from moot.state.results import parse_result
 from moot.state.tables import RunEntry

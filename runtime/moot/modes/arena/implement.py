@@ -1,12 +1,13 @@
 """An implement arena's preflight."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import trio
 
 from moot.modes.arena.acceptance import AcceptanceTests, read_acceptance
-from moot.modes.arena.job import ArenaJob
-from moot.modes.arena.judges import outside_judge
+from moot.modes.arena.job import choose_seats, empty_arena_result, require_arenas_enabled, strategy_of
 from moot.modes.arena.setting_up import (
     baseline_memory,
     checks_of,
@@ -19,9 +20,10 @@ from moot.modes.arena.setting_up import (
 )
 from moot.modes.arena.starting import find_start
 from moot.providers.charges import cost_is_bounded
-from moot.runs.ensemble import seated
-from moot.runs.job import Coordinator
-from moot.runs.preflight.timeouts import implement_timeout, plan_timeout
+from moot.requests import ArenaRequest
+from moot.runs import preflight
+from moot.runs.job import Coordinator, Job
+from moot.runs.members import Roster, implement_timeout, plan_timeout, seated
 from moot.state.files import make_private_folder
 from moot_actors.arena.implement.contest import Contest
 from moot_actors.arena.implement.coordinator import ImplementArena, Seating
@@ -29,35 +31,42 @@ from moot_actors.arena.implement.jobs import Executor
 from moot_actors.arena.implement.local_executor import LocalExecutor
 from moot_actors.arena.implement.recheck import RecheckRun
 from moot_actors.arena.implement.verification.verifier import Verifier
+from moot_actors.arena.results import ArenaResult
 from moot_actors.calls.budget import IMPLEMENT_CALLS, implement_workload
 from moot_actors.calls.members import Member, Seat
-from moot_actors.kernel.results import IsolationReport, RunPlan
+from moot_actors.kernel.results import IsolationReport, RunPlan, Status
 from moot_sandbox.check_records import CheckSpec
 from moot_sandbox.confinement.policy import Mechanism
 from moot_sandbox.git.trees import Trees
 from moot_sandbox.git.user_checkout import UserCheckout
 
 
-class ImplementJob(ArenaJob):
+class ImplementJob(Job[ArenaRequest]):
     _checkout: UserCheckout | None = None
     _mechanism: Mechanism | None = None
     _acceptance: AcceptanceTests | None = None
 
+    @cached_property
+    def roster(self) -> Roster:
+        return Roster(self)
+
     async def prepare(self) -> RunPlan:
-        self.require_enabled()
-        self.admit_context()
+        require_arenas_enabled(self)
+        preflight.admit_context(self)
         request = self.request
         self._checkout = checkout = await find_start(self, request.base, request.include_uncommitted)
         workload = implement_workload()
-        self._seats = await self.choose_seats(workload, implement_timeout)
+        self._seats = await choose_seats(self, self.roster, workload, implement_timeout)
         self._judges = await self._choose_judges()
         self._contest = self._define_contest(checkout, await trio.to_thread.run_sync(self._checks, checkout))
-        self.require_room(len(self._contest.prompt.encode()), [seat.member for seat in self._seats])
+        preflight.require_prompt_fits(
+            self, len(self._contest.prompt.encode()), [seat.member for seat in self._seats]
+        )
         self._mechanism = mechanism = await self._choose_mechanism()
         policy = self._contest.policy
         self._workspaces = workspaces_for(self.services, self.run.id, checkout, policy, mechanism)
         self._disclose(mechanism)
-        plan = self.plan(self._seats, workload, judges=self._judges)
+        plan = preflight.make_plan(self, self._seats, workload, judges=self._judges)
         isolation = describe_isolation(self._isolation_report(mechanism))
         return plan.model_copy(
             update={"commands": [*plan.commands, *policy.approvals], "isolation": isolation}
@@ -90,7 +99,7 @@ class ImplementJob(ArenaJob):
         if not settings.patch_judge:
             return []
         if (names := self.earlier_judges) is not None or (names := list(settings.judges)):
-            return self._as_judges(await self.named(names))
+            return self._as_judges(await self.roster.named(names))
         available = await self.possible_judges()
         if self.caps.any or self.headroom.usd is not None:
             available = [member for member in available if member.price and cost_is_bounded(member)]
@@ -111,9 +120,12 @@ class ImplementJob(ArenaJob):
             self.run, self._workspaces, resolve, baseline_memory(self.services, self._workspaces.checkout)
         )
 
+    def empty_result(self, status: Status, message: str) -> ArenaResult:
+        return empty_arena_result(self, status, message)
+
     def own_fields(self) -> dict[str, object]:
         return {
-            **super().own_fields(),
+            **preflight.context_fields(self),
             "base_commit": self._checkout.commit if self._checkout else None,
             "include_uncommitted": self.request.include_uncommitted,
             "isolation": self._isolation_report(self._mechanism) if self._mechanism else None,
@@ -142,7 +154,7 @@ class ImplementJob(ArenaJob):
             folder=checkout.prefix,
             base=checkout.commit,
             policy=policy_of(settings, request, checks, self.isolation),
-            strategy=self.strategy,
+            strategy=strategy_of(self),
             keep_worktrees=settings.keep_worktrees,
             records=self.services.state.memory.biases("implement"),
         )
@@ -161,3 +173,19 @@ class ImplementJob(ArenaJob):
     def _isolation_report(self, mechanism: Mechanism) -> IsolationReport:
         programs = any(seat.member.command for seat in self._seats)
         return isolation_report(self._contest.policy, mechanism, programs=programs)
+
+
+def outside_judge(available: Iterable[Member], contestants: Sequence[Member]) -> Member | None:
+    """Return the best member that does not compete.
+
+    Work that was all given to local models stays local, and work in the cloud is not judged by a local model,
+    which is likely to be the weaker. An agent program cannot be given the judge's tools.
+    """
+    seated, hosts = {member.id for member in contestants}, {member.host for member in contestants}
+    families, all_local = {member.family for member in contestants}, all(each.local for each in contestants)
+    eligible = [
+        member
+        for member in available
+        if member.id not in seated and member.local == all_local and not member.command
+    ]
+    return min(eligible, key=lambda each: (each.host not in hosts, each.family in families), default=None)

@@ -5,12 +5,12 @@ import shlex
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
+from functools import cached_property
 
-from moot.errors import UsageError
+from moot.errors import Refused, UsageError
 from moot.modes.arena.implement import ImplementJob
-from moot.runs.preflight.refusal import Refused
-from moot.runs.preflight.selection import by_family_first
-from moot.runs.secret_filter import credentials
+from moot.runs.members import Roster, by_family_first
+from moot.runs.services import credentials
 from moot.workers import messages as m
 from moot.workers.coordinator.directory import WorkerDirectory, discover_workers
 from moot.workers.coordinator.dispatcher import open_dispatcher
@@ -32,10 +32,59 @@ from moot_sandbox.secrets.known import KnownSecrets
 from moot_sandbox.workspace.dependencies import find_dependencies
 
 
+class _WorkerRoster(Roster):
+    """The members that the workers offer, in place of this machine's."""
+
+    directory: WorkerDirectory
+    """Set by `candidates`."""
+
+    def __init__(
+        self,
+        job: ImplementJob,
+        discover: Callable[[], Awaitable[WorkerDirectory]],
+        as_member: Callable[[m.MemberSpec], Member],
+    ) -> None:
+        super().__init__(job)
+        self._discover, self._as_member = discover, as_member
+
+    async def candidates(self, kind: str) -> list[Member]:
+        await self.job.require_trust()  # A project's own config may have named the server.
+        self.directory = await self._discover()
+        return await super().candidates(kind)
+
+    async def selectable(self, kind: str) -> list[Member]:
+        biases = self.job.services.state.memory.biases(kind)
+        allowed = await self.named([spec.id for spec in self.directory.specs()])
+        return by_family_first(allowed, lambda one: biases.get(one.id, 0))
+
+    async def named(self, names: Sequence[str]) -> list[Member]:
+        note = self.job.run.note
+        members: dict[str, Member] = {}
+        for name in names:
+            if name in self.job.attached.members:
+                note(f"{name} was left out: a model object cannot be sent to a worker.")
+            elif (spec := self.directory.named(name)) is None:
+                note(f"{name} was left out: no worker has it. {self.directory.why_lacking(name)}")
+            elif spec.id in members:
+                note(f"{spec.id} was named more than once, and counts once.")
+            else:
+                members[spec.id] = self._as_member(spec)
+        return [member for member in members.values() if self.is_allowed(member)]
+
+    async def require_two(self, members: Sequence[Member], cap: int, key: str, hint: str = "") -> None:
+        if len(members) >= 2 or cap < 2:
+            return await super().require_two(members, cap, key, hint)
+        found = f"only {members[0].id}" if members else "none"
+        raise Refused(
+            "insufficient_members",
+            f"It takes two members, and the workers can run {found}. {hint}"
+            "Members come from each worker's own config, so define them there.",
+        )
+
+
 class RemoteImplementJob(ImplementJob):
     """Takes its members and sandbox from the workers. The rules, the caps and the result stay here."""
 
-    _directory: WorkerDirectory
     _executor: RemoteExecutor | None = None
 
     async def prepare(self) -> RunPlan:
@@ -52,7 +101,7 @@ class RemoteImplementJob(ImplementJob):
         )
         self._refuse_credentials()
         self._refuse_own_paths(checkout)
-        for note in self._directory.missing_member_notes({seat.member.id for seat in self._seats}):
+        for note in self.roster.directory.missing_member_notes({seat.member.id for seat in self._seats}):
             self.run.note(note)
         await self._note_what_workers_lack(checkout)
         workers = (
@@ -60,46 +109,18 @@ class RemoteImplementJob(ImplementJob):
         )
         return plan.model_copy(update={"hosts": [workers, *plan.hosts]})
 
-    async def candidates(self, kind: str) -> list[Member]:
-        await self.trusted_catalog()  # A project's own config may have named the server.
-        self._directory = await self._discover_workers()
-        if self.request.members:
-            return await self.named(self.request.members)
-        biases = self.services.state.memory.biases(kind)
-        allowed = await self.named([spec.id for spec in self._directory.specs()])
-        return by_family_first(allowed, lambda one: biases.get(one.id, 0))
-
-    async def named(self, names: Sequence[str]) -> list[Member]:
-        members: dict[str, Member] = {}
-        for name in names:
-            if name in self.attached.members:
-                self.run.note(f"{name} was left out: a model object cannot be sent to a worker.")
-            elif (spec := self._directory.named(name)) is None:
-                self.run.note(f"{name} was left out: no worker has it. {self._directory.why_lacking(name)}")
-            elif spec.id in members:
-                self.run.note(f"{spec.id} was named more than once, and counts once.")
-            else:
-                members[spec.id] = self._member(spec)
-        return [member for member in members.values() if self._is_allowed(member)]
+    @cached_property
+    def roster(self) -> "_WorkerRoster":
+        return _WorkerRoster(self, self._discover_workers, self._member)
 
     async def possible_judges(self) -> list[Member]:
-        return [self._member(spec) for spec in self._directory.specs()]
+        return [self._member(spec) for spec in self.roster.directory.specs()]
 
     @property
     def _names(self) -> list[str]:
         """Return the members that workers are asked for. With none, they offer all that they have."""
         judges = self.earlier_judges or self.config.modes.arena.judges
         return [*self.request.members, *judges] if self.request.members else []
-
-    async def require_two(self, members: Sequence[Member], cap: int, key: str, hint: str = "") -> None:
-        if len(members) >= 2 or cap < 2:
-            return await super().require_two(members, cap, key, hint)
-        found = f"only {members[0].id}" if members else "none"
-        raise Refused(
-            "insufficient_members",
-            f"It takes two members, and the workers can run {found}. {hint}"
-            "Members come from each worker's own config, so define them there.",
-        )
 
     def coordinator(self) -> "_RemoteArena":
         return _RemoteArena(
@@ -112,7 +133,9 @@ class RemoteImplementJob(ImplementJob):
         run_settings = self._run_settings().model_copy(
             update={
                 "isolation": self.isolation.model_copy(update={"protected": protected}),
-                "mechanisms": sorted({offer.mechanism.name for offer in self._directory.offers.values()}),
+                "mechanisms": sorted(
+                    {offer.mechanism.name for offer in self.roster.directory.offers.values()}
+                ),
             }
         )
         async with open_dispatcher(self._settings, run_settings) as dispatcher:
@@ -121,11 +144,11 @@ class RemoteImplementJob(ImplementJob):
                 account=self.meter.account,
                 git_dir=self._workspaces.checkout.git_dir,
                 dispatcher=dispatcher,
-                directory=self._directory,
+                directory=self.roster.directory,
                 members=self._names,
                 used=self._used,
             )
-            specs = {spec.id: spec for spec in self._directory.specs()}
+            specs = {spec.id: spec for spec in self.roster.directory.specs()}
             self._executor = RemoteExecutor(scheduler, self._project, specs, self.local_executor())
             yield self.arena(self._executor)
 
@@ -208,7 +231,7 @@ class RemoteImplementJob(ImplementJob):
 
     async def _choose_mechanism(self) -> Mechanism:
         """The weakest of the workers', since any of them may get a job."""
-        mechanisms = [offer.mechanism for offer in self._directory.offers.values()]
+        mechanisms = [offer.mechanism for offer in self.roster.directory.offers.values()]
         return weakest(mechanisms)
 
     async def _note_what_workers_lack(self, checkout: UserCheckout) -> None:

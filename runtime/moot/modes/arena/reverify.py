@@ -1,9 +1,9 @@
 """Run an arena's checks once more, on its patch combined with what has been committed since."""
 
+from moot.errors import Refused
 from moot.modes.arena.setting_up import isolation_report, workspaces_for
 from moot.providers.meter import RunMeter
 from moot.providers.spend import SpendCaps
-from moot.runs.preflight.refusal import Refused
 from moot.runs.services import Services
 from moot_actors.arena.implement.local_executor import LocalExecutor
 from moot_actors.arena.implement.recheck import Recheck

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from moot.config.schema import ArenaConfig
-from moot.errors import UsageError
-from moot.runs.preflight.refusal import Refused
+from moot.errors import Refused, UsageError
 from moot.runs.services import Services
 from moot.state.files import require_writable
 from moot_actors.arena.implement.baseline_memory import BaselineMemory

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from moot.errors import UsageError
+from moot.errors import Refused, UsageError
 from moot.runs.job import Job
-from moot.runs.preflight.refusal import Refused
 from moot_sandbox.git.program import GitError, git, list_paths, resolve, split_paths
 from moot_sandbox.git.user_checkout import CheckoutRefused, UserCheckout, inspect_checkout
 from moot_sandbox.git.working_state import commit_working_state, working_index

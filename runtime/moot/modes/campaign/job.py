@@ -2,16 +2,17 @@
 
 from dataclasses import replace
 
-from moot.errors import UsageError
-from moot.modes.arena.job import SwitchedJob
+from moot.errors import Refused, UsageError
+from moot.modes.arena.job import require_arenas_enabled
 from moot.modes.arena.starting import find_start
 from moot.modes.campaign.branch import CampaignBranch
 from moot.modes.campaign.coordinator import Campaign
 from moot.modes.campaign.review import review_request
 from moot.modes.campaign.task import arena_request
 from moot.requests import CampaignRequest, CampaignTask, Request
+from moot.runs import preflight
+from moot.runs.job import Job
 from moot.runs.parts import Parts
-from moot.runs.preflight.refusal import Refused
 from moot.runs.services import Services
 from moot_actors.campaign.results import CampaignResult, TaskResult
 from moot_actors.kernel.results import RunPlan, Status
@@ -20,11 +21,11 @@ from moot_sandbox.git.program import list_paths, resolve
 _WORDS = {"task", "id", "after", "context"}
 
 
-class CampaignJob(SwitchedJob[CampaignRequest]):
+class CampaignJob(Job[CampaignRequest]):
     async def prepare(self) -> RunPlan:
         request, is_resumed = self.request, self.base_commit is not None
-        self.require_enabled()
-        self.admit_context()
+        require_arenas_enabled(self)
+        preflight.admit_context(self)
         checkout = await find_start(self, request.base or "HEAD", uncommitted=False)
         await self.require_trust()
         # Git cannot have a branch `moot` beside `moot/…`.
@@ -46,6 +47,9 @@ class CampaignJob(SwitchedJob[CampaignRequest]):
 
     def coordinator(self) -> Campaign:
         return Campaign(self.run, self.request, self._branch, self._parts)
+
+    def own_fields(self) -> dict[str, object]:
+        return preflight.context_fields(self)
 
     def empty_result(self, status: Status, message: str) -> CampaignResult:
         request = self.request

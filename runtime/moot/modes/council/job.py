@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from moot.errors import Refused
 from moot.evidence.summary import EvidenceSummary, list_left_out
 from moot.requests import MAX_PARTS, CouncilRequest
-from moot.runs.ensemble import EnsembleJob, seated
-from moot.runs.job import Coordinator
-from moot.runs.preflight.refusal import Refused
-from moot.runs.preflight.timeouts import council_timeout
+from moot.runs import preflight
+from moot.runs.job import Coordinator, Job
+from moot.runs.members import Roster, council_timeout, seated
 from moot_actors.calls.budget import NO_ROOM, Workload, council_workload
 from moot_actors.calls.members import Member
 from moot_actors.council.coordinator import Council, CouncilRules
@@ -56,7 +56,7 @@ class _Review:
         return self.council if isinstance(self.council, CouncilResult) else self.council.result()
 
 
-class CouncilJob(EnsembleJob[CouncilRequest]):
+class CouncilJob(Job[CouncilRequest]):
     _repository: "ReviewedRepository | None" = None
 
     @property
@@ -68,24 +68,29 @@ class CouncilJob(EnsembleJob[CouncilRequest]):
         settings = self.config.modes.council
         if not settings.enabled:
             raise Refused("disabled", "Councils are off. Set modes.council.enabled to true.")
-        self.admit_context(MAX_PARTS if self.request.split else 1)
-        candidates = await self.candidates(self.request.kind)
-        members = self.within_cap(candidates, settings.max_members, CAP_KEY)
+        preflight.admit_context(self, MAX_PARTS if self.request.split else 1)
+        roster = Roster(self)
+        candidates = await roster.candidates(self.request.kind)
+        members = roster.within_cap(candidates, settings.max_members, CAP_KEY)
         self._scopes = self._divide(members)
         workload = self._workload(self._scopes)
-        members = self.within_budget(members, workload)
-        await self.require_two(members, settings.max_members, CAP_KEY)
-        self.require_room(max(scope.brief.prompt().size for scope in self._scopes), members)
+        members = preflight.within_budget(self, members, workload)
+        await roster.require_two(members, settings.max_members, CAP_KEY)
+        preflight.require_prompt_fits(self, max(scope.brief.prompt().size for scope in self._scopes), members)
         timeout = partial(council_timeout, modes=self.config.modes)
         self._seats = seated(members, timeout)
         self._spares = seated(await self._standby(candidates, members) if settings.standby else [], timeout)
-        await self.disclose_unconfined_programs([*self._seats, *self._spares])
+        await preflight.disclose_unconfined_programs(self, [*self._seats, *self._spares])
         await self._open_repository()
-        plan = self.plan(self._seats, self._add_background(members, workload), self._spares)
+        plan = preflight.make_plan(self, self._seats, self._add_background(members, workload), self._spares)
         return plan.model_copy(update={"reads": self._repository.readers}) if self._repository else plan
 
     def own_fields(self) -> dict[str, object]:
-        return {**super().own_fields(), "left_out": self.evidence.left_out, "since": self.request.since}
+        return {
+            **preflight.context_fields(self),
+            "left_out": self.evidence.left_out,
+            "since": self.request.since,
+        }
 
     def coordinator(self) -> Coordinator:
         seats = [*self._seats, *self._spares]
@@ -132,7 +137,7 @@ class CouncilJob(EnsembleJob[CouncilRequest]):
         if lacking:
             self.run.note(f"There was no room to show {lacking} of the changed functions whole.")
         self._scopes = scopes
-        self.require_room(max(scope.brief.prompt().size for scope in scopes), members)
+        preflight.require_prompt_fits(self, max(scope.brief.prompt().size for scope in scopes), members)
         return larger
 
     def _workload(self, scopes: Sequence[Scope]) -> Workload:
@@ -191,7 +196,7 @@ class CouncilJob(EnsembleJob[CouncilRequest]):
         return [Scope(replace(brief, context=piece.text), piece.hunks) for piece in pieces]
 
     async def _standby(self, candidates: Sequence[Member], members: Sequence[Member]) -> list[Member]:
-        others = await self.selectable(self.request.kind) if self.request.members else []
+        others = await Roster(self).selectable(self.request.kind) if self.request.members else []
         seated_ids = {member.id for member in members}
         spares = {member.id: member for member in (*candidates, *others) if member.id not in seated_ids}
         return list(spares.values())[: len(members)]

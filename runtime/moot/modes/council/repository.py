@@ -9,7 +9,7 @@ from moot.errors import UsageError
 from moot.evidence.repository import repository_root, reviewed_tree
 from moot.requests import CouncilRequest
 from moot.runs.earlier import stored_council
-from moot.runs.ensemble import EnsembleJob
+from moot.runs.job import Job
 from moot_actors.calls.blinding import Blinder
 from moot_actors.calls.members import Seat
 from moot_actors.council.checked import FollowUp
@@ -22,13 +22,13 @@ from moot_actors.council.split import Scope
 
 @dataclass(frozen=True)
 class ReviewedRepository:
-    job: EnsembleJob[CouncilRequest]
+    job: Job[CouncilRequest]
     root: Path
     earlier: Sequence[Finding]
     checks_facts: bool
 
     @classmethod
-    async def of(cls, job: EnsembleJob[CouncilRequest], checks_facts: bool) -> Self:
+    async def of(cls, job: Job[CouncilRequest], checks_facts: bool) -> Self:
         """Raises `UsageError` outside a repository."""
         if (root := await repository_root(job.services.project)) is None:
             raise UsageError("--fact-check and --explore read a git checkout, and this folder is not in one.")

@@ -4,11 +4,11 @@ import re
 
 from pydantic import BaseModel, PydanticUserError
 
-from moot.errors import UsageError
+from moot.errors import Refused, UsageError
 from moot.requests import FanOutRequest
-from moot.runs.ensemble import EnsembleJob, seated
-from moot.runs.preflight.refusal import Refused
-from moot.runs.preflight.timeouts import council_timeout
+from moot.runs import preflight
+from moot.runs.job import Job
+from moot.runs.members import Roster, council_timeout, seated
 from moot_actors.calls.budget import Workload
 from moot_actors.calls.members import Member, Timeout
 from moot_actors.calls.prompts import Prompt, fenced
@@ -17,7 +17,7 @@ from moot_actors.fan_out.coordinator import FanOut, FanOutResult
 from moot_actors.kernel.results import RunPlan, Status
 
 
-class FanOutJob(EnsembleJob[FanOutRequest]):
+class FanOutJob(Job[FanOutRequest]):
     async def prepare(self) -> RunPlan:
         request = self.request
         self._prompt = Prompt(
@@ -27,21 +27,21 @@ class FanOutJob(EnsembleJob[FanOutRequest]):
             text=request.prompt + (f"\n\n{fenced('CONTEXT', request.context)}" if request.context else ""),
         )
         _require_json_object(self._prompt)
-        self.admit_context()
-        members = await self.candidates("review")
+        preflight.admit_context(self)
+        members = await Roster(self).candidates("review")
         if not request.members:
             members = members[: self.config.modes.council.max_members]
         self._quorum = request.quorum or max(1, min(len(members), quorum(len(members))))
         workload = Workload(per_member=(self._prompt.size,) * 2)
-        members = self.within_budget(members, workload, fewest=self._quorum)
+        members = preflight.within_budget(self, members, workload, fewest=self._quorum)
         if len(members) < self._quorum:
             raise Refused(
                 "insufficient_members", f"Quorum is {self._quorum}, and {len(members)} can take part."
             )
-        self.require_room(self._prompt.size, members)
+        preflight.require_prompt_fits(self, self._prompt.size, members)
         self._seats = seated(members, self._timeout)
-        await self.disclose_unconfined_programs(self._seats)
-        return self.plan(self._seats, workload)
+        await preflight.disclose_unconfined_programs(self, self._seats)
+        return preflight.make_plan(self, self._seats, workload)
 
     async def approve(self, plan: RunPlan) -> None:
         # The caller's own objects are the caller's own code, so there is nothing to ask about them.
@@ -51,6 +51,9 @@ class FanOutJob(EnsembleJob[FanOutRequest]):
     def coordinator(self) -> FanOut[BaseModel]:
         grace_ms = self.config.modes.council.straggler_grace_ms
         return FanOut(self.run, self._prompt, self._seats, self._quorum, grace_ms)
+
+    def own_fields(self) -> dict[str, object]:
+        return preflight.context_fields(self)
 
     def empty_result(self, status: Status, message: str) -> FanOutResult[BaseModel]:
         return FanOutResult(run_id=self.run.id, status=status, message=message)

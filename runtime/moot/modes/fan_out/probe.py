@@ -1,9 +1,10 @@
 """The preflight of `moot doctor --probe`."""
 
+from moot.errors import Refused
 from moot.requests import FanOutRequest
-from moot.runs.ensemble import EnsembleJob, seated
-from moot.runs.preflight.refusal import Refused
-from moot.runs.preflight.timeouts import council_timeout
+from moot.runs import preflight
+from moot.runs.job import Job
+from moot.runs.members import Roster, council_timeout, seated
 from moot_actors.calls.budget import Workload
 from moot_actors.calls.members import Member, Timeout
 from moot_actors.fan_out.probe import PROMPT, Probe, ProbeResult
@@ -12,17 +13,17 @@ from moot_actors.kernel.results import RunPlan, Status
 HOSTED_TIMEOUT_MS = 30_000
 
 
-class ProbeJob(EnsembleJob[FanOutRequest]):
+class ProbeJob(Job[FanOutRequest]):
     _probe: Probe | None = None
 
     async def prepare(self) -> RunPlan:
         workload = Workload(per_member=(PROMPT.size,) * 2)
-        members = self.within_budget(await self._would_be_seated(), workload, fewest=1)
+        members = preflight.within_budget(self, await self._would_be_seated(), workload, fewest=1)
         if not members:
             raise Refused("insufficient_members", "No member is connected, so there is none to probe.")
         self._seats = seated(members, self._timeout)
-        await self.disclose_unconfined_programs(self._seats)
-        return self.plan(self._seats, workload)
+        await preflight.disclose_unconfined_programs(self, self._seats)
+        return preflight.make_plan(self, self._seats, workload)
 
     def coordinator(self) -> Probe:
         self._probe = Probe(self.run, self._seats)
@@ -37,14 +38,15 @@ class ProbeJob(EnsembleJob[FanOutRequest]):
         return ProbeResult(run_id=self.run.id, status=status, message=message)
 
     async def _would_be_seated(self) -> list[Member]:
+        roster = Roster(self)
         if self.request.members:
-            return await self.named(self.request.members)
+            return await roster.named(self.request.members)
         config, modes = self.config, self.config.modes
-        members = (await self.selectable("review"))[: modes.council.max_members]
+        members = (await roster.selectable("review"))[: modes.council.max_members]
         if modes.arena.enabled:
-            members += (await self.selectable("implement"))[: modes.arena.max_contestants]
+            members += (await roster.selectable("implement"))[: modes.arena.max_contestants]
         pinned = filter(None, (config.model, config.small_model, *modes.arena.judges))
-        members += await self.named(list(dict.fromkeys(pinned)))
+        members += await roster.named(list(dict.fromkeys(pinned)))
         return list({member.id: member for member in members}.values())
 
     def _timeout(self, member: Member) -> Timeout:

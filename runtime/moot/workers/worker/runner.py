@@ -14,8 +14,7 @@ from moot.providers.meter import RunMeter
 from moot.providers.programs.cli_program import CliProgram
 from moot.providers.programs.route import NoRoute
 from moot.providers.spend import SpendCaps
-from moot.runs.secret_filter import machine_filter
-from moot.runs.services import Services
+from moot.runs.services import Services, machine_filter
 from moot.workers import messages as m
 from moot.workers.errors import Declined, WorkerError
 from moot.workers.temporal.workflow import IncomingCall

@@ -15,8 +15,7 @@ from pydantic import ValidationError
 
 from moot.config.schema import Config, WorkersConfig
 from moot.errors import MootError, UsageError
-from moot.runs.secret_filter import credentials
-from moot.runs.services import Services
+from moot.runs.services import Services, credentials
 from moot.state.files import make_private_folder
 from moot.state.results import to_json
 from moot.workers import messages as m

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from moot.runs.preflight.approval import approve_all
+from moot.runs.approval import approve_all
 from moot.runtime import open_runtime
 from moot.scripted.script import Answer, Call
 from moot.scripted.server import ScriptedProvider

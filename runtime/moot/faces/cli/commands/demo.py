@@ -14,7 +14,7 @@ from moot.faces.cli.output import print_result
 from moot.faces.cli.session import Session
 from moot.reports.live import live_progress
 from moot.requests import ArenaRequest, CouncilRequest, Request
-from moot.runs.preflight.approval import approve_all
+from moot.runs.approval import approve_all
 from moot.runtime import Runtime, open_runtime
 from moot.scripted.server import ScriptedProvider
 from moot_sandbox.confinement.mechanisms import choose_mechanism

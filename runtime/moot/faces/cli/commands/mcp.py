@@ -26,7 +26,7 @@ def command(
 
     from moot.faces.host.host import open_host
     from moot.faces.mcp.stdio import serve_stdio
-    from moot.runs.preflight.approval import approve_runs
+    from moot.runs.approval import approve_runs
     from moot.runtime import open_runtime
 
     async def main() -> None:

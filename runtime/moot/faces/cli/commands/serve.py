@@ -7,7 +7,7 @@ from moot._util.extras import require_extra
 from moot.faces.host.queue import QueueLimits
 from moot.faces.options import host_options
 from moot.reports.text import one_line
-from moot.runs.preflight.approval import approve_runs
+from moot.runs.approval import approve_runs
 from moot.runtime import open_runtime
 
 

@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from moot.config.schema import ModesConfig
-from moot.runs.preflight.selection import by_family_first
-from moot.runs.preflight.timeouts import council_timeout, implement_timeout, plan_timeout
+from moot.runs.members import by_family_first, council_timeout, implement_timeout, plan_timeout
 from support.models import make_member
 
 CANDIDATES = [make_member(name) for name in ("x/1", "x/2", "x/3", "y/1", "z/1", "y/2")]

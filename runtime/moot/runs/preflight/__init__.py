@@ -1,1 +1,0 @@
-"""What is settled before any model is called."""
