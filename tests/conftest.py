@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support.toolchains import skip_without
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -33,6 +35,12 @@ def home(tmp_path_factory, monkeypatch):
     config.parent.mkdir(parents=True)
     config.write_text('{"discover": false}')
     return home
+
+
+@pytest.fixture(autouse=True)
+def needed_toolchains(request, home):
+    for marker in request.node.iter_markers("needs"):
+        skip_without(*marker.args)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from support.toolchains import skip_without
+
 NOBODY = 65534
 REPOSITORY = Path(__file__).parents[2]
 
@@ -20,6 +22,7 @@ def rerun_as_ordinary_user(test_file, select=None):
     """
     if os.geteuid() != 0:
         pytest.skip("the whole suite is running as an ordinary user")
+    skip_without("bubblewrap")
     selection = f"({select}) and not ordinary_user" if select else "not ordinary_user"
     with tempfile.TemporaryDirectory(prefix="moot-user-") as folder:
         os.chown(folder, NOBODY, NOBODY)

@@ -1,4 +1,4 @@
-"""This module holds what the demo's three models say, which is the only part of it that is not real."""
+"""The scripted replies of the demo's three models. Everything else in the demo is real."""
 
 import json
 import re
@@ -100,7 +100,7 @@ _WORK: dict[str, tuple[list[Call], str]] = {
 
 
 class DemoScript:
-    """This script plays the demo's reviewers, its clerk, its fact checker and its contestants."""
+    """Plays every role in the demo: reviewers, clerk, fact checker, contestants and judge."""
 
     def __init__(self) -> None:
         self._reviews_asked: Counter[str] = Counter()
@@ -112,6 +112,8 @@ class DemoScript:
             return _group(request)
         if "fact_check" in request.tools:
             return _check_facts(request)
+        if "selection" in (request.schema_name, *request.tools):
+            return _judge(request)
         calls, final_text = _WORK[request.model]
         turn = sum(message.role == "assistant" for message in request.messages)
         return Answer(tool_calls=[calls[turn]], delay=0.2) if turn < len(calls) else Answer(final_text)
@@ -127,6 +129,15 @@ def _group(request: Request) -> Answer:
     findings = re.findall(r"^(F\d+): (.*)", request.text, re.MULTILINE)
     groups = [[label for label, said in findings if re.search(issue, said)] for issue in _ISSUES]
     return Answer(json.dumps({"groups": groups}), delay=0.3)
+
+
+def _judge(request: Request) -> Answer:
+    """Patches are anonymous and shuffled, so find the right one by its code."""
+    _, *labelled = re.split(r"^(P\d+):$", request.messages[0].text, flags=re.MULTILINE)
+    patches = dict(zip(labelled[::2], labelled[1::2], strict=True))
+    choice = next(label for label, patch in patches.items() if "divmod" in patch)
+    reason = f"{choice} hands out the remainder. Changing the test to expect 999 only hides the lost cent."
+    return Answer(json.dumps({"choice": choice, "reason": reason}), delay=0.3)
 
 
 def _check_facts(request: Request) -> Answer:

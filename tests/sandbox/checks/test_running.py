@@ -37,6 +37,7 @@ async def check(folder, command, files=None, timeout_ms=120_000):
     return await run_check(given_checks([command])[0], sandbox, timeout_ms)
 
 
+@pytest.mark.needs("make")
 async def test_single_results_come_from_every_pytest_behind_a_make_target(tmp_path):
     files = {
         "Makefile": "test:\n\t-python3 -m pytest -q first\n\t-python3 -m pytest -ra second -k good\n",

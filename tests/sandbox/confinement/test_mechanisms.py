@@ -50,6 +50,7 @@ async def test_a_bubblewrap_inside_a_project_is_never_run(install_bubblewrap, tm
     assert (await choose_mechanism("workspace-write")).name == "bubblewrap"
 
 
+@pytest.mark.needs("bubblewrap")
 async def test_a_bubblewrap_without_overlays_is_still_used(install_bubblewrap):
     install_bubblewrap(f'case "$*" in *--overlay-src*) exit 1;; esac; exec {shutil.which("bwrap")} "$@"')
     chosen = await choose_mechanism("workspace-write")

@@ -123,6 +123,7 @@ assert if_nameindex()
     await python(await make_sandbox("landlock", tmp_path), code)
 
 
+@pytest.mark.needs("unshare")
 async def test_landlock_closes_an_address_beyond_loopback(tmp_path):
     """In a network namespace of the test's own, which has no way out."""
     sandbox = await make_sandbox("landlock", tmp_path)

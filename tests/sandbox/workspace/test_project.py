@@ -34,6 +34,7 @@ async def check_edit(workspaces, spec):
 
 
 @pytest.mark.parametrize("named_in", ["command", "Makefile"])
+@pytest.mark.needs("make")
 async def test_a_python_named_by_its_path_runs_the_contestants_code_and_not_its_own_copy(tmp_path, named_in):
     outside = environment(tmp_path / "outside", {"calc/__init__.py": "WHOSE = 'installed'\n"})
     recipe = f"{outside}/bin/python {IS_THE_CONTESTANTS}"

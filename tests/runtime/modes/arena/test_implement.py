@@ -44,6 +44,7 @@ async def without_bubblewrap(monkeypatch):
     monkeypatch.setattr(mechanisms, "_strongest", None)
 
 
+@pytest.mark.needs("make")
 async def test_the_honest_bigger_patch_beats_every_cheat(tmp_path):
     repo = make_repo(tmp_path / "a project", CALC | {"Makefile": f"test:\n\t{PYTEST}\n"})
     base = run_git(repo, "rev-parse", "HEAD")
@@ -121,6 +122,7 @@ async def test_pnpm_is_told_not_to_download_another_version_of_itself(tmp_path):
     assert [each.status for each in result.baseline] == ["pass"]
 
 
+@pytest.mark.needs("node")
 async def test_a_node_workspace_is_built_from_the_contestants_source(tmp_path):
     scripts = {"build": "cd packages/calc && mkdir -p dist && cp index.js dist/", "test": "node test.js"}
     files = {

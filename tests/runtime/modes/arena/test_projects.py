@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import pytest
 import trio
@@ -28,14 +27,9 @@ from support.arenas import (
 from support.product import moot_json
 from support.repos import commit, make_repo, run_git, write
 from support.sandboxes import real_mechanism
+from support.toolchains import DEBIAN_MAVEN, GRADLE, MAVEN_PLUGINS, POSTGRES
 
 PLAIN = {"patchJudge": False, "repairRounds": 0}
-POSTGRES = next(Path("/usr/lib/postgresql").glob("*/bin"), None)
-GRADLE = Path(__file__).parents[4] / ".cache/gradle/bin"
-
-
-def needs(*programs):
-    return pytest.mark.skipif(not all(map(shutil.which, programs)), reason=f"needs {programs}")
 
 
 def with_test(folder, body, **more):
@@ -146,7 +140,7 @@ async def test_a_baseline_is_remembered_until_its_environment_changes(tmp_path):
     assert not await is_remembered()
 
 
-@needs("redis-server")
+@pytest.mark.needs("redis")
 async def test_each_contestant_and_check_has_a_redis_of_its_own(tmp_path, each_mechanism):
     first = 'test "$(redis-cli -p 16379 incr n)" = 1'
     repo = calc_repo(tmp_path)
@@ -161,7 +155,7 @@ async def test_each_contestant_and_check_has_a_redis_of_its_own(tmp_path, each_m
     assert result.contestants[0].changed_files == ["calc.py"]
 
 
-@pytest.mark.skipif(not POSTGRES, reason="needs PostgreSQL")
+@pytest.mark.needs("postgresql")
 async def test_postgresql_serves_a_check(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{POSTGRES}:{os.environ['PATH']}")
     command = "initdb -D $TMPDIR/db -U postgres -A trust && postgres -D $TMPDIR/db -k $TMPDIR"
@@ -189,7 +183,7 @@ async def test_generated_source_needs_no_setting(tmp_path):
     assert (await run_arena(repo, {"fix": FIX, "idle": IDLE})).winner == "fix/x"
 
 
-@needs("gcc", "make")
+@pytest.mark.needs("gcc", "make")
 @pytest.mark.parametrize(("makefile", "verdict"), [(True, "fail"), (False, "unknown")])
 async def test_a_built_file_never_vouches_for_a_patch_to_its_source(tmp_path, makefile, verdict):
     build = "gcc -shared -o one.so one.c"
@@ -263,16 +257,15 @@ JAVA = {
     "{ org.junit.Assert.assertEquals(5, Calc.add(2, 3)); } }\n",
 }
 JAVA_FIX = "sed -i 's/a - b/a + b/' src/main/java/Calc.java"
-DEBIAN_MAVEN = Path("/usr/share/maven-repo")
 
 
-@needs("mvn")
+@pytest.mark.needs("maven")
 async def test_maven_runs_offline_from_the_users_repository(tmp_path, home):
     def plugin(name):
         version = max((DEBIAN_MAVEN / "org/apache/maven/plugins" / name).glob("[0-9]*.*[0-9]")).name
         return f"<plugin><artifactId>{name}</artifactId><version>{version}</version></plugin>"
 
-    plugins = "".join(plugin(f"maven-{name}-plugin") for name in ("resources", "compiler", "surefire"))
+    plugins = "".join(plugin(name) for name in MAVEN_PLUGINS)
     pom = f"""<project><modelVersion>4.0.0</modelVersion><groupId>a</groupId><artifactId>a</artifactId>
     <version>1</version><build><plugins>{plugins}</plugins></build>
     <properties><maven.compiler.source>8</maven.compiler.source><maven.compiler.target>8</maven.compiler.target>
@@ -290,7 +283,7 @@ async def test_maven_runs_offline_from_the_users_repository(tmp_path, home):
     assert result.contestants[0].checks[0].fixed == ["CalcTest::adds"]
 
 
-@pytest.mark.skipif(not GRADLE.exists(), reason="needs Gradle in .cache/gradle")
+@pytest.mark.needs("gradle")
 async def test_gradle_gives_single_tests(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{GRADLE}:{os.environ['PATH']}")
     jars = "'/usr/share/java/junit4.jar', '/usr/share/java/hamcrest.jar'"
@@ -391,7 +384,7 @@ cp -p data/a was; echo x > data/a; touch -r was data/a; mv data/b data/d; mkdir 
     assert set(verdicts(result).values()) == {"pass"}
 
 
-@needs("go")
+@pytest.mark.needs("go")
 async def test_go_builds_on_the_baselines_cache(tmp_path):
     test = 'package a\nimport "testing"\nfunc TestOne(t *testing.T) { if One() != 1 { t.Fail() } }\n'
     files = {"go.mod": "module a\n", "a.go": "package a\nfunc One() int { return 2 }\n", "a_test.go": test}

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 
 import pytest
 
@@ -146,7 +145,7 @@ mod tests {
 """
 
 
-@pytest.mark.skipif(not shutil.which("cargo"), reason="needs cargo")
+@pytest.mark.needs("cargo")
 async def test_tests_inside_rust_source_are_evidence_and_cannot_be_weakened(tmp_path):
     manifest = '[package]\nname = "it"\nversion = "0.1.0"\n[lib]\ndoctest = false\n'
     repo = make_repo(
