@@ -37,7 +37,6 @@ from moot.runs.handle import RunHandle
 from moot.runs.resuming import request_to_resume, services_to_resume
 from moot.runs.run import Run
 from moot.runs.services import Services
-from moot.state.attempts import note_attempt
 from moot.state.folder import open_state, state_folder
 from moot.state.results import parse_result
 from moot.state.tables import RunEntry
@@ -131,7 +130,7 @@ class Runtime:
         `options` are the other fields of `ArenaRequest`.
         """
         if not options.get("dry_run"):  # Wrong arguments raise before there is a run.
-            note_attempt(self._services.state.folder, self._services.project, "arena")
+            self._services.state.store.note_attempt(self._services.project, "arena")
         run = self._ensemble(
             ArenaRequest, {"task": task, "mode": mode, **options}, members, on_event, Attachments()
         )

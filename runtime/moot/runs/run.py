@@ -19,7 +19,6 @@ from moot.runs.attachments import Attachments
 from moot.runs.job import Coordinator, Job, JobChooser
 from moot.runs.resuming import RunStart, record_start, recorded_start
 from moot.runs.services import Services
-from moot.state.attempts import note_attempt
 from moot.state.results import to_json
 from moot.state.stored_run import NewRun, StoredRun
 from moot_actors.kernel.events import Event, MemberChanged, OnEvent, RunFinished, RunStarted
@@ -95,7 +94,7 @@ class Run:
             asked, request = request, route(request, services.load_config().config)
             notes = routing_notes(asked, request)
         if not (stored or part or isinstance(request, FanOutRequest) or getattr(request, "dry_run", False)):
-            note_attempt(services.state.folder, services.project, request.tool)
+            services.state.store.note_attempt(services.project, request.tool)
         self.job = job_type(request, services)(
             request, services, self.id, approver, self._emit, attached or Attachments()
         )
@@ -232,6 +231,9 @@ class Run:
         if self._stored:
             await self._stored.finish(result)
             result = self._stored.with_problem(result)
+        else:
+            with trio.CancelScope(shield=True):  # The attempt must be on disk before anyone asks for `last`.
+                await self.job.services.state.store.flush()
         return result
 
     def _emit(self, event: Event) -> None:

@@ -1,5 +1,6 @@
 """A versioned, owner-only SQLite file that does not exist until something is written to it."""
 
+import os
 import sqlite3
 import threading
 import time
@@ -13,17 +14,19 @@ import trio
 from moot.errors import StateError
 from moot.state.files import LOCK_WAIT_SECONDS, locked, too_new, unusable
 
-ROWS_A_STATEMENT = 500
+MAX_ROWS_PER_STATEMENT = 500
 SWEEP_EVERY_SECONDS = 3_600
 
 Row = tuple[Any, ...]
 Value = TypeVar("Value")
+# An SQL script, or a function that is given the state folder and runs within a transaction.
+Migration = str | Callable[[sqlite3.Connection, Path], None]
 
 
 class Database:
-    """`migrations[n]` is the script that takes format n to n + 1. Add to them; never edit one."""
+    """`migrations[n]` upgrades format n to n + 1. Append new ones, and never edit a released one."""
 
-    def __init__(self, path: Path, migrations: Sequence[str]) -> None:
+    def __init__(self, path: Path, migrations: Sequence[Migration]) -> None:
         self.path = path
         self._migrations = migrations
         self._connection: sqlite3.Connection | None = None
@@ -33,7 +36,7 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        """All or nothing, with other processes' writes kept out. Blocks, so it belongs in a thread."""
+        """Open a write transaction. This blocks, so call it in a thread."""
         with self._connected() as connection, connection:
             connection.execute("BEGIN IMMEDIATE")
             yield connection
@@ -81,7 +84,7 @@ class Database:
                 raise self._explain(error) from error
 
     def _open(self) -> sqlite3.Connection:
-        # SQLite does not wait for other processes when it turns a new file to WAL.
+        # SQLite does not wait for other processes while it switches a new file to WAL.
         with locked(self.path):
             if not self.path.exists():
                 self.path.touch(mode=0o600)
@@ -100,15 +103,39 @@ class Database:
         (found,) = connection.execute("PRAGMA user_version").fetchone()
         if found > len(self._migrations):
             raise too_new(self.path, found, len(self._migrations))
-        # A commit then survives a crash of the process, and a power cut costs the last few but no more.
+        # A commit survives a crash of the process. A power cut loses at most the last few commits.
         connection.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
-        for version, script in enumerate(self._migrations[found:], start=found + 1):
-            connection.executescript(f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {version}; COMMIT")
+        for version, migration in enumerate(self._migrations[found:], start=found + 1):
+            if isinstance(migration, str):
+                connection.executescript(f"BEGIN IMMEDIATE; {migration}")
+            else:
+                connection.execute("BEGIN IMMEDIATE")
+                migration(connection, self.path.parent)
+            connection.execute(f"PRAGMA user_version = {version}")
+            connection.commit()
 
     def _explain(self, error: Exception) -> StateError:
         if getattr(error, "sqlite_errorcode", None) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            return StateError(f"{self.path} is damaged ({error}). Move it away, and Moot starts a new one")
+            return StateError(
+                f"{self.path} is damaged ({error}). Move it away, and Moot will create a new one"
+            )
         return unusable(self.path, error)
+
+
+class MemoryDatabase(Database):
+    """The same interface, with nothing written to disk."""
+
+    def __init__(self, migrations: Sequence[Migration]) -> None:
+        super().__init__(Path(os.devnull, "memory"), migrations)
+
+    @contextmanager
+    def _connected(self, *, create: bool = True) -> Iterator[sqlite3.Connection]:
+        with self._in_use:
+            if self._connection is None:
+                self._connection = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+                self._connection.execute("PRAGMA temp_store = MEMORY")
+                self._migrate(self._connection)
+            yield self._connection
 
 
 class _NothingStored(Exception):
@@ -120,8 +147,8 @@ def execute_for_rows(connection: sqlite3.Connection, statement: str, rows: Seque
 
     `executemany` gives up the GIL for each row, and beside a busy event loop takes milliseconds to regain it.
     """
-    for start in range(0, len(rows), ROWS_A_STATEMENT):
-        some = rows[start : start + ROWS_A_STATEMENT]
+    for start in range(0, len(rows), MAX_ROWS_PER_STATEMENT):
+        some = rows[start : start + MAX_ROWS_PER_STATEMENT]
         one = f"({','.join('?' * len(some[0]))})"
         values = [value for row in some for value in row]
         connection.execute(statement.format(rows=",".join([one] * len(some))), values)

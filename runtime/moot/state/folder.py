@@ -7,15 +7,13 @@ from pathlib import Path
 from moot._util.nurseries import open_background
 from moot._util.user_folders import named_path, user_folder
 from moot.state.approvals import Approvals
-from moot.state.attempts import STORE_FILE
 from moot.state.database import Database
 from moot.state.dismissals import Dismissals
 from moot.state.ledger import Ledger
 from moot.state.memory import OutcomeMemory
 from moot.state.spending import Spending
-from moot.state.store import RunStore
-from moot.state.tables import MIGRATIONS
-from moot.state.transient import TransientStore
+from moot.state.store import RunStore, TransientStore
+from moot.state.tables import MIGRATIONS, STORE_FILE
 from moot.state.writer import Writer
 
 

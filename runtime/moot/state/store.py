@@ -6,18 +6,20 @@ import json
 import os
 import sqlite3
 import time
+from contextlib import closing, suppress
 from pathlib import Path
 
-from moot.errors import UsageError
+from moot.errors import StateError, UsageError
 from moot.state import tables
-from moot.state.attempts import forget_attempts, is_same_project, note_attempt, read_attempts
-from moot.state.database import Database, Row
+from moot.state.database import Database, MemoryDatabase, Row
 from moot.state.owners import OwnerLocks, is_alive, this_process
 from moot.state.stored_run import NewRun, StoredRun
-from moot.state.tables import RunEntry, Write
+from moot.state.tables import Attempt, RunEntry, Write
 from moot.state.writer import Outbox, Writer
 from moot_actors.kernel.journal import Step
 from moot_actors.kernel.results import Tool
+
+MAX_TRANSIENT_RESULTS = 200
 
 _BY_KEY = "SELECT run_id, request FROM idempotency_keys JOIN requests USING (run_id) WHERE digest = ?"
 
@@ -35,8 +37,7 @@ class RunStore:
 
     def __init__(self, writer: Writer, database: Database) -> None:
         self._database = database
-        self._folder = database.path.parent
-        self._owners = OwnerLocks(self._folder)
+        self._owners = OwnerLocks(database.path.parent)
         self._outbox = Outbox[Write](writer, self._database.path, self._write)
         self._open: dict[str, StoredRun] = {}
         self._unsaved: dict[str, StoredRun] = {}
@@ -71,6 +72,19 @@ class RunStore:
         """The id that `begin_once` would return in place of beginning this run."""
         earlier = _same_request(run, await self._database.query(_BY_KEY, _digest(run, idempotency_key)))
         return earlier and self._repeated(run, earlier)
+
+    def note_attempt(self, project: Path, tool: str, *, repeats: str | None = None) -> None:
+        """Record that a tool was asked for, before anything can refuse it. This never creates the store."""
+        if os.path.exists(self._database.path):  # noqa: PTH110 (`Path.exists` can raise)
+            self._outbox.add(Attempt(project, tool, time.time(), repeats).as_write())
+
+    async def attempts(self) -> list[Attempt]:
+        rows = await self._query("SELECT project, tool, at, repeats FROM attempts")
+        return [Attempt(Path(os.fsdecode(project)), *rest) for project, *rest in rows]
+
+    async def flush(self) -> None:
+        """Wait until other processes can see what was written."""
+        await self._outbox.flush()
 
     async def claim(self, run_id: str, *, cancelled_too: bool = True) -> StoredRun:
         """Become the one owner of an interrupted or cancelled run, with its finished steps."""
@@ -180,8 +194,8 @@ class RunStore:
         self._owners.release()
 
     async def _last(self, project: Path | None, tool: Tool | None) -> RunEntry:
-        def is_here(folder: str | bytes) -> bool:
-            return project is None or is_same_project(project, Path(os.fsdecode(folder)))
+        def is_here(folder: Path | bytes) -> bool:
+            return project is None or _is_same_project(project, Path(os.fsdecode(folder)))
 
         newest = await self._query(
             f"SELECT max(created), project, id FROM runs WHERE {tables.IS_WHOLE}"
@@ -194,7 +208,7 @@ class RunStore:
         entry = found[0]
         # What an agent asked for while it worked is a part of its run.
         busy_until = entry.finished_at.timestamp() if entry.finished_at else time.time()
-        for attempt in read_attempts(self._folder):
+        for attempt in await self.attempts():
             if attempt.at <= created or tool not in (None, attempt.tool) or not is_here(attempt.project):
                 continue
             if attempt.repeats == run_id or (entry.tool == "run" != attempt.tool and attempt.at < busy_until):
@@ -207,7 +221,7 @@ class RunStore:
         return entry
 
     def _repeated(self, run: NewRun, earlier: str) -> str:
-        note_attempt(self._folder, run.project, run.tool, repeats=earlier)
+        self.note_attempt(run.project, run.tool, repeats=earlier)
         return earlier
 
     def _lives(self, owner: str | None) -> bool:
@@ -281,9 +295,46 @@ class RunStore:
     def _sweep(self, connection: sqlite3.Connection) -> None:
         if self._database.sweep_is_due():
             tables.expire(connection, time.time(), self._lives)
-            (oldest,) = connection.execute("SELECT min(created) FROM runs").fetchone()
-            forget_attempts(self._folder, before=oldest or 0)
             self._owners.sweep()
+
+
+class TransientStore(RunStore):
+    """Holds a server's runs in memory while `modes.runStore` is false."""
+
+    def __init__(self, writer: Writer) -> None:
+        super().__init__(writer, MemoryDatabase(tables.MIGRATIONS))
+
+    def _hold(self) -> None:
+        """No other process sees these runs, so there is no lock to hold."""
+
+    def _sweep(self, connection: sqlite3.Connection) -> None:
+        older = connection.execute(
+            "SELECT id FROM runs WHERE finished IS NOT NULL ORDER BY finished DESC LIMIT -1 OFFSET ?",
+            (MAX_TRANSIENT_RESULTS,),
+        )
+        tables.remove(connection, older.fetchall())
+
+
+def note_attempt_now(folder: Path, project: Path, tool: str) -> None:
+    """Like `RunStore.note_attempt`, for a command that has no runtime yet. It blocks."""
+    database = Database(folder / tables.STORE_FILE, tables.MIGRATIONS)
+    # The run itself reports a state folder that cannot be used.
+    with suppress(OSError, StateError), closing(database):
+        if database.path.exists():
+            with database.transaction() as connection:
+                tables.put(connection, [Attempt(project, tool, time.time()).as_write()])
+
+
+def _is_same_project(one: Path, other: Path) -> bool:
+    """Whether they are one folder, or one lies within the other in the same checkout."""
+    if one == other:
+        return True
+    related = one.is_relative_to(other) or other.is_relative_to(one)
+    return related and (checkout := _checkout_of(one)) is not None and checkout == _checkout_of(other)
+
+
+def _checkout_of(folder: Path) -> Path | None:
+    return next((each for each in (folder, *folder.parents) if os.path.lexists(each / ".git")), None)
 
 
 def _stopped_early(connection: sqlite3.Connection, run_id: str) -> bool:

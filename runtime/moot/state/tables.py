@@ -1,17 +1,39 @@
 """The run store's tables, and the rows that go into them."""
 
+import json
 import os
 import sqlite3
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Literal
+from pathlib import Path
+from typing import Literal, NamedTuple
 
-from moot.state.database import Row, execute_for_rows
+from moot.state.database import Migration, Row, execute_for_rows
 from moot_actors.kernel.results import Status, Tool
 from moot_records import Record
 
-MIGRATIONS = [
+STORE_FILE = "runs.sqlite"
+
+
+def _add_attempts(connection: sqlite3.Connection, folder: Path) -> None:
+    """Format 1 kept each attempt in a file of its own, beside the database."""
+    connection.execute(
+        "CREATE TABLE attempts ("
+        " project BLOB NOT NULL, tool TEXT NOT NULL, at REAL NOT NULL, repeats TEXT,"
+        " PRIMARY KEY (project, tool))"
+    )
+    for file in folder.glob(".attempt-*"):
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            old = json.loads(file.read_bytes())
+            put(
+                connection, [Attempt(Path(old["project"]), old["tool"], old["at"], old["repeats"]).as_write()]
+            )
+            file.unlink()
+
+
+MIGRATIONS: list[Migration] = [
     """
     CREATE TABLE runs (
         id TEXT PRIMARY KEY, project BLOB NOT NULL, tool TEXT NOT NULL, title TEXT NOT NULL,
@@ -29,21 +51,39 @@ MIGRATIONS = [
         run_id TEXT NOT NULL, number INTEGER NOT NULL, event TEXT NOT NULL, PRIMARY KEY (run_id, number)
     ) WITHOUT ROWID;
     CREATE TABLE idempotency_keys (digest TEXT PRIMARY KEY, run_id TEXT NOT NULL)
-    """
+    """,
+    _add_attempts,
 ]
 
-Table = Literal["runs", "requests", "results", "steps", "events", "idempotency_keys"]
+Table = Literal["runs", "requests", "results", "steps", "events", "idempotency_keys", "attempts"]
 Write = tuple[Table, Row]
 
 RunStatus = Literal["queued", "running", "interrupted"] | Status
 UNFINISHED = ("queued", "running")
-# The id of a campaign's part is the campaign's, this, and a name. Parts are found by id, and not listed.
+# A run within a campaign has the id CAMPAIGN-tNAME. Such parts can be found by id, but are not listed.
 PART_MARK = "-t"
 IS_WHOLE = f"id NOT GLOB '*{PART_MARK}[0-9]*'"
 
 
 def is_part(run_id: str) -> bool:
     return run_id.partition(PART_MARK)[2][:1].isdigit()
+
+
+class Attempt(NamedTuple):
+    """The latest time that a tool was asked for in a project.
+
+    A run that is refused, or has wrong arguments, is not stored. Its attempt keeps `last` from meaning the
+    run before it.
+    """
+
+    project: Path
+    tool: str
+    at: float
+    repeats: str | None = None
+    """For a retry with an idempotency key, the run that answered it."""
+
+    def as_write(self) -> Write:
+        return "attempts", (os.fsencode(self.project), self.tool, float(self.at), self.repeats)
 
 
 class RunEntry(Record):
@@ -77,7 +117,7 @@ def entry_from(row: Row, *, owner_lives: bool) -> RunEntry:
 
 
 def put(connection: sqlite3.Connection, writes: Iterable[Write]) -> None:
-    """Every write is a whole row, and the latest one with a key wins. So a failed write can be made again."""
+    """Insert or replace whole rows, so that repeating a failed write is safe."""
     tables: dict[Table, list[Row]] = defaultdict(list)
     for table, row in writes:
         tables[table].append(row)
@@ -90,6 +130,7 @@ def expire(connection: sqlite3.Connection, now: float, is_alive: Callable[[str |
         "SELECT id, owner FROM runs WHERE coalesce(finished, created) + keep_days * 86400 < ?", (now,)
     )
     remove(connection, [(run_id,) for run_id, owner in old.fetchall() if not is_alive(owner)])
+    connection.execute("DELETE FROM attempts WHERE at < (SELECT min(created) FROM runs)")
 
 
 def remove(connection: sqlite3.Connection, ids: list[Row]) -> None:

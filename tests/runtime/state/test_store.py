@@ -9,11 +9,11 @@ import pytest
 import trio
 
 from moot.errors import StateError, UsageError
-from moot.state.attempts import note_attempt
 from moot.state.database import Database
 from moot.state.folder import open_state
 from moot.state.owners import is_alive, this_process
-from moot.state.store import RunConflict, UnknownRun
+from moot.state.store import RunConflict, UnknownRun, note_attempt_now
+from moot.state.tables import MIGRATIONS
 from moot_actors.kernel.events import Noted
 from moot_actors.kernel.journal import Step
 from support.metering import together
@@ -154,11 +154,36 @@ async def test_a_retry_with_an_idempotency_key_is_the_attempt_that_it_repeats(tm
     async with open_state(tmp_path) as state:
         run = new_run()
         await state.store.begin_once(run, "key")
-        note_attempt(tmp_path, run.project, run.tool)
+        state.store.note_attempt(run.project, run.tool)
         with pytest.raises(UnknownRun, match=run.id):
             await state.store.find("last")
 
         assert await state.store.begun_with(run, "key") == (await state.store.find("last")).run_id
+
+
+async def test_a_store_of_format_1_opens_with_its_runs_and_its_attempt_files(tmp_path):
+    with closing(Database(tmp_path / "runs.sqlite", MIGRATIONS[:1])) as old, old.transaction() as connection:
+        for run_id, tool in ("run-1", "council"), ("run-2", "arena"):
+            row = (run_id, b"/project", tool, "Title", "ok", time.time() - 60, time.time() - 50, 0, 30, None)
+            connection.execute("INSERT INTO runs VALUES (?,?,?,?,?,?,?,?,?,?)", row)
+    refused = {"project": "/project", "tool": "arena", "at": time.time(), "repeats": None}
+    (tmp_path / ".attempt-0a").write_text(json.dumps(refused))
+    (tmp_path / ".attempt-0b").write_text("{")
+
+    for _ in range(2):
+        async with open_state(tmp_path) as state:
+            assert await statuses(state) == {"run-1": "ok", "run-2": "ok"}
+            assert (await state.store.find("last", tool="council")).run_id == "run-1"
+            with pytest.raises(UnknownRun, match="run-2"):
+                await state.store.find("last", tool="arena")
+
+
+async def test_an_attempt_does_not_create_the_store(tmp_path):
+    async with open_state(tmp_path / "state") as state:
+        state.store.note_attempt(tmp_path, "arena")
+    note_attempt_now(tmp_path / "state", tmp_path, "arena")
+
+    assert not (tmp_path / "state").exists()
 
 
 def test_a_reused_process_id_is_not_the_owner_but_a_changed_clock_does_not_hide_it():

@@ -34,11 +34,11 @@ class _Commands(click.Group):
         """Notes an attempt before its arguments are parsed, since a wrong one ends it."""
         is_real = not ctx.resilient_parsing and {"--dry-run", "--help", "-h"}.isdisjoint(args)
         if args[0] in ("arena", "campaign", "council", "run") and is_real:
-            from moot.state.attempts import note_attempt
             from moot.state.folder import state_folder
+            from moot.state.store import note_attempt_now
 
             with suppress(FileNotFoundError):  # The current folder is gone, as `moot` will say.
-                note_attempt(state_folder(os.environ), Path.cwd(), args[0])
+                note_attempt_now(state_folder(os.environ), Path.cwd(), args[0])
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> object:

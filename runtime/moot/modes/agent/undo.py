@@ -7,7 +7,6 @@ import trio
 
 from moot.errors import StateError, UsageError
 from moot.modes.agent.checkpoints import Checkpoint, ProjectCheckpoints
-from moot.state.attempts import read_attempts
 from moot.state.folder import State
 from moot.state.store import UnknownRun
 from moot_actors.agent.results import UndoResult
@@ -57,7 +56,7 @@ async def _find(state: State, checkpoints: ProjectCheckpoints, project: Path, na
         if not begun:
             raise UnknownRun(f"no agent's run is stored for {project}")
         run_id = max(begun, key=begun.__getitem__)
-        attempts = (each for each in read_attempts(state.folder) if each.project == str(project))
+        attempts = [each for each in await state.store.attempts() if each.project == project]
         if any(
             each.tool == "run" and each.at > begun[run_id] and each.repeats != run_id for each in attempts
         ):

@@ -16,7 +16,7 @@ from moot.requests import AgentRequest, ArenaRequest, CouncilRequest
 from moot.runs.run import Run
 from moot.scripted.script import Hang
 from moot.scripted.server import ScriptedProvider
-from moot.state import store, transient
+from moot.state import store
 from moot.state.store import RunConflict, UnknownRun
 from moot.state.stored_run import StoredRun
 from support.models import review
@@ -224,7 +224,7 @@ async def test_free_text_goes_to_the_default_mode(hosting, provider, config):
 async def test_without_the_store_the_newest_runs_are_kept_in_memory_alone(
     hosting, provider, config, home, monkeypatch
 ):
-    monkeypatch.setattr(transient, "KEPT_RESULTS", 2)
+    monkeypatch.setattr(store, "MAX_TRANSIENT_RESULTS", 2)
     write_config(config, provider, modes={"runStore": False})
     async with hosting() as host:
         ids = []
