@@ -1,4 +1,4 @@
-"""The seam between an arena or a single run and whatever works on the files."""
+"""What a model is given for one turn, and the interface of an agent that works on files."""
 
 from __future__ import annotations
 
@@ -9,8 +9,11 @@ from typing import TYPE_CHECKING, Literal
 from moot_records import Record
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from moot_actors.calls.context import RunContext
     from moot_actors.calls.members import Member
+    from moot_actors.calls.model import Message
     from moot_actors.kernel.deadline import Deadline
     from moot_actors.kernel.journal import Step
     from moot_sandbox.confinement.sandbox import Sandbox
@@ -25,7 +28,7 @@ class TranscriptEntry(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class TurnContext:
-    """This says who takes a turn of the agent's loop, on what prompt, and within which run."""
+    """Who takes a turn, on which prompt, and in which run. Every tool receives it."""
 
     prompt: str
     member: Member
@@ -37,11 +40,15 @@ class TurnContext:
     """Filled as the work goes, so that it is there after a timeout or a cancel."""
     resumable: bool = False
     """Whether the work may be done again after a crash, in a fresh workspace."""
+    shared: int = 0
+    """How many characters at the start of `prompt` other prompts repeat, and so are worth caching."""
+    conversation: Sequence[Message] = ()
+    """The messages so far. The loop fills this in for each tool call."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Assignment(TurnContext):
-    """An assignment is a turn that may change files."""
+    """A turn that may change files."""
 
     sandbox: Sandbox
     """Its working folder is the workspace."""

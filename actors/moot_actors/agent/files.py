@@ -8,16 +8,24 @@ It reads placeholders for secrets; a file keeps their values.
 import codecs
 import re
 from functools import partial
-from itertools import accumulate, groupby
+from itertools import groupby
 
 import trio
 from pydantic import Field
 
 from moot_actors.agent.assignment import Assignment
+from moot_actors.agent.reading import (
+    MAX_MATCH_CHARACTERS,
+    FileArguments,
+    Folder,
+    Found,
+    SearchArguments,
+    reading_tools,
+    split_lines,
+)
 from moot_actors.agent.secrets import hide_file, with_real_values
-from moot_actors.agent.shell import passable, run_for_output, shown_output
-from moot_actors.agent.tool import Arguments, ToolError, clip
-from moot_actors.agent.window import result_limit
+from moot_actors.agent.shell import hidden_output, passable, run_for_output
+from moot_actors.agent.tool import Tool, ToolError, clip
 from moot_sandbox.confinement.process import Completed
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.secrets.filter import SecretFilter
@@ -27,45 +35,15 @@ MAX_FILE_BYTES = 8 << 20
 
 _SECONDS = 60
 _MISSING = 44
+_FOLDER = 45
 _NOT_SEARCHED = (".git", "node_modules", ".venv", "__pycache__", ".mypy_cache", ".tox")
 # Opening a pipe or a device could wait for ever.
 _LOAD = f"""[ -e "$1" ] || exit {_MISSING}
+[ ! -d "$1" ] || exit {_FOLDER}
 [ -f "$1" ] || {{ echo "it is not a regular file" >&2; exit 1; }}
 exec cat <"$1"
 """
 _SAVE = 'mkdir -p -- "$(dirname -- "$1")" && exec cat >"$1"'
-
-
-class FileArguments(Arguments):
-    path: str = Field(min_length=1)
-    """Relative to the workspace."""
-
-    @property
-    def summary(self) -> str:
-        return self.path
-
-
-class ReadArguments(FileArguments):
-    """Read a text file. Each line comes after its number and a tab, which are not part of the file."""
-
-    offset: int = Field(default=1, ge=0)
-    """The number of the first line to show."""
-    limit: int = Field(default=2000, gt=0)
-    """The most lines to show."""
-
-
-class SearchArguments(Arguments):
-    """Find the lines that match a pattern, in the text files under a path."""
-
-    pattern: str = Field(min_length=1)
-    """An extended regular expression, as for grep -E."""
-    path: str = "."
-    glob: str = ""
-    """Only files whose name matches, such as *.py."""
-
-    @property
-    def summary(self) -> str:
-        return f"{self.pattern} in {self.path}"
 
 
 class EditArguments(FileArguments):
@@ -84,99 +62,70 @@ class WriteArguments(FileArguments):
     content: str
 
 
-class Read:
-    name = "read"
-    arguments = ReadArguments
+class _WorkspaceFiles:
+    async def open(self, path: str, assignment: Assignment) -> list[str] | Folder:
+        try:
+            data = await _load_text(assignment.sandbox, path)
+        except _IsFolder:
+            argv = ["ls", "-1Ap", "--", f"{path}/"]
+            done = await assignment.sandbox.run(argv, timeout=_SECONDS, max_output=MAX_FILE_BYTES)
+            _require_success(done, f"{path} cannot be listed")
+            return Folder(done.stdout.decode(errors="replace").splitlines())
+        return split_lines(await hide_file(assignment, path, data)) if data else []
 
-    async def use(self, arguments: ReadArguments, assignment: Assignment) -> str:
-        data = await _load_text(assignment.sandbox, arguments.path)
-        if not data:
-            return "[The file is empty.]"
-        lines = re.split(r"\r?\n", (await hide_file(assignment, arguments.path, data)).removesuffix("\n"))
-        return numbered_lines(lines, arguments, result_limit(assignment.member))
-
-
-def numbered_lines(lines: list[str], arguments: ReadArguments, most_characters: int) -> str:
-    """Return the lines that were asked for, as far as they fit, and say where to go on."""
-    skipped = max(0, arguments.offset - 1)
-    if skipped >= len(lines):
-        raise ToolError(f"{arguments.path} has only {len(lines):,} lines.")
-    most = most_characters - 200
-    wanted = enumerate(lines[skipped : skipped + arguments.limit], skipped + 1)
-    rows = [f"{number}\t{clip(line.removesuffix(chr(13)), most // 2)}\n" for number, line in wanted]
-    shown = sum(size <= most for size in accumulate(map(len, rows)))
-    following = skipped + shown + 1
-    more = f"[{len(lines):,} lines in all. Go on with offset {following}.]"
-    return "".join(rows[:shown]) + (more if following <= len(lines) else "")
-
-
-class Search:
-    name = "search"
-    arguments = SearchArguments
-
-    async def use(self, arguments: SearchArguments, assignment: Assignment) -> str:
-        filters = [f"--exclude-dir={folder}" for folder in _NOT_SEARCHED]
+    async def search(self, arguments: SearchArguments, assignment: Assignment) -> Found:
+        argv = ["grep", "-rnHIE", "--null", "-D", "skip"]
+        argv += [f"--exclude-dir={folder}" for folder in _NOT_SEARCHED]
         if arguments.glob:
-            filters.append(f"--include={arguments.glob.rpartition('/')[2]}")
-        argv = [
-            "grep",
-            "-rnHIE",
-            "--null",
-            "-D",
-            "skip",
-            *filters,
-            "-e",
-            arguments.pattern,
-            "--",
-            arguments.path or ".",
-        ]
+            argv.append(f"--include={arguments.glob.rpartition('/')[2]}")
+        argv += ["-e", arguments.pattern, "--", arguments.path or "."]
         done = await run_for_output(assignment, argv, _SECONDS)
-        found = await shown_output(assignment, done, partial(_hide_matches, assignment.run.secrets))
+        found, dropped = await hidden_output(assignment, done, partial(_hide_matches, assignment.run.secrets))
         if done.limit:
             raise ToolError(f"The search {done.limit_message}. Narrow it.")
         if done.exit_code > 1:
             raise ToolError(found)
-        return found or "[No line matches.]"
+        rows = [clip(row, 2 * MAX_MATCH_CHARACTERS) for row in found.split("\n") if row]
+        return Found(rows, is_complete=not dropped)
 
 
-class Edit:
-    name = "edit"
-    arguments = EditArguments
+class _IsFolder(ToolError):
+    pass
 
-    async def use(self, arguments: EditArguments, assignment: Assignment) -> str:
-        data = await _load_text(assignment.sandbox, arguments.path)
-        old_lines = _lines(await with_real_values(assignment, arguments.old, arguments.path, data))
-        new_lines = _lines(await with_real_values(assignment, arguments.new, arguments.path, data))
-        old = re.compile(rb"\r?\n".join(map(re.escape, old_lines)))
-        edited, count = old.subn(
-            lambda found: _ending(found[0] if b"\n" in found[0] else data).join(new_lines), data
+
+async def _edit(arguments: EditArguments, assignment: Assignment) -> str:
+    data = await _load_text(assignment.sandbox, arguments.path)
+    old_lines = _lines(await with_real_values(assignment, arguments.old, arguments.path, data))
+    new_lines = _lines(await with_real_values(assignment, arguments.new, arguments.path, data))
+    old = re.compile(rb"\r?\n".join(map(re.escape, old_lines)))
+    edited, count = old.subn(
+        lambda found: _ending(found[0] if b"\n" in found[0] else data).join(new_lines), data
+    )
+    if not count:
+        raise ToolError(f"That text is not in {arguments.path}. Read the file, and copy the text exactly.")
+    if count > 1 and not arguments.everywhere:
+        raise ToolError(
+            f"That text is in {arguments.path} {count} times. Give more of it, or set everywhere."
         )
-        if not count:
-            raise ToolError(
-                f"That text is not in {arguments.path}. Read the file, and copy the text exactly."
-            )
-        if count > 1 and not arguments.everywhere:
-            raise ToolError(
-                f"That text is in {arguments.path} {count} times. Give more of it, or set everywhere."
-            )
-        await _save(assignment.sandbox, arguments.path, edited)
-        return f"Replaced {count} occurrence{'s' * (count > 1)} in {arguments.path}."
+    await _save(assignment.sandbox, arguments.path, edited)
+    return f"Replaced {count} occurrence{'s' * (count > 1)} in {arguments.path}."
 
 
-class Write:
-    name = "write"
-    arguments = WriteArguments
+async def _write(arguments: WriteArguments, assignment: Assignment) -> str:
+    before = await _load(assignment.sandbox, arguments.path) or b""
+    content = await with_real_values(assignment, arguments.content, arguments.path, before)
+    data = content.encode(errors="surrogateescape")
+    if _ending(before) == b"\r\n":
+        data = b"\r\n".join(_lines(content))
+    if before.startswith(codecs.BOM_UTF8):
+        data = codecs.BOM_UTF8 + data.removeprefix(codecs.BOM_UTF8)
+    await _save(assignment.sandbox, arguments.path, data)
+    return f"Wrote {len(data):,} bytes to {arguments.path}."
 
-    async def use(self, arguments: WriteArguments, assignment: Assignment) -> str:
-        before = await _load(assignment.sandbox, arguments.path) or b""
-        content = await with_real_values(assignment, arguments.content, arguments.path, before)
-        data = content.encode(errors="surrogateescape")
-        if _ending(before) == b"\r\n":
-            data = b"\r\n".join(_lines(content))
-        if before.startswith(codecs.BOM_UTF8):
-            data = codecs.BOM_UTF8 + data.removeprefix(codecs.BOM_UTF8)
-        await _save(assignment.sandbox, arguments.path, data)
-        return f"Wrote {len(data):,} bytes to {arguments.path}."
+
+READING_TOOLS = reading_tools({"workspace": _WorkspaceFiles()})
+EDIT = Tool("edit", EditArguments, _edit)
+WRITE = Tool("write", WriteArguments, _write)
 
 
 def _hide_matches(secrets: SecretFilter, output: str) -> str:
@@ -190,7 +139,7 @@ def _hide_matches(secrets: SecretFilter, output: str) -> str:
             matches = [f"{number}:{secrets.hide_file(name, line)}" for number, _, line in parts]
         else:
             matches = secrets.hide("\n".join(matches), name or "a search", numbered=True).split("\n")
-        shown += [f"{path}:{match}" if path else match for match in matches]
+        shown += [f"{name}:{match}" if path else match for match in matches]
     return "\n".join(shown)
 
 
@@ -210,6 +159,8 @@ async def _load(sandbox: Sandbox, path: str) -> bytes | None:
         raise ToolError(f"{path} is over {MAX_FILE_BYTES >> 20} MB. Use search or bash on it.")
     if done.exit_code == _MISSING:
         return None
+    if done.exit_code == _FOLDER:
+        raise _IsFolder(f"{path} is a folder.")
     _require_success(done, f"{path} cannot be read")
     return done.stdout
 

@@ -7,9 +7,10 @@ import trio
 from pydantic import Field
 
 from moot_actors.agent.assignment import Assignment
-from moot_actors.agent.loop import READING_TOOLS, BuiltinAgent
-from moot_actors.agent.tool import Arguments, clip
-from moot_actors.agent.window import result_limit
+from moot_actors.agent.builtin import BuiltinAgent
+from moot_actors.agent.files import READING_TOOLS
+from moot_actors.agent.history import result_limit
+from moot_actors.agent.tool import Arguments, Tool, clip
 from moot_actors.calls.model import ModelError
 from moot_actors.kernel.deadline import Deadline
 from moot_actors.kernel.journal import Step
@@ -41,26 +42,25 @@ class HelperArguments(Arguments):
         return "; ".join(self.tasks)
 
 
-class TaskParallel:
-    name = "task_parallel"
-    arguments = HelperArguments
+async def ask_helpers(arguments: HelperArguments, assignment: Assignment) -> str:
+    tasks = {f"Helper {number}": task for number, task in enumerate(arguments.tasks, 1)}
+    answers: dict[str, str] = {}
+    with assignment.deadline.paused():
+        async with Supervisor[Assignment, str]() as helpers:
+            for name, task in tasks.items():
+                helpers.spawn(name, _answer)
+                helpers.ask(name, _delegate(assignment, name, task))
+            while not helpers.idle:
+                report = await helpers.receive()
+                if isinstance(report.outcome, str):
+                    answers[report.actor] = report.outcome
+                elif isinstance(report.outcome, Crashed):
+                    answers[report.actor] = _failure(assignment, report.actor, report.outcome.cause)
+    share = result_limit(assignment.member) // len(tasks) - 60
+    return "\n\n".join(f"{name}:\n{clip(answers[name], share)}" for name in tasks)
 
-    async def use(self, arguments: HelperArguments, assignment: Assignment) -> str:
-        tasks = {f"Helper {number}": task for number, task in enumerate(arguments.tasks, 1)}
-        answers: dict[str, str] = {}
-        with assignment.deadline.paused():
-            async with Supervisor[Assignment, str]() as helpers:
-                for name, task in tasks.items():
-                    helpers.spawn(name, _answer)
-                    helpers.ask(name, _delegate(assignment, name, task))
-                while not helpers.idle:
-                    report = await helpers.receive()
-                    if isinstance(report.outcome, str):
-                        answers[report.actor] = report.outcome
-                    elif isinstance(report.outcome, Crashed):
-                        answers[report.actor] = _failure(assignment, report.actor, report.outcome.cause)
-        share = result_limit(assignment.member) // len(tasks) - 60
-        return "\n\n".join(f"{name}:\n{clip(answers[name], share)}" for name in tasks)
+
+TASK_PARALLEL = Tool("task_parallel", HelperArguments, ask_helpers)
 
 
 def _delegate(assignment: Assignment, name: str, task: str) -> Assignment:

@@ -1,17 +1,12 @@
-"""Ask a model for a structured answer, and let it read the code first where it has tools."""
+"""Run a role that has a structured answer as one journalled step, whose failure is an outcome."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Generic
+from typing import Generic
 
 import trio
 
 from moot_actors.agent.assignment import TurnContext
-from moot_actors.agent.browsing import Browser
-from moot_actors.agent.history import Briefing, History
-from moot_actors.agent.replay import reply_to
-from moot_actors.agent.tool import ToolError, clip, spec_of
-from moot_actors.agent.turn import Turn
-from moot_actors.agent.window import text_of
+from moot_actors.agent.role import SPARE_BYTES, Role, RoleLimits, run_role
 from moot_actors.calls.budget import NO_ROOM, Headroom
 from moot_actors.calls.call import (
     Outcome,
@@ -23,162 +18,119 @@ from moot_actors.calls.call import (
     unanswered,
 )
 from moot_actors.calls.context import RunContext
-from moot_actors.calls.members import Seat
-from moot_actors.calls.model import ModelError, Reply, ToolCall, ToolResult, ToolSpec, UserMessage
-from moot_actors.calls.prompts import DATA_RULE, Prompt, T
-from moot_actors.calls.replies import read_reply
+from moot_actors.calls.members import Member, Seat
+from moot_actors.calls.prompts import Prompt, T
 from moot_actors.kernel.deadline import Deadline
 from moot_actors.kernel.journal import Step
 from moot_actors.kernel.results import MemberOutcome
 
-MAX_STEPS = 16
-FEWEST_STEPS = 3
+MAX_INQUIRY_STEPS = 16
+MIN_STEPS_FOR_TOOLS = 3
 
-# What is kept free for the model's own calls and the tools' descriptions.
-_SPARE_BYTES = 8_000
-_ANSWER_NOW = "Nothing more can be read. Give your answer now."
+
+def inquiry_limits(
+    headroom: Headroom, member: Member, *, sharers: int = 1, max_steps: int = MAX_INQUIRY_STEPS
+) -> RoleLimits:
+    """Return the limits of a role that `headroom` pays for, when `sharers` roles draw on it at once."""
+    steps = headroom.calls(member, max_steps, sharers)
+    return RoleLimits(max_steps=steps, max_unusable_replies=2, summarise=False, headroom=headroom)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Inquiry(Generic[T]):
-    """An inquiry is one question to one model, paid for out of the room that the budget leaves."""
+    """One question to one model, in a fresh conversation.
+
+    The question is asked in a single call without tools if the model is a program or cannot call tools, or if
+    the budget or the context window is too small for them.
+    """
 
     run: RunContext
     seat: Seat
     step: Step
-    prompt: Prompt[T]
-    browser: Browser
-    headroom: Headroom
-    max_steps: int = MAX_STEPS
-    without_tools: Prompt[T] | None = None
-    """What a model that cannot look for itself is asked, if that is not `prompt`."""
+    role: Role[T]
+    """It must have an answer."""
+    text: str
+    shared: int = 0
+    """How many characters at the start of `text` other inquiries repeat, and so are worth caching."""
+    text_without_tools: str | None = None
+    """What a model without tools is asked, if that is not `text`."""
+    requires_tools: bool = False
+    """Whether to give up instead of asking without tools."""
 
     async def answer(self, deadline: Deadline | None = None) -> Outcome[T]:
-        """Return the outcome, which is a failure's too. `was_skipped` tells whether the model was asked."""
-        member, deadline = self.seat.member, deadline or Deadline(self.seat.timeout.ms)
-        has_space = self.prompt.size + 2 * _SPARE_BYTES < self.run.prompts.limits.largest_prompt([member])
-        if has_space and not member.command and self.max_steps >= FEWEST_STEPS:
-            outcome = await self._with_tools(deadline)
-            if outcome.error_kind not in ("bad_request", "too_large"):  # As from a model with no tools.
-                return outcome
-            self.run.note(f"{member.id} could not use tools, so it saw only its prompt: {outcome.error}")
-            deadline = Deadline(self.seat.timeout.ms)
-        prompt = self.without_tools or self.prompt
+        """Return the answer or the failure. `was_skipped` tells whether the model was to blame."""
+        deadline = deadline or Deadline(self.seat.timeout.ms)
+        if obstacle := self._obstacle_to_tools():
+            if self.requires_tools:
+                return unanswered(self.seat, self._prompt(self.text), deadline, "cancelled", obstacle)
+            return await self._without_tools(deadline)
+        outcome = await self._with_tools(deadline)
+        # A model that has no tool calling answers with one of these errors.
+        if self.requires_tools or outcome.error_kind not in ("bad_request", "too_large"):
+            return outcome
+        self.run.note(
+            f"{self.seat.member.id} could not use tools, so it saw only its prompt: {outcome.error}"
+        )
+        return await self._without_tools(Deadline(self.seat.timeout.ms))
+
+    def _prompt(self, text: str) -> Prompt[T]:
+        assert self.role.answer, "an inquiry's role needs an answer"
+        prompt = self.role.answer.prompt(self.role.instructions, text)
+        return replace(prompt, shared=self.shared) if text == self.text else prompt
+
+    def _obstacle_to_tools(self) -> str | None:
+        member = self.seat.member
+        if member.command:
+            return "it is a program, and cannot call Moot's tools"
+        if self.role.limits.max_steps < MIN_STEPS_FOR_TOOLS:
+            return NO_ROOM
+        if self._prompt(self.text).size + 2 * SPARE_BYTES >= self.run.prompts.limits.largest_prompt([member]):
+            return "the prompt leaves no space for tool results"
+        return None
+
+    async def _without_tools(self, deadline: Deadline) -> Outcome[T]:
+        member, headroom = self.seat.member, self.role.limits.headroom
+        prompt = self._prompt(self.text_without_tools or self.text)
         if problem := self.run.prompts.problem(prompt.size, [member]):
             return unanswered(self.seat, prompt, deadline, "cancelled", problem, "too_large")
-        if not self.headroom.take(member, [prompt.size]):
+        if not headroom.take(member, [prompt.size]):
             return unanswered(self.seat, prompt, deadline, "cancelled", NO_ROOM, "spend_exhausted")
-        generations = prompt.generations if self.headroom.usd is None else 1
-        return await structured_call(
-            self.run, self.seat, self.step, replace(prompt, generations=generations), deadline
-        )
+        if headroom.usd is not None:
+            prompt = replace(prompt, generations=1)
+        return await structured_call(self.run, self.seat, self.step, prompt, deadline)
 
     async def _with_tools(self, deadline: Deadline) -> Outcome[T]:
-        key = replace(journal_key(self.step, self.prompt), phase=f"{self.step.phase} with tools")
+        prompt = self._prompt(self.text)
+        key = replace(journal_key(self.step, prompt), phase=f"{self.step.phase} with tools")
         try:
-            outcome = await self.run.once(key, outcome_type(self.prompt), lambda: self._explore(deadline))
+            outcome = await self.run.once(key, outcome_type(prompt), lambda: self._converse(prompt, deadline))
         except (trio.Cancelled, BaseExceptionGroup):
-            self.run.report_end(
-                self.step, unanswered(self.seat, self.prompt, deadline, "cancelled", "cancelled")
-            )
+            self.run.report_end(self.step, unanswered(self.seat, prompt, deadline, "cancelled", "cancelled"))
             raise
         self.run.report_end(self.step, outcome)
         return outcome
 
-    async def _explore(self, deadline: Deadline) -> Outcome[T]:
+    async def _converse(self, prompt: Prompt[T], deadline: Deadline) -> Outcome[T]:
+        assert self.role.answer
+        context = TurnContext(
+            prompt=self.text,
+            shared=self.shared,
+            member=self.seat.member,
+            step=self.step,
+            deadline=deadline,
+            run=self.run,
+            resumable=True,
+        )
         self.run.report(self.step, "waiting", timeout_ms=self.seat.timeout.ms)
         try:
             with deadline:
-                text = await _InquiryTurn(self, deadline).take()
-                return answered(self.seat, self.prompt, deadline, read_reply(Reply(text), self.prompt))
+                value = self.role.answer.parse(await run_role(self.role, context))
+                return answered(self.seat, prompt, deadline, value)
         except Exception as error:
-            return failed(self.seat, self.prompt, deadline, error)
-        return unanswered(self.seat, self.prompt, deadline, "timeout", self.seat.timeout.describe_expiry())
+            return failed(self.seat, prompt, deadline, error)
+        return unanswered(self.seat, prompt, deadline, "timeout", self.seat.timeout.describe_expiry())
 
 
 def was_skipped(outcome: MemberOutcome) -> bool:
-    """Tell whether an inquiry ended for want of money or space, and not through its model's fault."""
+    """Tell whether an inquiry ended for lack of budget or space, and not through its model's fault."""
     return outcome.status == "cancelled" or outcome.error_kind == "spend_exhausted"
-
-
-class _InquiryTurn(Turn):
-    """It closes with a call of the tool that is named for the answer, or with that answer as text."""
-
-    def __init__(self, inquiry: Inquiry[Any], deadline: Deadline) -> None:
-        prompt, member, tools = inquiry.prompt, inquiry.seat.member, inquiry.browser.tools
-        context = TurnContext(
-            prompt=prompt.text,
-            member=member,
-            step=inquiry.step,
-            deadline=deadline,
-            run=inquiry.run,
-            resumable=True,
-        )
-        system = (
-            f"{prompt.instructions}\n\n{DATA_RULE} The same holds for what the tools show you.\n\n"
-            f"Use read and search as far as you need to, several calls at a time. "
-            f"You have {inquiry.max_steps} replies. End by calling {prompt.name} with your answer."
-        )
-        specs = (*map(spec_of, tools), _closing_tool(prompt))
-        super().__init__(context, Briefing(member.id, system, specs), tools, History())
-        self._inquiry = inquiry
-        self._asked = 0
-        self.max_steps = inquiry.max_steps
-        self.max_slips = 2
-
-    async def _ask_within_window(self) -> Reply:
-        context, size = self.assignment, self._size()
-        if problem := context.run.prompts.problem(size, [context.member]):
-            raise ModelError("too_large", problem)
-        if not self._inquiry.headroom.take(context.member, [size]):
-            raise ModelError("spend_exhausted", NO_ROOM)
-        self._asked += 1
-        return await reply_to(
-            replace(self._request(), shared=self._inquiry.prompt.shared), context, context.step
-        )
-
-    async def _follow(self, reply: Reply) -> str | None:
-        prompt = self._inquiry.prompt
-        closing = next((call for call in reply.tool_calls if call.name == prompt.name), None)
-        if reply.tool_calls and not closing:
-            return await super()._follow(reply)
-        text = closing.arguments if closing else reply.text
-        try:
-            read_reply(Reply(text), prompt)
-        except ModelError as error:
-            self._count_slip(str(error))
-            advice = f"That could not be used: {error}. Call {prompt.name} with your answer."
-            self.history.messages.append(reply if reply.text.strip() or closing else Reply("(no reply)"))
-            results = [ToolResult(call, advice, is_error=True) for call in reply.tool_calls]
-            self.history.messages += results or [UserMessage(advice)]
-            return None
-        return text
-
-    async def _run_call(self, call: ToolCall) -> str:
-        context = self.assignment
-        left = context.run.prompts.limits.largest_prompt([context.member]) - self._size() - _SPARE_BYTES
-        if left < 1_000 or self._asked >= self.max_steps - 1:
-            raise ToolError(_ANSWER_NOW)
-        text = await super()._run_call(call)
-        return clip(text, left * len(text) // max(1, len(text.encode(errors="replace"))))
-
-    def _size(self) -> int:
-        texts = (self.briefing.system, *map(text_of, self.history.messages))
-        return sum(len(text.encode(errors="replace")) for text in texts)
-
-
-def _closing_tool(prompt: Prompt[Any]) -> ToolSpec:
-    schema = prompt.schema.json_schema
-
-    def plain(node: Any, *, is_names: bool = False) -> Any:
-        """Several providers refuse a reference or a default in a tool's parameters."""
-        if isinstance(node, list):
-            return [plain(each) for each in node]
-        if not isinstance(node, dict):
-            return node
-        if "$ref" in node:
-            return plain(schema["$defs"][node["$ref"].rpartition("/")[2]])
-        kept = (key for key in node if is_names or key not in ("$defs", "title", "default"))
-        return {key: plain(node[key], is_names=key == "properties" and not is_names) for key in kept}
-
-    return ToolSpec(prompt.name, "Give your final answer. This ends your work.", plain(dict(schema)))

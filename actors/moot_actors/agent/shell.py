@@ -8,14 +8,14 @@ import trio
 from pydantic import Field
 
 from moot_actors.agent.assignment import Assignment
+from moot_actors.agent.history import result_limit
 from moot_actors.agent.secrets import (
     hide_command_output,
     learn_private_keys,
     named_secret_files,
     refuse_placeholders,
 )
-from moot_actors.agent.tool import Arguments, ToolError, clip
-from moot_actors.agent.window import result_limit
+from moot_actors.agent.tool import Arguments, Tool, ToolError, clip
 from moot_sandbox.confinement.process import Completed
 
 # The kernel takes at most 128 KiB in one argument.
@@ -38,30 +38,32 @@ class BashArguments(Arguments):
         return self.command
 
 
-class Bash:
-    name = "bash"
-    arguments = BashArguments
+async def _bash(arguments: BashArguments, assignment: Assignment) -> str:
+    refuse_placeholders(arguments.command)
+    done = await run_for_output(assignment, ["bash", "-c", arguments.command], arguments.timeout_seconds)
+    files = await named_secret_files(assignment, arguments.command)
+    hidden, dropped = await hidden_output(assignment, done, partial(hide_command_output, assignment, files))
+    output = clip(hidden, result_limit(assignment.member) - 200, dropped)
+    if done.limit == "memory":
+        assignment.run.note(f"A command of {assignment.step.seat} {done.limit_message}.")
+    if not done.ok:
+        ending = f"The command {done.limit_message}." if done.limit else f"Exit code {done.exit_code}."
+        raise ToolError(f"{output}\n[{ending}]".lstrip())
+    return output or "[No output. Exit code 0.]"
 
-    async def use(self, arguments: BashArguments, assignment: Assignment) -> str:
-        refuse_placeholders(arguments.command)
-        done = await run_for_output(assignment, ["bash", "-c", arguments.command], arguments.timeout_seconds)
-        files = await named_secret_files(assignment, arguments.command)
-        output = await shown_output(assignment, done, partial(hide_command_output, assignment, files))
-        if done.limit == "memory":
-            assignment.run.note(f"A command of {assignment.step.seat} {done.limit_message}.")
-        if not done.ok:
-            ending = f"The command {done.limit_message}." if done.limit else f"Exit code {done.exit_code}."
-            raise ToolError(f"{output}\n[{ending}]".lstrip())
-        return output or "[No output. Exit code 0.]"
+
+BASH = Tool("bash", BashArguments, _bash)
 
 
 async def run_for_output(assignment: Assignment, argv: Sequence[str], seconds: float) -> Completed:
-    """Both streams come as one. Only `shown_output` makes them fit for a model."""
+    """Both streams come as one. Only `hidden_output` makes them fit for a model."""
     return await assignment.sandbox.run(passable(argv), timeout=seconds, keep=_KEPT_BYTES, merge_stderr=True)
 
 
-async def shown_output(assignment: Assignment, done: Completed, hide: Callable[[str], str]) -> str:
-    """Return the output with its secrets hidden, and then cut to what the model has room for."""
+async def hidden_output(
+    assignment: Assignment, done: Completed, hide: Callable[[str], str]
+) -> tuple[str, int]:
+    """Return the output with its secrets hidden, and how many characters the sandbox dropped from it."""
     text, dropped = done.stdout.decode(errors="replace"), 0
     if len(done.stdout) > _KEPT_BYTES and (gap := _GAP.search(text)):
         # A word beside the gap may be half of a secret.
@@ -70,7 +72,7 @@ async def shown_output(assignment: Assignment, done: Completed, hide: Callable[[
         dropped = int(gap[1].replace(",", "")) + len(text) - len(gap[0]) - len(head) - len(tail)
         text = f"{head}\n{tail}"
     await learn_private_keys(assignment, text)
-    return clip(await trio.to_thread.run_sync(hide, text), result_limit(assignment.member) - 200, dropped)
+    return await trio.to_thread.run_sync(hide, text), dropped
 
 
 def _word_length(text: str) -> int:

@@ -2,8 +2,9 @@
 
 import inspect
 import json
-from collections.abc import Sequence
-from typing import Any, Protocol, TypeVar
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 from pydantic import ValidationError
 
@@ -25,38 +26,52 @@ class Arguments(Record):
 
     @property
     def summary(self) -> str:
-        """What the call is about, for someone who is watching."""
-        raise NotImplementedError
+        """One line about the call, for progress displays."""
+        return " ".join(str(value) for _, value in self)
 
 
 Given = TypeVar("Given", bound=Arguments)
-Context = TypeVar("Context", bound=TurnContext, contravariant=True)
+Context = TypeVar("Context", bound=TurnContext)
 
 
-class Tool(Protocol[Given, Context]):
+@dataclass(frozen=True)
+class Tool(Generic[Given, Context]):
+    """A function that a model can call."""
+
     name: str
     arguments: type[Given]
+    use: Callable[[Given, Context], Awaitable[str]]
+    """Returns the text for the model, or raises `ToolError`. The loop hides secrets in it and shortens it."""
 
-    async def use(self, arguments: Given, assignment: Context, /) -> str:
-        """Return what the model is to read, or raise `ToolError`."""
+    @property
+    def spec(self) -> ToolSpec:
+        parameters = plain_schema(self.arguments.model_json_schema())
+        description = inspect.cleandoc(parameters.pop("description", ""))
+        parameters.pop("additionalProperties", None)
+        return ToolSpec(self.name, description, parameters)
 
 
 AnyTool = Tool[Any, Any]
 
 
-def spec_of(tool: AnyTool) -> ToolSpec:
-    schema = tool.arguments.model_json_schema()
-    # Titles say nothing new, and some providers refuse a default.
-    properties = {
-        name: {key: value for key, value in field.items() if key not in ("title", "default")}
-        for name, field in schema["properties"].items()
-    }
-    parameters = {"type": "object", "properties": properties, "required": schema["required"]}
-    return ToolSpec(tool.name, inspect.cleandoc(schema["description"]), parameters)
+def plain_schema(schema: Mapping[str, Any]) -> dict[str, Any]:
+    """Inline references and drop titles and defaults, which several providers refuse in a tool."""
+
+    def plain(node: Any, *, is_names: bool = False) -> Any:
+        if isinstance(node, list):
+            return [plain(each) for each in node]
+        if not isinstance(node, dict):
+            return node
+        if "$ref" in node:
+            return plain(schema["$defs"][node["$ref"].rpartition("/")[2]])
+        kept = (key for key in node if is_names or key not in ("$defs", "title", "default"))
+        return {key: plain(node[key], is_names=key == "properties" and not is_names) for key in kept}
+
+    return dict(plain(dict(schema)))
 
 
 def read_call(call: ToolCall, tools: Sequence[AnyTool]) -> tuple[AnyTool, Arguments]:
-    """Raises `MalformedCall`, saying how to put it right."""
+    """Raises `MalformedCall`, with a message that says how to fix the call."""
     tool = next((tool for tool in tools if tool.name == call.name), None)
     if tool is None:
         raise MalformedCall(f"There is no tool {call.name!r}. Use: {', '.join(tool.name for tool in tools)}.")
@@ -75,7 +90,7 @@ def read_call(call: ToolCall, tools: Sequence[AnyTool]) -> tuple[AnyTool, Argume
 
 
 def clip(text: str, limit: int, dropped: int = 0) -> str:
-    """The start and the end of a long text, with word of what is missing, `dropped` earlier or now."""
+    """Cut the middle out of a long text and say how much is missing. `dropped` was cut out earlier."""
     if len(text) <= limit and not dropped:
         return text
     half = min(limit, len(text)) // 2

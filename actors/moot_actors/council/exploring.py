@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from moot_actors.agent.browsing import Browser
-from moot_actors.agent.inquiry import FEWEST_STEPS, MAX_STEPS, Inquiry
+from moot_actors.agent.inquiry import MIN_STEPS_FOR_TOOLS, Inquiry, inquiry_limits
+from moot_actors.agent.reading import tree_tools
+from moot_actors.agent.role import Answer, Role
 from moot_actors.calls.budget import NO_ROOM, Headroom
 from moot_actors.calls.call import Outcome
 from moot_actors.calls.context import RunContext
@@ -23,17 +24,13 @@ class Exploration:
         seat = question.seat
         if question.prompt.name != "review":
             return None
-        steps = self.headroom.calls(seat.member, MAX_STEPS, self.sharers)
-        if steps < FEWEST_STEPS or seat.member.command:
+        limits = inquiry_limits(self.headroom, seat.member, sharers=self.sharers)
+        if limits.max_steps < MIN_STEPS_FOR_TOOLS or seat.member.command:
             run.note(f"{seat.id} could not explore: {'it is a program' if seat.member.command else NO_ROOM}.")
             return None
+        prompt = question.prompt
+        role = Role(prompt.instructions, tree_tools({"": self.tree}), Answer.of(prompt), limits)
         inquiry = Inquiry(
-            run=run,
-            seat=seat,
-            step=question.step,
-            prompt=question.prompt,
-            browser=Browser({"": self.tree}),
-            headroom=self.headroom,
-            max_steps=steps,
+            run=run, seat=seat, step=question.step, role=role, text=prompt.text, shared=prompt.shared
         )
         return await inquiry.answer(question.deadline)

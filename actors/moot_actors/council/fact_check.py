@@ -8,8 +8,9 @@ from typing import Annotated, Any, Literal
 import trio
 from pydantic import BeforeValidator
 
-from moot_actors.agent.browsing import Browser, read_hidden
-from moot_actors.agent.inquiry import MAX_STEPS, Inquiry, was_skipped
+from moot_actors.agent.inquiry import Inquiry, inquiry_limits, was_skipped
+from moot_actors.agent.reading import read_hidden, tree_tools
+from moot_actors.agent.role import Answer, Role
 from moot_actors.calls.blinding import Blinder
 from moot_actors.calls.budget import Headroom
 from moot_actors.calls.call import Outcome
@@ -117,15 +118,15 @@ class FactChecking:
         # Only where there are several batches is the evidence sent twice.
         prompt = replace(_prompt(*shown, listing), shared=len("\n\n".join(shown)) if has_siblings else 0)
         files = fitting(await self._named_files(findings), largest - prompt.size - 1_000)
+        limits = inquiry_limits(self.headroom, self.seat.member)
         return Inquiry(
             run=self.run,
             seat=self.seat,
             step=Step(self.seat.id, "fact check", number),
-            prompt=prompt,
-            without_tools=_prompt(*shown, *files, listing),
-            browser=Browser({"": self.places.tree}),
-            headroom=self.headroom,
-            max_steps=self.headroom.calls(self.seat.member, MAX_STEPS),
+            role=Role(prompt.instructions, tree_tools({"": self.places.tree}), Answer.of(prompt), limits),
+            text=prompt.text,
+            shared=prompt.shared,
+            text_without_tools=_prompt(*shown, *files, listing).text,
         )
 
     def _line(self, finding: Finding) -> str:

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from moot_actors.agent.browsing import read_hidden
+from moot_actors.agent.reading import read_hidden
 from moot_actors.council.locations import parse_location
 from moot_actors.council.results import CodePlace, Finding
 from moot_sandbox.git.program import readable

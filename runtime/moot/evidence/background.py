@@ -12,7 +12,7 @@ from moot.evidence.items import Item
 from moot.evidence.relations import DEFINES
 from moot.evidence.sections import Hunk, read_hunks
 from moot.evidence.summary import Excerpt
-from moot_actors.agent.browsing import read_hidden
+from moot_actors.agent.reading import read_hidden
 from moot_sandbox.git.program import git_head
 from moot_sandbox.git.reading import CodeTree
 from moot_sandbox.git.staging import folders_of

@@ -1,6 +1,6 @@
 import trio
 
-from moot_actors.agent.helpers import HelperArguments, TaskParallel
+from moot_actors.agent.helpers import TASK_PARALLEL, HelperArguments
 from moot_actors.calls.model import ModelError
 from support.agents import assign
 from support.models import FakeModel
@@ -15,7 +15,7 @@ async def test_helpers_work_side_by_side_and_one_failing_costs_only_its_own_answ
     events = []
     assignment = assign(FakeModel("a/x", helper), events=events)
     with assignment.deadline:
-        answer = await TaskParallel().use(
+        answer = await TASK_PARALLEL.use(
             HelperArguments(tasks=["hang", "error", "crash", "fine"]), assignment
         )
     assert answer.split("\n\n") == [

@@ -4,10 +4,10 @@ from itertools import pairwise
 import pytest
 import trio
 
+from moot_actors.agent.builtin import BuiltinAgent
 from moot_actors.agent.history import History
-from moot_actors.agent.loop import BuiltinAgent
-from moot_actors.agent.tool import Arguments, ToolError, spec_of
-from moot_actors.agent.turn import MAX_CALLS_A_STEP, MAX_SLIPS_IN_A_ROW, MAX_STEPS
+from moot_actors.agent.role import MAX_CALLS_PER_STEP, MAX_STEPS, MAX_UNUSABLE_REPLIES
+from moot_actors.agent.tool import Arguments, Tool, ToolError
 from moot_actors.calls.members import Limits
 from moot_actors.calls.model import ModelError, Reply, Usage, UserMessage
 from support.agents import assign, call, raw_call, results, together
@@ -26,9 +26,6 @@ class Saying(Arguments):
 
 
 class Echo:
-    name = "echo"
-    arguments = Saying
-
     def __init__(self):
         self.heard = []
 
@@ -48,11 +45,11 @@ def echo():
 
 @pytest.fixture
 def agent(echo):
-    return BuiltinAgent(tools=[echo])
+    return BuiltinAgent(tools=[Tool("echo", Saying, echo.use)])
 
 
 def test_bash_needs_only_a_command():
-    specs = {spec.name: spec for spec in map(spec_of, BuiltinAgent().tools)}
+    specs = {tool.name: tool.spec for tool in BuiltinAgent().tools}
     assert list(specs) == ["read", "search", "edit", "write", "bash"]
     assert specs["bash"].parameters["required"] == ["command"]
 
@@ -117,13 +114,13 @@ async def test_a_malformed_call_goes_back_as_an_error_a_bounded_number_of_times(
     with pytest.raises(ModelError, match="in a row") as raised:
         await agent.work(assign(model))
     assert raised.value.kind == "invalid"
-    assert len(model.requests) == MAX_SLIPS_IN_A_ROW
+    assert len(model.requests) == MAX_UNUSABLE_REPLIES
     assert results(model)[0].is_error
     assert advice in results(model)[0].text
 
 
 async def test_a_well_formed_call_forgives_earlier_slips_even_if_it_fails(agent):
-    steps = [*[raw_call("echo", "{")] * (MAX_SLIPS_IN_A_ROW - 1), call("echo", text="fail", times=None)]
+    steps = [*[raw_call("echo", "{")] * (MAX_UNUSABLE_REPLIES - 1), call("echo", text="fail", times=None)]
     assert await agent.work(assign(FakeModel("a/x", *steps * 3, "Done."))) == "Done."
 
 
@@ -136,7 +133,7 @@ async def test_steps_calls_and_output_are_bounded(agent, echo):
     flood = together(call("echo", text="b", times=10**6), *(call("echo", text="b") for _ in range(99)))
     model = FakeModel("a/x", flood, "Done.")
     await agent.work(assign(model))
-    assert echo.heard.count("b") == MAX_CALLS_A_STEP
+    assert echo.heard.count("b") == MAX_CALLS_PER_STEP
     assert len(results(model)) == 100
     assert len(results(model)[0].text) < 25_000
     assert "characters left out" in results(model)[0].text

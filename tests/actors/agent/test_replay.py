@@ -5,8 +5,8 @@ from itertools import count
 import pytest
 import trio
 
-from moot_actors.agent.loop import BuiltinAgent
-from moot_actors.agent.tool import Arguments, ToolError
+from moot_actors.agent.builtin import BuiltinAgent
+from moot_actors.agent.tool import Arguments, Tool, ToolError
 from moot_actors.calls.model import ModelError, Usage
 from support.agents import assign, call, results
 from support.models import FakeModel, hang
@@ -24,9 +24,6 @@ class Order(Arguments):
 
 class Clock:
     """Never says the same twice."""
-
-    name = "do"
-    arguments = Order
 
     def __init__(self):
         self.done = []
@@ -47,7 +44,7 @@ def tool():
 
 async def interrupt(tool, *steps, resumable=True):
     """Returns the model, which hung after these steps, and a way to resume its work with another."""
-    agent, model = BuiltinAgent(tools=[tool]), FakeModel("a/x", *steps, hang)
+    agent, model = BuiltinAgent(tools=[Tool("do", Order, tool.use)]), FakeModel("a/x", *steps, hang)
     first = replace(assign(model), resumable=resumable)
     with trio.move_on_after(1):
         await agent.work(first)

@@ -1,6 +1,6 @@
 import pytest
 
-from moot_actors.agent.loop import BuiltinAgent
+from moot_actors.agent.builtin import BuiltinAgent
 from moot_sandbox.secrets.filter import SecretFilter
 from support.agents import assign, call, results, together
 from support.models import FakeModel

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
+from moot_actors.agent.builtin import BuiltinAgent
 from moot_actors.agent.files import MAX_FILE_BYTES
-from moot_actors.agent.loop import BuiltinAgent
 from support.agents import assign, call, results, together
 from support.models import FakeModel
 from support.sandboxes import CONFINING, make_sandbox
@@ -35,7 +35,7 @@ async def test_files_are_written_read_searched_edited_and_run(sandbox):
     )
     assert [answer.text for answer in answers[2:5]] == [
         "1\techo one\n2\techo '\\1 π'\n",
-        f"./{path}:1:echo one\n",
+        f"{path}:1:echo one",
         "[No line matches.]",
     ]
     assert answers[5].text.endswith("π\nbad\n\n[Exit code 3.]")

@@ -8,8 +8,9 @@ from typing import Annotated
 import trio
 from pydantic import BeforeValidator
 
-from moot_actors.agent.browsing import Browser
-from moot_actors.agent.inquiry import MAX_STEPS, Inquiry, was_skipped
+from moot_actors.agent.inquiry import Inquiry, inquiry_limits, was_skipped
+from moot_actors.agent.reading import tree_tools
+from moot_actors.agent.role import Answer, Role
 from moot_actors.agent.tool import clip
 from moot_actors.arena.implement.contest import Contest
 from moot_actors.arena.implement.entrant import Submission
@@ -160,17 +161,21 @@ class PatchJudges:
                 commits = {"base": self.contest.base} | dict(
                     zip(_labels(len(order)), (shown_patches[author].commit for author in order), strict=True)
                 )
+                trees = {name: self.tree(commit) for name, commit in commits.items()}
+                prompt = self._prompt(shown_patches, order)
+                role = Role(
+                    prompt.instructions,
+                    tree_tools(trees, self.blinder.hide_in_code),
+                    Answer.of(prompt),
+                    inquiry_limits(self.headroom, judge.member, sharers=len(asked) + len(judges)),
+                )
                 inquiry = Inquiry(
                     run=self.run,
                     seat=judge,
                     step=Step(judge.id, "judge", self.round * MOST_ORDERS + number),
-                    prompt=self._prompt(shown_patches, order),
-                    browser=Browser(
-                        {name: self.tree(commit) for name, commit in commits.items()},
-                        self.blinder.hide_in_code,
-                    ),
-                    headroom=self.headroom,
-                    max_steps=self.headroom.calls(judge.member, MAX_STEPS, sharers=len(asked) + len(judges)),
+                    role=role,
+                    text=prompt.text,
+                    shared=prompt.shared,
                 )
                 nursery.start_soon(ask, at, inquiry)
         answers = [(outcomes[at], order) for at, (_, _, order) in enumerate(asked)]

@@ -9,7 +9,7 @@ from pathlib import Path
 import trio
 
 from moot_actors.agent.assignment import own_agent
-from moot_actors.agent.loop import BuiltinAgent
+from moot_actors.agent.builtin import BuiltinAgent
 from moot_actors.arena.implement.baseline_memory import BaselineMemory
 from moot_actors.arena.implement.contestant import ContestantRun
 from moot_actors.arena.implement.jobs import CheckJob, CheckReport, ContestantJob, Work

@@ -8,7 +8,7 @@ from pathlib import Path
 from moot.config.schema import ModesConfig
 from moot.modes.agent.complexity import rate_complexity
 from moot.modes.agent.ensembles import Ensembles, with_reports
-from moot.modes.agent.guard import Guard, Guarded
+from moot.modes.agent.guard import Guard
 from moot.modes.agent.instructions import choose_specialist, manner, system_prompt
 from moot.modes.agent.outage import OUTAGES, impatient
 from moot.modes.agent.placement import PlacementOptions, choose, describe, placement_of
@@ -18,7 +18,8 @@ from moot.requests import AgentRequest
 from moot.runs.conversation import Conversation
 from moot.runs.members import implement_timeout
 from moot_actors.agent.assignment import Agent, Assignment, TranscriptEntry, own_agent
-from moot_actors.agent.loop import CHANGING_TOOLS, READING_TOOLS, BuiltinAgent
+from moot_actors.agent.builtin import CHANGING_TOOLS, BuiltinAgent
+from moot_actors.agent.files import READING_TOOLS
 from moot_actors.agent.results import AgentCheck, AgentResult, Complexity, Specialist
 from moot_actors.agent.tool import ToolError
 from moot_actors.calls.context import RunContext
@@ -211,7 +212,7 @@ class AgentCoordinator:
         changing = [tool for tool in CHANGING_TOOLS if isolation.mode != "read-only" or tool.name == "bash"]
         agent = BuiltinAgent(
             instructions=system_prompt(self._specialist, self.request.effort, isolation),
-            tools=[*READING_TOOLS, *(Guarded(tool, self.guard) for tool in changing), *self.ensembles.tools],
+            tools=[*READING_TOOLS, *map(self.guard.guarded, changing), *self.ensembles.tools],
         )
         text = await agent.work(assignment, self.conversation.history)
         for tool in sorted(self.ensembles.owed):

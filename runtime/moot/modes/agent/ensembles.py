@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pydantic import Field
 
@@ -11,9 +11,9 @@ from moot.modes.agent.guard import AskUser, request_permission
 from moot.reports.render import render
 from moot.requests import ArenaRequest, CouncilRequest, make_request
 from moot_actors.agent.assignment import Assignment
-from moot_actors.agent.helpers import HelperArguments, TaskParallel
+from moot_actors.agent.helpers import TASK_PARALLEL, HelperArguments
 from moot_actors.agent.results import NestedRun
-from moot_actors.agent.tool import AnyTool, Arguments, ToolError, clip
+from moot_actors.agent.tool import AnyTool, Arguments, Tool, ToolError, clip
 from moot_actors.arena.results import ArenaMode
 from moot_actors.calls.prompts import fenced
 from moot_actors.council.results import CouncilKind
@@ -49,38 +49,6 @@ def with_reports(text: str, results: Sequence[RunResult], secrets: SecretFilter)
     return "\n\n".join([*reports, text])
 
 
-@dataclass
-class Ensembles:
-    """One turn's councils and arenas."""
-
-    perform: Callable[[CouncilRequest | ArenaRequest], Awaitable[RunResult]]
-    ask: AskUser
-    owed: set[str]
-    """The tools that the user asked for and that have not been called yet."""
-    runs: list[NestedRun] = field(default_factory=list)
-
-    @property
-    def tools(self) -> list[AnyTool]:
-        return [_Council(self), _Arena(self), _InOrder(self)]
-
-    async def call(
-        self, kind: type[CouncilRequest | ArenaRequest], arguments: Arguments, assignment: Assignment
-    ) -> str:
-        hide = assignment.run.secrets.hide_output
-        given = {k: hide(v, "the agent's request") if isinstance(v, str) else v for k, v in arguments}
-        try:
-            with assignment.deadline.paused():  # Its members have deadlines of their own.
-                result = await self.perform(make_request(kind, **given))
-        except MootError as error:
-            raise ToolError(str(error)) from None
-        self.runs.append(
-            NestedRun(run_id=result.run_id, tool=result.tool, status=result.status, message=result.message)
-        )
-        if result.status != "ok":
-            assignment.run.note(f"The agent's {result.tool} ended as {result.status}: {result.message}")
-        return render(result, "markdown")
-
-
 class CouncilArguments(Arguments):
     """Get independent opinions from several models, with their findings ranked by agreement. They see only
     the question and the context, and cannot read files."""
@@ -110,40 +78,53 @@ class ArenaArguments(Arguments):
         return self.task
 
 
-class _Council:
-    name = "council"
-    arguments = CouncilArguments
+@dataclass
+class Ensembles:
+    """One turn's councils and arenas."""
 
-    def __init__(self, ensembles: Ensembles) -> None:
-        self._ensembles = ensembles
+    perform: Callable[[CouncilRequest | ArenaRequest], Awaitable[RunResult]]
+    ask: AskUser
+    owed: set[str]
+    """The tools that the user asked for and that have not been called yet."""
+    runs: list[NestedRun] = field(default_factory=list)
 
-    async def use(self, arguments: CouncilArguments, assignment: Assignment) -> str:
-        self._ensembles.owed.discard(self.name)
-        return await self._ensembles.call(CouncilRequest, arguments, assignment)
+    @property
+    def tools(self) -> list[AnyTool]:
+        return [
+            Tool("council", CouncilArguments, self._council),
+            Tool("arena", ArenaArguments, self._arena),
+            replace(TASK_PARALLEL, use=self._helpers),
+        ]
 
+    async def _council(self, arguments: CouncilArguments, assignment: Assignment) -> str:
+        self.owed.discard("council")
+        return await self.call(CouncilRequest, arguments, assignment)
 
-class _Arena:
-    name = "arena"
-    arguments = ArenaArguments
-
-    def __init__(self, ensembles: Ensembles) -> None:
-        self._ensembles = ensembles
-
-    async def use(self, arguments: ArenaArguments, assignment: Assignment) -> str:
-        self._ensembles.owed.discard(self.name)
+    async def _arena(self, arguments: ArenaArguments, assignment: Assignment) -> str:
+        self.owed.discard("arena")
         if arguments.enable_if_disabled:
             details = ["If the arena is off, modes.arena.enabled is set to true."]
-            await request_permission(
-                self._ensembles.ask, assignment, "turn the arena on in the config", details
-            )
-        return await self._ensembles.call(ArenaRequest, arguments, assignment)
+            await request_permission(self.ask, assignment, "turn the arena on in the config", details)
+        return await self.call(ArenaRequest, arguments, assignment)
 
-
-class _InOrder(TaskParallel):
-    def __init__(self, ensembles: Ensembles) -> None:
-        self._ensembles = ensembles
-
-    async def use(self, arguments: HelperArguments, assignment: Assignment) -> str:
-        if owed := " and ".join(sorted(self._ensembles.owed)):
+    async def _helpers(self, arguments: HelperArguments, assignment: Assignment) -> str:
+        if owed := " and ".join(sorted(self.owed)):
             raise ToolError(f"Refused: the user asked for the {owed}. Call {owed} first.")
-        return await super().use(arguments, assignment)
+        return await TASK_PARALLEL.use(arguments, assignment)
+
+    async def call(
+        self, kind: type[CouncilRequest | ArenaRequest], arguments: Arguments, assignment: Assignment
+    ) -> str:
+        hide = assignment.run.secrets.hide_output
+        given = {k: hide(v, "the agent's request") if isinstance(v, str) else v for k, v in arguments}
+        try:
+            with assignment.deadline.paused():  # Its members have deadlines of their own.
+                result = await self.perform(make_request(kind, **given))
+        except MootError as error:
+            raise ToolError(str(error)) from None
+        self.runs.append(
+            NestedRun(run_id=result.run_id, tool=result.tool, status=result.status, message=result.message)
+        )
+        if result.status != "ok":
+            assignment.run.note(f"The agent's {result.tool} ended as {result.status}: {result.message}")
+        return render(result, "markdown")

@@ -4,11 +4,13 @@ import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 
 from moot.modes.agent.recorder import Recorder
 from moot.modes.agent.workplace import AgentWorkspace
 from moot_actors.agent.assignment import Assignment
-from moot_actors.agent.files import EditArguments, FileArguments, WriteArguments
+from moot_actors.agent.files import EditArguments, WriteArguments
+from moot_actors.agent.reading import FileArguments
 from moot_actors.agent.shell import passable
 from moot_actors.agent.tool import AnyTool, Arguments, ToolError
 
@@ -70,29 +72,23 @@ class Guard:
             with protection.restoring(tell):
                 yield assignment
 
+    def guarded(self, tool: AnyTool) -> AnyTool:
+        """Wrap a tool that writes or runs commands, so that it asks first and can be undone."""
+        return replace(tool, use=partial(self._use, tool))
 
-class Guarded:
-    """A tool that writes or runs commands, under the guard's rules."""
-
-    def __init__(self, tool: AnyTool, guard: Guard) -> None:
-        self.name = tool.name
-        self.arguments = tool.arguments
-        self._tool = tool
-        self._guard = guard
-
-    async def use(self, arguments: Arguments, assignment: Assignment) -> str:
+    async def _use(self, tool: AnyTool, arguments: Arguments, assignment: Assignment) -> str:
         target = arguments.path if isinstance(arguments, FileArguments) else None
-        if target is not None and self._guard.workplace.protection.covers(*passable([target])):
+        if target is not None and self.workplace.protection.covers(*passable([target])):
             raise ToolError(f"{target} is protected. Ask the user to make this change.")
-        await self._guard.permit(assignment, *_describe(arguments))
+        await self.permit(assignment, *_describe(arguments))
         undone: list[str] = []
 
         def tell(message: str) -> None:
             undone.append(message)
             assignment.run.note(message)
 
-        async with self._guard.changing(assignment, tell, target) as guarded:
-            output = await self._tool.use(arguments, guarded)
+        async with self.changing(assignment, tell, target) as guarded:
+            output = await tool.use(arguments, guarded)
         if undone:
             raise ToolError(f"{output}\n{' '.join(undone)} Ask the user to make this change.")
         return output

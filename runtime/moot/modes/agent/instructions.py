@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from moot_actors.agent.loop import INSTRUCTIONS
+from moot_actors.agent.builtin import INSTRUCTIONS
 from moot_actors.agent.results import Specialist
 from moot_actors.calls.model import Effort
 from moot_sandbox.confinement.policy import Isolation
