@@ -116,6 +116,9 @@ class Job(ABC, Generic[R]):
     async def prepare(self) -> RunPlan:
         """Preflight, which calls no model and writes nothing. Raises `Refused` or `UsageError`."""
 
+    async def write_inputs(self) -> None:
+        """Write what the coordinator needs but preflight may not write, since it precedes the approval."""
+
     @abstractmethod
     def coordinator(self) -> Coordinator:
         """Called once, when the plan has been approved."""

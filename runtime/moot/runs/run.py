@@ -153,6 +153,7 @@ class Run:
         run.began = trio.current_time()
         self._emit(RunStarted(run_id=self.id, at_ms=0, tool=job.request.tool, members=self._plan.members))
         async with job.backlog_slot:
+            await job.write_inputs()
             self._coordinator = job.coordinator()
             await self._coordinator.run()
         result = self._coordinator.result()

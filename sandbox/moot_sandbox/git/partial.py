@@ -2,7 +2,8 @@
 
 import trio
 
-from moot_sandbox.git.program import git, git_text, split_paths
+from moot_sandbox.git.program import git, git_text
+from moot_sandbox.git.staging import list_tree
 from moot_sandbox.git.user_checkout import UserCheckout
 
 FETCH_SECONDS = 120
@@ -22,10 +23,7 @@ async def absent_files(checkout: UserCheckout) -> list[str]:
         wanted, settings = "\n".join([*missing, ""]).encode(), ["fetch.negotiationAlgorithm=noop"]
         await git(root, "fetch", *flags, "--", remote, stdin=wanted, settings=settings, ok=range(256))
     missing = await _missing(checkout)
-    rows = (
-        row.partition("\t") for row in split_paths(await git(root, "ls-tree", "-r", "-z", checkout.commit))
-    )
-    return [path for details, _, path in rows if details.split()[2] in missing]
+    return [path for path, entry in (await list_tree(root, checkout.commit)).items() if entry.id in missing]
 
 
 async def _missing(checkout: UserCheckout) -> set[str]:

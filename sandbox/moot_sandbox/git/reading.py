@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 import trio
 
 from moot_sandbox.git.program import GitError, git, git_head, split_paths
+from moot_sandbox.git.staging import list_tree
 
 LARGEST_FILE = 4 << 20
 
@@ -56,9 +57,8 @@ class CommitTree:
 
     async def _listed(self) -> dict[str, str]:
         if self._blobs is None:
-            rows = split_paths(await git(self.root, "ls-tree", "-r", "-z", self.commit))
-            entries = ((details.split(), path) for details, _, path in (row.partition("\t") for row in rows))
-            self._blobs = {path: details[2] for details, path in entries if details[1] == "blob"}
+            entries = await list_tree(self.root, self.commit)
+            self._blobs = {path: entry.id for path, entry in entries.items() if entry.kind == "blob"}
         return self._blobs
 
 

@@ -1,23 +1,27 @@
-"""Read commits and combine them, from their objects alone."""
+"""Read the files of commits, and the difference between two of them."""
 
 import os
-import secrets
 import stat
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Self
 
+import trio
 from dulwich.diff_tree import tree_changes
+from dulwich.errors import NotTreeError
 from dulwich.object_format import get_object_format
-from dulwich.object_store import DiskObjectStore, iter_tree_contents
-from dulwich.objects import Blob, Commit, ObjectID, ShaFile, Tree
+from dulwich.object_store import DiskObjectStore, iter_tree_contents, tree_lookup_path
+from dulwich.objects import Commit, ObjectID, SubmoduleEncountered
 
-from moot_sandbox.git.program import EMAIL, NAME, GitError, git, split_paths
-from moot_sandbox.git.staging import folders_of
+from moot_sandbox.git.program import GitError, git, split_paths
 from moot_sandbox.git.user_checkout import UserCheckout
 
-_Entries = dict[str, tuple[ObjectID, int]]
+MAX_DIFFED_BYTES = 4 << 20
+# Git's diff needs about 100 bytes of memory for each line.
+MAX_DIFFED_LINES = 10_000_000
 
 
 class Trees:
@@ -49,73 +53,6 @@ class Trees:
         """Return the id of the commit's tree, which two commits with the same files share."""
         return bytes(self._commit(commit).tree).decode()
 
-    def with_paths(
-        self, commit: str, source: str, paths: Iterable[str], copies: Mapping[str, str] | None = None
-    ) -> str:
-        """Return a child of `commit` with `paths` as they are in `source`, where an absent one is deleted.
-
-        `copies` are more paths of `source`, each with the path that it gets. The same arguments give one id.
-        """
-        theirs, places = self._entries(source), {path: path for path in paths} | dict(copies or {})
-        taken = {place: theirs[path] for path, place in places.items() if path in theirs}
-        return self._child(commit, taken, set(places.values()))
-
-    def with_contents(
-        self, commit: str, contents: Mapping[str, bytes], programs: Collection[str] = ()
-    ) -> str:
-        """Return a child of `commit` with these files. One is executable if it was, or is in `programs`."""
-        modes = {path: mode for path, (_, mode) in self._entries(commit).items() if stat.S_ISREG(mode)}
-        modes |= dict.fromkeys(programs, stat.S_IFREG | 0o755)
-        taken = {
-            path: (self._add(Blob.from_string(content)), modes.get(path, stat.S_IFREG | 0o644))
-            for path, content in contents.items()
-        }
-        return self._child(commit, taken, set(taken))
-
-    def _child(self, commit: str, taken: _Entries, wanted: set[str]) -> str:
-        entries = self._entries(commit)
-        # A file cannot stay where a folder is needed, nor the other way round.
-        in_the_way = wanted | {folder for path in taken for folder in folders_of(path)}
-        kept = {
-            path: entry
-            for path, entry in entries.items()
-            if path not in in_the_way and taken.keys().isdisjoint(folders_of(path))
-        }
-        child = Commit()
-        child.tree = self._add_tree(kept | taken)
-        child.parents = [ObjectID(commit.encode())]
-        child.author = child.committer = f"{NAME} <{EMAIL}>".encode()
-        child.author_time = child.commit_time = self._commit(commit).commit_time
-        child.author_timezone = child.commit_timezone = 0
-        child.message = b"Lay some files over the parent\n"
-        return self._add(child).decode()
-
-    def _add_tree(self, entries: _Entries) -> ObjectID:
-        """Dulwich's own helper knows only SHA-1."""
-        tree = Tree()
-        folders: dict[str, _Entries] = {}
-        for path, (id, mode) in entries.items():
-            name, _, rest = path.partition("/")
-            if rest:
-                folders.setdefault(name, {})[rest] = id, mode
-            else:
-                tree.add(os.fsencode(name), mode, id)
-        for name, within in folders.items():
-            tree.add(os.fsencode(name), stat.S_IFDIR, self._add_tree(within))
-        return self._add(tree)
-
-    def _add(self, new: ShaFile) -> ObjectID:
-        """Checks side by side write the same objects. Dulwich's lock would fail all but one, so rename."""
-        id = ObjectID(new.get_id(self._format))
-        if id not in self._store:
-            place = Path(self._store.path, id[:2].decode(), id[2:].decode())
-            place.parent.mkdir(exist_ok=True)
-            draft = place.with_name(f"tmp_obj_{secrets.token_hex(8)}")
-            draft.write_bytes(new.as_legacy_object())
-            draft.chmod(0o444)
-            draft.replace(place)
-        return id
-
     def _commit(self, id: str) -> Commit:
         try:
             found = self._store[ObjectID(id.encode())]
@@ -124,10 +61,6 @@ class Trees:
         if not isinstance(found, Commit):
             raise GitError(f"The repository has no commit {id}.")
         return found
-
-    def _entries(self, commit: str) -> _Entries:
-        listed = iter_tree_contents(self._store, self._commit(commit).tree)
-        return {os.fsdecode(entry.path): (entry.sha, entry.mode) for entry in listed}
 
 
 class _Files(Mapping[str, bytes]):
@@ -161,31 +94,77 @@ class _Files(Mapping[str, bytes]):
         return [os.fsdecode(entry.path) for entry in listed if stat.S_ISREG(entry.mode)]
 
     def _blob(self, path: str) -> ObjectID | None:
-        mode, id = stat.S_IFDIR, self._tree
-        for name in os.fsencode(path).split(b"/"):
-            folder = self._object(id) if stat.S_ISDIR(mode) else None
-            if not isinstance(folder, Tree) or name not in folder:
-                return None
-            mode, id = folder[name]
+        if "" in path.split("/"):  # Dulwich would take `/a` for `a`.
+            return None
+        try:
+            mode, id = tree_lookup_path(self._object, self._tree, os.fsencode(path))
+        except (KeyError, ValueError, NotTreeError, SubmoduleEncountered):
+            return None
         return id if stat.S_ISREG(mode) else None
 
 
 async def patch(checkout: UserCheckout, old: str, new: str, *, max_bytes: int = 200_000) -> str:
-    """The difference, for reading rather than applying. One that is cut says so."""
-    printed = await _diff(checkout, "--patch", "--find-renames", old, new)
+    """Return the diff for reading, not for applying. It omits huge files, and says so if it is cut."""
+    # Dulwich's diff takes quadratic time, so git makes it.
+    settings = (f"core.bigFileThreshold={MAX_DIFFED_BYTES}", "core.quotePath=false")
+    diff = ("diff-tree", "-r", "--patch", "--find-renames", old, new, "--")
+    printed = await git(checkout.root, *diff, settings=settings)
     text = printed[:max_bytes].decode(errors="replace")
     if len(printed) > max_bytes:
         text += f"\n[cut: {len(printed) - max_bytes:,} more bytes]\n"
     return text
 
 
-async def line_counts(checkout: UserCheckout, old: str, new: str) -> dict[str, tuple[int, int]]:
+@dataclass(frozen=True)
+class LineCounts:
+    by_path: dict[str, tuple[int, int]]
     """The lines added to and removed from each changed path. A binary file has none."""
-    rows = (row.split("\t", 2) for row in split_paths(await _diff(checkout, "--numstat", "-z", old, new)))
-    return {path: (0, 0) if added == "-" else (int(added), int(removed)) for added, removed, path in rows}
+    unreadable: frozenset[str]
+    """The paths that are binary, or larger than `MAX_DIFFED_BYTES`."""
 
 
-async def _diff(checkout: UserCheckout, *args: str) -> bytes:
-    """Git does this, since dulwich's diff takes quadratic time. A huge file counts as binary."""
-    settings = ("core.bigFileThreshold=4m", "core.quotePath=false")
-    return await git(checkout.root, "diff-tree", "-r", *args, "--", settings=settings)
+async def line_counts(checkout: UserCheckout, old: str, new: str) -> LineCounts:
+    """Count the changed lines of every text file, whatever its size and its `diff` attribute."""
+    counted = await _numstat(checkout, old, new, MAX_DIFFED_BYTES)
+    by_path = {}
+    for path, counts in counted.items():
+        by_path[path] = counts or await _count_huge_file(checkout, old, new, path)
+    return LineCounts(by_path, frozenset(path for path, counts in counted.items() if counts is None))
+
+
+async def _count_huge_file(checkout: UserCheckout, old: str, new: str, path: str) -> tuple[int, int]:
+    """A file with more lines than git can compare in memory counts as rewritten."""
+
+    def lines_in(commit: str) -> int | None:
+        with Trees(checkout) as trees:
+            content = trees.files(commit).get(path, b"")
+        if b"\0" in content[:8000]:  # Git's own test for a binary file.
+            return None
+        return content.count(b"\n") + (content[-1:] not in (b"", b"\n"))
+
+    if (added := await trio.to_thread.run_sync(lines_in, new)) is None:
+        return 0, 0
+    if (removed := await trio.to_thread.run_sync(lines_in, old)) is None:
+        return 0, 0
+    if added and removed and added + removed <= MAX_DIFFED_LINES:
+        return (await _numstat(checkout, old, new, 1 << 30, path))[path] or (added, removed)
+    return added, removed
+
+
+async def _numstat(
+    checkout: UserCheckout, old: str, new: str, max_bytes: int, *paths: str
+) -> dict[str, tuple[int, int] | None]:
+    """The counts are None for a file that is binary or larger than `max_bytes`."""
+    settings = (f"core.bigFileThreshold={max_bytes}", "core.attributesFile=/dev/null")
+    # With no files and no index, git finds no .gitattributes that could mark a text file as binary.
+    with tempfile.TemporaryDirectory(prefix="moot-diff-") as empty:
+        env = {
+            "GIT_DIR": str(checkout.git_dir),
+            "GIT_WORK_TREE": empty,
+            "GIT_INDEX_FILE": f"{empty}/index",
+            "GIT_LITERAL_PATHSPECS": "1",
+        }
+        diff = ("diff-tree", "-r", "--numstat", "-z", old, new, "--", *paths)
+        printed = await git(Path(empty), *diff, env=env, settings=settings)
+    rows = (row.split("\t", 2) for row in split_paths(printed))
+    return {path: None if added == "-" else (int(added), int(removed)) for added, removed, path in rows}

@@ -5,8 +5,8 @@ import tempfile
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 
-from moot_sandbox.git.program import IDENTITY, git, git_text, join_paths
-from moot_sandbox.git.staging import make_commit
+from moot_sandbox.git.program import git, git_text, join_paths
+from moot_sandbox.git.staging import make_repeatable_commit
 from moot_sandbox.git.user_checkout import UserCheckout
 
 
@@ -34,8 +34,4 @@ async def commit_working_state(checkout: UserCheckout, env: dict[str, str]) -> s
     tree = await git_text(root, "write-tree", "--missing-ok", env=env)
     if tree == await git_text(root, "rev-parse", f"{checkout.commit}^{{tree}}"):
         return checkout.commit
-    date = await git_text(
-        root, "show", "--no-patch", "--no-show-signature", "--format=%cI", checkout.commit, "--"
-    )
-    identity = {**IDENTITY, "GIT_AUTHOR_DATE": date, "GIT_COMMITTER_DATE": date}
-    return await make_commit(root, tree, checkout.commit, "Record the uncommitted changes", identity)
+    return await make_repeatable_commit(root, tree, checkout.commit, "Record the uncommitted changes")

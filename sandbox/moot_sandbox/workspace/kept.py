@@ -122,7 +122,7 @@ async def save_edits(
         raise WorkAtRisk(f"it is not alone on {manifest.branch}, and has uncommitted changes: {paths}")
     if both := set(edited).intersection(staged):
         raise WorkAtRisk(f"what you staged differs from the files: {list_paths(sorted(both))}")
-    return dry_run or await _commit(export, worktree_dir, manifest, head, edited)
+    return dry_run or await _commit(export, manifest, head, edited)
 
 
 async def keep_patch(manifest: Manifest) -> list[str]:
@@ -137,9 +137,7 @@ async def keep_patch(manifest: Manifest) -> list[str]:
     return [f"Its branch no longer has the contestant's own commit, which is now on {branch}."]
 
 
-async def _commit(
-    export: Export, worktree_dir: WorktreeDir, manifest: Manifest, head: str, edited: list[str]
-) -> bool:
+async def _commit(export: Export, manifest: Manifest, head: str, edited: list[str]) -> bool:
     root, unfiltered = manifest.root, set(edited)
     tree = (await export.run(_PACK_EDITS, stdin=join_paths(edited))).stdout.decode().strip()
     held = await export.unpack()
@@ -147,7 +145,7 @@ async def _commit(
     if filtered := await clean_filtered(
         root, (each for each in changes if each.path in unfiltered), held.env
     ):
-        tree = await edit_tree(root, tree, filtered, worktree_dir.folder / "edited-index", held.env)
+        tree = await edit_tree(root, tree, filtered, held.env)
     if not await changes_between(root, head, tree, held.env):
         return False
     await held.admit(tree, head)

@@ -13,15 +13,16 @@ from moot_records import Record
 from moot_sandbox.confinement.policy import Mechanism
 from moot_sandbox.git.branches import SNAPSHOT_SUBJECT
 from moot_sandbox.git.filters import clean_filtered, having_filters
-from moot_sandbox.git.program import IDENTITY, git, list_paths, readable, resolve, split_paths
+from moot_sandbox.git.program import IDENTITY, git, list_paths, readable, resolve
 from moot_sandbox.git.staging import (
     TreeChange,
     changes_between,
     edit_tree,
-    file_sizes,
     folders_of,
     is_within,
+    list_tree,
     make_commit,
+    object_sizes,
 )
 from moot_sandbox.git.transfer import Quarantine
 from moot_sandbox.workspace.dependencies import is_worth_naming
@@ -118,7 +119,7 @@ async def commit_tree(worktree_dir: WorktreeDir, manifest: Manifest, draft: Draf
             )
         )
     if edits := from_setup | undone | await clean_filtered(root, kept, env):
-        tree = await edit_tree(root, tree, edits, worktree_dir.folder / "edited-index", env)
+        tree = await edit_tree(root, tree, edits, env)
         kept = await changes_between(root, manifest.base, tree, env)
     if draft.held and kept:
         await draft.held.admit(tree, manifest.base)
@@ -177,7 +178,7 @@ async def _clear_junk(
     worktree_dir: WorktreeDir, manifest: Manifest, leftovers: Leftovers, export: Export
 ) -> dict[str, Junk]:
     """Delete the junk that git would add, large binaries aside, and the new files that `setup` made."""
-    tracked = set(split_paths(await git(manifest.root, "ls-tree", "-r", "-z", "--name-only", manifest.base)))
+    tracked = set(await list_tree(manifest.root, manifest.base))
     touched = [path for path in leftovers.touched if "__pycache__/" not in path]  # Ignored in any case.
     junk = await trio.to_thread.run_sync(find_junk, worktree_dir.tree, touched, tracked)
     if not junk and not leftovers.from_setup:
@@ -204,8 +205,9 @@ async def _costing_nothing(binaries: list[str], worktree_dir: WorktreeDir, manif
     """Those that are committed as pointers, and those that were moved, as far as a size tells."""
     if not binaries:
         return set()
-    sizes = await file_sizes(manifest.root, manifest.base)
-    gone = {size for path, size in sizes.items() if not os.path.lexists(worktree_dir.tree / path)}
+    entries = await list_tree(manifest.root, manifest.base)
+    deleted = (entry.id for path, entry in entries.items() if not os.path.lexists(worktree_dir.tree / path))
+    gone = set(await object_sizes(manifest.root, deleted))
     moved = [path for path in binaries if (worktree_dir.tree / path).lstat().st_size in gone]
     return {*moved, *await having_filters(manifest.root, binaries)}
 

@@ -69,7 +69,7 @@ class LocalChecker:
     async def _check(self, job: CheckJob) -> CheckReport:
         policy, secrets = job.policy, self.run.secrets
         async with self._turn(policy):
-            commit = await trio.to_thread.run_sync(self._commit_to_check, job)
+            commit = await lay(self.workspaces.checkout, job.commit, job.all_overlays)
             async with self.workspaces.throwaway(commit) as workspace:
                 await self.learn_secrets(workspace, commit)
                 began = trio.current_time()
@@ -150,12 +150,6 @@ class LocalChecker:
             await run_check(
                 CheckSpec(name="build", kind="lint", command=command), workspace.sandbox, policy.timeout_ms
             )
-
-    def _commit_to_check(self, job: CheckJob) -> str:
-        if not job.all_overlays:
-            return job.commit
-        with Trees(self.workspaces.checkout) as trees:
-            return lay(trees, job.commit, job.all_overlays)
 
 
 async def set_up(workspace: Workspace, policy: VerificationPolicy, secrets: SecretFilter) -> str | None:

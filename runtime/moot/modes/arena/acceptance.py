@@ -14,8 +14,7 @@ from moot_sandbox.check_records import CheckSpec, Overlay
 from moot_sandbox.checks.detection import select_tests
 from moot_sandbox.ecosystems.project import Files
 from moot_sandbox.git.program import readable
-from moot_sandbox.git.staging import folders_of
-from moot_sandbox.git.trees import Trees
+from moot_sandbox.git.staging import folders_of, with_contents
 from moot_sandbox.git.user_checkout import UserCheckout
 from moot_sandbox.secrets.names import is_secret_file
 
@@ -51,10 +50,9 @@ class AcceptanceTests:
         )
         return [CheckSpec(name="acceptance", kind="test", command=each, hidden=True) for each in narrowed][:1]
 
-    def store(self, checkout: UserCheckout) -> Overlay:
+    async def store(self, checkout: UserCheckout) -> Overlay:
         """Put them into a commit that is on no branch, so that a worker can be sent it."""
-        with Trees(checkout) as trees:
-            commit = trees.with_contents(checkout.commit, self.contents, self.programs)
+        commit = await with_contents(checkout.root, checkout.commit, self.contents, self.programs)
         return Overlay(source=commit, paths=list(map(readable, self.contents)))
 
 

@@ -72,14 +72,16 @@ class ImplementJob(Job[ArenaRequest]):
             update={"commands": [*plan.commands, *policy.approvals], "isolation": isolation}
         )
 
+    async def write_inputs(self) -> None:
+        if self._acceptance:
+            hidden = await self._acceptance.store(self._workspaces.checkout)
+            policy = self._contest.policy.model_copy(update={"acceptance": hidden})
+            self._contest = replace(self._contest, policy=policy)
+
     def coordinator(self) -> Coordinator:
         return self.arena(self.local_executor())
 
     def arena(self, executor: Executor) -> ImplementArena | RecheckRun:
-        if self._acceptance:
-            hidden = self._acceptance.store(self._workspaces.checkout)
-            policy = self._contest.policy.model_copy(update={"acceptance": hidden})
-            self._contest = replace(self._contest, policy=policy)
         if recheck := self.attached.recheck:
             verifier = Verifier(self.run, executor, self._contest.base, self._contest.policy)
             return RecheckRun(recheck, verifier, self._workspaces.checkout, self._contest.task)

@@ -1,7 +1,7 @@
 """Work out all that the rules need to know of a patch from its commit."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import unified_diff
 from itertools import chain
@@ -40,7 +40,8 @@ async def describe_patch(
 
     def read() -> Patch:
         with Trees(checkout) as trees:
-            change = PatchReader(counts, trees.files(base), trees.files(commit), diff, checks, task)
+            before, after = trees.files(base), trees.files(commit)
+            change = PatchReader(counts.by_path, before, after, diff, checks, task, counts.unreadable)
             return change.describe(commit, trees.tree_of(commit), branch)
 
     return await trio.to_thread.run_sync(read, abandon_on_cancel=True)
@@ -55,6 +56,8 @@ class PatchReader:
     diff: str
     checks: Sequence[CheckSpec] = ()
     task: str = ""
+    unreadable: Collection[str] = ()
+    """The binary and huge files, whose contents the rules do not look at."""
 
     def describe(self, commit: str, tree: str, branch: str) -> Patch:
         hunks = read_diff(self.diff)
@@ -85,8 +88,7 @@ class PatchReader:
                 Counter(_bare(inline_tests(path, v)) if role == "source" else ()) for v in (before, after)
             )
             mentions = chain([self.task], (text for other, text in added.items() if not is_test(other)))
-            is_read = added_lines or removed_lines
-            versions = (self.base, self.patched) if is_read else self._unread(path)
+            versions = (self.base, self.patched) if self._is_read(path) else self._unread(path)
             yield ChangedFile(
                 path=readable(path),
                 role=role,
@@ -99,11 +101,13 @@ class PatchReader:
                 silences=role == "source" and is_code(path) and without_new_silencers(before, after) != after,
             )
 
+    def _is_read(self, path: str) -> bool:
+        return any(self.counts[path]) and path not in self.unreadable
+
     def _versions(self, path: str) -> tuple[bytes, bytes]:
-        """No lines are counted in a binary or huge file, which is therefore never read."""
-        return (
-            (self.base.get(path, b""), self.patched.get(path, b"")) if any(self.counts[path]) else (b"", b"")
-        )
+        if not self._is_read(path):
+            return b"", b""
+        return self.base.get(path, b""), self.patched.get(path, b"")
 
     def _unread(self, path: str) -> tuple[Files, Files]:
         before, after = ({path: b""} if path in files else {} for files in (self.base, self.patched))
