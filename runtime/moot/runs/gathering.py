@@ -3,9 +3,9 @@
 import hashlib
 import os
 from collections import Counter
-from collections.abc import AsyncGenerator, Collection, Sequence
+from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -47,6 +47,8 @@ class Sources:
     """None for no diff, "" for the uncommitted changes, or a revision."""
     exclude: Sequence[str] = ()
     stdin: BinaryIO | None = None
+    uploads: Mapping[str, bytes] = field(default_factory=dict)
+    """The content of those `files` that came from the web page, and so are not read from disk."""
     reviewed: Collection[str] | None = None
     """With `--since`: the digests of the hunks that need not be read again."""
 
@@ -166,7 +168,8 @@ async def _items(
     is_excluded = matcher(sources.exclude)
     size = 0
     for name in dict.fromkeys(sources.files):
-        data = await trio.to_thread.run_sync(_read, project, name, sources.stdin, abandon_on_cancel=True)
+        if (data := sources.uploads.get(name)) is None:
+            data = await trio.to_thread.run_sync(_read, project, name, sources.stdin, abandon_on_cancel=True)
         if (size := size + len(data)) > MAX_BYTES:
             raise UsageError(f"--file {readable(name)}: the input {_TOO_LARGE}. Pass less.")
         path, text = _shown_path(project, name), _decode(name, data)

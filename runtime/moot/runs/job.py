@@ -175,13 +175,13 @@ class Job(ABC, Generic[R]):
                     )
             self._trusted_now = True
 
-    async def approve(self, plan: RunPlan) -> None:
+    async def approve(self, plan: RunPlan, *, ask_again: bool = False) -> None:
         """Raises `Refused` unless the user approves the plan, now or earlier."""
         approvals, project, tool = self.services.state.approvals, self.services.project, self.request.tool
         # An arena's approval covers its commands, so it covers a check of them.
         covering = (tool, "arena") if tool == "check" else (tool,)
         is_new = not any(approvals.is_approved(project, each, plan) for each in covering)
-        if is_new or self.config_changes():
+        if is_new or ask_again or self.config_changes():
             details = [*describe_plan(plan), *self.config_changes()]
             request = self.approval_request("run", f"Start this {tool} in {project}?", details)
             if not await self.ask_user(request.model_copy(update={"plan": plan})):

@@ -9,12 +9,16 @@ from moot.errors import StateError
 from moot.requests import AgentRequest, CheckRequest, Request
 from moot.runs.services import Services
 from moot.state.results import to_json
+from moot.state.store import RunStore
 from moot.state.stored_run import StoredRun
 from moot_actors.kernel.journal import Step
+from moot_actors.kernel.results import RunPlan
 from moot_records import Record
 
 _STEP = Step("run", "start")
 _CRASHES = Step("run", "crashes")
+_GATHERED = Step("run", "gathered")
+_APPROVED = Step("run", "approved")
 
 
 class RunStart(Record):
@@ -56,9 +60,28 @@ def recorded_start(stored: StoredRun) -> RunStart | None:
     return RunStart.model_validate_json(kept) if kept else None
 
 
+def record_gathered(stored: StoredRun, request: Record) -> None:
+    """Keep the request with its diff and files, so that an approval or a resume does not read newer ones."""
+    stored.keep_soon(_GATHERED, to_json(request))
+
+
+def record_approved_plan(stored: StoredRun, plan: RunPlan) -> None:
+    stored.keep_soon(_APPROVED, to_json(plan))
+
+
+def approved_plan(stored: StoredRun) -> RunPlan | None:
+    """The plan that the user was shown, if they approved this run after it had been refused."""
+    kept = stored.recall(_APPROVED)
+    return RunPlan.model_validate_json(kept) if kept else None
+
+
+async def has_started(store: RunStore, run_id: str) -> bool:
+    return await store.step(run_id, _STEP) is not None
+
+
 def request_to_resume(stored: StoredRun) -> Request:
     try:
-        request: Request = TypeAdapter(Request).validate_json(stored.run.request)
+        request: Request = TypeAdapter(Request).validate_json(stored.recall(_GATHERED) or stored.run.request)
     except ValidationError as error:
         raise StateError(
             f"the request of run {stored.run.id} is damaged, or a newer Moot wrote it"

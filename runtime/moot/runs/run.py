@@ -17,7 +17,7 @@ from moot.requests import AgentRequest, ArenaRequest, BaseRequest, CouncilReques
 from moot.runs.approval import Approver
 from moot.runs.attachments import Attachments
 from moot.runs.job import Coordinator, Job, JobChooser
-from moot.runs.resuming import RunStart, record_start, recorded_start
+from moot.runs.resuming import RunStart, approved_plan, record_gathered, record_start, recorded_start
 from moot.runs.services import Services
 from moot.state.results import to_json
 from moot.state.stored_run import NewRun, StoredRun
@@ -133,14 +133,17 @@ class Run:
             if self.wait_for_turn:
                 await self.wait_for_turn()
                 self._started_at, run.began = datetime.now(UTC), trio.current_time()
+            asked = job.request
             await job.gather()
+            if self._stored and job.request is not asked:
+                record_gathered(self._stored, job.request)
             self._plan = await job.prepare()
             if self._is_dry_run:
                 return job.empty_result("ok", "Preflight passed. This was a dry run, so nothing was called.")
             if self._part:
                 self._part.require_covered(self._plan)
             else:
-                await job.approve(self._plan)
+                await job.approve(self._plan, ask_again=self._plan_has_changed())
         except Refused as refusal:
             return job.empty_result(refusal.status, str(refusal))
         self._begin_storing(self._plan)
@@ -163,6 +166,14 @@ class Run:
     @property
     def _is_dry_run(self) -> bool:
         return getattr(self.job.request, "dry_run", False)
+
+    def _plan_has_changed(self) -> bool:
+        """Whether the user approved this very run, and was shown another plan than it has now."""
+        shown = approved_plan(self._stored) if self._stored and not self._earlier_start else None
+        if shown is None or shown == self._plan:
+            return False
+        self.job.run.note("The plan changed after it was approved.")
+        return True
 
     async def _take_up(self, start: RunStart) -> None:
         with trio.CancelScope(shield=True):  # A cancelled result also reports what was spent before.

@@ -86,10 +86,15 @@ class RunStore:
         """Wait until other processes can see what was written."""
         await self._outbox.flush()
 
-    async def claim(self, run_id: str, *, cancelled_too: bool = True) -> StoredRun:
-        """Become the one owner of an interrupted or cancelled run, with its finished steps."""
+    async def claim(self, run_id: str, *, cancelled_too: bool = True, to_approve: bool = False) -> StoredRun:
+        """Become the one owner of an interrupted or cancelled run, with its finished steps.
+
+        With `to_approve`, a run that ended as `approval_required` can be claimed too.
+        """
         run_id = (await self.find(run_id)).run_id
-        stored = await self._database.transact(functools.partial(self._take_over, run_id, cancelled_too))
+        stored = await self._database.transact(
+            functools.partial(self._take_over, run_id, cancelled_too, to_approve)
+        )
         self._open[run_id] = stored
         self._unsaved.pop(run_id, None)
         return stored
@@ -252,7 +257,9 @@ class RunStore:
         lives = {owner: self._lives(owner) for owner in {row[-1] for row in rows}}
         return [tables.entry_from(row, owner_lives=lives[row[-1]]) for row in rows]
 
-    def _take_over(self, run_id: str, cancelled_too: bool, connection: sqlite3.Connection) -> StoredRun:
+    def _take_over(
+        self, run_id: str, cancelled_too: bool, to_approve: bool, connection: sqlite3.Connection
+    ) -> StoredRun:
         row = connection.execute(
             "SELECT project, tool, title, status, created, keep_days, owner, request"
             " FROM runs JOIN requests ON run_id = id WHERE id = ?",
@@ -264,7 +271,8 @@ class RunStore:
         if self._lives(owner):
             raise RunConflict(f"run {run_id} is still {status} in process {owner.partition(':')[0]}")
         was_cut_short = status == "cancelled" or (tool == "campaign" and _stopped_early(connection, run_id))
-        if not (status in tables.UNFINISHED or (cancelled_too and was_cut_short)):
+        is_approved = to_approve and status == "approval_required"
+        if not (status in tables.UNFINISHED or (cancelled_too and was_cut_short) or is_approved):
             raise RunConflict(f"run {run_id} has finished as {status}. `moot show {run_id}` prints it")
         self._hold()
         connection.execute(
@@ -281,7 +289,7 @@ class RunStore:
             title=title,
             request=request,
             keep_days=keep_days,
-            created=created,
+            created=time.time() if is_approved else created,
         )
         owner_died = owner is not None and status == "running"
         return StoredRun(run, self._outbox, self._ended, steps, last or 0, owner_died)

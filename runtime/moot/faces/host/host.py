@@ -20,6 +20,7 @@ from moot.providers.connection import NotConnected
 from moot.requests import AgentRequest, Request
 from moot.runs.approval import Approver
 from moot.runs.job import Job
+from moot.runs.resuming import has_started, record_approved_plan
 from moot.runs.run import new_run
 from moot.runtime import Runtime, services_of
 from moot.state.results import parse_result
@@ -92,6 +93,10 @@ class Host:
         # A retry gets its answer even from a host that would not accept the run now.
         if idempotency_key is not None and (earlier := await store.begun_with(new, idempotency_key)):
             return earlier
+        for live in self._manager.live.values():
+            if live.absorbs_a_repeat and live.stored.run.request == new.request:
+                live.absorbs_a_repeat = False
+                return live.run.id
         await _check_names(request, hosted.run.job)
         if self.draining:
             raise Draining
@@ -187,21 +192,37 @@ class Host:
             run_id, contestant=how.contestant, commit=how.commit, verify=how.verify
         )
 
-    async def approve_plan(self, run_id: str) -> RunPlan:
-        """Approve the plan of a run that was refused for want of that. It never trusts a project's config."""
-        result = await self.wait(run_id, NAME_CHECK_SECONDS)
-        if result.status not in ("approval_required", "interrupted") or not result.plan:
-            raise RunConflict(f"Run {run_id} has no plan that awaits approval.")
-        # Another process's plan may come from another config.
-        if run_id not in self._manager.unapproved:
-            raise RunConflict(
-                f"Run {run_id} would change the config, which takes --yes, or another process refused it. "
-                "In that case, send the request here and approve the new run."
-            )
-        await self.services.state.approvals.approve(self.services.project, result.tool, result.plan)
-        if isinstance(result, Pending):
+    async def approve(self, run_id: str, shown: RunPlan | None = None) -> RunPlan:
+        """Approve the plan of a run that needs approval, and run its stored request under the same id.
+
+        If preflight then makes another plan, the run needs approval again. This never trusts a project's
+        config, or changes a config. Raises `RunConflict`, also if the run's plan is not the one `shown`.
+        """
+        state = await self.wait(run_id, NAME_CHECK_SECONDS)
+        store, _ = await self._locate(run_id)
+        is_refused = state.status == "approval_required" and not await has_started(store, run_id)
+        if not (is_refused or state.status == "interrupted") or not state.plan:
+            raise RunConflict(f"Run {run_id} is not waiting for approval.")
+        if shown is not None and shown != state.plan:
+            raise RunConflict(f"The plan of run {run_id} has changed. Read it again before you approve it.")
+        if self.draining:
+            raise Draining
+        # A wrong config raises here, before the run is claimed and so before it loses its plan.
+        config = self.services.load_config().config
+        request = json.loads(await store.request(run_id) or "{}")
+        if request.get("enableIfDisabled") and not config.modes.arena.enabled:
+            raise RunConflict(f"Run {run_id} would turn arenas on in the config, which needs --yes.")
+        await self.services.state.approvals.approve(self.services.project, state.tool, state.plan)
+        if not is_refused:
             await self._manager.resume(run_id)
-        return result.plan
+            return state.plan
+        with trio.CancelScope(shield=True):
+            stored = await store.claim(run_id, cancelled_too=False, to_approve=True)
+            record_approved_plan(stored, state.plan)
+            self._manager.start_stored(stored, "run approved")
+            self._manager.live[run_id].absorbs_a_repeat = True
+            await stored.settle()
+        return state.plan
 
     async def undo(self, run_id: str) -> UndoResult:
         """Put back what an agent's run changed. Raises `UsageError` for any other run."""

@@ -39,6 +39,8 @@ class HostedRun:
         self.changed = trio.Event()
         """Set, and replaced, at each event. A run waits for no reader: they read from the store."""
         self.done = trio.Event()
+        self.absorbs_a_repeat = False
+        """Set once it is approved. A client that then sends the request again must not pay twice."""
 
     def enqueue(self, queue_entry: QueueEntry, stored: StoredRun) -> None:
         """Give the run its entry in the queue and its record in the store. Call this before `execute`."""

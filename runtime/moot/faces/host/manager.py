@@ -1,7 +1,6 @@
 """This module starts a host's runs, takes over interrupted ones, and suspends them when the host stops."""
 
 import logging
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -13,7 +12,7 @@ from moot.faces.host.queue import Queue
 from moot.runs.resuming import count_crashes, request_to_resume, services_to_resume
 from moot.runs.services import Services
 from moot.state.store import RunConflict, UnknownRun
-from moot.state.stored_run import NewRun
+from moot.state.stored_run import NewRun, StoredRun
 from moot.state.tables import is_part
 from moot_actors.kernel.results import RunPlan, RunResult
 
@@ -21,7 +20,6 @@ logger = logging.getLogger("moot.faces.host")
 
 RETRY_RESUME_SECONDS = 30
 MAX_CRASHES = 5
-REFUSALS_REMEMBERED = 1_024
 
 OnResult = Callable[[RunResult], None]
 
@@ -43,8 +41,6 @@ class RunManager:
         self, services: Services, queue: Queue, nursery: trio.Nursery, on_result: OnResult | None
     ) -> None:
         self.live: dict[str, HostedRun] = {}
-        self.unapproved: deque[str] = deque(maxlen=REFUSALS_REMEMBERED)
-        """The latest runs that this host refused for want of approval, and that leave the config alone."""
         self.draining = False
         self._resume_failures: dict[str, ResumeFailure] = {}
         self._services = services
@@ -103,18 +99,25 @@ class RunManager:
                         f"its process died {crashes} times without finishing a step, so the run may be the "
                         f"cause. Cancel it, or try it alone with `moot resume {run_id}`."
                     )
-                request = request_to_resume(stored)
-                services = services_to_resume(stored, self._services)
-                hosted = HostedRun(request, services, services.approver, stored)
+                hosted = self._host_stored(stored)
             except MootError as error:
                 stored.release()
                 self._record_resume_failure(run_id, str(error))
                 return
-            stored.mark("queued")
-            hosted.enqueue(self._queue.lane_for(request).join("resumed"), stored)
+            self._requeue(hosted, stored)
             if to_cancel:
                 hosted.cancel()
             self.launch(hosted, "run resumed")
+
+    def start_stored(self, stored: StoredRun, why: str) -> None:
+        """Queue a run that the caller has claimed. If that raises, the run is left to be resumed."""
+        try:
+            hosted = self._host_stored(stored)
+        except BaseException:
+            stored.release()
+            raise
+        self._requeue(hosted, stored)
+        self.launch(hosted, why)
 
     async def drain(self, seconds: float) -> None:
         """Give running runs this long, suspend the rest, and return when none is left."""
@@ -129,6 +132,14 @@ class RunManager:
             hosted.suspend()
         await self._idle()
 
+    def _host_stored(self, stored: StoredRun) -> HostedRun:
+        services = services_to_resume(stored, self._services)
+        return HostedRun(request_to_resume(stored), services, services.approver, stored)
+
+    def _requeue(self, hosted: HostedRun, stored: StoredRun) -> None:
+        stored.mark("queued")
+        hosted.enqueue(self._queue.lane_for(hosted.run.job.request).join("resumed"), stored)
+
     async def _idle(self) -> None:
         while self.live:
             await next(iter(self.live.values())).done.wait()
@@ -139,8 +150,6 @@ class RunManager:
             result = await hosted.execute()
         finally:
             del self.live[run.id]
-        if result.status == "approval_required" and not hosted.run.job.config_changes():
-            self.unapproved.append(run.id)
         if hosted.stored.has_finished:
             cost = result.cost
             _log(
@@ -156,7 +165,7 @@ class RunManager:
         elif result.status == "cancelled":
             _log("run suspended", run)
         else:
-            can_be_approved = result.status == "approval_required" and run.id in self.unapproved
+            can_be_approved = result.status == "approval_required" and not hosted.run.job.config_changes()
             self._record_resume_failure(run.id, result.message, result.plan if can_be_approved else None)
 
     def _record_resume_failure(self, run_id: str, reason: str, plan: RunPlan | None = None) -> None:

@@ -20,6 +20,7 @@ from moot.requests import (
     CampaignRequest,
     CouncilRequest,
     Diff,
+    R,
     Text,
     Words,
     make_request,
@@ -219,7 +220,6 @@ Submission = Annotated[
 ]
 
 _SUBMISSION: TypeAdapter[Submission] = TypeAdapter(Submission)
-_APPLY = TypeAdapter(ApplySubmission)
 
 
 def read_submission(arguments: object) -> Submission:
@@ -230,10 +230,10 @@ def read_submission(arguments: object) -> Submission:
         raise _usage_error(error, tagged=True) from None
 
 
-def read_apply(arguments: object) -> ApplySubmission:
-    """Validate the parsed JSON of a request to apply a patch. Raises `UsageError`."""
+def read_arguments(kind: type[R], arguments: object) -> R:
+    """Validate parsed JSON. Raises `UsageError`."""
     try:
-        return _APPLY.validate_python(arguments)
+        return kind.model_validate(arguments)
     except ValidationError as error:
         raise _usage_error(error, tagged=False) from None
 

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from typing import Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
@@ -13,9 +13,10 @@ from moot.faces.host.submissions import (
     MAX_WAIT_SECONDS,
     ApplySubmission,
     Submission,
-    read_apply,
+    read_arguments,
     read_submission,
 )
+from moot.faces.host.uploads import FilteredFiles, Uploads, filter_uploads
 from moot.faces.host.views import EventPage, Pending, RunPrompt
 from moot.faces.server.errors import HttpError
 from moot.faces.server.operations import EVENT_STREAM, Operation, json_body, json_response, parameters
@@ -101,6 +102,15 @@ class EventsHeaders(Record):
     """Takes the place of `after`."""
 
 
+class Approval(Record):
+    """The optional body of an approval."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    plan: RunPlan | None = None
+    """The plan that the user saw. If the run has another by now, the answer is 409."""
+
+
 class ReportQuery(Record):
     """This query chooses a report's format."""
 
@@ -146,7 +156,15 @@ class Api:
                 errors=("conflict",),
             ),
             Operation("POST", f"{run}/cancel", self.cancel_run, {JSON: RunState}, errors=("conflict",)),
-            Operation("POST", f"{run}/approve", self.approve_plan, {JSON: RunPlan}, errors=("conflict",)),
+            Operation(
+                "POST",
+                f"{run}/approve",
+                self.approve_plan,
+                {JSON: RunPlan},
+                body=Approval,
+                body_is_required=False,
+                errors=("conflict", "draining"),
+            ),
             Operation(
                 "POST",
                 f"{run}/apply",
@@ -159,6 +177,7 @@ class Api:
             Operation("POST", f"{run}/undo", self.undo_run, {JSON: UndoResult}, errors=("invalid",)),
             Operation("GET", f"{run}/prompt", self.get_prompt, {JSON: RunPrompt}),
             Operation("DELETE", run, self.delete_run, {JSON: RunEntry}, errors=("conflict",)),
+            Operation("POST", "/v1/files", self.filter_files, {JSON: FilteredFiles}, body=Uploads),
             Operation("GET", "/v1/modes", self.get_modes, {JSON: WorkModes}, errors=("config",)),
         ]
 
@@ -213,12 +232,18 @@ class Api:
         return json_response(await self._host.cancel(request.path_params["id"]))
 
     async def approve_plan(self, request: Request) -> Response:
-        """Approve the plan that a run lacked approval for. It holds for later runs that stay within it."""
-        return json_response(await self._host.approve_plan(request.path_params["id"]))
+        """Approve a run's plan, and run its stored request. Later runs within that plan need no approval."""
+        approval = read_arguments(Approval, await json_body(request))
+        return json_response(await self._host.approve(request.path_params["id"], approval.plan))
+
+    async def filter_files(self, request: Request) -> Response:
+        """Number text files and hide their secrets as `--file` does, for use in `context`."""
+        uploads = read_arguments(Uploads, await json_body(request))
+        return json_response(await filter_uploads(uploads, self._host.services))
 
     async def apply_patch(self, request: Request) -> Response:
         """Bring an implement arena's patch into the checkout. The result's status says whether it was."""
-        how = read_apply(await json_body(request))
+        how = read_arguments(ApplySubmission, await json_body(request))
         return json_response(await self._host.apply(request.path_params["id"], how))
 
     async def undo_run(self, request: Request) -> Response:

@@ -43,7 +43,7 @@ class FanOutJob(Job[FanOutRequest]):
         await preflight.disclose_unconfined_programs(self, self._seats)
         return preflight.make_plan(self, self._seats, workload)
 
-    async def approve(self, plan: RunPlan) -> None:
+    async def approve(self, plan: RunPlan, *, ask_again: bool = False) -> None:
         # The caller's own objects are the caller's own code, so there is nothing to ask about them.
         if any(seat.id not in self.attached.members for seat in self._seats):
             await super().approve(plan)

@@ -167,18 +167,52 @@ async def test_a_request_cannot_trust_the_projects_config(hosting, provider, tmp
         assert await outcome(host, await host.submit(SAFE)) == "ok"
 
 
-async def test_only_a_plan_of_this_hosts_that_leaves_the_config_alone_can_be_approved(hosting, config):
+async def test_an_approval_runs_the_stored_request_once_and_never_changes_the_config(
+    hosting, config, provider
+):
     before, switching = config.read_text(), ArenaRequest(task="Plan", enable_if_disabled=True)
-    async with hosting(approve=None) as host, hosting(approve=None) as other:
-        own, foreign, arena = await host.submit(SAFE), await other.submit(SAFE), await host.submit(switching)
-        assert {await outcome(host, run_id) for run_id in (own, foreign, arena)} == {"approval_required"}
-        for run_id in (foreign, arena):
-            with pytest.raises(RunConflict, match="takes --yes, or another process"):
-                await host.approve_plan(run_id)
-        await host.approve_plan(own)
-        assert await outcome(host, await host.submit(SAFE)) == "ok"
-        assert await outcome(host, await host.submit(switching)) == "approval_required"
+    async with hosting(approve=None) as host:
+        council, arena = await host.submit(SAFE), await host.submit(switching)
+        assert {await outcome(host, run_id) for run_id in (council, arena)} == {"approval_required"}
+    async with hosting(approve=None) as restarted:
+        with pytest.raises(RunConflict, match="needs --yes"):
+            await restarted.approve(arena)
+        await restarted.approve(council)
+        assert await restarted.submit(SAFE) == council
+        assert await outcome(restarted, council) == "ok"
+        with pytest.raises(RunConflict, match="not waiting for approval"):
+            await restarted.approve(council)
+        assert calls(provider)["c"] == 1
+        assert await outcome(restarted, await restarted.submit(SAFE)) == "ok"
+        assert calls(provider)["c"] == 2
     assert config.read_text() == before
+
+
+async def test_a_plan_that_changed_after_it_was_shown_needs_approval_again(hosting, config, provider):
+    write_config(config, provider, models=["a", "b"])
+    async with hosting(approve=None) as host:
+        run_id = await host.submit(SAFE)
+        shown = (await host.wait(run_id, 60)).plan
+        write_config(config, provider)
+        await host.approve(run_id, shown)
+        again = await host.wait(run_id, 60)
+        assert (again.status, len(again.plan.members), provider.requests) == ("approval_required", 3, [])
+        with pytest.raises(RunConflict, match="has changed"):
+            await host.approve(run_id, shown)
+        await host.approve(run_id, again.plan)
+        assert await outcome(host, run_id) == "ok"
+
+
+async def test_an_approval_sends_the_files_as_they_were_when_it_was_asked_for(hosting, provider):
+    async with hosting(approve=None) as host:
+        (notes := host.services.project / "notes.txt").write_text("first draft")
+        run_id = await host.submit(CouncilRequest(question="Safe?", files=["notes.txt"]))
+        assert await outcome(host, run_id) == "approval_required"
+        notes.write_text("private afterthought")
+        await host.approve(run_id)
+        assert await outcome(host, run_id) == "ok"
+    assert "first draft" in provider.requests[0].text
+    assert not any("afterthought" in request.text for request in provider.requests)
 
 
 async def test_a_run_whose_process_keeps_dying_is_left_to_its_owner(hosting, hanging, provider, monkeypatch):

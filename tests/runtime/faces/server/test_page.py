@@ -346,7 +346,9 @@ def box(locator):
     return locator.bounding_box()
 
 
-def test_an_approval_outlives_a_reload_and_sends_what_is_on_screen(page, site, tmp_path):
+def test_an_approval_outlives_a_reload_and_runs_the_stored_request_whatever_is_on_screen(
+    page, site, tmp_path
+):
     page.set_viewport_size({"width": 360, "height": 640})
     with serving(site.project, site.config) as server:
         visit(page, server, "Council")
@@ -357,6 +359,7 @@ def test_an_approval_outlives_a_reload_and_sends_what_is_on_screen(page, site, t
         page.reload()
         expect(page.locator("#chip")).to_have_text("Council · 3")
         expect(page.get_by_label("Prompt")).to_have_value("First wording?")
+        page.locator("#chip").click()
         page.get_by_label("Prompt").fill(edited := "Second wording? " * 60 + "The end.")
         assert box(approve)["x"] + box(approve)["width"] <= 360
         approve.click()
@@ -365,8 +368,45 @@ def test_an_approval_outlives_a_reload_and_sends_what_is_on_screen(page, site, t
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
         expect(page.locator("#runs li")).to_have_count(1)
         page.get_by_text("What was asked").click()
-        expect(page.locator("#asked-text")).to_have_text(edited)
-    assert all(words in site.provider.requests[0].text for words in ("Second wording", "the context"))
+        expect(page.locator("#asked-text")).to_have_text("First wording?")
+        expect(page.get_by_label("Prompt")).to_have_value(edited)
+        expect(page.locator("#runs li")).to_contain_text("First wording?done")
+    assert all(words in site.provider.requests[0].text for words in ("First wording", "the context"))
+    assert not any("Second wording" in request.text for request in site.provider.requests)
+
+
+def test_another_tab_approves_after_a_restart_and_the_first_follows(page, site):
+    with serving(site.project, site.config) as server:
+        visit(page, server, "Council")
+        send(page, "Safe?")
+        expect(page.locator("#plan")).to_contain_text("RequestCouncil")
+    with serving(site.project, site.config, "--port", server.port), page.context.browser.new_page() as other:
+        other.goto(f"{server.url}#token={TOKEN}")
+        other.locator("#runs li", has_text="needs approval").get_by_role("link").click()
+        other.get_by_role("button", name="Approve and send").click()
+        expect(page.locator("#run-status")).to_have_text("done")
+        expect(page.locator("#question")).to_be_hidden()
+        expect(page.get_by_label("Prompt")).to_be_empty()
+        expect(page.locator("#runs li")).to_have_count(1)
+
+
+@pytest.mark.parametrize("mode", ["Council", "Agent"])
+def test_added_files_lose_their_secrets_in_whichever_order_they_come(page, site, mode):
+    password = "plum-orchard-7741-ladder"
+    site.provider.script = Panel() if mode == "Council" else lambda request: "Done."
+    visit(page, site.server, mode)
+    page.get_by_role("button", name="Add context").click()
+    for name, text in (("db.py", f"connect('{password}')\n"), (".env", f"DB_PASSWORD={password}\n")):
+        page.set_input_files("#files", {"name": name, "mimeType": "", "buffer": text.encode()})
+        expect(page.locator("#context")).to_have_value(re.compile(f"=== file: {name}"))
+    expect(page.locator("#problem")).to_have_text("The secrets in .env were replaced by placeholders.")
+    assert password not in page.evaluate("JSON.stringify(sessionStorage)")
+    send(page, "Safe?")
+    expect(page.locator("#run-status")).to_have_text("done")
+    sent = "".join(request.text for request in site.provider.requests)
+    assert password not in sent
+    assert "DB_PASSWORD=[withheld-secret-" in sent
+    assert "connect('[withheld-secret-" in sent
 
 
 def test_a_failed_council_gives_back_its_prompt_and_context(page, site):

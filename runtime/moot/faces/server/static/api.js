@@ -41,8 +41,6 @@ export async function post(path, body = {}, headers = {}) {
   return (await send(path, { method: "POST", body: JSON.stringify(body), headers })).json().catch(unreachable);
 }
 
-export const remove = (path) => send(path, { method: "DELETE" });
-
 /** Yields lists of `{ id, event }` as they arrive, until the server ends the stream. */
 export async function* readEvents(runId, after, signal) {
   const response = await send(`/v1/runs/${runId}/events?after=${after}`, { signal });

@@ -2,7 +2,7 @@
 import { post } from "./api.js";
 import { byId, kept, setProblem, setText } from "./dom.js";
 import { drawMembers, parse, readDraft, toRequest, writeDraft } from "./draft.js";
-import { fileSection } from "./files.js";
+import { AddedFiles } from "./files.js";
 import { Modes } from "./modes.js";
 
 const FLAG = /^\s*--?[a-z]/;
@@ -21,14 +21,18 @@ export class Composer {
   #sent = new Map(kept.get("sent"));
   /** A request that got no answer may have arrived, so sending it again uses the same key. */
   #unanswered = null;
+  #files = new AddedFiles();
+  /** Settles when every file that was added so far is in the context. */
+  #attaching = Promise.resolve();
   #onStarted;
 
   constructor(onStarted) {
     this.#onStarted = onStarted;
     writeDraft(kept.get("draft") ?? {});
-    byId("composer").onsubmit = (event) => {
+    byId("composer").onsubmit = async (event) => {
       event.preventDefault();
-      if (!byId("send").disabled) this.submit();
+      await this.#attaching;
+      if (!byId("send").disabled) this.#submit();
     };
     draft.onkeydown = (event) => {
       if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
@@ -51,14 +55,17 @@ export class Composer {
     this.#draw();
   }
 
-  /** Whether the draft on screen is the one that this run gave back, edited or not. */
-  holdsDraftOf(runId) {
-    return kept.get("draftOf") === runId && Boolean(draft.value.trim());
-  }
-
-  /** The run has passed preflight and approval, so its send has succeeded. */
+  /** The run has passed preflight and approval. If its draft was given back, that must not be sent again. */
   noteStarted(runId) {
-    if (this.#sent.has(runId)) this.modes.noteSent(this.#sent.get(runId).mode);
+    const sent = this.#sent.get(runId);
+    if (!sent) return;
+    this.modes.noteSent(sent.mode);
+    if (kept.get("draftOf") !== runId) return;
+    kept.set("draftOf", null);
+    if (draft.value === sent.draft.draft && context.value === sent.draft.context) {
+      [draft.value, context.value] = ["", ""];
+      this.#draw();
+    }
   }
 
   /** Put back what a run was sent, unless something else has been typed since. */
@@ -71,8 +78,7 @@ export class Composer {
     else this.modes.arm(sent.mode);
   }
 
-  /** Send what is on screen, and return whether a run was made of it. */
-  async submit() {
+  async #submit() {
     const { command, mode, text } = this.#read();
     if (command === "work-mode" || command === "new") {
       if (text.trim()) return complain(`/${command} takes no arguments.`);
@@ -111,7 +117,6 @@ export class Composer {
       byId("show-members").ariaExpanded = "false";
       this.#showContext(false);
       await this.#onStarted(runId);
-      return true;
     } catch (error) {
       return complain(`${error.message} Your draft is kept.`, error.code);
     } finally {
@@ -119,18 +124,14 @@ export class Composer {
     }
   }
 
-  async #attach(files) {
-    const [problems, most] = [[], this.modes.mostContext];
-    for (const file of files) {
-      try {
-        const section = await fileSection(file, most - context.value.length - 1, most);
-        context.value += context.value ? `\n${section}` : section;
-      } catch (error) {
-        problems.push(`${file.name} was left out: ${error.message}`);
-      }
-    }
-    this.#draw();
-    complain(problems.join(" "));
+  #attach(files) {
+    this.#attaching = this.#attaching.then(async () => {
+      const failed = (error) => [`The files were not added. ${error.message}`];
+      const remarks = await this.#files.addTo(context, files, this.modes.mostContext).catch(failed);
+      this.#draw();
+      complain(remarks.join(" "));
+    });
+    return this.#attaching;
   }
 
   #excess() {

@@ -1,6 +1,6 @@
 // What can be done with the run that is open: approve it, apply a patch, undo it.
-import { post, remove } from "./api.js";
-import { byId, dollars, element, setProblem, setText } from "./dom.js";
+import { post } from "./api.js";
+import { TOOL_NAMES, byId, dollars, element, setProblem, setText } from "./dom.js";
 
 const VERDICTS = { pass: "passed", fail: "failed", unknown: "not verified", changed_checks: "changed the checks" };
 
@@ -34,8 +34,9 @@ export function withdraw(...ids) {
   }
 }
 
-export function askApproval({ runId, status, plan }, composer, onApproved) {
+export function askApproval({ runId, tool, mode, status, plan }) {
   const facts = Object.entries({
+    Request: mode ? `${TOOL_NAMES[tool]} (${mode})` : TOOL_NAMES[tool],
     Members: plan.members.join(", "),
     "On standby": plan.standby.join(", "),
     "Judged by": plan.judges.join(", "),
@@ -46,16 +47,14 @@ export function askApproval({ runId, status, plan }, composer, onApproved) {
     "Estimated cost": plan.estimatedUsd === null ? "unknown" : `at most ${dollars(plan.estimatedUsd)}`,
   }).filter(([, value]) => value);
   byId("plan").replaceChildren(...facts.flatMap(([name, value]) => [element("dt", "", name), element("dd", "", value)]));
-  const goesOn = status === "interrupted";
-  const sends = () => !goesOn && composer.holdsDraftOf(runId);
-  setText(byId("approve"), goesOn ? "Approve and go on" : sends() ? "Approve and send" : "Approve");
+  setText(byId("approve"), status === "interrupted" ? "Approve and go on" : "Approve and send");
+  byId("asked").open = true;
   byId("question").hidden = false;
+  // The server runs the request that it stored. What the composer holds now plays no part.
   offer("approve", async () => {
-    await post(`/v1/runs/${runId}/approve`);
-    if (goesOn) withdraw("question");
-    else if (!sends()) notify("Approved. The request can now be sent again.");
-    else if (await composer.submit()) await remove(`/v1/runs/${runId}`);
-    await onApproved();
+    await post(`/v1/runs/${runId}/approve`, { plan });
+    withdraw("question");
+    byId("asked").open = false;
   });
 }
 

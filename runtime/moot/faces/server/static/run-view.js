@@ -15,6 +15,8 @@ export class RunView {
   #board = new Board();
   #lastEvent = 0;
   #hasPrompt = false;
+  /** The refusal whose plan is on screen, by when it was made. */
+  #askedAt = null;
   #runId;
   #path;
   #list;
@@ -65,8 +67,24 @@ export class RunView {
     }
     if (state.status === "interrupted") this.#showInterrupted(state);
     if (PENDING.includes(state.status)) return false;
+    // It may be approved here or in another tab, so it is followed further.
+    if (state.status === "approval_required" && state.plan && !state.timeline.length) {
+      await this.#showApproval(state);
+      return false;
+    }
     await this.#showResult(state, signal);
     return true;
+  }
+
+  async #showApproval(result) {
+    if (this.#askedAt === result.startedAt) return;
+    this.#askedAt = result.startedAt;
+    this.#composer.restore(this.#runId);
+    withdraw("live", "cancel");
+    this.#showHeader(result);
+    notify(result.notes.join(" "), "interrupted");
+    askApproval(result);
+    await this.#list.refresh();
   }
 
   #showPrompt({ text, context }) {
@@ -105,7 +123,7 @@ export class RunView {
     withdraw("live");
     notify(state.plan ? "The server was restarted, and this run now needs approval." : state.message, state.status);
     if (byId("cancel").hidden) offer("cancel", () => post(`${this.#path}/cancel`));
-    if (state.plan && byId("question").hidden) askApproval(state, this.#composer, () => this.#list.refresh());
+    if (state.plan && byId("question").hidden) askApproval(state);
   }
 
   async #showResult(result, signal) {
@@ -113,12 +131,8 @@ export class RunView {
     if (result.status === "ok" || result.status === "cancelled") this.#composer.noteStarted(this.#runId);
     else this.#composer.restore(this.#runId);
     if (byId("run-notice").dataset.state === "interrupted") notify("");
-    if (result.status === "approval_required" && result.plan && !result.timeline.length) {
-      askApproval(result, this.#composer, () => this.#list.refresh());
-    } else {
-      withdraw("question");
-      await showReport(html, signal);
-    }
+    withdraw("question");
+    await showReport(html, signal);
     withdraw("live", "cancel");
     this.#showHeader(result);
     offer("save", () => saveReport(html, `moot-${this.#runId}.html`));
