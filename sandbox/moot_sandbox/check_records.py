@@ -61,6 +61,8 @@ class SingleTests(Record):
     """Where the runner names them. A whole file has the name that it would have among `unloaded`."""
     unnamed_passes: int = 0
     """Some runners name only their failures."""
+    damaged_reports: int = 0
+    """The number of JUnit reports that could be read only in part."""
 
     @classmethod
     def of(cls, verdicts: Sequence[tuple[str, bool]]) -> Self:

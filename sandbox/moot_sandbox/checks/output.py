@@ -1,10 +1,10 @@
 """Reading a check's output: its single tests, its diagnostics, and why it failed or could not start."""
 
 import re
-from xml.etree import ElementTree
+from collections.abc import Sequence
 
 from moot_sandbox.check_records import SingleTests, numbered
-from moot_sandbox.ecosystems.registry import ECOSYSTEMS, any_pattern, collect
+from moot_sandbox.ecosystems.registry import any_pattern, collect
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _LONGEST_LINE = 1_000
@@ -73,10 +73,13 @@ def read_diagnostics(output: str) -> list[str]:
     return [re.sub(r"\bline \d+", "line N", diagnostic) for diagnostic in diagnostics]
 
 
-def read_single_tests(output: str, junit: str = "", command: str = "") -> SingleTests | None:
-    """Return all that the runners of one command reported, or None if none of them is known."""
-    # A report is preferred, since a runner's output quotes whatever its tests printed.
-    reports = [_junit(document) for document in junit.split("<?xml")[1:]]
+def read_single_tests(
+    output: str, reports: Sequence[SingleTests] = (), command: str = ""
+) -> SingleTests | None:
+    """Return all that the runners of one command reported, or None if none of them is known.
+
+    JUnit `reports` are preferred, since a runner's output quotes whatever its tests printed.
+    """
     found = list(filter(None, reports or collect(lambda each: each.read_tests(output, command))))
     if not found:
         return None
@@ -88,36 +91,10 @@ def read_single_tests(output: str, junit: str = "", command: str = "") -> Single
         unloaded=[name for name in failed if name in unloaded or _WHOLE_SUITE.search(name)],
         skipped=[name for report in found for name in report.skipped],
         unnamed_passes=sum(report.unnamed_passes for report in found),
+        damaged_reports=sum(report.damaged_reports for report in found),
     )
 
 
 def bare_test_name(name: str) -> str:
     """Return a test's name without its file or module, so that it reads the same after a move."""
     return _TEST_LOCATION.sub("", name).rpartition("::")[2]
-
-
-def _junit(document: str) -> SingleTests | None:
-    if "<!DOCTYPE" in document:  # the code under test can write here too, and entities can fill the memory
-        return None
-    try:
-        cases = list(ElementTree.fromstring(document.partition("?>")[2]).iter("testcase"))
-    except ElementTree.ParseError:
-        return None
-    passed, failed, unloaded, skipped = [], [], [], []
-    for case in cases:
-        name = _junit_name(case)
-        if case.find("failure") is not None or case.find("error") is not None:
-            failed.append(name)
-            if not case.get("classname"):
-                unloaded.append(name)
-        elif case.find("skipped") is not None:
-            skipped.append(name)
-        elif name:
-            passed.append(name)
-    return SingleTests(passed=passed, failed=failed, unloaded=unloaded, skipped=skipped)
-
-
-def _junit_name(case: ElementTree.Element) -> str:
-    file, owner, name = case.get("file", ""), case.get("classname", ""), case.get("name", "")
-    own_names = (each.junit_name(case.attrib) for each in ECOSYSTEMS)
-    return next(filter(None, own_names), f"{owner}::{name}" if owner else file or name)

@@ -12,6 +12,7 @@ import trio
 
 from moot_sandbox.check_records import CheckRun, CheckSpec, CheckStatus, SingleTests
 from moot_sandbox.checks.clues import find_clues
+from moot_sandbox.checks.junit import read_report_files, read_report_stream
 from moot_sandbox.checks.output import (
     finds_port_taken,
     plain_text,
@@ -21,7 +22,6 @@ from moot_sandbox.checks.output import (
     why_not_started,
     without_noise,
 )
-from moot_sandbox.checks.report_files import reports_written
 from moot_sandbox.confinement.process import Completed
 from moot_sandbox.confinement.sandbox import MAX_OUTPUT, Sandbox
 from moot_sandbox.ecosystems.registry import ECOSYSTEMS, collect
@@ -86,12 +86,10 @@ async def _run(
     def read() -> CheckRun:
         flooded = ended.limit == "output"
         output = plain_text(ended.stdout[-TAIL_CHARACTERS:] if flooded else ended.stdout, str(sandbox.cwd))
-        # A test's name may hold a path, which must read alike in every worktree.
-        reports = junit.decode(errors="replace").replace(f"{sandbox.cwd}/", "")
+        reports = read_report_stream(junit.decode(errors="replace"), str(sandbox.cwd))
         tests = read_single_tests(output, reports, spec.command) if spec.essential else None
         if spec.essential and (tests is None or tests.unnamed_passes):
-            written = "".join(reports_written(sandbox, began_ns)).replace(f"{sandbox.cwd}/", "")
-            tests = read_single_tests("", written) or tests
+            tests = read_single_tests("", read_report_files(sandbox, began_ns)) or tests
         if tests is None and ended.ok and any(each.left_early(spec.command, output) for each in ECOSYSTEMS):
             tests = SingleTests()
         diagnostics = [] if spec.essential or ended.ok else read_diagnostics(output)

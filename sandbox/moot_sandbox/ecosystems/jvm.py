@@ -14,7 +14,7 @@ from moot_sandbox.confinement.host import home_folder, read_only
 from moot_sandbox.confinement.policy import Grant, Mount
 from moot_sandbox.ecosystems.base import Ecosystem
 from moot_sandbox.ecosystems.project import Files, Project
-from moot_sandbox.ecosystems.tables import Layout, OutputPatterns, Toolchain
+from moot_sandbox.ecosystems.tables import COMMAND_START, Layout, OutputPatterns, Toolchain
 
 _GRADLE_FILES = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
 # Where a wrapper says which version it wants, where it unpacks that, and the variable that leads to it.
@@ -22,7 +22,8 @@ _WRAPPERS = {
     "mvn": (".mvn/wrapper/maven-wrapper.properties", "MAVEN_USER_HOME", ".m2", "MOOT_MVNW"),
     "gradle": ("gradle/wrapper/gradle-wrapper.properties", "GRADLE_USER_HOME", ".gradle", "MOOT_GRADLEW"),
 }
-_PROGRAM = re.compile(r"(^|[\s;&(])((?:\S*/)?(mvn|gradle)(w?))(?=\s|$)")
+_PROGRAM = re.compile(rf"({COMMAND_START})((?:[^\s=;&|]*/)?(mvn|gradle)(w?))(?=[\s;&|)]|$)")
+_LOCAL_REPOSITORY_SETTINGS = ("enhancedLocalRepository", "lrm.enhanced")  # in Maven 3, and in Maven 4
 _OFFLINE = {"mvn": "--offline", "gradle": "--offline --no-daemon"}
 
 
@@ -60,8 +61,10 @@ class Jvm(Ecosystem):
 
     def offline_command(self, command: str) -> str:
         def offline(found: re.Match[str]) -> str:
-            program = f'"${{{_WRAPPERS[found[3]][3]}:-{found[2]}}}"' if found[4] else found[2]
-            return f"{found[1]}{program} {_OFFLINE[found[3]]}"
+            before, program, tool, is_wrapper = found.groups()
+            if is_wrapper:  # It would download the tool, so the copy that it unpacked earlier is preferred.
+                program = f'"${{{_WRAPPERS[tool][3]}:-{program}}}"'
+            return f"{before}{program} {_OFFLINE[tool]}"
 
         return _PROGRAM.sub(offline, command)
 
@@ -94,7 +97,7 @@ class Jvm(Ecosystem):
             env["GRADLE_RO_DEP_CACHE"] = str(caches)
         # The user's settings may hold a password, so they are not shown, nor the mirror that they name.
         repository = _maven_repository(home)
-        tracking = "-Daether.enhancedLocalRepository.trackingFilename=none"
+        tracking = " ".join(f"-Daether.{name}.trackingFilename=none" for name in _LOCAL_REPOSITORY_SETTINGS)
         env["MAVEN_OPTS"] = f"-Dmaven.repo.local={shlex.quote(str(repository))} {tracking}"
         return Grant((*read_only(folders), Mount(repository, "overlay")), env)
 

@@ -29,7 +29,7 @@ from moot_sandbox.ecosystems.project import (
     read_text,
 )
 from moot_sandbox.ecosystems.python_imports import PYTHON, PythonImports, other_pythons
-from moot_sandbox.ecosystems.tables import Layout, ManagedFolder, OutputPatterns, Toolchain
+from moot_sandbox.ecosystems.tables import COMMAND_START, Layout, ManagedFolder, OutputPatterns, Toolchain
 from moot_sandbox.git.program import git, split_paths
 from moot_sandbox.syntax.parsing import descendants, parse, rows_of
 
@@ -41,6 +41,9 @@ _PYTHON_TEST = re.compile(r"(^|/)(test[^/]*|[^/]*_test)\.py$")
 _NAMES_PYTEST = re.compile(r"(^|/)(pyproject\.toml|setup\.(cfg|py)|tox\.ini)$|requirements.*\.(txt|in)$")
 _PYTEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
 _RUNS_PYTEST = re.compile(r"(^|/bin/|&& |-m |run )pytest( |$)")
+# The base environment's table in tox.ini, tox.toml and pyproject.toml. tox ignores the other two names.
+_TOX_TABLES = ("testenv", "env_run_base", "tool.tox.env_run_base")
+_PASSED_TO_TOX = "PYTHONPATH,PYTEST_ADDOPTS,CI"
 _MODULE = re.compile(r"(.*?/)??(\w+)(?:/__init__)?\.(?:pyc?|(?:[\w-]+\.)?so)")
 
 
@@ -171,12 +174,12 @@ class Python(Ecosystem):
             "UV_NO_SYNC": "1",  # or `uv run` builds the fresh files, which takes the network
             # tox would install the project, which takes the network. The import guard leads to its source.
             "TOX_SKIP_PKG_INSTALL": "true",
-            "TOX_OVERRIDE": "testenv.pass_env+=PYTHONPATH,PYTEST_ADDOPTS,CI",
+            "TOX_OVERRIDE": ";".join(f"{table}.pass_env+={_PASSED_TO_TOX}" for table in _TOX_TABLES),
         }
 
     def offline_command(self, command: str) -> str:
         """Left to itself, nox makes each environment anew."""
-        return re.sub(r"(^|[\s/;&])nox(?=\s|$)", r"\1nox -R", command)
+        return re.sub(rf"({COMMAND_START}(?:\S*/|\S*python[\d.]* -m )?nox)(?=[\s;&|)]|$)", r"\1 -R", command)
 
     def rebuild_command(self, files: Files, built: Sequence[str]) -> str | None:
         has_extensions = re.search(r"ext_modules|cffi_modules", read_text(files, "setup.py"))
@@ -204,7 +207,9 @@ class Python(Ecosystem):
     def junit_name(self, case: Mapping[str, str]) -> str | None:
         file, owner = case.get("file", ""), case.get("classname", "")
         module = file.removesuffix(".py").replace("/", ".")
-        if not owner or not f"{owner}.".startswith(f"{module}."):  # a whole file, or inherited from another
+        if not owner:  # a whole file that was skipped or could not be collected
+            return file if file.endswith(".py") else None
+        if not f"{owner}.".startswith(f"{module}."):  # inherited from another file
             return None
         return "::".join([file, *owner.removeprefix(module).split(".")[1:], case.get("name", "")])
 

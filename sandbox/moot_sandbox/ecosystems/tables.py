@@ -12,6 +12,13 @@ TASK_NAMES: Mapping[CheckKind, Sequence[str]] = {
 }
 """What projects call the script or target for each kind of check, in the order in which the kinds run."""
 
+COMMAND_START = (
+    r"""(?:^|[;&|({\n`]|\bsh -\w*c ["'])\s*"""
+    r"""(?:(?:\w+=(?:"[^"]*"|'[^']*'|[^\s"'])*|if|then|else|do|!|exec|env|time|nice|command|xvfb-run|sh|bash"""
+    r"|timeout|uvx|(?:uv|poetry|pdm|pipx|pixi|hatch) run|-[\w-]+|\d+[smh]?)\s+)*"
+)
+"""Matches what precedes a program's name in a shell command, so that an argument is not taken for one."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:

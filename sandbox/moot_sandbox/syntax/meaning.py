@@ -1,76 +1,230 @@
 """Tell whether two versions of a file differ in more than comments and layout."""
 
+from __future__ import annotations
+
 import ast
 import re
 import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from itertools import pairwise
+from typing import TYPE_CHECKING
 
-from moot_sandbox.syntax.parsing import LARGEST_SOURCE, descendants, parse
+from moot_sandbox.syntax.parsing import MAX_SOURCE_BYTES, descendants, is_code, parse
 
-# By suffix, or by name where there is none. In any other file, every line counts.
-_COMMENTS = {
-    r"(?:^|\s)#(?!!).*": "py pyi pyx rb pl r ex exs sh bash zsh toml yaml yml cfg ini mk makefile dockerfile",
-    r"(?:^|\s)//.*|/\*[\s\S]*?(?:\*/|\Z)": (
-        "c h cc cpp cxx hpp cs go rs java kt scala swift dart php js jsx mjs cjs ts tsx mts cts css scss"
-    ),
-    r"(?:^|\s)--.*": "sql lua hs",
-    r"<!--[\s\S]*?(?:-->|\Z)": "html xml",
-}
-_STRING = r"""(?:"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n]){0,200}')"""
-_STRING_OR_COMMENT = {
-    kind: re.compile(f"({_STRING})|{comment}", re.M)
-    for comment, kinds in _COMMENTS.items()
-    for kind in kinds.split()
-}
+if TYPE_CHECKING:
+    from tree_sitter import Node
+
+_JAVASCRIPT = "js jsx mjs cjs ts tsx mts cts"
+
+
+def _by_file_type(table: dict[str, str]) -> dict[str, str]:
+    return {file_type: pattern for pattern, types in table.items() for file_type in types.split()}
+
+
+# A file's type is its suffix, or its name if it has none.
+_COMMENTS = _by_file_type(
+    {
+        r"(?:^|\s)#(?!!).*": "py pyi pyx rb pl r ex exs sh bash zsh toml yaml yml mk makefile",
+        r"^[ \t]*#.*": "cfg ini dockerfile",
+        r"(?:^|\s)//.*|/\*[\s\S]*?(?:\*/|\Z)": (
+            f"c h cc cpp cxx hpp cs go rs java kt scala swift dart php scss {_JAVASCRIPT}"
+        ),
+        r"/\*[\s\S]*?(?:\*/|\Z)": "css",
+        r"(?:^|\s)--.*": "sql lua hs",
+        r"<!--[\s\S]*?(?:-->|\Z)": "html xml",
+    }
+)
+
+# The parts of a comment that a compiler, interpreter, bundler or code generator acts on.
+# Comments that only silence a linter are left out: they do not change what the program does.
+_DIRECTIVES = _by_file_type(
+    {
+        r"^//(?!nolint|lint:)(?:[a-z0-9]+:\S|line |export |extern |sys(?:nb)?\s).*|^// ?\+\w.*"
+        r"|^/\*line .*": "go",
+        r"(?i:frozen.string.literal|coding|warn.indent|shareable.constant.value|typed)\s*[:=]\s*\S+": "rb",
+        r"^# ?(?:type:(?!\s*ignore)|cython:|distutils:).*|coding[:=]\s*[\w.-]+": "py pyi pyx",
+        r"^///\s*<.*|^//[#@] *source.*|[#@]__[A-Z_]+__|\b(?:webpack|turbopack)[A-Z]\w*:.*"
+        r"|@(?:jsx\w*|flow|ts-check|vite-ignore|(?:jest|vitest)-environment\S*|internal|ngInject|import)\b.*"
+        r"|@(?:type|typedef|param|returns?|template|satisfies|property|extends) *\{.*\}": _JAVASCRIPT,
+        r"\\u+000[aAdD].*|@deprecated\b|^//(?:DEPS|JAVA|SOURCES)\b.*": "java",
+        r"<auto-?generated": "cs",
+        r"^# *(?:syntax|escape|check) *=.*": "dockerfile",
+        r"^#(?:SBATCH|PBS|compdef)\b.*": "sh bash zsh",
+        r"^#' *@(?:export|import|useDynLib).*": "r",
+        r"^#cloud-config": "yaml yml",
+        r"^-- *(?:\+\w|name:|migrate:|liquibase|changeset|rollback).*": "sql",
+        r"swift-tools-version.*": "swift",
+        r"^//> *using.*": "scala",
+        r"@dart *=.*": "dart",
+        r"@[A-Z][\w\\]*.*": "php",
+        r"^<!--(?:\[if|#| */?ko\b)[\s\S]*": "html",
+    }
+)
+# In Python, these make docstrings part of the program. In Rust, these do the same for doc comments.
+_READS_DOCSTRINGS = re.compile(
+    rb"__doc__|\bgetdoc\(|^\s*(?:import|from) (?:click|typer|docopt|fire|ply|fastapi)\b", re.M
+)
+_READS_DOC_COMMENTS = re.compile(rb"\b(?:clap|structopt|argh|displaydoc|schemars|utoipa|pyo3)\b")
+_SCRIPT_METADATA = re.compile(r"^# /// \w+\n(?:#.*\n)+", re.M)
+
+_ONE_LINE_STRING = r"""(?:"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n]){0,200}')"""
+# Whatever may be text that spans lines, in any language. Matching too much only makes an edit count.
+_ANY_STRING = "|".join(
+    [
+        r"""<<[-~<]? ?['"\\]?(?P<heredoc>[A-Za-z_]\w*)[\s\S]*?(?:^[ \t]*(?P=heredoc)\b|\Z)""",
+        r"""(?P<quote>"{3}|'{3}|["'`])(?:\\[\s\S]|[^\\])*?(?:(?P=quote)|\\?\Z)""",
+        r"(?:\[=*\[|<!\[CDATA\[)[\s\S]*?(?:\]=*\]|\Z)",
+        r"<(?P<tag>pre|textarea|script)\b[\s\S]*?(?:</(?P=tag)|\Z)",
+        r"^(?P<indent> *+)[^#\n]*[:-] +[|>][-+\d]*(?: +#.*)?\n(?:(?P=indent) .*\n?|\n)*",  # a YAML block
+    ]
+)
 
 
 def without_comments(path: str, text: str) -> str:
     """Return the text with its comments blanked. It need not parse, and keeps its number of lines."""
-    pattern = _STRING_OR_COMMENT.get(re.split(r"[./]", path.lower())[-1])
-    return pattern.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text) if pattern else text
+    comment = _COMMENTS.get(_file_type(path))
+    if comment is None:
+        return text
+    pattern = re.compile(f"({_ONE_LINE_STRING})|{comment}", re.M)
+    return pattern.sub(lambda found: found[1] or "\n" * found[0].count("\n"), text)
 
 
 def means_the_same(path: str, before: bytes, after: bytes) -> bool:
-    """Tell whether an edit left the code as it was. In doubt, it did not."""
-    for reading in (_python_tree, _tokens):
-        old, new = reading(path, before), reading(path, after)
+    """Tell whether an edit left the code as it was. When in doubt, the answer is no."""
+    if _shebang(before) != _shebang(after):
+        return False
+    for read in (_python_tree, _syntax_tree, _code_lines):
+        old, new = read(path, before), read(path, after)
         if old is not None or new is not None:
             return old == new
-    return _bare_lines(path, before) == _bare_lines(path, after)
+    return before == after
+
+
+def _file_type(path: str) -> str:
+    return re.split(r"[./]", path.lower())[-1]
+
+
+def _shebang(source: bytes) -> bytes:
+    return source.partition(b"\n")[0] if source.startswith(b"#!") else b""
+
+
+def _directives(path: str, comment: str) -> tuple[str, ...]:
+    pattern = _DIRECTIVES.get(_file_type(path))
+    return tuple(re.findall(pattern, comment.strip())) if pattern else ()
 
 
 def _python_tree(path: str, source: bytes) -> Hashable | None:
-    """Python's own parser sees through quotes and brackets, and knows what indentation means."""
-    if not path.endswith((".py", ".pyi")) or len(source) > LARGEST_SOURCE:
+    """Use Python's own parser, which ignores the choice of quotes and redundant brackets."""
+    if not path.endswith((".py", ".pyi")) or len(source) > MAX_SOURCE_BYTES:
         return None
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source)
+        keeps_docstrings = bool(_READS_DOCSTRINGS.search(source))
         for node in ast.walk(tree):
             if isinstance(body := getattr(node, "body", None), list):
-                body[:] = [statement for statement in body if not _is_inert(statement)]
-        return ast.dump(tree)
+                body[:] = [each for each in body if not _does_nothing(each, keeps_docstrings)]
+        dumped = ast.dump(tree)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
+    text = source.decode(errors="replace").replace("\r\n", "\n")
+    directives = [each for comment in re.findall(r"#.*", text) for each in _directives(path, comment)]
+    return dumped, *directives, *_SCRIPT_METADATA.findall(text)
 
 
-def _is_inert(statement: ast.stmt) -> bool:
-    is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
-    return is_docstring or isinstance(statement, ast.Pass)
+def _does_nothing(statement: ast.stmt, keeps_docstrings: bool) -> bool:
+    if isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant):
+        return not (keeps_docstrings and isinstance(statement.value.value, str))
+    return isinstance(statement, ast.Pass)
 
 
-def _tokens(path: str, source: bytes) -> Hashable | None:
+def _syntax_tree(path: str, source: bytes) -> Hashable | None:
     root = parse(path, source)
     if root is None or root.has_error:
         return None
-    nodes = descendants(root, lambda node: "comment" not in node.type and "string" not in node.type)
-    return tuple(
-        node.text if "string" in node.type or not node.child_count else node.type
-        for node in nodes
-        if "comment" not in node.type and node.type != ","
-    )
+    keeps_doc_comments = path.endswith(".rs") and bool(_READS_DOC_COMMENTS.search(source))
+    parts: list[Hashable] = []
+    for node in descendants(root, lambda each: not _is_comment(each) and "string" not in each.type):
+        text = source[node.start_byte : node.end_byte]
+        if _is_comment(node):
+            if _is_go_code(path, node) or (keeps_doc_comments and node.child_by_field_name("doc")):
+                parts.append(text)
+            else:
+                parts += _directives(path, text.decode(errors="replace"))
+        elif "string" in node.type or (not node.child_count and node != root):
+            if not _is_trailing_comma(node):
+                parts.append(text)
+        else:
+            # The number of children fixes the tree's shape, which indentation or a line break can change.
+            children = sum(not _is_comment(each) and not _is_trailing_comma(each) for each in node.children)
+            parts.append((node.type, children, *_text_between_children(node, source)) if children else None)
+    return tuple(filter(None, parts))
 
 
-def _bare_lines(path: str, source: bytes) -> list[str]:
-    text = without_comments(path, source.decode(errors="surrogateescape"))
-    return [line.rstrip() for line in text.split("\n") if line.strip()]
+def _is_comment(node: Node) -> bool:
+    return node.type.endswith("comment")
+
+
+def _next_code(node: Node) -> Node | None:
+    following = node.next_sibling
+    while following and _is_comment(following):
+        following = following.next_sibling
+    return following
+
+
+def _is_go_code(path: str, comment: Node) -> bool:
+    """Cgo compiles the comment above `import "C"`, and an example's last comment is its expected output."""
+    if not path.endswith(".go"):
+        return False
+    following = _next_code(comment)
+    if following and following.type.startswith("import") and b'"C"' in (following.text or b""):
+        return True
+    inside = comment.parent
+    while inside and inside.type != "function_declaration":
+        inside = inside.parent
+    return inside is not None and (inside.text or b"").startswith(b"func Example")
+
+
+def _is_trailing_comma(node: Node) -> bool:
+    """Tell whether this is a comma before a closing bracket that could be left out."""
+    if node.type != "," or node.parent is None:
+        return False
+    before, after, container = node.prev_sibling, _next_code(node), node.parent.type
+    if before is None or not before.is_named or _is_comment(before):  # `[a, ,]` has a hole
+        return False
+    if after is None or after.type not in (")", "]", "}", ">") or container in ("subscript", "array_pattern"):
+        return False
+    if after.type != ")" or re.search("argument|parameters|parameter_list", container):
+        return True
+    return sum(child.type == "," for child in node.parent.children) > 1  # `(a,)` is a tuple, and `(a)` is not
+
+
+def _text_between_children(node: Node, source: bytes) -> Iterator[Hashable]:
+    """Yield the text that a grammar gives no node of its own, and the spaces that JSX renders."""
+    for left, right in pairwise(node.children):
+        between = source[left.end_byte : right.start_byte]
+        if between.strip() or (between and node.type == "jsx_element" and b"\n" not in between):
+            yield between
+
+
+def _code_lines(path: str, source: bytes) -> Hashable | None:
+    """Read a file that has no parser here. A data file gives None, since every byte of it may count."""
+    comment = _COMMENTS.get(_file_type(path))
+    if comment is None and not (is_code(path) or path.endswith(".json")):
+        return None
+    verbatim: list[str] = []
+
+    def blank_comment(found: re.Match[str]) -> str:
+        if found["string"]:
+            verbatim.append(found[0])
+            return found[0]
+        verbatim.extend(_directives(path, found[0]))
+        return "\n" if "\n" in found[0] else " "
+
+    text = source.decode(errors="surrogateescape")
+    if path.endswith(".go") and 'import "C"' in text:
+        return text
+    code = re.sub(f"(?P<string>{_ANY_STRING})|{comment or '(?!)'}", blank_comment, text, flags=re.M)
+    # A backslash continues its line only if nothing follows it, and onto the next line even if that is blank.
+    continuations = re.findall(r"\\[ \t]*\r?\n(?:\s*\n)?", code)
+    return *(line.rstrip() for line in code.split("\n") if line.strip()), *verbatim, *continuations

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
 
-LARGEST_SOURCE = 1 << 20
+MAX_SOURCE_BYTES = 1 << 20
 
 # The suffixes of each grammar, which is named by its package and, if that has several, by its function.
 _GRAMMARS = {
@@ -36,6 +36,8 @@ _PROSE = re.compile(
     r"|(^|/)(readme|notes?|todo|changelog|changes|news|history|licen[cs]e|authors|contributing)(\.txt)?$",
     re.I,
 )
+# A program or its build reads these, whatever they are called.
+_READ_BY_CODE = re.compile(r"(^|/)(patches|prompts?|templates?|resources|bin)/(?!(.*/)?readme)", re.I)
 
 
 def is_code(path: str) -> bool:
@@ -46,7 +48,7 @@ def is_code(path: str) -> bool:
 def parse(path: str, source: bytes) -> Node | None:
     """Return the root of the file's syntax tree, or None if it is too large or of an unknown language."""
     grammar = _GRAMMAR_OF.get(PurePosixPath(path).suffix.lower())
-    if grammar is None or len(source) > LARGEST_SOURCE:
+    if grammar is None or len(source) > MAX_SOURCE_BYTES:
         return None
     from tree_sitter import Parser
 
@@ -54,7 +56,7 @@ def parse(path: str, source: bytes) -> Node | None:
 
 
 def descendants(root: Node, enter: Callable[[Node], bool] = lambda _: True) -> Iterator[Node]:
-    """Yield the nodes in the order of the source, without those inside one that `enter` turns down."""
+    """Yield the nodes in the order of the source, without those inside one for which `enter` is false."""
     waiting = [root]
     while waiting:
         node = waiting.pop()
@@ -64,7 +66,7 @@ def descendants(root: Node, enter: Callable[[Node], bool] = lambda _: True) -> I
 
 
 def rows_of(node: Node) -> range:
-    """Return the numbers of the lines that a node stands on, counted from 0."""
+    """Return the numbers of the lines that a node spans, counted from 0."""
     (first, _), (last, column) = node.start_point, node.end_point
     return range(first, last + bool(column or first == last))
 
@@ -78,5 +80,5 @@ def _language(grammar: str) -> Language:
 
 
 def is_prose(path: str) -> bool:
-    """Tell whether a file is a note or a doc, by its path."""
-    return bool(_PROSE.search(path))
+    """Tell whether a file is documentation or a note, by its path."""
+    return bool(_PROSE.search(path)) and not is_code(path) and not _READ_BY_CODE.search(path)

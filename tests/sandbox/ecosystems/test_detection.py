@@ -6,6 +6,7 @@ import pytest
 
 from moot_sandbox.checks.detection import detect_build, detect_checks, given_checks
 from moot_sandbox.checks.paths import check_scripts, role_of
+from moot_sandbox.ecosystems.registry import ECOSYSTEMS
 
 FUNCTION = "def test_it():\n    pass\n"
 CASE = "import unittest\nclass TestIt(unittest.TestCase):\n    pass\n"
@@ -142,3 +143,19 @@ def test_a_new_module_may_not_shadow_what_a_checks_script_takes_from_the_standar
     )
 
     assert {role_of(path, base, {}, frozenset(base)) for path in paths.split()} == {role}
+
+
+@pytest.mark.parametrize(
+    ("command", "offline"),
+    [
+        ("cd gradle && gradle test", "cd gradle && gradle --offline --no-daemon test"),
+        ("ls tools/mvn; A='b c' timeout 60 mvn", "ls tools/mvn; A='b c' timeout 60 mvn --offline"),
+        ("(cd nox && uv run nox)", "(cd nox && uv run nox -R)"),
+        ("python3 -m nox -s nox", "python3 -m nox -R -s nox"),
+    ],
+)
+def test_offline_flags_go_to_programs_and_not_to_arguments(command, offline):
+    for ecosystem in ECOSYSTEMS:
+        command = ecosystem.offline_command(command)
+
+    assert command == offline

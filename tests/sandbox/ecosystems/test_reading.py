@@ -123,9 +123,6 @@ def test_every_package_of_a_workspace_is_read():
 def test_other_output_is_not_taken_for_test_results():
     assert read_single_tests("ok 1 of 2 servers\n  1) first step\n✔ built\n") is None
     assert read_single_tests("  1) a list that a test printed\n    ✔ a\n  1 passing (1ms)\n").failed == []
-    assert (
-        read_single_tests("", '<?xml version="1.0"?><!DOCTYPE a><testcase name="x"/><?xml ?><broken') is None
-    )
 
 
 def test_diagnostics_read_the_same_after_code_has_moved():

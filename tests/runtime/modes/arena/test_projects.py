@@ -219,30 +219,29 @@ async def test_a_conda_environment_is_used_with_its_data_and_variables(tmp_path,
 UNITTEST = (
     "import unittest, calc\nclass T(unittest.TestCase):\n    def test_it(s): assert calc.add(2, 3) == 5\n"
 )
+TOX_TABLE = "package = 'skip'\ncommands = [['python', '-m', 'unittest', 'discover', '-v', 'tests']]\n"
 SESSIONS = {
-    "tox": {
-        "tox.ini": "[tox]\nenv_list = py\n[testenv]\npackage = skip\n"
-        "commands = python -m unittest discover -v tests\n"
-    },
-    "nox": {
-        "noxfile.py": "import nox\n@nox.session\ndef py(session):\n"
-        "    session.run('python', '-m', 'unittest', 'discover', '-v', 'tests')\n"
-    },
+    "tox.ini": "[tox]\nenv_list = py\n[testenv]\npackage = skip\n"
+    "commands = python -m unittest discover -v tests\n",
+    "tox.toml": f"env_list = ['py']\n[env_run_base]\n{TOX_TABLE}",
+    "pyproject.toml": f"[tool.tox]\nenv_list = ['py']\n[tool.tox.env_run_base]\n{TOX_TABLE}",
+    "noxfile.py": "import nox\n@nox.session\ndef py(session):\n"
+    "    session.run('python', '-m', 'unittest', 'discover', '-v', 'tests')\n",
 }
 
 
-@pytest.mark.parametrize("tool", SESSIONS)
-async def test_tox_and_nox_use_their_environments_and_the_patchs_code(tmp_path, tool):
+@pytest.mark.parametrize("settings", SESSIONS)
+async def test_tox_and_nox_use_their_environments_and_the_patchs_code(tmp_path, settings):
+    tool = "nox" if settings == "noxfile.py" else "tox"
     files = {
         ".gitignore": ".?ox\n__pycache__\n",
         "src/calc.py": CALC["calc.py"],
         "tests/test_it.py": UNITTEST,
     }
-    repo = make_repo(tmp_path / "project", files | SESSIONS[tool])
+    repo = make_repo(tmp_path / "project", files | {settings: SESSIONS[settings]})
     subprocess.run([sys.executable, "-m", tool], cwd=repo, capture_output=True)  # noqa: ASYNC221
     # As if the project had been installed there.
     shutil.copy(repo / "src/calc.py", next(repo.glob(f".{tool}/py/lib/*/site-packages")))
-    (settings,) = SESSIONS[tool]
     contestants = {"fix": f"cd src; {FIX}", "loose": f"sed -i s/discover/--help/ {settings}"}
 
     result = await run_arena(repo, contestants, verify=[tool], config=PLAIN)
