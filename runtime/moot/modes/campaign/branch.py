@@ -1,8 +1,10 @@
-"""A campaign's branch. It is the record of what has landed, so no crash can land a task twice."""
+"""A campaign's branch. Its commits' trailers record what has landed, so a crash cannot land a task twice."""
 
+import os
 import re
 import textwrap
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import trio
@@ -15,12 +17,14 @@ from moot_sandbox.git.program import IDENTITY, GitError, git, git_text, resolve
 from moot_sandbox.git.staging import make_commit
 from moot_sandbox.git.user_checkout import UserCheckout
 
-_MOST_SUBJECT = 72
-_MOST_BODY = 4_000
+_MAX_SUBJECT = 72
+_MAX_BODY = 4_000
+# The files in which a rebase lists the branches that it will move.
+_REBASED_REFS = ("rebase-merge/head-name", "rebase-merge/update-refs", "rebase-apply/head-name")
 
 
 class BranchUnavailable(Exception):
-    """The user has the branch checked out, or has deleted it."""
+    """The user has checked the branch out, is rebasing it, or has deleted it."""
 
 
 @dataclass
@@ -31,9 +35,12 @@ class CampaignBranch:
     run_id: str
     environ: Mapping[str, str]
     turn: trio.Lock = field(default_factory=trio.Lock)
-    """It is held by the task that is landing."""
-    _landed: dict[int, str] = field(default_factory=dict)
-    _read_up_to: str | None = None
+    """Held by the task that is landing."""
+    landed_commits: set[str] = field(default_factory=set)
+    """The commits that this process has moved the branch to."""
+    last_seen: str | None = None
+    """Its latest known commit, from which a deleted branch can be restored."""
+    _tasks_by_tip: dict[str, dict[int, str]] = field(default_factory=dict)
 
     async def require_free_name(self) -> None:
         """Raise `UsageError` unless a branch of this name can be made."""
@@ -47,32 +54,48 @@ class CampaignBranch:
                 raise UsageError(f"There is a branch {taken} already. Name a new one with --branch.")
 
     async def create(self) -> None:
-        """Make it at the base, unless it is there."""
-        lock = self.checkout.git_dir / f"{self._ref}.lock"
-        if lock.exists():  # A git that outlived the last process is done by then, and a killed one never is.
-            await trio.sleep(2)
-            lock.unlink(missing_ok=True)
-        if not await resolve(self.checkout.root, self._ref):
+        """Create the branch at the base commit, unless it exists."""
+        if await self.current_commit() is None:
             await self._move(self.checkout.commit, "")
 
+    async def remove_stale_lock(self) -> None:
+        lock = self.checkout.git_dir / f"{self._ref}.lock"
+        if lock.exists():
+            # A git that outlived the last Moot process finishes within this time. A killed one never does.
+            await trio.sleep(2)
+            lock.unlink(missing_ok=True)
+
+    async def current_commit(self) -> str | None:
+        """Return where the branch is, or None if it was deleted. After a rename, `name` is the new name."""
+        commit = await resolve(self.checkout.root, self._ref)
+        if commit is None and (renamed := await self._new_name()):
+            self.name = renamed
+            commit = await resolve(self.checkout.root, self._ref)
+        self.last_seen = commit or self.last_seen
+        return commit
+
     async def tip(self) -> str:
-        if (commit := await resolve(self.checkout.root, self._ref)) is None:
-            raise BranchUnavailable(f"Its branch {self.name} is gone. Make it again at its last commit.")
+        """Return the commit to build on. Raises `BranchUnavailable` if the branch cannot be moved now."""
+        if (commit := await self.current_commit()) is None:
+            raise BranchUnavailable(f"The branch {self.name} was deleted.")
         if place := await checked_out_at(self.checkout.root, self.name):
             raise BranchUnavailable(
-                f"Its branch is checked out at {place}, so it must not move. Switch away from it."
+                f"The branch {self.name} is checked out at {place}, so Moot cannot add commits to it. "
+                "Switch to another branch there."
+            )
+        if self._is_being_rebased():
+            raise BranchUnavailable(
+                f"The branch {self.name} is being rebased. Finish or abort the rebase, and switch to another "
+                "branch."
             )
         return commit
 
     async def commit_of(self, number: int, tip: str) -> str | None:
-        """Return the commit with which this task has landed, if it has."""
-        since = self._read_up_to or self.checkout.commit
-        log = await git_text(self.checkout.root, "rev-list", "--format=%B%x00", tip, f"^{since}", "--")
-        for entry in log.split("\0"):
-            if found := re.search(rf"\nMoot-Campaign: {self.run_id}\nMoot-Task: (\d+)\s*$", entry):
-                self._landed[int(found[1])] = entry.split()[1]
-        self._read_up_to = tip
-        return self._landed.get(number)
+        """Return the commit in the history of `tip` whose trailers name this task, if there is one."""
+        if self._tasks_by_tip.keys() != {tip}:
+            commits = await self._read_trailers(tip)
+            self._tasks_by_tip = {tip: commits}
+        return self._tasks_by_tip[tip].get(number)
 
     async def combine(self, tip: str, base: str, commit: str) -> landing.Combination:
         return await landing.combine(self.checkout.model_copy(update={"commit": tip}), base, commit)
@@ -80,11 +103,11 @@ class CampaignBranch:
     async def make_commit(self, tree: str, tip: str, number: int, task: str, facts: Mapping[str, str]) -> str:
         """Return a task's commit, which is on no branch yet."""
         title, _, detail = printable(task).strip().partition("\n")
-        subject = one_line(title, _MOST_SUBJECT)
-        body = [] if subject == title.strip() else [textwrap.fill(title[:_MOST_BODY], _MOST_SUBJECT)]
+        subject = one_line(title, _MAX_SUBJECT)
+        body = [] if subject == title.strip() else [textwrap.fill(title[:_MAX_BODY], _MAX_SUBJECT)]
         trailers = {**facts, "Moot-Campaign": self.run_id, "Moot-Task": str(number)}
         closing = "\n".join(f"{name}: {one_line(value)}" for name, value in trailers.items())
-        message = "\n\n".join(filter(None, [subject, *body, detail.strip("\n")[:_MOST_BODY], closing]))
+        message = "\n\n".join(filter(None, [subject, *body, detail.strip("\n")[:_MAX_BODY], closing]))
         identity = await landing.users_identity(self.checkout, self.environ)
         return await make_commit(self.checkout.root, tree, tip, message, identity)
 
@@ -102,9 +125,47 @@ class CampaignBranch:
 
     async def _move(self, new: str, old: str) -> None:
         with trio.CancelScope(shield=True):
-            await git(
-                self.checkout.root, "update-ref", "-m", "moot campaign", self._ref, new, old, env=IDENTITY
-            )
+            options = ("--create-reflog", "-m", self._reflog_message)
+            await git(self.checkout.root, "update-ref", *options, self._ref, new, old, env=IDENTITY)
+            self.landed_commits.add(new)
+            self.last_seen = new
+
+    async def _read_trailers(self, tip: str) -> dict[int, str]:
+        campaign = f"Moot-Campaign: {self.run_id}"
+        options = ("--format=%B%x00", f"--grep={campaign}")
+        log = await git_text(self.checkout.root, "rev-list", *options, tip, f"^{self.checkout.commit}", "--")
+        commits: dict[int, str] = {}
+        for entry in log.split("\0"):
+            # A squash puts several tasks' trailers in one message, and `merge --squash` indents them.
+            for number in re.findall(rf"^ *{campaign}\n *Moot-Task: (\d+)$", entry, re.MULTILINE):
+                commits.setdefault(int(number), entry.split()[1])
+        return commits
+
+    async def _new_name(self) -> str | None:
+        """A renamed branch takes its reflog along, which names this run and the old name."""
+        log = await git_text(self.checkout.root, "log", "--walk-reflogs", "--branches", "--format=%gD %gs")
+        moved_by_this_run, renamed = set(), set()
+        for branch, message in re.findall(r"^(?:refs/heads/)?(\S+)@\{\S+ (.*)", log, re.MULTILINE):
+            if message == self._reflog_message:
+                moved_by_this_run.add(branch)
+            elif message.startswith(f"Branch: renamed {self._ref} to "):
+                renamed.add(branch)
+        candidates = moved_by_this_run & renamed
+        return candidates.pop() if len(candidates) == 1 else None
+
+    def _is_being_rebased(self) -> bool:
+        """A rebase detaches HEAD, and overwrites the branch when it is aborted."""
+        git_dir = self.checkout.git_dir
+        for worktree in (git_dir, *git_dir.glob("worktrees/*")):
+            for name in _REBASED_REFS:
+                with suppress(OSError):
+                    if os.fsencode(self._ref) in (worktree / name).read_bytes().split():
+                        return True
+        return False
+
+    @property
+    def _reflog_message(self) -> str:
+        return f"moot campaign {self.run_id}"
 
     @property
     def _ref(self) -> str:

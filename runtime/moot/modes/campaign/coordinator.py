@@ -1,5 +1,6 @@
 """A campaign's coordinator: which task is next, what became of each, and when to stop."""
 
+import shlex
 from dataclasses import dataclass
 
 import trio
@@ -7,6 +8,7 @@ import trio
 from moot.errors import MootError
 from moot.modes.campaign.branch import BranchUnavailable, CampaignBranch
 from moot.modes.campaign.task import NotLanded, TaskRun
+from moot.modes.campaign.tracking import Positions, find_positions
 from moot.requests import CampaignRequest
 from moot.runs.parts import Parts
 from moot.state.results import to_json
@@ -20,6 +22,9 @@ from moot_records import Record
 from moot_records.wording import count
 from moot_sandbox.errors import SandboxError
 
+_POSITIONS = Step("branch", "positions")
+_MAX_LAST_LOOK_SECONDS = 30
+
 
 class TaskRecord(Record):
     """What the journal keeps of a task that has ended."""
@@ -27,7 +32,7 @@ class TaskRecord(Record):
     result: TaskResult
     tries: int = 0
     retry: bool = False
-    """Whether it fell to what stopped the campaign, so that a resumed one tries it afresh."""
+    """Whether it failed for the reason that stopped the campaign, so a resume tries it again."""
 
 
 @dataclass
@@ -47,13 +52,24 @@ class Campaign:
         self._endings: list[tuple[int, Cause | None]] = []
         self._changed = trio.Event()
         self._stopped: str | None = None
+        self._positions = Positions.model_validate_json(self.context.journal.recall(_POSITIONS) or "{}")
 
     async def run(self) -> None:
-        if not any(record.result.commit for record in self._records.values()):
+        await self.branch.remove_stale_lock()
+        if not self._landed_commits():
             await self.branch.create()
-        for number in self._records:
-            if number not in self._waiting:
-                self._tell(number)
+        try:
+            await self._look_at_branch()
+            for number in self._records:
+                if number not in self._waiting:
+                    self._tell(number)
+            await self._work_through_tasks()
+        finally:
+            # The result of a cancelled campaign must match the branch too.
+            with trio.move_on_after(_MAX_LAST_LOOK_SECONDS, shield=True):
+                await self._look_at_branch()
+
+    async def _work_through_tasks(self) -> None:
         async with trio.open_nursery() as nursery:
             while self._working or (self._waiting and not self._stopped):
                 has_room = len(self._working) < self.request.parallel and not self._stopped
@@ -63,9 +79,10 @@ class Campaign:
                 elif self._working:
                     await self._changed.wait()
                     self._changed = trio.Event()
+                    await self._look_at_branch()
 
     def result(self) -> CampaignResult:
-        tasks = [record.result for record in self._records.values()]
+        tasks = [self._result_of(number) for number in self._records]
         landed = sum(task.status == "landed" for task in tasks)
         stopped = self._stopped if landed < len(tasks) else None
         message = f"{landed} of {count(len(tasks), 'task')} landed on {self.branch.name}."
@@ -78,7 +95,44 @@ class Campaign:
             base_commit=self.branch.checkout.commit,
             stopped=stopped,
             tasks=tasks,
+            notes=self._branch_notes() if landed else [],
         )
+
+    def _result_of(self, number: int) -> TaskResult:
+        """A record says how a task ended. The branch says whether it is still landed, and as which commit."""
+        result = self._records[number].result
+        position = self._positions.tasks.get(number)
+        return position.describe(result) if position else result
+
+    def _landed_commits(self) -> dict[int, str]:
+        return {number: each.result.commit for number, each in self._records.items() if each.result.commit}
+
+    def _branch_notes(self) -> list[str]:
+        if self._positions.tip in (None, *self._landed_commits().values()):
+            return []
+        return [f"{self.branch.name} was changed outside the campaign, and its tip has not been checked."]
+
+    async def _look_at_branch(self) -> None:
+        """Bring the landed tasks up to date with whatever the user has done in git.
+
+        A task that the user removed is reported, and is not landed again behind their back.
+        """
+        before = self._positions
+        try:
+            self._positions = await find_positions(self.branch, self._landed_commits(), before)
+        except (SandboxError, OSError) as error:
+            self._stopped = f"The branch could not be read: {error}"
+            self.context.note(f"The tasks' statuses may be out of date. {self._stopped}")
+            return
+        if self._positions != before:
+            await self.context.keep_paid(_POSITIONS, to_json(self._positions))
+        for number, position in self._positions.tasks.items():
+            earlier = before.tasks.get(number)
+            if position.loss != (earlier.loss if earlier else None):
+                self._tell(number)
+        if self._positions.tip and any(each.loss == "branch" for each in self._positions.tasks.values()):
+            restore = shlex.join(["git", "branch", self.branch.name, self._positions.tip[:12]])
+            self._stopped = f"The branch {self.branch.name} was deleted. To restore it, run `{restore}`."
 
     def _recall(self, number: int, id: str) -> TaskRecord:
         if kept := self.context.journal.recall(Step(str(number), "task")):
@@ -86,13 +140,13 @@ class Campaign:
         return TaskRecord(result=TaskResult(id=id, title=self.request.tasks[number - 1].title))
 
     def _take_next(self) -> int | None:
-        """Take the first task that has nothing to wait for. One that waits in vain is blocked."""
+        """Take the first task that is ready. A task whose dependency did not land is marked as blocked."""
         for number in list(self._waiting):
             others = [self._numbers[id] for id in self.request.tasks[number - 1].after]
             if any(other in self._waiting or other in self._working for other in others):
                 continue
             self._waiting.remove(number)
-            missing = [each for other in others if (each := self._records[other].result).status != "landed"]
+            missing = [each for each in map(self._result_of, others) if each.status != "landed"]
             if not missing:
                 return number
             blocked = {
@@ -151,14 +205,14 @@ class Campaign:
         try:
             await work.tidy()
         except (MootError, SandboxError, OSError) as error:
-            self.context.note(f"Some worktrees were not freed, which `moot clean` will do: {error}")
+            self.context.note(f"Some worktrees could not be removed ({error}). Run `moot clean`.")
         return cause
 
     async def _stop_if_hopeless(self) -> None:
         causes = [cause for _, cause in self._endings]
         if self._waiting and (streak := hopeless_streak(causes)):
             reason = self._records[self._endings[-1][0]].result.reason
-            self._stopped = self._stopped or f"{streak} tasks in a row failed for one cause: {reason}"
+            self._stopped = self._stopped or f"{streak} tasks in a row failed for the same reason: {reason}"
             for number, cause in self._endings[-streak:]:
                 if cause and cause.is_outage:
                     await self._keep(number, retry=True)
@@ -168,7 +222,7 @@ class Campaign:
         await self.context.keep_paid(Step(str(number), "task"), to_json(record))
 
     def _tell(self, number: int, doing: str = "") -> None:
-        result, total = self._records[number].result, len(self._records)
+        result, total = self._result_of(number), len(self._records)
         self.context.emit(
             TaskChanged(
                 run_id=self.context.id,
