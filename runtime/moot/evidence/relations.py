@@ -5,11 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from moot.evidence.sections import Section
+from moot.evidence.sections import DEFINES, Section
 
-DEFINES = re.compile(
-    r"\b(?:def|class|function|fn|func(?: \([^()]*\))?|struct|enum|trait|interface|type)\s+(\w{3,})"
-)
 # A name that more files than this define or use says nothing about any two of them.
 _MOST_HOLDERS = 12
 _MOST_LINES = 6

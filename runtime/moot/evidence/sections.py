@@ -9,6 +9,10 @@ from collections import deque
 from dataclasses import dataclass
 from itertools import islice
 
+DEFINES = re.compile(
+    r"\b(?:def|class|function|fn|func(?: \([^()]*\))?|struct|enum|trait|interface|type)\s+(\w{3,})"
+)
+
 _NUMBERED_HEADER = re.compile(r"=== (?:file|added|deleted|modified|renamed): (.+) ===\s*$")
 _NUMBERED_NOTE = re.compile(r"\(.*\)\s*$")
 _NUMBERED_LINE = re.compile(r" *\d*\|([-+ \\]?)")
