@@ -1,8 +1,8 @@
-"""Getting one usable answer from a model under faults: retries, stalls and races."""
+"""Get one usable answer from a model, with retries, stall detection and hedged requests."""
 
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -12,51 +12,104 @@ from moot_actors.calls.context import RunContext
 from moot_actors.calls.members import Member
 from moot_actors.calls.metering import Generation
 from moot_actors.calls.model import ModelError, ModelRequest, OnOutput, Reply
-from moot_actors.calls.racing import earliest_race, race_moment
 from moot_actors.kernel.deadline import Deadline
 from moot_actors.kernel.journal import Step
 
 Value = TypeVar("Value")
 
 FIRST_BACKOFF_S = 0.25
-LONGEST_BACKOFF_S = 8.0
-# How long after the others have answered a member that only fails is still tried.
+MAX_BACKOFF_S = 8.0
+# A member that has only ever failed is retried for this long after the others have answered.
 DEAD_AFTER_S = 13.0
-# A moment for a race that has moved by less than this has come.
-_SOON_S = 0.01
+# A model that thinks in silence has read its prompt by then, so waiting longer would gain nothing.
+MAX_CACHE_WAIT_S = 20.0
+# With fewer past timings than these, hedging uses a fixed share of the deadline, or a wider margin.
+MIN_SAMPLES = 5
+_MANY_SAMPLES = 20
+_SHARE_OF_DEADLINE = 1 / 3
+# If a new estimate of the hedging delay is less than this much later, do not sleep again.
+_DELAY_TOLERANCE_S = 0.01
 
 
 def backoff(failures: int, hint: float | None, remaining: float) -> float:
     """How long to wait before the next try. Jitter keeps members that failed together apart."""
-    longest = min(FIRST_BACKOFF_S * 2.0 ** min(failures - 1, 10), LONGEST_BACKOFF_S)
+    longest = min(FIRST_BACKOFF_S * 2.0 ** min(failures - 1, 10), MAX_BACKOFF_S)
     # A short deadline should hold several tries, not one long wait.
     longest = min(longest, max(remaining / 4, FIRST_BACKOFF_S / 4))
     return (hint or 0) + random.uniform(longest / 2, longest)
 
 
+def earliest_race(timeout: float) -> float:
+    """Return the shortest silence, in seconds, after which a second request may be sent."""
+    return max(timeout / 20, min(1.0, timeout / 4))
+
+
+def race_moment(past: Sequence[float], timeout: float, remaining: float) -> float:
+    """Return the seconds of silence after which to send a second, hedged request.
+
+    Args:
+        past: The model's earlier times to first output. The delay is well above the usual ones, so that a
+            model that is only thinking is rarely paid for twice.
+        timeout: The member's whole deadline.
+        remaining: What was left of it when the request began. The delay shrinks if the second request
+            would otherwise be too late.
+    """
+    if len(past) < MIN_SAMPLES:
+        return max(timeout * _SHARE_OF_DEADLINE, 1.5 * max(past, default=0))
+    times = sorted(past)
+    median, slow, slowest = (times[int(share * len(times))] for share in (0.5, 0.95, 0.99))
+    cautious = (2 if len(times) >= _MANY_SAMPLES else 3) * slow
+    return max(earliest_race(timeout), slowest, min(cautious, remaining - 3 * median))
+
+
 @dataclass(kw_only=True)
 class Attempts(Generic[Value]):
-    """One call's generations. Those that fail before any output are free; the rest use up `billable`.
+    """The generations of one call. Those that fail before any output are free. The rest use up `billable`.
 
-    Where one was lost to the transport, one more is made in the room that the budget leaves.
+    If one was lost to a network fault, one more is made if the budget allows.
     """
 
     run: RunContext
     member: Member
     step: Step
     request: Callable[[ModelError | None], ModelRequest]
-    """It is given the last failure."""
+    """Builds the request from the previous failure, if there was one."""
     read: Callable[[Reply], Value]
     billable: int = 2
     on_text: OnOutput | None = None
     last_error: ModelError | None = None
     _in_flight: list[Generation] = field(default_factory=list)
     _sent: trio.Event = field(default_factory=trio.Event)
+    _prefix_cached: trio.Event = field(default_factory=trio.Event)
     _lost_one: bool = False
     _had_extra: bool = False
 
     async def answer(self, deadline: Deadline) -> Value:
         """Return the first usable answer, or raise the `ModelError` that ended the attempts."""
+        try:
+            await self._wait_for_cached_prefix(deadline)
+            return await self._hedged(deadline)
+        finally:
+            self._prefix_cached.set()
+
+    async def _wait_for_cached_prefix(self, deadline: Deadline) -> None:
+        """If an earlier request of this run is caching the same prefix, wait for its first output.
+
+        A provider's cache can be read only once that response has begun. Requests that are sent together
+        would all pay to write it.
+        """
+        request = self.request(None)
+        if not request.shared or self.member.command:
+            return
+        tools = tuple(tool.name for tool in request.tools)
+        prefix = (self.member.id, request.system, tools, request.messages[0].text[: request.shared])
+        cached = self.run.cached_prefixes.setdefault(prefix, self._prefix_cached)
+        if cached is not self._prefix_cached and not cached.is_set():
+            with deadline.paused(), trio.move_on_after(MAX_CACHE_WAIT_S):
+                await cached.wait()
+
+    async def _hedged(self, deadline: Deadline) -> Value:
+        """Make attempts one by one, and race a second request against one that stays silent."""
         hedge = self.run.policy.hedge_after_ms
         if hedge is None or self.member.local or self.member.command:
             return await self._one_by_one(deadline)
@@ -76,7 +129,7 @@ class Attempts(Generic[Value]):
             nursery.cancel_scope.cancel()
 
         async def rival() -> None:
-            # A deadline of its own, so that its wait for a turn does not stop the member's clock.
+            # It gets its own deadline, so that its wait for a slot does not pause the member's.
             with Deadline(round(deadline.remaining * 1000)) as own_deadline:
                 await lane(own_deadline)
 
@@ -98,7 +151,7 @@ class Attempts(Generic[Value]):
             await lane(deadline)
         if answers:
             return answers[0]
-        # A rival that had no room to start says nothing about why the member failed.
+        # A hedged request that the spend cap blocked does not explain why the member failed.
         raise next((error for error in errors if error.kind != "spend_exhausted"), errors[0])
 
     async def _wait_for_long_silence(self, deadline: Deadline) -> None:
@@ -111,11 +164,12 @@ class Attempts(Generic[Value]):
                 continue
             newest = self._in_flight[-1]
             moment, waited = earliest, 0.0
-            while moment > waited:  # Of calls that begin together the quick report first, so look again.
+            # Calls that finish during the sleep add timings, so estimate the delay again after it.
+            while moment > waited:
                 await trio.sleep_until(newest.sent_at + moment)
                 past = await self.run.meter.first_outputs(newest)
                 remaining = deadline.remaining + trio.current_time() - newest.sent_at
-                moment, waited = race_moment(past, timeout, remaining), moment + _SOON_S
+                moment, waited = race_moment(past, timeout, remaining), moment + _DELAY_TOLERANCE_S
             if self._in_flight[-1:] == [newest] and not any(each.began for each in self._in_flight):
                 return
 
@@ -141,7 +195,7 @@ class Attempts(Generic[Value]):
                     self.step, "retrying", timeout_ms=deadline.timeout_ms, detail=str(self.last_error)
                 )
                 await trio.sleep(wait)
-        raise self.last_error or ModelError("spend_exhausted", "no generation was left to make")
+        raise self.last_error or ModelError("spend_exhausted", "no attempts were left")
 
     def _has_generation(self) -> bool:
         if not self.billable and self._lost_one and not self._had_extra:
@@ -188,7 +242,8 @@ class Attempts(Generic[Value]):
             if not generation.began:
                 generation.began = self.run.has_output[self.step] = True
                 generation.first_output_ms = round((now - generation.sent_at) * 1000)
-            # Of two that race, one is shown.
+                self._prefix_cached.set()
+            # If two requests race, stream only the older one.
             if text and self.on_text and generation is next(each for each in self._in_flight if each.began):
                 self.on_text(text)
 
@@ -200,7 +255,7 @@ class Attempts(Generic[Value]):
                 generation.dropped = error.dropped
                 raise
             on_output("")
-            if not isinstance(reply, Reply):  # A caller's own model. The meter could not settle this.
+            if not isinstance(reply, Reply):  # A caller's own model may return anything.
                 raise ModelError("failed", f"its generate returned {type(reply).__name__}, not a moot.Reply")
             generation.reply = reply
             if reply.caveat:

@@ -1,7 +1,7 @@
 """What every actor in a run shares."""
 
 import random
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
@@ -43,6 +43,8 @@ class RunContext:
     headroom: Headroom = field(default_factory=Headroom)
     has_output: dict[Step, bool] = field(default_factory=dict)
     """A step is entered as false when it fails, until it has had any output."""
+    cached_prefixes: dict[Hashable, trio.Event] = field(default_factory=dict)
+    """For each prompt prefix that is marked for caching: set once later requests need not wait for it."""
     notes: list[str] = field(default_factory=list)
     timeline: list[Span] = field(default_factory=list)
     began: float = field(default_factory=trio.current_time)

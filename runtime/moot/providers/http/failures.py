@@ -35,6 +35,14 @@ class Rejection(ModelError):
         self.said = said
 
 
+class LowCredit(ModelError):
+    """The account cannot pay for the output limit that was asked for, but can pay for `affordable` tokens."""
+
+    def __init__(self, message: str, affordable: int) -> None:
+        super().__init__("no_credit", message)
+        self.affordable = affordable
+
+
 class _AnyOf:
     """Signs of one kind of failure. They are compiled on first use, which spares every start."""
 
@@ -61,6 +69,7 @@ _NO_CREDIT_CODE = _AnyOf(
     r'quotaId": "[^"]*PerDay',
     r"quota exceeded.{0,200}limit: 0\b",
 )
+_AFFORDABLE = _AnyOf(r"can only afford (\d[\d,]{0,12})")
 _BAD_KEY = _AnyOf("api_key_invalid", "(invalid|incorrect)[_ ](x-)?api[_ -]key", "authentication_error")
 _OVERFLOW = _AnyOf(
     "context[_ ](length|size|window|limit)",
@@ -69,6 +78,11 @@ _OVERFLOW = _AnyOf(
     "maximum prompt length",
     "input (token count|length).{0,40}exceeds",
     "maximum model length",
+    "input tokens exceed",
+    r"tokens \+ .?max_new_tokens.? must be",
+    "exceeded model token limit",
+    "reduce the length of the (messages|prompt)",
+    "(prompt|input|token count).{0,60}exceeds the limit of",
 )
 _UNKNOWN_MODEL = _AnyOf(
     "model_not_found",
@@ -157,6 +171,8 @@ def _failure(endpoint: Endpoint, complaint: _Complaint, should_retry: str | None
     message = f"{endpoint.host} {cause} ({detail}); {remedy}"
     if kind is None:
         return Rejection(message, complaint.whole)
+    if kind == "no_credit" and (offer := _AFFORDABLE.search(complaint.whole)):
+        return LowCredit(message, int(offer[1].replace(",", "")))
     return ModelError(kind, message, retry_after=complaint.retry_after)
 
 
@@ -181,6 +197,8 @@ def _diagnose(endpoint: Endpoint, complaint: _Complaint) -> tuple[ErrorKind | No
     is_limited = crowded or status == 429 or (status is None and bool(_RATE_LIMIT_CODE.search(said)))
     if is_limited and not _NO_CREDIT_CODE.search(said):
         return _RATE_LIMITED
+    if _AFFORDABLE.search(said):
+        return "no_credit", "has too little credit left for a reply of this length", "add credit"
     if status == 402 or _NO_CREDIT_CODE.search(said) or _NO_CREDIT.search(said):
         return "no_credit", "has no credit or quota left for this account", "add credit or raise its limit"
     if status in (None, 400, 403) and _FILTERED.search(said):

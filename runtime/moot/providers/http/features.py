@@ -14,6 +14,7 @@ Feature = Literal[
     "stream_options",
     "max_tokens",
     "caching",
+    "cache_breakpoints",
     "eager_arguments",
     "streaming",
     "system_role",
@@ -26,6 +27,7 @@ _SIGNS: dict[Feature, str] = {
     "system_role": r"\bsystem\b|developer instruction|roles must alternate",
     "max_tokens": r"max_completion_tokens",
     "caching": r"cache_control",
+    "cache_breakpoints": r"prompt_cache_|handle the requested parameters",
     "eager_arguments": r"eager_input_streaming",
     "encrypted_reasoning": r"encrypted.content",
     "adaptive_thinking": r"adaptive",
@@ -35,7 +37,7 @@ _SIGNS: dict[Feature, str] = {
     "thinking": r"thinking",
 }
 # Servers refuse these in too many ways to list, so they are suspected when nothing else is named.
-_STRUCTURE: tuple[Feature, ...] = ("json_schema", "json_object")
+_SUSPECTS: tuple[Feature, ...] = ("json_schema", "json_object", "cache_breakpoints")
 
 
 class Features:
@@ -63,4 +65,4 @@ class Features:
     def blame(self, said: str) -> Feature | None:
         """The feature to give up, now that the server rejected the request with these words."""
         named = [feature for feature, sign in _SIGNS.items() if re.search(sign, said, re.IGNORECASE)]
-        return next((feature for feature in (*named, *_STRUCTURE) if feature in self._used), None)
+        return next((feature for feature in (*named, *_SUSPECTS) if feature in self._used), None)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from moot.providers.http.clients import ClientPool
 from moot.providers.http.endpoint import Endpoint, Kind
-from moot.providers.http.failures import Rejection
+from moot.providers.http.failures import LowCredit, Rejection
 from moot.providers.http.features import Features
 from moot.providers.http.formats.base import Wire
 from moot.providers.http.formats.chat import ChatCompletions
@@ -16,6 +16,10 @@ from moot.providers.http.formats.responses import Responses
 from moot.providers.http.reading import ResponseReader
 from moot.providers.http.short_read import check_prompt_was_read
 from moot_actors.calls.model import Message, Model, ModelError, ModelRequest, OnOutput, Reply, UserMessage
+
+# With a lower output limit than this, most replies would be cut off and paid for all the same.
+MIN_AFFORDABLE_TOKENS = 1_024
+_LOW_CREDIT = "ran with a lower output limit, because the account is low on credit"
 
 WIRES: dict[Kind, type[Wire]] = {
     "openai-compatible": ChatCompletions,
@@ -42,10 +46,11 @@ class _HttpModel:
     context: int | None
 
     async def generate(self, request: ModelRequest, on_output: OnOutput) -> Reply:
-        """A request that is rejected before any output is sent again without the feature to blame."""
+        """If the server rejects an optional feature or the output limit, send the request again without."""
         request = replace(request, messages=tuple(map(self._as_replayable, request.messages)))
         server = (self.endpoint.kind, self.endpoint.base_url, self.name)
         refused = self.pool.refused_features.get(server, frozenset())
+        credit_caveat = None
         while True:
             features = Features(refused)
             sent = request if not request.system or features.use("system_role") else _without_system(request)
@@ -61,6 +66,12 @@ class _HttpModel:
                 if reading.began or (feature := features.blame(rejection.said)) is None:
                     raise
                 refused |= {feature}
+            except LowCredit as error:
+                # A margin, because calls in flight draw on the same credit.
+                limit = min(error.affordable, request.max_output_tokens) * 9 // 10
+                if reading.began or limit < MIN_AFFORDABLE_TOKENS:
+                    raise
+                request, credit_caveat = replace(request, max_output_tokens=limit), _LOW_CREDIT
             except ModelError as error:
                 error.dropped = reading.under_way
                 raise
@@ -71,7 +82,8 @@ class _HttpModel:
                 )
                 check_prompt_was_read(request, reply.usage, local=self.endpoint.local)
                 native = reply.native and {"model": self.id, "turn": reply.native}
-                return replace(reply, native=native, caveat=features.caveat)
+                caveat = ", and ".join(filter(None, (features.caveat, credit_caveat)))
+                return replace(reply, native=native, caveat=caveat or None)
 
     def _as_replayable(self, message: Message) -> Message:
         """A conversation may change models, and a native turn is good only for the one that wrote it."""

@@ -8,10 +8,10 @@ import trio
 import moot
 from moot.providers.http.presets import PRESETS
 from moot.scripted.script import Answer, Raw, Status
-from moot_actors.calls.model import Usage
+from moot_actors.calls.model import Reply, ToolCall, ToolResult, Usage, UserMessage
 from support.formats import AllFormatsProvider
 from support.models import issue, review
-from support.wire import chunk, wired
+from support.wire import BASH, SCHEMA, chunk, sse, wired
 
 
 async def test_a_finished_answer_does_not_time_out_waiting_for_its_usage():
@@ -101,3 +101,87 @@ async def test_debate_rounds_begin_as_the_first_round_did_and_the_cost_shows_the
     assert "cache_control" in starts.pop()
     assert (result.cost.cached_tokens, result.cost.saved_usd) == (1_800_000, 1.62)
     assert "which saved $1.62" in moot.render(result)
+
+
+EXPLICIT = {"mode": "explicit"}
+gpt_formats = pytest.mark.parametrize(
+    ("where", "field", "block"),
+    [({"kind": "openai"}, "input", "input_text"), ({"preset": PRESETS["openrouter"]}, "messages", "text")],
+)
+
+
+@gpt_formats
+async def test_gpt_5_6_is_told_to_cache_only_what_will_be_read_again(where, field, block):
+    async with wired("Fine", **where) as wire:
+        await wire.ask("Shared. Own.", model="openai/gpt-5.6-sol", shared=7)
+        await wire.ask("Once.", model="gpt-6")
+        await wire.ask("Shared. Own.", model="gpt-5.10", shared=7, tools=(BASH,))
+        for older in "gpt-5.5", "gpt-35-turbo", "gpt-oss-120b":
+            await wire.ask("Shared. Own.", model=older, shared=7)
+    debate, once, loop, *others = wire.bodies
+
+    marked = [
+        {"type": block, "text": "Shared.", "prompt_cache_breakpoint": EXPLICIT},
+        {"type": block, "text": " Own."},
+    ]
+    assert [body[field][-1]["content"] for body in (debate, once, loop)] == [marked, "Once.", marked]
+    assert [body.get("prompt_cache_options") for body in (debate, once, loop)] == [EXPLICIT, EXPLICIT, None]
+    assert "prompt_cache" not in json.dumps(others)
+
+
+@pytest.mark.parametrize("kind", ["openai", "openai-compatible"])
+async def test_a_server_that_refuses_cache_breakpoints_is_asked_without_them_from_then_on(kind):
+    def script(request):
+        refusal = Status(400, "Unknown parameter: 'prompt_cache_options'.")
+        return refusal if "prompt_cache" in json.dumps(request.body) else "{}"
+
+    async with wired(script, kind=kind) as wire:
+        for _ in range(2):
+            await wire.ask("Shared. Own.", model="gpt-5.6", shared=7, schema=SCHEMA)
+
+    assert len(wire.bodies) == 3
+    assert "json_schema" in json.dumps(wire.bodies[-1])
+
+
+async def test_qwen_through_openrouter_gets_its_marks_on_blocks():
+    call = ToolCall("c1", "bash", "{}")
+    history = (UserMessage("Shared. Own."), Reply("", (call,)), ToolResult(call, "Output"))
+    async with wired("Fine", preset=PRESETS["openrouter"]) as wire:
+        await wire.ask(model="qwen/qwen3-max", messages=history, shared=7, tools=(BASH,))
+        await wire.ask(model="qwen/qwen3-max")
+
+    _, opening, _, result = wire.bodies[0]["messages"]
+    assert [message["content"][0] for message in (opening, result)] == [
+        {"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}
+        for text in ("Shared.", "Output")
+    ]
+    assert "cache_control" not in wire.bodies[0]
+    assert "cache_control" not in json.dumps(wire.bodies[1])
+
+
+def low_credit(tokens):
+    return Status(
+        402, f"More credits are needed. You requested up to 8192 tokens, but can only afford {tokens}."
+    )
+
+
+async def test_an_account_that_can_pay_for_a_shorter_reply_gets_one_with_a_note():
+    async with wired(low_credit("5,000"), "Fine") as wire:
+        reply = await wire.ask()
+
+    assert [body["max_tokens"] for body in wire.bodies] == [8192, 4500]
+    assert (reply.text, "low on credit" in reply.caveat) == ("Fine", True)
+
+
+@pytest.mark.parametrize(("tokens", "requests"), [(300, 1), (1200, 2)])
+async def test_an_account_that_cannot_pay_for_a_useful_reply_fails_as_no_credit(tokens, requests):
+    async with wired(low_credit(tokens)) as wire:
+        failure = await wire.failure()
+
+    assert (failure.kind, len(wire.bodies)) == ("no_credit", requests)
+    assert "too little credit" in str(failure)
+
+
+async def test_a_reply_that_filled_the_context_window_is_cut_off():
+    async with wired(sse(chunk("model_context_window_exceeded", content="Half"), "[DONE]")) as wire:
+        assert (await wire.ask()).ending == "truncated"

@@ -23,6 +23,9 @@ THINKING_BUDGETS: dict[Effort, int] = {"fast": 1_024, "balanced": 4_096, "deep":
 # JSON mode is refused unless a message has this word in it.
 ASK_FOR_JSON = "Reply in JSON."
 CACHE_MARK = {"type": "ephemeral"}
+EXPLICIT_CACHE = {"mode": "explicit"}
+_GPT_VERSION = re.compile(r"\bgpt-(\d)(?:\.(\d+))?(?!\d)")
+_FIRST_GPT_WITH_BREAKPOINTS = (5, 6)
 
 
 @dataclass
@@ -69,11 +72,26 @@ class Wire(ABC):
         """For a call that came without one: unique in the conversation, and as long as Mistral wants."""
         return f"c{len(self.request.messages):05}{place:03}"
 
-    def marked_opening(self) -> list[Json]:
-        """Return the first message as blocks of text, with a cache mark after its shared part."""
+    def marked_opening(self, mark: Json, block_type: str = "text") -> list[Json]:
+        """Return the first message as blocks of text, with the fields of `mark` on its shared part."""
         text, shared = self.request.messages[0].text, self.request.shared
-        rest = [{"type": "text", "text": text[shared:]}] if text[shared:].strip() else []
-        return [{"type": "text", "text": text[:shared], "cache_control": CACHE_MARK}, *rest]
+        rest = [{"type": block_type, "text": text[shared:]}] if text[shared:].strip() else []
+        return [{"type": block_type, "text": text[:shared], **mark}, *rest]
+
+    def set_cache_breakpoints(self, body: Json, opening: Json, block_type: str) -> None:
+        """Tell GPT-5.6 and later what to cache. `opening` is the first message, as it will be sent.
+
+        By default they charge for writing the whole prompt to the cache, which only a tool loop reads back.
+        """
+        found = _GPT_VERSION.search(self.model.lower())
+        if not found or (int(found[1]), int(found[2] or 0)) < _FIRST_GPT_WITH_BREAKPOINTS:
+            return
+        if not self.features.use("cache_breakpoints"):
+            return
+        if not self.request.tools:
+            body["prompt_cache_options"] = EXPLICIT_CACHE
+        if self.request.shared:
+            opening["content"] = self.marked_opening({"prompt_cache_breakpoint": EXPLICIT_CACHE}, block_type)
 
     def strict_schema(self, enforced: frozenset[str] = BOUNDS) -> Json | None:
         """The schema to hold the model to, if one can be sent."""

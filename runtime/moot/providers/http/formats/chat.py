@@ -22,6 +22,7 @@ from moot_actors.calls.model import Message, ModelError, Reply, ToolCall, ToolRe
 _ENDINGS: dict[str, Ending] = {
     "length": "truncated",
     "model_length": "truncated",
+    "model_context_window_exceeded": "truncated",
     "content_filter": "refused",
 }
 _FAILED_ENDINGS = ("error", "abort", "aborted", "insufficient_system_resource")
@@ -73,20 +74,33 @@ class ChatCompletions(Wire):
             body["provider"] = {"require_parameters": True}
         if request.tools:
             body["tools"] = [{"type": "function", "function": declaration(tool)} for tool in request.tools]
-        # Claude caches only when asked, and only later requests with the same start earn that back.
-        is_claude = quirks.routes and "anthropic/" in self.model
-        marks = is_claude and bool(request.tools or request.shared) and self.features.use("caching")
-        if marks and request.tools:
-            body["cache_control"] = CACHE_MARK
         if level := self.effort_level(quirks.top_effort):
             body |= {"reasoning": {"effort": level}} if quirks.routes else {"reasoning_effort": level}
         opening = [{"role": "system", "content": system}] if system else []
         messages = list(map(_message, request.messages))
-        if marks and request.shared:
-            messages[0] = {"role": "user", "content": self.marked_opening()}
+        self.set_cache_breakpoints(body, messages[0], "text")
+        if quirks.routes:
+            self._mark_for_caching(body, messages)
         if quirks.needs_reasoning and request.tools:
             messages = [{"reasoning_content": "", **m} if m["role"] == "assistant" else m for m in messages]
         return body | {"messages": [*opening, *messages]}
+
+    def _mark_for_caching(self, body: Json, messages: list[Json]) -> None:
+        """Claude and Qwen cache only what is marked. That costs extra, so mark only what is sent again."""
+        request = self.request
+        is_claude, is_qwen = "anthropic/" in self.model, "qwen/" in self.model
+        if not (
+            (is_claude or is_qwen) and (request.tools or request.shared) and self.features.use("caching")
+        ):
+            return
+        mark = {"cache_control": CACHE_MARK}
+        if request.shared:
+            messages[0]["content"] = self.marked_opening(mark)
+        if request.tools and is_claude:
+            body |= mark
+        elif request.tools and isinstance(text := messages[-1]["content"], str) and text:
+            # Qwen takes a mark only on a block, so the history is marked at its end.
+            messages[-1] = {**messages[-1], "content": [{"type": "text", "text": text, **mark}]}
 
     def read(self, event: Json) -> str | None:
         groq = event.get("x_groq") or {}

@@ -70,7 +70,7 @@ class Messages(Wire):
             if request.tools:
                 body["cache_control"] = CACHE_MARK
             if request.shared:
-                body["messages"][0]["content"][:1] = self.marked_opening()
+                body["messages"][0]["content"][:1] = self.marked_opening({"cache_control": CACHE_MARK})
         if schema := self.strict_schema(enforced=frozenset()):
             body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
         if level := self.effort_level(top="max"):

@@ -34,6 +34,7 @@ class Responses(Wire):
             "max_output_tokens": request.max_output_tokens,
             "input": [item for message in request.messages for item in _items(message)],
         }
+        self.set_cache_breakpoints(body, body["input"][0], "input_text")
         if request.system:
             body["instructions"] = request.system
         if schema := self.strict_schema():
