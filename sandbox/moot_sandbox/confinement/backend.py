@@ -1,5 +1,6 @@
 """What a mechanism of confinement must provide. Each has one module, which is its `Backend`."""
 
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ class Command:
     scratch: Path
     network: bool
     substitutes: Mapping[Path, bytes]
+    concealed: Sequence[Path] = ()
     forwards: Sequence[Forward] = ()
     descriptors: Sequence[int] = ()
     as_ordinary_user: bool = False
@@ -28,6 +30,14 @@ class Command:
     @property
     def host_ports(self) -> dict[int, int]:
         return {forward.port: forward.host_port for forward in self.forwards}
+
+    def concealed_in(self, folder: Path) -> list[Path]:
+        """Return the outermost concealed folders below `folder`, relative to it."""
+        if not self.concealed:
+            return []
+        real = Path(os.path.realpath(folder))
+        below = {each for each in self.concealed if real in each.parents}
+        return [each.relative_to(real) for each in sorted(below) if below.isdisjoint(each.parents)]
 
 
 class Backend(Protocol):

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -91,18 +91,32 @@ def _wrapper(command: Command, *, overlays: bool) -> list[str]:
         words += ["--unshare-user", "--uid", _NOBODY, "--gid", _NOBODY]
     if command.network:
         words += ["--share-net"]
+    covered: list[Path] = []
+
+    def conceal_within(mount: Mount, later: Sequence[Mount]) -> None:
+        for folder in command.concealed_in(mount.source):
+            place = mount.inside / folder
+            is_replaced = any(place.is_relative_to(each.inside) for each in later)
+            if not is_replaced and os.path.isdir(mount.source / folder):  # noqa: PTH112
+                words.extend(["--tmpfs", place])
+                covered.append(place)
+
     for path in system_paths():
         if path in PROGRAM_FOLDERS and path.is_symlink():
             words += ["--symlink", path.readlink(), path]
         else:
             words += ["--ro-bind", path, path]
+            conceal_within(Mount(path), command.mounts)
     words += ["--proc", "/proc", "--dev", "/dev"]
     words += ["--bind", command.scratch, _SCRATCH, "--bind", command.scratch, "/dev/shm"]
-    for mount in command.mounts:
+    for number, mount in enumerate(command.mounts, start=1):
         if mount.access == "overlay" and overlays and mount.source.is_dir():
             words += ["--overlay-src", mount.source, "--tmp-overlay", mount.inside]
         else:
             words += ["--bind" if mount.access == "write" else "--ro-bind", mount.source, mount.inside]
-    # Both live in memory, where files would escape the memory limit.
-    words += ["--remount-ro", "/dev", "--remount-ro", "/"]
+        if mount.access != "write":
+            conceal_within(mount, command.mounts[number:])
+    # These are kept in memory, where files would escape the memory limit.
+    for folder in (*covered, "/dev", "/"):
+        words += ["--remount-ro", folder]
     return [*map(str, words), "--chdir", str(command.cwd), "--"]

@@ -9,7 +9,7 @@ import os
 import stat
 import struct
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -67,7 +67,7 @@ def launch(mechanism: Mechanism, command: Command) -> Iterator[Launch]:
         hides=bool(substitutes),
         redirects=bool(command.forwards),
     )
-    with _ruleset(command.mounts, command.scratch) as ruleset:
+    with _ruleset(command) as ruleset:
         ports, offline = command.host_ports, not command.network
         supervision = (program, ports, offline, ruleset, can_copy, writable, protected, substitutes)
         yield Launch(command.argv, command.env, command.cwd, supervision, [ruleset, *command.descriptors])
@@ -122,21 +122,36 @@ def _writable_and_protected(mounts: Sequence[Mount]) -> tuple[list[bytes], list[
 
 
 @contextmanager
-def _ruleset(mounts: Sequence[Mount], scratch: Path) -> Iterator[int]:
+def _ruleset(command: Command) -> Iterator[int]:
     everything = (1 << (17 if abi() >= _UNIX_SOCKETS_ABI else 16 if abi() >= 5 else 15)) - 1
     scopes = _SCOPE_ABSTRACT_SOCKETS | _SCOPE_SIGNALS if abi() >= _SCOPES_ABI else 0
     attributes = struct.pack("=QQQ", everything, 0, scopes)
     files = syscall(_CREATE_RULESET, attributes, len(attributes), 0)
     try:
         for path in (*system_paths(), Path("/proc")):
-            _allow(files, path, _READ)
-        for path in (scratch, *(Path("/dev", name) for name in _DEVICES)):
+            _allow_reading(files, path, command)
+        for path in (command.scratch, *(Path("/dev", name) for name in _DEVICES)):
             _allow(files, path, everything)
-        for mount in mounts:
-            _allow(files, mount.source, everything if mount.access == "write" else _READ)
+        for mount in command.mounts:
+            if mount.access == "write":
+                _allow(files, mount.source, everything)
+            else:
+                _allow_reading(files, mount.source, command)
         yield files
     finally:
         os.close(files)
+
+
+def _allow_reading(ruleset: int, path: Path, command: Command) -> None:
+    """Landlock cannot deny a part of a folder, so allow each entry beside a concealed one instead."""
+    if not (concealed := command.concealed_in(path)):
+        _allow(ruleset, path, _READ)
+        return
+    _allow(ruleset, path, _READ_DIR)
+    with suppress(PermissionError, FileNotFoundError):
+        for entry in path.iterdir():
+            if not entry.is_symlink() and Path(entry.name) not in concealed:
+                _allow_reading(ruleset, entry, command)
 
 
 def _allow(ruleset: int, path: Path, rights: int) -> None:

@@ -39,6 +39,8 @@ class Sandbox:
     memory_mb: int = 4096
     substitutes: Mapping[Path, bytes] = field(default_factory=dict)
     """What a confined command reads in place of these files, which it cannot change or remove."""
+    concealed: Sequence[Path] = ()
+    """Folders that cannot be read through a system folder or a read-only mount that contains them."""
     forwards: Sequence[Forward] = ()
     descriptors: Sequence[int] = ()
     """Moot's open files that a command inherits."""
@@ -99,6 +101,7 @@ class Sandbox:
             mounts=self._sound_mounts(),
             scratch=self.scratch,
             network=self.network,
+            concealed=[Path(os.path.realpath(folder)) for folder in self.concealed],
             forwards=self.forwards,
             descriptors=self.descriptors,
             as_ordinary_user=self.as_ordinary_user,

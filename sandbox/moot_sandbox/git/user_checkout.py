@@ -36,8 +36,6 @@ class UserCheckout(Record):
     """What git ignores. A folder stands for all that is in it."""
     changed: tuple[str, ...] = ()
     """What is not committed. In a clean checkout that is Moot's config at most."""
-    borrows_from_rivals: bool = False
-    """Whether it borrows objects from a store that holds snapshots too, as on a worker."""
 
     @property
     def object_format(self) -> str:

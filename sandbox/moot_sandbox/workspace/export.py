@@ -16,7 +16,7 @@ from moot_sandbox.ecosystems.toolchains import toolchains
 from moot_sandbox.git.program import GitError, split_paths
 from moot_sandbox.git.transfer import Quarantine
 from moot_sandbox.workspace.files import delete, is_plain_file
-from moot_sandbox.workspace.private_git import create_git_folder, object_mounts, shared_files
+from moot_sandbox.workspace.private_git import create_git_folder, object_folders, shared_files
 from moot_sandbox.workspace.worktree_dir import Manifest, WorktreeDir
 
 PACK_INDEX = r"""
@@ -56,7 +56,7 @@ class Export:
             git_folder, checkout, head=head, index=worktree_dir.index, objects=objects, shared=shared
         )
         mounts = [
-            *object_mounts(objects),
+            *map(Mount, object_folders(objects)),
             Mount(worktree_dir.tree, "write"),
             Mount(git_folder, "write"),
         ]

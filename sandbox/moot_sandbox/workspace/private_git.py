@@ -1,6 +1,6 @@
-"""A git folder that borrows the checkout's objects and shares nothing else with it.
+"""A worktree's own git folder, which has the base's history and nothing else of the checkout's.
 
-It is written by hand because that takes a millisecond, and because a clone would bring the user's
+It is written directly because that takes a millisecond, and because a clone would bring the user's
 branches, remotes and the other contestants' snapshots.
 """
 
@@ -9,17 +9,16 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from moot_sandbox.confinement.policy import Mount
-from moot_sandbox.git.program import EMAIL, NAME, git, git_text
+from moot_sandbox.git.program import EMAIL, NAME, git_text
 from moot_sandbox.git.user_checkout import UserCheckout
-from moot_sandbox.workspace.lending import borrowed_by
+from moot_sandbox.workspace.worktree_dir import WorktreeDir
 
 # Running the tests leaves these, and they must not turn an idle contestant's work into a patch.
 _LEFT_BY_TOOLS = b"__pycache__/\n"
 
 
 async def shared_files(checkout: UserCheckout, environ: Mapping[str, str]) -> dict[str, bytes]:
-    """What a private git folder takes from the checkout's: rules, the edge of a shallow clone, and tags."""
+    """Return what is copied from the checkout's git folder: ignore rules, attributes and `shallow`."""
     config_home = environ.get("XDG_CONFIG_HOME") or Path(environ.get("HOME") or Path.home(), ".config")
     named = await git_text(checkout.root, "config", "--type=path", "core.excludesFile", ok=(0, 1))
     ignore_files = (
@@ -30,10 +29,6 @@ async def shared_files(checkout: UserCheckout, environ: Mapping[str, str]) -> di
         "info/exclude": b"\n".join([_LEFT_BY_TOOLS, *map(_read, ignore_files)]),
         "info/attributes": _read(checkout.git_dir / "info/attributes"),
         "shallow": _read(checkout.git_dir / "shallow"),
-        # Builds read their version from `git describe`.
-        "packed-refs": await git(
-            checkout.root, "for-each-ref", "--format=%(objectname) %(refname)", "refs/tags"
-        ),
     }
     return {name: content for name, content in files.items() if content}
 
@@ -65,9 +60,21 @@ def create_git_folder(
     shutil.copy2(index, folder / "index")
 
 
-def object_mounts(objects: Path) -> list[Mount]:
-    """Return mounts for an object folder, and for those that it borrows from."""
-    return [Mount(folder) for folder in (objects, *borrowed_by(objects))]
+def concealed_folders(checkout: UserCheckout, worktree_dir: WorktreeDir) -> list[Path]:
+    """Return what a worktree's commands must not read, even where it lies in a folder such as /usr/src."""
+    objects = object_folders(checkout.git_dir / "objects")
+    return [checkout.root, checkout.git_dir, *objects, worktree_dir.state_folder]
+
+
+def object_folders(objects: Path, depth: int = 5) -> list[Path]:
+    """Return an object folder and its alternates, direct or not."""
+    file = objects / "info/alternates"
+    lines = os.fsdecode(file.read_bytes()).splitlines() if depth and file.is_file() else []
+    folders = [objects]
+    for line in lines:
+        if line and not line.startswith("#"):
+            folders += object_folders(Path(os.path.normpath(objects / line)), depth - 1)
+    return folders
 
 
 def _read(file: Path) -> bytes:

@@ -17,8 +17,8 @@ from moot_sandbox.workspace.checkout import Submodules
 from moot_sandbox.workspace.config import WorkspaceConfig
 from moot_sandbox.workspace.dependencies import provide, with_free_place
 from moot_sandbox.workspace.files import copy, is_direct
-from moot_sandbox.workspace.lending import lend_commit
-from moot_sandbox.workspace.private_git import create_git_folder, object_mounts
+from moot_sandbox.workspace.history import lend_commit
+from moot_sandbox.workspace.private_git import concealed_folders, create_git_folder
 from moot_sandbox.workspace.shared import SharedFiles
 from moot_sandbox.workspace.worktree_dir import WorktreeDir
 
@@ -55,7 +55,7 @@ async def provision(
     fitting = (each for each in config.dependencies if each.path not in outdated)
     dependencies = with_free_place(fitting, worktree_dir.tree)
     provided = tuple(each.path for each in dependencies)
-    await _create_git(config, worktree_dir, commit, shared.objects, provided)
+    await _create_git(config, worktree_dir, commit, shared, provided)
     if commit != checkout.commit:
         await lend_commit(checkout, commit, worktree_dir.git / "objects")
     covers: list[Mount] = []
@@ -66,7 +66,7 @@ async def provision(
             worktree_dir, (".git", *config.protected), inside, config.dependencies if config.overlay else ()
         )
 
-    outer = [*config.tools.mounts, *object_mounts(shared.objects)]
+    outer = [*config.tools.mounts, Mount(shared.objects)]
     writable = [*outer, Mount(worktree_dir.git, "write"), Mount(worktree_dir.tree, "write", inside), *covers]
     read_only = [*outer, Mount(worktree_dir.git), Mount(worktree_dir.tree, "read", inside), *covers]
     sandbox = Sandbox(
@@ -77,6 +77,7 @@ async def provision(
         scratch=worktree_dir.scratch,
         network=config.isolation.network,
         memory_mb=config.isolation.memory_mb,
+        concealed=concealed_folders(checkout, worktree_dir),
     )
     imports, sandbox = await config.imports.steer(sandbox)
     return Provisioned(sandbox, writable, provided, submodules, imports, outdated)
@@ -95,11 +96,16 @@ async def _outdated(config: WorkspaceConfig, commit: str) -> list[str]:
 
 
 async def _create_git(
-    config: WorkspaceConfig, worktree_dir: WorktreeDir, commit: str, objects: Path, provided: Iterable[str]
+    config: WorkspaceConfig,
+    worktree_dir: WorktreeDir,
+    commit: str,
+    shared: SharedFiles,
+    provided: Iterable[str],
 ) -> None:
     patterns = "".join("\n/" + re.sub(r"([\\*?\[ ])", r"\\\1", path) for path in provided)
-    shared = {
+    files = {
         **config.git_files,
+        "packed-refs": shared.tags,
         "info/exclude": config.git_files["info/exclude"] + os.fsencode(f"{patterns}\n"),
     }
     create_git_folder(
@@ -107,8 +113,8 @@ async def _create_git(
         config.checkout,
         head=commit,
         index=worktree_dir.index,
-        objects=objects,
-        shared=shared,
+        objects=shared.objects,
+        shared=files,
     )
     (worktree_dir.tree / ".git").write_bytes(os.fsencode(f"gitdir: {worktree_dir.git}\n"))
     # The git inside has no filters, and would show these files as changed.

@@ -10,7 +10,7 @@ import trio
 
 from moot_sandbox.workspace.claiming import claimed, discard, removed_on_failure
 from moot_sandbox.workspace.config import WorkspaceConfig
-from moot_sandbox.workspace.lending import lend_history
+from moot_sandbox.workspace.history import lend_history
 from moot_sandbox.workspace.reuse import SpareTrees
 from moot_sandbox.workspace.worktree_dir import WorktreeDir
 
@@ -21,11 +21,10 @@ class SharedFiles:
 
     folder: Path
     spare_trees: SpareTrees
-
-    @property
-    def objects(self) -> Path:
-        """Return the git objects that every worktree borrows."""
-        return self.folder / "objects"
+    objects: Path
+    """The base's history, which every worktree's git folder uses as an alternate."""
+    tags: bytes
+    """The tags within that history, as a packed-refs file."""
 
 
 @dataclass
@@ -54,10 +53,11 @@ class SharedFolder:
         async with self._making:
             if self._files is None:
                 folder = self.run_folder.resolve() / f"shared.{secrets.token_hex(4)}"
-                files = SharedFiles(folder, SpareTrees(folder))
+                place, objects = WorktreeDir(folder), folder / "objects"
                 with ExitStack() as claim:
-                    claim.enter_context(claimed(WorktreeDir(files.folder)))
-                    async with removed_on_failure(WorktreeDir(files.folder)):
-                        await lend_history(config.checkout, config.branch_folder, files.objects)
-                    self._files, self._claim = files, claim.pop_all()
+                    claim.enter_context(claimed(place))
+                    async with removed_on_failure(place):
+                        tags = await lend_history(config.checkout, place.state_folder, objects)
+                    self._files = SharedFiles(folder, SpareTrees(folder), objects, tags)
+                    self._claim = claim.pop_all()
             return self._files

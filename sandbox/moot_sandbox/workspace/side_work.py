@@ -7,7 +7,9 @@ from pathlib import Path
 from moot_sandbox.confinement.policy import Mechanism, Mount
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.ecosystems.toolchains import toolchains
-from moot_sandbox.workspace.private_git import object_mounts
+from moot_sandbox.workspace.files import delete
+from moot_sandbox.workspace.history import lend_history
+from moot_sandbox.workspace.private_git import concealed_folders
 from moot_sandbox.workspace.worktree_dir import Manifest, WorktreeDir
 
 _SIDE_WORK = r"""
@@ -23,10 +25,18 @@ async def write_side_work(
     """Write it out beside the worktree, and return a note if there is any."""
     if not os.path.lexists(worktree_dir.git / "logs"):  # It has not committed, switched or stashed.
         return []
-    objects = manifest.git_dir / "objects"
-    env = {"GIT_DIR": str(worktree_dir.git), "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{objects}"'}
-    mounts = [*object_mounts(objects), Mount(worktree_dir.git)]
-    sandbox = Sandbox(mechanism, worktree_dir.git, mounts, env, worktree_dir.folder / "export/scratch")
+    # This git runs under the contestant's config, so it too sees only the base's history.
+    objects, checkout = worktree_dir.folder / "export/history", manifest.checkout
+    await delete(objects)
+    await lend_history(checkout, worktree_dir.state_folder, objects)
+    sandbox = Sandbox(
+        mechanism,
+        cwd=worktree_dir.git,
+        mounts=[Mount(objects), Mount(worktree_dir.git)],
+        env={"GIT_DIR": str(worktree_dir.git), "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{objects}"'},
+        scratch=worktree_dir.folder / "export/scratch",
+        concealed=concealed_folders(checkout, worktree_dir),
+    )
     sandbox = sandbox.granted(toolchains(environ, project=manifest.root))
     done = await sandbox.run(["sh", "-c", _SIDE_WORK, "sh", manifest.base], timeout=20)
     if not done.stdout:

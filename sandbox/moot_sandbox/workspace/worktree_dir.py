@@ -49,6 +49,11 @@ class WorktreeDir:
     folder: Path
 
     @property
+    def state_folder(self) -> Path:
+        """This folder is `STATE/worktrees/RUN/NAME`."""
+        return self.folder.parents[2]
+
+    @property
     def tree(self) -> Path:
         return self.folder / "tree"
 

@@ -21,6 +21,7 @@ from moot_sandbox.git.program import GitError, git, git_text, readable
 from moot_sandbox.git.user_checkout import find_root
 from moot_sandbox.locks import try_lock
 from moot_sandbox.workspace.files import delete, disk_usage
+from moot_sandbox.workspace.history import history_folder
 from moot_sandbox.workspace.kept import is_in_use, keep_patch, save_edits
 from moot_sandbox.workspace.removal import remove_worktree, unlink_missing
 from moot_sandbox.workspace.side_work import side_work_folder
@@ -99,14 +100,28 @@ class Cleaner:
                 await unlink_missing(project, self._folder / (only or ""))
 
         spared = live | {each.run_id for each in worktrees if each.outcome != "freed"}
+        deleted = await self._delete_branches(root, only, spared, worktrees) if root else []
+        cache_bytes = 0 if only else await self._free_history()
         return Cleaning(
             status="failed" if any(each.outcome == "kept" for each in worktrees) else "ok",
             dry_run=self.dry_run,
-            freed_bytes=sum(each.size_bytes for each in worktrees if each.outcome == "freed"),
+            freed_bytes=cache_bytes + sum(each.size_bytes for each in worktrees if each.outcome == "freed"),
             worktrees=worktrees,
-            deleted_branches=await self._delete_branches(root, only, spared, worktrees) if root else [],
+            deleted_branches=deleted,
             notes=self._notes,
         )
+
+    async def _free_history(self) -> int:
+        """Delete the cached git history, and return its size. A live run has its own links to the files."""
+        folder = history_folder(self.state.folder)
+        if not folder.exists():
+            return 0
+        size = await disk_usage(folder)
+        if not self.dry_run:
+            with suppress(GitError):  # A run that is starting may be adding to it.
+                await delete(folder)
+        self._notes.append("The total includes the cached git history, which the next arena packs again.")
+        return size
 
     async def _find(self, run: str) -> str:
         try:

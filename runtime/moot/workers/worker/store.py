@@ -63,9 +63,7 @@ class CommitStore:
         for name in ("HEAD", "shallow"):
             (git_dir / name).write_text(f"{project.base}\n")
         await git(root, "read-tree", project.base, settings=PLAIN)
-        return UserCheckout(
-            root=root, commit=project.base, git_dir=git_dir, prefix=project.prefix, borrows_from_rivals=True
-        )
+        return UserCheckout(root=root, commit=project.base, git_dir=git_dir, prefix=project.prefix)
 
     async def keep(self, project: ProjectRef, commit: str, pack: Path) -> None:
         """Check a pack and add its commit to the project. Raises `GitError` if it is unsound or too large."""

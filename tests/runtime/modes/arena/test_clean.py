@@ -49,11 +49,13 @@ async def test_space_is_shown_then_freed_and_branches_stay_even_after_deleting_b
     shown = await clean(repo, dry_run=True)
     assert shown.freed_bytes > 1_000_000
     assert Path(big.worktree).exists()
+    assert list(state.glob("history/*/*/*.pack"))
 
     done = await clean(repo)
     assert (done.status, done.freed_bytes) == ("ok", shown.freed_bytes)
     assert not any(each.recovered for each in [*shown.worktrees, *done.worktrees])
     assert list((state / "worktrees").iterdir()) == []
+    assert not (state / "history").exists()
     assert run_git(repo, "for-each-ref") == before
     assert len(run_git(repo, "worktree", "list").splitlines()) == 1
 
