@@ -59,7 +59,7 @@ class Agent(ABC):
 
     @abstractmethod
     async def work(self, assignment: Assignment) -> str:
-        """Do the task and return the closing words, or raise `ModelError` saying why it did not finish."""
+        """Do the task and return the final reply, or raise `ModelError` saying why it did not finish."""
 
 
 def own_agent(member: Member) -> Agent | None:

@@ -1,4 +1,4 @@
-"""The tools that read and change files.
+"""The tools that read and change the files of a workspace.
 
 Every access is a command in the sandbox, so a link or an absolute path reaches only what the sandbox shows.
 The model reads and writes plain LF text; a file keeps its own line endings and byte-order mark.
@@ -7,6 +7,7 @@ It reads placeholders for secrets; a file keeps their values.
 
 import codecs
 import re
+from difflib import SequenceMatcher
 from functools import partial
 from itertools import groupby
 
@@ -14,6 +15,7 @@ import trio
 from pydantic import Field
 
 from moot_actors.agent.assignment import Assignment
+from moot_actors.agent.overwriting import overwrite_problem
 from moot_actors.agent.reading import (
     MAX_MATCH_CHARACTERS,
     FileArguments,
@@ -23,16 +25,17 @@ from moot_actors.agent.reading import (
     reading_tools,
     split_lines,
 )
-from moot_actors.agent.secrets import hide_file, with_real_values
-from moot_actors.agent.shell import hidden_output, passable, run_for_output
+from moot_actors.agent.shell import checked_argv, hidden_output, run_for_output
 from moot_actors.agent.tool import Tool, ToolError, clip
+from moot_records.wording import count
 from moot_sandbox.confinement.process import Completed
 from moot_sandbox.confinement.sandbox import Sandbox
-from moot_sandbox.secrets.filter import SecretFilter
+from moot_sandbox.secrets.filter import PLACEHOLDER_NAME, ForeignPlaceholder, SecretFilter
 from moot_sandbox.secrets.names import is_secret_file
 
 MAX_FILE_BYTES = 8 << 20
 
+_LINE_END = re.compile(rb"\r?\n")
 _SECONDS = 60
 _MISSING = 44
 _FOLDER = 45
@@ -57,7 +60,8 @@ class EditArguments(FileArguments):
 
 
 class WriteArguments(FileArguments):
-    """Create a file, or replace all of one. Missing folders are made."""
+    """Create a file, with any missing folders. To replace an existing file, first read all of it; to change
+    part of one, use edit."""
 
     content: str
 
@@ -71,10 +75,11 @@ class _WorkspaceFiles:
             done = await assignment.sandbox.run(argv, timeout=_SECONDS, max_output=MAX_FILE_BYTES)
             _require_success(done, f"{path} cannot be listed")
             return Folder(done.stdout.decode(errors="replace").splitlines())
-        return split_lines(await hide_file(assignment, path, data)) if data else []
+        return split_lines(await _hidden_text(assignment.run.secrets, assignment, path, data)) if data else []
 
     async def search(self, arguments: SearchArguments, assignment: Assignment) -> Found:
-        argv = ["grep", "-rnHIE", "--null", "-D", "skip"]
+        # In a UTF-8 locale, grep takes a file in any other encoding for binary and skips it.
+        argv = ["env", "LC_ALL=C", "grep", "-rnHIE", "--null", "-D", "skip"]
         argv += [f"--exclude-dir={folder}" for folder in _NOT_SEARCHED]
         if arguments.glob:
             argv.append(f"--include={arguments.glob.rpartition('/')[2]}")
@@ -94,38 +99,99 @@ class _IsFolder(ToolError):
 
 
 async def _edit(arguments: EditArguments, assignment: Assignment) -> str:
-    data = await _load_text(assignment.sandbox, arguments.path)
-    old_lines = _lines(await with_real_values(assignment, arguments.old, arguments.path, data))
-    new_lines = _lines(await with_real_values(assignment, arguments.new, arguments.path, data))
-    old = re.compile(rb"\r?\n".join(map(re.escape, old_lines)))
-    edited, count = old.subn(
-        lambda found: _ending(found[0] if b"\n" in found[0] else data).join(new_lines), data
-    )
-    if not count:
-        raise ToolError(f"That text is not in {arguments.path}. Read the file, and copy the text exactly.")
-    if count > 1 and not arguments.everywhere:
+    path = arguments.path
+    data = await _load_text(assignment.sandbox, path)
+    _require_same_encoding(arguments, data)
+    old_lines = _lines(await _with_real_values(assignment, arguments.old, path, data))
+    new_lines = _lines(await _with_real_values(assignment, arguments.new, path, data))
+    old, usual_ending = re.compile(_LINE_END.pattern.join(map(re.escape, old_lines))), _ending(data)
+    edited, matches = old.subn(lambda found: _replacement(found[0], new_lines, usual_ending), data)
+    if not matches:
+        raise ToolError(f"That text is not in {path}. Read the file, and copy the text exactly.")
+    if matches > 1 and not arguments.everywhere:
+        raise ToolError(f"That text is in {path} {matches} times. Give more of it, or set everywhere.")
+    await _require_whole_secrets(arguments, assignment, data, matches)
+    await _save(assignment.sandbox, path, edited, data)
+    return f"Replaced {count(matches, 'occurrence')} in {path}."
+
+
+def _require_same_encoding(arguments: EditArguments, data: bytes) -> None:
+    """The encoding of a file that is not UTF-8 is unknown, so only ASCII can safely be added to it."""
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        added = set(arguments.new) - set(arguments.old)
+        if "\ufffd" in arguments.old or not "".join(added).isascii():
+            raise ToolError(
+                f"{arguments.path} is not UTF-8, and read shows \ufffd for the bytes that it cannot decode. "
+                "Use only ASCII in old and new, or change the file with a command that knows its encoding."
+            ) from None
+
+
+async def _require_whole_secrets(
+    arguments: EditArguments, assignment: Assignment, data: bytes, matches: int
+) -> None:
+    """A match inside a hidden value would change text that the model cannot see."""
+    visible = await _hidden_text(assignment.run.secrets.unrecorded(), assignment, arguments.path, data)
+    old, visible = arguments.old.replace("\r\n", "\n"), visible.replace("\r\n", "\n")
+    if not PLACEHOLDER_NAME.search(visible) or PLACEHOLDER_NAME.search(old):
+        return
+    if PLACEHOLDER_NAME.sub("\0", visible).count(old) < matches:
         raise ToolError(
-            f"That text is in {arguments.path} {count} times. Give more of it, or set everywhere."
+            f"That would change part of a secret in {arguments.path}. Read the file, and give text "
+            "outside the placeholders, or a whole placeholder."
         )
-    await _save(assignment.sandbox, arguments.path, edited)
-    return f"Replaced {count} occurrence{'s' * (count > 1)} in {arguments.path}."
+
+
+def _replacement(matched: bytes, new_lines: list[bytes], usual_ending: bytes) -> bytes:
+    """Join the new lines. Where the matched text mixes line endings, each unchanged line keeps its own."""
+    old_endings = _LINE_END.findall(matched)
+    endings = [_ending(matched) if old_endings else usual_ending] * (len(new_lines) - 1)
+    if len(set(old_endings)) > 1:
+        matcher = SequenceMatcher(None, _LINE_END.split(matched)[:-1], new_lines[:-1])
+        for old_start, new_start, size in matcher.get_matching_blocks():
+            endings[new_start : new_start + size] = old_endings[old_start : old_start + size]
+    return b"".join(line + ending for line, ending in zip(new_lines, [*endings, b""], strict=True))
 
 
 async def _write(arguments: WriteArguments, assignment: Assignment) -> str:
-    before = await _load(assignment.sandbox, arguments.path) or b""
-    content = await with_real_values(assignment, arguments.content, arguments.path, before)
+    path = arguments.path
+    before = await _load(assignment.sandbox, path) or b""
+    content = await _with_real_values(assignment, arguments.content, path, before)
+    if problem := await trio.to_thread.run_sync(
+        overwrite_problem, assignment, path, before, arguments.content
+    ):
+        raise ToolError(f"{path} was not replaced: {problem}")
     data = content.encode(errors="surrogateescape")
     if _ending(before) == b"\r\n":
         data = b"\r\n".join(_lines(content))
     if before.startswith(codecs.BOM_UTF8):
         data = codecs.BOM_UTF8 + data.removeprefix(codecs.BOM_UTF8)
-    await _save(assignment.sandbox, arguments.path, data)
-    return f"Wrote {len(data):,} bytes to {arguments.path}."
+    await _save(assignment.sandbox, path, data, before)
+    return f"Wrote {len(data):,} bytes to {path}."
 
 
 READING_TOOLS = reading_tools({"workspace": _WorkspaceFiles()})
 EDIT = Tool("edit", EditArguments, _edit)
 WRITE = Tool("write", WriteArguments, _write)
+
+
+async def _hidden_text(secrets: SecretFilter, assignment: Assignment, path: str, data: bytes) -> str:
+    whole, root = assignment.sandbox.cwd / path, assignment.sandbox.cwd
+    name = whole.relative_to(root) if whole.is_relative_to(root) else whole
+    return await trio.to_thread.run_sync(secrets.hide_file, name, data.decode("utf-8-sig", errors="replace"))
+
+
+async def _with_real_values(assignment: Assignment, text: str, path: str, data: bytes) -> str:
+    """Return the text for a file that now holds `data`. Raises `ToolError` for another file's placeholder."""
+    content = data.decode("utf-8-sig", errors="surrogateescape")
+    try:
+        return await trio.to_thread.run_sync(assignment.run.secrets.restore, text, path, content)
+    except ForeignPlaceholder as placeholder:
+        raise ToolError(
+            f"Nothing was written. {placeholder} stands for a secret that {path} does not hold, and a secret "
+            "is not copied between files. Leave it out, and tell the user what they have to put there."
+        ) from None
 
 
 def _hide_matches(secrets: SecretFilter, output: str) -> str:
@@ -144,7 +210,7 @@ def _hide_matches(secrets: SecretFilter, output: str) -> str:
 
 
 def _lines(text: str) -> list[bytes]:
-    return re.split(rb"\r?\n", text.encode(errors="surrogateescape"))
+    return _LINE_END.split(text.encode(errors="surrogateescape"))
 
 
 def _ending(data: bytes) -> bytes:
@@ -153,7 +219,7 @@ def _ending(data: bytes) -> bytes:
 
 
 async def _load(sandbox: Sandbox, path: str) -> bytes | None:
-    argv = passable(["sh", "-c", _LOAD, "sh", path])
+    argv = checked_argv(["sh", "-c", _LOAD, "sh", path])
     done = await sandbox.run(argv, timeout=_SECONDS, max_output=MAX_FILE_BYTES)
     if done.limit == "output":
         raise ToolError(f"{path} is over {MAX_FILE_BYTES >> 20} MB. Use search or bash on it.")
@@ -174,10 +240,14 @@ async def _load_text(sandbox: Sandbox, path: str) -> bytes:
     return data
 
 
-async def _save(sandbox: Sandbox, path: str, data: bytes) -> None:
-    # A cancel between emptying the file and filling it would lose what it held.
+async def _save(sandbox: Sandbox, path: str, data: bytes, before: bytes) -> None:
+    """Write in place, which keeps the file's mode, owner and links."""
+    argv = checked_argv(["sh", "-c", _SAVE, "sh", path])
+    # A cancel between emptying the file and filling it would lose what it held. So would a full disk.
     with trio.CancelScope(shield=True):
-        done = await sandbox.run(passable(["sh", "-c", _SAVE, "sh", path]), stdin=data, timeout=_SECONDS)
+        done = await sandbox.run(argv, stdin=data, timeout=_SECONDS)
+        if before and not done.ok:
+            await sandbox.run(argv, stdin=before, timeout=_SECONDS)
     _require_success(done, f"{path} cannot be written")
 
 

@@ -1,7 +1,7 @@
 """A conversation with a model, and how much of it fits in the model's context window.
 
 Some models sign their reasoning together with everything before it, so a history is only appended to. Where
-it has to change, a new one begins with an account of the old in plain text.
+it has to change, a new one begins with the old one as plain text.
 """
 
 import json
@@ -36,7 +36,7 @@ _RESULT_CHARACTERS = 2_000
 
 @dataclass(frozen=True)
 class Briefing:
-    """What a history is bound to."""
+    """What a history was written for. It cannot be continued under any other."""
 
     member: str
     system: str
@@ -49,24 +49,25 @@ class History:
     messages: list[Message] = field(default_factory=list)
 
     def begin_turn(self, briefing: Briefing | None, prompt: str) -> None:
-        """Without a briefing, the reader remembers nothing, and the first message holds everything."""
+        """Add the user's prompt. Pass no briefing for an agent program, which needs it all in one message."""
         if self.messages and (briefing is None or briefing != self.briefing):
-            self.begin_again(self.account(), prompt)
+            self.begin_again(self.as_text(), prompt)
         else:
             self._answer_open_calls()
             self.messages.append(UserMessage(prompt))
         self.briefing = briefing
 
-    def begin_again(self, account: str, prompt: str) -> None:
+    def begin_again(self, earlier: str, prompt: str) -> None:
         self.messages = [
             UserMessage(
-                f"This conversation goes on from an earlier part:\n{fenced('EARLIER', account)}\n\n"
+                f"This conversation goes on from an earlier part:\n{fenced('EARLIER', earlier)}\n\n"
                 f"Carry on from there with the user's latest request:\n{prompt}"
             )
         ]
 
-    def account(self) -> str:
-        return storable("\n\n".join(line for message in self.messages for line in _retell(message)))
+    def as_text(self) -> str:
+        """Return the conversation in plain text, with long calls and results shortened."""
+        return storable("\n\n".join(line for message in self.messages for line in _as_lines(message)))
 
     def _answer_open_calls(self) -> None:
         """A turn that was cancelled leaves calls without results, which providers refuse."""
@@ -80,7 +81,7 @@ class History:
             return
 
 
-def _retell(message: Message) -> Iterable[str]:
+def _as_lines(message: Message) -> Iterable[str]:
     match message:
         case UserMessage(text):
             yield f"User: {text}"
@@ -94,7 +95,7 @@ def _retell(message: Message) -> Iterable[str]:
 
 
 def as_json(value: History | Reply) -> str:
-    """Not through pydantic, which refuses the half of a surrogate pair that a model's JSON can hold."""
+    """Serialise without pydantic, which refuses the lone surrogates that a model's JSON can contain."""
     return json.dumps(value, default=lambda part: vars(part) if is_dataclass(part) else str(part))
 
 
@@ -119,7 +120,7 @@ def window_tokens(member: Member) -> int:
 
 
 def result_limit(member: Member) -> int:
-    """The characters of one tool's result: about a quarter of a small window."""
+    """Return how many characters one tool result may have: at most a quarter of the window."""
     return max(1_000, min(24_000, window_tokens(member) * BYTES_PER_TOKEN // 4))
 
 

@@ -23,6 +23,10 @@ MAX_MATCH_CHARACTERS = 300
 MAX_FILES_FOUND = 30
 MAX_MATCHES_PER_FILE = 20
 
+PAGE_NOTICE = re.compile(r"^\[([\d,]+) lines in all\. Go on with offset \d+\.\]$", re.MULTILINE)
+# A line that was cut is followed by the notice of the cut, and then by its own end.
+_PAGE_ROW = re.compile(r"^(\d+)\t(.*)(\n\[[\d,]+ characters left out\]\n.*)?", re.MULTILINE)
+
 
 class FileArguments(Arguments):
     path: str = Field(min_length=1)
@@ -135,11 +139,25 @@ def _page(lines: list[str], arguments: ReadArguments, limit: int) -> str:
     if skipped >= len(lines):
         raise ToolError(f"{arguments.path} has only {len(lines):,} lines.")
     wanted = enumerate(lines[skipped : skipped + arguments.limit], skipped + 1)
-    rows = _fitting([f"{number}\t{clip(line, limit // 2)}" for number, line in wanted], limit)
+    rows = _fitting([f"{number}\t{clip(line, max_line_length(limit))}" for number, line in wanted], limit)
     following = skipped + len(rows) + 1
     if following <= len(lines):
         return "\n".join([*rows, f"[{len(lines):,} lines in all. Go on with offset {following}.]"])
     return "\n".join(rows) + "\n"
+
+
+def parse_page(page: str) -> tuple[dict[int, str], int]:
+    """Return the lines that a result of `read` shows whole, by number, and how many lines the file has."""
+    rows = _PAGE_ROW.findall(page)
+    whole = {int(number): line for number, line, cut in rows if not cut}
+    if notice := PAGE_NOTICE.match(page.rpartition("\n")[2]):
+        return whole, int(notice[1].replace(",", ""))
+    return whole, int(rows[-1][0]) if rows else 0
+
+
+def max_line_length(limit: int) -> int:
+    """Return the longest line that a result of `limit` characters shows whole."""
+    return limit - 300
 
 
 def _listing(folder: Folder) -> str:

@@ -3,6 +3,8 @@
 Contestants, the single agent, helpers, judges, fact checkers and explorers are all roles.
 """
 
+import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Generic
@@ -38,6 +40,7 @@ from moot_records import storable
 MAX_STEPS = 60
 MAX_CALLS_PER_STEP = 32
 MAX_UNUSABLE_REPLIES = 4
+MAX_SAME_FAILURES = 4
 # Kept free in a prompt for the model's own calls and the tools' descriptions.
 SPARE_BYTES = 8_000
 
@@ -51,6 +54,8 @@ _SUMMARY_INSTRUCTIONS = (
 _MIN_RECORD_CHARACTERS = 2_000
 # The last steps of a role with an answer run no tools: one is for the answer, one for a second try.
 _ANSWER_STEPS = 2
+# Durations, clock times and addresses, which differ between two runs of one failing command.
+_NOISE = re.compile(r"\d+(?:[.:]\d+)+|\d+ ?ms\b|0x[0-9a-f]+")
 
 
 @dataclass(frozen=True)
@@ -124,6 +129,29 @@ def _briefing(role: Role[Any], context: TurnContext) -> Briefing:
     return Briefing(context.member.id, system, tuple(specs))
 
 
+class _RepeatedFailures:
+    """Counts how often a call has failed in the same way since the model last tried something new.
+
+    Running the tests again after each edit is progress, and so is a command whose error changes.
+    """
+
+    def __init__(self) -> None:
+        self._tried: set[str] = set()
+        self._failed_steps: dict[tuple[str, str], set[int]] = {}
+
+    def count(self, result: ToolResult, step: int) -> int:
+        """Record the result of a well-formed call, and return in how many replies it has failed like this."""
+        call = json.dumps([result.call.name, json.loads(result.call.arguments or "{}")], sort_keys=True)
+        if call not in self._tried:
+            self._tried.add(call)
+            self._failed_steps.clear()
+        if not result.is_error:
+            return 0
+        steps = self._failed_steps.setdefault((call, _NOISE.sub("", result.text)), set())
+        steps.add(step)
+        return len(steps)
+
+
 class _Turn:
     """The loop: ask the model, run the tools that it calls, and repeat until it answers."""
 
@@ -135,6 +163,7 @@ class _Turn:
         self.transcriber = Transcriber(context)
         self.steps = 0
         self.unusable_replies = 0
+        self.failures = _RepeatedFailures()
 
     async def run(self) -> str:
         self.history.begin_turn(self.briefing, self.context.prompt)
@@ -221,7 +250,7 @@ class _Turn:
     async def _continue_from_summary(self) -> None:
         """Replace the history by a summary. Raises `ModelError`, and then leaves the history as it was."""
         context, step = self.context, replace(self.context.step, phase="summary")
-        summary = await self._summarise(self.history.account(), step)
+        summary = await self._summarise(self.history.as_text(), step)
         self.history.begin_again(clip(summary, result_limit(context.member)), context.prompt)
         context.run.note(f"{step.seat} filled its context window and continued from a summary of its work.")
         context.run.report(step, "ok")
@@ -250,29 +279,38 @@ class _Turn:
     async def _run_calls(self, calls: Sequence[ToolCall]) -> None:
         malformed = []
         for number, call in enumerate(calls, 1):
+            notice = self._steps_notice() if number == len(calls) else ""
             try:
                 if number > MAX_CALLS_PER_STEP:
                     raise MalformedCall(f"Not run: a reply may have at most {MAX_CALLS_PER_STEP} calls.")
-                result = ToolResult(call, await self._run_call(call))
-            except ToolError as error:
-                result = ToolResult(call, str(error), is_error=True)
-                if isinstance(error, MalformedCall):
-                    malformed.append(str(error))
-            await self._send_result(result, self._steps_notice() if number == len(calls) else "")
+                result = await self._run_call(call)
+            except MalformedCall as error:
+                malformed.append(str(error))
+                await self._send_result(ToolResult(call, str(error), is_error=True), notice)
+                continue
+            failures = self.failures.count(result, self.steps)
+            await self._send_result(result, _repeat_notice(failures) + notice)
+            if failures >= MAX_SAME_FAILURES:
+                raise ModelError("failed", f"it repeated the same failing {call.name} call {failures} times")
         if len(malformed) == len(calls):
             self._count_unusable(clip(malformed[-1], 300))
         else:
             self.unusable_replies = 0
 
-    async def _run_call(self, call: ToolCall) -> str:
+    async def _run_call(self, call: ToolCall) -> ToolResult:
+        """Raises `MalformedCall`."""
         self.transcriber.called(call)
+        tool, arguments = read_call(call, self.role.tools)
         is_out_of_steps = self.role.answer and self._tool_steps_left() < 0
         is_out_of_space = not self.role.limits.summarise and self._bytes_left() < 1_000
         if is_out_of_steps or is_out_of_space:
-            raise ToolError(_ANSWER_NOW)
-        tool, arguments = read_call(call, self.role.tools)
+            return ToolResult(call, _ANSWER_NOW, is_error=True)
         self.transcriber.using(tool.name, arguments.summary)
-        return await tool.use(arguments, replace(self.context, conversation=tuple(self.history.messages)))
+        context = replace(self.context, conversation=tuple(self.history.messages))
+        try:
+            return ToolResult(call, await tool.use(arguments, context))
+        except ToolError as error:
+            return ToolResult(call, str(error), is_error=True)
 
     async def _send_result(self, result: ToolResult, notice: str) -> None:
         # Secrets are hidden first, so that no cut leaves half of one.
@@ -297,6 +335,15 @@ class _Turn:
     def _bytes_left(self) -> int:
         largest = self.context.run.prompts.limits.largest_prompt([self.context.member])
         return largest - _size(self._request()) - SPARE_BYTES
+
+
+def _repeat_notice(failures: int) -> str:
+    if failures < 2:
+        return ""
+    return (
+        f"\n\n[This same call has now failed {failures} times in the same way. Try something else, or "
+        f"say what is blocking you. You will be stopped if it fails {MAX_SAME_FAILURES} times.]"
+    )
 
 
 def _size(request: ModelRequest) -> int:

@@ -11,13 +11,14 @@ from pydantic import ValidationError
 from moot_actors.agent.assignment import TurnContext
 from moot_actors.calls.model import ToolCall, ToolSpec
 from moot_records import Record
+from moot_records.schemas import flatten
 
 
 class ToolError(Exception):
     """The tool did not do what was asked. The message goes to the model, which may try something else."""
 
 
-class MalformedCall(ToolError):
+class MalformedCall(Exception):
     """The call names no tool, or its arguments do not fit."""
 
 
@@ -55,19 +56,8 @@ AnyTool = Tool[Any, Any]
 
 
 def plain_schema(schema: Mapping[str, Any]) -> dict[str, Any]:
-    """Inline references and drop titles and defaults, which several providers refuse in a tool."""
-
-    def plain(node: Any, *, is_names: bool = False) -> Any:
-        if isinstance(node, list):
-            return [plain(each) for each in node]
-        if not isinstance(node, dict):
-            return node
-        if "$ref" in node:
-            return plain(schema["$defs"][node["$ref"].rpartition("/")[2]])
-        kept = (key for key in node if is_names or key not in ("$defs", "title", "default"))
-        return {key: plain(node[key], is_names=key == "properties" and not is_names) for key in kept}
-
-    return dict(plain(dict(schema)))
+    """Several providers refuse a reference or a default in a tool's parameters."""
+    return flatten(schema, drop=("title", "default"))
 
 
 def read_call(call: ToolCall, tools: Sequence[AnyTool]) -> tuple[AnyTool, Arguments]:

@@ -1,6 +1,6 @@
 import trio
 
-from moot_actors.agent.helpers import TASK_PARALLEL, HelperArguments
+from moot_actors.agent.builtin import TASK_PARALLEL, HelperArguments
 from moot_actors.calls.model import ModelError
 from support.agents import assign
 from support.models import FakeModel

@@ -6,7 +6,7 @@ import trio
 
 from moot_actors.agent.builtin import BuiltinAgent
 from moot_actors.agent.history import History
-from moot_actors.agent.role import MAX_CALLS_PER_STEP, MAX_STEPS, MAX_UNUSABLE_REPLIES
+from moot_actors.agent.role import MAX_CALLS_PER_STEP, MAX_SAME_FAILURES, MAX_STEPS, MAX_UNUSABLE_REPLIES
 from moot_actors.agent.tool import Arguments, Tool, ToolError
 from moot_actors.calls.members import Limits
 from moot_actors.calls.model import ModelError, Reply, Usage, UserMessage
@@ -33,6 +33,10 @@ class Echo:
         self.heard.append(arguments.text)
         if arguments.text == "fail":
             raise ToolError("It went wrong.")
+        if arguments.text == "slow":
+            raise ToolError(f"1 failed in 0.{len(self.heard)}s")
+        if arguments.text == "progress":
+            raise ToolError(f"{len(self.heard)} fixed")
         if arguments.text == "hang":
             await trio.sleep_forever()
         return arguments.text * arguments.times
@@ -122,6 +126,32 @@ async def test_a_malformed_call_goes_back_as_an_error_a_bounded_number_of_times(
 async def test_a_well_formed_call_forgives_earlier_slips_even_if_it_fails(agent):
     steps = [*[raw_call("echo", "{")] * (MAX_UNUSABLE_REPLIES - 1), call("echo", text="fail", times=None)]
     assert await agent.work(assign(FakeModel("a/x", *steps * 3, "Done."))) == "Done."
+
+
+@pytest.mark.parametrize("text", ["fail", "slow"])
+@pytest.mark.parametrize("between", [[], [call("echo", text="look")]])
+async def test_a_model_that_repeats_a_failing_call_is_told_and_then_stopped(agent, echo, text, between):
+    model = FakeModel("a/x", *[*between, call("echo", text=text)] * 10)
+    with pytest.raises(ModelError, match="repeated the same failing echo call"):
+        await agent.work(assign(model))
+    assert echo.heard.count(text) == MAX_SAME_FAILURES
+    told = ["Try something else" in result.text for result in results(model) if result.is_error]
+    assert told == [False, True, True]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [step for n in range(9) for step in (call("echo", text=f"edit {n}"), call("echo", text="fail"))],
+        [call("echo", text="progress")] * 9,
+        [together(*[call("echo", text="fail")] * 9)],
+    ],
+    ids=["something new in between", "another error", "within one reply"],
+)
+async def test_a_failing_call_may_be_repeated(agent, steps):
+    model = FakeModel("a/x", *steps, "Done.")
+    assert await agent.work(assign(model)) == "Done."
+    assert not any("Try something else" in result.text for result in results(model))
 
 
 async def test_steps_calls_and_output_are_bounded(agent, echo):

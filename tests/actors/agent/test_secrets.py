@@ -2,7 +2,7 @@ import pytest
 
 from moot_actors.agent.builtin import BuiltinAgent
 from moot_sandbox.secrets.filter import SecretFilter
-from support.agents import assign, call, results, together
+from support.agents import assign, call, results
 from support.models import FakeModel
 from support.repos import write
 from support.sandboxes import make_sandbox
@@ -18,7 +18,7 @@ async def sandbox(tmp_path):
 
 async def use(sandbox, *calls):
     """Each use has a new filter, as a resumed run does."""
-    model = FakeModel("a/x", together(*calls), "Done.")
+    model = FakeModel("a/x", *calls, "Done.")
     await BuiltinAgent().work(assign(model, sandbox))
     return results(model)
 
@@ -73,6 +73,7 @@ async def test_edit_and_write_keep_the_real_value(sandbox):
     await use(
         sandbox,
         call("edit", path="a.py", old=f'old = "{HIDDEN}"', new=f'# Why.\nnew = "{HIDDEN}"'),
+        call("read", path=".env"),
         call("write", path=".env", content=page.text.removeprefix("1\t") + "B=2\n"),
     )
     assert (sandbox.cwd / "a.py").read_bytes() == f'# Why.\r\nnew = "{TOKEN}"\r\n'.encode()

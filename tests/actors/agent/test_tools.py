@@ -61,9 +61,26 @@ async def test_an_edit_keeps_the_bytes_that_it_does_not_touch(sandbox, before, a
 async def test_crlf_and_a_bom_are_hidden_from_the_model_and_survive_a_rewrite(sandbox):
     file = sandbox.cwd / "f"
     file.write_bytes(b"\xef\xbb\xbfa\r\nb\r\n")
-    read, _ = await use(sandbox, call("read", path="f"), call("write", path="f", content="c\nd\n"))
+    model = FakeModel("a/x", call("read", path="f"), call("write", path="f", content="c\nd\n"), "Done.")
+    await BuiltinAgent().work(assign(model, sandbox))
+    read, _ = results(model)
     assert read.text == "1\ta\n2\tb\n"
     assert file.read_bytes() == b"\xef\xbb\xbfc\r\nd\r\n"
+
+
+async def test_reading_a_folder_lists_it(sandbox):
+    (sandbox.cwd / "src/deep").mkdir(parents=True)
+    (sandbox.cwd / "src/.hidden").touch()
+    [listing] = await use(sandbox, call("read", path="src"))
+    assert listing.text == ".hidden\ndeep/"
+
+
+async def test_project_rules_that_do_not_fit_keep_their_end_and_the_user_is_told(sandbox):
+    (sandbox.cwd / "AGENTS.md").write_text("Be brief.\n" * 5_000 + "Never touch the schema.")
+    assignment = assign(model := FakeModel("a/x", "Done."), sandbox)
+    await BuiltinAgent().work(assignment)
+    assert model.requests[0].system.endswith("Never touch the schema.")
+    assert "AGENTS.md is over 24,000 characters" in assignment.run.notes[0]
 
 
 async def test_a_long_file_is_read_in_pages_without_a_gap(sandbox):

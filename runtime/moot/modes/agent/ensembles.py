@@ -11,7 +11,7 @@ from moot.modes.agent.guard import AskUser, request_permission
 from moot.reports.render import render
 from moot.requests import ArenaRequest, CouncilRequest, make_request
 from moot_actors.agent.assignment import Assignment
-from moot_actors.agent.helpers import TASK_PARALLEL, HelperArguments
+from moot_actors.agent.builtin import TASK_PARALLEL, HelperArguments
 from moot_actors.agent.results import NestedRun
 from moot_actors.agent.tool import AnyTool, Arguments, Tool, ToolError, clip
 from moot_actors.arena.results import ArenaMode

@@ -11,7 +11,7 @@ from moot.modes.agent.workplace import AgentWorkspace
 from moot_actors.agent.assignment import Assignment
 from moot_actors.agent.files import EditArguments, WriteArguments
 from moot_actors.agent.reading import FileArguments
-from moot_actors.agent.shell import passable
+from moot_actors.agent.shell import checked_argv
 from moot_actors.agent.tool import AnyTool, Arguments, ToolError
 
 _OTHER_BREAKS = re.compile(r"\r(?!\n)|[\v\f\x1c-\x1e\x85\u2028\u2029]")
@@ -78,7 +78,7 @@ class Guard:
 
     async def _use(self, tool: AnyTool, arguments: Arguments, assignment: Assignment) -> str:
         target = arguments.path if isinstance(arguments, FileArguments) else None
-        if target is not None and self.workplace.protection.covers(*passable([target])):
+        if target is not None and self.workplace.protection.covers(*checked_argv([target])):
             raise ToolError(f"{target} is protected. Ask the user to make this change.")
         await self.permit(assignment, *_describe(arguments))
         undone: list[str] = []

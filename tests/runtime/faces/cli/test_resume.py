@@ -24,7 +24,7 @@ def server(hanging):
             return Hang()
         if request.schema_name:
             return review("The file handle leaks")
-        writing = Call("write", {"path": "answer", "content": "42" if request.model == "c" else "41"})
+        writing = Call("edit", {"path": "answer", "old": "0", "new": "42" if request.model == "c" else "41"})
         return Answer("Done.") if len(request.messages) > 1 else Answer(tool_calls=[writing])
 
     with ScriptedProvider(script) as server:

@@ -30,7 +30,7 @@ def script(request):
         return Hang()
     if request.schema_name:
         return review(f"It leaks {MARKUP}")
-    writing = Call("write", {"path": "answer", "content": "42" if request.model == "b" else "41"})
+    writing = Call("edit", {"path": "answer", "old": "0", "new": "42" if request.model == "b" else "41"})
     return Answer("Done.") if len(request.messages) > 1 else Answer(tool_calls=[writing])
 
 

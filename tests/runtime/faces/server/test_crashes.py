@@ -135,11 +135,11 @@ class Contest:
         if request.model == "check" or turn:
             return Answer("Done.", usage=USAGE)
         name = request.model
-        files = {
-            "calc.py": f"AUTHOR = {name!r}\nANSWER = 42\n",
-            f"test_by_{name}.py": f"import calc\n\ndef test_{name}():\n    assert calc.ANSWER == 42\n",
-        }
-        writes = [Call("write", {"path": path, "content": text}) for path, text in files.items()]
+        test = f"import calc\n\ndef test_{name}():\n    assert calc.ANSWER == 42\n"
+        writes = [
+            Call("edit", {"path": "calc.py", "old": "'base'\nANSWER = 0", "new": f"{name!r}\nANSWER = 42"}),
+            Call("write", {"path": f"test_by_{name}.py", "content": test}),
+        ]
         return Answer(tool_calls=writes, usage=USAGE)
 
     def _parks(self, step):

@@ -68,7 +68,7 @@ def test_an_uncommitted_edit_and_an_untracked_file_come_back(scene, in_git):
     if not in_git:
         shutil.rmtree(scene.project / ".git")
     before = picture(scene.project)
-    result = run(scene, Call("write", {"path": "app.py", "content": "VALUE = 9\n"}), bash("rm notes.txt"))
+    result = run(scene, Call("edit", {"path": "app.py", "old": "5", "new": "9"}), bash("rm notes.txt"))
     assert result["changedFiles"] == ["app.py", "notes.txt"]
     assert "@@ -1 +1 @@\n-VALUE = 5\n+VALUE = 9\n" in result["diff"]
     report = run_moot("show", "last", cwd=scene.project).stdout
@@ -253,7 +253,9 @@ async def test_a_folder_too_large_to_cover_is_not_changed(scene, monkeypatch):
 
 async def test_dependencies_are_named_as_uncovered_but_an_edit_of_one_is_undone(scene):
     write(scene.project, {".gitignore": "dist\n", "dist/out": "o", "node_modules/x/index.js": "old"})
-    result = await scene.run("Go", Call("write", {"path": "node_modules/x/index.js", "content": "new"}))
+    result = await scene.run(
+        "Go", Call("edit", {"path": "node_modules/x/index.js", "old": "old", "new": "new"})
+    )
     assert (result.uncovered, result.changed_files) == (["dist", "node_modules"], ["node_modules/x/index.js"])
     await undo(scene)
     assert (scene.project / "node_modules/x/index.js").read_text() == "old"
