@@ -54,8 +54,16 @@ class ProviderOptions(Record):
     """Where requests go. Null is the vendor's own address, for a kind or an id that has one."""
     api_key: v.HeaderValue | None = None
     """Null is the vendor's usual variable if there is no `baseURL`, and otherwise no key."""
+    api_key_command: v.ShellCommand | tuple[v.Argument, ...] | None = None
+    """A shell command, or a program and its arguments, that prints the key. It is run again after a 401."""
     headers: Mapping[v.HeaderName, v.HeaderValue] = {}
     """Sent with every request."""
+
+    @model_validator(mode="after")
+    def _one_source_of_the_key(self) -> Self:
+        if self.api_key and self.api_key_command:
+            raise ValueError('set "apiKey" or "apiKeyCommand", not both')
+        return self
 
 
 class ProviderConfig(Record):

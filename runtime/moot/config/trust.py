@@ -161,6 +161,8 @@ def _without_secrets(provider: Document) -> Document:
     if not isinstance(options, dict):
         return provider
     shown = dict.fromkeys(options, "(hidden)")
+    if "apiKeyCommand" in options:  # It runs outside the sandbox, so the user must see it.
+        shown["apiKeyCommand"] = options["apiKeyCommand"]
     if isinstance(url := options.get("baseURL"), str):
         shown["baseURL"] = re.sub(r"(?<=://)[^/?#\\]*@|[?#].*", "", url, flags=re.DOTALL)
     return {**provider, "options": shown}

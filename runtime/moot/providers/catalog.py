@@ -67,6 +67,7 @@ class Catalog:
             )
         provider_id, _, model_id = member_id.partition("/")
         connection = self._configured.get(provider_id) or self._discovered.get(provider_id)
+        connection = connection or self._clouds.get(provider_id)
         if connection is None:
             raise self._unknown_provider(member_id)
         if not model_id and (settings := self._config.provider.get(provider_id)):
@@ -97,7 +98,6 @@ class Catalog:
 
     async def ways_to_two_members(self) -> str:
         """A few lines of advice for when there are too few, led by any provider that is nearly there."""
-        from moot.providers.discovery import ways_to_two_members
 
         providers = await self.providers()
         nearly = [
@@ -106,7 +106,7 @@ class Catalog:
             if provider.configured and not provider.members
         ]
         connected = sum(len(provider.members) for provider in providers)
-        return "".join(nearly) + ways_to_two_members(connected, self._local_only, self._config.discover)
+        return "".join(nearly) + _ways_to_two_members(connected, self._local_only, self._config.discover)
 
     async def _status(self, name: str, connection: Connection) -> ProviderStatus:
         configured = name in self._configured
@@ -128,10 +128,9 @@ class Catalog:
     def _discovered(self) -> dict[str, Connection]:
         if not self._config.discover:
             return {}
-        from moot.providers.discovery import candidates
 
         found: dict[str, Connection] = {}
-        for name, settings in candidates(self._presets).items():
+        for name, settings in _candidates(self._presets).items():
             if name not in self._configured:
                 connection = self._connect(name, settings, discovered=True)
                 # The same model under two names would count twice towards a consensus.
@@ -141,6 +140,14 @@ class Catalog:
                 reason, remedy = f"the config defines it as {twin}", f"Use {twin} instead."
                 found[name] = Missing(name, connection.kind, reason, remedy) if twin else connection
         return found
+
+    @cached_property
+    def _clouds(self) -> dict[str, Connection]:
+        """Azure and Bedrock need no config either, but serve only the members that are named."""
+        if not self._config.discover:
+            return {}
+        clouds = [name for name, preset in self._presets.items() if preset.is_cloud]
+        return {name: self._connect(name, ProviderConfig()) for name in clouds}
 
     def _connect(self, name: str, settings: ProviderConfig, discovered: bool = False) -> Connection:
         if settings.is_program:
@@ -188,3 +195,34 @@ def _same(one: Connection, other: Connection) -> bool:
     if isinstance(one, ServerConnection):
         return isinstance(other, ServerConnection) and one.address == other.address
     return not isinstance(one, Missing) and one.kind == other.kind
+
+
+def _candidates(presets: Mapping[str, Preset]) -> dict[str, ProviderConfig]:
+    """Return the providers that need no config, best first: API keys, agent CLIs, local servers."""
+    from moot.providers.programs.known import KNOWN_CLIS
+
+    hosted = {
+        name: ProviderConfig() for name, preset in presets.items() if not (preset.local or preset.is_cloud)
+    }
+    programs = {kind: ProviderConfig.model_validate({"kind": kind}) for kind in KNOWN_CLIS}
+    local = {name: ProviderConfig() for name, preset in presets.items() if preset.local}
+    return hosted | programs | local
+
+
+def _ways_to_two_members(connected: int, local_only: bool, discover: bool) -> str:
+    from moot.providers.programs.known import KNOWN_CLIS
+
+    ways = [f"run Ollama, and `ollama pull` {'a second model' if connected else 'two models'}"]
+    if not local_only:
+        programs = ", ".join(cli.executable for cli in KNOWN_CLIS.values())
+        ways[:0] = [
+            "set OPENROUTER_API_KEY: one key gives three families of models",
+            "set ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY: one gives several models of one family",
+            f"install and log in to {'another' if connected else 'two'} of these agent programs: {programs}",
+        ]
+    if not discover:
+        ways = [f'set "discover" to true, and {way}' for way in ways]
+    provider = 'a provider that has "local": true' if local_only else '"provider"'
+    ways.append(f"list {'another model' if connected else 'two models'} under {provider} in moot.json")
+    lines = "\n".join(f"• {way}" for way in ways)  # A report would escape a dash.
+    return f"The shortest ways to two members:\n{lines}"

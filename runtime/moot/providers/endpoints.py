@@ -1,6 +1,7 @@
-"""Where an HTTP provider is, and with which key, from its settings and the environment."""
+"""Work out an HTTP provider's address and key from its settings and the environment."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from typing import cast
 from urllib.parse import urlsplit
 
@@ -8,6 +9,7 @@ from moot.config.schema import ProviderConfig
 from moot.config.values import is_http_url
 from moot.providers.connection import Missing
 from moot.providers.http.endpoint import Endpoint
+from moot.providers.http.key_command import KeyCommand
 from moot.providers.http.presets import Kind, Preset, preset_at
 
 _OLLAMA_CLOUD = "ollama.com"
@@ -19,39 +21,74 @@ def endpoint_for(
     """A vendor's usual key goes only to its usual address, never to a `baseURL` from a file."""
     options, kind = settings.options, cast(Kind, settings.kind)
     url, key = options.base_url, options.api_key.get_secret_value() if options.api_key else None
+    key_command = (
+        KeyCommand(provider_id, options.api_key_command, environ) if options.api_key_command else None
+    )
     preset = None
     if url is None:
-        preset = presets.get(provider_id if kind == "openai-compatible" else kind)
+        preset = _preset_for(provider_id, kind, presets)
         if preset is None:
             return Missing(
                 provider_id, kind, "it has no address", f"Set provider.{provider_id}.options.baseURL."
             )
-        url = _usual_url(preset, environ)
-        if url is None:
-            return Missing(
-                provider_id, kind, f"{preset.url_variable} is not a URL", "Correct it, or unset it."
-            )
+        usual = _usual_url(provider_id, preset, environ)
+        if isinstance(usual, Missing):
+            return usual
+        url = usual
         if "kind" not in settings.model_fields_set:
-            # Few of the servers that OPENAI_BASE_URL is pointed at speak Responses, and all speak Chat.
-            is_elsewhere = preset.kind == "openai" and preset_at(url) is None
+            # Few of the servers that OPENAI_BASE_URL is pointed at support Responses. All support Chat.
+            is_elsewhere = preset.id == "openai" and preset_at(url) is None
             kind = "openai-compatible" if is_elsewhere else preset.kind
-        key = key or next(
-            filter(None, (environ.get(name, "").strip() for name in preset.key_variables)), None
-        )
-        if preset.key_variables and not key:
-            return Missing(provider_id, kind, "it has no key", f"Set {' or '.join(preset.key_variables)}.")
+        if preset.key_variables and not (key or key_command):
+            key = _first_set(preset.key_variables, environ)
+            if not key:
+                return Missing(
+                    provider_id, kind, "it has no key", f"Set {' or '.join(preset.key_variables)}."
+                )
+    elif (vendor := preset_at(url)) and vendor.is_cloud and "kind" not in settings.model_fields_set:
+        # Its path for Claude has no Chat Completions. Elsewhere, the default kind works too.
+        kind = "anthropic" if vendor.kind == "anthropic" else kind
     local = settings.local
     if local is None:
         local = (preset.local if preset else kind == "ollama") and urlsplit(url).hostname != _OLLAMA_CLOUD
     headers = {name: value.get_secret_value() for name, value in options.headers.items()}
-    return Endpoint(kind=kind, base_url=url, key=key, headers=headers, preset=preset, local=local)
+    return Endpoint(
+        kind=kind, base_url=url, key=key, key_command=key_command, headers=headers, preset=preset, local=local
+    )
 
 
-def _usual_url(preset: Preset, environ: Mapping[str, str]) -> str | None:
-    url = environ.get(preset.url_variable or "", "").strip() or preset.base_url
+def _preset_for(provider_id: str, kind: Kind, presets: Mapping[str, Preset]) -> Preset | None:
+    named = presets.get(provider_id)
+    if kind == "openai-compatible":
+        return named
+    if named and named.is_cloud:  # Its key must not go to the vendor whose format it uses.
+        return named if named.kind == kind else None
+    return presets.get(kind)
+
+
+def _first_set(variables: Iterable[str], environ: Mapping[str, str]) -> str:
+    values = (environ.get(name, "").strip() for name in variables)
+    return next(filter(None, values), "")
+
+
+def _usual_url(provider_id: str, preset: Preset, environ: Mapping[str, str]) -> str | Missing:
+    url = environ.get(preset.url_variable or "", "").strip()
+    if preset.is_cloud and not url:
+        name = _first_set(preset.host_variables, environ)
+        if not re.fullmatch(r"[A-Za-z0-9-]+", name):
+            variable = next(iter(preset.host_variables), preset.url_variable)
+            return Missing(provider_id, preset.kind, "it has no address", f"Set {variable}.")
+        return preset.base_url.format(name)
+    url = url or preset.base_url
     if preset.kind == "ollama" and "://" not in url:
         url = _ollama_url(url, urlsplit(preset.base_url).port)
-    return url if is_http_url(url) else None
+    if not is_http_url(url):
+        return Missing(
+            provider_id, preset.kind, f"{preset.url_variable} is not a URL", "Correct it, or unset it."
+        )
+    if preset.is_cloud and not urlsplit(url).path.strip("/"):  # Azure's portal shows only the host.
+        return urlsplit(url)._replace(path=urlsplit(preset.base_url).path).geturl()
+    return url
 
 
 def _ollama_url(given: str, usual_port: int | None) -> str:

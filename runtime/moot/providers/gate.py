@@ -1,12 +1,15 @@
 """What all runs of one runtime share about a provider: its slots, its rate-limit pause and its breakers."""
 
-from collections import OrderedDict, defaultdict
-from collections.abc import Iterable
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
 
 import trio
 
+from moot.errors import StateError
 from moot.providers.breaker import Breaker
-from moot.providers.first_outputs import FirstOutputs
+from moot.state.ledger import Ledger
 from moot_actors.calls.members import Member
 from moot_actors.calls.model import ModelError
 from moot_actors.kernel.deadline import Deadline
@@ -16,6 +19,7 @@ PAUSE_WITHOUT_HINT_SECONDS = 0.5
 MAX_PAUSE_SECONDS = 600.0
 # Under way beyond those that have a slot: enough that slots never idle and a small run passes big ones.
 SPARE_RUNS = 128
+MAX_TIMINGS = 200
 
 
 class Slots:
@@ -89,6 +93,37 @@ class Pause:
                     retry_after=left,
                 )
             await trio.sleep_until(self._until)
+
+
+class FirstOutputs:
+    """Recent times to first output, which decide when to hedge. Each member and phase has its own."""
+
+    def __init__(self) -> None:
+        self._seconds: defaultdict[tuple[str, str], deque[float]] = defaultdict(
+            partial(deque, maxlen=MAX_TIMINGS)
+        )
+        self._has_read = False
+        self._reading = trio.Lock()
+
+    def add(self, member: str, phase: str, ms: int) -> None:
+        self._seconds[member, phase].append(ms / 1000)
+
+    async def of(self, member: str, phase: str, ledger: Ledger | None) -> Sequence[float]:
+        """Earlier processes' times are in the ledger, which is first read when a request is slow."""
+        if ledger and not self._has_read:
+            async with self._reading:
+                if not self._has_read:
+                    await self._read(ledger)
+        return self._seconds[member, phase]
+
+    async def _read(self, ledger: Ledger) -> None:
+        with suppress(StateError):
+            lines = await ledger.read()
+            self._seconds.clear()  # The ledger has this process's too.
+            for line in lines:
+                if line.first_output_ms is not None:
+                    self.add(line.member, line.phase, line.first_output_ms)
+        self._has_read = True
 
 
 class Gates:

@@ -3,6 +3,10 @@
 import math
 import re
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+from itertools import product
+from typing import NamedTuple
 
 import trio
 
@@ -22,9 +26,8 @@ from moot.providers.http.endpoint import Endpoint
 from moot.providers.http.listing import ListedModel, list_models
 from moot.providers.http.models import http_model
 from moot.providers.http.presets import preset_at
-from moot.providers.prices import published
 from moot.providers.shortlist import can_chat, looks_like_reasoning, shortlist
-from moot_actors.calls.members import Member
+from moot_actors.calls.members import Member, Price
 from moot_actors.calls.model import ModelError
 
 LOCAL_PATIENCE_SECONDS = 3
@@ -33,6 +36,7 @@ HOSTED_PATIENCE_SECONDS = 10
 BRIEF_MEMORY_SECONDS = 10
 LONG_MEMORY_SECONDS = 600
 
+_RATES = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
 _CLOUD_SUFFIXES = (":cloud", "-cloud")
 _CLOSED_WEIGHTS = re.compile(r"(?:^|/)(?:claude-|gemini-|gpt-[3-9]|grok-[3-9]|o[1-9]\b)", re.IGNORECASE)
 
@@ -79,6 +83,9 @@ class ServerConnection:
         if self.settings.models:
             listing = await self._listing_if_needed()
             members = [self._build(model_id, listing) for model_id in self.settings.models]
+        elif self._is_cloud:
+            remedy = f"Name them under provider.{self.id}.models, or pass -m {self.id}/MODEL."
+            raise NotConnected(self.id, "it does not list the models that your account can call", remedy)
         else:
             listing = await self._list()
             if listing.failure:
@@ -93,6 +100,10 @@ class ServerConnection:
         failure = (await self._list()).failure
         # Any other failure may only mean that the server has no list of models.
         return str(failure) if failure and failure.kind in ("auth", "no_credit", "unavailable") else None
+
+    @property
+    def _is_cloud(self) -> bool:
+        return self.endpoint.preset is not None and self.endpoint.preset.is_cloud
 
     @property
     def _is_forbidden(self) -> bool:
@@ -123,6 +134,8 @@ class ServerConnection:
         local = self.endpoint.local
         timeout = LOCAL_PATIENCE_SECONDS if local else HOSTED_PATIENCE_SECONDS
         try:
+            if self.endpoint.key_command:  # It has its own, longer timeout.
+                await self.endpoint.key_command.authorise(self.endpoint)
             with trio.move_on_after(timeout) as waiting:
                 listed = await list_models(self.endpoint, self.pool)
             if waiting.cancelled_caught:
@@ -142,7 +155,7 @@ class ServerConnection:
         if self.discovered and self.endpoint.local and failure.kind != "auth":
             reason = f"no model server answers at {self.endpoint.host}"
             return NotConnected(self.id, reason, "Start it, or define it in the config with its baseURL.")
-        remedy = f"Mend that, or name its models under provider.{self.id}.models."
+        remedy = f"Fix that, or name its models under provider.{self.id}.models."
         return NotConnected(self.id, f"its models cannot be listed: {failure}", remedy)
 
     def _completed(self, model: ListedModel) -> ListedModel:
@@ -179,3 +192,41 @@ class ServerConnection:
             price=known.price or (FREE if local else None),
             max_concurrent=concurrency(self.settings, self.endpoint.local),
         )
+
+
+class Published(NamedTuple):
+    price: Price | None = None
+    context: int | None = None
+
+
+def published(base_url: str, model_id: str) -> Published:
+    """Look up a vendor's price and window in the table that ships with genai-prices. Nothing is fetched."""
+    # The table takes 0.3 s to import, which only a run that needs it should pay.
+    from genai_prices.data_snapshot import get_snapshot
+    from genai_prices.types import TieredPrices
+
+    try:
+        _, model = get_snapshot().find_provider_model(model_id, None, None, base_url)
+    except LookupError:
+        return Published()
+    # Some rates vary with the hour. The day's highest keeps a spend cap safe.
+    now = datetime.now(UTC)
+    through_the_day = [model.get_prices(now + timedelta(hours=hour)) for hour in range(24)]
+
+    # For each rate, all its values, each with the size of prompt from which it holds.
+    steps: dict[str, set[tuple[int, Decimal]]] = {name: set() for name in _RATES}
+    for prices, name in product(through_the_day, _RATES):
+        if isinstance(rate := getattr(prices, name), TieredPrices):
+            steps[name] |= {(0, rate.base), *((tier.start + 1, tier.price) for tier in rate.tiers)}
+        elif rate is not None:
+            steps[name].add((0, rate))
+    if not (steps["input_mtok"] and steps["output_mtok"]):
+        return Published(None, model.context_window)
+
+    def price_from(tokens: int) -> Price:
+        read, written, *cache = ([usd for least, usd in steps[name] if least <= tokens] for name in _RATES)
+        return Price(max(read), max(written), max(cache[0], default=None), max(cache[1], default=None))
+
+    starts = sorted({least for values in steps.values() for least, _ in values if least})
+    price = replace(price_from(0), tiers=tuple((least, price_from(least)) for least in starts))
+    return Published(price, model.context_window)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from trio.testing import MockClock
 
 from moot.providers.charges import cost_is_bounded, usage_usd, worst_case_usd
-from moot.providers.prices import published
+from moot.providers.server_connection import published
 from moot_actors.calls.budget import Pricing
 from moot_actors.calls.members import Price
 from moot_actors.calls.model import ModelError, Reply, Usage, UserMessage

@@ -13,14 +13,15 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cached_property, lru_cache
+from ipaddress import ip_address, ip_network
 from typing import Self
+from urllib.request import getproxies, proxy_bypass_environment  # type: ignore[attr-defined]
 
 import httpx
 import trio
 
 from moot.providers.http.endpoint import Endpoint
 from moot.providers.http.failures import MAX_ERROR_BYTES, failure_from_response, quoted
-from moot.providers.http.proxies import proxy_for
 from moot_actors.calls.model import ModelError
 
 _CONNECT_SECONDS = 15
@@ -214,3 +215,19 @@ def _connection_failure(endpoint: Endpoint, error: Exception) -> ModelError:
         remedy = "start the server" if endpoint.local else "check the network"
         return ModelError("unavailable", f"cannot connect to {host} ({detail}); {remedy}, or correct baseURL")
     return ModelError("unavailable", f"the connection to {host} was lost ({detail})")
+
+
+def proxy_for(scheme: str, host: str, port: int | None) -> str | None:
+    """Return the proxy that the environment names. httpx's own lookup fails on IPv6 ranges in NO_PROXY."""
+    proxies = getproxies()
+    if not (proxy := proxies.get(scheme) or proxies.get("all")):
+        return None
+    entries = [entry.strip().rpartition("://")[2] for entry in proxies.get("no", "").split(",")]
+    for entry in entries:
+        with suppress(ValueError):
+            if entry == "*" or ip_address(host) in ip_network(entry.strip("[]"), strict=False):
+                return None
+    name = f"[{host}]" if ":" in host else host
+    if proxy_bypass_environment(f"{name}:{port}" if port else name, {"no": ",".join(entries)}):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Protocol
 from urllib.parse import quote, unquote, unquote_plus, urlsplit
 
 from moot.providers.http.presets import Kind as Kind
@@ -22,11 +23,17 @@ _DISTINCTIVE_LENGTH = 8
 _REAL_KEY_LENGTH = 16
 
 
+class KeySource(Protocol):
+    async def authorise(self, endpoint: "Endpoint", rejected: "Endpoint | None" = None) -> "Endpoint": ...
+
+
 @dataclass(frozen=True, kw_only=True)
 class Endpoint:
     kind: Kind = "openai-compatible"
     base_url: str = field(repr=False)
     key: str | None = field(default=None, repr=False)
+    key_command: KeySource | None = None
+    """If set, `key_command.with_key` fills in `key` for each call."""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     preset: Preset | None = None
     """None is inferred from the host."""
@@ -41,6 +48,16 @@ class Endpoint:
     def quirks(self) -> Quirks:
         preset = self.preset or preset_at(self.base_url)
         return preset.quirks if preset else Quirks()
+
+    @property
+    def uses_bearer(self) -> bool:
+        """Whether the key goes in `Authorization`, even in a format that has a header of its own for it.
+
+        A command usually gives an OAuth token, but Anthropic's and Google's own APIs take API keys.
+        """
+        vendor = preset_at(self.base_url)
+        is_own_api = vendor is not None and vendor.id in ("anthropic", "gemini")
+        return self.quirks.bearer or (self.key_command is not None and not is_own_api)
 
     @property
     def base_path(self) -> str:

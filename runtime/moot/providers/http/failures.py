@@ -35,6 +35,10 @@ class Rejection(ModelError):
         self.said = said
 
 
+class KeyRejected(ModelError):
+    """The key is wrong or has expired, so a new one may work."""
+
+
 class LowCredit(ModelError):
     """The account cannot pay for the output limit that was asked for, but can pay for `affordable` tokens."""
 
@@ -71,6 +75,7 @@ _NO_CREDIT_CODE = _AnyOf(
 )
 _AFFORDABLE = _AnyOf(r"can only afford (\d[\d,]{0,12})")
 _BAD_KEY = _AnyOf("api_key_invalid", "(invalid|incorrect)[_ ](x-)?api[_ -]key", "authentication_error")
+_EXPIRED = _AnyOf("(token|key|signature).{0,60}expired", "expired.?token")
 _OVERFLOW = _AnyOf(
     "context[_ ](length|size|window|limit)",
     "(prompt|input) (is )?too (long|large)",
@@ -171,6 +176,8 @@ def _failure(endpoint: Endpoint, complaint: _Complaint, should_retry: str | None
     message = f"{endpoint.host} {cause} ({detail}); {remedy}"
     if kind is None:
         return Rejection(message, complaint.whole)
+    if kind == "auth" and _rejects_key(complaint):
+        return KeyRejected(kind, message)
     if kind == "no_credit" and (offer := _AFFORDABLE.search(complaint.whole)):
         return LowCredit(message, int(offer[1].replace(",", "")))
     return ModelError(kind, message, retry_after=complaint.retry_after)
@@ -205,9 +212,11 @@ def _diagnose(endpoint: Endpoint, complaint: _Complaint) -> tuple[ErrorKind | No
         return "refused", "filtered the prompt", "reword it or choose another model"
     if status == 407:
         return "auth", "is behind a proxy that wants a login", "put it in HTTP_PROXY"
-    if status == 401 or _BAD_KEY.search(said):
-        remedy = "check the provider's apiKey" if endpoint.key else "set the provider's apiKey"
-        return "auth", "rejected the API key" if endpoint.key else "needs an API key", remedy
+    if _rejects_key(complaint):
+        if not endpoint.key:
+            return "auth", "needs an API key", "set the provider's apiKey"
+        setting = "apiKeyCommand" if endpoint.key_command else "apiKey"
+        return "auth", "rejected the API key", f"check the provider's {setting}"
     if status == 413 or _OVERFLOW.search(said):
         return "too_large", "found the prompt too large for the context window", _overflow_remedy(endpoint)
     if status is None and _RATE_LIMIT.search(said):
@@ -234,6 +243,11 @@ def _diagnose(endpoint: Endpoint, complaint: _Complaint) -> tuple[ErrorKind | No
     if status in (404, 405) or "unexpected endpoint" in said.lower():
         return "bad_request", "has no such path or model", "check the model id, kind and baseURL (often /v1)"
     return None, "rejected the request", "check the provider's kind and the model's settings"
+
+
+def _rejects_key(complaint: _Complaint) -> bool:
+    has_expired = complaint.status == 403 and _EXPIRED.search(complaint.whole)  # As AWS reports it.
+    return bool(complaint.status == 401 or has_expired or _BAD_KEY.search(complaint.whole))
 
 
 def _asks_too_much(said: str) -> bool:

@@ -4,6 +4,7 @@ import json
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
+from functools import partial
 from urllib.parse import urlencode
 
 from moot.providers.http.clients import ClientPool
@@ -12,6 +13,7 @@ from moot.providers.http.failures import failure_in_event
 from moot.providers.http.formats import gemini, messages, ollama
 from moot.providers.http.formats.base import count
 from moot.providers.http.framing import Framer, Json
+from moot.providers.http.key_command import with_key
 from moot.providers.http.models import WIRES
 from moot.providers.http.reading import reading_from
 from moot_actors.calls.members import Limits, Price
@@ -32,7 +34,11 @@ class ListedModel:
 
 
 async def list_models(endpoint: Endpoint, pool: ClientPool) -> list[ListedModel]:
-    """In the server's order, less those that it says cannot chat. Raises `ModelError`."""
+    """Return the server's chat models, in its order. Raises `ModelError`."""
+    return await with_key(endpoint, partial(_list, pool))
+
+
+async def _list(pool: ClientPool, endpoint: Endpoint) -> list[ListedModel]:
     server = _Server(endpoint, pool)
     with reading_from(endpoint):
         match endpoint.kind:
@@ -68,7 +74,7 @@ class _Server:
         await self.pool.exchange(
             endpoint,
             endpoint.url(path, urlencode(query or {})),
-            WIRES[endpoint.kind].auth(endpoint.key),
+            WIRES[endpoint.kind].auth(endpoint),
             json.dumps(body).encode() if body else None,
             receive,
         )

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, replace
+from functools import partial
 
 from moot.providers.http.clients import ClientPool
 from moot.providers.http.endpoint import Endpoint, Kind
@@ -13,8 +14,8 @@ from moot.providers.http.formats.gemini import GenerateContent
 from moot.providers.http.formats.messages import Messages
 from moot.providers.http.formats.ollama import OllamaChat
 from moot.providers.http.formats.responses import Responses
-from moot.providers.http.reading import ResponseReader
-from moot.providers.http.short_read import check_prompt_was_read
+from moot.providers.http.key_command import with_key
+from moot.providers.http.reading import ResponseReader, check_prompt_was_read
 from moot_actors.calls.model import Message, Model, ModelError, ModelRequest, OnOutput, Reply, UserMessage
 
 # With a lower output limit than this, most replies would be cut off and paid for all the same.
@@ -46,21 +47,22 @@ class _HttpModel:
     context: int | None
 
     async def generate(self, request: ModelRequest, on_output: OnOutput) -> Reply:
+        return await with_key(self.endpoint, partial(self._generate, request, on_output))
+
+    async def _generate(self, request: ModelRequest, on_output: OnOutput, endpoint: Endpoint) -> Reply:
         """If the server rejects an optional feature or the output limit, send the request again without."""
         request = replace(request, messages=tuple(map(self._as_replayable, request.messages)))
-        server = (self.endpoint.kind, self.endpoint.base_url, self.name)
+        server = (endpoint.kind, endpoint.base_url, self.name)
         refused = self.pool.refused_features.get(server, frozenset())
         credit_caveat = None
         while True:
             features = Features(refused)
             sent = request if not request.system or features.use("system_role") else _without_system(request)
-            wire = WIRES[self.endpoint.kind](self.endpoint, self.name, sent, features, self.context)
+            wire = WIRES[endpoint.kind](endpoint, self.name, sent, features, self.context)
             reading = ResponseReader(wire, on_output)
             body = json.dumps(wire.body(), separators=(",", ":")).encode()
             try:
-                await self.pool.exchange(
-                    self.endpoint, wire.url(), wire.auth(self.endpoint.key), body, reading.feed
-                )
+                await self.pool.exchange(endpoint, wire.url(), wire.auth(endpoint), body, reading.feed)
                 reply = reading.finish()
             except Rejection as rejection:
                 if reading.began or (feature := features.blame(rejection.said)) is None:
@@ -80,7 +82,7 @@ class _HttpModel:
                 self.pool.refused_features[server] = refused | self.pool.refused_features.get(
                     server, frozenset()
                 )
-                check_prompt_was_read(request, reply.usage, local=self.endpoint.local)
+                check_prompt_was_read(request, reply.usage, local=endpoint.local)
                 native = reply.native and {"model": self.id, "turn": reply.native}
                 caveat = ", and ".join(filter(None, (features.caveat, credit_caveat)))
                 return replace(reply, native=native, caveat=caveat or None)

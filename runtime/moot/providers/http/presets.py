@@ -1,6 +1,7 @@
 """The providers that Moot knows by name."""
 
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -9,7 +10,7 @@ Kind = Literal["openai-compatible", "openai", "anthropic", "gemini", "ollama"]
 
 @dataclass(frozen=True)
 class Quirks:
-    """Where a Chat Completions server departs from the common form."""
+    """How a server differs from others of its format."""
 
     json_schema: bool = True
     json_object: bool = True
@@ -22,6 +23,10 @@ class Quirks:
     """Its level above "high"."""
     routes: bool = False
     """Whether it takes OpenRouter's `provider` and `reasoning` objects."""
+    bearer: bool = False
+    """Whether the key goes in `Authorization`, whatever the format."""
+    key_header: str | None = None
+    """A further header in which it takes a fixed key."""
 
 
 @dataclass(frozen=True)
@@ -34,9 +39,17 @@ class Preset:
     url_variable: str | None = None
     local: bool = False
     quirks: Quirks = Quirks()
+    host_variables: tuple[str, ...] = ()
+    """The first that is set fills the `{}` in `base_url`: a region, or the name of a resource."""
+
+    @property
+    def is_cloud(self) -> bool:
+        """A cloud's address depends on the account, and it does not list the models that one can call."""
+        return "{}" in self.base_url
 
 
 _CHAT: Kind = "openai-compatible"
+_AWS_REGION = ("AWS_REGION", "AWS_DEFAULT_REGION")
 
 PRESETS = {
     preset.id: preset
@@ -85,6 +98,39 @@ PRESETS = {
             ("MISTRAL_API_KEY",),
             quirks=Quirks(stream_options=False),
         ),
+        Preset(
+            "azure",
+            "openai",
+            "https://{}.openai.azure.com/openai/v1",
+            ("AZURE_OPENAI_API_KEY",),
+            "AZURE_OPENAI_ENDPOINT",
+            quirks=Quirks(key_header="api-key"),
+        ),
+        Preset(
+            "azure-anthropic",
+            "anthropic",
+            "https://{}.services.ai.azure.com/anthropic",
+            ("ANTHROPIC_FOUNDRY_API_KEY",),
+            "ANTHROPIC_FOUNDRY_BASE_URL",
+            host_variables=("ANTHROPIC_FOUNDRY_RESOURCE",),
+        ),
+        Preset(
+            "bedrock",
+            "anthropic",
+            "https://bedrock-mantle.{}.api.aws/anthropic",
+            ("AWS_BEARER_TOKEN_BEDROCK",),
+            "ANTHROPIC_BEDROCK_MANTLE_BASE_URL",
+            quirks=Quirks(bearer=True),
+            host_variables=_AWS_REGION,
+        ),
+        Preset(
+            "bedrock-openai",
+            "openai",
+            "https://bedrock-mantle.{}.api.aws/openai/v1",
+            ("AWS_BEARER_TOKEN_BEDROCK",),
+            "AWS_BEDROCK_BASE_URL",
+            host_variables=_AWS_REGION,
+        ),
         Preset("ollama", "ollama", "http://localhost:11434", url_variable="OLLAMA_HOST", local=True),
         Preset("llama.cpp", _CHAT, "http://localhost:8080/v1", local=True),
         Preset("vllm", _CHAT, "http://localhost:8000/v1", local=True),
@@ -92,9 +138,14 @@ PRESETS = {
     )
 }
 
-_BY_HOST = {urlsplit(preset.base_url).hostname: preset for preset in PRESETS.values() if not preset.local}
-
 
 def preset_at(base_url: str) -> Preset | None:
-    """The vendor whose host this is. A port on this machine says nothing about what listens there."""
-    return _BY_HOST.get(urlsplit(base_url).hostname)
+    """Return the vendor at this address. A port on this machine says nothing about what listens there."""
+    url = urlsplit(base_url)
+    for preset in PRESETS.values():
+        usual = urlsplit(preset.base_url)
+        if preset.local or not fnmatchcase(url.hostname or "", usual.netloc.replace("{}", "*")):
+            continue
+        if not preset.is_cloud or url.path.startswith(usual.path):  # A cloud's host serves several formats.
+            return preset
+    return None

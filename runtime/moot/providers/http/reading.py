@@ -1,19 +1,29 @@
 """Turns one response's bytes into output and a reply."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 from moot.providers.http.endpoint import Endpoint
-from moot.providers.http.failures import quoted
+from moot.providers.http.failures import RAISE_WINDOW, quoted
 from moot.providers.http.formats.base import Wire
 from moot.providers.http.framing import Framer, Json, NotJson
-from moot_actors.calls.model import ModelError, OnOutput, Reply
+from moot_actors.calls.model import ModelError, ModelRequest, OnOutput, Reply, Usage
 
 MAX_REPLY_CHARACTERS = 2_000_000
 # Seconds that a server gets to end its response after the reply has ended.
 _WAIT_FOR_USAGE = 5.0
 _WAIT_TO_REUSE_CONNECTION = 0.25
+
+# No window is this small, so such a count is a placeholder or the uncached tail of a prompt.
+_SMALLEST_WINDOW = 128
+_MAX_CHARACTERS_PER_TOKEN = 5
+# Pieces that tokenizers seldom join: a few CJK characters, a word, some digits, a run of punctuation.
+_PIECE = r"[\u3040-\ud7af]{1,3}|[^\w\s]?[^\W\d\u3040-\ud7af]{1,16}|\d{1,3}|[^\w\s]+"  # Slow to compile.
+_MARGIN = 0.8
+# A prompt of fewer tokens fits every window in real use, so it cannot have been cut.
+_ALWAYS_FITS = 512
 
 
 class ResponseReader:
@@ -116,3 +126,30 @@ def _wrong_format(endpoint: Endpoint, sample: str = "") -> ModelError:
         "invalid",
         f"{endpoint.host} did not answer in the {endpoint.kind} format{sample}; check its kind and baseURL",
     )
+
+
+def check_prompt_was_read(request: ModelRequest, usage: Usage | None, *, local: bool) -> None:
+    """Raise `ModelError` if the server cut the prompt to fit its window and answered anyway.
+
+    Moot has no tokenizer, so the reported count must be below two separate low estimates.
+    Tools are not counted, since some chat templates ignore them.
+    """
+    if usage is None or usage.input_tokens < _SMALLEST_WINDOW:
+        return
+    # A self-hosted server may not be declared local, so a count at a usual window size is suspect too.
+    if not local and not _looks_like_window(usage.input_tokens):
+        return
+    # Servers disagree on whether the count includes cached tokens.
+    read = usage.input_tokens + usage.cache_read_tokens
+    texts = [request.system, *(message.text for message in request.messages)]
+    if read * _MAX_CHARACTERS_PER_TOKEN >= sum(map(len, texts)):
+        return
+    sent = int(_MARGIN * sum(len(re.findall(_PIECE, text)) for text in texts))
+    if sent > max(read, _ALWAYS_FITS):
+        cause = f"the server read only {usage.input_tokens:,} tokens of a prompt of at least {sent:,}"
+        raise ModelError("too_large", f"{cause}; {RAISE_WINDOW}")
+
+
+def _looks_like_window(tokens: int) -> bool:
+    """A power of two from 2,048, give or take the few tokens that a server keeps or adds."""
+    return any(abs(tokens - 2**power) <= 8 for power in range(11, 21))

@@ -1,6 +1,6 @@
 import pytest
 
-from moot.providers.http.short_read import check_prompt_was_read
+from moot.providers.http.reading import check_prompt_was_read
 from moot.scripted.script import Answer
 from moot_actors.calls.model import ModelError, Usage
 from support.wire import request_for, wired

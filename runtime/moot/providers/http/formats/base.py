@@ -48,8 +48,8 @@ class Wire(ABC):
         """Whether no event of use can follow."""
 
     @staticmethod
-    def auth(key: str | None) -> dict[str, str]:
-        return {"authorization": f"Bearer {key.strip()}"} if key else {}
+    def auth(endpoint: Endpoint) -> dict[str, str]:
+        return key_headers(endpoint)
 
     @abstractmethod
     def url(self) -> str: ...
@@ -111,6 +111,19 @@ class Wire(ABC):
         if effort is None or not self.features.use("effort"):
             return None
         return top if effort == "max" and top and self.features.use("top_effort") else EFFORT_LEVELS[effort]
+
+
+def key_headers(endpoint: Endpoint, own_header: str | None = None) -> dict[str, str]:
+    """Return the headers that carry the key: the format's own one if it has any, or else a bearer token."""
+    if not endpoint.key:
+        return {}
+    key = endpoint.key.strip()
+    headers = (
+        {own_header: key} if own_header and not endpoint.uses_bearer else {"authorization": f"Bearer {key}"}
+    )
+    if endpoint.quirks.key_header and not endpoint.key_command:
+        headers[endpoint.quirks.key_header] = key
+    return headers
 
 
 def named_schema(schema: Json) -> Json:

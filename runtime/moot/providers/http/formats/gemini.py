@@ -13,6 +13,7 @@ from moot.providers.http.formats.base import (
     arguments_text,
     count,
     declaration,
+    key_headers,
     turns,
 )
 from moot.providers.http.framing import Json
@@ -45,8 +46,8 @@ class GenerateContent(Wire):
         self._usage: Usage | None = None
 
     @staticmethod
-    def auth(key: str | None) -> dict[str, str]:
-        return {"x-goog-api-key": key} if key else {}
+    def auth(endpoint: Endpoint) -> dict[str, str]:
+        return key_headers(endpoint, "x-goog-api-key")
 
     def url(self) -> str:
         model = quote(self.model.removeprefix("models/"), safe="")

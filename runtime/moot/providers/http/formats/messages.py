@@ -10,6 +10,7 @@ from moot.providers.http.formats.base import (
     arguments_text,
     count,
     declaration,
+    key_headers,
     turns,
 )
 from moot.providers.http.framing import Json
@@ -43,8 +44,8 @@ class Messages(Wire):
         self._usage: Json = {}
 
     @staticmethod
-    def auth(key: str | None) -> dict[str, str]:
-        return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+    def auth(endpoint: Endpoint) -> dict[str, str]:
+        return {"anthropic-version": "2023-06-01"} | key_headers(endpoint, "x-api-key")
 
     def url(self) -> str:
         return self.endpoint.url(f"{api_path(self.endpoint)}/messages")
