@@ -86,7 +86,7 @@ class CouncilRequest(EnsembleRequest):
     kind: CouncilKind = "review"
     debate_rounds: int | None = Field(default=None, ge=0, le=3)
     split: bool = False
-    """Divide a diff that is too large among several councils."""
+    """Divide the context into parts of at most `max_context` characters, even if it would fit whole."""
     fact_check: bool | None = None
     """Have each finding checked against the repository."""
     explore: bool = False

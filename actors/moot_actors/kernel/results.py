@@ -102,6 +102,8 @@ class RunPlan(Record):
     reads: str | None = None
     """Who may read the repository's files, beside what is in the context."""
     isolation: str | None = None
+    parts: int = 1
+    """How many parts a council's diff is reviewed in. The calls and the estimate count all of them."""
     max_calls: int | None = None
     estimated_usd: float | None = None
     """The worst case, or null if it is unknown."""

@@ -1,5 +1,6 @@
 """The changes of a git checkout, as an item for each file."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,8 +14,8 @@ from moot.evidence.content import (
     is_named_as_binary,
     may_be_code,
 )
-from moot.evidence.items import Item, SizeLimits, most_bytes, too_much, with_account, with_hunks
-from moot.evidence.secret_text import SECRET_FILE, holds_only_values
+from moot.evidence.items import SECRET_FILE, Item, SizeLimits, max_bytes, too_much, with_account, with_hunks
+from moot.evidence.notebooks import AS_CELLS, ONLY_OUTPUTS, cell_sources, is_notebook
 from moot_sandbox.git.changes import (
     LINK,
     SUBMODULE,
@@ -31,6 +32,11 @@ from moot_sandbox.secrets.names import is_secret_file
 
 _BATCH_BYTES = 2 << 20
 _BINARY = "binary: the content is not shown"
+_VALUE_LINE = re.compile(
+    r"""\s*(?:\#.*|-----[A-Z\d ]+-----|[\w+/=]*|[{}\[\],]+|\[[\w .-]+\]
+    |(?:export\s+)?"?[\w./@-]+"?\s*[=:]\s*(?:"[^"`]*"?|'[^']*'?|[^\s;|`(]*),?(?:\s+\#.*)?)\s*""",
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,7 @@ class CheckoutEvidence:
             return too_much(item, "it is a submodule or another repository")
         largest = max(version.size for version in change.versions)
         is_excluded = self.is_excluded(change.path)
-        if not is_excluded and largest <= most_bytes(change.path):
+        if not is_excluded and largest <= max_bytes(change.path):
             return None
         if await keeps_content(self.root, change):
             return item
@@ -99,7 +105,7 @@ class CheckoutEvidence:
         start = read_start(self.root, new, SAMPLE_BYTES) if new and new.on_disk else b""
         if is_binary(start) and not may_be_code(change.path, start):
             return item.noting(_BINARY)
-        return too_much(item, f"it has {largest:,} bytes, and the most is {most_bytes(change.path) >> 20} MB")
+        return too_much(item, f"it has {largest:,} bytes, and the limit is {max_bytes(change.path) >> 20} MB")
 
     def _from_contents(self, change: Change, old: bytes, new: bytes) -> Item | _Texts:
         item = _bare_item(change)
@@ -131,10 +137,16 @@ class CheckoutEvidence:
             if max(len(old), len(new)) > self.limits.share:
                 return too_much(item, SECRET_FILE)
             # The user's own untracked settings are no part of what will be merged.
-            if change.new and not (change.untracked and holds_only_values(new)):
+            if change.new and not (change.untracked and _holds_only_values(new)):
                 item = replace(item, unread=SECRET_FILE)
             old, new = (self.secrets.hide_file(readable(secret), text) for text in (old, new))
             return _Texts(item.noting("a file of secrets: its values are withheld"), old, new)
+        if is_notebook(item.path) and (new_cells := cell_sources(new)) is not None:
+            # An old version that is no notebook has nothing to compare, so all cells count as new.
+            old, new = cell_sources(old) or "", new_cells
+            if old == new:
+                return item.noting(ONLY_OUTPUTS)
+            item = item.noting(AS_CELLS)
         if accounted := with_account(item, old, new, self.limits):
             return accounted
         for text in (old, new):  # A hunk may begin inside a key.
@@ -142,12 +154,17 @@ class CheckoutEvidence:
         return _Texts(item, old, new) if old and new else with_hunks(item, _whole(old, new), self.limits)
 
 
+def _holds_only_values(text: str) -> bool:
+    """Whether each line is a setting or a piece of a key, so that no command hides among them."""
+    return "$(" not in text and all(_VALUE_LINE.fullmatch(line.strip()) for line in text.splitlines())
+
+
 def _batches(changes: list[Change]) -> Iterator[list[Change]]:
     batch: list[Change] = []
     size = 0
     for change in changes:
         batch.append(change)
-        size += sum(v.size for v in change.versions if v.size <= most_bytes(v.path))
+        size += sum(v.size for v in change.versions if v.size <= max_bytes(v.path))
         if size > _BATCH_BYTES:
             yield batch
             batch, size = [], 0

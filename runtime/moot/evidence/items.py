@@ -1,5 +1,6 @@
-"""What is gathered of one file, before it is filtered and numbered."""
+"""What is gathered of one file, the limits on its size, and the numbered text that members read."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -7,10 +8,15 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from moot.evidence.locks.formats import is_lock_file
+from moot.evidence.notebooks import is_notebook
+from moot.evidence.sections import Hunk, Line, lines_of, read_hunks
 
 MAX_FILE_BYTES = 2 << 20
 MAX_LOCK_BYTES = 8 << 20
-LONGEST_LINE = 10_000
+MAX_NOTEBOOK_BYTES = 32 << 20
+MAX_LINE = 10_000
+
+SECRET_FILE = "its name marks it as a secrets file, so its values were withheld"
 
 _MINIFIED_NAME = re.compile(r"[.-]min\.(?:[cm]?js|css)$|\.(?:[cm]?js|css)\.map$")
 _MINIFIED_LINE = 200
@@ -58,9 +64,9 @@ class SizeLimits:
     """In characters."""
 
     part: int
-    """What one council takes."""
+    """The limit on the caller's own context. The limits on lines and lock files follow from it."""
     file: int
-    """What the most councils that a run can have take together."""
+    """The largest diff of one file."""
     total: int
     """From here on, input is refused without being numbered."""
 
@@ -71,10 +77,12 @@ class SizeLimits:
 
     @property
     def line(self) -> int:
-        return min(LONGEST_LINE, max(self.part // 2, _MINIFIED_LINE))
+        return min(MAX_LINE, max(self.part // 2, _MINIFIED_LINE))
 
 
-def most_bytes(path: str) -> int:
+def max_bytes(path: str) -> int:
+    if is_notebook(path):
+        return MAX_NOTEBOOK_BYTES
     return MAX_LOCK_BYTES if is_lock_file(path) else MAX_FILE_BYTES
 
 
@@ -142,3 +150,56 @@ def _obstacle(item: Item, limits: SizeLimits) -> str | None:
         return f"it is minified, or has a line of {len(long[0]) - 2:,} characters"
     is_dense = len(hunks) > max(limits.line, _MINIFIED_LINE * hunks.count("\n"))
     return "it is minified" if is_dense and _MINIFIED_NAME.search(item.path) else None
+
+
+def number(item: Item) -> str:
+    """Return the item under a header, with line numbers, so that a finding can say where it is.
+
+    Every line of content starts with its number and a bar, so no content can pass for a header.
+    """
+    if item.kind == "prose":
+        return f"{item.body}\n\n"
+    notes, lines = list(item.notes), []
+    if item.form == "lines":
+        lines = _number_lines(lines_of(item.body))
+    elif item.form == "account":
+        lines = [f"| {line}" for line in lines_of(item.body)]
+    else:
+        hunks, rest = read_hunks(item.body)
+        before, after = _line_endings(hunks, "-"), _line_endings(hunks, "+")
+        if before and after and before != after:
+            notes.append(f"line endings: {before} in removed lines, {after} in added lines")
+        for hunk in hunks:
+            width = len(str(hunk.lines[-1].new))
+            lines += [_clean(hunk.header), *(_number_change(line, width) for line in hunk.lines)]
+        lines += [f"|{_clean(line)}" for line in lines_of(rest.rstrip("\r\n"))]
+    if item.kind == "file" and not (lines or notes):
+        notes.append("empty")
+    header = f"=== {item.kind}: {_one_line(item.path)} ===\n"
+    return "".join([header, *(f"({_one_line(note)})\n" for note in notes), *lines])
+
+
+def _number_lines(lines: list[str]) -> list[str]:
+    width = len(str(len(lines)))
+    return [f"{number:>{width}}| {_clean(line)}" for number, line in enumerate(lines, 1)]
+
+
+def _number_change(line: Line, width: int) -> str:
+    content, *remarks = lines_of(line.text)
+    number = "" if line.marker == "-" else line.new
+    numbered = f"{number:>{width}}|{line.marker}{_clean(content.removeprefix(line.marker))}"
+    return numbered + "".join(f"{'':>{width}}|{_clean(remark)}" for remark in remarks)
+
+
+def _line_endings(hunks: Sequence[Hunk], marker: str) -> str:
+    lines = (line.text for hunk in hunks for line in hunk.lines if line.marker == marker)
+    ended = (text for text in lines if "\n\\" not in text)
+    return " and ".join(sorted({"CRLF" if text.endswith("\r\n") else "LF" for text in ended}))
+
+
+def _one_line(text: str) -> str:
+    return text if text.isprintable() else json.dumps(text)
+
+
+def _clean(line: str) -> str:
+    return line.removeprefix("\ufeff").replace("\r\n", "\n")

@@ -9,16 +9,23 @@ from pathlib import Path
 
 from moot.errors import UsageError
 from moot.evidence.content import decode, is_lfs_pointer, is_named_as_binary
-from moot.evidence.items import MAX_LOCK_BYTES, Item, SizeLimits, too_much, with_account, with_hunks
+from moot.evidence.items import (
+    MAX_LOCK_BYTES,
+    SECRET_FILE,
+    Item,
+    SizeLimits,
+    too_much,
+    with_account,
+    with_hunks,
+)
 from moot.evidence.locks.formats import is_lock_file
-from moot.evidence.secret_text import SECRET_FILE, learn_unmarked_keys
 from moot.evidence.sections import header_field, lines_of, path_in, read_hunks
 from moot_sandbox.git.program import GitError, git, git_text
 from moot_sandbox.secrets.filter import SecretFilter
 from moot_sandbox.secrets.names import is_secret_file
 
-MOST_FILES = 5_000
-_MOST_LOCK_FILES = 20
+MAX_FILES = 5_000
+MAX_LOCK_FILES = 20
 
 _START = re.compile(r"diff |--- |Index: |commit [0-9a-f]{7}|From [0-9a-f]{40}|Binary files |Submodule ")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
@@ -33,6 +40,7 @@ _HEADER = re.compile(
 )
 _OLD_BLOB = re.compile(r"\nindex ([0-9a-f]{7,64})\.\..*\n--- .*\n\+\+\+ ([^\t\r\n]*)")
 _END_OF_HUNKS = re.compile(r"\n(?![-+ \\\r\n]|@@)|\n-- \r?\n(?=\d)")
+_KEY_LINE = re.compile(r"(?<![\w+/=-])[+-]?([A-Za-z0-9/][A-Za-z0-9+/]{59,75})(?![\w+/=])")
 _END_OF_BINARY = re.compile(r"\n(?!(?:literal |delta )?\S*\r?\n)")
 
 
@@ -47,7 +55,7 @@ async def lock_bases(project: Path, text: str) -> dict[str, str]:
     """The old text of each lock file in a patch, by its blob's id, where the project's repository has it."""
     bases = {}
     blobs = (found[1] for found in _OLD_BLOB.finditer(text) if is_lock_file(found[2]))
-    for blob in islice(blobs, _MOST_LOCK_FILES):
+    for blob in islice(blobs, MAX_LOCK_FILES):
         with suppress(GitError):
             if int(await git_text(project, "cat-file", "-s", blob)) <= MAX_LOCK_BYTES:
                 bases[blob] = decode(await git(project, "cat-file", "blob", blob))
@@ -69,8 +77,8 @@ class SavedPatch:
         headers = _HEADER.finditer(text)
         header, count = next(headers, None), 0
         while header:
-            if (count := count + 1) > MOST_FILES:
-                raise UsageError(f"--file {self.name}: the patch has over {MOST_FILES:,} files. Pass less.")
+            if (count := count + 1) > MAX_FILES:
+                raise UsageError(f"--file {self.name}: the patch has over {MAX_FILES:,} files. Pass less.")
             following = next(headers, None)
             yield from self._prose(text[position : header.start()])
             stop = following.start() if following else len(text) - 1
@@ -106,7 +114,7 @@ class SavedPatch:
             return accounted
         item = with_hunks(item, hunks, self.limits)
         if item.size <= self.limits.total:
-            learn_unmarked_keys(self.secrets, item.body)
+            _learn_unmarked_keys(self.secrets, item.body)
         return item
 
     def _whole_sides(self, item: Item, header: str, hunks: str) -> tuple[str, str] | None:
@@ -124,6 +132,15 @@ class SavedPatch:
         item = replace(item, unread=None if item.kind == "deleted" else SECRET_FILE)
         item = item.noting("a file of secrets: its values are withheld")
         return with_hunks(item, "".join(pieces), self.limits)
+
+
+def _learn_unmarked_keys(secrets: SecretFilter, hunks: str) -> None:
+    """Where there is no whole file, take a hunk's rows of base64 for a key, unless it says what they are."""
+    for hunk in f"\n{hunks}".split("\n@@"):
+        rows = [row for row in _KEY_LINE.findall(hunk) if row != row.lower() and row != row.upper()]
+        if len(rows) >= 3 and "-----" not in hunk:
+            block = ["-----BEGIN PRIVATE KEY-----", *rows, "-----END PRIVATE KEY-----"]
+            secrets.known.add_private_keys("\n".join(block))
 
 
 def _applied(hunks: str, old: str) -> str | None:

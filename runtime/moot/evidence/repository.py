@@ -7,9 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from moot.evidence.items import Item, matcher
+from moot.evidence.notebooks import NotebookTree, is_notebook
 from moot.evidence.sections import Hunk, read_hunks
 from moot_sandbox.git.program import git_text
-from moot_sandbox.git.reading import CodeTree, FilteredTree, WorkingTree
+from moot_sandbox.git.reading import CodeTree, CommitTree, FilteredTree, WorkingTree
 
 
 async def repository_root(project: Path) -> Path | None:
@@ -21,11 +22,18 @@ async def repository_root(project: Path) -> Path | None:
 
 def reviewed_tree(root: Path, exclude: Sequence[str]) -> CodeTree:
     """Return the checkout's files, without those that the user keeps from review."""
-    return FilteredTree(WorkingTree(root), matcher(exclude))
+    return NotebookTree(FilteredTree(WorkingTree(root), matcher(exclude)))
+
+
+def base_tree(root: Path, base: str, exclude: Sequence[str]) -> CodeTree:
+    """Return the same files as they were before the change."""
+    return NotebookTree(FilteredTree(CommitTree(root, base), matcher(exclude)))
 
 
 def spans_of(item: Item) -> list[tuple[int, int]]:
     """Return the first and last line of each hunk in the new file."""
+    if is_notebook(item.path):  # Its hunks count the lines of its cells, which are not those of the file.
+        return []
     sides = ([line.new for line in hunk.lines if line.marker != "-"] for hunk in _hunks(item))
     return [(side[0], side[-1]) for side in sides if side]
 

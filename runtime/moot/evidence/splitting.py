@@ -1,14 +1,20 @@
 """Dividing a context that is too large for one council, by file, then by hunk, then by line."""
 
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 from typing import TypeVar
 
 from moot.errors import MootError
-from moot.evidence.relations import related_pairs
-from moot.evidence.sections import Hunk, Section, outline
+from moot.evidence.sections import DEFINES, Hunk, Section, outline
 
 Item = TypeVar("Item")
+
+# A name that more files than this define or use says nothing about any two of them.
+MAX_FILES_PER_NAME = 12
+MAX_SIGNATURES = 6
 
 # How much longer than the original the `@@` line of a part of a hunk can be.
 _HEADER_GROWTH = " " * 24
@@ -95,7 +101,7 @@ def _divide_hunk(path: str, hunk: Hunk, allowance: _Allowance) -> list[Hunk]:
             raise SplitError(
                 f"line {line.old if line.marker == '-' else line.new} of {path} has "
                 f"{_characters(line.text):,} characters, more than a part has room for; "
-                "leave that file out or raise --max-context"
+                "leave that file out with --exclude"
             )
     return [hunk.part(run) for run in _runs(hunk.lines, lambda line: line.text, allowance)]
 
@@ -119,7 +125,7 @@ def _pack(sections: list[Section], allowance: _Allowance) -> list[list[Section]]
     costs = [_Allowance(0, 0).after(section.text) for section in sections]
     bundles = {index: ([index], cost) for index, cost in enumerate(costs)}
     home = list(range(len(sections)))
-    for one, other in related_pairs(sections):
+    for one, other in _related_pairs(sections):
         (ours, our_cost), (theirs, their_cost) = bundles[home[one]], bundles[home[other]]
         if ours is not theirs and not (allowance + our_cost + their_cost).overdrawn:
             del bundles[home[other]]
@@ -136,6 +142,35 @@ def _pack(sections: list[Section], allowance: _Allowance) -> list[list[Section]]
         groups[place] += indexes
         left[place] += cost
     return [[sections[index] for index in group] for group in sorted(map(sorted, groups))]
+
+
+def _related_pairs(sections: Sequence[Section]) -> list[tuple[int, int]]:
+    """Return pairs in which one uses a name that the other defines or is named for, the surest first."""
+    users: dict[str, list[int]] = defaultdict(list)
+    for index, section in enumerate(sections):
+        for word in {*re.findall(r"\w{3,}", section.text), *re.findall(r"[a-zA-Z0-9]{3,}", section.path)}:
+            users[word].append(index)
+    pairs = []
+    for index, section in enumerate(sections):
+        names = [(0, name) for name in set(DEFINES.findall(section.text))]
+        names.append((1, PurePosixPath(section.path).stem))
+        for doubt, name in names:
+            if len(users[name]) <= MAX_FILES_PER_NAME:
+                pairs += [(doubt, len(users[name]), index, other) for other in users[name] if other != index]
+    return [(one, other) for _, _, one, other in sorted(set(pairs))]
+
+
+def overview(sections: Sequence[Section], words: set[str]) -> Iterator[str]:
+    """Yield a few lines on each file. Those that define one of the `words` come first."""
+    for section in sorted(sections, key=lambda each: words.isdisjoint(DEFINES.findall(each.text))):
+        changed = [line for hunk in section.hunks for line in hunk.lines if line.marker != " "]
+        added = sum(line.marker == "+" for line in changed)
+        names = ", ".join(list(dict.fromkeys(DEFINES.findall(section.text)))[: 2 * MAX_SIGNATURES])
+        signatures = [f"  {line.text.strip()[:160]}\n" for line in changed if DEFINES.search(line.text)]
+        about = f"{section.path!r}: +{added} -{len(changed) - added}"
+        if names:
+            about += f", around {names}"
+        yield "".join([f"{about}\n", *signatures[:MAX_SIGNATURES]])
 
 
 def _labels(sections: Iterable[Section]) -> list[str]:

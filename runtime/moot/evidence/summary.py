@@ -10,6 +10,7 @@ class Excess(Record):
 
     characters: int
     """Up to where reading stopped."""
+    limit: int
     sha256: str
     largest: list[tuple[str, int]]
 
@@ -24,6 +25,8 @@ class Excerpt(Record):
 
 
 class EvidenceSummary(Record):
+    own_length: int | None = None
+    """How many characters at the start of the context are the caller's own. Null means all of them."""
     left_out: list[LeftOut] = []
     withheld: list[Withheld] = []
     notes: list[str] = []

@@ -135,7 +135,7 @@ def council_options(function: F) -> F:
             metavar="N",
             help="Rounds of anonymous debate.",
         ),
-        click.option("--split", is_flag=True, help="Divide a large diff among several councils."),
+        click.option("--split", is_flag=True, help="Review in parts of at most --max-context characters."),
         click.option(
             "--fact-check/--no-fact-check", default=None, help="Check each finding against the repository."
         ),

@@ -68,5 +68,6 @@ def describe_plan(plan: RunPlan) -> list[str]:
         *([f"Reads this repository: {plan.reads}"] if plan.reads else []),
         *(f"Runs: {command}" for command in plan.commands),
         *([f"Isolation: {plan.isolation}"] if plan.isolation else []),
+        *([f"Reviewed in: {plan.parts} parts"] if plan.parts > 1 else []),
         f"Estimated cost: {estimate}",
     ]

@@ -14,11 +14,17 @@ import trio
 from moot.errors import UsageError
 from moot.evidence.checkout import CheckoutEvidence
 from moot.evidence.content import decode, encoding_of, is_binary
-from moot.evidence.items import Item, SizeLimits, matcher
-from moot.evidence.numbering import number
+from moot.evidence.items import SECRET_FILE, Item, SizeLimits, matcher, number
+from moot.evidence.notebooks import AS_CELLS, cell_sources, is_notebook
 from moot.evidence.patches import SavedPatch, as_patch, lock_bases
-from moot.evidence.repository import digests_of, repository_root, reviewed_tree, spans_of, without_reviewed
-from moot.evidence.secret_text import SECRET_FILE
+from moot.evidence.repository import (
+    base_tree,
+    digests_of,
+    repository_root,
+    reviewed_tree,
+    spans_of,
+    without_reviewed,
+)
 from moot.evidence.summary import EvidenceSummary, Excess
 from moot.requests import MAX_PARTS, CouncilRequest, EnsembleRequest
 from moot.runs.earlier import stored_council
@@ -26,7 +32,6 @@ from moot.runs.services import Services
 from moot_actors.council.results import LeftOut, Reviewed
 from moot_sandbox.git.changes import diff_base
 from moot_sandbox.git.program import GitError, git_text, readable
-from moot_sandbox.git.reading import CommitTree, FilteredTree
 from moot_sandbox.secrets.filter import SecretFilter
 from moot_sandbox.secrets.names import is_secret_file
 
@@ -72,15 +77,16 @@ async def with_evidence(request: R, services: Services, stdin: BinaryIO | None =
     modes = services.load_config().config.modes
     part = request.max_context or modes.max_context_chars
     is_council = isinstance(request, CouncilRequest)
-    is_split = isinstance(request, CouncilRequest) and request.split
     most = MAX_PARTS * max(part, type(modes)().max_context_chars)
-    limits = SizeLimits(part=part, file=most, total=max(part * (MAX_PARTS if is_split else 1), _CHEAP))
+    limits = SizeLimits(part=part, file=most, total=most if is_council else max(part, _CHEAP))
     sources = replace(sources, exclude=(*modes.council.exclude, *sources.exclude))
     gathered, summary = await gather(
         services.project, sources, await services.secret_filter(), limits, is_council
     )
     context = "\n".join(filter(None, [request.context, gathered]))
-    summary = summary.model_copy(update={"is_empty": summary.is_empty and not request.context})
+    summary = summary.model_copy(
+        update={"is_empty": summary.is_empty and not request.context, "own_length": len(request.context)}
+    )
     return request.model_copy(update={"context": context, "evidence": summary})
 
 
@@ -101,7 +107,7 @@ async def gather(
                 continue
             items.append(item)
             if (size := size + item.size) > limits.total:
-                return "", EvidenceSummary(excess=_excess(items, size))
+                return "", EvidenceSummary(excess=_excess(items, size, limits.total))
     # Only now does the filter know the values of every secret file.
     text = "".join(secrets.hide(number(item), item.path, numbered=True) for item in items)
     more = await _from_repository(project, sources, secrets, every, items) if for_review else {}
@@ -134,10 +140,10 @@ async def _from_repository(
     from moot.evidence.background import Background
 
     base = await diff_base(root, sources.diff or None)
-    base_tree = FilteredTree(CommitTree(root, base), matcher(sources.exclude))
+    before = base_tree(root, base, sources.exclude)
     return fields | {
         "in_repository": True,
-        "excerpts": await Background(root, base, tree, base_tree, secrets).excerpts(shown),
+        "excerpts": await Background(root, base, tree, before, secrets).excerpts(shown),
         "reviewed": Reviewed(base=base, hunks=[digest for item in every for digest in digests_of(item)]),
     }
 
@@ -153,13 +159,13 @@ def _require_within(project: Path, files: Sequence[str]) -> None:
             raise UsageError(f"files: {name[:200]!r} is not a file of the project.")
 
 
-def _excess(items: list[Item], size: int) -> Excess:
+def _excess(items: list[Item], size: int, limit: int) -> Excess:
     sizes: Counter[str] = Counter()
     digest = hashlib.sha256()
     for item in items:
         sizes[item.path] += item.size
         digest.update(item.body.encode(errors="replace"))
-    return Excess(characters=size, sha256=digest.hexdigest(), largest=sizes.most_common(5))
+    return Excess(characters=size, limit=limit, sha256=digest.hexdigest(), largest=sizes.most_common(5))
 
 
 async def _items(
@@ -217,6 +223,8 @@ def _whole_file(
             if len(item.body) > limits.share:
                 return item.left_out(SECRET_FILE)
             return replace(item, body=secrets.hide_file(name, item.body), unread=SECRET_FILE)
+    if is_notebook(item.path) and (cells := cell_sources(item.body)) is not None:
+        return replace(item, body=cells).noting(AS_CELLS)
     return item
 
 

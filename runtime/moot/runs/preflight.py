@@ -24,20 +24,23 @@ def admit_context(job: Job[Any], parts: int = 1) -> None:
     for note in evidence.notes:
         job.run.note(note)
 
+    if is_council:  # It can divide what Moot gathered, so the limit is for the caller's own text.
+        context = context[: evidence.own_length]
+        limit = evidence.excess.limit if evidence.excess else limit
     job.admission = _measure(context, evidence, limit)
     if job.admission.status == "accepted":
         return
-    advice = "Review it in parts with --split" if is_council and parts == 1 else "Send less"
     size = job.admission.supplied_characters
     if evidence.excess:  # Reading stopped at the limit, so the full size is unknown.
         raise Refused(
             "context_rejected",
             f"The context is {size:,} characters or more and the limit is {limit:,}. "
-            f"{_name_largest(evidence.excess.largest)}{advice}, or leave files out with --exclude. "
-            "The limit is set by --max-context (modes.maxContextChars).",
+            f"{_name_largest(evidence.excess.largest)}Send less, or leave files out with --exclude."
+            + ("" if is_council else " The limit is set by --max-context (modes.maxContextChars)."),
         )
     from moot.evidence.splitting import largest_files
 
+    advice = "Pass it with --file, which can be reviewed in parts" if is_council else "Send less"
     raise Refused(
         "context_rejected",
         f"The context is {size:,} characters and the limit is {limit:,}. "
@@ -82,7 +85,7 @@ def require_prompt_fits(job: Job[Any], prompt_bytes: int, members: Sequence[Memb
         return
     fixes = []
     if job.request.context:
-        fixes.append("send less or use --split" if job.request.tool == "council" else "send less")
+        fixes.append("send less")
     if prompt_bytes > job.run.prompts.limits.max_bytes:
         fixes.append("raise modes.maxPromptBytes")
     else:

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moot.evidence.items import Item, SizeLimits
-from moot.evidence.numbering import number
+from moot.evidence.items import Item, SizeLimits, number
 from moot.evidence.patches import SavedPatch
 from moot.evidence.splitting import SplitError, largest_files, split_context
 from moot_sandbox.secrets.filter import SecretFilter

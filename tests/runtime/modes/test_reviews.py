@@ -11,6 +11,7 @@ import trio
 import yaml
 
 import moot
+from moot.evidence.repository import reviewed_tree
 from moot.scripted.script import Answer, Call, Status
 from moot.scripted.server import ScriptedProvider
 from moot_actors.verdict.gate import FailOn, apply_gate
@@ -213,6 +214,31 @@ async def test_a_checker_that_cannot_explore_gets_the_files_that_findings_name(s
     assert "1| from core import settle" in scene.server.requests[-1].text
 
 
+def notebook(code, plot):
+    cells = [
+        {"cell_type": "markdown", "source": ["# Sales"]},
+        {"cell_type": "code", "source": ["import os\n", code], "outputs": [{"data": {"image/png": plot}}]},
+    ]
+    return json.dumps({"cells": cells, "nbformat": 4}, indent=1)
+
+
+async def test_a_notebook_is_reviewed_and_checked_as_its_cells(scene):
+    commit(scene.repo, {"a.ipynb": notebook("mean = total / n", "A" * 50_000), "b.ipynb": notebook("b", "A")})
+    write(scene.repo, {"a.ipynb": notebook("mean = total / 0", "B" * 3_000_000)})
+    write(scene.repo, {"b.ipynb": notebook("b", "B"), "c.ipynb": "not JSON\n"})
+    scene.issues = {"a": [issue("It divides by zero.", "high", "a.ipynb:5")]}
+    scene.verdicts = {"zero": confirmed(path="a.ipynb", quote="total / 0")}
+
+    result = await scene.council()
+
+    for wanted in ("|-mean = total / n\n5|+mean = total / 0\n", "only outputs or metadata", "1|+not JSON"):
+        assert wanted in scene.prompts[0]
+    assert (result.left_out, "BBB" in scene.prompts[0], gate(result)) == ([], False, "reached")
+    assert (result.findings[0].place.code, result.findings[0].place.in_diff) == ("mean = total / 0", False)
+    found = await reviewed_tree(scene.repo, []).search("total", "a.ipynb")
+    assert found.lines == {"a.ipynb": [5]}
+
+
 async def test_members_may_explore(scene):
     await scene.council(explore=True)
 
@@ -312,7 +338,7 @@ async def test_a_dismissal_does_not_cover_a_more_severe_finding(scene, place):
 async def test_after_a_refused_review_last_is_no_older_one(scene):
     scene.issues, scene.verdicts = {"a": [FLOAT]}, {"float": confirmed()}
     older = await scene.council()
-    assert (await scene.council(max_context=1)).status == "context_rejected"
+    assert (await scene.council(context="Too long.", max_context=1)).status == "context_rejected"
 
     for arguments in (("dismiss", "last", "I1"), ("arena", "--from", "last", "--config", "../moot.json")):
         done = run_moot(*arguments, cwd=scene.repo)

@@ -76,13 +76,13 @@ async def test_a_prompt_that_does_not_fit_one_member_refuses_the_run(ask):
     assert (result.prompt_budget.ok, result.prompt_budget.unknown_limit_members) == (False, ["mock/a"])
     assert all(
         part in result.message
-        for part in ("mock/b has room for 7,000", "--split", "raise modes.bytesPerToken")
+        for part in ("mock/b has room for 7,000", "Send less", "raise modes.bytesPerToken")
     )
 
 
-async def test_splitting_is_not_suggested_where_there_is_nothing_to_split(ask):
+async def test_sending_less_is_not_suggested_where_there_is_no_context(ask):
     result = await ask(config={"models": {"a": {}, "b": {"limit": {"context": 4_096}}}})
-    assert (result.status, "--split" in result.message) == ("context_rejected", False)
+    assert (result.status, "Send less" in result.message) == ("context_rejected", False)
     assert "larger window" in result.message
 
 

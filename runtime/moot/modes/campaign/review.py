@@ -21,7 +21,6 @@ def review_request(campaign: CampaignRequest, task: CampaignTask, base: str | No
         members=campaign.members if len(campaign.members) > 1 else (),
         diff=base,
         exclude=campaign.exclude,
-        split=base is not None,
         fact_check=base is not None,
         max_context=campaign.max_context,
     )

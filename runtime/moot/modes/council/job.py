@@ -83,7 +83,8 @@ class CouncilJob(Job[CouncilRequest]):
         await preflight.disclose_unconfined_programs(self, [*self._seats, *self._spares])
         await self._open_repository()
         plan = preflight.make_plan(self, self._seats, self._add_background(members, workload), self._spares)
-        return plan.model_copy(update={"reads": self._repository.readers}) if self._repository else plan
+        reads = self._repository.readers if self._repository else None
+        return plan.model_copy(update={"reads": reads, "parts": len(self._scopes)})
 
     def own_fields(self) -> dict[str, object]:
         return {
@@ -122,7 +123,7 @@ class CouncilJob(Job[CouncilRequest]):
         """Add what fits beside the diff, in the prompts and in the budget, and return the workload then."""
         if not self.evidence.excerpts and len(self._scopes) == 1:
             return workload
-        from moot.modes.council.background import with_background
+        from moot.modes.council.scopes import with_background
 
         scopes, lacking = with_background(
             self._scopes, self.evidence.excerpts, self.max_context, self._largest(members)
@@ -181,19 +182,22 @@ class CouncilJob(Job[CouncilRequest]):
             explores=self.request.explore,
             debated=bool(self._debate_rounds),
         )
-        if not self.request.split:
+        largest, own_length = self._largest(members), self.evidence.own_length
+        own = replace(brief, context=brief.context[:own_length])
+        # If the caller's own text is what does not fit, dividing cannot help and the prompt check refuses it.
+        needs_parts = own.prompt().size < largest < brief.prompt().size
+        if not (self.request.split or needs_parts):
             return [Scope(brief, ())]
-        from moot.evidence.splitting import SplitError, split_context
+        from moot.evidence.splitting import SplitError
+        from moot.modes.council.scopes import divide_as_asked, divide_to_fit
 
-        beside_context = replace(brief, context=" ").prompt().size
         try:
-            pieces = split_context(brief.context, self.max_context, self._largest(members) - beside_context)
-            if len(pieces) > MAX_PARTS:
-                raise SplitError(f"it would take {len(pieces)} parts, and {MAX_PARTS} is the most")
+            if self.request.split:
+                return divide_as_asked(brief, self.max_context, largest)
+            return divide_to_fit(brief, len(own.context), largest)
         except SplitError as error:
             self.admission = self.admission and self.admission.model_copy(update={"status": "rejected"})
             raise Refused("context_rejected", f"The context cannot be split: {error}.") from None
-        return [Scope(replace(brief, context=piece.text), piece.hunks) for piece in pieces]
 
     async def _standby(self, candidates: Sequence[Member], members: Sequence[Member]) -> list[Member]:
         others = await Roster(self).selectable(self.request.kind) if self.request.members else []

@@ -189,6 +189,7 @@ def plan_facts(plan: RunPlan) -> list[Text]:
         "Reads this repository": plan.reads,
         "Commands": codes(plan.commands),
         "Isolation": plan.isolation,
+        "Reviewed in": f"{plan.parts} parts" if plan.parts > 1 else None,
         "Worst case": joined([calls, estimate]),
     }
     return [[Label(f"{name}:"), " ", value] for name, value in facts.items() if value]

@@ -150,19 +150,41 @@ def large_diff(tmp_path):
     return repo
 
 
-def test_a_large_diff_is_refused_with_both_ways_out(server, large_diff):
+def test_a_large_diff_goes_whole_where_it_fits(server, large_diff):
     code, result = moot_json("council", "Safe?", "--diff", "--yes", cwd=large_diff)
-    size = result["contextAdmission"]["suppliedCharacters"]
-    assert (code, result["status"]) == (3, "context_rejected")
-    assert all(
-        part in result["message"] for part in (f"{size:,}", "24,000", "m4.py", "--split", "--max-context")
-    )
+    assert (code, result["parts"], result["plan"]["parts"]) == (0, [], 1)
+    assert len(set(re.findall(r"value_\d_\d+", server.requests[0].text))) == 2_510
 
 
-def test_a_split_diff_fits_the_smallest_window_and_shows_every_line_once(server, large_diff, tmp_path):
+def test_the_limit_still_holds_for_the_callers_own_context(server, large_diff):
+    code, result = moot_json("council", "Safe?", "--diff", "--context", "x" * 24_001, "--yes", cwd=large_diff)
+    assert (code, result["status"], server.requests) == (3, "context_rejected", [])
+    assert all(part in result["message"] for part in ("24,001", "24,000", "--file", "--max-context"))
+
+
+def test_every_part_opens_with_the_callers_own_context_and_the_budget_counts_the_parts(
+    server, large_diff, tmp_path
+):
+    own = "\nLike this:\ndiff --git a/x b/x\n--- a/x\n+++ b/x\n@@ -1 +1 @@\n-a\n+b\n"
+    modes = {"maxPromptBytes": 30_000, "budget": {"estimatedUsdPerMember": 1}}
+    write_config(tmp_path / "config.json", server, {"a": {}, "b": {}}, modes=modes)
+    command = ("council", "Safe?", "--diff", "--context", own)
+
+    asked = run_moot(*command, "--dry-run", cwd=large_diff).stdout
+    _, result = moot_json(*command, "--yes", cwd=large_diff)
+
+    parts = len(result["parts"])
+    assert (parts > 2, f"{parts} parts" in asked, result["plan"]["estimatedUsd"]) == (True, True, 4 * parts)
+    assert sum(own in each.text for each in server.requests if each.schema_name == "review") == 2 * parts
+
+
+@pytest.mark.parametrize("options", [(), ("--split",)])
+def test_a_split_diff_fits_the_smallest_window_and_shows_every_line_once(
+    server, large_diff, tmp_path, options
+):
     small = {"limit": {"context": 16_000, "output": 2_000}}
     write_config(tmp_path / "config.json", server, {"a": {}, "b": small})
-    code, result = moot_json("council", "Safe?", "--diff", "--split", "--yes", cwd=large_diff)
+    code, result = moot_json("council", "Safe?", "--diff", *options, "--yes", cwd=large_diff)
     texts = [request.text for request in server.requests if request.model == "b"]
     shown = [line for text in texts for line in re.findall(r"value_\d_\d+", text)]
     assert (code, len(shown), len(set(shown))) == (0, 2_510, 2_510)

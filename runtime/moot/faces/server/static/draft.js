@@ -56,6 +56,6 @@ export function toRequest(mode, text, draft) {
   }
   if (mode === "campaign") return { tool: mode, markdown: text, context, members };
   const diff = { none: null, uncommitted: "", branch: draft["diff-base"].trim() || "main" }[draft.diff];
-  if (mode === "council") return { tool: mode, question: text, kind: draft.kind, context, members, diff, split: diff !== null };
+  if (mode === "council") return { tool: mode, question: text, kind: draft.kind, context, members, diff };
   return { tool: mode, task: text, mode: draft["arena-mode"], context, members };
 }

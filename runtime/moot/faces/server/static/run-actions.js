@@ -44,6 +44,7 @@ export function askApproval({ runId, tool, mode, status, plan }) {
     "Reads this repository": plan.reads,
     Runs: plan.commands.join("\n"),
     Isolation: plan.isolation,
+    "Reviewed in": plan.parts > 1 ? `${plan.parts} parts` : "",
     "Estimated cost": plan.estimatedUsd === null ? "unknown" : `at most ${dollars(plan.estimatedUsd)}`,
   }).filter(([, value]) => value);
   byId("plan").replaceChildren(...facts.flatMap(([name, value]) => [element("dt", "", name), element("dd", "", value)]));
