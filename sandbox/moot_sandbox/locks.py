@@ -25,6 +25,18 @@ def try_lock(folder: Path) -> Iterator[bool]:
         os.close(descriptor)
 
 
+def is_known_to_be_free(folder: Path) -> bool:
+    """Return whether nobody holds the lock. On a file system without locks, that cannot be known."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        return False
+    finally:
+        os.close(descriptor)
+    return True
+
+
 @asynccontextmanager
 async def lock(folder: Path) -> AsyncIterator[None]:
     while True:

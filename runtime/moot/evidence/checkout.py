@@ -28,7 +28,6 @@ from moot_sandbox.git.changes import (
 )
 from moot_sandbox.git.program import readable
 from moot_sandbox.secrets.filter import SecretFilter
-from moot_sandbox.secrets.names import is_secret_file
 
 _BATCH_BYTES = 2 << 20
 _BINARY = "binary: the content is not shown"
@@ -133,7 +132,11 @@ class CheckoutEvidence:
     def _from_texts(self, change: Change, item: Item, old: str, new: str) -> Item | _Texts:
         if old == new:
             return item.noting("only the encoding or the line endings changed")
-        if secret := next((v.path for v in reversed(change.versions) if is_secret_file(v.path)), None):
+        if not change.untracked:
+            for version in change.versions:
+                self.secrets.known.add_tracked_file(version.path, f"{old}\n{new}")
+        paths = (version.path for version in reversed(change.versions))
+        if secret := next(filter(self.secrets.is_secret_file, paths), None):
             if max(len(old), len(new)) > self.limits.share:
                 return too_much(item, SECRET_FILE)
             # The user's own untracked settings are no part of what will be merged.

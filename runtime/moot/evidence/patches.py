@@ -22,7 +22,6 @@ from moot.evidence.locks.formats import is_lock_file
 from moot.evidence.sections import header_field, lines_of, path_in, read_hunks
 from moot_sandbox.git.program import GitError, git, git_text
 from moot_sandbox.secrets.filter import SecretFilter
-from moot_sandbox.secrets.names import is_secret_file
 
 MAX_FILES = 5_000
 MAX_LOCK_FILES = 20
@@ -107,7 +106,9 @@ class SavedPatch:
                 return item.noting("binary: the content is not shown")
             return too_much(item, "the patch lacks its content, which may be text")
         paths = (item.path, header_field(header, "rename from"), header_field(header, "copy from"))
-        if hunks and (secret := next((path for path in paths if path and is_secret_file(path)), None)):
+        for path in filter(None, paths):
+            self.secrets.known.add_tracked_file(path, hunks)
+        if hunks and (secret := next(filter(self.secrets.is_secret_file, filter(None, paths)), None)):
             return self._without_values(item, secret, hunks)
         sides = self._whole_sides(item, header, hunks) if is_lock_file(item.path) else None
         if sides and (accounted := with_account(item, *sides, self.limits)):

@@ -33,7 +33,6 @@ from moot_actors.council.results import LeftOut, Reviewed
 from moot_sandbox.git.changes import diff_base
 from moot_sandbox.git.program import GitError, git_text, readable
 from moot_sandbox.secrets.filter import SecretFilter
-from moot_sandbox.secrets.names import is_secret_file
 
 MAX_BYTES = 8 << 20
 
@@ -219,7 +218,7 @@ def _whole_file(
         return item.left_out_as_asked()
     # A link's own name says nothing of what it leads to.
     for name in (item.path, readable(str(location)), readable(os.path.realpath(location))):
-        if is_secret_file(name):
+        if secrets.is_secret_file(name):
             if len(item.body) > limits.share:
                 return item.left_out(SECRET_FILE)
             return replace(item, body=secrets.hide_file(name, item.body), unread=SECRET_FILE)

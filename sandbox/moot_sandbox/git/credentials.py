@@ -5,10 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from moot_sandbox.git.program import git, split_paths
-
-NO_FETCH = {"GIT_ALLOW_PROTOCOL": "none"}
-"""For git in a repository that an agent may have made, where fetching an object could run a program."""
+from moot_sandbox.git.program import NO_FETCH, git, split_paths
 
 # What reading a checkout needs. Any other setting, such as an alias or a header, could hold a token.
 _NEEDED = re.compile(

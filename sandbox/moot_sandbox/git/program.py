@@ -20,6 +20,8 @@ IDENTITY = {
     "GIT_COMMITTER_NAME": NAME,
     "GIT_COMMITTER_EMAIL": EMAIL,
 }
+NO_FETCH = {"GIT_ALLOW_PROTOCOL": "none"}
+"""For git in a repository that an agent may have made, where fetching an object could run a program."""
 
 _SETTINGS = (
     "core.hooksPath=/dev/null",

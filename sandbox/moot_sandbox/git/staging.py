@@ -79,9 +79,9 @@ async def changes_between(
     return changes
 
 
-async def list_tree(root: Path, tree: str) -> dict[str, TreeEntry]:
+async def list_tree(root: Path, tree: str, env: Mapping[str, str] | None = None) -> dict[str, TreeEntry]:
     """Return every file, link and submodule of a tree or commit, by path."""
-    return _entries(await git(root, "ls-tree", "-r", "-z", "--full-tree", tree))
+    return _entries(await git(root, "ls-tree", "-r", "-z", "--full-tree", tree, env=env))
 
 
 async def entries_around(

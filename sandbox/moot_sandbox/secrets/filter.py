@@ -19,6 +19,8 @@ from moot_sandbox.secrets.settings import read_settings
 PLACEHOLDER_NAME = re.compile(r"withheld-secret-[0-9a-f]{8}")
 
 _PLACEHOLDER = re.compile(rf"\[{PLACEHOLDER_NAME.pattern}\]")
+_PATH = re.compile(r'^(?:---|\+\+\+) "?[ab]/(.*?)"?\t?$', re.MULTILINE)
+_HUNK_HEADER = re.compile(r"^(@@ [^@\n]* @@).*", re.MULTILINE)
 _LINE_NUMBER = re.compile(r" *(\d+)[|:]")
 
 
@@ -76,12 +78,18 @@ class SecretFilter:
             self._note(where, ((each, None) for each in found))
         return self._replace(text, found)
 
+    def is_secret_file(self, path: str | PurePath) -> bool:
+        """Return whether all the values in this file are hidden."""
+        return is_secret_file(path) and str(path) not in self.known.ordinary_files
+
     def hide_file(self, path: str | PurePath, text: str) -> str:
         """Hide the secrets in a file. Of one that holds secrets by its name, only the names are left.
 
         Its values are known secrets from then on. Its lines may start with a diff's + or -.
         """
-        if not is_secret_file(path):
+        if str(path) in self.known.ordinary_files:
+            self.known.add_tracked_file(str(path), text)
+        if not self.is_secret_file(path):
             return self.hide(text, str(path))
         self.known.add_file(text)
         found = self._find_in_file(path, text)
@@ -109,7 +117,7 @@ class SecretFilter:
         return _PLACEHOLDER.sub(lambda match: value_of(match[0]), text)
 
     def _find_in_file(self, path: str | PurePath, text: str) -> list[Found]:
-        if not is_secret_file(path):
+        if not self.is_secret_file(path):
             return self._find(text)
         return [Found(each.start, each.end, "secret_file") for each in read_settings(text)]
 
@@ -157,3 +165,27 @@ def _lines_of(text: str, found: list[Found], numbered: bool) -> Iterator[int | N
             yield int(number[1]) if number else None
         else:
             yield line
+
+
+def hide_diff(secrets: SecretFilter, diff: str) -> str:
+    """Return the patch for reading, with each file's secrets hidden by the rule for that file."""
+    sections = re.split(r"(?m)^(?=diff --git )", diff)
+    # Secret files first, so that their values are known in the rest.
+    sections = [_hide_secret_file(secrets, section) for section in sections]
+    return "".join(secrets.hide_output(section, (_paths(section) or ["a patch"])[-1]) for section in sections)
+
+
+def _paths(section: str) -> list[str]:
+    return _PATH.findall(section.partition("\n@@ ")[0])
+
+
+def _hide_secret_file(secrets: SecretFilter, section: str) -> str:
+    for each in _paths(section):
+        secrets.known.add_tracked_file(each, section)
+    path = next(filter(secrets.is_secret_file, _paths(section)), None)
+    if path is None:
+        return section
+    # What git puts after a hunk's header is a line of the file, and is dropped.
+    parts = _HUNK_HEADER.split(section)
+    parts[2::2] = [secrets.hide_file(path, hunk) for hunk in parts[2::2]]
+    return "".join(parts)

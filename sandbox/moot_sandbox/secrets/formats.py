@@ -14,8 +14,14 @@ _TOKENS = (
     (r"sk-", r"[\w-]{20,400}"),  # OpenAI, Anthropic, OpenRouter, DeepSeek
     (r"(?:xai|pplx|csk|nvapi)-", r"[\w-]{32,200}"),
     (r"(?:gsk|hf|r8|npm)_", r"[A-Za-z0-9]{30,200}"),  # Groq, Hugging Face, Replicate, npm
-    (r"AIza", r"[\w-]{30,60}"),
-    (r"(?:GOCSPX-|ya29\.)", r"[\w-]{24,2000}"),
+    (r"(?:fw|vc[aikpr])_", r"[A-Za-z0-9]{20,200}"),  # Fireworks, Vercel
+    (r"cf(?:ut|at|k)_", r"[A-Za-z0-9]{40,64}"),  # Cloudflare
+    (r"(?:tgp_v1|sb_secret)_", r"[\w-]{20,200}"),  # Together, Supabase
+    (r"AIza", r"[\w-]{30,60}"),  # Google's API keys
+    (r"AQ\.", r"[\w-]{30,400}"),  # Gemini
+    (r"(?:GOCSPX-|ya29\.(?:[a-z]\.)?|1//0)", r"[\w-]{24,4000}"),  # Google's OAuth secrets and tokens
+    (r"(?:ABSK|bedrock-api-key-)", r"[A-Za-z0-9+/]{40,8000}={0,2}"),
+    (r"ops_eyJ", r"[\w+/-]{100,4000}={0,2}"),  # 1Password
     (r"gh[opsur]_", r"[A-Za-z0-9]{20,255}"),
     (r"github_pat_", r"\w{22,255}"),
     (r"gl(?:pat|ptt|rt|dt|cbt|oas|soat|agent)-", r"[\w-]{20,300}(?:\.\w{2}\.\w{9})?"),
@@ -40,11 +46,17 @@ _TOKENS = (
 _NAMED = (
     r"(?i:aws_?secret_?(?:access_?)?key|SecretAccessKey)[\"']?\s{0,9}[:=]\s{0,9}[\"']?([A-Za-z0-9/+]{40})\b",
     r"(?:AccountKey|SharedAccessKey)=([A-Za-z0-9/+]{40,90}={0,2})",
-    r"_auth(?:Token)?=[\"']?([\w/+=.-]{16,400})",
+    # The lookahead spares a name of capitalised words, as in `http_auth=HTTPBasicAuthentication`.
+    r"_auth(?:Token)?=(?!(?:[a-z_]{1,30}\.){0,5}(?:[A-Z]{1,6}\d?[a-z]{2,20}+\d?){2,9}(?![\w/+=-]))"
+    r"[\"']?([\w/+=.-]{16,400})",
     r"(?i:authorization)[\"']?: {0,2}[\"']?(?i:basic|bearer|token) ([\w/+=.~-]{24,2000})",
 )
+# Azure marks its keys in the middle.
+_AZURE_KEY = r"JQQJ99(?<=[A-Za-z0-9]{58})[A-Za-z0-9]{26}(?:[A-Za-z0-9]{2}==)?"
+_BEFORE_AZURE_MARK = 52
 # A password may hold a bare @, so the last one before the host ends it.
-_USERINFO = r"://([^\s/:@\"'<>\\]{0,200}+)(?::([^\s/\"'<>\\]{1,400}))?@(?=[\w\[$%{])"
+# In `docker://node:20@sha256:...`, what looks like a user and a password is an image and its tag.
+_USERINFO = r"://([^\s/:@\"'<>\\]{0,200}+)(?::([^\s/\"'<>\\]{1,400}))?@(?=[\w\[$%{])(?!sha(?:256|512):)"
 _QUERY = (
     r"[?&;](?i:password|passwd|pwd|(?:access_|private_|auth_)?token|api_?key|sig)=([\w%.~+/=!*-]{1,2000})"
 )
@@ -52,6 +64,8 @@ _STANDS_FOR_A_VALUE = re.compile(
     r"\$[A-Za-z_]+|\$[A-Z_0-9]+|\$\d|%\w+%|%[sv]|.*(?:\{.*\}|\$\(|%\(|\[withheld-).*|[\[(].*[\])]|[*.xX…]+"
     r"|(?i:(?:my|your|the)?[_-]?(?:pass(?:word|wd)?|pwd?|secret|token))"
 )
+# As in `sk-ecdsa-sha2-nistp256-cert-v01`, whose digits make it look random.
+_SSH_KEY_TYPE = re.compile(r"(?:ecdsa-sha2-nistp\d+|ssh-ed25519)(?:-[a-z]+\d*)*")
 _AFTER_A_WORD = re.compile(r"(?<=[A-Za-z0-9])(?<!\\[nrt])(?<!%[0-9A-F]{2})(?<!\[\dm)(?<!\d\dm)")
 
 
@@ -69,17 +83,19 @@ def looks_random(text: str) -> bool:
 def find_tokens(text: str) -> Iterator[Found]:
     for prefix, rest in _TOKENS:
         for match in _compiled(f"{prefix}({rest})").finditer(text):
-            if not _AFTER_A_WORD.match(text, match.start()) and _is_no_prose(match[1]):
+            if not _AFTER_A_WORD.match(text, match.start()) and _looks_like_a_token(match[1]):
                 yield Found(*match.span(), "token")
+    for match in _compiled(_AZURE_KEY).finditer(text):
+        yield Found(match.start() - _BEFORE_AZURE_MARK, match.end(), "token")
     for pattern in _NAMED:
         for match in _compiled(pattern).finditer(text):
-            if _is_no_prose(match[1]):
+            if _looks_like_a_token(match[1]):
                 yield Found(*match.span(1), "token")
 
 
-def _is_no_prose(rest: str) -> bool:
+def _looks_like_a_token(rest: str) -> bool:
     """Tell a token from a name such as `sk-toggleable-content-label`, and from a row of x."""
-    if re.fullmatch(r"[xX_.-]+", rest):
+    if re.fullmatch(r"[xX_.-]+", rest) or _SSH_KEY_TYPE.fullmatch(rest):
         return False
     return looks_random(rest) or any(len(word) >= 16 for word in re.split(r"[_./-]", rest))
 

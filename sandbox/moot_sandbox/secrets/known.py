@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from moot_sandbox.secrets.formats import looks_random
 from moot_sandbox.secrets.found import Found, in_order, replaced
+from moot_sandbox.secrets.names import is_often_ordinary
 from moot_sandbox.secrets.private_keys import base64_runs, find_private_keys
 from moot_sandbox.secrets.settings import (
     is_ordinary,
@@ -26,6 +27,9 @@ _UNMISTAKABLE = 12
 _FEW = 500
 _PREFIX = 4
 _BEFORE_A_COMMENT = re.compile(r"""(["'`])(.*?)\1(?=[\s,;]|$)|(\S+)(?=\s+#)""")
+_REFERENCE_OR_SWITCH = re.compile(r".*(\{\{.*\}\}|\$\{\w+\??\}).*|\$[A-Z_]+|(?i:true|false|yes|no|null)")
+_KUBERNETES_SECRET = re.compile(r"^[ +-]*kind:\s*[\"']?Secret\b", re.MULTILINE)
+_BLOCK_VALUE = re.compile(r"([\w.-]{1,100}+):[ \t]++[|>][+-]?[ \t]*+\r?$", re.MULTILINE)
 _OPAQUE = re.compile(r"[\w+/=~!@#$%^&*-]{16,}")
 
 
@@ -35,6 +39,8 @@ class KnownSecrets:
     def __init__(self, values: Iterable[str] = ()) -> None:
         self.searched: set[Path] = set()
         """The folders whose private keys have been added."""
+        self.ordinary_files: set[str] = set()
+        """Tracked files that are named like secret files, in which only secret-looking values are hidden."""
         self._values: set[str] = set()
         self._key_lines: set[str] = set()
         self._assignments: dict[str, int] = {}
@@ -80,6 +86,27 @@ class KnownSecrets:
             if is_secret_name(name) or not (is_ordinary(value) or is_comment or len(lead + value) < 12):
                 self._assignments[lead + value] = len(lead)
 
+    def add_tracked_file(self, path: str, text: str) -> None:
+        """Take note of a version of a file that git tracks. Only the names in `is_often_ordinary` matter."""
+        if not is_often_ordinary(path):
+            return
+        if _has_unnamed_secrets(text):
+            self.ordinary_files.discard(path)
+            self.add_file(text)
+            return
+        self.ordinary_files.add(path)
+        self.add_private_keys(text)
+        for name, start, end, line_start in read_settings(text):
+            value = text[start:end]
+            if bare := _BEFORE_A_COMMENT.match(value):
+                value = bare[2] or bare[3] or ""
+            if not value or _is_code(value) or _REFERENCE_OR_SWITCH.fullmatch(value):
+                continue
+            self._add_setting(name, value)
+            if is_secret_name(name):
+                lead = text[line_start:start].lstrip(" \t\ufeff+-")
+                self._assignments[lead + text[start:end]] = len(lead)
+
     def _add_setting(self, name: str, value: str) -> None:
         if "PRIVATE KEY" in value:
             return
@@ -101,6 +128,13 @@ class KnownSecrets:
             for start, end in base64_runs(text, 0, len(text)):
                 if text[start:end] in self._key_lines:
                     yield Found(start, end, "private_key")
+
+
+def _has_unnamed_secrets(text: str) -> bool:
+    """Whether a YAML file has secrets that the name on their own line does not give away."""
+    if _KUBERNETES_SECRET.search(text) and "{{" not in text:
+        return True
+    return any(is_secret_name(name) for name in _BLOCK_VALUE.findall(text))
 
 
 def _is_code(value: str) -> bool:

@@ -22,6 +22,8 @@ _SECRET_NAME = re.compile(
     """,
     re.VERBOSE,
 )
+# Tracked files with these names are usually settings, playbooks or templates that only mention secrets.
+_OFTEN_ORDINARY = re.compile(r"/(\.npmrc|[^/]+[._-](secrets|credentials)\.ya?ml|templates/secrets\.ya?ml)$")
 _SECRET_PATHS = ("/.docker/config.json", "/.kube/config", "/gh/hosts.yml", "/.codex/auth.json")
 _PUBLIC_WORD = re.compile(r"pub(lic)?(key)?|[a-z]*(certs?|crt)|certificates?|(full)?chain|ca|bundle|csr|crl")
 
@@ -33,9 +35,15 @@ def is_secret_file(path: str | PurePath) -> bool:
     if not (_SECRET_NAME.fullmatch(name) or whole.endswith(_SECRET_PATHS)):
         return False
     words = re.split(r"[._-]", name)
-    if _SOURCE_SUFFIX.search(name) or _EXAMPLE_WORDS.intersection(words):
+    is_workflow = "/.github/workflows/" in whole and name.endswith((".yml", ".yaml"))
+    if is_workflow or _SOURCE_SUFFIX.search(name) or _EXAMPLE_WORDS.intersection(words):
         return False
     if name.endswith(".pem"):
         is_public = any(map(_PUBLIC_WORD.fullmatch, words))
         return "private" in words or not (is_public and ("key" not in words or "pub" in name))
     return not (name.endswith(".key") and {"pub", "public"}.intersection(words))
+
+
+def is_often_ordinary(path: str | PurePath) -> bool:
+    """Return whether a file is secret by its name, but usually holds other things when git tracks it."""
+    return is_secret_file(path) and bool(_OFTEN_ORDINARY.search(f"/{path}".lower()))

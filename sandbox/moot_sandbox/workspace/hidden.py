@@ -3,15 +3,18 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import trio
 
 from moot_sandbox.ecosystems.project import INCLUDE_FILE
-from moot_sandbox.git.credentials import NO_FETCH, without_credentials
-from moot_sandbox.git.program import git, join_paths, split_paths
+from moot_sandbox.git.credentials import without_credentials
+from moot_sandbox.git.program import NO_FETCH, GitError, git, join_paths, split_paths
+from moot_sandbox.git.staging import list_tree
 from moot_sandbox.secrets.names import is_secret_file
+from moot_sandbox.secrets.project import stashed_secret_files
 
 NOTICE = f"# Moot hides this file's secrets. To show it, the user can list it in {INCLUDE_FILE}.\n".encode()
 
@@ -38,7 +41,20 @@ async def find_hidden(top: Path, git_dirs: Sequence[Path]) -> Hidden:
     folders = [path.resolve() for path in (*git_dirs, *repositories) if path.is_dir()]
     for folder in dict.fromkeys(folders):
         substitutes |= await without_credentials(folder, [top, *folders])
+        substitutes |= await _stashed(folder)
     return Hidden(substitutes, repositories)
+
+
+async def _stashed(git_dir: Path) -> dict[Path, bytes]:
+    """Cover the loose objects of stashed secret files with a blob that holds the notice."""
+    if not (ids := set(await stashed_secret_files(git_dir))):
+        return {}
+    from dulwich.objects import Blob
+
+    with suppress(GitError):  # There may be no commit.
+        ids -= {entry.id for entry in (await list_tree(git_dir, "HEAD", NO_FETCH)).values()}
+    files = (git_dir / "objects" / id[:2] / id[2:] for id in ids)
+    return dict.fromkeys(filter(Path.is_file, files), Blob.from_string(NOTICE).as_legacy_object())
 
 
 def _walk(top: Path) -> tuple[list[Path], list[Path]]:

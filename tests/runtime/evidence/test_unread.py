@@ -119,7 +119,7 @@ async def test_what_a_filter_keeps_out_of_git_is_not_sent(repo):
         ("a.min.js", ("x" * 500 + "\n") * 40),
         ("dump.sql", "x\n" * 500_000),
         ("uv.lock", "not a lock file\n" * 2_000),
-        (".npmrc", "registry=https://elsewhere.example\n"),
+        (".pypirc", "repository=https://elsewhere.example\n"),
     ],
     ids=range(10),
 )
@@ -128,6 +128,12 @@ async def test_what_cannot_be_shown_is_unread_unless_excluded(repo, either_way, 
     text, unread = await either_way()
     assert ("+changed" in text, len(text) < 1_000, unread) == (True, True, [name])
     assert (await either_way(exclude=[name]))[1] == []
+
+
+async def test_a_tracked_npmrc_is_read_with_only_its_secrets_hidden(repo, either_way):
+    write(repo, {".npmrc": "engine-strict=true\n//a.example/:_password=hunter2\n"})
+    text, unread = await either_way()
+    assert ("+engine-strict=true" in text, "hunter2" in text, unread) == (True, False, [])
 
 
 async def test_pictures_and_deletions_fail_no_gate(repo, either_way):

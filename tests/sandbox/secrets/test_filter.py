@@ -7,8 +7,7 @@ from urllib.parse import quote
 
 import pytest
 
-from moot_sandbox.secrets.diffs import hide_diff
-from moot_sandbox.secrets.filter import ForeignPlaceholder, SecretFilter
+from moot_sandbox.secrets.filter import ForeignPlaceholder, SecretFilter, hide_diff
 from moot_sandbox.secrets.known import KnownSecrets
 from moot_sandbox.secrets.project import learn_secret_files
 from support.repos import make_repo, run_git, write
@@ -42,6 +41,18 @@ def places(secrets):
         f"sk_live_{noise(24)}",
         f"hf_{noise(34, string.ascii_letters)}",
         f"npm_{noise(36)}",
+        "AQ" + f".Ab8{noise(20)}_{noise(26)}",
+        "AB" + f"SK{noise(60)}+/{noise(64)}==",
+        "bedrock-api" + f"-key-{noise(2000)}=",
+        f"{noise(52)}JQ" + f"QJ99BA{noise(24)}",
+        "ya29" + f".c.{noise(900)}",
+        "1//" + f"0{noise(50)}-{noise(48)}",
+        "sb_" + f"secret_{noise(22)}_{noise(8)}",
+        *(f"vc{kind}_{noise(56)}" for kind in "kp"),
+        "cf" + f"ut_{noise(48)}",
+        "tgp" + f"_v1_{noise(43)}",
+        "fw" + f"_{noise(24)}",
+        "ops" + f"_eyJ{noise(600)}",
         f"eyJ{noise(33)}.eyJ{noise(60)}.{noise(43)}",
     ],
     ids=lambda token: token[:6],
@@ -64,8 +75,9 @@ def test_a_vendors_token_is_hidden_wherever_it_stands(token, frame):
         ("aws_secret_access_key = #", noise(40)),
         ("extraheader = AUTHORIZATION: basic #", noise(60)),
         ("tls.key: #", base64.b64encode(KEY.encode()).decode()),
+        ("npm_config__auth=#", base64.b64encode(b"deploy:correct-horse").decode()),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_credential_is_hidden_and_what_surrounds_it_stays(frame, secret):
     assert outline(hide(frame.replace("#", secret))) == frame
@@ -83,8 +95,12 @@ def test_a_credential_is_hidden_and_what_surrounds_it_stays(frame, secret):
         f'checksum = "{hashlib.sha256().hexdigest()}"\ngit+https://example.com/a.git@{noise(40)}',
         KEY.replace("RSA PRIVATE KEY", "CERTIFICATE"),
         KEY.replace("PRIVATE", "PUBLIC"),
+        f"uses: docker://node:20@sha256:{hashlib.sha256().hexdigest()}",
+        "http_auth=HTTPBasicAuthentication, proxy_auth=requests.auth.HTTPDigestAuthentication(user)",
+        "sk-ecdsa-sha2-nistp256-cert-v01@openssh.com sk-ssh-ed25519-cert-v01@openssh.com",
+        "fw_update_in_progress_flag_for_device = FAQ.FrequentlyAskedQuestionsAboutTheProduct",
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_ordinary_code_is_unchanged(text):
     assert hide(text) == text
@@ -255,3 +271,46 @@ def test_a_patch_shows_neither_a_secret_file_nor_its_values_elsewhere(tmp_path):
     assert not shown(hidden, "heading", "before", "after-123")
     assert "+pin = '#'" in outline(hidden)
     assert outline(hidden).endswith("-PIN=#\n+PIN=#")
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "visible"),
+    [
+        (".npmrc", "engine-strict=true\nalways-auth=true\n//a.example/:_authToken=${NPM_TOKEN}\n", None),
+        (".npmrc", "fund=false\n//a.example/:_password=hunter\n", "fund=false\n//a.example/:_password=#\n"),
+        ("ops/rotate-secrets.yml", "- hosts: web-servers\n  token: '{{ vault_token }}'\n", None),
+        ("db-secrets.yml", f"host: db.internal\nurl: {noise(24)}\n", "host: db.internal\nurl: #\n"),
+        ("db-secrets.yml", "kind: Secret\ndata:\n  db: aHVudGVy\n", "kind: #\ndata:\n  db: #\n"),
+        ("db-secrets.yml", "password: |\n  hunter\n", "password: |\n  #\n"),
+        ("config/secrets.yml", "host: db.internal\n", "host: #\n"),
+    ],
+    ids=range(7),
+)
+async def test_a_tracked_file_with_a_doubtful_name_hides_only_what_looks_secret(
+    tmp_path, path, text, visible
+):
+    secrets = SecretFilter()
+    await learn_secret_files(secrets.known, make_repo(tmp_path, {path: text}))
+
+    assert outline(secrets.hide_file(path, text)) == (visible or text)
+
+
+async def test_an_untracked_file_with_a_doubtful_name_hides_every_value(tmp_path):
+    secrets = SecretFilter()
+    write(make_repo(tmp_path), {"db-secrets.yml": "db: hunter2-and-more\n"})
+    await learn_secret_files(secrets.known, tmp_path)
+
+    assert outline(secrets.hide_file("db-secrets.yml", "db: hunter2-and-more\n")) == "db: #\n"
+
+
+async def test_the_values_of_stashed_secret_files_are_known(tmp_path):
+    repo, values = make_repo(tmp_path, {".gitignore": ".env", "prod.env": ""}), ["ignored-one", "edited-one"]
+    for name, value in zip((".env", "prod.env"), values, strict=True):
+        write(repo, {name: f"DB_PASSWORD={value}\n"})
+        run_git(repo, "stash", "--all")
+    run_git(repo, "gc", "--quiet")
+    secrets = SecretFilter()
+
+    await learn_secret_files(secrets.known, repo)
+
+    assert outline(secrets.hide_output(" ".join(values))) == "# #"

@@ -12,6 +12,7 @@ ORDINARY = """
 .env.example .env.sample .env.local.template .env.dist example.env secrets.example.yml prod.tfvars.example
 secrets.py credentials.ts .env.d.ts env.py environment.yml id_rsa.pub public.pem public_key.pem cacert.pem
 fullchain.pem public.key config.json package-lock.json docs/secrets.md .env/bin/python keyboard.txt
+.github/workflows/rotate-secrets.yml
 """
 
 

@@ -27,7 +27,7 @@ from moot_actors.calls.replies import clipped
 from moot_actors.kernel.journal import Step
 from moot_records import Record
 from moot_sandbox.git.reading import CodeTree
-from moot_sandbox.secrets.diffs import hide_diff
+from moot_sandbox.secrets.filter import hide_diff
 
 INSTRUCTIONS = (
     "You choose among patches that different engineers wrote for one task. Passing the project's checks "

@@ -55,7 +55,7 @@ class LocalChecker:
         """A worker has no other copy of the project's files. Once the base's are known, a patch adds none."""
         async with self._learning:
             if not self._knows_the_base:
-                await learn_secret_files(self.run.secrets.known, workspace.path, follow_links=False)
+                await learn_secret_files(self.run.secrets.known, workspace.path, is_worktree=True)
                 self._knows_the_base = commit == self.workspaces.checkout.commit
 
     async def _check_unhindered(self, job: CheckJob) -> CheckReport:

@@ -10,6 +10,7 @@ from typing import Literal
 
 from moot.errors import UsageError
 from moot.modes.agent import checkpoints
+from moot.providers.programs.folders import delete_abandoned_folders
 from moot.state.folder import State
 from moot.state.store import UnknownRun
 from moot.state.tables import PART_MARK, is_part
@@ -96,6 +97,7 @@ class Cleaner:
                 worktrees += await self._clean_run(folder, is_live=folder.name in live)
         if not self.dry_run:
             await checkpoints.expire(self.state.folder)
+            await delete_abandoned_folders()
             for project in {self.project, *(Path(entry.project) for entry in arenas)}:
                 await unlink_missing(project, self._folder / (only or ""))
 

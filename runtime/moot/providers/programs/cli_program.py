@@ -55,9 +55,9 @@ class CliProgram(Program):
             raise ModelError("failed", f"{self.name} was not run: {problem}") from None
         login = self.cli.stored_login(self.environ)
         # Not the sandbox's own home, which lasts and is seen by whatever runs there next.
-        async with private_folder("moot-login-") as folder:
+        async with private_folder() as folder:
             # Side by side, because Codex distrusts a home within the temporary folder.
-            home, temporary = folder / "home", folder / "tmp"
+            home, temporary = folder.path / "home", folder.path / "tmp"
             home.mkdir()
             temporary.mkdir()
             env = {
@@ -83,10 +83,16 @@ class CliProgram(Program):
             for name, text in {**start.files, **copy}.items():
                 (home / name).parent.mkdir(parents=True, exist_ok=True)
                 (home / name).write_bytes(text.encode(errors="replace"))
+            with_home = replace(
+                sandbox,
+                mounts=[*sandbox.mounts, Mount(folder.path, "write")],
+                env={**env, **start.env},
+                descriptors=[*sandbox.descriptors, folder.descriptor],
+            )
             return await self._follow(
                 replace(job, prompt=start.stdin or job.prompt),
                 [*argv, *start.arguments],
-                replace(sandbox, mounts=[*sandbox.mounts, Mount(folder, "write")], env={**env, **start.env}),
+                with_home,
                 KnownSecrets.among(env, login or {}, route.settings),
             )
 

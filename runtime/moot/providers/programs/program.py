@@ -85,10 +85,11 @@ class Program(Agent):
         except SandboxUnavailable:
             mechanism = UNCONFINED
         prompt = "\n\n".join(filter(None, [request.system, *(message.text for message in request.messages)]))
-        async with private_folder("moot-member-") as folder:
-            empty = folder / "empty"
+        async with private_folder() as folder:
+            empty = folder.path / "empty"
             empty.mkdir()
-            sandbox = Sandbox(mechanism, empty, [Mount(empty, "write")], {}, folder / "scratch")
+            mounts, scratch = [Mount(empty, "write")], folder.path / "scratch"
+            sandbox = Sandbox(mechanism, empty, mounts, {}, scratch, descriptors=[folder.descriptor])
             sandbox = replace(sandbox.granted(self._toolchains), memory_mb=self.isolation.memory_mb)
             reply = await self._do(ProgramTask(prompt=prompt, edits=False, effort=request.effort), sandbox)
         # Only now: a program may be silent for minutes after its first line without having stalled.
