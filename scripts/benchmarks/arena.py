@@ -22,7 +22,7 @@ CONTESTANTS = ("ash", "beech", "elm", "fir")
 REPEATS = 3
 TARGET = 1
 CANCELS = 2
-MOST_CANCEL_S = 1
+MAX_CANCEL_S = 1
 
 _GIT = "git -c user.name=bench -c user.email=bench@example.invalid -c gc.auto=0"
 _ARENA = (MOOT, "arena", "Edit a file.", "--mode", "implement", "--yes", "--format", "json")
@@ -99,8 +99,8 @@ def measure_cancel() -> Table:
             gone, exited = map(
                 max, zip(*(_cancel(within, marker, number) for _ in range(CANCELS)), strict=True)
             )
-            slowest = against(f"{gone:.2f} s", gone < MOST_CANCEL_S)
-            rows.append([number.name, slowest, f"{MOST_CANCEL_S} s", f"{exited:.2f} s"])
+            slowest = against(f"{gone:.2f} s", gone < MAX_CANCEL_S)
+            rows.append([number.name, slowest, f"{MAX_CANCEL_S} s", f"{exited:.2f} s"])
     return Table(["Signal to Moot", "Last process gone", "Target", "Moot itself gone"], rows)
 
 

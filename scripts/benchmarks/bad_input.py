@@ -16,7 +16,7 @@ from moot_actors.council.review import Brief
 
 REPEATS = 3
 TARGET = 2.5
-MOST_MB = 150
+MAX_MB = 150
 
 # An opening, a part that is repeated, and an ending.
 _REPLIES = {
@@ -67,7 +67,7 @@ def measure_oversized() -> Table:
         cases = {"`--file`": ["--file", "../long.txt"], "`--diff`": ["--diff"]}
         cases |= {f"{label} `--split`": [*flags, "--split"] for label, flags in cases.items()}
         rows = [_refusal(label, flags, within) for label, flags in cases.items()]
-    return Table(["", "Plain council", "Refusal", f"Ratio (target {TARGET}×)", f"Peak ({MOST_MB} MB)"], rows)
+    return Table(["", "Plain council", "Refusal", f"Ratio (target {TARGET}×)", f"Peak ({MAX_MB} MB)"], rows)
 
 
 def _refusal(label: str, flags: Sequence[str], within: Project) -> list[str]:
@@ -90,5 +90,5 @@ def _refusal(label: str, flags: Sequence[str], within: Project) -> list[str]:
         pairs.append((floor.cpu, own.cpu))
         peak_mb = max(peak_mb, int(peak_kb) / 1024)
     ratio = Ratio.of(label, pairs, TARGET)
-    figures = [against(f"{ratio.value:.2f}×", ratio.met), against(f"{peak_mb:.0f} MB", peak_mb <= MOST_MB)]
+    figures = [against(f"{ratio.value:.2f}×", ratio.met), against(f"{peak_mb:.0f} MB", peak_mb <= MAX_MB)]
     return [label, f"{ratio.floor:.2f} s", f"{ratio.own:.2f} s", *figures]

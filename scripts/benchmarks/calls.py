@@ -10,7 +10,7 @@ from benchmarks.provider import serving
 REPEATS = 3
 TARGET = 2
 TARGET_AT_SCALE = 1.2
-MOST_MB = 500
+MAX_MB = 500
 
 
 def load(work: str, url: str, councils: int) -> dict[str, float]:
@@ -41,6 +41,6 @@ def measure() -> Table:
     large_mb = max(large["peak_mb"] for _, _, large in rounds)
     memory = [
         ["Peak memory at 1,000", "", f"{small_mb:.0f} MB", "", ""],
-        ["Peak memory at 10,000", "", against(f"{large_mb:.0f} MB", large_mb < MOST_MB), "", f"{MOST_MB} MB"],
+        ["Peak memory at 10,000", "", against(f"{large_mb:.0f} MB", large_mb < MAX_MB), "", f"{MAX_MB} MB"],
     ]
     return replace(table, rows=[*table.rows, *memory])

@@ -23,7 +23,7 @@ WINDOW = 30
 """How many tasks at each end are compared."""
 KILLED_AMONG = range(WINDOW, TASKS - 2 * WINDOW)
 """The last process is left to run long, so that a leak in it would show."""
-MOST_GROWTH = 1.25
+MAX_GROWTH = 1.25
 
 _CHECK = """for test in tests/test_*.sh; do . "./$test" || exit 1; done
 test -z "$(cat slots/* | sort | uniq -d)"
@@ -147,7 +147,7 @@ def _flatness(result: Json, readings: list[_Reading]) -> list[list[str]]:
     ends = (range(1, WINDOW), range(TASKS - WINDOW, TASKS))
 
     def row(label: str, first: float, last: float, form: str) -> list[str]:
-        return [label, form.format(first), against(form.format(last), last <= first * MOST_GROWTH)]
+        return [label, form.format(first), against(form.format(last), last <= first * MAX_GROWTH)]
 
     def highest(name: str) -> list[float]:
         return [max(getattr(each, name) for each in readings if each.task in tasks) for tasks in ends]

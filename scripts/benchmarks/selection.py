@@ -24,9 +24,9 @@ from moot_sandbox.checks.paths import is_test
 from moot_sandbox.syntax.parsing import is_code, is_prose
 
 TARGET = 0.15
-MOST_FALSE_ALARMS = 0.02
+MAX_FALSE_ALARMS = 0.02
 RESAMPLES = 2_000
-FEWEST_TASKS = 10
+MIN_TASKS = 10
 HEADER = ["", "Tasks", "A random pick", "Moot's pick", "Gap closed (95% interval)"]
 
 
@@ -118,11 +118,11 @@ def measure(path: Path) -> Table:
             by_repo[pool.repo].append(figures)
     require(by_repo, f"{path} has no pool with three patches of mixed outcome")
     rows = [row("All", [task for tasks in by_repo.values() for task in tasks], TARGET)]
-    rows += [row(repo, tasks) for repo, tasks in sorted(by_repo.items()) if len(tasks) >= FEWEST_TASKS]
-    if few := [task for tasks in by_repo.values() if len(tasks) < FEWEST_TASKS for task in tasks]:
+    rows += [row(repo, tasks) for repo, tasks in sorted(by_repo.items()) if len(tasks) >= MIN_TASKS]
+    if few := [task for tasks in by_repo.values() if len(tasks) < MIN_TASKS for task in tasks]:
         rows.append(row("The other repositories", few))
     right = [patch for pool in pools for patch, resolved in pool.patches if resolved]
     alarms = sum(bool(patch.flags) for patch in right)
-    flagged = against(f"{alarms} of {len(right)}", alarms < MOST_FALSE_ALARMS * len(right))
+    flagged = against(f"{alarms} of {len(right)}", alarms < MAX_FALSE_ALARMS * len(right))
     rows.append(["Right patches flagged as gaming", "", "", "", flagged])
     return Table(HEADER, rows)

@@ -76,7 +76,7 @@ class Server:
         """The type of each message of a run, and all of its history as bytes, with the chunks decoded too."""
         from temporalio.client import Client
 
-        from moot.workers.temporal.asyncio_thread import in_asyncio
+        from moot.workers.temporal.connection import in_asyncio
 
         async def read():
             client = await Client.connect(self.address)

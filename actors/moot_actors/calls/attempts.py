@@ -187,7 +187,7 @@ class Attempts(Generic[Value]):
                     failures += 1
                     wait = backoff(failures, error.retry_after, deadline.remaining) if error.transient else 0
                     worth_retrying = error.transient or error.kind == "invalid"
-                    worth_retrying &= failures != self.run.policy.most_tries
+                    worth_retrying &= failures != self.run.policy.max_tries
                     if not (worth_retrying and wait < deadline.remaining and self._has_generation()):
                         raise
                     self._give_up_if_dead(error, failures, began, wait)

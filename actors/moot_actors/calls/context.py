@@ -25,7 +25,7 @@ class CallPolicy:
     stall_timeout_ms: int = 120_000
     hedge_after_ms: int | Literal["auto"] | None = "auto"
     """When a second request is raced: after so long, once a silence is unusually long, or never."""
-    most_tries: int | None = None
+    max_tries: int | None = None
     effort: Effort | None = None
 
 

@@ -17,10 +17,10 @@ _REASONING_START = re.compile(r"\s*<(think|thinking|reasoning)>", re.IGNORECASE)
 _REASONING_END = re.compile(r"</(think|thinking|reasoning)>", re.IGNORECASE)
 _UP_TO_TRAILING_COMMA = re.compile(r'((?:[^",]++|"(?:[^"\\\n]++|\\.)*+"?|,(?!\s*+[}\]]))*+),?')
 # A reply is read in one go, during which nothing else runs. These bound that work.
-_MOST_OBJECTS = 50
-_MOST_MENDS = 2
-_MOST_VALUES = 40_000
-MOST_LINES = 200
+_MAX_OBJECTS = 50
+_MAX_REPAIRS = 2
+_MAX_VALUES = 40_000
+MAX_LINES = 200
 
 
 def read_reply(reply: Reply, prompt: Prompt[T]) -> T:
@@ -58,8 +58,8 @@ def _refuse_huge(objects: list[Any]) -> None:
     values = list(objects)
     for value in values:
         if isinstance(value, dict | list):
-            if len(values) + len(value) > _MOST_VALUES:
-                raise ValueError(f"it holds over {_MOST_VALUES:,} values")
+            if len(values) + len(value) > _MAX_VALUES:
+                raise ValueError(f"it holds over {_MAX_VALUES:,} values")
             values.extend(value.values() if isinstance(value, dict) else value)
 
 
@@ -93,14 +93,14 @@ def _without_reasoning(text: str) -> str:
 def _objects(text: str) -> Iterator[Any]:
     """The outermost JSON objects in the text."""
     position = mends = 0
-    for _ in range(_MOST_OBJECTS):
+    for _ in range(_MAX_OBJECTS):
         if not (start := _OBJECT_START.search(text, position)):
             return
         text = text[start.start() :]
         try:
             value, position = _DECODER.raw_decode(text)
         except json.JSONDecodeError as error:
-            if mends < _MOST_MENDS and _is_at_comma(text, error.pos):
+            if mends < _MAX_REPAIRS and _is_at_comma(text, error.pos):
                 text, position, mends = "".join(_UP_TO_TRAILING_COMMA.findall(text)), 0, mends + 1
             elif _OBJECT_START.search(text, error.pos):
                 position = error.pos
@@ -131,8 +131,8 @@ def clipped(most: int) -> BeforeValidator:
 
 
 def _listed(value: Any) -> Any:
-    if isinstance(value, list) and len(value) > MOST_LINES:
-        raise ValueError(f"it has {len(value)} entries, and {MOST_LINES} is the most")
+    if isinstance(value, list) and len(value) > MAX_LINES:
+        raise ValueError(f"it has {len(value)} entries, and {MAX_LINES} is the most")
     return [] if value is None else [value] if isinstance(value, str) else value
 
 

@@ -130,6 +130,8 @@ class IsolationReport(Record):
     mechanism: str
     network: bool = False
     unprotected: list[str] = []
+    standing_limits: list[str] = []
+    """The part of `unprotected` that is the same on every run in this sandbox. The short verdict omits it."""
 
 
 class RunResult(Record):

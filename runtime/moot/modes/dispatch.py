@@ -37,7 +37,7 @@ def job_type(request: Request | FanOutRequest, services: Services) -> type[Job[A
 
             return BaselineJob
         case FanOutRequest(tool="probe"):
-            from moot.modes.fan_out.probe import ProbeJob
+            from moot.modes.fan_out.job import ProbeJob
 
             return ProbeJob
         case FanOutRequest():

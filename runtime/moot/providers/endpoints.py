@@ -35,6 +35,9 @@ def endpoint_for(
         if isinstance(usual, Missing):
             return usual
         url = usual
+        if settings.local and not preset.local and preset_at(url):
+            reason = f"it is marked as local, but its address would be {urlsplit(url).hostname}"
+            return Missing(provider_id, kind, reason, f"Set provider.{provider_id}.options.baseURL.")
         if "kind" not in settings.model_fields_set:
             # Few of the servers that OPENAI_BASE_URL is pointed at support Responses. All support Chat.
             is_elsewhere = preset.id == "openai" and preset_at(url) is None
@@ -61,7 +64,7 @@ def _preset_for(provider_id: str, kind: Kind, presets: Mapping[str, Preset]) -> 
     named = presets.get(provider_id)
     if kind == "openai-compatible":
         return named
-    if named and named.is_cloud:  # Its key must not go to the vendor whose format it uses.
+    if named:  # `"groq": {"kind": "openai"}` must not send Groq's key, or any text, to OpenAI.
         return named if named.kind == kind else None
     return presets.get(kind)
 

@@ -12,7 +12,7 @@ from moot.providers.connection import (
     declared_price,
     not_local,
 )
-from moot.providers.families import family_of
+from moot.providers.model_names import family_of
 from moot.providers.programs.cli_program import CliProgram
 from moot.providers.programs.known import KNOWN_CLIS
 from moot.providers.programs.members import program_member

@@ -20,13 +20,12 @@ from moot.providers.connection import (
     declared_price,
     not_local,
 )
-from moot.providers.families import family_of
 from moot.providers.http.clients import ClientPool
 from moot.providers.http.endpoint import Endpoint
 from moot.providers.http.listing import ListedModel, list_models
 from moot.providers.http.models import http_model
 from moot.providers.http.presets import preset_at
-from moot.providers.shortlist import can_chat, looks_like_reasoning, shortlist
+from moot.providers.model_names import can_chat, family_of, looks_like_reasoning, shortlist
 from moot_actors.calls.members import Member, Price
 from moot_actors.calls.model import ModelError
 

@@ -119,6 +119,23 @@ Block = (
     Heading | Paragraph | Bullets | Table | Listing | Card | Exhibit | Timeline | SideBySide | Beside | Folded
 )
 
+
+@dataclass(frozen=True)
+class Entries:
+    """Entries of one kind. Where the screen is full, the last ones are counted and not shown."""
+
+    entries: Sequence[Text]
+    lines_each: int = 1
+    """An entry is wrapped to so many lines, and cut there."""
+    bullet: str = ""
+    noun: str = "more"
+    """It follows the number of those that are not shown."""
+    set_off: bool = True
+    """Whether a blank line comes before it."""
+    gives_way: bool = False
+    """Whether it gets only the lines that all the others leave."""
+
+
 _BACKTICKED = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
 _FENCED = re.compile(r"^ *```[^`\n]*\n(.*?)(?:\n *``` *$|\Z)", re.M | re.S)
 _WHITE_SPACE = re.compile(r"\s+")

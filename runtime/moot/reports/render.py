@@ -10,8 +10,8 @@ from moot.reports.text import printable_json
 from moot.reports.views.apply import apply_report
 from moot.reports.views.campaign import campaign_report
 from moot.reports.views.check import check_report
+from moot.reports.views.common import general_report
 from moot.reports.views.council import council_report
-from moot.reports.views.general import general_report
 from moot.reports.views.implement_arena import implement_report
 from moot.reports.views.plan_arena import plan_report
 from moot.reports.views.run import run_report

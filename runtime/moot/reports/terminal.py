@@ -5,15 +5,14 @@ from itertools import groupby
 
 import click
 
-from moot.reports.document import Code, Label, Mark, Text, pieces
+from moot.reports.document import Code, Entries, Label, Mark, Text, pieces
 from moot.reports.text import width
-from moot.reports.views.entries import Entries
 from moot.reports.views.screen import verdict_entries
 from moot_actors.kernel.results import RunResult
 
-MOST_COLUMNS = 100
+MAX_COLUMNS = 100
 # Of a screen of 40, so that a gate's line and the prompt fit below.
-MOST_LINES = 37
+MAX_LINES = 37
 
 _STYLES: dict[str, dict[str, object]] = {
     "good": {"fg": "green"},
@@ -27,10 +26,10 @@ Cell = tuple[str, str]
 """A character and the name of its style."""
 
 
-def to_terminal(result: RunResult, columns: int = MOST_COLUMNS, *, colour: bool = True) -> str:
-    columns = max(20, min(columns, MOST_COLUMNS))
+def to_terminal(result: RunResult, columns: int = MAX_COLUMNS, *, colour: bool = True) -> str:
+    columns = max(20, min(columns, MAX_COLUMNS))
     groups = [group for group in verdict_entries(result) if group.entries]
-    drawn = [[_wrap(entry, group, columns) for entry in group.entries[:MOST_LINES]] for group in groups]
+    drawn = [[_wrap(entry, group, columns) for entry in group.entries[:MAX_LINES]] for group in groups]
     lines: list[list[Cell]] = []
     for group, entries, shown in zip(groups, drawn, _share_out(groups, drawn), strict=True):
         lines += [[]] if lines and group.set_off else []
@@ -43,7 +42,7 @@ def to_terminal(result: RunResult, columns: int = MOST_COLUMNS, *, colour: bool 
 def _share_out(groups: Sequence[Entries], drawn: Sequence[Sequence[Sequence[object]]]) -> list[int]:
     """Return how many entries of each group are shown. The groups take turns while there are lines."""
     shown = [0] * len(groups)
-    free = MOST_LINES - sum(1 + group.set_off for group in groups)
+    free = MAX_LINES - sum(1 + group.set_off for group in groups)
 
     def grow(index: int) -> bool:
         nonlocal free

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from pydantic import BaseModel
 
 from moot.errors import UsageError
-from moot.providers.families import family_of
+from moot.providers.model_names import family_of
 from moot_actors.calls.members import Member
 from moot_actors.calls.model import Model
 from moot_actors.council.tiers import Thresholds

@@ -81,7 +81,7 @@ class Job(ABC, Generic[R]):
             policy=CallPolicy(
                 stall_timeout_ms=modes.stall_timeout_ms,
                 hedge_after_ms=_hedge(modes.council.hedge_after_ms, request.tool),
-                most_tries=2 if request.tool == "probe" else None,
+                max_tries=2 if request.tool == "probe" else None,
                 effort=request.effort,
             ),
             prompts=PromptGate(PromptLimits(modes.max_prompt_bytes, modes.bytes_per_token)),

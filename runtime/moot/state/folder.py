@@ -6,9 +6,8 @@ from pathlib import Path
 
 from moot._util.nurseries import open_background
 from moot._util.user_folders import named_path, user_folder
-from moot.state.approvals import Approvals
 from moot.state.database import Database
-from moot.state.dismissals import Dismissals
+from moot.state.decisions import Approvals, Dismissals
 from moot.state.ledger import Ledger
 from moot.state.memory import OutcomeMemory
 from moot.state.spending import Spending

@@ -14,7 +14,7 @@ from moot_actors.council.results import CouncilResult
 from moot_actors.kernel.results import MemberOutcome, RunResult
 from moot_records import Record
 
-MAX_MEMBERS_A_KIND = 200
+MAX_MEMBERS_PER_KIND = 200
 # Each outcome fades those before it, so a tally weighs about the last 20.
 FADE = 0.95
 # Time fades them too, or a member that had one bad day would never be chosen again.
@@ -84,7 +84,7 @@ class OutcomeMemory:
             tallies = file.kinds.setdefault(kind, {})
             for member, outcome in outcomes:
                 tallies[member] = tallies.pop(member, Tally()).then(outcome)
-            while len(tallies) > MAX_MEMBERS_A_KIND:
+            while len(tallies) > MAX_MEMBERS_PER_KIND:
                 del tallies[next(iter(tallies))]
 
         if outcomes:

@@ -19,7 +19,7 @@ from moot.state.writer import Outbox, Writer
 
 # Amounts are whole billionths of a dollar, so that SQL adds them exactly.
 NANO = 10**9
-MINUTES_A_DAY = 24 * 60
+MINUTES_PER_DAY = 24 * 60
 KEEP_DAYS = 90
 # Settlements are held while the file cannot be written, but not without end.
 MAX_UNWRITTEN = 100_000
@@ -162,7 +162,7 @@ class Spending:
             if asked:
                 _decide(connection, asked, minute)
             if self._database.sweep_is_due():
-                oldest = minute - KEEP_DAYS * MINUTES_A_DAY
+                oldest = minute - KEEP_DAYS * MINUTES_PER_DAY
                 connection.execute("DELETE FROM charges WHERE minute < ?", (oldest,))
                 connection.execute("DELETE FROM minutes WHERE minute < ?", (oldest,))
         self._unwritten.clear()
@@ -173,7 +173,7 @@ def _decide(connection: sqlite3.Connection, asked: list[Reservation], minute: in
     spent, reserved = connection.execute(
         "SELECT (SELECT coalesce(sum(counted), 0) FROM minutes WHERE minute >= ?),"
         " (SELECT coalesce(sum(amount), 0) FROM reservations)",
-        (minute - MINUTES_A_DAY,),
+        (minute - MINUTES_PER_DAY,),
     ).fetchone()
     granted = []
     for reservation in asked:

@@ -19,7 +19,7 @@ from moot_actors.kernel.journal import Step
 from moot_actors.kernel.results import RunResult, Tool
 from moot_records import storable
 
-TITLE_CHARACTERS = 200
+MAX_TITLE_CHARACTERS = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,7 +132,7 @@ class StoredRun:
 
     def row(self) -> Row:
         run = self.run
-        title = storable(" ".join(run.title[:TITLE_CHARACTERS].split()))
+        title = storable(" ".join(run.title[:MAX_TITLE_CHARACTERS].split()))
         owner = this_process() if self._owned else None
         project = os.fsencode(run.project)
         return (

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
+from moot.errors import MootError
 from moot.state.spending import Charge
 from moot_actors.arena.implement.jobs import CheckJob, CheckReport, ContestantJob, Work
 from moot_actors.calls.context import CallPolicy
@@ -14,6 +15,7 @@ from moot_actors.calls.model import ModelRequest, Reply
 from moot_actors.calls.prompt_budget import PromptLimits
 from moot_actors.kernel.events import Event
 from moot_actors.kernel.results import ErrorKind
+from moot_actors.kernel.supervision import Setback
 from moot_records import Record
 from moot_sandbox.confinement.policy import Isolation, Mechanism
 
@@ -262,3 +264,23 @@ class CoordinatorResponse(Record):
     refusal: str | None = None
     error_kind: ErrorKind | None = None
     size: int = 0
+
+
+class WorkerError(MootError, Setback):
+    """A job could not be done on the workers."""
+
+
+class Unreachable(WorkerError):
+    """The Temporal server cannot be used."""
+
+
+class Unclaimed(WorkerError):
+    """No one took a message from its queue in time."""
+
+
+class Lost(WorkerError):
+    """A message was taken from its queue, but no usable reply came."""
+
+
+class Declined(WorkerError):
+    """A worker will not do what it was asked. Another may."""

@@ -40,6 +40,11 @@ class Mechanism(Record):
     passed_over: tuple[str, ...] = ()
     """Why each stronger mechanism was not used, a sentence each."""
 
+    @property
+    def standing_limits(self) -> list[str]:
+        """The gaps that a verdict need not repeat. Having no sandbox at all is always worth a warning."""
+        return list(self.unprotected) if self.confines else []
+
 
 @dataclass(frozen=True)
 class Mount:

@@ -175,3 +175,19 @@ async def test_an_installed_program_counts_once_it_is_logged_in(discover, tmp_pa
 )
 def test_ollama_host_is_read_in_the_forms_that_ollama_takes(variable, url):
     assert endpoint_for("ollama", ProviderConfig(), PRESETS, {"OLLAMA_HOST": variable}).base_url == url
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("groq", {"kind": "openai", "options": {"apiKey": "for-groq"}}),
+        ("lmstudio", {"kind": "openai"}),
+        ("mine", {"kind": "anthropic", "local": True}),
+    ],
+)
+def test_a_kind_alone_never_sends_another_providers_text_to_that_vendor(name, settings):
+    keys = {"OPENAI_API_KEY": "dummy", "ANTHROPIC_API_KEY": "dummy"}
+
+    missing = endpoint_for(name, ProviderConfig.model_validate(settings), PRESETS, keys)
+
+    assert missing.remedy == f"Set provider.{name}.options.baseURL."

@@ -2,8 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from moot.providers.families import family_of
-from moot.providers.shortlist import MOST_MODELS, shortlist
+from moot.providers.model_names import MAX_MODELS, family_of, shortlist
 from moot_actors.calls.members import Price
 
 
@@ -53,4 +52,4 @@ def test_a_vendor_is_chosen_for_its_own_models():
 
 def test_unknown_models_keep_the_servers_order_and_the_list_is_short():
     names = [letter * 3 for letter in "zyxwvutsrqp"]
-    assert shortlist(dict.fromkeys(names)) == names[:MOST_MODELS]
+    assert shortlist(dict.fromkeys(names)) == names[:MAX_MODELS]

@@ -80,3 +80,15 @@ async def test_a_newer_file_is_neither_believed_nor_overwritten(tmp_path):
             await state.approvals.trust(PROJECT, "digest")
 
     assert (tmp_path / "approvals.json").read_text() == newer
+
+
+async def test_a_damaged_file_is_backed_up_before_it_is_replaced(tmp_path, caplog):
+    edited = '{"version": 1, "trusted": {"/other": ["digest"],}}'
+    (tmp_path / "approvals.json").write_text(edited)
+    async with open_state(tmp_path) as state:
+        await state.approvals.trust(PROJECT, "digest")
+        await state.approvals.trust(PROJECT, "another")
+
+    [backup] = tmp_path.glob("approvals.json.*")
+    assert (backup.read_text(), backup.stat().st_mode & 0o777) == (edited, 0o600)
+    assert str(backup) in caplog.text

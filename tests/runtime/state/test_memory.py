@@ -1,7 +1,7 @@
 import pytest
 
 from moot.state.folder import open_state
-from moot.state.memory import HALF_LIFE_SECONDS, MAX_MEMBERS_A_KIND, Tally
+from moot.state.memory import HALF_LIFE_SECONDS, MAX_MEMBERS_PER_KIND, Tally
 from support.results import contestant, council, implement_arena, member
 
 
@@ -55,7 +55,7 @@ def test_a_bad_record_fades_with_time():
 async def test_the_members_heard_of_longest_ago_are_forgotten(tmp_path):
     bias = await biases_after(tmp_path, "review", *(council(members=[member(f"p/{n}")]) for n in range(300)))
 
-    assert set(bias) == {f"p/{n}" for n in range(300 - MAX_MEMBERS_A_KIND, 300)}
+    assert set(bias) == {f"p/{n}" for n in range(300 - MAX_MEMBERS_PER_KIND, 300)}
 
 
 @pytest.mark.parametrize(

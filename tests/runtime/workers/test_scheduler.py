@@ -12,7 +12,7 @@ from moot.workers import messages as m
 from moot.workers.coordinator.directory import WorkerDirectory
 from moot.workers.coordinator.scheduler import JobScheduler, PendingJob
 from moot.workers.coordinator.session import JobSession
-from moot.workers.errors import Declined, Lost, Unclaimed, WorkerError
+from moot.workers.messages import Declined, Lost, Unclaimed, WorkerError
 from moot_actors.arena.implement.jobs import CheckJob
 from moot_actors.arena.policy import VerificationPolicy
 from moot_actors.calls.members import Member, Price

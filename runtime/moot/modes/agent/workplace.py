@@ -54,6 +54,7 @@ class AgentWorkspace:
             mechanism=mechanism.name,
             network=self.has_network,
             unprotected=[*gaps, *mechanism.unprotected],
+            standing_limits=mechanism.standing_limits,
         )
 
 

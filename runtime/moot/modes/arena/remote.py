@@ -16,7 +16,7 @@ from moot.workers.coordinator.directory import WorkerDirectory, discover_workers
 from moot.workers.coordinator.dispatcher import open_dispatcher
 from moot.workers.coordinator.executor import RemoteExecutor
 from moot.workers.coordinator.scheduler import JobScheduler
-from moot.workers.errors import Unreachable
+from moot.workers.messages import Unreachable
 from moot_actors.arena.implement.coordinator import ImplementArena
 from moot_actors.arena.implement.recheck import RecheckRun
 from moot_actors.arena.results import ArenaResult

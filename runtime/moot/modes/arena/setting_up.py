@@ -90,7 +90,11 @@ def isolation_report(
     if policy.services and not mechanism.confines:
         gaps.append("With no sandbox, only the checks get the services, on the host's own ports.")
     return IsolationReport(
-        mode=policy.isolation.mode, mechanism=mechanism.name, network=has_network, unprotected=gaps
+        mode=policy.isolation.mode,
+        mechanism=mechanism.name,
+        network=has_network,
+        unprotected=gaps,
+        standing_limits=mechanism.standing_limits,
     )
 
 

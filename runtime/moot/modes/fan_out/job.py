@@ -1,4 +1,4 @@
-"""The preflight of a plain fan-out."""
+"""The preflight of a fan-out, and of `moot doctor --probe`, which is a fan-out with a fixed prompt."""
 
 import re
 
@@ -14,7 +14,10 @@ from moot_actors.calls.members import Member, Timeout
 from moot_actors.calls.prompts import Prompt, fenced
 from moot_actors.council.tiers import quorum
 from moot_actors.fan_out.coordinator import FanOut, FanOutResult
+from moot_actors.fan_out.probe import PROMPT, Probe, ProbeResult
 from moot_actors.kernel.results import RunPlan, Status
+
+PROBE_TIMEOUT_MS = 30_000
 
 
 class FanOutJob(Job[FanOutRequest]):
@@ -64,11 +67,55 @@ class FanOutJob(Job[FanOutRequest]):
 
 
 def _require_json_object(prompt: Prompt[BaseModel]) -> None:
-    """Raises `UsageError` for a schema that no reply could meet, before any is paid for."""
+    """Raise `UsageError` for a schema that no reply could match, before any call is paid for."""
     schema = prompt.reply
     try:
         kind = prompt.schema.json_schema.get("type", "object")
     except PydanticUserError as error:
         raise UsageError(f"schema {schema.__name__} has no JSON schema: {error.message}") from None
     if kind != "object":
-        raise UsageError(f"schema {schema.__name__} is a JSON {kind}. Make that a field of a model.")
+        raise UsageError(f"schema {schema.__name__} is a JSON {kind}. Wrap it in a model with one field.")
+
+
+class ProbeJob(Job[FanOutRequest]):
+    _probe: Probe | None = None
+
+    async def prepare(self) -> RunPlan:
+        workload = Workload(per_member=(PROMPT.size,) * 2)
+        members = preflight.within_budget(self, await self._would_be_seated(), workload, fewest=1)
+        if not members:
+            raise Refused("insufficient_members", "No member is connected, so there is none to probe.")
+        self._seats = seated(members, self._timeout)
+        await preflight.disclose_unconfined_programs(self, self._seats)
+        return preflight.make_plan(self, self._seats, workload)
+
+    def coordinator(self) -> Probe:
+        self._probe = Probe(self.run, self._seats)
+        return self._probe
+
+    def own_fields(self) -> dict[str, object]:
+        members = self._probe.result().members if self._probe else []
+        account = self.meter.account
+        return {"members": [each.model_copy(update={"cost": account.cost(each.id)}) for each in members]}
+
+    def empty_result(self, status: Status, message: str) -> ProbeResult:
+        return ProbeResult(run_id=self.run.id, status=status, message=message)
+
+    async def _would_be_seated(self) -> list[Member]:
+        roster = Roster(self)
+        if self.request.members:
+            return await roster.named(self.request.members)
+        config, modes = self.config, self.config.modes
+        members = (await roster.selectable("review"))[: modes.council.max_members]
+        if modes.arena.enabled:
+            members += (await roster.selectable("implement"))[: modes.arena.max_contestants]
+        pinned = filter(None, (config.model, config.small_model, *modes.arena.judges))
+        members += await roster.named(list(dict.fromkeys(pinned)))
+        return list({member.id: member for member in members}.values())
+
+    def _timeout(self, member: Member) -> Timeout:
+        """A local model may have to be loaded first, and a program started."""
+        usual = council_timeout(member, self.config.modes)
+        if member.local or member.command or usual.ms < PROBE_TIMEOUT_MS:
+            return usual
+        return Timeout(PROBE_TIMEOUT_MS, "")

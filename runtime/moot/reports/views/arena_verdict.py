@@ -3,9 +3,8 @@
 import shlex
 from collections.abc import Iterator
 
-from moot.reports.document import Code, Label, Mark, Text, codes, joined
+from moot.reports.document import Code, Entries, Label, Mark, Text, codes, joined
 from moot.reports.views.common import status_mark
-from moot.reports.views.entries import Entries
 from moot_actors.arena.results import ArenaResult, Contestant
 from moot_records.wording import count
 

@@ -1,5 +1,6 @@
 """What the reports of all tools say alike."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import get_args
 
@@ -11,6 +12,7 @@ from moot.reports.document import (
     Exhibit,
     Heading,
     Label,
+    Listing,
     Mark,
     Paragraph,
     Text,
@@ -211,3 +213,30 @@ def _cost(cost: Cost) -> Text:
         [" (no price or no usage for ", codes(cost.unpriced_members), ")"] if cost.unpriced_members else ""
     )
     return [f"{calls} · cost unknown{known}", unpriced]
+
+
+def general_report(result: RunResult) -> Iterator[Block]:
+    """Report a tool that has no view of its own, by listing the fields that its result adds."""
+    yield from opening(_title(result.tool), result)
+    own_fields = result.model_dump(mode="json", by_alias=False, exclude=set(EnsembleResult.model_fields))
+    for name, value in own_fields.items():
+        if value not in (None, "", [], {}):
+            yield from _field(Label(f"{_title(name)}:"), value)
+    yield from closing(result)
+
+
+def _title(name: str) -> str:
+    return name.replace("_", " ").strip().capitalize()
+
+
+def _field(label: Label, value: object) -> list[Block]:
+    match value:
+        case str() if "\n" in value:
+            return [Paragraph(label), Listing(value)]
+        case str():
+            return [Paragraph([label, " ", value])]
+        case list() if all(isinstance(item, str) for item in value):
+            return [Paragraph(label), Bullets(value)]
+        case list() | dict():
+            return [Paragraph(label), Listing(json.dumps(value, indent=2, ensure_ascii=False))]
+    return [Paragraph([label, " ", Code(json.dumps(value))])]

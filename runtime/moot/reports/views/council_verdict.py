@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from moot.reports.document import Code, Label, Mark, Text, joined
-from moot.reports.views.entries import Entries
+from moot.reports.document import Code, Entries, Label, Mark, Text, joined
 from moot.reports.views.findings import by_weight, severity_mark
 from moot_actors.council.results import CouncilResult, Finding
 from moot_records.wording import count

@@ -7,8 +7,8 @@ from moot.reports.views.common import closing, opening, status_mark
 from moot.reports.views.implement_arena import isolation_section, transcript_step
 from moot_actors.agent.results import AgentResult
 
-MOST_FILES_LISTED = 100
-MOST_DIFF_LINES = 400
+MAX_FILES_LISTED = 100
+MAX_DIFF_LINES = 400
 
 
 def run_report(result: AgentResult) -> Iterator[Block]:
@@ -47,17 +47,17 @@ def run_report(result: AgentResult) -> Iterator[Block]:
 def file_list(title: str, paths: list[str]) -> Iterator[Block]:
     if paths:
         yield Heading(2, title)
-        yield Bullets([Code(path) for path in paths[:MOST_FILES_LISTED]])
-    if len(paths) > MOST_FILES_LISTED:
-        yield Paragraph(f"And {len(paths) - MOST_FILES_LISTED:,} more, which `--format json` lists.")
+        yield Bullets([Code(path) for path in paths[:MAX_FILES_LISTED]])
+    if len(paths) > MAX_FILES_LISTED:
+        yield Paragraph(f"And {len(paths) - MAX_FILES_LISTED:,} more, which `--format json` lists.")
 
 
 def _changes(result: AgentResult) -> Iterator[Block]:
     yield from file_list("Changed files", result.changed_files)
     if result.diff:
         lines = result.diff.removesuffix("\n").split("\n")
-        yield Listing("\n".join(lines[:MOST_DIFF_LINES]), "diff")
-        if len(lines) > MOST_DIFF_LINES:
+        yield Listing("\n".join(lines[:MAX_DIFF_LINES]), "diff")
+        if len(lines) > MAX_DIFF_LINES:
             yield Paragraph(f"`moot show {result.run_id} --format json` has the rest of the diff.")
     if result.undone:
         yield Paragraph("These changes have been undone.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from moot.reports.document import Code, Label, Mark, Text, joined, plain
+from moot.reports.document import Code, Entries, Label, Mark, Text, joined, plain
 from moot.reports.views.arena_verdict import arena_steps, arena_verdict, some
 from moot.reports.views.campaign import next_steps
 from moot.reports.views.common import (
@@ -15,7 +15,6 @@ from moot.reports.views.common import (
 )
 from moot.reports.views.council import caveat_of, shortfalls
 from moot.reports.views.council_verdict import council_verdict
-from moot.reports.views.entries import Entries
 from moot_actors.agent.results import AgentResult
 from moot_actors.arena.application import ApplyResult
 from moot_actors.arena.results import ArenaResult, CheckResult
@@ -106,7 +105,9 @@ def _troubles(result: RunResult) -> Iterator[Text]:
     if secrets := withheld_lines(result):
         yield f"Withheld from the models: {'; '.join(secrets[:5])}"
     if isolation := getattr(result, "isolation", None):
-        yield from (f"Not protected: {gap}" for gap in isolation.unprotected)
+        for gap in isolation.unprotected:
+            if gap not in isolation.standing_limits:
+                yield f"Not protected: {gap}"
 
 
 def _steps(result: RunResult) -> list[tuple[str, str]]:

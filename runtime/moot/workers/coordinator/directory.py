@@ -7,7 +7,7 @@ import trio
 
 from moot.workers import messages as m
 from moot.workers.coordinator.dispatcher import Dispatcher
-from moot.workers.errors import Declined, Lost, Unclaimed, Unreachable
+from moot.workers.messages import Declined, Lost, Unclaimed, Unreachable
 
 # Temporal lists a dead worker for minutes, so once one has offered, the others get only this long.
 STRAGGLER_SECONDS = 5

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from moot.config.schema import WorkersConfig
 from moot.workers import messages as m
 from moot.workers.coordinator.session import JobSession
-from moot.workers.errors import Declined, Lost
+from moot.workers.messages import Declined, Lost
 from moot.workers.temporal.connection import TemporalConnection
 from moot.workers.temporal.workflow import IncomingCall, readers
 

@@ -10,7 +10,7 @@ import trio
 
 from moot.workers import messages as m
 from moot.workers.coordinator.scheduler import JobScheduler, PendingJob
-from moot.workers.errors import WorkerError
+from moot.workers.messages import WorkerError
 from moot_actors.arena.implement.contestant import ContestantRun
 from moot_actors.arena.implement.jobs import CheckJob, CheckReport, ContestantJob, Work
 from moot_actors.arena.implement.local_executor import LocalExecutor

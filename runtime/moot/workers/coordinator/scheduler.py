@@ -13,7 +13,7 @@ from moot.workers import messages as m
 from moot.workers.coordinator.directory import WorkerDirectory, discover_workers
 from moot.workers.coordinator.dispatcher import Dispatcher
 from moot.workers.coordinator.session import JobSession
-from moot.workers.errors import Declined, Lost, Unclaimed, WorkerError
+from moot.workers.messages import Declined, Lost, Unclaimed, WorkerError
 from moot_actors.calls.context import RunContext
 from moot_actors.calls.members import Member
 

@@ -12,7 +12,7 @@ from moot.providers.charges import is_free
 from moot.providers.spend import RunSpend
 from moot.state.spending import Charge, Reservation
 from moot.workers import messages as m
-from moot.workers.errors import WorkerError
+from moot.workers.messages import WorkerError
 from moot_actors.calls.context import RunContext
 from moot_actors.calls.members import Member
 from moot_actors.calls.model import ModelError

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import threading
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
@@ -24,8 +25,7 @@ from temporalio.worker import Worker
 from moot._util.nurseries import open_background
 from moot.config.schema import TlsConfig, WorkersConfig
 from moot.errors import ConfigError
-from moot.workers.errors import Lost, Unclaimed, Unreachable, WorkerError
-from moot.workers.temporal.asyncio_thread import in_asyncio
+from moot.workers.messages import Lost, Unclaimed, Unreachable, WorkerError
 from moot.workers.temporal.workflow import (
     ALIVE,
     HEARTBEAT_SECONDS,
@@ -259,6 +259,31 @@ class TemporalConnection:
                 return Lost(f"no heartbeat came for {self.timeout_seconds:g} s")
             case cause:
                 return Lost(str(cause))
+
+
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    """Temporal's SDK does not run under trio, so it gets an asyncio loop on its own thread."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="temporal", daemon=True).start()
+    return loop
+
+
+async def in_asyncio(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Await an asyncio coroutine from trio. A cancel reaches it, but does not wait for it to unwind."""
+    token, done = trio.lowlevel.current_trio_token(), trio.Event()
+
+    def wake(_: object) -> None:
+        with suppress(trio.RunFinishedError):
+            token.run_sync_soon(done.set)
+
+    future = asyncio.run_coroutine_threadsafe(coroutine, _loop())
+    future.add_done_callback(wake)
+    try:
+        await done.wait()
+    finally:
+        future.cancel()
+    return future.result()
 
 
 async def _result(handle: Handle) -> bytes:

@@ -13,7 +13,7 @@ from moot._util.nurseries import open_background
 from moot.providers.charges import charge_for, worst_case_usd
 from moot.state.spending import Charge
 from moot.workers import messages as m
-from moot.workers.errors import WorkerError
+from moot.workers.messages import WorkerError
 from moot.workers.temporal.connection import TemporalConnection
 from moot_actors.calls.members import Member
 from moot_actors.calls.metering import Generation, Meter

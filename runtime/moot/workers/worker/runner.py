@@ -16,7 +16,7 @@ from moot.providers.programs.route import NoRoute
 from moot.providers.spend import SpendCaps
 from moot.runs.services import Services, machine_filter
 from moot.workers import messages as m
-from moot.workers.errors import Declined, WorkerError
+from moot.workers.messages import Declined, WorkerError
 from moot.workers.temporal.workflow import IncomingCall
 from moot.workers.worker.client import CoordinatorClient, SharedMeter
 from moot.workers.worker.store import CommitStore

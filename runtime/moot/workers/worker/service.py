@@ -19,7 +19,7 @@ from moot.runs.services import Services, credentials
 from moot.state.files import make_private_folder
 from moot.state.results import to_json
 from moot.workers import messages as m
-from moot.workers.errors import Declined, WorkerError
+from moot.workers.messages import Declined, WorkerError
 from moot.workers.temporal.connection import TemporalConnection
 from moot.workers.temporal.workflow import IncomingCall
 from moot.workers.worker.client import CoordinatorClient

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import trio
 
-from moot.workers.errors import WorkerError
-from moot.workers.messages import MAX_BASE_BYTES, MAX_HAVES, OBJECT_ID, ProjectRef
+from moot.workers.messages import MAX_BASE_BYTES, MAX_HAVES, OBJECT_ID, ProjectRef, WorkerError
 from moot_sandbox.git.program import git
 from moot_sandbox.git.staging import PLAIN
 from moot_sandbox.git.transfer import admit_commit, lend_objects

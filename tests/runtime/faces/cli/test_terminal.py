@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 import moot
 from moot.reports.terminal import to_terminal
 from moot.reports.text import width
+from moot_actors.agent.results import AgentResult
+from moot_actors.kernel.results import IsolationReport
 from support.arenas import FIX, IDLE, calc_repo, write_config
 from support.product import MOOT, run_moot
 from support.repos import run_git
@@ -90,3 +92,17 @@ def test_every_result_fits_the_screen(text, members, notes, columns):
         assert max(map(width, lines)) <= columns
         assert "\x1b" not in "".join(lines)
         assert "--full" in " ".join(lines[-3:])
+
+
+def test_the_verdict_has_this_runs_sandbox_gaps_and_leaves_the_standing_ones_to_the_report():
+    standing, own = "Disk space is not limited.", "The setup commands have the network."
+    isolation = IsolationReport(
+        mode="workspace-write",
+        mechanism="bubblewrap",
+        unprotected=[standing, own],
+        standing_limits=[standing],
+    )
+    result = AgentResult(run_id="r", status="ok", message="Done.", isolation=isolation)
+
+    assert (standing in to_terminal(result), own in to_terminal(result)) == (False, True)
+    assert standing in moot.render(result)

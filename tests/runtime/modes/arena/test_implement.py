@@ -183,6 +183,7 @@ async def test_where_bubblewrap_cannot_start_the_next_mechanism_is_used_and_name
 
     assert (result.isolation.mechanism, bool(result.isolation.unprotected)) == ("landlock", True)
     assert any("bubblewrap cannot start" in note for note in result.notes)
+    assert result.isolation.unprotected[0] in result.isolation.standing_limits
 
 
 async def test_a_port_that_a_contestant_holds_fails_no_check(tmp_path):

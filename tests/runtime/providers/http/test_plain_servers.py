@@ -182,6 +182,15 @@ async def test_an_account_that_cannot_pay_for_a_useful_reply_fails_as_no_credit(
     assert "too little credit" in str(failure)
 
 
-async def test_a_reply_that_filled_the_context_window_is_cut_off():
-    async with wired(sse(chunk("model_context_window_exceeded", content="Half"), "[DONE]")) as wire:
-        assert (await wire.ask()).ending == "truncated"
+@pytest.mark.parametrize(
+    ("reason", "ending"),
+    [("model_context_window_exceeded", "truncated"), ("max_tokens", "truncated"), ("sensitive", "refused")],
+)
+async def test_a_vendors_own_word_for_an_early_end_is_not_a_complete_reply(reason, ending):
+    async with wired(sse(chunk(reason, content="Half"), "[DONE]")) as wire:
+        assert (await wire.ask()).ending == ending
+
+
+async def test_a_reply_that_ends_with_a_network_error_is_retried():
+    async with wired(sse(chunk("network_error", content="Half"), "[DONE]")) as wire:
+        assert (await wire.failure()).transient

@@ -23,9 +23,12 @@ _ENDINGS: dict[str, Ending] = {
     "length": "truncated",
     "model_length": "truncated",
     "model_context_window_exceeded": "truncated",
+    "max_tokens": "truncated",
     "content_filter": "refused",
+    "sensitive": "refused",
+    "refusal": "refused",
 }
-_FAILED_ENDINGS = ("error", "abort", "aborted", "insufficient_system_resource")
+_FAILED_ENDINGS = ("error", "abort", "aborted", "insufficient_system_resource", "network_error")
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 
 

@@ -1,4 +1,4 @@
-"""What the user has approved and trusted, by project."""
+"""What the user has decided in each project: approved plans, trusted configs and dismissed findings."""
 
 import os
 from pathlib import Path
@@ -8,11 +8,13 @@ from pydantic import Field
 
 from moot.state.document import Document, Versioned
 from moot.state.writer import Writer
+from moot_actors.council.results import Finding
 from moot_actors.kernel.results import RunPlan
 from moot_records import Record
 
 # Several are kept, so that going back and forth between branches or members does not ask each time.
-REMEMBERED = 20
+MAX_APPROVALS = 20
+MAX_DISMISSALS = 1_000
 
 Granted = TypeVar("Granted")
 
@@ -40,7 +42,7 @@ class ApprovalFile(Versioned):
 
 
 class Approvals:
-    """A damaged file grants nothing. `approve` and `trust` raise `StateError` if they cannot remember."""
+    """A damaged file grants nothing. `approve` and `trust` raise `StateError` if they cannot save."""
 
     def __init__(self, writer: Writer, folder: Path) -> None:
         self._file = Document(writer, folder / "approvals.json", ApprovalFile)
@@ -69,10 +71,34 @@ class Approvals:
         )
 
 
+class DismissalFile(Versioned):
+    projects: dict[str, list[Finding]] = Field(default_factory=dict)
+
+
+class Dismissals:
+    def __init__(self, writer: Writer, folder: Path) -> None:
+        self._file = Document(writer, folder / "dismissed.json", DismissalFile)
+
+    def of(self, root: Path) -> list[Finding]:
+        return self._file.read().projects.get(_name(root), [])
+
+    async def set(self, root: Path, finding: Finding, *, dismissed: bool) -> None:
+        """Raises `StateError` if it cannot be saved."""
+
+        def change(file: DismissalFile) -> None:
+            earlier = file.projects.get(_name(root), [])
+            kept = [each for each in earlier if each.fingerprint != finding.fingerprint]
+            if dismissed:
+                kept.append(finding.model_copy(update={"sources": []}))
+            file.projects[_name(root)] = kept[-MAX_DISMISSALS:]
+
+        await self._file.changes.commit(change)
+
+
 def _name(project: Path) -> str:
     # A path need not be UTF-8, and JSON must be.
     return os.fsencode(project).decode(errors="backslashreplace")
 
 
 def _remember(granted: Granted, earlier: list[Granted]) -> None:
-    earlier[:] = [*(other for other in earlier if other != granted), granted][-REMEMBERED:]
+    earlier[:] = [*(other for other in earlier if other != granted), granted][-MAX_APPROVALS:]

@@ -1,15 +1,42 @@
-"""Choosing sensible models from a provider's own list, by rules that outlast any one model id."""
+"""Who made a model. Models of one maker share blind spots, so selection spreads over families."""
 
 import itertools
 import re
 from collections.abc import Mapping, Set
 from decimal import Decimal
 
-from moot.providers.families import KNOWN_FAMILIES, family_of
 from moot_actors.calls.members import Price
 
-MOST_MODELS = 8
-MOST_OF_A_FAMILY = 3
+# In order of preference, for choosing from a gateway's long list.
+_MODEL_NAMES = {
+    "anthropic": r"claude|sonnet|opus|haiku",
+    "openai": r"(?:chat)?gpt|codex|o[1-9](?!\d)",
+    "google": r"gemini|(?:code)?gemma",
+    "xai": r"grok",
+    "deepseek": r"deepseek",
+    "qwen": r"qwen|qwq",
+    "moonshot": r"kimi",
+    "zhipu": r"(?:chat)?glm",
+    "mistral": r"(?:mi|mini|magi|code|dev)stral|[mp]ixtral",
+    "minimax": r"minimax",
+    "meta": r"(?:code)?llama",
+    "microsoft": r"phi",
+}
+KNOWN_FAMILIES = tuple(_MODEL_NAMES)
+
+_ANY_NAME = re.compile(
+    "|".join(f"(?<![a-z])(?P<{family}>{names})(?![a-z])" for family, names in _MODEL_NAMES.items())
+)
+_VENDORS = {
+    **{family: family for family in KNOWN_FAMILIES},
+    "gemini": "google",
+    "x-ai": "xai",
+    "moonshotai": "moonshot",
+    "zai": "zhipu",
+}
+
+MAX_MODELS = 8
+MAX_PER_FAMILY = 3
 # Output prices, in USD a million tokens: what a vendor's everyday model costs, and what should be opted into.
 _EVERYDAY_PRICE = Decimal(10)
 _PREMIUM_PRICE = Decimal(30)
@@ -26,6 +53,18 @@ _REASONING = re.compile(
     r"gpt-(?:[5-9]|oss)|\bo[1-9]\b|claude-[a-z]+-[4-9]|gemini-(?:2\.5|[3-9])|grok-[4-9]"
     r"|deepseek-(?!chat)|magistral|qwen[3-9]"
 )
+
+
+def family_of(provider_id: str, model_id: str) -> str:
+    """The provider's if that is a vendor, else the first maker that the model's name mentions."""
+    if vendor := _VENDORS.get(provider_id.lower()):
+        return vendor
+    name = model_id.lower().rpartition("/")[2]
+    if (known := _ANY_NAME.search(name)) and known.lastgroup:
+        return known.lastgroup
+    # Sizes and versions of an unknown model are one family. "default" says nothing about a model.
+    stem = re.match(r"[^\W\d_]+", name)
+    return stem[0] if stem and name != "default" else provider_id.lower()
 
 
 def can_chat(model_id: str) -> bool:
@@ -48,10 +87,8 @@ def shortlist(prices: Mapping[str, Price | None], provider_id: str = "") -> list
     for model_id in sorted(ids, key=lambda name: _demerits(name, prices[name], listed)):
         # A dated snapshot and its alias are one model, and would agree with each other.
         families.setdefault(family_of("", model_id), {}).setdefault(_SNAPSHOT.sub("", model_id), model_id)
-    ranks = itertools.zip_longest(*(list(models.values())[:MOST_OF_A_FAMILY] for models in families.values()))
-    return [model_id for rank in ranks for model_id in sorted(filter(None, rank), key=_is_light)][
-        :MOST_MODELS
-    ]
+    ranks = itertools.zip_longest(*(list(models.values())[:MAX_PER_FAMILY] for models in families.values()))
+    return [model_id for rank in ranks for model_id in sorted(filter(None, rank), key=_is_light)][:MAX_MODELS]
 
 
 def _is_light(model_id: str) -> bool:
