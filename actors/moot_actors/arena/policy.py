@@ -8,8 +8,7 @@ from pydantic.fields import FieldInfo
 
 from moot_records import Record
 from moot_sandbox.check_records import CheckSpec, Overlay
-from moot_sandbox.confinement.policy import Isolation
-from moot_sandbox.service_records import Port, Service
+from moot_sandbox.confinement.policy import Isolation, Port, Service
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -1,7 +1,8 @@
 """The members of a provider that is a program."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from moot.config.schema import ModelConfig, ProviderConfig
 from moot.providers.connection import (
@@ -14,8 +15,9 @@ from moot.providers.connection import (
 )
 from moot.providers.model_names import family_of
 from moot.providers.programs.cli_program import CliProgram
+from moot.providers.programs.command import CommandProgram
 from moot.providers.programs.known import KNOWN_CLIS
-from moot.providers.programs.members import program_member
+from moot.providers.programs.program import Program
 from moot.providers.programs.route import NoRoute
 from moot_actors.calls.members import Limits, Member
 from moot_sandbox.confinement.policy import Isolation
@@ -81,3 +83,28 @@ class ProgramConnection:
         if cli and not self.settings.env and not cli.has_login(self.environ):
             return f"no login was found. {cli.login_hint}"
         return None
+
+
+def program_member(
+    provider_id: str,
+    model_id: str,
+    *,
+    kind: str,
+    command: Sequence[str] = (),
+    env: Sequence[str] = (),
+    mounts: Sequence[str] = (),
+    environ: Mapping[str, str],
+    isolation: Isolation | None = None,
+) -> Program:
+    """`kind` is "command" or a key of `KNOWN_CLIS`, for which `command` defaults to the usual name."""
+    cli = None if kind == "command" else KNOWN_CLIS[kind]
+    build = partial(CliProgram, cli=cli) if cli else CommandProgram
+    return build(
+        provider_id=provider_id,
+        model_id=model_id,
+        command=tuple(command or ([cli.executable] if cli else [])),
+        variables=tuple(env),
+        mounts=tuple(mounts),
+        environ=environ,
+        isolation=isolation or Isolation(),
+    )

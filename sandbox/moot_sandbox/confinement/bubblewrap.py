@@ -2,18 +2,19 @@
 
 import os
 import shutil
+import sys
+import sysconfig
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from moot_sandbox.confinement.backend import Command
+from moot_sandbox.confinement.host import PROGRAM_FOLDERS, is_system, read_only, system_paths
 from moot_sandbox.confinement.policy import Mechanism, Mount
 from moot_sandbox.confinement.process import Launch
-from moot_sandbox.confinement.relaying import relay_mounts, relayed
 from moot_sandbox.confinement.seccomp.filter import redirection
-from moot_sandbox.confinement.system import PROGRAM_FOLDERS, is_system, system_paths
 from moot_sandbox.errors import SandboxUnavailable
 
 _SCRATCH = Path("/tmp")
@@ -24,6 +25,8 @@ _UNPROTECTED = (
     "Disk space, CPU and the number of processes are not limited.",
     "A command that is given the network, as an agent program is, can reach any address, loopback included.",
 )
+_RELAY_SCRIPT = Path(__file__).with_name("relay.py")
+_PYTHON = Path(sys.executable).resolve()
 
 
 def candidates() -> list[Mechanism]:
@@ -120,3 +123,14 @@ def _wrapper(command: Command, *, overlays: bool) -> list[str]:
     for folder in (*covered, "/dev", "/"):
         words += ["--remount-ro", folder]
     return [*map(str, words), "--chdir", str(command.cwd), "--"]
+
+
+def relayed(routes: Iterable[tuple[object, object]], argv: Iterable[str]) -> list[str]:
+    """Return a command that carries each route's connections while `argv` runs."""
+    words = (f"{source}>{target}" for source, target in routes)
+    return [str(_PYTHON), "-I", "-S", "-c", _RELAY_SCRIPT.read_text(), *words, "--", *argv]
+
+
+def relay_mounts() -> tuple[Mount, ...]:
+    """Return what a sandbox must show for that command, which is Moot's own Python."""
+    return read_only([_PYTHON, _PYTHON.parent.parent / "lib", Path(sysconfig.get_path("stdlib"))])

@@ -14,12 +14,12 @@ from functools import cache
 from pathlib import Path
 
 from moot_sandbox.confinement.backend import Command
+from moot_sandbox.confinement.host import system_paths
 from moot_sandbox.confinement.policy import Mechanism, Mount
 from moot_sandbox.confinement.process import Launch
 from moot_sandbox.confinement.seccomp.call import copy_descriptor, syscall
 from moot_sandbox.confinement.seccomp.filter import compile_filter
 from moot_sandbox.confinement.seccomp.numbers import ARCHITECTURES
-from moot_sandbox.confinement.system import system_paths
 from moot_sandbox.errors import SandboxUnavailable
 
 # Before this version a file cannot move between folders, and any file can be truncated.

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from moot_records import Record
 
 SandboxMode = Literal["workspace-write", "read-only", "full-access"]
+Port = Annotated[int, Field(ge=1, le=65_535, strict=True)]
 
 
 class Isolation(Record):
@@ -81,3 +82,10 @@ class Grant:
 
     mounts: tuple[Mount, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
+
+
+class Service(Record):
+    command: Annotated[str, Field(pattern=r"^[^\x00]*[^\s\x00][^\x00]*$")]
+    """A shell command that runs the server in the foreground. It keeps its data in `$TMPDIR`."""
+    port: Port
+    """The loopback port that it listens on."""

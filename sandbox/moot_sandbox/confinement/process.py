@@ -1,4 +1,4 @@
-"""Run one command under the keeper, within its limits."""
+"""Run one command under the keeper, within its limits on time, memory and output."""
 
 import marshal
 import math
@@ -12,16 +12,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, cast
 
+import psutil
 import trio
-
-from moot_sandbox.confinement.memory import wait_until_over
-from moot_sandbox.confinement.output import Capture
 
 Limit = Literal["time", "memory", "output"]
 
 KEEPER = Path(__file__).with_name("keeper.py")
 KEEPER_GRACE_SECONDS = 10
 LARGEST_PIPE = 1 << 20
+# Looking is not free, so look again only when a fast allocator could have reached the limit.
+FASTEST_GROWTH = 4 << 30  # bytes a second
+SHORTEST_WAIT, LONGEST_WAIT = 0.1, 1.0
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ async def run_kept(
         stop("time")
 
     async def watch_memory() -> None:
-        await wait_until_over(keeper.pid, bounds.memory_mb << 20)
+        await _wait_until_over(keeper.pid, bounds.memory_mb << 20)
         stop("memory")
 
     async with _keeper(launch, merge_stderr) as keeper:
@@ -172,3 +173,65 @@ async def _feed(keeper: trio.Process, data: bytes) -> None:
     with suppress(trio.BrokenResourceError):  # A command need not read its input.
         async with keeper.stdin:
             await keeper.stdin.send_all(data)
+
+
+class Capture:
+    """The first and last bytes of a stream, `keep` in all."""
+
+    def __init__(self, keep: int) -> None:
+        self.size = 0
+        """Of everything that was added."""
+        self._head = bytearray()
+        self._tail = bytearray()
+        self._head_room = keep // 2
+        self._tail_room = keep - self._head_room
+
+    def add(self, chunk: bytes) -> None:
+        self.size += len(chunk)
+        fits = self._head_room - len(self._head)
+        self._head += chunk[:fits]
+        self._tail += chunk[fits:]
+        del self._tail[: max(0, len(self._tail) - self._tail_room)]
+
+    @property
+    def left_out(self) -> int:
+        return self.size - len(self._head) - len(self._tail)
+
+    def kept(self) -> bytes:
+        gap = f"\n[... {self.left_out:,} bytes left out ...]\n".encode() if self.left_out else b""
+        return b"".join((self._head, gap, self._tail))
+
+
+async def _wait_until_over(root: int, limit: int) -> None:
+    """Return once the descendants of process `root` hold more than `limit` bytes.
+
+    An rlimit cannot do this: it counts each process separately, and breaks Node.
+    """
+    held = 0
+    while held <= limit:
+        await trio.sleep(min(LONGEST_WAIT, max(SHORTEST_WAIT, (limit - held) / FASTEST_GROWTH)))
+        held = await trio.to_thread.run_sync(_held, root, limit, abandon_on_cancel=True)
+
+
+def _held(root: int, limit: int) -> int:
+    try:
+        tree = psutil.Process(root).children(recursive=True)
+    except psutil.NoSuchProcess:
+        return 0
+    resident = _total(tree, lambda process: process.memory_info().rss)
+    # That counts a shared page once for each process. The exact figure is slow, so it only confirms.
+    return resident if resident <= limit else _total(tree, _own_share)
+
+
+def _own_share(process: psutil.Process) -> int:
+    with suppress(psutil.AccessDenied, AttributeError):  # Only Linux has the figure.
+        return process.memory_full_info().pss
+    return process.memory_info().rss
+
+
+def _total(tree: list[psutil.Process], measure: Callable[[psutil.Process], int]) -> int:
+    total = 0
+    for process in tree:
+        with suppress(psutil.Error):
+            total += measure(process)
+    return total

@@ -9,9 +9,9 @@ from typing import Self
 
 from moot_sandbox.confinement import bubblewrap, landlock, unconfined
 from moot_sandbox.confinement.backend import Backend, Command
+from moot_sandbox.confinement.host import SYSTEM_PATH
 from moot_sandbox.confinement.policy import Forward, Grant, Mechanism, Mount
 from moot_sandbox.confinement.process import Bounds, Completed, Launch, run_kept
-from moot_sandbox.confinement.system import SYSTEM_PATH
 
 BACKENDS: dict[str, Backend] = {"bubblewrap": bubblewrap, "landlock": landlock, "none": unconfined}
 """By the name of the mechanism, strongest first."""

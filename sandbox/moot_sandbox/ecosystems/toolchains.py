@@ -7,9 +7,8 @@ import shutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from moot_sandbox.confinement.host import home_folder, interpreter, read_only
+from moot_sandbox.confinement.host import SYSTEM_PATH, home_folder, interpreter, read_only
 from moot_sandbox.confinement.policy import Grant
-from moot_sandbox.confinement.system import SYSTEM_PATH
 from moot_sandbox.ecosystems.registry import ECOSYSTEMS, collect
 
 TOOLS = ("git", "git-lfs", *collect(lambda each: each.toolchain.programs))

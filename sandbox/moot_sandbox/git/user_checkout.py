@@ -1,17 +1,33 @@
-"""The user's own checkout: where it is, which commit it holds, and whether an arena can start from it."""
+"""The user's own checkout: its commit, its uncommitted changes, and what a partial clone lacks."""
 
 import os
-from collections.abc import Iterable, Sequence
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
+import trio
+
 from moot_records import Record
 from moot_sandbox.git.filters import require_filters
-from moot_sandbox.git.program import GitError, git, git_text, list_paths, readable, resolve, split_paths
+from moot_sandbox.git.program import (
+    GitError,
+    git,
+    git_text,
+    join_paths,
+    list_paths,
+    readable,
+    resolve,
+    split_paths,
+)
+from moot_sandbox.git.staging import list_tree, make_repeatable_commit
 
 CONFIG_NAMES = ("moot.json", "ax-code.json")
 
 Refusal = Literal["not_git", "no_base_commit", "dirty_worktree"]
+FETCH_SECONDS = 120
 
 
 class CheckoutRefused(GitError):
@@ -101,3 +117,57 @@ async def _status(root: Path) -> tuple[list[str], list[str]]:
     # A virtual environment or a cache may ignore itself from within, and is then listed piece by piece.
     whole = {os.path.dirname(path) for path in ignored if path.endswith("/.gitignore")}  # noqa: PTH120
     return uncommitted, sorted(whole | {path for path in ignored if path.rpartition("/")[0] not in whole})
+
+
+async def promisor_remote(root: Path) -> str | None:
+    """Return the remote from which a partial clone fetches what it lacks, or None for a complete clone."""
+    keys = await git_text(
+        root, "config", "--name-only", "--get-regexp", r"^remote\..*\.promisor$", "true", ok=(0, 1)
+    )
+    return keys.split("\n")[0].removeprefix("remote.").removesuffix(".promisor") or None
+
+
+async def absent_files(checkout: UserCheckout) -> list[str]:
+    """Fetch what the base commit lacks, and return the paths whose contents could not be fetched."""
+    root = checkout.root
+    remote = await promisor_remote(root)
+    if not remote or not (missing := await _missing(checkout)):
+        return []
+    flags = ("--quiet", "--no-tags", "--no-write-fetch-head", "--filter=blob:none", "--stdin")
+    with trio.move_on_after(FETCH_SECONDS):
+        wanted, settings = "\n".join([*missing, ""]).encode(), ["fetch.negotiationAlgorithm=noop"]
+        await git(root, "fetch", *flags, "--", remote, stdin=wanted, settings=settings, ok=range(256))
+    missing = await _missing(checkout)
+    return [path for path, entry in (await list_tree(root, checkout.commit)).items() if entry.id in missing]
+
+
+async def _missing(checkout: UserCheckout) -> set[str]:
+    walk = ("rev-list", "--objects", "--quiet", "--missing=print", f"{checkout.commit}^{{tree}}", "--")
+    return {line[1:] for line in (await git_text(checkout.root, *walk)).split("\n") if line.startswith("?")}
+
+
+@asynccontextmanager
+async def working_index(checkout: UserCheckout, paths: Iterable[str]) -> AsyncIterator[dict[str, str]]:
+    """Give the variables for a scratch index of HEAD in which `paths` are as in the working tree."""
+    root = checkout.root
+    with tempfile.TemporaryDirectory(prefix="moot-index-") as folder:
+        env = {"GIT_INDEX_FILE": f"{folder}/index"}
+        with suppress(FileNotFoundError):  # The copy knows which files a sparse checkout leaves out.
+            shutil.copy2(
+                root / await git_text(root, "rev-parse", "--git-path", "index"), env["GIT_INDEX_FILE"]
+            )
+        settings = ["core.splitIndex=false"]
+        await git(root, "read-tree", "--reset", checkout.commit, env=env, settings=settings)
+        files = join_paths(path for path in paths if not path.endswith("/"))
+        updating = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+        await git(root, *updating, stdin=files, env=env, settings=settings)
+        yield env
+
+
+async def commit_working_state(checkout: UserCheckout, env: dict[str, str]) -> str:
+    """Return a commit of a `working_index`, which is on no branch. The same files give the same commit."""
+    root = checkout.root
+    tree = await git_text(root, "write-tree", "--missing-ok", env=env)
+    if tree == await git_text(root, "rev-parse", f"{checkout.commit}^{{tree}}"):
+        return checkout.commit
+    return await make_repeatable_commit(root, tree, checkout.commit, "Record the uncommitted changes")

@@ -1,19 +1,24 @@
-"""What all the worktrees of one run have in common, found out once."""
+"""What all the worktrees of one run have in common, and a digest of it for caching check results."""
 
+import hashlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 from moot_sandbox.confinement.policy import Grant, Isolation, Mechanism
 from moot_sandbox.ecosystems.project import Dependency, ImportGuard, Project
+from moot_sandbox.ecosystems.registry import collect
 from moot_sandbox.git.filters import filtered_paths
-from moot_sandbox.git.partial import absent_files
 from moot_sandbox.git.program import git_text, resolve
-from moot_sandbox.git.user_checkout import UserCheckout
+from moot_sandbox.git.user_checkout import UserCheckout, absent_files
 from moot_sandbox.workspace.private_git import shared_files
 from moot_sandbox.workspace.project import describe_project, grant_tools, guard_imports
 from moot_sandbox.workspace.worktree_dir import branch_folders
+
+_LIBRARIES = collect(lambda each: each.toolchain.library_folders)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,3 +89,37 @@ def _within(root: Path, written: Iterable[str]) -> tuple[str, ...]:
     """The paths as git spells them. Those outside the checkout are out of reach anyway."""
     paths = (Path(os.path.normpath(root / path)) for path in written)
     return tuple(sorted({str(path.relative_to(root)) for path in paths if path.is_relative_to(root)}))
+
+
+def environment_digest(config: WorkspaceConfig) -> str:
+    """Return a digest that changes when a dependency, a tool, a variable or the sandbox does."""
+    digest = hashlib.sha256()
+    settings = (
+        version("moot"),
+        config.mechanism,
+        config.tools,
+        config.variables,
+        config.absent,
+        config.checkout.prefix,
+    )
+    digest.update(ascii((settings, config.environ.get("CONDA_PREFIX"), config.dependencies)).encode())
+    programs = [Path(folder) for folder in config.tools.env["PATH"].split(":")]
+    libraries = (
+        each for folder in programs for glob in _LIBRARIES for each in sorted(folder.parent.glob(glob))
+    )
+    # Others write to an overlaid cache all the time, and what is in it changes no outcome.
+    shown = (mount.source for mount in config.tools.mounts if mount.access != "overlay")
+    within = (path for each in config.dependencies for path in _walk(each.source))
+    for path in map(str, (*programs, *libraries, *shown, *config.project.programs, *within)):
+        with suppress(OSError):
+            status = os.stat(path)  # noqa: PTH116
+            digest.update(b"%s %d %d\0" % (os.fsencode(path), status.st_size, status.st_ctime_ns))
+    return digest.hexdigest()
+
+
+def _walk(source: Path) -> Iterator[str]:
+    if not source.is_dir():
+        yield str(source)
+    for folder, folders, names in os.walk(source):
+        folders[:] = sorted(name for name in folders if name not in ("__pycache__", ".cache", ".vite"))
+        yield from (f"{folder}/{name}" for name in sorted(names))

@@ -1,5 +1,7 @@
 """Which of the checkout's ignored files a worktree needs, and how it gets them."""
 
+import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
@@ -7,16 +9,17 @@ import trio
 
 from moot_sandbox.confinement.policy import Mount
 from moot_sandbox.ecosystems.project import INCLUDE_FILE, Dependency
-from moot_sandbox.ecosystems.registry import ECOSYSTEMS, collect
+from moot_sandbox.ecosystems.registry import ECOSYSTEMS, any_pattern, collect
 from moot_sandbox.git.program import git, split_paths
 from moot_sandbox.git.staging import is_within
 from moot_sandbox.git.user_checkout import UserCheckout
-from moot_sandbox.workspace.built import made_from_source
+from moot_sandbox.workspace.builds import made_from_source
 from moot_sandbox.workspace.files import copy, is_direct
-from moot_sandbox.workspace.relocation import relocate
 
 _NOT_WORTH_NAMING = (".DS_Store", ".idea", *collect(lambda each: each.layout.caches))
 _INSTALLED = collect(lambda each: each.layout.installed)
+_HOLDS_PATHS = re.compile(any_pattern(lambda each: each.layout.relocated, "^bin/"))
+_LARGEST_SCRIPT = 1 << 20
 
 
 async def find_dependencies(
@@ -73,7 +76,7 @@ async def provide(
     await copy(source, target)
     moves = {old: new for old, new in ((source, inside / dependency.path), (root, inside)) if old != new}
     if moves and target.is_dir():
-        await trio.to_thread.run_sync(relocate, target, source, moves)
+        await trio.to_thread.run_sync(_relocate, target, source, moves)
     return []
 
 
@@ -90,3 +93,47 @@ async def _included(checkout: UserCheckout) -> list[str]:
 
 def _matches(path: str, patterns: Iterable[str]) -> bool:
     return any(map(PurePosixPath(path).match, patterns))
+
+
+def _relocate(target: Path, source: Path, moves: Mapping[Path, Path]) -> None:
+    """Rewrite the paths in `target`, a copy of `source`. The first matching folder in `moves` applies.
+
+    Editable installs, shebang lines and links to workspace packages all hold paths. Unchanged, they would
+    import the checkout's code, and an install would change the user's files.
+    """
+    for folder, folders, files in os.walk(target):
+        here = Path(folder)
+        for name in (*folders, *files):
+            path = here / name
+            if path.is_symlink():
+                _relink(path, source / path.relative_to(target), moves)
+            elif _HOLDS_PATHS.search(f"{here.name}/{name}") and path.is_file():
+                _rewrite(path, moves)
+
+
+def _relink(link: Path, original: Path, moves: Mapping[Path, Path]) -> None:
+    written = link.readlink()
+    target = Path(os.path.normpath(original.parent / written))
+    moved = _moved(target, moves)
+    if moved != Path(os.path.normpath(_moved(original, moves).parent / written)):
+        link.unlink()
+        link.symlink_to(moved)
+
+
+def _moved(path: Path, moves: Mapping[Path, Path]) -> Path:
+    return next((new / path.relative_to(old) for old, new in moves.items() if path.is_relative_to(old)), path)
+
+
+def _rewrite(file: Path, moves: Mapping[Path, Path]) -> None:
+    if file.stat().st_size > _LARGEST_SCRIPT or b"\0" in (text := file.read_bytes()):
+        return
+    table = {os.fsencode(old): os.fsencode(new) for old, new in moves.items()}
+    whole_paths = rb"(?<![\w./-])(?:%s)(?![\w.-])" % b"|".join(map(re.escape, table))
+    moved = re.sub(whole_paths, lambda found: table[found[0]], text)
+    if moved != text:
+        for ecosystem in ECOSYSTEMS:
+            moved = ecosystem.relocated_script(moved)
+        mode = file.stat().st_mode
+        file.unlink()
+        file.write_bytes(moved)
+        file.chmod(mode)

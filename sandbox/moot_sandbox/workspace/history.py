@@ -24,9 +24,8 @@ from dulwich.object_store import DiskObjectStore
 from dulwich.objects import ObjectID
 
 from moot_records import Record
-from moot_sandbox.git.partial import promisor_remote
 from moot_sandbox.git.program import git, git_text
-from moot_sandbox.git.user_checkout import UserCheckout
+from moot_sandbox.git.user_checkout import UserCheckout, promisor_remote
 
 MAX_UNUSED_DAYS = 30
 

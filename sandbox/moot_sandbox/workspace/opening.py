@@ -19,19 +19,21 @@ from moot_sandbox.git.program import IDENTITY, GitError, git, list_paths, resolv
 from moot_sandbox.git.user_checkout import UserCheckout
 from moot_sandbox.workspace.builds import keep_build, start_from_build
 from moot_sandbox.workspace.checkout import Submodules, check_out
-from moot_sandbox.workspace.claiming import (
-    WIND_UP_SECONDS,
-    as_git_error,
-    claimed,
-    discard,
-    removed_on_failure,
-)
 from moot_sandbox.workspace.config import WorkspaceConfig, survey
 from moot_sandbox.workspace.dependencies import withheld_paths
 from moot_sandbox.workspace.intent import watch_staging
 from moot_sandbox.workspace.kept import is_in_use
+from moot_sandbox.workspace.lifecycle import (
+    WIND_UP_SECONDS,
+    as_git_error,
+    claimed,
+    discard,
+    hand_over,
+    remove_worktree,
+    removed_on_failure,
+    set_aside,
+)
 from moot_sandbox.workspace.provisioning import Provisioned, provision
-from moot_sandbox.workspace.removal import hand_over, remove_worktree, set_aside
 from moot_sandbox.workspace.reuse import stamps_of
 from moot_sandbox.workspace.shared import SharedFolder
 from moot_sandbox.workspace.snapshot import Draft, Snapshot, commit_tree, is_unsaved, save

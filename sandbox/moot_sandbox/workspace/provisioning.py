@@ -12,7 +12,7 @@ from moot_sandbox.ecosystems.project import Dependency, ImportGuard
 from moot_sandbox.ecosystems.registry import ECOSYSTEMS
 from moot_sandbox.git.program import git, join_paths, split_paths
 from moot_sandbox.git.staging import PLAIN, is_within
-from moot_sandbox.workspace.built import is_outdated_by
+from moot_sandbox.workspace.builds import is_outdated_by
 from moot_sandbox.workspace.checkout import Submodules
 from moot_sandbox.workspace.config import WorkspaceConfig
 from moot_sandbox.workspace.dependencies import provide, with_free_place

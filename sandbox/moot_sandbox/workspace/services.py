@@ -10,12 +10,11 @@ from pathlib import Path
 import trio
 
 from moot_sandbox.confinement import unconfined
-from moot_sandbox.confinement.policy import Forward
+from moot_sandbox.confinement.bubblewrap import relay_mounts, relayed
+from moot_sandbox.confinement.policy import Forward, Service
 from moot_sandbox.confinement.process import Completed
 from moot_sandbox.confinement.relay import READY
-from moot_sandbox.confinement.relaying import relay_mounts, relayed
 from moot_sandbox.confinement.sandbox import Sandbox
-from moot_sandbox.service_records import Service
 
 START_SECONDS = 60
 

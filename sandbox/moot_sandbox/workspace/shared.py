@@ -8,9 +8,9 @@ from pathlib import Path
 
 import trio
 
-from moot_sandbox.workspace.claiming import claimed, discard, removed_on_failure
 from moot_sandbox.workspace.config import WorkspaceConfig
 from moot_sandbox.workspace.history import lend_history
+from moot_sandbox.workspace.lifecycle import claimed, discard, removed_on_failure
 from moot_sandbox.workspace.reuse import SpareTrees
 from moot_sandbox.workspace.worktree_dir import WorktreeDir
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from moot_sandbox.confinement.output import Capture
+from moot_sandbox.confinement.process import Capture
 from support.ordinary_user import rerun_as_ordinary_user
 from support.sandboxes import MECHANISMS, make_sandbox
 

@@ -3,8 +3,7 @@ import shutil
 
 import pytest
 
-from moot_sandbox.git.partial import absent_files
-from moot_sandbox.git.user_checkout import inspect_checkout
+from moot_sandbox.git.user_checkout import absent_files, inspect_checkout
 from moot_sandbox.workspace.history import history_folder, lend_history
 from support.repos import commit, make_repo, run_git, write
 from support.sandboxes import CONFINING

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from moot_sandbox.git.program import GitError
-from moot_sandbox.workspace.removal import remove_worktree
+from moot_sandbox.workspace.lifecycle import remove_worktree
 from moot_sandbox.workspace.worktree_dir import slug
 from support.repos import commit, make_repo, run_git
 from support.workspaces import make_workspaces, work

@@ -6,7 +6,7 @@ import trio
 from moot_sandbox.confinement.policy import Isolation
 from moot_sandbox.git.program import GitError
 from moot_sandbox.workspace import tidying
-from moot_sandbox.workspace.removal import remove_worktree
+from moot_sandbox.workspace.lifecycle import remove_worktree
 from support.ordinary_user import rerun_as_ordinary_user
 from support.repos import commit, make_repo, read_blob, run_git, write
 from support.sandboxes import CONFINING, MECHANISMS, until

@@ -25,7 +25,7 @@ from moot_sandbox.git.program import list_paths
 from moot_sandbox.git.trees import Trees
 from moot_sandbox.secrets.filter import SecretFilter
 from moot_sandbox.secrets.project import learn_secret_files
-from moot_sandbox.workspace.fingerprint import environment_digest
+from moot_sandbox.workspace.config import environment_digest
 from moot_sandbox.workspace.opening import Workspace, Workspaces
 from moot_sandbox.workspace.services import Served, serving
 

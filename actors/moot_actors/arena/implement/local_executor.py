@@ -22,8 +22,8 @@ from moot_actors.kernel.supervision import describe_crash
 from moot_sandbox.checks.turns import at_work
 from moot_sandbox.git.program import IDENTITY, GitError, git, resolve
 from moot_sandbox.git.reading import CodeTree, CommitTree
+from moot_sandbox.workspace.lifecycle import remove_worktree
 from moot_sandbox.workspace.opening import SeatWorkspace, Workspaces
-from moot_sandbox.workspace.removal import remove_worktree
 from moot_sandbox.workspace.services import serving
 
 DESCRIBING_SECONDS = 120

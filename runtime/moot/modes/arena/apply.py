@@ -23,8 +23,13 @@ from moot_sandbox.errors import SandboxUnavailable
 from moot_sandbox.git import landing
 from moot_sandbox.git.program import GitError, list_paths, readable, resolve
 from moot_sandbox.git.staging import make_commit
-from moot_sandbox.git.user_checkout import CheckoutRefused, UserCheckout, inspect_checkout
-from moot_sandbox.git.working_state import commit_working_state, working_index
+from moot_sandbox.git.user_checkout import (
+    CheckoutRefused,
+    UserCheckout,
+    commit_working_state,
+    inspect_checkout,
+    working_index,
+)
 from moot_sandbox.locks import lock
 
 

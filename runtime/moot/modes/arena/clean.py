@@ -24,7 +24,7 @@ from moot_sandbox.locks import try_lock
 from moot_sandbox.workspace.files import delete, disk_usage
 from moot_sandbox.workspace.history import history_folder
 from moot_sandbox.workspace.kept import is_in_use, keep_patch, save_edits
-from moot_sandbox.workspace.removal import remove_worktree, unlink_missing
+from moot_sandbox.workspace.lifecycle import remove_worktree, unlink_missing
 from moot_sandbox.workspace.side_work import side_work_folder
 from moot_sandbox.workspace.snapshot import is_unsaved, save
 from moot_sandbox.workspace.worktree_dir import WorktreeDir, run_of_branch

@@ -8,8 +8,13 @@ from typing import Any
 from moot.errors import Refused, UsageError
 from moot.runs.job import Job
 from moot_sandbox.git.program import GitError, git, list_paths, resolve, split_paths
-from moot_sandbox.git.user_checkout import CheckoutRefused, UserCheckout, inspect_checkout
-from moot_sandbox.git.working_state import commit_working_state, working_index
+from moot_sandbox.git.user_checkout import (
+    CheckoutRefused,
+    UserCheckout,
+    commit_working_state,
+    inspect_checkout,
+    working_index,
+)
 from moot_sandbox.secrets.names import is_secret_file
 
 LARGEST_UNTRACKED = 32 << 20

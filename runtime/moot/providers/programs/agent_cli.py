@@ -3,18 +3,104 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from moot.providers.programs.complaints import Complaint
-from moot.providers.programs.login import LoginFile
 from moot.providers.programs.route import NoRoute, Route, Settings, User
 from moot_actors.calls.model import Effort, Usage
+from moot_actors.kernel.results import ErrorKind
+from moot_sandbox.confinement.host import home_folder
 
+_KIND_OF_STATUS: dict[int, ErrorKind] = {
+    400: "bad_request",
+    401: "auth",
+    402: "no_credit",
+    403: "auth",
+    404: "unknown_model",
+    413: "too_large",
+    429: "rate_limit",
+}
+# These come with a status that misleads, or with none.
+_KIND_OF_WORDS: dict[ErrorKind, str] = {
+    "no_credit": (
+        r"insufficient_quota|quota exceeded\. check|credit balance|(usage|session|weekly|5-hour) limit"
+    ),
+    "too_large": r"context[_ ](length|window)|prompt is too long|token count.{0,30}exceeds",
+    "auth": r"api[_ ]key[_ ](not valid|invalid)|not logged in",
+}
+_STATUS_IN_PROSE = re.compile(r"(?:status|error|code)\W{1,4}([45]\d\d)\b", re.IGNORECASE)
 Event = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Complaint:
+    """A CLI's own account of why it failed."""
+
+    message: str
+    status: int | None = None
+    """Its API's HTTP status, where that is given apart."""
+
+    @property
+    def http_status(self) -> int | None:
+        return self.status or _status_in(self.message)
+
+    @property
+    def kind(self) -> ErrorKind:
+        for kind, words in _KIND_OF_WORDS.items():
+            if re.search(words, self.message, re.IGNORECASE):
+                return kind
+        status = self.http_status or 0
+        return "unavailable" if status >= 500 else _KIND_OF_STATUS.get(status, "failed")
+
+    def with_status_from(self, log: bytes) -> Self:
+        """For a CLI that names the status only on standard error."""
+        return replace(self, status=self.http_status or _status_in(log.decode(errors="replace")))
+
+
+def _status_in(text: str) -> int | None:
+    found = _STATUS_IN_PROSE.findall(text)
+    return int(found[-1]) if found else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoginFile:
+    folder: str
+    """Relative to HOME, which is also where the copy goes."""
+    name: str
+    moved_by: str
+    """The variable with which a user moves it."""
+    within: str = ""
+    """The way from that variable's value to the folder."""
+    needs: str | None = None
+    """A variable without which the service no longer takes this login."""
+    refresh_token: str | None = None
+    """The field to leave empty in the copy. Using a rotating token would log the original out."""
+    dropped: tuple[str, ...] = ()
+    """Sections that are logins to other things."""
+
+    @property
+    def copy_path(self) -> str:
+        return f"{self.folder}/{self.name}"
+
+    def read(self, environ: Mapping[str, str]) -> dict[str, Any] | None:
+        """What a run may have of it, or None if there is no usable file."""
+        if self.needs and not environ.get(self.needs):
+            return None
+        moved = environ.get(self.moved_by)
+        folder = Path(moved, self.within) if moved else home_folder(environ) / self.folder
+        try:
+            login = json.loads((folder / self.name).read_bytes(), object_hook=self._pared)
+        except (OSError, ValueError):
+            return None
+        return login if isinstance(login, dict) and login else None
+
+    def _pared(self, section: dict[str, Any]) -> dict[str, Any]:
+        kept = {name: value for name, value in section.items() if name not in self.dropped}
+        return kept | {self.refresh_token: ""} if self.refresh_token and self.refresh_token in kept else kept
 
 
 @dataclass(frozen=True, kw_only=True)

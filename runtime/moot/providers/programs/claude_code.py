@@ -3,9 +3,15 @@
 import re
 from decimal import Decimal
 
-from moot.providers.programs.agent_cli import AgentCli, CliInvocation, CliOutcome, CliRequest, Event
-from moot.providers.programs.complaints import Complaint
-from moot.providers.programs.login import LoginFile
+from moot.providers.programs.agent_cli import (
+    AgentCli,
+    CliInvocation,
+    CliOutcome,
+    CliRequest,
+    Complaint,
+    Event,
+    LoginFile,
+)
 from moot.providers.programs.route import Route, User, read_json
 from moot_actors.calls.model import Usage
 

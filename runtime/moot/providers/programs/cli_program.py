@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 import trio
 
-from moot.providers.programs.agent_cli import AgentCli, CliOutcome, CliRequest
-from moot.providers.programs.complaints import Complaint
+from moot.providers.programs.agent_cli import AgentCli, CliOutcome, CliRequest, Complaint
 from moot.providers.programs.folders import private_folder
 from moot.providers.programs.program import MAX_COMPLAINT_CHARS, Program, ProgramTask
 from moot.providers.programs.route import NoRoute, Route, User

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from moot.providers.programs.program import Program, ProgramTask
 from moot_actors.agent.assignment import TranscriptEntry
 from moot_actors.calls.model import Reply
-from moot_sandbox.confinement.output import Capture
 from moot_sandbox.secrets.known import KnownSecrets
 
 if TYPE_CHECKING:
@@ -20,6 +19,9 @@ MAX_WORK_LOG_BYTES = 32 << 20
 
 class CommandProgram(Program):
     async def _converse(self, job: ProgramTask, argv: list[str], sandbox: Sandbox) -> Reply:
+        # Imported here so that looking for installed programs does not load psutil.
+        from moot_sandbox.confinement.process import Capture
+
         secrets = KnownSecrets.among(sandbox.env)
         said = Capture(MAX_REPLY_BYTES)
         try:

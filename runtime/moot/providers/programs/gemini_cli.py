@@ -2,9 +2,15 @@
 
 import json
 
-from moot.providers.programs.agent_cli import AgentCli, CliInvocation, CliOutcome, CliRequest, Event
-from moot.providers.programs.complaints import Complaint
-from moot.providers.programs.login import LoginFile
+from moot.providers.programs.agent_cli import (
+    AgentCli,
+    CliInvocation,
+    CliOutcome,
+    CliRequest,
+    Complaint,
+    Event,
+    LoginFile,
+)
 from moot.providers.programs.route import NoRoute, Route, User, other_cloud, read_json, read_variables
 from moot_actors.calls.model import Usage
 

@@ -3,9 +3,15 @@
 import json
 from decimal import Decimal
 
-from moot.providers.programs.agent_cli import AgentCli, CliInvocation, CliOutcome, CliRequest, Event
-from moot.providers.programs.complaints import Complaint
-from moot.providers.programs.login import LoginFile
+from moot.providers.programs.agent_cli import (
+    AgentCli,
+    CliInvocation,
+    CliOutcome,
+    CliRequest,
+    Complaint,
+    Event,
+    LoginFile,
+)
 from moot.providers.programs.opencode_route import route
 from moot_actors.calls.model import Usage
 

@@ -2,9 +2,15 @@
 
 import json
 
-from moot.providers.programs.agent_cli import AgentCli, CliInvocation, CliOutcome, CliRequest, Event
+from moot.providers.programs.agent_cli import (
+    AgentCli,
+    CliInvocation,
+    CliOutcome,
+    CliRequest,
+    Complaint,
+    Event,
+)
 from moot.providers.programs.claude_code import read_blocks
-from moot.providers.programs.complaints import Complaint
 from moot.providers.programs.route import NoRoute, Route, User, read_json, read_variables
 from moot_actors.calls.model import Usage
 

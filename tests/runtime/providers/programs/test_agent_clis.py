@@ -14,10 +14,9 @@ import pytest
 
 from moot.config.schema import ProviderConfig
 from moot.providers.connection import NotConnected
-from moot.providers.program_connection import ProgramConnection
-from moot.providers.programs.complaints import Complaint
+from moot.providers.program_connection import ProgramConnection, program_member
+from moot.providers.programs.agent_cli import Complaint
 from moot.providers.programs.known import KNOWN_CLIS
-from moot.providers.programs.members import program_member
 from moot_actors.calls.model import ModelError
 from support.models import make_run
 from support.programs import ask, assign, environ_with, write_program

@@ -9,7 +9,7 @@ import uuid
 import pytest
 import trio
 
-from moot.providers.programs.members import program_member
+from moot.providers.program_connection import program_member
 from moot_actors.calls.model import ModelError, ToolSpec
 from moot_sandbox.confinement import mechanisms
 from moot_sandbox.confinement.policy import Isolation

@@ -1,21 +1,58 @@
-"""What becomes of a worktree once its work is saved: it is handed to the user, or removed."""
+"""The life of a worktree's folder: it is made and locked, then handed to the user or removed."""
 
 import os
 import secrets
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 import trio
 
 from moot_sandbox.git.program import IDENTITY, GitError, git, git_text
 from moot_sandbox.git.staging import PLAIN
+from moot_sandbox.locks import try_lock
 from moot_sandbox.workspace.files import delete
 from moot_sandbox.workspace.kept import WorkAtRisk, is_in_use
 from moot_sandbox.workspace.side_work import rescue_side_work
 from moot_sandbox.workspace.snapshot import Snapshot
 from moot_sandbox.workspace.worktree_dir import Manifest, WorktreeDir
 
+WIND_UP_SECONDS = 120
 _ATTEMPTS = 5
+
+
+@contextmanager
+def claimed(worktree_dir: WorktreeDir) -> Iterator[None]:
+    """Make the folder, and hold it so that `moot clean` leaves it alone."""
+    with ExitStack() as stack:
+        with as_git_error():
+            worktree_dir.folder.mkdir(mode=0o700, parents=True)
+            stack.enter_context(try_lock(worktree_dir.folder))
+        yield
+
+
+@contextmanager
+def as_git_error() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise GitError(f"A worktree could not be made: {error}") from error
+
+
+@asynccontextmanager
+async def removed_on_failure(worktree_dir: WorktreeDir) -> AsyncIterator[None]:
+    try:
+        with as_git_error():
+            yield
+    except BaseException:
+        await discard(worktree_dir)
+        raise
+
+
+async def discard(worktree_dir: WorktreeDir) -> None:
+    # What cannot be removed now is left for `moot clean`.
+    with trio.move_on_after(WIND_UP_SECONDS, shield=True), suppress(GitError, OSError):
+        await remove_worktree(worktree_dir.tree)
 
 
 async def hand_over(worktree_dir: WorktreeDir, manifest: Manifest, snapshot: Snapshot) -> None:
