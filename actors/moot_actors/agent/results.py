@@ -36,19 +36,19 @@ class AgentResult(RunResult):
     placement: Placement | None = None
     """Where `model` runs. Null if the run was refused before one was chosen."""
     model: str | None = None
-    """The model that had the task last."""
+    """The last model that worked on the task."""
     reasons: list[str] = []
-    """Why that model, a sentence a step."""
+    """Why that model was chosen, one sentence for each decision."""
     text: str = ""
-    """The agent's closing words."""
+    """The agent's final reply."""
     changed_files: list[str] = []
-    """What it added, changed or deleted, relative to the project. `moot undo` puts these back."""
+    """What it added, changed or deleted, relative to the project. `moot undo` restores these."""
     diff: str = ""
     """Those changes, without secrets and without the contents of ignored, binary or very large files."""
     undone: bool = False
-    """Whether `moot undo` has put them back since."""
+    """Whether `moot undo` has since restored them all."""
     uncovered: list[str] = []
-    """Dependencies and build output, in which a command's changes are neither listed nor undone."""
+    """Folders that were not copied, such as large dependencies. `moot undo` cannot restore them."""
     checks: list[AgentCheck] = []
     """Empty unless it was asked to verify its work."""
     complexity: Complexity | None = None
@@ -65,7 +65,7 @@ class UndoResult(Record):
     """The run that was to be undone."""
     tool: Literal["undo"] = "undo"
     status: Literal["ok", "conflict", "incomplete"]
-    """After `conflict` nothing has changed. After `incomplete` all has that could be put back."""
+    """`conflict`: nothing was changed. `incomplete`: the notes name what could not be restored."""
     message: str
     notes: list[str] = []
     changed_files: list[str] = []

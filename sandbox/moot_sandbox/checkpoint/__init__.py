@@ -1,1 +1,1 @@
-"""Record what is done to a folder, and put it back. Git is only read, and need not be there."""
+"""Record the changes to a folder, and undo them. The folder need not be a git repository."""

@@ -4,24 +4,26 @@ import codecs
 import json
 import os
 import tempfile
+from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
 import trio
 
-from moot_sandbox.checkpoint.entries import Copies, PathChange, PathState, is_folder, parents
+from moot_sandbox.checkpoint.entries import Copies, PathChange, PathState, enclosing, is_folder
 from moot_sandbox.git.program import GitError, git, readable
 from moot_sandbox.secrets.filter import SecretFilter
 from moot_sandbox.secrets.names import is_secret_file
 
-LARGEST_SHOWN = 1_000_000
-MOST_FILES_SHOWN = 200
-MOST_CHARACTERS = 200_000
+MAX_FILE_BYTES_SHOWN = 1_000_000
+MAX_FILES_SHOWN = 200
+MAX_CHARACTERS = 200_000
+MAX_GENERATED_FILES_NAMED = 10
 
 
 def changed_files(changes: dict[str, PathChange]) -> dict[str, PathChange]:
-    """Sort the changes, and take out the folders."""
+    """Return the changes to files and links, sorted by path."""
     files = (
         (path, PathChange(*(None if is_folder(entry) else entry for entry in change)))
         for path, change in sorted(changes.items())
@@ -29,10 +31,20 @@ def changed_files(changes: dict[str, PathChange]) -> dict[str, PathChange]:
     return {path: change for path, change in files if any(change)}
 
 
-def names(paths: Collection[str]) -> list[str]:
-    """Name files for a result. All that is in a nested repository's `.git` counts as that one folder."""
-    outer = ("".join(path.partition("/.git/")[:2]) for path in paths)
-    return list(dict.fromkeys(readable(path.rstrip("/")) for path in outer))
+def display_names(paths: Collection[str], generated: Collection[str] = ()) -> list[str]:
+    """Name files for a result. A nested `.git`, or a generated folder with many changes, is named once."""
+    bulk = bulk_changed(paths, generated)
+    names = []
+    for path in paths:
+        repository, is_inside, _ = path.partition("/.git/")
+        names.append(enclosing(path, bulk) or (f"{repository}/.git" if is_inside else path))
+    return [readable(name) for name in dict.fromkeys(names)]
+
+
+def bulk_changed(paths: Collection[str], generated: Collection[str]) -> set[str]:
+    """Return the generated folders that hold too many of these paths to list."""
+    counts = Counter(enclosing(path, generated) for path in paths)
+    return {folder for folder, files in counts.items() if folder and files > MAX_GENERATED_FILES_NAMED}
 
 
 async def unified_diff(
@@ -40,23 +52,23 @@ async def unified_diff(
 ) -> str:
     """Secret files and `ignored` paths are named without their contents, and other secrets are hidden."""
     parts: list[str] = []
-    room = MOST_CHARACTERS
+    space = MAX_CHARACTERS
     files = {path: change for path, change in files.items() if "/.git/" not in path}
     for entry in (entry for path, change in files.items() if is_secret_file(path) for entry in change):
         with suppress(_NotShown, OSError):  # It may have been moved to a harmless name.
             secrets.known.add_file(_text(entry, copies))
-    for path, change in list(files.items())[:MOST_FILES_SHOWN]:
+    for path, change in list(files.items())[:MAX_FILES_SHOWN]:
         old, new = _quoted(f"a/{path}"), _quoted(f"b/{path}")
         part = f"diff --git {old} {new}\n{_modes(change)}"
         try:
             if is_secret_file(path):
                 raise _NotShown("it holds secrets")
-            if ignored.intersection((path, *parents(path))):
+            if enclosing(path, ignored):
                 raise _NotShown("git ignores it")
             # Whole files are filtered, since a hunk can begin in the middle of a key.
             texts = [secrets.hide_output(_text(entry, copies)) for entry in change]
             hunks = await _hunks(*texts)
-            if len(hunks) > room:
+            if len(hunks) > space:
                 raise _NotShown("the diff is too long")
             if hunks:
                 old, new = old if change.before else "/dev/null", new if change.after else "/dev/null"
@@ -64,7 +76,7 @@ async def unified_diff(
         except (_NotShown, GitError, OSError) as reason:
             part += f"Not shown: {reason}\n"
         parts.append(part)
-        room -= len(part)
+        space -= len(part)
     if len(files) > len(parts):
         parts.append(f"Not shown: {len(files) - len(parts):,} more files\n")
     return "".join(parts)
@@ -92,8 +104,8 @@ def _modes(change: PathChange) -> str:
 def _text(entry: PathState | None, copies: Copies) -> str:
     if entry is None or entry.kind == "link":
         return readable(entry.content) if entry else ""
-    if entry.kind == "uncopied" or copies.path(entry).stat().st_size > LARGEST_SHOWN:
-        raise _NotShown("it is too large, or no plain file")
+    if entry.kind == "uncopied" or copies.path(entry).stat().st_size > MAX_FILE_BYTES_SHOWN:
+        raise _NotShown("it is too large, generated, or not a regular file")
     content = copies.path(entry).read_bytes()
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return content.decode("utf-16", errors="replace")
@@ -103,7 +115,7 @@ def _text(entry: PathState | None, copies: Copies) -> str:
 
 
 async def _hunks(old: str, new: str) -> str:
-    """By git, since difflib can take cubic time."""
+    """Use git, since difflib can take cubic time."""
     with tempfile.TemporaryDirectory(prefix="moot-diff-") as folder:
         await trio.Path(folder, "old").write_bytes(old.encode())
         await trio.Path(folder, "new").write_bytes(new.encode())

@@ -1,10 +1,10 @@
-"""What is at a path, and the copies from which it can be made again."""
+"""The state of a path, and the store of file copies from which it can be restored."""
 
 import hashlib
 import os
 import stat
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple
@@ -12,7 +12,7 @@ from typing import BinaryIO, Literal, NamedTuple
 
 class PathState(NamedTuple):
     kind: Literal["file", "link", "folder", "uncopied"]
-    """`uncopied` is a file that is too large or unreadable, or a pipe, a socket or a device."""
+    """`uncopied` is a file of which there is no copy, or a pipe, a socket or a device."""
     mode: int = 0
     content: str = ""
     """A file's digest, a link's target, or the size and time of what is uncopied."""
@@ -25,6 +25,10 @@ class PathChange(NamedTuple):
     after: PathState | None
 
 
+ROOT = "."
+"""The path of the recorded folder itself."""
+
+
 def is_folder(entry: PathState | None) -> bool:
     return entry is not None and entry.kind == "folder"
 
@@ -33,6 +37,11 @@ def parents(path: str) -> Iterator[str]:
     """Yield the folders above a relative path, nearest first."""
     while path := path.rpartition("/")[0]:
         yield path
+
+
+def enclosing(path: str, folders: Container[str]) -> str | None:
+    """Return the one of `folders` that is the path or contains it."""
+    return next((each for each in (path, *parents(path)) if each in folders), None)
 
 
 def differences(before: dict[str, PathState], after: dict[str, PathState]) -> dict[str, PathChange]:
@@ -93,7 +102,7 @@ class Copies:
         uncopied = PathState("uncopied", mode, f"{status.st_size}:{status.st_mtime_ns}")
         try:
             if stat.S_ISLNK(status.st_mode):
-                return PathState("link", 0, os.readlink(path))  # noqa: PTH115 (Path would tidy the target)
+                return PathState("link", 0, os.readlink(path))  # noqa: PTH115 (Path would normalise the target)
             if not stat.S_ISREG(status.st_mode) or status.st_size > largest:
                 return uncopied
             with accessible(path, stat.S_IRUSR):

@@ -1,4 +1,4 @@
-"""One run's record on disk, which can be read after a crash at any moment.
+"""One run's log of changes on disk, which can be read after a crash at any moment.
 
 Each step adds a line when it begins, and one with its changes when it ends. While a step is open,
 `before.json` says what the folder held when it began.
@@ -15,7 +15,7 @@ from typing import Any
 
 import trio
 
-from moot_sandbox.checkpoint.entries import PathChange, PathState, differences, parents
+from moot_sandbox.checkpoint.entries import ROOT, PathChange, PathState, differences, parents
 from moot_sandbox.checkpoint.scanning import Scanner, status_of
 
 # Touches a file every second, and once more when its input closes, as it does if Moot is killed.
@@ -30,7 +30,7 @@ class Changes:
     shared: set[str] = field(default_factory=set)
     """Paths that someone else changed between two steps that changed them."""
     doubtful: dict[str, PathChange] = field(default_factory=dict)
-    """Changed after a crash in mid-step, and perhaps by that step before."""
+    """Paths that changed after a crash during a step. That step may have changed them too."""
 
     def add(self, step: dict[str, PathChange]) -> None:
         for path, change in step.items():
@@ -43,7 +43,7 @@ class Changes:
 
 
 def write_json(path: Path, value: object) -> None:
-    """Readers see all of the old content or all of the new."""
+    """Replace the file atomically."""
     draft = path.with_name(f"{path.name}.{os.urandom(4).hex()}")
     draft.touch(0o600)
     draft.write_text(json.dumps(value))
@@ -57,8 +57,8 @@ class CheckpointLog:
         self._alive = folder / "alive"
 
     def begin_step(self, entries: dict[str, PathState], scanner: Scanner) -> None:
-        reach = {"skipped": list(scanner.skipped), "named": list(scanner.named), "largest": scanner.largest}
-        write_json(self._before, {"entries": entries, **reach})
+        scope = {"skipped": list(scanner.skipped), "named": list(scanner.named), "largest": scanner.largest}
+        write_json(self._before, {"entries": entries, **scope})
         self._alive.touch(0o600)
         self._append(None)
 
@@ -67,8 +67,8 @@ class CheckpointLog:
         self._before.unlink()
 
     @asynccontextmanager
-    async def timing_a_crash(self) -> AsyncIterator[None]:
-        """Should this process die within the block, another records when."""
+    async def recording_crash_time(self) -> AsyncIterator[None]:
+        """If this process dies within the block, a child process records the time."""
         watcher = await trio.lowlevel.open_process(
             ["bash", "--norc", "-c", _WATCHER, self._alive],
             stdin=subprocess.PIPE,
@@ -86,7 +86,7 @@ class CheckpointLog:
                 await watcher.wait()
 
     def read(self, scanner: Scanner) -> Changes:
-        """Sum up the steps. Of one that never ended, the changes are told from later ones by their time."""
+        """Add up the steps. If one never ended, file times separate its changes from later ones."""
         changes, steps = Changes(), self._read_steps()
         for step in filter(None, steps):
             changes.add(step)
@@ -117,13 +117,15 @@ class CheckpointLog:
         ]
 
     def _open_step(self, scanner: Scanner) -> tuple[dict[str, PathChange], dict[str, PathChange]]:
-        """The changes that the step made, and those that are later."""
+        """Return the changes of the step that a crash interrupted, and those made after the crash."""
         kept = json.loads(self._before.read_text())
         before = {path: PathState(*entry) for path, entry in kept["entries"].items()}
         scanner.skipped, scanner.named = set(kept["skipped"]), set(kept["named"])
-        scanner.largest = kept["largest"]
+        scanner.largest, scanner.previous = kept["largest"], before
         began, died = self._before.stat().st_mtime_ns, self._alive.stat().st_mtime_ns
         found = differences(before, scanner.scan(before))
+        if ROOT not in before:  # Release 0.1.0 did not record the folder itself.
+            del found[ROOT]
 
         def changed_at(path: str) -> int:
             status = status_of(scanner.root, path)

@@ -23,7 +23,7 @@ from moot_sandbox.locks import lock, try_lock
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """One run's folder, which is named by its id."""
+    """One run's checkpoint: a folder named by the run's id."""
 
     folder: Path
 
@@ -34,6 +34,11 @@ class Checkpoint:
     @property
     def journal(self) -> CheckpointLog:
         return CheckpointLog(self.folder)
+
+    @property
+    def coverage_file(self) -> Path:
+        """Release 0.1.0 did not write it."""
+        return self.folder / "coverage.json"
 
     @property
     def created(self) -> float:
@@ -64,7 +69,7 @@ class Checkpoint:
         return self._header.exists()
 
     def renew(self) -> None:
-        """Count its days from now."""
+        """Restart its retention period."""
         self._header.touch()
 
     def mark_undone(self) -> None:
@@ -98,7 +103,7 @@ class ProjectCheckpoints:
             folder.mkdir(0o700, exist_ok=True)
 
     def read_index(self) -> dict[str, tuple[str, PathState]]:
-        """The files as they were last read, as far as their copies are still there."""
+        """Return each file's stamp and state from the last scan, if its copy still exists."""
         try:
             index = json.loads((self.folder / "index.json").read_text())
         except (OSError, ValueError):
@@ -112,7 +117,7 @@ class ProjectCheckpoints:
         write_json(self.folder / "index.json", index)
 
     def prune(self, *, always: bool) -> None:
-        """Remove the expired checkpoints and then, or `always`, the copies that nothing needs."""
+        """Remove expired checkpoints. If there were any, or with `always`, remove unused copies too."""
         expired = [each for each in self.all() if each.has_expired]
         for checkpoint in expired:
             shutil.rmtree(checkpoint.folder)
@@ -128,7 +133,7 @@ class ProjectCheckpoints:
 
 
 async def expire(state: Path, own: ProjectCheckpoints | None = None) -> None:
-    """Remove the expired checkpoints of every project, and the spare copies of `own`. It never raises."""
+    """Remove the expired checkpoints of every project, and the unused copies of `own`. It never raises."""
     with suppress(OSError):
         async with lock(state / "checkpoints"):
             for project in map(ProjectCheckpoints, list((state / "checkpoints").iterdir())):

@@ -13,17 +13,18 @@ from moot.modes.agent.protection import Protection
 from moot.state.files import make_private_folder, unusable
 from moot_actors.calls.context import RunContext
 from moot_actors.calls.model import ModelError
-from moot_sandbox.checkpoint.diffs import changed_files, names, unified_diff
-from moot_sandbox.checkpoint.entries import PathState, differences, is_folder
+from moot_sandbox.checkpoint.coverage import Coverage
+from moot_sandbox.checkpoint.diffs import bulk_changed, changed_files, display_names, unified_diff
+from moot_sandbox.checkpoint.entries import PathState, differences, enclosing, is_folder
 from moot_sandbox.checkpoint.journal import Changes
-from moot_sandbox.checkpoint.scanning import CACHES, Scanner
-from moot_sandbox.checkpoint.scope import CheckpointScope, TooLarge, settle_scope
+from moot_sandbox.checkpoint.scanning import Scanner, is_cache, status_of
+from moot_sandbox.checkpoint.scope import CheckpointScope, TooLarge, choose_scope
 from moot_sandbox.git.program import list_paths
 from moot_sandbox.locks import lock, try_lock
 
 
 class Recorder:
-    """Nothing is read or kept until the first step. `finish` must be called in the end."""
+    """Keeps one run's checkpoint. Nothing is copied before the first step. Always call `finish`."""
 
     def __init__(self, run: RunContext, protection: Protection, state: Path, keep_days: float) -> None:
         self.changed_files: list[str] = []
@@ -37,7 +38,8 @@ class Recorder:
         self._project = ProjectCheckpoints.of(state, self._root)
         self._checkpoint = self._project[run.id]
         self._scope = CheckpointScope(ignored=set())
-        self._aside: set[str] = set()
+        self._excluded: set[str] = set()
+        self._coverage = Coverage()
         self._scanner: Scanner | None = None
         self._changes = Changes()
         self._failure: OSError | None = None
@@ -50,7 +52,7 @@ class Recorder:
 
     @asynccontextmanager
     async def step(self, target: str | None = None) -> AsyncIterator[None]:
-        """Record what the block changes. A `target` is covered even within a dependency.
+        """Record what the block changes. A `target` file is copied even if its folder is not.
 
         Raises `ModelError`, without running the block, if its changes could not be undone.
         """
@@ -60,9 +62,12 @@ class Recorder:
                 if self._failure:
                     raise self._failure
                 scanner = self._scanner or await self._begin()
-                scanner.named |= self._inside(*([self._root / target] if target else []))
-                before = await self._scan(scanner)
-                await stack.enter_async_context(journal.timing_a_crash())
+                targets = self._inside(self._root / target) if target else set()
+                scanner.named |= targets
+                before = await self._scan(scanner, after_step=False)
+                for path in targets:
+                    self._coverage.release(self._root, path)
+                await stack.enter_async_context(journal.recording_crash_time())
                 await trio.to_thread.run_sync(journal.begin_step, before, scanner)
             except (TooLarge, OSError) as error:
                 raise ModelError("failed", self._explain(error)) from None
@@ -77,29 +82,40 @@ class Recorder:
         with self._held, trio.CancelScope(shield=True):
             if self._scanner is None:
                 return
-            files, skipped = changed_files(self._changes.by_path), self._scanner.skipped
-            self.changed_files = names(files)
+            files, generated = changed_files(self._changes.by_path), self._scope.generated
+            self.changed_files = display_names(files, generated)
+            bulk = bulk_changed(files, generated)
+            shown = {path: change for path, change in files.items() if not enclosing(path, bulk)}
             self.diff = await unified_diff(
-                files, self._project.copies, self._scope.ignored, self._run.secrets
+                shown, self._project.copies, self._scope.ignored, self._run.secrets
             )
-            generated = sorted(skipped - self._aside - self._scope.read_only)
-            self.uncovered = names([path for path in generated if path.rpartition("/")[2] not in CACHES])
-            if lost := [path for path, (before, _) in files.items() if before and before.kind == "uncopied"]:
-                self._run.note(f"There is no copy from which to undo the change to {list_paths(lost)}.")
+            self.uncovered = display_names(sorted(self._coverage.listings))
+            await trio.to_thread.run_sync(self._coverage.compare, self._root, self._scanner.named)
+            caches = filter(is_cache, sorted(self._scope.uncopied))
+            self._coverage.deleted_caches = [path for path in caches if not status_of(self._root, path)]
+            lost = [path for path, (before, _) in files.items() if before and before.kind == "uncopied"]
+            if lost := lost + self._coverage.damaged:
+                self._run.note(
+                    f"The changes to {list_paths(lost)} cannot be undone, because there is no copy."
+                )
             with suppress(OSError):
                 self._checkpoint.renew()
+                self._coverage.save(self._checkpoint.coverage_file)
                 await trio.to_thread.run_sync(self._project.write_index, self._scanner.index)
 
     async def _begin(self) -> Scanner:
-        has_mounts = self._protection.mechanism.has_namespaces
-        protected = self._protection.others if has_mounts else ()
-        self._aside = {".git"} | self._inside(self._state, self._project.folder.parent)
-        self._aside |= self._inside(*(path for path in protected if path.exists()))
-        self._scope = scope = await settle_scope(self._root, self._aside, can_protect=has_mounts)
+        mechanism = self._protection.mechanism
+        protected = self._protection.others if mechanism.has_namespaces else ()
+        self._excluded = {".git"} | self._inside(self._state, self._project.folder.parent)
+        self._excluded |= self._inside(*(path for path in protected if path.exists()))
         for folder in (self._state, self._project.folder.parent):
             make_private_folder(folder)
         await expire(self._state, self._project)
-        if not self._project.all() and scope.size > shutil.disk_usage(self._state).free / 2:
+        disk_space = shutil.disk_usage(self._state).free // 2
+        self._scope = scope = await choose_scope(
+            self._root, self._excluded, can_protect=mechanism.has_namespaces, disk_space=disk_space
+        )
+        if not self._project.all() and scope.size > disk_space:
             raise TooLarge("its copy would take over half of the state folder's free space")
         async with lock(self._project.folder.parent):
             self._project.make_folders()
@@ -107,26 +123,41 @@ class Recorder:
             self._held.enter_context(try_lock(self._checkpoint.folder))
         if scope.read_only:
             self._run.note(
-                "These are read-only to the agent, since a checkpoint cannot hold a copy of them: "
+                "These are read-only to the agent, because they cannot be copied for undo: "
                 f"{list_paths(sorted(scope.read_only))}."
             )
+        self._coverage = Coverage(generated=sorted(scope.generated), unconfined=not mechanism.confines)
+        if not mechanism.confines:
+            await trio.to_thread.run_sync(self._coverage.watch, self._root, ".git")
+        await trio.to_thread.run_sync(self._coverage.save, self._checkpoint.coverage_file)
         self._scanner = Scanner(
             root=self._root,
             copies=self._project.copies,
-            skipped=self._aside | scope.generated | scope.read_only,
+            skipped=self._excluded | scope.uncopied | scope.read_only,
+            generated=scope.generated,
             largest=scope.largest,
             index=await trio.to_thread.run_sync(self._project.read_index),
         )
         return self._scanner
 
-    async def _scan(self, scanner: Scanner) -> dict[str, PathState]:
+    async def _scan(self, scanner: Scanner, *, after_step: bool) -> dict[str, PathState]:
         entries = await trio.to_thread.run_sync(scanner.scan, self._scope.folders)
         self._scope.folders.update(path for path, entry in entries.items() if is_folder(entry))
+        await trio.to_thread.run_sync(self._watch_uncopied, scanner, after_step)
         return entries
+
+    def _watch_uncopied(self, scanner: Scanner, after_step: bool) -> None:
+        """Watch each generated folder that is not copied, from when it is first seen."""
+        uncopied = scanner.skipped - self._excluded - self._scope.read_only
+        unwatched = [path for path in uncopied if path not in self._coverage.listings and not is_cache(path)]
+        for folder in unwatched:
+            self._coverage.watch(self._root, folder, is_new=after_step)
+        if unwatched:
+            self._coverage.save(self._checkpoint.coverage_file)
 
     async def _end_step(self, scanner: Scanner, before: dict[str, PathState]) -> None:
         try:
-            changes = differences(before, await self._scan(scanner))
+            changes = differences(before, await self._scan(scanner, after_step=True))
             self._changes.add(changes)
             self._checkpoint.journal.end_step(changes)
         except OSError as error:

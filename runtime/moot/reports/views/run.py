@@ -14,7 +14,7 @@ MAX_DIFF_LINES = 400
 def run_report(result: AgentResult) -> Iterator[Block]:
     yield from opening("Agent", result)
     if result.text.strip():
-        yield Heading(2, "In its own words")
+        yield Heading(2, "The agent's reply")
         yield from passage(result.text)
     yield from _changes(result)
     if result.checks:
@@ -24,7 +24,7 @@ def run_report(result: AgentResult) -> Iterator[Block]:
         if check.output_tail.strip():
             yield Listing(check.output_tail)
     if result.nested_runs:
-        yield Heading(2, "What it called")
+        yield Heading(2, "Councils and arenas that it called")
         yield Bullets(
             [
                 [f"The {run.tool} ", Code(run.run_id), " (", status_mark(run.status), f"): {run.message}"]
@@ -62,8 +62,8 @@ def _changes(result: AgentResult) -> Iterator[Block]:
     if result.undone:
         yield Paragraph("These changes have been undone.")
     elif result.changed_files:
-        yield Paragraph(f"To put them back: `moot undo {result.run_id}`")
+        yield Paragraph(f"To undo them: `moot undo {result.run_id}`")
     if result.uncovered:
-        more = " and others" * (len(result.uncovered) > 10)
+        more = " and others" if len(result.uncovered) > 10 else ""
         folders = [codes(result.uncovered[:10]), more]
         yield Paragraph(["What commands did in ", folders, " is not listed, and cannot be undone."], "quiet")

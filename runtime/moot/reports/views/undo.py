@@ -13,5 +13,5 @@ def undo_report(result: UndoResult) -> Iterator[Block]:
     yield Paragraph(result.message)
     yield Bullets(result.notes)
     yield from file_list("Conflicts", result.conflicts)
-    yield from file_list("Put back or removed", result.changed_files)
+    yield from file_list("Restored or removed", result.changed_files)
     yield Paragraph(["Run ", Code(result.run_id)], "quiet")

@@ -6,6 +6,7 @@ import stat
 import subprocess
 import time
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import pytest
 
@@ -228,8 +229,8 @@ async def test_the_diff_shows_no_secret_and_the_copies_are_private(scene):
 @pytest.mark.parametrize("mechanism", ["bubblewrap", "landlock"])
 async def test_what_is_too_large_is_out_of_reach_or_copied_all_the_same(scene, monkeypatch, mechanism):
     monkeypatch.setattr(mechanisms, "_strongest", await real_mechanism(mechanism))
-    monkeypatch.setattr(scope, "LARGEST_FILE", 1000)
-    monkeypatch.setattr(scope, "MOST_IGNORED_PATHS", 5)
+    monkeypatch.setattr(scope, "MAX_FILE_BYTES", 1000)
+    monkeypatch.setattr(scope, "MAX_IGNORED_PATHS", 5)
     write(scene.project, {".gitignore": "rows\n", "deep/model": "m" * 2000})
     write(scene.project, {f"rows/{n}": "r" for n in range(9)})
     before = picture(scene.project)
@@ -243,7 +244,7 @@ async def test_what_is_too_large_is_out_of_reach_or_copied_all_the_same(scene, m
 
 
 async def test_a_folder_too_large_to_cover_is_not_changed(scene, monkeypatch):
-    monkeypatch.setattr(scope, "MOST_PATHS", 3)
+    monkeypatch.setattr(scope, "MAX_PATHS", 3)
     write(scene.project, dict.fromkeys("abcd", ""))
     result = await scene.run("Go", bash("rm app.py"))
     assert (result.status, "--sandbox read-only" in result.message) == ("failed", True)
@@ -251,14 +252,161 @@ async def test_a_folder_too_large_to_cover_is_not_changed(scene, monkeypatch):
     assert (await scene.run("Go", bash("ls"), sandbox="read-only")).status == "ok"
 
 
-async def test_dependencies_are_named_as_uncovered_but_an_edit_of_one_is_undone(scene):
-    write(scene.project, {".gitignore": "dist\n", "dist/out": "o", "node_modules/x/index.js": "old"})
-    result = await scene.run(
-        "Go", Call("edit", {"path": "node_modules/x/index.js", "old": "old", "new": "new"})
-    )
-    assert (result.uncovered, result.changed_files) == (["dist", "node_modules"], ["node_modules/x/index.js"])
-    await undo(scene)
-    assert (scene.project / "node_modules/x/index.js").read_text() == "old"
+GENERATED = {
+    ".gitignore": "vendor\ndist\n.venv\n",
+    "vendor/lib/patched.php": "mine",
+    "dist/out": "o",
+    ".venv/pyvenv.cfg": "home",
+    "node_modules/x/index.js": "old",
+    "node_modules/x/node_modules/y/index.js": "y",
+}
+
+
+@pytest.fixture
+def no_room_for_generated(monkeypatch):
+    monkeypatch.setattr(scope, "MAX_GENERATED_PATHS", 0)
+
+
+def test_ignored_dependencies_and_build_output_come_back(scene):
+    write(scene.project, GENERATED)
+    make_repo(scene.project / "node_modules/linked")
+    (scene.project / "vendor/empty").mkdir(0o710)
+    (scene.project / ".venv/python").symlink_to("/usr/bin/python3")
+    before = picture(scene.project)
+    result = run(scene, bash("rm -rf vendor .venv node_modules"), bash("echo >dist/out; echo >dist/new"))
+    assert "vendor/lib/patched.php" in result["changedFiles"]
+    assert result["uncovered"] == []
+    code, undone = moot_json("undo", cwd=scene.project)
+    assert (code, undone["message"]) == (0, "The run's changes were undone.")
+    assert picture(scene.project) == before
+    assert (scene.project / "dist/out").stat().st_mtime < (scene.project / "app.py").stat().st_mtime
+
+
+async def test_an_install_is_named_once_and_removed_without_having_been_copied(scene):
+    write(scene.project, GENERATED)
+    before = picture(scene.project)
+    install = "for n in $(seq 30); do echo installed >node_modules/x/$n; done"
+    result = await scene.run("Go", bash(install), bash("echo 2 >app.py"))
+    assert result.changed_files == ["app.py", "node_modules"]
+    assert "node_modules" not in result.diff
+    assert b"installed\n" not in [copy.read_bytes() for copy in state_folder(os.environ).rglob("copies/*")]
+    assert (await undo(scene)).changed_files == ["app.py", "node_modules"]
+    assert picture(scene.project) == before
+
+
+async def test_a_later_build_does_not_block_the_undo_of_the_sources(scene):
+    write(scene.project, GENERATED)
+    await scene.run("Go", bash("echo 2 | tee app.py dist/out dist/more"))
+    write(scene.project, {"dist/out": "later"})
+    undone = await undo(scene)
+    assert (undone.status, undone.changed_files) == ("incomplete", ["app.py"])
+    assert "changed again since the run: dist." in undone.notes[0]
+    assert picture(scene.project / "dist").keys() == {"out", "more"}
+    assert (await undo(scene, force=True)).status == "ok"
+    assert [file.read_text() for file in (scene.project / "dist").iterdir()] == ["o"]
+
+
+@pytest.mark.usefixtures("no_room_for_generated")
+@pytest.mark.parametrize(
+    "command", ["rm -r vendor", "echo >vendor/lib/*", "chmod 700 vendor/lib", "rm -r vendor; echo >app.py"]
+)
+async def test_a_folder_too_large_to_copy_is_named_every_time(scene, command):
+    write(scene.project, GENERATED)
+    result = await scene.run("Go", bash(command))
+    assert "The changes to vendor cannot be undone" in result.notes[0]
+    for _ in range(2):
+        undone = await undo(scene)
+        assert (undone.status, undone.notes[0].split(".")[0]) == ("incomplete", "Not restored: vendor")
+    assert (scene.project / "app.py").read_text() == "VALUE = 1\n"
+
+
+@pytest.mark.usefixtures("no_room_for_generated")
+@pytest.mark.parametrize(
+    ("first", "status"), [("true", "ok"), ("echo >>node_modules/x/index.js", "incomplete")]
+)
+async def test_an_edit_in_a_folder_too_large_to_copy_is_undone(scene, first, status):
+    write(scene.project, GENERATED)
+    caches = "mkdir .venv/__pycache__ node_modules/.cache"
+    edit = Call("edit", {"path": "node_modules/x/index.js", "old": "old", "new": "new"})
+    result = await scene.run("Go", bash(f"{first}; {caches}"), edit)
+    assert result.uncovered == [".venv", "dist", "node_modules", "vendor"]
+    assert result.changed_files == ["node_modules/x/index.js"]
+    undone = await undo(scene)
+    assert (undone.status, "except" in undone.message) == (status, False)
+    assert (scene.project / "node_modules/x/index.js").read_text().strip() == "old"
+
+
+async def test_generated_folders_do_not_fill_the_disk(scene, monkeypatch):
+    write(scene.project, GENERATED | {"dist/out": "o" * 50_000})
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=80_000))
+    assert (await scene.run("Go", bash("true"))).uncovered == ["dist"]
+
+
+async def test_a_new_folder_of_dependencies_stays_and_is_named(scene):
+    await scene.run("Go", bash("mkdir node_modules; touch node_modules/x"))
+    undone = await undo(scene)
+    assert (undone.status, undone.message) == ("ok", "The run's changes were undone, except as noted.")
+    assert undone.notes == ["What the run added to node_modules was left in place."]
+
+
+async def test_a_deleted_cache_is_named(scene):
+    write(scene.project, {".hypothesis/example": "e"})
+    await scene.run("Go", bash("rm -r .hypothesis"))
+    assert (await undo(scene)).notes == ["Deleted caches were not restored: .hypothesis."]
+
+
+@pytest.mark.usefixtures("no_room_for_generated")
+async def test_a_checkpoint_of_the_first_release_is_undone_and_names_what_it_left_out(scene):
+    write(scene.project, {"node_modules/x": "x"})
+    await scene.run("Go", bash("rm -r node_modules app.py"))
+    next(state_folder(os.environ).rglob("coverage.json")).unlink()
+    undone = await undo(scene)
+    assert undone.changed_files == ["app.py"]
+    assert undone.notes[0] == "What commands did in node_modules was not recorded, and was not undone."
+
+
+def test_after_a_crash_a_damaged_folder_without_a_copy_is_named(scene):
+    write(scene.project, GENERATED)
+    (scene.project / "dist/huge").touch()
+    os.truncate(scene.project / "dist/huge", scope.MAX_GENERATED_BYTES + 1)
+    scene.steps = [bash("touch vendor/new"), bash("rm -r dist vendor/lib; touch began; sleep 100")]
+    with killed_after(scene, (scene.project / "began").exists):
+        pass
+    code, undone = moot_json("undo", cwd=scene.project)
+    assert (code, undone["changedFiles"]) == (1, ["began", "vendor/lib/patched.php", "vendor/new"])
+    assert undone["notes"][0].startswith("Not restored: dist.")
+
+
+@pytest.mark.parametrize(("command", "status"), [("git status", "ok"), ("git branch -D mine", "incomplete")])
+async def test_without_a_sandbox_undo_says_what_it_could_not_see(scene, command, status):
+    run_git(scene.project, "branch", "mine")
+    await scene.run("Go", bash(f"touch app.py; {command}"), sandbox="full-access")
+    undone = await undo(scene)
+    assert undone.status == status
+    assert "outside the project" in undone.notes[-1]
+
+
+async def test_another_hard_link_that_keeps_the_change_is_named(scene):
+    os.link(scene.project / "app.py", scene.project.parent / "elsewhere")
+    write(scene.project, {"one": "1"})
+    os.link(scene.project / "one", scene.project / "two")
+    await scene.run("Go", bash("echo 2 | tee app.py one"))
+    assert (await undo(scene)).notes[0] == "Other hard links to app.py keep the run's version."
+    assert (scene.project / "two").read_text() == "1"
+
+
+async def test_without_its_checkpoint_a_run_is_not_called_undone(scene):
+    await scene.run("Go", bash("echo 2 >app.py"))
+    shutil.rmtree(state_folder(os.environ) / "checkpoints")
+    undone = await undo(scene)
+    assert (undone.status, undone.notes) == ("incomplete", ["The run changed app.py."])
+
+
+async def test_the_project_folder_gets_back_its_permissions(scene):
+    scene.project.chmod(0o750)
+    await scene.run("Go", bash("echo 2 >app.py; chmod 500 ."))
+    assert (await undo(scene)).changed_files == ["app.py"]
+    assert stat.S_IMODE(scene.project.stat().st_mode) == 0o750
 
 
 async def test_a_checkpoint_expires_with_its_run(scene):
@@ -307,4 +455,4 @@ async def test_read_only_folders_keep_their_permissions(scene):
 
 
 def test_permissions_bind_an_ordinary_user():
-    rerun_as_ordinary_user(__file__, "byte_for_byte or their_permissions")
+    rerun_as_ordinary_user(__file__, "byte_for_byte or their_permissions or its_permissions")
