@@ -73,7 +73,7 @@ def _arena(within: Project) -> Timed:
     with _fresh_home(within) as within:
         run = timed([*_ARENA, "--verify", "true"], within)
     seen = [(len(c["changedFiles"]), c["verification"]) for c in json.loads(run.output)["contestants"]]
-    require(seen == [(1, "pass")] * len(CONTESTANTS), f"an arena fell short: {seen}")
+    require(seen == [(1, "pass")] * len(CONTESTANTS), f"an arena did not finish ok: {seen}")
     return run
 
 
@@ -90,7 +90,7 @@ def measure() -> Table:
 
 
 def measure_cancel() -> Table:
-    # The length of a sleep that no other process would choose.
+    # An unusual sleep length, by which these processes can be found.
     marker = f"600.{secrets.randbelow(10**9)}"
     stubborn = f"trap '' INT TERM HUP; setsid sleep {marker} & sleep {marker}"
     rows = []

@@ -120,7 +120,7 @@ def _drive(models: _Models, within: Project) -> tuple[Json, list[_Reading]]:
 
 
 def _audit(result: Json, within: Project) -> list[list[str]]:
-    """Hold the result against the branch itself, and run the check on every commit of it."""
+    """Compare the result with the branch, and run the check on every commit of it."""
     log = timed(["git", "log", "--format=%H %s", f"HEAD..{result['branch']}"], within).output.splitlines()
     commits = [(int(line.split()[-1]), line.split()[0]) for line in log]
     reported = [(number, task["commit"]) for number, task in enumerate(result["tasks"], 1) if task["commit"]]

@@ -61,7 +61,7 @@ async def _convene_all(within: Project) -> _Tally:
 
 def _run(behaviour: Behaviour) -> tuple[_Tally, Counter[str]]:
     with serving(behaviour) as provider:
-        # With a turn for every call and its rival, no member's clock ever stops.
+        # With a slot for every call and its hedged request, no member's deadline is ever paused.
         providers = http_providers(provider.url, maxConcurrent=2 * AT_ONCE)
         with project(providers, council={"timeoutMs": DEADLINE_S * 1000}, stallTimeoutMs=STALL_MS) as within:
             tally = trio.run(_convene_all, within)

@@ -72,7 +72,7 @@ def against(figure: str, met: bool) -> str:
 
 
 def require(condition: object, problem: str) -> None:
-    """A benchmark that did not do its work has no figure."""
+    """Stop if the benchmark did not do its work, since its figure would be meaningless."""
     if not condition:
         raise SystemExit(f"bench: {problem}")
 

@@ -24,7 +24,9 @@ async def councils(url: str, count: int) -> None:
     async def convene(number: int) -> None:
         result = await runtime.council(question(number), context=CONTEXT)
         done = (result.status, result.cost.calls, result.clerk.status, len(result.findings))
-        require(done == ("ok", CALLS_A_COUNCIL, "ok", 5), f"a council fell short: {done} {result.notes}")
+        require(
+            done == ("ok", CALLS_A_COUNCIL, "ok", 5), f"a council did not finish ok: {done} {result.notes}"
+        )
 
     async with moot.open_runtime(approve=moot.approve_all) as runtime, trio.open_nursery() as nursery:
         for number in range(count):

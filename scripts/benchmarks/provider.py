@@ -102,7 +102,7 @@ def _reply(request: Request, change: str) -> Json:
             "category": "correctness",
             "summary": f"{subject} in {change} {_DEFECTS[index]}.",
             "location": _PLACES[index],
-            "suggestedFix": "Mend it, and add a test that shows it.",
+            "suggestedFix": "Fix it, and add a test that shows it.",
         }
         for index in range(first, first + 3)
     ]

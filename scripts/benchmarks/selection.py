@@ -62,7 +62,7 @@ def _patch(diff: list[FileDiff], tests: list[str]) -> Patch:
 
 
 def _effect(file: FileDiff) -> Effect:
-    """An arena tells this from whole files, which the pools lack."""
+    """An arena works this out from whole files, which the pools do not have."""
     if is_prose(file.path) or not footprint([file]).lines:
         return "none"
     return "stray" if file.new and "/" not in file.path else "code"

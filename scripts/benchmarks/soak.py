@@ -139,7 +139,7 @@ class Soak:
         return str((await http.get(path)).raise_for_status().json()["status"])
 
     def strays(self) -> set[psutil.Process]:
-        """Also those that have left the server's family."""
+        """Including those that are no longer descendants of the server."""
         marked = {
             each for each in psutil.process_iter(["cmdline"]) if self.marker in (each.info["cmdline"] or ())
         }
@@ -172,9 +172,9 @@ class Soak:
             yield f"{most} processes outlived their runs"
         for tool, statuses in self.statuses.items():
             if lost := sum(statuses[status] for status in ("queued", "running", "interrupted", "failed")):
-                yield f"{lost} {tool}s broke down or never ended"
+                yield f"{lost} {tool}s crashed or never ended"
             if statuses["ok"] < statuses.total() / 2:
-                yield f"most {tool}s fell short, so they show little"
+                yield f"most {tool}s did not finish ok, so the soak shows little"
 
 
 async def drive(soak: Soak, url: str, token: str, councils: int, arenas: int) -> None:

@@ -1,4 +1,4 @@
-"""A whole `moot council` process, against one that only imports the libraries that it stands on."""
+"""A whole `moot council` process, against one that only imports the libraries that it depends on."""
 
 import sys
 
@@ -24,7 +24,7 @@ def measure() -> Table:
             (timed([sys.executable, "-c", _FLOOR], within), timed(COUNCIL, within))
             for _ in range(REPEATS + 1)
         ][1:]
-    require(all("3 of 3 members answered" in own.output for _, own in pairs), "a council fell short")
+    require(all("3 of 3 members answered" in own.output for _, own in pairs), "a council did not finish ok")
     wall = Ratio.of("Start-up, wall time", [(floor.wall, own.wall) for floor, own in pairs], TARGET)
     cpu = Ratio.of("Start-up, CPU", [(floor.cpu, own.cpu) for floor, own in pairs], TARGET)
     return Table.of_ratios([wall, cpu], "s")

@@ -1,4 +1,4 @@
-"""Taking the names of members, models and vendors out of text that another model will read."""
+"""Remove the names of members, models and vendors from text that another model will read."""
 
 import re
 from collections import defaultdict
@@ -17,7 +17,7 @@ _KNOWN_NAMES = (
     "opencode", "openrouter", "opus", "qwen", "sonnet", "tongyi", "x.ai", "xai", "zhipu",
     "通义千问", "深度求索", "智谱", "文心一言",
 )  # fmt: skip
-# Providers and models get such names, and findings need these words.
+# A provider or model may have one of these names, but findings need them as ordinary words.
 _ORDINARY_WORDS = frozenset(
     {"default", "local", "cloud", "model", "main", "test", "large", "small", "big", "fast", "slow", "command"}
 )
@@ -63,5 +63,5 @@ class Blinder:
 
 
 def _is_distinctive(name: str) -> bool:
-    """Two characters make a name only as in "o3"."""
+    """A name of two characters counts only if it looks like "o3"."""
     return name.lower() not in _ORDINARY_WORDS and (len(name) > 2 or bool(re.fullmatch(r"\D\d", name)))

@@ -8,7 +8,7 @@ from moot_actors.calls.members import Member
 from moot_actors.calls.prompt_budget import PromptLimits
 
 IMPLEMENT_CALLS = 12
-NO_ROOM = "modes.budget.maxEstimatedUsd leaves no room for it"
+NO_ROOM = "it would exceed modes.budget.maxEstimatedUsd"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +68,7 @@ class Pricing:
 
 @dataclass
 class Headroom:
-    """What is left under the cap for calls that the estimate does not count."""
+    """The budget that is left for optional calls, which the estimate does not include."""
 
     pricing: Pricing = Pricing()
     usd: Decimal | None = None
@@ -113,7 +113,7 @@ def fit_budget(
     unpriced = [member for member in members if estimate([member]) is None]
     kept = [member for member in members if member not in unpriced]
     remedy = "set modes.budget.estimatedUsdPerMember or the model's cost"
-    unknown = "has no known price, so modes.budget.maxEstimatedUsd cannot be kept"
+    unknown = "has no known price, so modes.budget.maxEstimatedUsd cannot be enforced"
     if unpriced and len(kept) < fewest:
         return BudgetDecision([], [], f"{unpriced[0].id} {unknown}; {remedy}.")
     notes = [f"Left out: {member.id} {unknown}; {remedy}." for member in unpriced]

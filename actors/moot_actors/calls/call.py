@@ -1,4 +1,4 @@
-"""The one path by which a model is called: deadline, retries, repair, spend, ledger and journal."""
+"""The single entry point for model calls: deadline, retries, repair, spend, ledger and journal."""
 
 import logging
 from dataclasses import replace
@@ -65,7 +65,7 @@ async def structured_call(
 
 
 def journal_key(step: Step, prompt: Prompt[T]) -> Step:
-    """Tied to the prompt, so that a resumed run never takes an answer to a different one."""
+    """Include the prompt's hash, so that a resumed run never reuses the answer to a different prompt."""
     return replace(step, seat=f"{step.seat}:{prompt.digest}")
 
 

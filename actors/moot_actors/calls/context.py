@@ -24,7 +24,7 @@ Kept = TypeVar("Kept", bound=BaseModel)
 class CallPolicy:
     stall_timeout_ms: int = 120_000
     hedge_after_ms: int | Literal["auto"] | None = "auto"
-    """When a second request is raced: after so long, once a silence is unusually long, or never."""
+    """When to hedge with a second request: after this many ms, after an unusually long silence, or never."""
     max_tries: int | None = None
     effort: Effort | None = None
 
@@ -42,7 +42,7 @@ class RunContext:
     """All that is gathered for a model passes through it."""
     headroom: Headroom = field(default_factory=Headroom)
     has_output: dict[Step, bool] = field(default_factory=dict)
-    """A step is entered as false when it fails, until it has had any output."""
+    """Whether each step has had any output. A step that only failed so far is False."""
     cached_prefixes: dict[Hashable, trio.Event] = field(default_factory=dict)
     """For each prompt prefix that is marked for caching: set once later requests need not wait for it."""
     notes: list[str] = field(default_factory=list)
@@ -63,7 +63,7 @@ class RunContext:
     def report(
         self, step: Step, state: MemberState, *, timeout_ms: int | None = None, detail: str | None = None
     ) -> None:
-        """Announce a member's state, unless that is no news."""
+        """Emit a member's state, if it has changed."""
         if self._states.get(step) == (state, detail):
             return
         self._states[step] = state, detail
@@ -95,11 +95,11 @@ class RunContext:
         )
 
     def others_answered_at(self, step: Step) -> float | None:
-        """Return when the last of those asked with `step` answered, if none is left that might yet."""
+        """Return when the last other member of this round answered, or None while one still might."""
         peers = (step.phase, step.round)
         for other, (state, _) in self._states.items():
-            is_at_work = state in ("waiting", "running", "retrying") and self.has_output.get(other, True)
-            if is_at_work and (other.phase, other.round) == peers:
+            is_working = state in ("waiting", "running", "retrying") and self.has_output.get(other, True)
+            if is_working and (other.phase, other.round) == peers:
                 return None
         answers = [span for span in self.timeline if (span.phase, span.round, span.status) == (*peers, "ok")]
         return max((self.began + (s.started_ms + s.duration_ms) / 1000 for s in answers), default=None)

@@ -1,4 +1,4 @@
-"""The seam through which every generation is admitted, paid for and recorded."""
+"""The interface through which every generation is admitted, paid for and recorded."""
 
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
@@ -22,7 +22,7 @@ class Generation:
     began: bool = False
     """Whether any output came, which makes it billable."""
     dropped: bool = False
-    """Whether the response was lost after the provider had set to work, which it may bill."""
+    """Whether the response was lost after the provider began working, so that it may be billed."""
     reply: Reply | None = None
     sent_at: float = 0.0
     first_output_ms: int | None = None

@@ -23,9 +23,9 @@ class ModelError(Exception):
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
-        """The seconds that the server asked to be left alone for."""
+        """The seconds that the server asked the client to wait."""
         self.dropped = False
-        """Whether the response was lost after the server had set to work on it."""
+        """Whether the response was lost after the server began working on it."""
 
     @property
     def transient(self) -> bool:
@@ -106,7 +106,7 @@ class ReplySchema:
 @dataclass(frozen=True, kw_only=True)
 class ModelRequest:
     system: str
-    """Already describes `schema` in words, for models that cannot be held to one."""
+    """Already describes `schema` in words, for models that do not support structured output."""
     messages: tuple[Message, ...]
     max_output_tokens: int
     schema: ReplySchema | None = None

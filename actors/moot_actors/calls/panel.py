@@ -1,4 +1,4 @@
-"""Fan-out: put a prompt to several members at once, and hear each one out on its own."""
+"""Fan-out: send a prompt to several members at once, and collect each outcome independently."""
 
 import math
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
@@ -33,7 +33,7 @@ Explore = Callable[[Question[Any]], Awaitable[Outcome[Any] | None]]
 
 @dataclass
 class Round(Generic[T]):
-    """What was asked and heard in one round. It can be read at any moment, also after a cancel."""
+    """The questions and outcomes of one round. It can be read at any time, even after a cancel."""
 
     phase: str
     number: int
@@ -100,7 +100,7 @@ class Panel:
                     and not round.spend_exhausted
                     and (spare := stragglers.next_spare())
                 ):
-                    self._run.note(f"{spare.id} stood in for {outcome.id}; both count as attempted.")
+                    self._run.note(f"{spare.id} replaced {outcome.id}; both count as attempted.")
                     self._put(round, spare)
         await self._dismiss_stragglers(round)
 
@@ -135,7 +135,9 @@ class Panel:
             case Crashed() as crash:
                 outcome = unanswered(q.seat, q.prompt, q.deadline, "error", crash.error, "failed")
             case Interrupted():
-                late = "still working when the grace after quorum ran out (modes.council.stragglerGraceMs)"
+                late = (
+                    "still working when the grace period after quorum ended (modes.council.stragglerGraceMs)"
+                )
                 outcome = unanswered(q.seat, q.prompt, q.deadline, "cancelled", late)
             case _:
                 outcome = report.outcome
@@ -150,7 +152,7 @@ class Panel:
             await self._keep(round.asked[outcome.id], outcome)
 
     async def _keep(self, question: Question[T], outcome: Outcome[T]) -> None:
-        """So that a resumed run does not ask a dismissed straggler again."""
+        """Journal a cancelled straggler's outcome, so that a resumed run does not ask it again."""
 
         async def dismissed() -> Outcome[T]:
             return outcome

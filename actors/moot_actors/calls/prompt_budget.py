@@ -70,7 +70,7 @@ def check_prompt(prompt_bytes: int, members: Iterable[Member], limits: PromptLim
 
 @dataclass
 class PromptGate:
-    """Checks each prompt of a run, and keeps the account that the result shows."""
+    """Checks each prompt of a run, and keeps the summary that the result shows."""
 
     limits: PromptLimits = PromptLimits()
     record: PromptBudget | None = None

@@ -1,4 +1,4 @@
-"""Reading a structured reply: small slips are mended, and anything else is invalid."""
+"""Parse a structured reply. Small JSON errors are repaired, and anything else is invalid."""
 
 import json
 import re
@@ -16,7 +16,7 @@ _FILLED_LIST = re.compile(r'"(\w+)"\s*+:\s*+\[\s*+[^\],]')
 _REASONING_START = re.compile(r"\s*<(think|thinking|reasoning)>", re.IGNORECASE)
 _REASONING_END = re.compile(r"</(think|thinking|reasoning)>", re.IGNORECASE)
 _UP_TO_TRAILING_COMMA = re.compile(r'((?:[^",]++|"(?:[^"\\\n]++|\\.)*+"?|,(?!\s*+[}\]]))*+),?')
-# A reply is read in one go, during which nothing else runs. These bound that work.
+# Parsing a reply blocks the event loop, so these limits bound that work.
 _MAX_OBJECTS = 50
 _MAX_REPAIRS = 2
 _MAX_VALUES = 40_000
@@ -43,8 +43,8 @@ def read_reply(reply: Reply, prompt: Prompt[T]) -> T:
                 first = error.errors(include_url=False, include_input=False)[0]
                 problem = f"{'.'.join(map(str, first['loc'])) or 'the object'}: {first['msg']}"
                 continue
-            _refuse_blank_form(candidate.decode(), text)
-            _refuse_rivals(found, objects)
+            _refuse_empty_example(candidate.decode(), text)
+            _refuse_split_answer(found, objects)
             if prompt.check:
                 prompt.check(value)
             return value
@@ -54,7 +54,7 @@ def read_reply(reply: Reply, prompt: Prompt[T]) -> T:
 
 
 def _refuse_huge(objects: list[Any]) -> None:
-    """No output limit leaves room for so many values, and validating each takes time."""
+    """No real reply has this many values, and validating them would be slow."""
     values = list(objects)
     for value in values:
         if isinstance(value, dict | list):
@@ -63,16 +63,16 @@ def _refuse_huge(objects: list[Any]) -> None:
             values.extend(value.values() if isinstance(value, dict) else value)
 
 
-def _refuse_blank_form(chosen: str, text: str) -> None:
-    """An empty example beside the real answer, even a broken one, must not pass for finding nothing."""
+def _refuse_empty_example(chosen: str, text: str) -> None:
+    """An empty example beside the real answer, even a broken one, must not be read as "no findings"."""
     if _FILLED_LIST.search(chosen):
         return
     if filled_elsewhere := set(_FILLED_LIST.findall(text)) & json.loads(chosen).keys():
         raise ValueError(f"it holds one object with {min(filled_elsewhere)} and one without")
 
 
-def _refuse_rivals(chosen: dict[str, Any], objects: list[Any]) -> None:
-    """Of an answer that comes in several objects, the last must not pass for the whole."""
+def _refuse_split_answer(chosen: dict[str, Any], objects: list[Any]) -> None:
+    """If an answer is split over several objects, the last one must not be taken for all of it."""
     for other in objects:
         for name, value in other.items():
             if value and isinstance(value, list) and chosen.get(name, value) != value:
@@ -86,13 +86,13 @@ def _without_reasoning(text: str) -> str:
     if end := _REASONING_END.search(text):
         return text[end.end() :]
     if _REASONING_START.match(text):
-        raise ValueError("its reasoning never ends")
+        raise ValueError("its reasoning block is never closed")
     return text
 
 
 def _objects(text: str) -> Iterator[Any]:
     """The outermost JSON objects in the text."""
-    position = mends = 0
+    position = repairs = 0
     for _ in range(_MAX_OBJECTS):
         if not (start := _OBJECT_START.search(text, position)):
             return
@@ -100,8 +100,8 @@ def _objects(text: str) -> Iterator[Any]:
         try:
             value, position = _DECODER.raw_decode(text)
         except json.JSONDecodeError as error:
-            if mends < _MAX_REPAIRS and _is_at_comma(text, error.pos):
-                text, position, mends = "".join(_UP_TO_TRAILING_COMMA.findall(text)), 0, mends + 1
+            if repairs < _MAX_REPAIRS and _is_at_comma(text, error.pos):
+                text, position, repairs = "".join(_UP_TO_TRAILING_COMMA.findall(text)), 0, repairs + 1
             elif _OBJECT_START.search(text, error.pos):
                 position = error.pos
             else:
@@ -112,7 +112,7 @@ def _objects(text: str) -> Iterator[Any]:
 
 
 def _is_at_comma(text: str, position: int) -> bool:
-    """Python blames a trailing comma itself, or before 3.13 the bracket after it."""
+    """Python reports a trailing comma at the comma, or before 3.13 at the bracket after it."""
     following = text[position : position + 1]
     return following == "," or (following in "}]" and text[:position].rstrip().endswith(","))
 
@@ -124,15 +124,15 @@ def clip(text: str, most: int) -> str:
 def clipped(most: int) -> BeforeValidator:
     """For a text field of a reply: over-long text is shortened, and a number is taken as text."""
 
-    def mend(value: Any) -> Any:
+    def coerce(value: Any) -> Any:
         return clip(str(value).strip(), most) if type(value) in (str, int, float) else value
 
-    return BeforeValidator(mend)
+    return BeforeValidator(coerce)
 
 
 def _listed(value: Any) -> Any:
     if isinstance(value, list) and len(value) > MAX_LINES:
-        raise ValueError(f"it has {len(value)} entries, and {MAX_LINES} is the most")
+        raise ValueError(f"it has {len(value)} entries, and the limit is {MAX_LINES}")
     return [] if value is None else [value] if isinstance(value, str) else value
 
 

@@ -33,12 +33,12 @@ class FanOut(Generic[T]):
         self._reply = prompt.reply
         self._seats = seats
         self._quorum = quorum
-        self._patience = StragglerPolicy(quorum=lambda _: quorum, straggler_grace_ms=grace_ms)
+        self._stragglers = StragglerPolicy(quorum=lambda _: quorum, straggler_grace_ms=grace_ms)
         self._round = Round("fan_out", 0, lambda _: prompt)
 
     async def run(self) -> None:
         async with open_panel(self._run) as panel:
-            await panel.ask(self._round, self._seats, self._patience)
+            await panel.ask(self._round, self._seats, self._stragglers)
 
     def result(self) -> FanOutResult[T]:
         successes = len(self._round.answers)

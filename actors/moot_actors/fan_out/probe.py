@@ -15,7 +15,7 @@ from moot_actors.kernel.journal import Step
 from moot_actors.kernel.results import Cost, MemberOutcome, RunResult
 from moot_records import Record
 
-_HOPELESS = ("auth", "no_credit", "unknown_model", "unavailable", "spend_exhausted")
+_FINAL_ERRORS = ("auth", "no_credit", "unknown_model", "unavailable", "spend_exhausted")
 
 
 class Ready(Record):
@@ -72,7 +72,7 @@ class Probe:
         # The call asks for as much output as a real one, since some accounts are refused for just that.
         first = await structured_call(self._run, seat, Step(seat.id, "probe"), PROMPT)
         probed = ProbedMember(id=seat.id, structured=MemberOutcome(**first.model_dump(exclude={"value"})))
-        if not (seat.member.command or first.error_kind in _HOPELESS or first.status == "timeout"):
+        if not (seat.member.command or first.error_kind in _FINAL_ERRORS or first.status == "timeout"):
             probed = probed.model_copy(update={"tools": await self._call_tool(seat)})
         self._probed[seat.id] = probed
 

@@ -1,4 +1,4 @@
-"""A time allowance that does not run while its owner waits for a turn."""
+"""A timeout that can be paused while its owner waits for a slot."""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The one stream of progress that feeds every face and the run store."""
+"""The progress events that every face and the run store receive."""
 
 from collections.abc import Callable
 from typing import Annotated, Literal

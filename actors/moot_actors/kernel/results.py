@@ -73,7 +73,7 @@ class MemberOutcome(Record):
     error_kind: ErrorKind | None = None
     timeout_ms: int
     duration_ms: int = 0
-    """Time on its own clock, so without waiting for a turn."""
+    """Not counting the time that it waited for a free slot at the provider."""
 
 
 class Span(Record):
@@ -153,7 +153,7 @@ class RunResult(Record):
 
 
 class EnsembleResult(RunResult):
-    """The gates are null where the run was refused before them."""
+    """These fields are null if the run was refused before the check that sets them."""
 
     context_admission: ContextAdmission | None = None
     prompt_budget: PromptBudget | None = None

@@ -16,7 +16,7 @@ Answer = TypeVar("Answer")
 
 
 class Setback(Exception):
-    """Not a fault in the program, such as a lost machine. Its message is all that users need."""
+    """An expected failure, such as a lost machine, and not a bug. Users see only its message."""
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""These small helpers know nothing of runs or models."""
+"""Helpers that do not depend on runs or models."""

@@ -1,4 +1,4 @@
-"""Keeping Python's garbage collector from taking a quarter of a busy runtime."""
+"""Tune Python's garbage collector, which otherwise takes a quarter of a busy runtime's CPU."""
 
 import gc
 from collections.abc import Iterator

@@ -8,7 +8,7 @@ import trio
 
 @asynccontextmanager
 async def open_background() -> AsyncIterator[trio.Nursery]:
-    """The first error, of the block or of a task, comes out as it is and not in a group."""
+    """Open a nursery that raises the first error itself, not an exception group."""
     try:
         async with trio.open_nursery() as nursery:
             yield nursery

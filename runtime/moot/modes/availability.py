@@ -45,7 +45,7 @@ class Chip(Record):
 
 
 class WorkMode(ModeAvailability):
-    """A row of the picker, and what is shown while the mode is armed."""
+    """A row of the picker, and what is shown while the mode is selected."""
 
     label: str
     meaning: str
@@ -55,7 +55,7 @@ class WorkMode(ModeAvailability):
     """False once it is known to be unavailable, except for Agent, which is the way back."""
     chip: Chip | None
     first_hint: str | None
-    """Stands above the prompt until a send has succeeded."""
+    """Shown above the prompt until a send has succeeded."""
     blocked: str | None
     """Why free text cannot be sent. It takes the place of `first_hint`, and stays."""
 
@@ -74,7 +74,7 @@ class WorkModes(Record):
     posture: Posture | None = None
     """Null while the config is being checked, or is wrong."""
     untrusted: str | None = None
-    """The project's config file, if parts of it were left out for want of trust."""
+    """The project's config file, if parts of it were ignored because they are not trusted."""
     members: list[str] = []
     """Those that can be chosen."""
     max_context_chars: int | None = None
@@ -85,7 +85,7 @@ class WorkModes(Record):
 
 @dataclass(frozen=True)
 class Blocked:
-    """The draft is to be kept, and sent nowhere."""
+    """The text was not sent, and the draft must be kept."""
 
     reason: str
 
@@ -93,7 +93,7 @@ class Blocked:
 def slash_command(text: str) -> tuple[str, str] | None:
     """The name of the command that the text starts with, and the rest of it.
 
-    A slip of the keyboard still counts as one, and a word such as /tmp in a sentence does not.
+    A typo still counts as one, and a word such as /tmp in a sentence does not.
     """
     if (match := _SLASH_COMMAND.match(text)) is None:
         return None
@@ -147,7 +147,12 @@ def modes_being_checked() -> WorkModes:
 
 def modes_without_config() -> WorkModes:
     """While the config cannot be read."""
-    found = {"available": False, "members": 0, "reason": "the config has an error", "remedy": "mend the file"}
+    found = {
+        "available": False,
+        "members": 0,
+        "reason": "the config has an error",
+        "remedy": "fix the config file",
+    }
     entries = [ModeAvailability(mode=mode, **found) for mode in get_args(Mode)]
     return WorkModes(modes=[_work_mode(entry, blocked=_obstacle(entry)) for entry in entries])
 

@@ -1,6 +1,6 @@
-"""Tells a dead model from a flaky one. It takes the time as an argument, and never holds a call back.
+"""A circuit breaker that tells a dead model from a flaky one. It is given the time, and never waits.
 
-Errors come back faster than answers, so a run of them proves nothing. A model is given up only when
+Errors come back faster than answers, so a run of them proves nothing. The circuit opens only when
 
 1. several calls in a row have failed, and then
 2. several probes have failed too: ordinary calls, one after another and a while apart, and
@@ -15,8 +15,8 @@ from moot_actors.calls.model import ModelError
 FAILURES_BEFORE_PROBING = 5
 PROBES = 5
 PROBE_SPACING_SECONDS = 1.0
-FIRST_REST_SECONDS = 5.0
-MAX_REST_SECONDS = 60.0
+FIRST_COOLDOWN_SECONDS = 5.0
+MAX_COOLDOWN_SECONDS = 60.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,36 +35,34 @@ class Breaker:
         self._cause = ""
         self._failed_probes = 0
         self._next_probe: float | None = None
-        self._last_hopes: set[BreakerAttempt] | None = None
-        self._rest_seconds = 0.0
-        self._resting_until: float | None = None
+        self._awaited: set[BreakerAttempt] | None = None
+        self._cooldown_seconds = 0.0
+        self._open_until: float | None = None
         self._trial: BreakerAttempt | None = None
 
     def check(self, member_id: str, now: float) -> None:
-        """Raise `ModelError` if the model has been given up, and it is not time to try it again."""
+        """Raise `ModelError` if the circuit is open, and it is not yet time for a trial call."""
         if self._trial and self._trial.has_output():
             self._close()
-        if self._resting_until is not None and (self._trial or now < self._resting_until):
+        if self._open_until is not None and (self._trial or now < self._open_until):
             again = (
-                "is being tried again"
-                if self._trial
-                else f"is tried again in {self._resting_until - now:.0f} s"
+                "is being tried again" if self._trial else f"is tried again in {self._open_until - now:.0f} s"
             )
             raise ModelError(
                 "circuit_open",
-                f"{member_id} is given up for now: its last {self._failures} calls failed, and it {again}. "
-                f"The last failure: {self._cause}",
+                f"{member_id} is paused by the circuit breaker: its last {self._failures} calls failed, "
+                f"and it {again}. The last failure: {self._cause}",
             )
 
     def admit(self, member_id: str, attempt: BreakerAttempt) -> None:
-        """As `check`. An attempt that is let in must be reported as answered, failed or abandoned."""
+        """Like `check`. An attempt that is admitted must be reported as answered, failed or abandoned."""
         self.check(member_id, attempt.started)
         self._in_flight.add(attempt)
-        if self._resting_until is not None:
+        if self._open_until is not None:
             self._trial = attempt
 
     def answered(self, attempt: BreakerAttempt) -> None:
-        """The server showed life, if only by refusing the request."""
+        """The server responded, even if it refused the request."""
         self._in_flight.discard(attempt)
         self._close()
 
@@ -72,7 +70,7 @@ class Breaker:
         self._failures += 1
         self._cause = cause
         if attempt is self._trial:
-            self._rest(now, min(2 * self._rest_seconds, MAX_REST_SECONDS))
+            self._open(now, min(2 * self._cooldown_seconds, MAX_COOLDOWN_SECONDS))
         elif self._failures == FAILURES_BEFORE_PROBING:
             self._next_probe = now
         elif self._next_probe is not None and attempt.started >= self._next_probe:
@@ -80,7 +78,7 @@ class Breaker:
             self._next_probe = max(now, attempt.started + PROBE_SPACING_SECONDS)
             if self._failed_probes == PROBES:
                 self._next_probe = None
-                self._last_hopes = set(self._in_flight)
+                self._awaited = set(self._in_flight)
         self.abandoned(attempt, now)
 
     def abandoned(self, attempt: BreakerAttempt, now: float) -> None:
@@ -88,12 +86,12 @@ class Breaker:
         self._in_flight.discard(attempt)
         if attempt is self._trial:
             self._trial = None
-        if self._last_hopes is not None:
-            self._last_hopes.discard(attempt)
-            if not self._last_hopes:
-                self._last_hopes = None
-                self._rest(now, FIRST_REST_SECONDS)
+        if self._awaited is not None:
+            self._awaited.discard(attempt)
+            if not self._awaited:
+                self._awaited = None
+                self._open(now, FIRST_COOLDOWN_SECONDS)
 
-    def _rest(self, now: float, seconds: float) -> None:
-        self._rest_seconds = seconds
-        self._resting_until = now + seconds
+    def _open(self, now: float, seconds: float) -> None:
+        self._cooldown_seconds = seconds
+        self._open_until = now + seconds

@@ -33,7 +33,7 @@ class ProviderStatus:
 
 
 class Catalog:
-    """The members that one config gives. Keep it while that is unchanged: it remembers servers' lists.
+    """The members of one config. Reuse it while the config is unchanged: it caches the model lists.
 
     Under `local_only`, or the config's, nothing that is not local is contacted or selectable.
     `presets` says where discovery looks.
@@ -79,7 +79,7 @@ class Catalog:
         return [member for provider in await self.providers(among) for member in provider.members]
 
     async def providers(self, among: Collection[str] | None = None) -> list[ProviderStatus]:
-        """Every provider that is configured or was looked for. Servers are asked side by side."""
+        """Every provider that is configured or was looked for. Servers are asked concurrently."""
         everyone = self._configured | self._discovered
         connections = {name: each for name, each in everyone.items() if among is None or name in among}
         statuses: dict[str, ProviderStatus] = {}
@@ -93,11 +93,11 @@ class Catalog:
         return [statuses[name] for name in connections]
 
     async def trouble(self, provider_id: str) -> str | None:
-        """Check a connected provider that is otherwise taken at the config's word. This costs nothing."""
+        """Return a problem with a configured provider, from a check that costs nothing."""
         return await (self._configured | self._discovered)[provider_id].trouble()
 
     async def ways_to_two_members(self) -> str:
-        """A few lines of advice for when there are too few, led by any provider that is nearly there."""
+        """Return advice for a run with too few members, starting with providers that failed to connect."""
 
         providers = await self.providers()
         nearly = [
@@ -225,4 +225,4 @@ def _ways_to_two_members(connected: int, local_only: bool, discover: bool) -> st
     provider = 'a provider that has "local": true' if local_only else '"provider"'
     ways.append(f"list {'another model' if connected else 'two models'} under {provider} in moot.json")
     lines = "\n".join(f"• {way}" for way in ways)  # A report would escape a dash.
-    return f"The shortest ways to two members:\n{lines}"
+    return f"To get two members, do one of these:\n{lines}"

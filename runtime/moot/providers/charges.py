@@ -38,17 +38,17 @@ def prompt_bytes(request: ModelRequest) -> bytes:
 
 
 def worst_case_usd(price: Price, request: ModelRequest, *, output: bool = True) -> Decimal:
-    """At a token a byte, whatever `bytesPerToken` says, and at the dearest input price."""
+    """Assume one token per byte, whatever `bytesPerToken` says, and at the highest input price."""
     # Hidden reasoning is replayed and billed again, and its size shows only in the usage of its turn.
     replayed = sum(m.usage.output_tokens for m in request.messages if isinstance(m, Reply) and m.usage)
     tokens = PromptLimits().tokens(len(prompt_bytes(request))) + replayed
     price = price.at(tokens)
-    dearest = max(price.input, price.cache_read or price.input, price.cache_write or price.input)
-    return (tokens * dearest + (request.max_output_tokens * price.output if output else 0)) / MILLION
+    highest = max(price.input, price.cache_read or price.input, price.cache_write or price.input)
+    return (tokens * highest + (request.max_output_tokens * price.output if output else 0)) / MILLION
 
 
 def reported_usage(generation: Generation) -> Usage | None:
-    """Return None also for figures that are not whole, such as the zeros of a server that does not count."""
+    """Return the usage, or None if it is incomplete, as with the zeros of a server that does not count."""
     reply, usage = generation.reply, _plausible_usage(generation)
     if reply is None or usage is None:
         return None
@@ -70,7 +70,7 @@ def _plausible_usage(generation: Generation) -> Usage | None:
 
 
 def usage_usd(usage: Usage, price: Price | None) -> Decimal | None:
-    """A gateway states 0 for a model whose price it lacks, so a known price outranks that."""
+    """A gateway states 0 for a model whose price it lacks, so a known price takes precedence."""
     if usage.usd or price is None:
         return usage.usd
     price = price.at(usage.input_tokens)

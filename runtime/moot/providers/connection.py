@@ -13,7 +13,7 @@ _HOSTED_CONCURRENCY = 64
 
 
 class NotConnected(UsageError):
-    """A provider is known, but cannot be called as things stand."""
+    """A provider is known, but cannot be called with the current settings."""
 
     def __init__(self, provider_id: str, reason: str, remedy: str) -> None:
         super().__init__(f"Provider {provider_id} is not connected: {reason}. {remedy}")
@@ -26,18 +26,18 @@ class Connection(Protocol):
     def kind(self) -> str | None: ...
 
     async def member(self, model_id: str) -> Member:
-        """Any model of the provider, whether or not it is on offer. Raises `NotConnected`."""
+        """Return any model of the provider, listed or not. Raises `NotConnected`."""
 
     async def offer(self) -> list[Member]:
-        """At least one member to select from, the best first. Raises `NotConnected`."""
+        """Return at least one member to select from, the best first. Raises `NotConnected`."""
 
     async def trouble(self) -> str | None:
-        """What a check that costs nothing says against a provider that has an offer."""
+        """Return a problem with a connected provider, from a check that costs nothing."""
 
 
 @dataclass(frozen=True)
 class Missing:
-    """A provider that lacks something."""
+    """A provider that cannot be used because a setting is missing."""
 
     id: str
     kind: str | None

@@ -17,7 +17,7 @@ from moot_actors.kernel.deadline import Deadline
 PAUSE_WITHOUT_HINT_SECONDS = 0.5
 # One wrong header must not shut a provider out of a long-lived host.
 MAX_PAUSE_SECONDS = 600.0
-# Under way beyond those that have a slot: enough that slots never idle and a small run passes big ones.
+# Active runs beyond those with a slot: enough to keep slots busy and let a small run overtake big ones.
 SPARE_RUNS = 128
 MAX_TIMINGS = 200
 
@@ -83,7 +83,7 @@ class Pause:
         self._until = max(self._until, trio.current_time() + seconds)
 
     async def wait(self, provider: str, deadline: Deadline) -> None:
-        """Wait on the member's clock, or raise `ModelError` at once if that would be in vain."""
+        """Wait on the member's clock, or raise `ModelError` at once if the pause outlasts the deadline."""
         while (left := self._until - trio.current_time()) > 0:
             if left >= deadline.remaining:
                 raise ModelError(
@@ -137,7 +137,7 @@ class Gates:
         self._backlogs: dict[frozenset[tuple[str, int]], trio.Semaphore] = {}
 
     def backlog_slot(self, members: Iterable[Member]) -> trio.Semaphore:
-        """Bounds the runs under way with just these providers.
+        """Return the semaphore that limits how many runs with exactly these providers are active.
 
         More would only wait for slots, and a run that has begun holds several times the memory.
         """

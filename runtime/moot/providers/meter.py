@@ -55,7 +55,7 @@ class RunMeter:
     async def turn(self, member: Member, deadline: Deadline) -> AsyncIterator[None]:
         slots = self._gates.slots(member)
         if member.provider not in self._providers_seen:
-            # Once a run, or the later calls of an old run would undo an edit of the limit.
+            # Only once per run, so that an older run's calls do not undo a change to the limit.
             self._providers_seen.add(member.provider)
             slots.resize(member.max_concurrent)
         await slots.acquire(self._run_id, deadline)
@@ -107,7 +107,7 @@ class RunMeter:
             self._gates.first_outputs.add(generation.member.id, generation.step.phase, ms)
         if isinstance(error, ModelError) and error.kind == "rate_limit":
             self._gates.pause(generation.member).extend(error)
-        # A call that was left only the end of its deadline had no fair chance to answer.
+        # A timeout counts as a hang only if the call had at least half of the deadline.
         hung = outcome == "timeout" and (now - attempt.started) * 2000 >= generation.deadline.timeout_ms
         if generation.began or generation.reply:
             breaker.answered(attempt)

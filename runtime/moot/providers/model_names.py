@@ -1,4 +1,4 @@
-"""Who made a model. Models of one maker share blind spots, so selection spreads over families."""
+"""What a model's name tells: who made it, whether it chats or reasons, and how it ranks in a list."""
 
 import itertools
 import re
@@ -56,7 +56,7 @@ _REASONING = re.compile(
 
 
 def family_of(provider_id: str, model_id: str) -> str:
-    """The provider's if that is a vendor, else the first maker that the model's name mentions."""
+    """Return the model's maker. Models of one maker share blind spots, so selection mixes families."""
     if vendor := _VENDORS.get(provider_id.lower()):
         return vendor
     name = model_id.lower().rpartition("/")[2]
@@ -78,13 +78,13 @@ def looks_like_reasoning(model_id: str) -> bool:
 
 
 def shortlist(prices: Mapping[str, Price | None], provider_id: str = "") -> list[str]:
-    """From ids in the provider's order: the best of each family, then the second best, and so on."""
+    """Choose from a provider's list: the best model of each family, then the second best, and so on."""
     ids = list(filter(can_chat, prices))
     # A vendor may serve other makers' models too, but it is chosen for its own.
     ids = [name for name in ids if family_of("", name) == family_of(provider_id, name)] or ids
     listed = set(ids)
     families: dict[str, dict[str, str]] = {family: {} for family in KNOWN_FAMILIES}
-    for model_id in sorted(ids, key=lambda name: _demerits(name, prices[name], listed)):
+    for model_id in sorted(ids, key=lambda name: _sort_key(name, prices[name], listed)):
         # A dated snapshot and its alias are one model, and would agree with each other.
         families.setdefault(family_of("", model_id), {}).setdefault(_SNAPSHOT.sub("", model_id), model_id)
     ranks = itertools.zip_longest(*(list(models.values())[:MAX_PER_FAMILY] for models in families.values()))
@@ -95,8 +95,8 @@ def _is_light(model_id: str) -> bool:
     return bool(_LIGHT.search(model_id.lower()))
 
 
-def _demerits(model_id: str, price: Price | None, listed: Set[str]) -> tuple[float | Decimal, ...]:
-    """The weightiest first. Nothing can be read from the name of an unknown maker's model."""
+def _sort_key(model_id: str, price: Price | None, listed: Set[str]) -> tuple[float | Decimal, ...]:
+    """Return a sort key, most important part first. An unknown maker's model names tell nothing."""
     if family_of("", model_id) not in KNOWN_FAMILIES:
         return ()
     name = model_id.lower().rpartition("/")[2]

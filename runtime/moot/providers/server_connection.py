@@ -29,11 +29,11 @@ from moot.providers.model_names import can_chat, family_of, looks_like_reasoning
 from moot_actors.calls.members import Member, Price
 from moot_actors.calls.model import ModelError
 
-LOCAL_PATIENCE_SECONDS = 3
-HOSTED_PATIENCE_SECONDS = 10
+LOCAL_TIMEOUT_SECONDS = 3
+HOSTED_TIMEOUT_SECONDS = 10
 # Local servers and failures come and go, while a vendor's list hardly changes.
-BRIEF_MEMORY_SECONDS = 10
-LONG_MEMORY_SECONDS = 600
+SHORT_CACHE_SECONDS = 10
+LONG_CACHE_SECONDS = 600
 
 _RATES = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
 _CLOUD_SUFFIXES = (":cloud", "-cloud")
@@ -92,7 +92,7 @@ class ServerConnection:
             members = [self._build(model_id, listing) for model_id in listing.chosen]
         if offer := [member for member in members if member.local or not self.local_only]:
             return offer
-        reason = "its models all run in a cloud" if members else "it lists no model that can chat"
+        reason = "its models all run in a cloud" if members else "it lists no chat model"
         raise NotConnected(self.id, reason, f"Load a model, or name one under provider.{self.id}.models.")
 
     async def trouble(self) -> str | None:
@@ -114,7 +114,7 @@ class ServerConnection:
         return "" if self.discovered and not preset_at(self.endpoint.base_url) else self.id
 
     async def _listing_if_needed(self) -> _Listing:
-        """The config's word is enough, except that only Ollama knows which names stand for cloud models."""
+        """A configured provider is listed only to learn which of Ollama's models run in the cloud."""
         if self._is_forbidden or not (self.discovered or (self.local_only and self.kind == "ollama")):
             return _Listing()
         listing = await self._list()
@@ -131,7 +131,7 @@ class ServerConnection:
 
     async def _ask(self) -> _Listing:
         local = self.endpoint.local
-        timeout = LOCAL_PATIENCE_SECONDS if local else HOSTED_PATIENCE_SECONDS
+        timeout = LOCAL_TIMEOUT_SECONDS if local else HOSTED_TIMEOUT_SECONDS
         try:
             if self.endpoint.key_command:  # It has its own, longer timeout.
                 await self.endpoint.key_command.authorise(self.endpoint)
@@ -140,14 +140,14 @@ class ServerConnection:
             if waiting.cancelled_caught:
                 raise ModelError("unavailable", f"{self.endpoint.host} did not answer in {timeout} s")
         except ModelError as failure:
-            return _Listing(trio.current_time() + BRIEF_MEMORY_SECONDS, failure=failure)
+            return _Listing(trio.current_time() + SHORT_CACHE_SECONDS, failure=failure)
         listed = [model for model in listed if re.fullmatch(MODEL_ID, model.id)]
         if local:
-            # What the user installed is all wanted.
+            # Offer every chat model that the user installed.
             chosen = [model.id for model in listed if can_chat(model.id)]
         else:
             chosen = shortlist({model.id: self._completed(model).price for model in listed}, self._vendor)
-        expires = trio.current_time() + (BRIEF_MEMORY_SECONDS if local else LONG_MEMORY_SECONDS)
+        expires = trio.current_time() + (SHORT_CACHE_SECONDS if local else LONG_CACHE_SECONDS)
         return _Listing(expires, {model.id.lower(): model for model in listed}, chosen)
 
     def _unlisted(self, failure: ModelError) -> NotConnected:
@@ -169,7 +169,7 @@ class ServerConnection:
         return replace(model, price=model.price or price, limits=limits)
 
     def _is_relayed(self, model: ListedModel) -> bool:
-        """Whether a local server passes this model on. Whatever is found on a usual port may be a proxy."""
+        """Whether a local server forwards this model to a cloud. A discovered server may be a proxy."""
         suspect = self.discovered and bool(_CLOSED_WEIGHTS.search(model.id))
         return self.endpoint.local and (model.hosted or suspect or model.id.lower().endswith(_CLOUD_SUFFIXES))
 

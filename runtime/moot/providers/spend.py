@@ -26,7 +26,7 @@ class SpendCaps:
 
 
 @dataclass
-class _Room:
+class _RunTotal:
     """What counts against `maxSpendUsd`."""
 
     spent: Decimal = Decimal(0)
@@ -42,27 +42,27 @@ class RunSpend:
         self._caps = caps
         self._spending = spending
         self._charges: list[Charge] = []
-        self._room = _Room()
+        self._total = _RunTotal()
         self._outer: RunSpend | None = None
 
     def count_within(self, outer: "RunSpend", *, stored_apart: bool = False) -> None:
         """Charges are stored as the outer run's, unless this run is a part that can be resumed itself."""
-        self._outer, self._room = outer, outer._room
+        self._outer, self._total = outer, outer._total
         if not stored_apart:
             self._run_id = outer._run_id
 
     async def restore(self) -> None:
         charges = await self._spending.charges(self._run_id)
         self._charges += charges
-        if not self._outer:  # Which has counted its parts' charges with its own.
-            self._room.spent += sum(charge.counted_usd for charge in charges)
+        if not self._outer:  # An outer run has already counted its parts' charges.
+            self._total.spent += sum(charge.counted_usd for charge in charges)
 
     def cost(self, member: str | None = None) -> Cost:
         """Return the cost of the whole run, or of one member's part in it."""
         return cost_of([charge for charge in self._charges if member in (None, charge.member)])
 
     async def reserve(self, generation: Generation) -> Reservation | None:
-        """Wait, off the member's clock, while calls in flight may leave room. Else raise `ModelError`."""
+        """Reserve the call's worst case, pausing the deadline while waiting. Raises `ModelError`."""
         price = generation.member.price
         if not self._caps.any:
             return None
@@ -71,7 +71,7 @@ class RunSpend:
             return await self.reserve_usd(generation.member, worst)
 
     async def reserve_usd(self, member: Member, usd: Decimal) -> Reservation | None:
-        """As `reserve`, for a call whose worst case is known. A worker's calls come this way."""
+        """Like `reserve`, for a call whose worst case is already known, such as a worker's."""
         if not self._caps.any or is_free(member):
             return None
         if not cost_is_bounded(member):
@@ -81,8 +81,8 @@ class RunSpend:
         reservation = Reservation(
             run_id=self._run_id, member=member.id, usd=usd, daily_cap=self._caps.daily_usd
         )
-        await self._wait_for_room_in_run(reservation)
-        self._room.reserved += reservation.usd
+        await self._wait_for_run_cap(reservation)
+        self._total.reserved += reservation.usd
         try:
             await self._reserve_in_day(reservation)
         except BaseException:
@@ -94,23 +94,23 @@ class RunSpend:
         if charge:
             self._add(charge)
         if reservation:
-            self._room.reserved -= reservation.usd
-            self._room.settled.set()
-            self._room.settled = trio.Event()
+            self._total.reserved -= reservation.usd
+            self._total.settled.set()
+            self._total.settled = trio.Event()
         self._spending.settle(self._run_id, reservation, charge)
 
     def _add(self, charge: Charge) -> None:
         self._charges.append(charge)
-        self._room.spent += charge.counted_usd
+        self._total.spent += charge.counted_usd
         if self._outer:
             self._outer._charges.append(charge)
 
-    async def _wait_for_room_in_run(self, reservation: Reservation) -> None:
+    async def _wait_for_run_cap(self, reservation: Reservation) -> None:
         cap = self._caps.run_usd
-        while cap is not None and self._room.spent + self._room.reserved + reservation.usd > cap:
-            if self._room.spent + reservation.usd > cap:
-                raise _no_room(reservation, "maxSpendUsd", cap, self._room.spent, "by this run")
-            await self._room.settled.wait()
+        while cap is not None and self._total.spent + self._total.reserved + reservation.usd > cap:
+            if self._total.spent + reservation.usd > cap:
+                raise _over_cap(reservation, "maxSpendUsd", cap, self._total.spent, "by this run")
+            await self._total.settled.wait()
 
     async def _reserve_in_day(self, reservation: Reservation) -> None:
         cap = self._caps.daily_usd
@@ -123,10 +123,10 @@ class RunSpend:
                     "spend_exhausted", f"modes.budget.maxDailyUsd cannot be checked: {error}"
                 ) from None
         if cap is not None and reservation.verdict == "exhausted":
-            raise _no_room(reservation, "maxDailyUsd", cap, reservation.spent_today, "in the last 24 hours")
+            raise _over_cap(reservation, "maxDailyUsd", cap, reservation.spent_today, "in the last 24 hours")
 
 
-def _no_room(reservation: Reservation, key: str, cap: Decimal, spent: Decimal, when: str) -> ModelError:
+def _over_cap(reservation: Reservation, key: str, cap: Decimal, spent: Decimal, when: str) -> ModelError:
     return ModelError(
         "spend_exhausted",
         f"a call to {reservation.member} may cost ${reservation.usd:.4f}, and ${spent:.4f} has been spent "

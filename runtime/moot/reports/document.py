@@ -84,7 +84,7 @@ class Card:
 
 @dataclass(frozen=True)
 class Exhibit:
-    """A section that only a page has room for. Its blocks may be any of those below as well."""
+    """A section that only the HTML report shows. Its blocks may be any of those below as well."""
 
     title: str
     """It may be empty."""
@@ -122,7 +122,7 @@ Block = (
 
 @dataclass(frozen=True)
 class Entries:
-    """Entries of one kind. Where the screen is full, the last ones are counted and not shown."""
+    """Entries of one kind. In a terminal verdict, those that do not fit are only counted."""
 
     entries: Sequence[Text]
     lines_each: int = 1
@@ -133,7 +133,7 @@ class Entries:
     set_off: bool = True
     """Whether a blank line comes before it."""
     gives_way: bool = False
-    """Whether it gets only the lines that all the others leave."""
+    """Whether it gets only the lines that the other groups do not need."""
 
 
 _BACKTICKED = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")

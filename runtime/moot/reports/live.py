@@ -23,7 +23,7 @@ MAX_LINE_CHARACTERS = 300
 
 @contextmanager
 def live_progress(stream: TextIO | None = None) -> Iterator[OnEvent]:
-    """Yields an `on_event` that keeps a row a member on a terminal, and elsewhere writes a line an event.
+    """Yields an `on_event` that keeps one row per member on a terminal, or else one line per event.
 
     Nothing is drawn before the run starts or after it ends, so questions for the user are left alone. A
     single agent gets lines even on a terminal, because it may ask in mid-run, and so does a campaign.
@@ -37,7 +37,7 @@ def live_progress(stream: TextIO | None = None) -> Iterator[OnEvent]:
         nonlocal board, board_run, started
         started |= isinstance(event, RunStarted)
         if isinstance(event, RunFinished) and not started:
-            return  # The refusal or the error says it all.
+            return  # The refusal or error message is enough.
         # Progress that can no longer be written is no reason to lose the run.
         with suppress(OSError):
             has_rows = isinstance(event, RunStarted) and event.tool not in ("run", "campaign")

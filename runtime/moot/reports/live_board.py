@@ -1,4 +1,4 @@
-"""The progress view of a terminal: a row a member, redrawn in place."""
+"""The progress view of a terminal: one row per member, redrawn in place."""
 
 import re
 import threading
@@ -81,7 +81,7 @@ class Board:
 
     def __rich__(self) -> Table:
         table = Table(
-            Column("Member", overflow="fold"),  # The one that gives way on a narrow terminal.
+            Column("Member", overflow="fold"),  # This column wraps on a narrow terminal.
             *(Column(name, no_wrap=True) for name in ("Phase", "State")),
             *(Column(name, no_wrap=True, justify="right", min_width=8) for name in ("Elapsed", "Deadline")),
             Column("", no_wrap=True, ratio=1),

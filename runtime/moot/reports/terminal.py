@@ -11,7 +11,7 @@ from moot.reports.views.screen import verdict_entries
 from moot_actors.kernel.results import RunResult
 
 MAX_COLUMNS = 100
-# Of a screen of 40, so that a gate's line and the prompt fit below.
+# Out of 40, so that the gate's result and the shell prompt fit below.
 MAX_LINES = 37
 
 _STYLES: dict[str, dict[str, object]] = {

@@ -7,7 +7,7 @@ import unicodedata
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _LINE_BREAKS = re.compile(r"\r\n?|[\x85\u2028\u2029]")
 _SURROGATES = re.compile(r"[\ud800-\udfff]")
-# Controls but tab and newline, whatever reorders text, and invisible characters that can hide a message.
+# Control characters except tab and newline, bidirectional overrides, and other invisible characters.
 # The joiners stay, since several scripts need them.
 _UNSAFE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff\U000e0000-\U000e007f]"

@@ -1,4 +1,4 @@
-"""What the user is asked before something is done in their name."""
+"""Approval requests, and the standard ways to answer them."""
 
 import inspect
 from collections.abc import Awaitable, Callable
@@ -17,7 +17,7 @@ class ApprovalRequest(Record):
     project: str
     question: str
     details: list[str] = []
-    """A line each. They may quote a project's files or a model, so show them as plain text."""
+    """One line each. They may quote a project's files or a model, so show them as plain text."""
     plan: RunPlan | None = None
 
 
@@ -34,7 +34,7 @@ def trust_request(trust: Trust, tool: Tool, project: Path) -> ApprovalRequest:
         kind="trust",
         tool=tool,
         project=shown_project(project),
-        question=f"Trust {trust.file}? It may have come from a stranger.",
+        question=f"Trust {trust.file}? It can run commands and choose where your code is sent.",
         details=list(trust.lines),
     )
 

@@ -1,4 +1,4 @@
-"""What a single agent remembers from one run to the next."""
+"""The history that a single agent keeps from one run to the next."""
 
 import json
 from collections import deque
@@ -22,7 +22,7 @@ R = TypeVar("R", bound=BaseRequest)
 
 
 class Conversation:
-    """Pass one to several calls of `runtime.run`, and each goes on from the last."""
+    """Pass one to several calls of `runtime.run`, and each continues from the previous one."""
 
     def __init__(self) -> None:
         self.history = History()
@@ -32,28 +32,28 @@ class Conversation:
         self._unread: deque[tuple[RunResult, bool]] = deque(maxlen=REPORTS_KEPT)
 
     def witness(self, result: RunResult, *, private: bool) -> None:
-        """Keep a council's or an arena's result for the agent's next turn, which may speak of it."""
+        """Keep a council's or an arena's result, so that the agent's next turn can refer to it."""
         self._unread.append((result, private))
 
     def take_unread(self) -> list[RunResult]:
-        """Within a turn. Only one that is local-only gets the result of a local-only run."""
+        """Return the results kept since the last turn. A local-only result goes only to a local-only turn."""
         results = [result for result, private in self._unread if self.private or not private]
         self._unread.clear()
         return results
 
     def admit(self, request: R) -> R:
-        """The request as it must run in this conversation."""
+        """Return the request, made local-only if this conversation is."""
         return request.model_copy(update={"local_only": True}) if self.private else request
 
     async def keep(self, run: RunContext) -> None:
-        """Store it with the run that has just had its turn, for `moot run --continue`."""
+        """Store the conversation with the run of its latest turn, for `moot run --continue`."""
         await run.keep_paid(
             _STEP, f'{{"private": {json.dumps(self.private)}, "history": {as_json(self.history)}}}'
         )
 
     @contextmanager
     def turn(self, *, private: bool) -> Iterator[None]:
-        # The second can only be if a private turn came between this one's admission and its start.
+        # The second case means that a private turn ran between this turn's `admit` and its start.
         if self._busy or (self.private and not private):
             raise UsageError("A conversation takes one turn at a time. Wait for the last, or start another.")
         self._busy, self.private = True, private
@@ -75,5 +75,5 @@ async def stored_conversation(store: RunStore, project: Path, name: str) -> Conv
             conversation.history, conversation.private = history_from(fields["history"]), fields["private"]
             return conversation
         if entry.status not in get_args(RefusalStatus):
-            raise UsageError(f"Run {entry.run_id} is {entry.status}, and left no conversation to go on with.")
-    raise UsageError("No agent has run in this project, so there is no conversation to go on with.")
+            raise UsageError(f"Run {entry.run_id} is {entry.status}, and left no conversation to continue.")
+    raise UsageError("No agent has run in this project, so there is no conversation to continue.")

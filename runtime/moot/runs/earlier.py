@@ -1,4 +1,4 @@
-"""What a new run takes from a stored council."""
+"""Read a stored council, for `--since`, `--from` and `moot dismiss`."""
 
 from moot.errors import UsageError
 from moot.requests import ArenaRequest
@@ -12,7 +12,7 @@ FROM_FINDINGS = "Fix these findings of a code review."
 async def stored_council(services: Services, run: str, *, by_a_council: bool = False) -> CouncilResult:
     """`run` is an id, the start of one, or `last`. Raises `UsageError` unless it is a finished council."""
     store = services.state.store
-    if run == "last" and by_a_council:  # The one that asks is itself the last attempt.
+    if run == "last" and by_a_council:  # The calling council is itself the last attempt.
         entries = await store.entries(services.project)
     else:
         entries = [await store.find(run, services.project, tool="council")]
@@ -28,7 +28,9 @@ async def with_findings(request: ArenaRequest, services: Services) -> ArenaReque
     """Return the request with the confirmed findings of the council that it names as its task."""
     council = await stored_council(services, request.from_run or "")
     if not (confirmed := [finding for finding in council.findings if finding.is_confirmed]):
-        raise UsageError(f"Run {council.run_id} has no confirmed finding, so it gives an arena no task.")
+        raise UsageError(
+            f"Run {council.run_id} has no confirmed finding, so there is nothing for an arena to fix."
+        )
     return request.model_copy(
         update={"task": f"{request.task}\n\n{list_findings(confirmed)}", "from_run": None}
     )

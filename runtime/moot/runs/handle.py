@@ -1,4 +1,4 @@
-"""A caller's hold on a run that it does not wait for."""
+"""A handle on a run in the background."""
 
 from collections.abc import AsyncIterator
 
@@ -11,7 +11,7 @@ from moot_actors.kernel.results import RunResult
 
 
 class RunHandle:
-    """A run that goes on whatever becomes of the task that started it."""
+    """A run that continues even if the task that started it is cancelled."""
 
     def __init__(self, run: Run, nursery: trio.Nursery) -> None:
         self.run_id = run.id
@@ -28,7 +28,7 @@ class RunHandle:
         return self._done.is_set()
 
     def cancel(self) -> None:
-        """Its result will be `cancelled`, with what it had."""
+        """Cancel the run. Its result is `cancelled`, and includes the work so far."""
         if self._run:
             self._run.cancel_scope.cancel()
 
@@ -42,7 +42,7 @@ class RunHandle:
         return self.outcome()
 
     def outcome(self) -> RunResult:
-        """As `result`, for a run that is done."""
+        """Like `result`, for a run that has finished."""
         if isinstance(self._outcome, MootError):
             raise self._outcome
         return self._outcome

@@ -36,14 +36,14 @@ class Coordinator(Protocol):
     async def run(self) -> None: ...
 
     def result(self) -> RunResult:
-        """From what has been heard so far, so also after a cancel."""
+        """Return the result from the answers so far. This also works after a cancel."""
 
 
 class Job(ABC, Generic[R]):
     """A job is one mode's part in a run: it does the preflight, and then makes the coordinator."""
 
     job_type: "JobChooser"
-    """The job's own run sets this, so that the job can hold further runs."""
+    """Set by the job's `Run`, so that the job can start nested runs."""
 
     def __init__(
         self,
@@ -125,21 +125,21 @@ class Job(ABC, Generic[R]):
 
     @abstractmethod
     def empty_result(self, status: Status, message: str) -> RunResult:
-        """For a run that no coordinator finished."""
+        """Return the result of a run that was refused, crashed or was cancelled before it began."""
 
     def own_fields(self) -> dict[str, object]:
-        """What preflight adds to every result of this job."""
+        """Return the fields that preflight adds to every result of this job."""
         return {}
 
     def config_changes(self) -> list[str]:
-        """What an approval would write to the config. No earlier approval covers that."""
+        """Describe what approving would write to the config. An earlier approval never covers that."""
         needs_arenas = self.request.tool in ("arena", "campaign")
         if needs_arenas and not self.config.modes.arena.enabled and not self.services.fixed_config:
             return [f"Turns arenas on in: {self.loaded.editable}"]
         return []
 
     def inherited_by(self, request: Request) -> Request:
-        """Return the request of a run that this job holds, with this job's privacy, effort and sandbox."""
+        """Return a nested run's request, with this job's local-only setting, effort and sandbox."""
         own = {"local_only": self.local_only, "effort": self.request.effort, "sandbox": self.request.sandbox}
         return request.model_copy(update=own)
 
@@ -157,7 +157,7 @@ class Job(ABC, Generic[R]):
         return self.config.isolation.model_copy(update={"mode": asked}) if asked else self.config.isolation
 
     async def trusted_catalog(self) -> Catalog:
-        """The only way to members, so that nothing a project names is contacted before it is trusted."""
+        """Return the catalog once the config is trusted, so that no untrusted host is contacted."""
         await self.require_trust()
         return self.services.catalog(self.config, self.local_only)
 
@@ -186,7 +186,9 @@ class Job(ABC, Generic[R]):
             request = self.approval_request("run", f"Start this {tool} in {project}?", details)
             if not await self.ask_user(request.model_copy(update={"plan": plan})):
                 declined = (
-                    "It was not approved." if self.approver else "It needs approval, and no one can be asked."
+                    "It was not approved."
+                    if self.approver
+                    else "It needs approval, and there is no way to ask for it here."
                 )
                 raise Refused("approval_required", f"{declined} Check the plan, then pass --yes.")
         trust = self.loaded.trust
@@ -196,7 +198,7 @@ class Job(ABC, Generic[R]):
             if trust and not approvals.is_trusted(project, trust.digest):
                 await approvals.trust(project, trust.digest)
         except StateError as error:
-            self.run.note(f"The approval was not remembered: {error}")
+            self.run.note(f"The approval could not be saved: {error}")
         if self.config_changes():
             from moot.config.editing import enable_arena
 
@@ -211,12 +213,12 @@ class Job(ABC, Generic[R]):
         )
 
     async def ask_user(self, request: ApprovalRequest) -> bool:
-        """False where there is no one to ask."""
+        """Return the user's answer, or False if there is no approver."""
         return self.approver is not None and await ask(self.approver, request)
 
 
 def _hedge(setting: int | Literal["auto"] | None, tool: Tool) -> int | Literal["auto"] | None:
-    """A time that was chosen for a review says nothing of other work."""
+    """A fixed `hedgeAfterMs` is tuned for reviews, so other tools use the automatic delay."""
     if setting is None or setting is False or tool == "probe":
         return None
     return setting if tool in ("council", "fan_out") else "auto"

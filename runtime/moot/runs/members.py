@@ -63,7 +63,7 @@ class Roster:
         if self.job.caps.any and not cost_is_bounded(member):
             self.job.run.note(
                 f"{member.id} was left out: its cost cannot be bounded under a spend cap. "
-                "Set the model's cost; for a program, only 0 will do."
+                "Set the model's cost. For an agent program, it must be 0."
             )
             return False
         return True
@@ -78,18 +78,19 @@ class Roster:
         if len(members) >= 2:
             return
         if cap < 2:
-            raise Refused("insufficient_members", f"It takes two members, and {key} is {cap}.")
+            raise Refused("insufficient_members", f"At least two members are needed, and {key} is {cap}.")
         found = f"only {members[0].id} is" if members else "none is"
         catalog = await self.job.trusted_catalog()
         if self.job.request.members:
-            ways = "Name each with an -m of its own. `moot doctor` lists them."
+            ways = "Name each one with its own -m. `moot doctor` lists them."
         else:
             ways = await catalog.ways_to_two_members() + "\n`moot doctor` shows what was found."
         local = " local" if self.job.local_only else ""
         if self.job.caps.any:
             hint += "Under a spend cap, only models with a known cost count. "
         raise Refused(
-            "insufficient_members", f"It takes two{local} members, and {found} available. {hint}{ways}"
+            "insufficient_members",
+            f"At least two{local} members are needed, and {found} available. {hint}{ways}",
         )
 
 
@@ -108,7 +109,7 @@ def by_family_first(candidates: Sequence[Member], bias: Callable[[Member], float
 
 
 def seated(members: Sequence[Member], timeout: Callable[[Member], Timeout]) -> list[Seat]:
-    """A member that appears again gets `#2` and so on."""
+    """Give each member a seat. A member that appears again gets the suffix `#2`, and so on."""
     taken: Counter[str] = Counter()
     seats = []
     for member in members:

@@ -1,4 +1,4 @@
-"""The runs that a campaign is made of. Each has a fixed id, so that asking again finds what was done."""
+"""The runs that make up a campaign. Each has a fixed id, so that a resumed campaign finds its results."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,13 +17,13 @@ from moot_actors.kernel.results import Cost, RunPlan, RunResult
 
 @dataclass
 class Parts:
-    """These run under one job's approval, privacy and spend cap."""
+    """Starts runs under one job's approval, local-only setting and spend cap."""
 
     whole: Job[Any]
     services: Services
     approved: RunPlan | None = None
     costs: dict[str, Cost] = field(default_factory=dict)
-    """By the id of each part that was asked for, also if it was cancelled."""
+    """The cost of each part by its id, including parts that were cancelled."""
 
     async def finished(self, run_id: str) -> RunResult | None:
         store = self.services.state.store
@@ -37,7 +37,7 @@ class Parts:
     async def hold(
         self, run_id: str, request: Request, attached: Attachments | None = None, project: Path | None = None
     ) -> RunResult:
-        """Return the result that this id has, or go on with its run, or else begin it with `request`."""
+        """Return this id's stored result, or resume its run, or else start it with `request`."""
         if result := await self.finished(run_id):
             return result
         store, stored = self.services.state.store, None

@@ -1,4 +1,4 @@
-"""What a stored run needs, beside its request and its steps, to be run again to the same end."""
+"""What a stored run needs, besides its request and its steps, to be resumed the same way."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +22,7 @@ _APPROVED = Step("run", "approved")
 
 
 class RunStart(Record):
-    """What preflight settled, and a later one might settle otherwise."""
+    """The choices that preflight made, which a second preflight might make differently."""
 
     members: list[str]
     judges: list[str] = []
@@ -31,7 +31,7 @@ class RunStart(Record):
     """If one was named."""
     base_commit: str | None
     notes: list[str] = []
-    """Such as who was left out, which a preflight of the remaining members would not say again."""
+    """Notes that a second preflight would not repeat, such as who was left out."""
 
 
 class Crashes(Record):
@@ -41,7 +41,7 @@ class Crashes(Record):
 
 
 async def count_crashes(stored: StoredRun) -> int:
-    """How often the run's process has died since the run last finished a step. Call it once a claim."""
+    """How often the run's process has died since the run last finished a step. Call it once per claim."""
     kept = stored.recall(_CRASHES)
     crashes, steps = Crashes.model_validate_json(kept or "{}"), stored.step_count - bool(kept)
     count = (crashes.count if crashes.steps == steps else 0) + stored.owner_died
@@ -93,7 +93,7 @@ def request_to_resume(stored: StoredRun) -> Request:
 
 
 def services_to_resume(stored: StoredRun, services: Services) -> Services:
-    """In the run's own project, and with its config file unless another is named now."""
+    """Return services for the run's own project, with its config file unless another is named now."""
     start = recorded_start(stored)
     named_now = services.config_path or services.environ.get("MOOT_CONFIG")
     config_path = (

@@ -45,7 +45,7 @@ def new_run(
 
 @dataclass(frozen=True)
 class Part:
-    """This makes a run a part of another, whose approval covers it."""
+    """Marks a run as part of a campaign, whose approval covers it."""
 
     id: str
     approved: RunPlan | None
@@ -117,7 +117,7 @@ class Run:
             raise
         except Exception as error:
             logger.debug("run %s crashed", self.id, exc_info=True)
-            result = self.job.empty_result("failed", f"The run broke down: {describe_crash(error)}")
+            result = self.job.empty_result("failed", f"The run crashed: {describe_crash(error)}")
         except BaseException:
             await self._finish(self._cancelled())
             raise
@@ -150,7 +150,7 @@ class Run:
         works_on_files = job.request.tool == "run" or job.base_commit
         if works_on_files or self._plan.reads:
             await learn_secret_files(run.secrets.known, job.services.secrets_from or job.services.project)
-        # Once an agent may have acted it must never be started again, and a worktree must not lack its run.
+        # Commit the run first: an agent must never start twice, and every worktree needs a stored run.
         if self._stored and works_on_files:
             await self._stored.settle()
         run.began = trio.current_time()
@@ -188,7 +188,7 @@ class Run:
         self.job.base_commit, self.job.earlier_judges = start.base_commit, start.judges
         for note in start.notes:
             self.job.run.note(note)
-        self.job.run.note("This run was interrupted and resumed. What had finished was not done again.")
+        self.job.run.note("This run was interrupted and resumed. Finished steps were not repeated.")
 
     def _begin_storing(self, plan: RunPlan) -> None:
         job, services = self.job, self.job.services
@@ -217,7 +217,7 @@ class Run:
 
     async def _finish(self, result: RunResult) -> RunResult:
         run = self.job.run
-        # Whatever kept a resumed run from starting can be mended, and its finished steps are worth keeping.
+        # If a resumed run could not start, the user can fix the cause, so keep it resumable.
         held_back = self._earlier_start is not None and self._coordinator is None
         if self._stored and (self.leave_unfinished if result.status == "cancelled" else held_back):
             self._stored.release()
@@ -260,7 +260,7 @@ class Run:
 
 
 async def run_nested(parent: Job[Any], request: Request) -> RunResult:
-    """Hold a run with its own preflight and approval, under the parent's privacy and spend cap."""
+    """Run a request with its own preflight and approval, under the parent's privacy and spend cap."""
 
     def show_progress(event: Event) -> None:
         if isinstance(event, MemberChanged):

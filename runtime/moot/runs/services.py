@@ -34,7 +34,7 @@ class Services:
     pool: ClientPool
     gates: Gates = field(default_factory=Gates)
     fixed_config: LoadedConfig | None = None
-    """It stands in for the config files."""
+    """If set, it is used in place of the config files."""
     secrets_from: Path | None = None
     """The user's own checkout, where `project` is a copy of it."""
     _catalogs: dict[bool, tuple[Config, Catalog]] = field(default_factory=dict)
@@ -57,7 +57,7 @@ class Services:
         return secrets
 
     def catalog(self, config: Config, local_only: bool) -> Catalog:
-        """The same one until the config changes, so that what it has learnt is reused."""
+        """Return the same catalog until the config changes, so that its cached model lists are reused."""
         kept = self._catalogs.get(local_only)
         if kept is None or kept[0] is not config:
             kept = config, Catalog(config, self.environ, self.pool, local_only=local_only)
@@ -81,7 +81,7 @@ def credentials(config: Config, environ: Mapping[str, str]) -> Iterator[str]:
 
 
 def _salt(path: Path) -> bytes:
-    """Made when the first secret is hidden. Where it cannot be kept, it lasts for one run."""
+    """Read the salt, or create it. If it cannot be saved, it lasts for one run."""
     fresh = os.urandom(_SALT_BYTES)
     with suppress(OSError):
         if not path.exists():

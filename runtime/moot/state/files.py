@@ -14,7 +14,7 @@ LOCK_WAIT_SECONDS = 5
 def make_private_folder(folder: Path) -> None:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     status = folder.stat()
-    # A folder that is shared on purpose, such as /tmp, is not Moot's to close. Its files are still private.
+    # Leave the mode of a folder that is shared on purpose, such as /tmp. Moot's files are still private.
     shared = status.st_mode & stat.S_ISVTX or status.st_uid != os.geteuid()
     if status.st_mode & 0o077 and not shared:
         folder.chmod(0o700)

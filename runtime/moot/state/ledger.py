@@ -1,4 +1,4 @@
-"""One line a generation, with nothing of what was said."""
+"""The ledger: one line per generation, with no prompt or reply text."""
 
 import codecs
 import os
@@ -69,7 +69,7 @@ class Ledger:
                 replace_file(self._path, _within_cap(old[: old.rfind(b"\n") + 1] + new))
             elif file.write(new) != len(new):
                 file.truncate(size)
-                raise unusable(self._path, "there is no room for more")
+                raise unusable(self._path, "the disk is full")
 
 
 def _within_cap(lines: bytes) -> bytes:

@@ -18,7 +18,7 @@ class MemberSummary(Record):
     success_rate: float | None
     """From 0 to 1, of the calls that were not cancelled."""
     median_ms: int | None
-    """Of the calls that succeeded, since errors come fast and would flatter it."""
+    """Of the calls that succeeded, since errors come fast and would lower it."""
     p95_ms: int | None
     input_tokens: int
     output_tokens: int

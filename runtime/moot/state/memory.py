@@ -1,4 +1,4 @@
-"""How members have fared at each kind of task, as a soft bias for automatic selection."""
+"""How well members have done at each kind of task, as a soft bias for automatic selection."""
 
 import time
 from collections.abc import Iterator
@@ -15,9 +15,9 @@ from moot_actors.kernel.results import MemberOutcome, RunResult
 from moot_records import Record
 
 MAX_MEMBERS_PER_KIND = 200
-# Each outcome fades those before it, so a tally weighs about the last 20.
+# Each outcome decays the earlier ones, so a tally reflects about the last 20.
 FADE = 0.95
-# Time fades them too, or a member that had one bad day would never be chosen again.
+# They also decay with time, or a member that had one bad day would never be chosen again.
 HALF_LIFE_SECONDS = 14 * 86_400
 # As if every member had begun with this many neutral outcomes, so that one result proves little.
 PRIOR_RUNS = 4
@@ -26,7 +26,7 @@ Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class Tally(Record):
-    """Faded counts. A run that was answered but not ranked adds to `runs` alone."""
+    """Decayed counts. A run that was answered but not ranked adds to `runs` alone."""
 
     runs: Amount = 0
     wins: Amount = 0
@@ -58,7 +58,7 @@ class Tally(Record):
 
 class MemoryFile(Versioned):
     kinds: dict[str, dict[str, Tally]] = Field(default_factory=dict)
-    """By kind of task, then member; the one heard of longest ago comes first."""
+    """By kind of task, then member; least recently updated first."""
 
 
 class OutcomeMemory:
@@ -73,7 +73,7 @@ class OutcomeMemory:
         return {member: tally.bias(now) for member, tally in self._file.read().kinds.get(kind, {}).items()}
 
     def learn(self, result: RunResult) -> None:
-        """Take in a finished council or arena."""
+        """Record the outcomes of a finished council or arena."""
         if isinstance(result, CouncilResult):
             self._record(result.kind, list(_council_outcomes(result, time.time())))
         elif isinstance(result, ArenaResult) and result.status in ("ok", "no_winner", "incomplete"):
@@ -91,17 +91,17 @@ class OutcomeMemory:
             self._file.changes.add(change)
 
 
-def _had_its_chance(outcome: MemberOutcome) -> bool:
+def _counts_for_member(outcome: MemberOutcome) -> bool:
     return outcome.status != "cancelled" and outcome.error_kind != "spend_exhausted"
 
 
 def _council_outcomes(result: CouncilResult, now: float) -> Iterator[tuple[str, Tally]]:
-    for member in filter(_had_its_chance, result.members):
+    for member in filter(_counts_for_member, result.members):
         yield member.id, Tally(runs=1, failures=int(member.status != "ok"), at=now)
 
 
 def _arena_outcomes(result: ArenaResult, now: float) -> Iterator[tuple[str, Tally]]:
-    field = list(filter(_had_its_chance, result.contestants))
+    field = list(filter(_counts_for_member, result.contestants))
     for place, contestant in enumerate(field):
         failed = contestant.status != "ok" or contestant.verification == "fail"
         beaten = 0 if failed else len(field) - 1 - place

@@ -1,4 +1,4 @@
-"""Names a process so that another can tell whether it still lives, even once its id is reused."""
+"""Identify a process so that another can tell whether it is still alive, even after its id is reused."""
 
 import fcntl
 import functools
@@ -19,7 +19,7 @@ class OwnerLocks:
         self._held: tuple[Path, int] | None = None
 
     def hold(self) -> None:
-        """Say that this process lives. Call it, like `sweep`, only within a transaction of the store."""
+        """Mark this process as alive. Call it, like `sweep`, only within a transaction of the store."""
         if self._held and self._held[0].exists():
             return
         self.release()

@@ -21,7 +21,7 @@ from moot.state.writer import Outbox, Writer
 NANO = 10**9
 MINUTES_PER_DAY = 24 * 60
 KEEP_DAYS = 90
-# Settlements are held while the file cannot be written, but not without end.
+# At most this many settlements are held in memory while the file cannot be written.
 MAX_UNWRITTEN = 100_000
 # Other processes cannot say when they settle, so a waiting call looks this often.
 POLL_SECONDS = 0.5
@@ -66,7 +66,7 @@ class Charge:
 
 @dataclass(kw_only=True)
 class Reservation:
-    """Room asked for one generation."""
+    """An amount set aside for one generation."""
 
     run_id: str
     member: str
@@ -93,34 +93,34 @@ class Spending:
         self._outbox = Outbox[Reservation | _Settlement](writer, self._database.path, self._write)
         self._unwritten = deque[_Settlement](maxlen=MAX_UNWRITTEN)
         self._line = trio.Lock()
-        self._room_freed = trio.Event()
+        self._budget_freed = trio.Event()
 
     async def reserve(self, reservation: Reservation) -> None:
         """Wait until it is granted or exhausted, or raise `StateError`. Settle it however this ends."""
         if reservation.daily_cap is None or not self._line.locked():
             await self._outbox.commit(reservation)
         if reservation.verdict == "wait":
-            # Only the first in line asks again, so thousands can wait, and none is overtaken for ever.
+            # Only the first in line asks again, so thousands can wait, and none starves.
             async with self._line:
                 while reservation.verdict == "wait":
-                    self._room_freed = trio.Event()
+                    self._budget_freed = trio.Event()
                     await self._outbox.commit(reservation)
                     if reservation.verdict == "wait":
                         with trio.move_on_after(POLL_SECONDS):
-                            await self._room_freed.wait()
+                            await self._budget_freed.wait()
 
     def settle(self, run_id: str, reservation: Reservation | None, charge: Charge | None) -> None:
         if reservation or charge:
             self._outbox.add(_Settlement(run_id, reservation, charge))
         if reservation:
-            self._room_freed.set()
+            self._budget_freed.set()
 
     async def charges(self, run_id: str) -> list[Charge]:
         """Return a run's charges and its parts'. Calls that died in flight count at their worst case."""
         own = "run_id = ?1" if is_part(run_id) else f"run_id = ?1 OR run_id GLOB ?1 || '{PART_MARK}*'"
         await self._outbox.flush()
         if await self._database.query(f"SELECT 1 FROM reservations WHERE {own}", run_id):
-            await self._database.transact(_charge_for_the_dead)
+            await self._database.transact(_charge_dead_processes)
         rows = await self._database.query(
             f"SELECT member, known, counted, calls, input_tokens, output_tokens FROM charges WHERE {own}",
             run_id,
@@ -169,7 +169,7 @@ class Spending:
 
 
 def _decide(connection: sqlite3.Connection, asked: list[Reservation], minute: int) -> None:
-    _charge_for_the_dead(connection)
+    _charge_dead_processes(connection)
     spent, reserved = connection.execute(
         "SELECT (SELECT coalesce(sum(counted), 0) FROM minutes WHERE minute >= ?),"
         " (SELECT coalesce(sum(amount), 0) FROM reservations)",
@@ -193,7 +193,7 @@ def _decide(connection: sqlite3.Connection, asked: list[Reservation], minute: in
     execute_for_rows(connection, "INSERT INTO reservations VALUES {rows}", granted)
 
 
-def _charge_for_the_dead(connection: sqlite3.Connection) -> None:
+def _charge_dead_processes(connection: sqlite3.Connection) -> None:
     """No one will settle these calls, and they may have been billed in full."""
     others = connection.execute("SELECT DISTINCT owner FROM reservations WHERE owner != ?", (this_process(),))
     for (owner,) in others.fetchall():

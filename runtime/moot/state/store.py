@@ -211,7 +211,7 @@ class RunStore:
         if not (found := await self._select("id = ?", run_id)):
             raise UnknownRun(f"no {tool or 'run'} is stored{f' for {project}' if project else ''}")
         entry = found[0]
-        # What an agent asked for while it worked is a part of its run.
+        # A council or arena that an agent started is part of the agent's run.
         busy_until = entry.finished_at.timestamp() if entry.finished_at else time.time()
         for attempt in await self.attempts():
             if attempt.at <= created or tool not in (None, attempt.tool) or not is_here(attempt.project):

@@ -83,7 +83,7 @@ class StoredRun:
         await self._commit(("steps", (self.run.id, step.key, outcome)))
 
     def keep_soon(self, step: Step, outcome: str) -> None:
-        """Without waiting. It is stored no later than any step that is kept after it."""
+        """Store a step without waiting. It is written no later than any step that is kept after it."""
         self._steps[step.key] = outcome
         self._outbox.add(("steps", (self.run.id, step.key, outcome)))
 
@@ -98,7 +98,7 @@ class StoredRun:
         self._outbox.add(("runs", self.row()))
 
     async def settle(self) -> None:
-        """Wait until what was kept soon would survive a crash."""
+        """Wait until everything from `keep_soon` would survive a crash."""
         await self._commit(("runs", self.row()))
 
     async def finish(self, result: RunResult) -> bool:
@@ -149,11 +149,11 @@ class StoredRun:
         )
 
     def head(self) -> list[Write]:
-        """The rows without which the run cannot be found or resumed."""
+        """Return the rows that are needed to find and resume the run."""
         return [("runs", self.row()), ("requests", (self.run.id, self.run.request))]
 
     def announce(self) -> None:
-        """Write the head soon. If that fails, the next step or the result brings it along."""
+        """Write the head soon. If that fails, it is written again with the next step or the result."""
         self._head_batch = self._outbox.add(*self.head())
 
     async def _commit(self, *writes: Write) -> bool:

@@ -50,7 +50,7 @@ class Writer:
 
     @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:
-        """Ends only through `close`, so that a cancelled run's last words are still written."""
+        """Ends only through `close`, so that a cancelled run's final writes are not lost."""
         with trio.CancelScope(shield=True):
             while self._pending.is_set() or not self._closing:
                 await self._pending.wait()

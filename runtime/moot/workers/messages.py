@@ -142,7 +142,7 @@ def title_of(task: Task) -> str:
         case GenerateTask(member=member):
             return f"a call to {member.id}"
         case HelloTask():
-            return "the roll call"
+            return "the availability check"
 
 
 class RunSettings(Record):

@@ -62,7 +62,7 @@ def test_an_unknown_price_fails_closed():
     assert "p/a" in decision.notes[0]
 
 
-def test_extra_calls_use_up_the_room_that_is_left():
+def test_extra_calls_use_up_the_remaining_budget():
     room = Headroom(DIME, Decimal("0.25"))
     assert [room.take(MEMBERS[0], [10]) for _ in range(3)] == [True, True, False]
 

@@ -91,7 +91,7 @@ async def test_a_loss_to_the_transport_earns_one_more_generation(autojump_clock,
     assert len(model.requests) == calls
 
 
-async def test_the_third_generation_needs_room_in_the_budget(autojump_clock):
+async def test_the_third_generation_is_made_only_if_the_budget_allows(autojump_clock):
     run, model = make_run(), FakeModel("p/m", cut, cut, review())
     run.headroom = Headroom(Pricing(Decimal(1)), Decimal("0.5"))
     assert (await call(model, run)).error == "HTTP 503"

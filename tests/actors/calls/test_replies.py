@@ -36,7 +36,7 @@ def read(text, **fields):
         GOOD.replace('"high"', '"CRITICAL"'),
     ],
 )
-def test_small_slips_are_mended(text):
+def test_small_json_errors_are_repaired(text):
     assert [(found.summary, found.severity) for found in read(text).issues] == [("No timeout", "high")]
 
 
@@ -64,7 +64,7 @@ def test_a_location_or_a_fix_in_parts_becomes_text():
         (f"The form is {EMPTY}, so: {GOOD.replace('summary', 'title')}", "with issues and one without"),
         (GOOD.replace("No timeout", 'No "timeout"') + f" Else: {EMPTY}", "with issues and one without"),
         (f"{GOOD}\n{json.dumps(review('A nit'))}", "two objects with different issues"),
-        (f"<think>Perhaps {EMPTY}", "never ends"),
+        (f"<think>Perhaps {EMPTY}", "never closed"),
         ('{"a":' * 100_000, "recursion"),
         (json.dumps(review(*map(str, range(101)))), "100 is the most"),
     ],
@@ -91,7 +91,7 @@ def test_a_refusal_is_not_worth_a_second_try():
     assert raised.value.kind == "refused"
 
 
-def test_missing_and_odd_fields_are_mended():
+def test_missing_and_odd_fields_are_repaired():
     [found] = read({"issues": [{"summary": "x" * 5_000, "location": 42, "suggested_fix": "Add one"}]}).issues
     assert (found.severity, found.category, found.location) == ("high", "general", "42")
     assert (len(found.summary), found.summary[-1], found.suggested_fix) == (2_000, "…", "Add one")
@@ -120,7 +120,7 @@ def test_fenced_text_cannot_close_its_own_fence():
         ('{"a":[' + "1,]" * 100_000, "broken"),
         ('{"' + "\\" * 200_001, "broken"),
         ("{ " * 100_000, "no JSON object"),
-        ("<think>" * 100_000, "never ends"),
+        ("<think>" * 100_000, "never closed"),
         ("```" * 100_000, "no JSON object"),
         ('{"issues":[' + "{}," * 100_000 + "{}]}", "over 40,000 values"),
         (('{"issues":[' + "{}," * 2_000 + "{}]}") * 40, "over 40,000 values"),
@@ -133,6 +133,6 @@ def test_a_huge_malformed_reply_is_invalid(text, cause):
     assert raised.value.kind == "invalid"
 
 
-def test_mending_commas_leaves_those_in_text_alone():
+def test_removing_trailing_commas_leaves_those_in_text_alone():
     text = json.dumps(review(issue('Has [1,] and \\",}'))).replace("}]}", "},],}")
     assert read('Not {"a": 1,} nor {"b" 2}, but ' + text).issues[0].summary == 'Has [1,] and \\",}'

@@ -92,7 +92,7 @@ async def test_a_spare_replaces_a_failure_and_both_count_as_attempted(autojump_c
     spares = [FakeModel("s/first", LEAK), FakeModel("s/second", LEAK)]
     result = await hold(models(LEAK, BAD_KEY, LEAK), spares=spares)
     assert (result.attempted_members, result.successful_members, tiers(result)) == (4, 3, [("consensus", 3)])
-    assert "s/first stood in for p/m2" in result.notes[0]
+    assert "s/first replaced p/m2" in result.notes[0]
     assert not spares[1].requests
 
 

@@ -44,7 +44,7 @@ def test_an_untrusted_project_is_described_but_not_contacted(project, server, ho
     text = doctor()
     assert "--trust-project" in text
     assert server.url in text
-    assert "The shortest ways to two members" in text
+    assert "To get two members" in text
     assert server.paths == []
     assert [path.name for path in home.iterdir()] == [".config"]
 

@@ -3,7 +3,7 @@ import random
 import pytest
 import trio
 
-from moot.providers.breaker import MAX_REST_SECONDS
+from moot.providers.breaker import MAX_COOLDOWN_SECONDS
 from moot.providers.gate import Gates
 from moot_actors.calls.model import ModelError
 from support.metering import call, metered_run, together
@@ -51,7 +51,7 @@ async def test_other_models_and_a_corrected_address_are_not_held_back(autojump_c
 async def test_a_model_that_stays_dead_gets_one_trial_after_each_rest(autojump_clock):
     gates, model = await given_up()
     model.delay = 0.1
-    await trio.sleep(MAX_REST_SECONDS)
+    await trio.sleep(MAX_COOLDOWN_SECONDS)
 
     outcomes = await together(*(call(metered_run(gates=gates), make_member(model)) for _ in range(10)))
 
@@ -71,7 +71,7 @@ async def test_it_recovers_as_soon_as_the_trial_has_output(autojump_clock):
         return await call(metered_run(gates=gates), make_member(model))
 
     model.steps = [streams_slowly]
-    await trio.sleep(MAX_REST_SECONDS)
+    await trio.sleep(MAX_COOLDOWN_SECONDS)
     assert await together(call(metered_run(gates=gates), make_member(model)), a_second_later()) == [
         "ok",
         "ok",
@@ -81,7 +81,7 @@ async def test_it_recovers_as_soon_as_the_trial_has_output(autojump_clock):
 async def test_a_cancelled_trial_does_not_keep_the_breaker_open(autojump_clock):
     gates, model = await given_up()
     model.steps = [hang, "fine"]
-    await trio.sleep(MAX_REST_SECONDS)
+    await trio.sleep(MAX_COOLDOWN_SECONDS)
     with trio.move_on_after(1):
         await call(metered_run(gates=gates), make_member(model))
 

@@ -112,7 +112,7 @@ async def test_the_config_comes_first_and_is_never_overridden_or_doubled(serve, 
 
 
 async def test_ports_that_refuse_hang_or_serve_something_else_are_passed_over(serve, discover, monkeypatch):
-    monkeypatch.setattr(server_connection, "LOCAL_PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(server_connection, "LOCAL_TIMEOUT_SECONDS", 0.2)
     with socket.socket() as refusing, socket.create_server(("127.0.0.1", 0)) as hanging:
         refusing.bind(("127.0.0.1", 0))
         urls = {
@@ -142,7 +142,7 @@ async def test_runs_share_one_probe_until_it_is_stale(serve, discover, monkeypat
             nursery.start_soon(catalog.selectable)
     assert server.paths == ["/models"]
 
-    monkeypatch.setattr(server_connection, "BRIEF_MEMORY_SECONDS", 0)
+    monkeypatch.setattr(server_connection, "SHORT_CACHE_SECONDS", 0)
     catalog = discover({"vllm": server.url})
     assert await ids(catalog) == ["vllm/old"]
     server.pages = listing("new")

@@ -128,7 +128,7 @@ async def test_of_five_calls_that_may_cost_40_cents_a_dollar_lets_two_fly_at_onc
     assert crowd.most == 2
 
 
-async def test_calls_are_turned_down_once_no_room_can_come(autojump_clock):
+async def test_calls_are_refused_once_they_can_never_fit_the_cap(autojump_clock):
     run, member = metered_run(cap="1"), dear_member(FakeModel("p/m", Crowd(costing("0.4"))))
 
     outcomes = await together(*(call(run, member) for _ in range(5)))

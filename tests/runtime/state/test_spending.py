@@ -73,7 +73,7 @@ async def test_a_killed_process_leaves_its_spend_and_its_calls_in_flight_counted
         assert await call(resumed, dear_member(FakeModel("p/m", costing("0.1")))) == "spend_exhausted"
 
 
-async def test_a_call_cancelled_while_it_reserves_holds_no_room(tmp_path):
+async def test_a_call_cancelled_while_it_reserves_keeps_no_reservation(tmp_path):
     async with open_state(tmp_path) as state:
         for microseconds in range(0, 4000, 100):
             with trio.move_on_after(microseconds / 1e6):

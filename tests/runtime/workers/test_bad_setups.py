@@ -54,9 +54,7 @@ async def test_a_worker_of_another_version_is_named(pool, repo, monkeypatch):
     result = await remote_arena(repo, pool.settings, MEMBERS)
 
     assert result.status == "failed"
-    assert (
-        f"The worker north takes no part: it runs Moot {theirs} and the coordinator 0.0.1" in result.message
-    )
+    assert f"The worker north is not used: it runs Moot {theirs} and the coordinator 0.0.1" in result.message
 
 
 async def test_a_local_only_worker_offers_no_other_member(server, repo, tmp_path):

@@ -98,7 +98,7 @@ def request(question):
 @pytest.mark.parametrize(
     ("question", "refusal"),
     [
-        (m.PackRequest(commit="b" * 40, haves=[]), "is no part of this job"),
+        (m.PackRequest(commit="b" * 40, haves=[]), "is not part of this job"),
         (
             m.UploadRequest(file="snapshot", offset=m.MAX_SNAPSHOT_BYTES, data=b"x"),
             "over the limit of 512 MB",

@@ -77,7 +77,7 @@ class _WorkerRoster(Roster):
         found = f"only {members[0].id}" if members else "none"
         raise Refused(
             "insufficient_members",
-            f"It takes two members, and the workers can run {found}. {hint}"
+            f"At least two members are needed, and the workers can run {found}. {hint}"
             "Members come from each worker's own config, so define them there.",
         )
 

@@ -34,7 +34,7 @@ _HEADERS = {"user-agent": "moot", "accept-encoding": "identity", "content-type":
 _HEADER_TEXT = re.compile(r"[\t -~]*")
 
 Receiver = Callable[[bytes], float | None]
-"""Takes a piece of a body. Once it can do without the rest, it returns the seconds that the rest is worth."""
+"""Takes a chunk of a body. Once it has enough, it returns how many seconds to wait for the rest."""
 
 _calling: ContextVar[Endpoint | None] = ContextVar("calling", default=None)
 
@@ -51,7 +51,7 @@ for _name in ("httpx", "httpcore.http11", "httpcore.proxy"):
 
 
 class ClientPool:
-    """Connections for one runtime, and what it has learnt about the servers behind them."""
+    """Connections for one runtime, and the features that each server has refused."""
 
     def __init__(self) -> None:
         self._idle: defaultdict[tuple[str, bool], list[httpx.AsyncClient]] = defaultdict(list)
@@ -160,7 +160,7 @@ async def _read(response: httpx.Response, receive: Receiver) -> None:
                 except Exception as error:
                     failure, wait_seconds = error, 0
                 if wait_seconds is not None:
-                    # What has come is worth more than the rest, so no deadline may pass in this wait.
+                    # The reply is complete, so stop waiting for the rest before the member's deadline.
                     last_moment = trio.current_effective_deadline() - _LEAVING_SECONDS
                     if reading.deadline == math.inf:
                         reading.deadline = last_moment
@@ -199,7 +199,7 @@ def _connection_failure(endpoint: Endpoint, error: Exception) -> ModelError:
         return ModelError(
             "failed",
             f"the certificate of {host} is not trusted ({cause.verify_message}); "
-            "if it comes from your own authority, set SSL_CERT_FILE",
+            "if it comes from your own certificate authority, set SSL_CERT_FILE",
         )
     if isinstance(cause, ssl.SSLError) and cause.reason == "WRONG_VERSION_NUMBER":
         return ModelError("failed", f"{host} does not speak TLS; try http:// in the provider's baseURL")

@@ -28,7 +28,7 @@ RAISE_WINDOW = (
 
 
 class Rejection(ModelError):
-    """The server would not take the request as it stood, and might take a plainer one."""
+    """The server rejected the request, and might accept it without an optional feature."""
 
     def __init__(self, message: str, said: str) -> None:
         super().__init__("bad_request", message)
@@ -48,7 +48,7 @@ class LowCredit(ModelError):
 
 
 class _AnyOf:
-    """Signs of one kind of failure. They are compiled on first use, which spares every start."""
+    """Patterns for one kind of failure. They are compiled on first use, to keep start-up fast."""
 
     def __init__(self, *signs: str) -> None:
         self._pattern = "|".join(signs)
@@ -187,13 +187,13 @@ def _diagnose(endpoint: Endpoint, complaint: _Complaint) -> tuple[ErrorKind | No
     """The kind, cause and remedy, by the first rule that matches. A kind of None is a `Rejection`."""
     status, said = complaint.status, complaint.whole
     # OpenRouter's 402 with a wait means too much spending in flight.
-    crowded = status == 402 and complaint.retry_after is not None
+    too_much_in_flight = status == 402 and complaint.retry_after is not None
     server_fault = status is not None and (status >= 500 or status in (408, 409))
 
     if status is not None and status < 400:
         return "bad_request", "redirected the request", "set baseURL to the final address"
     if _SAFETY_STOP.search(said):
-        return "refused", "stopped the request on safety grounds", "review the task before you send it again"
+        return "refused", "stopped the request for safety reasons", "review the task before you send it again"
     if _WRONG_REGION.search(said):
         return "bad_request", "is not in this account's region", "set baseURL to that region's address"
     if _NO_MEMORY.search(said):
@@ -201,7 +201,9 @@ def _diagnose(endpoint: Endpoint, complaint: _Complaint) -> tuple[ErrorKind | No
     if _OVER_ALLOWANCE.search(said) and (status != 429 or _asks_too_much(said)):
         remedy = "lower the model's limit.output, which counts towards that, or send less"
         return "too_large", "allows fewer tokens a minute than this one request", remedy
-    is_limited = crowded or status == 429 or (status is None and bool(_RATE_LIMIT_CODE.search(said)))
+    is_limited = (
+        too_much_in_flight or status == 429 or (status is None and bool(_RATE_LIMIT_CODE.search(said)))
+    )
     if is_limited and not _NO_CREDIT_CODE.search(said):
         return _RATE_LIMITED
     if _AFFORDABLE.search(said):
@@ -211,7 +213,7 @@ def _diagnose(endpoint: Endpoint, complaint: _Complaint) -> tuple[ErrorKind | No
     if status in (None, 400, 403) and _FILTERED.search(said):
         return "refused", "filtered the prompt", "reword it or choose another model"
     if status == 407:
-        return "auth", "is behind a proxy that wants a login", "put it in HTTP_PROXY"
+        return "auth", "is behind a proxy that requires a login", "put it in HTTP_PROXY"
     if _rejects_key(complaint):
         if not endpoint.key:
             return "auth", "needs an API key", "set the provider's apiKey"
@@ -269,11 +271,11 @@ def _without_echoes(error: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _message(error: Any) -> str:
-    """Every vendor nests its sentence differently."""
+    """Return the error's message, which every vendor nests differently."""
     if isinstance(error, list) and error:
         return _message(error[0])
     if isinstance(error, dict):
-        # OpenRouter's own sentence is only that its provider failed.
+        # OpenRouter's own message says only that its provider failed.
         if isinstance(metadata := error.get("metadata"), dict) and isinstance(metadata.get("raw"), str):
             return f"{error.get('message')}: {metadata['raw']}"
         for name in ("error", "message", "detail"):

@@ -20,8 +20,8 @@ Feature = Literal[
     "system_role",
 ]
 
-# How a refusal names each, in the order in which they are given up.
-_SIGNS: dict[Feature, str] = {
+# How an error message names each feature, in the order in which they are dropped.
+_PATTERNS: dict[Feature, str] = {
     "stream_options": r"stream_options|include_usage",
     "streaming": r"\bstream(ing)?\b",
     "system_role": r"\bsystem\b|developer instruction|roles must alternate",
@@ -57,12 +57,12 @@ class Features:
 
     @property
     def caveat(self) -> str | None:
-        """Only effort is worth a note. Without the others, a reply is checked and counted all the same."""
+        """Only a dropped effort gets a note. Without the other features, a reply is just as valid."""
         if "effort" in self._missed and "thinking" not in self._used:
-            return "refused the effort that was asked for, and ran at its own"
-        return "refused effort max, and ran at deep" if "top_effort" in self._missed else None
+            return "does not support the requested effort, and ran at its default"
+        return "does not support effort max, and ran at deep" if "top_effort" in self._missed else None
 
     def blame(self, said: str) -> Feature | None:
-        """The feature to give up, now that the server rejected the request with these words."""
-        named = [feature for feature, sign in _SIGNS.items() if re.search(sign, said, re.IGNORECASE)]
+        """Return the feature to drop, given the server's error text."""
+        named = [feature for feature, sign in _PATTERNS.items() if re.search(sign, said, re.IGNORECASE)]
         return next((feature for feature in (*named, *_SUSPECTS) if feature in self._used), None)

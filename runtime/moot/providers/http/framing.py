@@ -1,7 +1,7 @@
 """Splits a response body into JSON objects.
 
 Servers ignore `stream` and mislabel what they send, so the bytes decide between server-sent events,
-JSON lines and one document. Only a line feed ends a line: U+2028 and its kin are legal inside JSON.
+JSON lines and one document. Only a line feed ends a line: U+2028 and the like are legal inside JSON.
 """
 
 import json
@@ -14,7 +14,7 @@ Json = dict[str, Any]
 
 # A streamed token costs some 300 bytes of framing.
 MAX_BODY_BYTES = 32_000_000
-# One event is parsed and read in one go, during which nothing else runs.
+# Parsing one event blocks the event loop, so its size is limited.
 MAX_EVENT_VALUES = 300_000
 _BOM = b"\xef\xbb\xbf"
 _OTHER_SSE_LINES = (b":", b"event:", b"id:", b"retry:")
@@ -41,7 +41,7 @@ class Framer:
     def feed(self, chunk: bytes) -> Iterator[Json]:
         self._size += len(chunk)
         if self._size > MAX_BODY_BYTES:
-            raise ModelError("invalid", f"the response passed the limit of {MAX_BODY_BYTES // 10**6} MB")
+            raise ModelError("invalid", f"the response exceeded the limit of {MAX_BODY_BYTES // 10**6} MB")
         self._partial_line += chunk
         if b"\n" in chunk:
             *lines, rest = bytes(self._partial_line).split(b"\n")

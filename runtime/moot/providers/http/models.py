@@ -78,7 +78,7 @@ class _HttpModel:
                 error.dropped = reading.under_way
                 raise
             else:
-                # Only a success shows that the right features were blamed.
+                # Only a success shows that the right features were dropped.
                 self.pool.refused_features[server] = refused | self.pool.refused_features.get(
                     server, frozenset()
                 )

@@ -30,7 +30,7 @@ class ResponseReader:
     def __init__(self, wire: Wire, on_output: OnOutput) -> None:
         self.began = False
         self.under_way = False
-        """Whether the server's last word was that it is at work, and not an error."""
+        """Whether the server's last event was progress, and not an error."""
         self._wire = wire
         self._on_output = on_output
         self._framer = Framer()
@@ -100,7 +100,9 @@ class ResponseReader:
     @staticmethod
     def _check_size(characters: int) -> None:
         if characters > MAX_REPLY_CHARACTERS:
-            raise ModelError("invalid", f"the reply passed the limit of {MAX_REPLY_CHARACTERS:,} characters")
+            raise ModelError(
+                "invalid", f"the reply exceeded the limit of {MAX_REPLY_CHARACTERS:,} characters"
+            )
 
 
 def _well_formed(text: str) -> str:
@@ -110,7 +112,7 @@ def _well_formed(text: str) -> str:
 
 @contextmanager
 def reading_from(endpoint: Endpoint) -> Iterator[None]:
-    """Blame the server for data of the wrong shape."""
+    """Turn an exception from malformed response data into a `ModelError`."""
     try:
         yield
     except NotJson as error:

@@ -1,4 +1,4 @@
-"""What the reports of all tools say alike."""
+"""The parts that all tools' reports share."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence

@@ -37,7 +37,7 @@ def verdict_entries(result: RunResult) -> Iterator[Entries]:
         yield from _own(result)
     elif result.plan:
         yield Entries(plan_facts(result.plan), 3)
-    yield Entries(list(_troubles(result)), 3 if is_unrun else 1, "! ", "more notes")
+    yield Entries(list(_warnings(result)), 3 if is_unrun else 1, "! ", "more notes")
     steps: list[Text] = [[Label(f"{purpose}:"), " ", Code(command)] for purpose, command in _steps(result)]
     yield Entries(steps, 2)
     if not is_unrun and result.tool != "apply":
@@ -46,7 +46,7 @@ def verdict_entries(result: RunResult) -> Iterator[Entries]:
         spent = f"cost unknown{known}" if cost.usd is None else dollars(cost.usd)
         facts = joined([duration(result.duration_ms), count(cost.calls, "call"), spent], " · ")
         yield Entries(
-            [[facts, " · all of it: ", Code(f"moot show {result.run_id} --full")]], 2, set_off=not steps
+            [[facts, " · full report: ", Code(f"moot show {result.run_id} --full")]], 2, set_off=not steps
         )
 
 
@@ -94,7 +94,7 @@ def _campaign(result: CampaignResult) -> Iterator[Entries]:
         yield Entries([Mark(f"Not done yet: {count(pending, 'task')}.", "warning")], set_off=False)
 
 
-def _troubles(result: RunResult) -> Iterator[Text]:
+def _warnings(result: RunResult) -> Iterator[Text]:
     """An arena's contestants have their own lines."""
     if isinstance(result, CouncilResult):
         yield from shortfalls(result)

@@ -49,7 +49,7 @@ class WorkerDirectory:
     def exclusion_notes(self) -> list[str]:
         """Return a note for each worker that takes no part."""
         return [
-            f"The worker {name} takes no part: {why.rstrip('.')}."
+            f"The worker {name} is not used: {why.rstrip('.')}."
             for name, why in sorted(self.excluded.items())
         ]
 

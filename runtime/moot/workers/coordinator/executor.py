@@ -110,7 +110,9 @@ class RemoteExecutor:
                 snapshot = await workspaces.adopt(job.workspace, commit)
                 patch = await self.local.describe(job, snapshot.commit, snapshot.branch)
         except (GitError, OSError, trio.TooSlowError) as error:
-            attempt.fail(f"its snapshot from {worker} was not taken in: {str(error) or 'that took too long'}")
+            attempt.fail(
+                f"its snapshot from {worker} could not be imported: {str(error) or 'that took too long'}"
+            )
         else:
             notes = [*work.notes, *(f"{job.seat}: {note}" for note in snapshot.notes)]
             attempt.amend(patch=patch, worktree=snapshot.worktree, notes=notes)

@@ -110,7 +110,7 @@ class JobSession:
 
     def _pack(self, commit: str) -> Path:
         if commit not in self.commits:
-            raise WorkerError(f"the commit {commit[:12]} is no part of this job")
+            raise WorkerError(f"the commit {commit[:12]} is not part of this job")
         return self.folder / f"{commit}.pack"
 
     def _store(self, put: m.UploadRequest) -> None:

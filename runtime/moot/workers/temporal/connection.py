@@ -161,7 +161,7 @@ class TemporalConnection:
         """End a call whose reply no one wants, if that can be done quickly."""
         with trio.move_on_after(2, shield=True), suppress(RPCError):
             await in_asyncio(
-                self.client.get_workflow_handle(call_id).terminate(reason="No one waits for it.")
+                self.client.get_workflow_handle(call_id).terminate(reason="No one is waiting for the reply.")
             )
 
     @asynccontextmanager
@@ -181,7 +181,7 @@ class TemporalConnection:
                 max_concurrent_activity_task_polls=4 if is_coordinator else 1,
                 max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
                 build_id="moot",
-                # Else a busy machine is taken for a deadlocked workflow.
+                # Otherwise a busy machine is mistaken for a deadlocked workflow.
                 debug_mode=True,
             )
             return worker, asyncio.create_task(worker.run())

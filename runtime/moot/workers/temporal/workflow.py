@@ -57,7 +57,7 @@ class CallWorkflow:
 
     @workflow.query(name=ALIVE)
     def alive(self) -> bool:
-        """An answer shows that the coordinator lives."""
+        """An answer shows that the coordinator is alive."""
         return True
 
     @workflow.query(name=READ)

@@ -56,7 +56,7 @@ async def open_worker(
     slots: int,
     log: Callable[[str], None],
 ) -> AsyncIterator[None]:
-    """Work until the block ends, which ends the jobs in hand. Their coordinators retry them elsewhere."""
+    """Work until the block ends, which cancels running jobs. Their coordinators retry them elsewhere."""
     connection = await TemporalConnection.connect(settings, name)
     folder = services.state.folder.resolve() / "worker"
     make_private_folder(services.state.folder)
@@ -64,7 +64,7 @@ async def open_worker(
     with try_lock(folder) as was_free:
         if not was_free:
             raise UsageError(f"Another worker uses {folder}. Give each its own MOOT_STATE_DIR.")
-        # What a worker that was killed left there has been retried elsewhere.
+        # Jobs that a killed worker left behind have been retried elsewhere.
         await delete(folder / "jobs")
         (folder / "jobs").mkdir()
         store = CommitStore(folder / "projects")
@@ -100,7 +100,7 @@ class _Worker:
         except Declined as refusal:
             self.log(f"Declined {call.id}: {refusal}")
             return self._encode({"declined": str(refusal)})
-        # Both sides of a run must bear silence for equally long.
+        # Both sides of a run must use the same timeout.
         connection = replace(
             self.connection,
             settings=self.connection.settings.model_copy(update={"timeout_ms": message.timeout_ms}),
@@ -176,4 +176,4 @@ def _parse_message(data: bytes) -> m.TaskMessage:
             )
         return m.TaskMessage.model_validate_json(data)
     except ValidationError:
-        raise Declined("it cannot read the order. Install the same build of Moot on both") from None
+        raise Declined("it cannot read the task. Install the same build of Moot on both") from None

@@ -107,8 +107,8 @@ async def test_an_unavailable_mode_keeps_the_draft_and_sends_it_nowhere(tmp_path
 async def test_a_mode_that_is_being_checked_says_so_and_holds_the_draft(
     tmp_path, configure, server, monkeypatch
 ):
-    monkeypatch.setattr(server_connection, "HOSTED_PATIENCE_SECONDS", 600)
-    monkeypatch.setattr(server_connection, "LOCAL_PATIENCE_SECONDS", 600)
+    monkeypatch.setattr(server_connection, "HOSTED_TIMEOUT_SECONDS", 600)
+    monkeypatch.setattr(server_connection, "LOCAL_TIMEOUT_SECONDS", 600)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         slow = {"options": {"baseURL": f"http://127.0.0.1:{silent.getsockname()[1]}/v1"}}
         config = configure(provider={"mock": provider_config(server, ("a", "b")), "slow": slow})

@@ -291,4 +291,4 @@ async def test_openrouter_with_no_host_for_the_options_loses_the_effort_before_t
         reply = await wire.ask(schema=SCHEMA, effort="deep")
 
     assert formats_asked(wire) == ["json_schema"] * 2
-    assert "refused the effort" in reply.caveat
+    assert "does not support the requested effort" in reply.caveat

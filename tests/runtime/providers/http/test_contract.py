@@ -162,7 +162,7 @@ async def test_effort_is_sent_only_when_asked_for_and_dropped_where_refused(kind
         remembered = await wire.ask(effort="max", model="plain", schema=SCHEMA)
 
     assert honoured.caveat is None
-    assert remembered.caveat.startswith("refused the effort")
+    assert remembered.caveat.startswith("does not support the requested effort")
     assert [has_effort(body) for body in (*wire.bodies[:3], wire.bodies[-1])] == [False, True, True, False]
     assert wire.server.requests[-1].schema_name == "review"
 

@@ -100,7 +100,7 @@ def test_a_null_error_is_no_error():
     assert failure_in_event(ENDPOINT, {"error": None, "choices": []}) is None
 
 
-def test_a_402_with_a_wait_is_a_crowd_rather_than_an_empty_account():
+def test_a_402_with_a_wait_is_a_rate_limit_rather_than_an_empty_account():
     assert failure(402, error("Insufficient credits"), retry_after="2").kind == "rate_limit"
 
 

@@ -73,7 +73,7 @@ async def test_the_top_effort_steps_down_before_it_is_dropped():
     async with wired(Status(400, "Unsupported value for reasoning.effort"), "Hi", kind="openai") as wire:
         reply = await wire.ask(effort="max")
 
-    assert reply.caveat == "refused effort max, and ran at deep"
+    assert reply.caveat == "does not support effort max, and ran at deep"
     assert [body["reasoning"]["effort"] for body in wire.bodies] == ["xhigh", "high"]
 
 

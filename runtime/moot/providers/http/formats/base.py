@@ -45,7 +45,7 @@ class Wire(ABC):
         self.ending: Ending | None = None
         """Set once the server has said why the model stopped."""
         self.closed = False
-        """Whether no event of use can follow."""
+        """Whether no useful event can follow."""
 
     @staticmethod
     def auth(endpoint: Endpoint) -> dict[str, str]:
@@ -94,7 +94,7 @@ class Wire(ABC):
             opening["content"] = self.marked_opening({"prompt_cache_breakpoint": EXPLICIT_CACHE}, block_type)
 
     def strict_schema(self, enforced: frozenset[str] = BOUNDS) -> Json | None:
-        """The schema to hold the model to, if one can be sent."""
+        """Return the schema for strict structured output, if one can be sent."""
         schema = self.request.schema and portable_schema(self.request.schema, enforced)
         return schema if schema and self.features.use("json_schema") else None
 

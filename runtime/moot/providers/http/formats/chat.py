@@ -116,7 +116,7 @@ class ChatCompletions(Wire):
         self.raise_reported_error(choice)
         reason = choice.get("finish_reason")
         if reason in _FAILED_ENDINGS:
-            raise ModelError("unavailable", f"{self.endpoint.host} gave up on the reply ({reason})")
+            raise ModelError("unavailable", f"{self.endpoint.host} aborted the reply ({reason})")
         # Some servers write both fields, with null for the one that does not apply.
         whole = choice.get("message") if choice.get("delta") is None else None
         if reason or whole is not None:

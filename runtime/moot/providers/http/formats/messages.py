@@ -115,7 +115,7 @@ class Messages(Wire):
     def _read_progress(self, stop_reason: str | None, usage: Json | None) -> None:
         self._usage |= {name: value for name, value in (usage or {}).items() if value}
         if stop_reason == "schema_enforcement_failed":
-            raise ModelError("invalid", f"{self.endpoint.host} could not hold the model to the schema")
+            raise ModelError("invalid", f"{self.endpoint.host} could not make the model follow the schema")
         if stop_reason:
             self.ending = _ENDINGS.get(stop_reason, "complete")
 

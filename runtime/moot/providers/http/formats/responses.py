@@ -74,7 +74,7 @@ class Responses(Wire):
     def _read_response(self, response: Json, status: str) -> None:
         self.raise_reported_error(response)
         if status not in ("completed", "incomplete"):
-            raise ModelError("unavailable", f"{self.endpoint.host} gave up on the reply")
+            raise ModelError("unavailable", f"{self.endpoint.host} aborted the reply")
         self._items = self._items or response.get("output") or []
         if usage := response.get("usage"):
             self._usage = Usage(
