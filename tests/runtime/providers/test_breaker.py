@@ -36,7 +36,7 @@ async def test_a_dead_model_costs_later_runs_no_wait(autojump_clock, step):
 async def test_the_refusal_gives_the_last_cause(autojump_clock):
     gates, model = await given_up()
 
-    with pytest.raises(ModelError, match=r"p/dead is given up.*connection refused"):
+    with pytest.raises(ModelError, match=r"p/dead is paused.*connection refused"):
         gates.breaker(make_member(model)).check(model.id, trio.current_time())
 
 
