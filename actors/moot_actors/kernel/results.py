@@ -131,7 +131,7 @@ class IsolationReport(Record):
     network: bool = False
     unprotected: list[str] = []
     standing_limits: list[str] = []
-    """The part of `unprotected` that is the same on every run in this sandbox. The short verdict omits it."""
+    """The entries of `unprotected` and `notes` that are the same on every run. The verdict omits them."""
 
 
 class RunResult(Record):

@@ -32,7 +32,7 @@ class Command:
         return {forward.port: forward.host_port for forward in self.forwards}
 
     def concealed_in(self, folder: Path) -> list[Path]:
-        """Return the outermost concealed folders below `folder`, relative to it."""
+        """Return the outermost concealed paths below `folder`, relative to it."""
         if not self.concealed:
             return []
         real = Path(os.path.realpath(folder))

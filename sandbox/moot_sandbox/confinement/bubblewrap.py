@@ -97,12 +97,15 @@ def _wrapper(command: Command, *, overlays: bool) -> list[str]:
     covered: list[Path] = []
 
     def conceal_within(mount: Mount, later: Sequence[Mount]) -> None:
-        for folder in command.concealed_in(mount.source):
-            place = mount.inside / folder
-            is_replaced = any(place.is_relative_to(each.inside) for each in later)
-            if not is_replaced and os.path.isdir(mount.source / folder):  # noqa: PTH112
+        for path in command.concealed_in(mount.source):
+            place = mount.inside / path
+            if any(place.is_relative_to(each.inside) for each in later):
+                continue
+            if os.path.isdir(mount.source / path):  # noqa: PTH112
                 words.extend(["--tmpfs", place])
                 covered.append(place)
+            elif os.path.isfile(mount.source / path):  # noqa: PTH113
+                words.extend(["--ro-bind", os.devnull, place])
 
     for path in system_paths():
         if path in PROGRAM_FOLDERS and path.is_symlink():

@@ -5,10 +5,12 @@
 import os
 import shutil
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from moot_sandbox.confinement.policy import Grant, Mount
+from moot_sandbox.secrets.names import is_secret_file
 
 SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin:/usr/local/sbin:/usr/sbin:/sbin"
 
@@ -61,6 +63,24 @@ def network_settings(environ: Mapping[str, str]) -> Grant:
     }
     env |= {name: str(path) for name, path in certificates.items()}
     return Grant(read_only(certificates.values()), env)
+
+
+def secrets_on_path(search_path: str) -> list[Path]:
+    """Return the secret files and git folders that lie directly in the user's own folders on PATH."""
+    found = []
+    for folder in map(Path, search_path.split(":")):
+        if not folder.is_absolute() or is_system(folder):
+            continue
+        with suppress(OSError):
+            for entry in folder.iterdir():
+                if entry.name == ".git" or (is_secret_file(entry.name) and _is_data_file(entry)):
+                    found.append(entry)
+    return found
+
+
+def _is_data_file(path: Path) -> bool:
+    """A program may well be called `credentials`. A dot file is no program, whatever its mode."""
+    return path.is_file() and (path.name.startswith(".") or not os.access(path, os.X_OK))
 
 
 def home_folder(environ: Mapping[str, str]) -> Path:

@@ -42,9 +42,13 @@ class Mechanism(Record):
     """Why each stronger mechanism was not used, a sentence each."""
 
     @property
+    def fallback_notes(self) -> list[str]:
+        return [f"{reason} {self.name.capitalize()} is used instead." for reason in self.passed_over]
+
+    @property
     def standing_limits(self) -> list[str]:
         """The gaps that a verdict need not repeat. Having no sandbox at all is always worth a warning."""
-        return list(self.unprotected) if self.confines else []
+        return [*self.unprotected, *self.fallback_notes] if self.confines else []
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Self
 
 from moot_sandbox.confinement import bubblewrap, landlock, unconfined
 from moot_sandbox.confinement.backend import Backend, Command
-from moot_sandbox.confinement.host import SYSTEM_PATH
+from moot_sandbox.confinement.host import SYSTEM_PATH, secrets_on_path
 from moot_sandbox.confinement.policy import Forward, Grant, Mechanism, Mount
 from moot_sandbox.confinement.process import Bounds, Completed, Launch, run_kept
 
@@ -40,7 +40,7 @@ class Sandbox:
     substitutes: Mapping[Path, bytes] = field(default_factory=dict)
     """What a confined command reads in place of these files, which it cannot change or remove."""
     concealed: Sequence[Path] = ()
-    """Folders that cannot be read through a system folder or a read-only mount that contains them."""
+    """Paths that cannot be read through a system folder or a read-only mount that contains them."""
     forwards: Sequence[Forward] = ()
     descriptors: Sequence[int] = ()
     """Moot's open files that a command inherits."""
@@ -94,6 +94,7 @@ class Sandbox:
         }
         if not self.mechanism.has_namespaces and any(mount.inside != mount.source for mount in self.mounts):
             raise ValueError(f"mechanism {self.mechanism.name} cannot show a file at another path")
+        concealed = [*self.concealed, *secrets_on_path(env["PATH"])]
         command = Command(
             argv=argv,
             env=env,
@@ -101,7 +102,7 @@ class Sandbox:
             mounts=self._sound_mounts(),
             scratch=self.scratch,
             network=self.network,
-            concealed=[Path(os.path.realpath(folder)) for folder in self.concealed],
+            concealed=[Path(os.path.realpath(path)) for path in concealed],
             forwards=self.forwards,
             descriptors=self.descriptors,
             as_ordinary_user=self.as_ordinary_user,

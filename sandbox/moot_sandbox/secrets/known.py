@@ -66,6 +66,11 @@ class KnownSecrets:
                 spelt = json.dumps(line)[1:-1], json.dumps(line, ensure_ascii=False)[1:-1], repr(line)[1:-1]
                 self._values.update((line, *spelt, quote(line, safe="", errors="replace")))
 
+    def update(self, other: "KnownSecrets") -> None:
+        """Add the values that another collection has."""
+        self._values |= other._values
+        self._key_lines |= other._key_lines
+
     def add_private_keys(self, text: str) -> None:
         """Remember the lines of the keys in a text, so that one is recognised without its block."""
         self._key_lines.update(text[each.start : each.end] for each in find_private_keys(text))

@@ -85,20 +85,22 @@ async def test_a_contestant_and_a_check_read_only_what_their_commit_reaches(tmp_
 
 
 @pytest.mark.parametrize("mechanism", CONFINING)
-async def test_a_repository_inside_a_folder_that_the_sandbox_shows_cannot_be_read(tmp_path, mechanism):
+async def test_the_repository_and_secret_files_in_a_folder_on_the_path_cannot_be_read(tmp_path, mechanism):
     shown = tmp_path / "shown"
     main = make_repo(shown / "src/main")
     repo = shown / "src/linked"
     run_git(main, "worktree", "add", "--quiet", repo)
     write(main, {".git/info/exclude": ".env"})
     write(shown, {"src/linked/.env": "KEY=1", "src/tool": "shown", "state/runs.sqlite": "rivals"})
+    write(shown, {".env": "KEY=1", ".git/config": "token", "credentials": "#!/bin/sh"})
     environ = {**os.environ, "PATH": f"{shown}:/usr/local/bin:/usr/bin:/bin"}
     workspaces = await make_workspaces(repo, shown / "state", mechanism, environ=environ)
 
     async with workspaces.seat("a") as seat:
         assert await shell(seat, f"git log >/dev/null; touch new; cat {shown}/src/tool") == "shown"
-        for path in (repo / ".env", main / ".git/HEAD", shown / "state/runs.sqlite"):
-            assert not await succeeds(seat, f"cat {path}")
+        assert await succeeds(seat, "credentials")
+        for path in ("src/linked/.env", "src/main/.git/HEAD", "state/runs.sqlite", ".env", ".git/config"):
+            assert not await succeeds(seat, f"grep . {shown / path}")
 
 
 async def test_a_new_base_packs_only_its_distance_from_a_cached_one(tmp_path):

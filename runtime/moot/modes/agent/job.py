@@ -41,8 +41,8 @@ class AgentJob(Job[AgentRequest]):
         except SandboxUnavailable as reason:
             raise Refused("sandbox_unavailable", str(reason)) from None
         mechanism = self._workplace.protection.mechanism
-        for passed_over in mechanism.passed_over:
-            self.run.note(f"{passed_over} {mechanism.name.capitalize()} is used instead.")
+        for note in mechanism.fallback_notes:
+            self.run.note(note)
         # Whoever any task could go to, since rating this one may itself be a call that needs approval.
         choices = [choose(options, complexity) for complexity in get_args(Complexity)]
         members = [member for choice in choices for member in (choice.member, choice.fallback) if member]

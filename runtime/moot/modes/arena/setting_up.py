@@ -94,7 +94,7 @@ def isolation_report(
         mechanism=mechanism.name,
         network=has_network,
         unprotected=gaps,
-        standing_limits=mechanism.standing_limits,
+        standing_limits=[*gaps, *mechanism.fallback_notes] if mechanism.confines else [],
     )
 
 
@@ -103,7 +103,7 @@ def describe_isolation(report: IsolationReport) -> str:
 
 
 def setup_notes(policy: VerificationPolicy, mechanism: Mechanism, services: Services) -> list[str]:
-    notes = [f"{reason} {mechanism.name.capitalize()} is used instead." for reason in mechanism.passed_over]
+    notes = mechanism.fallback_notes
     if not policy.checks:
         notes.append("No check was detected or given, so no patch can win. Name one with --verify.")
     elif not any(check.essential for check in policy.checks):

@@ -40,7 +40,7 @@ class CliProgram(Program):
         try:
             return self.cli.route(User(self.environ, model, self.variables))
         except (AttributeError, LookupError, TypeError, ValueError):
-            raise NoRoute("its own config is not in a form that Moot knows. Check that it runs.") from None
+            raise NoRoute("Moot cannot read the format of its config. Check that the program runs.") from None
 
     def secrets(self) -> KnownSecrets:
         """Return the credentials that a run would be given now. Raises `NoRoute`."""
@@ -53,6 +53,9 @@ class CliProgram(Program):
         except NoRoute as problem:
             raise ModelError("failed", f"{self.name} was not run: {problem}") from None
         login = self.cli.stored_login(self.environ)
+        if login and route.provider:
+            # An entry that is named by a URL is a login to a company's own config server.
+            login = {name: entry for name, entry in login.items() if name == route.provider or "://" in name}
         # Not the sandbox's own home, which lasts and is seen by whatever runs there next.
         async with private_folder() as folder:
             # Side by side, because Codex distrusts a home within the temporary folder.
@@ -88,11 +91,13 @@ class CliProgram(Program):
                 env={**env, **start.env},
                 descriptors=[*sandbox.descriptors, folder.descriptor],
             )
+            secrets = KnownSecrets.among(env, login or {}, route.settings)
+            job.on_secrets(secrets)
             return await self._follow(
                 replace(job, prompt=start.stdin or job.prompt),
                 [*argv, *start.arguments],
                 with_home,
-                KnownSecrets.among(env, login or {}, route.settings),
+                secrets,
             )
 
     async def _follow(

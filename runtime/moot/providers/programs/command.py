@@ -23,6 +23,7 @@ class CommandProgram(Program):
         from moot_sandbox.confinement.process import Capture
 
         secrets = KnownSecrets.among(sandbox.env)
+        job.on_secrets(secrets)
         said = Capture(MAX_REPLY_BYTES)
         try:
             done = await replace(sandbox, env={**sandbox.env, "MOOT_MODEL": self.model_id}).run(

@@ -25,7 +25,7 @@ def route(user: User) -> Route:
     model = user.model or _resolved(_chosen_model(config, user), user)
     name = model.partition("/")[0]
     if not _is_allowed(name, config):
-        raise NoRoute(f"its own config turns the provider {name} off. Name a model of another.")
+        raise NoRoute(f"its own config disables the provider {name}. Choose a model from another provider.")
     provider = _resolved(config.get("provider", {}).get(name, {}), user)
     settings = inline | {
         "model": model,
@@ -36,7 +36,8 @@ def route(user: User) -> Route:
     }
     # The vendors' libraries within it take their address from such a variable.
     variables = (*provider.get("env", ()), f"{name.upper()}_BASE_URL")
-    return Route(model, {key: user.environ[key] for key in variables if user.environ.get(key)}, settings)
+    env = {key: user.environ[key] for key in variables if user.environ.get(key)}
+    return Route(model, env, settings, provider=name)
 
 
 def _config_files(user: User, folder: Path) -> list[Path]:

@@ -38,6 +38,8 @@ class ProgramTask:
     """Whether it works on files. If not, it gets no tools."""
     effort: Effort | None
     record: Callable[[TranscriptEntry], None] = lambda entry: None
+    on_secrets: Callable[[KnownSecrets], None] = lambda secrets: None
+    """Called with the credentials that the program gets, since it may copy them into its patch."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,7 +111,13 @@ class Program(Agent):
                 seat, tool, summary = assignment.step.seat, entry.tool or "", entry.text[:120]
                 run.emit(ToolUsed(run_id=run.id, at_ms=run.now_ms, member=seat, tool=tool, summary=summary))
 
-        job = ProgramTask(prompt=assignment.prompt, edits=True, effort=run.policy.effort, record=record)
+        job = ProgramTask(
+            prompt=assignment.prompt,
+            edits=True,
+            effort=run.policy.effort,
+            record=record,
+            on_secrets=run.secrets.known.update,
+        )
         request = ModelRequest(
             system="", messages=(UserMessage(job.prompt),), max_output_tokens=member.output_tokens
         )

@@ -51,11 +51,13 @@ class Route:
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     settings: Settings = field(default_factory=dict, repr=False)
     """The part of the user's config that the run gets, in the CLI's own terms."""
+    provider: str | None = None
+    """For a CLI that stores one login for each provider, the only one that the run gets."""
 
 
 def other_cloud(switch: str) -> NoRoute:
     return NoRoute(
-        "it is set up for another cloud than its maker's own API. "
+        "it is set up to use another cloud provider instead of its vendor's own API. "
         f"Export {switch}, and name it and that cloud's variables in this provider's `env`."
     )
 
@@ -88,4 +90,6 @@ def _read(path: Path, parse: Callable[[str], Any]) -> Settings:
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError, TypeError):
-        raise NoRoute(f"{path} cannot be read, and may say where prompts must go. Mend that file.") from None
+        raise NoRoute(
+            f"{path} cannot be read, so Moot cannot tell which service to use. Fix that file."
+        ) from None

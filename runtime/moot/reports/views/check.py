@@ -22,4 +22,5 @@ def check_report(result: CheckResult) -> Iterator[Block]:
     if result.base_commit and result.isolation:
         sandbox = f" · {result.isolation.mechanism}, {result.isolation.mode}"
         yield Paragraph(["Base commit ", Code(result.base_commit), sandbox], "quiet")
+        yield Paragraph(" ".join(result.isolation.unprotected), "quiet")
     yield from closing(result)

@@ -110,7 +110,7 @@ def opening(
     if not caveat or result.status != "ok":
         yield from passage(result.message)
     yield from verdict
-    if items := [*shortfalls, *result.notes, *assumptions(result)]:
+    if items := [*shortfalls, *result.notes, *oversized_prompts(result), *_unknown_limits(result)]:
         yield Card([Paragraph(Label("Shortfall" if shortfalls else "Notes")), Bullets(items)], "warning")
     if lines := withheld_lines(result):
         more = [f"{len(lines) - MAX_WITHHELD_LINES:,} more, which the JSON result lists"]
@@ -165,12 +165,17 @@ def closing(result: RunResult) -> Iterator[Block]:
     yield Paragraph(joined([["Run ", Code(result.run_id)], took, _cost(result.cost)], " · "), "quiet")
 
 
-def assumptions(result: RunResult) -> Iterator[Text]:
+def oversized_prompts(result: RunResult) -> Iterator[Text]:
     if not isinstance(result, EnsembleResult) or result.prompt_budget is None:
         return
     said = " ".join([result.message, *result.notes])
     yield from (f"Too large: {problem}." for problem in result.prompt_budget.problems if problem not in said)
-    if unknown := result.prompt_budget.unknown_limit_members:
+
+
+def _unknown_limits(result: RunResult) -> Iterator[Text]:
+    """This is the same on every run with these members, so only the full report and `moot doctor` say it."""
+    budget = result.prompt_budget if isinstance(result, EnsembleResult) else None
+    if budget and (unknown := budget.unknown_limit_members):
         yield ["The prompt was assumed to fit where no input limit is known: ", codes(unknown), "."]
 
 

@@ -6,8 +6,8 @@ from moot.reports.document import Code, Entries, Label, Mark, Text, joined, plai
 from moot.reports.views.arena_verdict import arena_steps, arena_verdict, some
 from moot.reports.views.campaign import next_steps
 from moot.reports.views.common import (
-    assumptions,
     failed_role,
+    oversized_prompts,
     plan_facts,
     status_mark,
     was_refused,
@@ -100,14 +100,14 @@ def _warnings(result: RunResult) -> Iterator[Text]:
         yield from shortfalls(result)
     if isinstance(result, ArenaResult):
         yield from failed_role("judge", result.judge.member, result.judge.error, result)
-    yield from result.notes
-    yield from assumptions(result)
+    isolation = getattr(result, "isolation", None)
+    repeated = isolation.standing_limits if isolation else []
+    yield from (note for note in result.notes if note not in repeated)
+    yield from oversized_prompts(result)
     if secrets := withheld_lines(result):
         yield f"Withheld from the models: {'; '.join(secrets[:5])}"
-    if isolation := getattr(result, "isolation", None):
-        for gap in isolation.unprotected:
-            if gap not in isolation.standing_limits:
-                yield f"Not protected: {gap}"
+    if isolation:
+        yield from (f"Not protected: {gap}" for gap in isolation.unprotected if gap not in repeated)
 
 
 def _steps(result: RunResult) -> list[tuple[str, str]]:

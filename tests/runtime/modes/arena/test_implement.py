@@ -7,6 +7,8 @@ import pytest
 import trio
 
 import moot
+from moot.reports.document import plain
+from moot.reports.views.screen import verdict_entries
 from moot.scripted.script import Answer, Call
 from moot.scripted.server import ScriptedProvider
 from moot_sandbox.confinement import bubblewrap, mechanisms
@@ -184,6 +186,9 @@ async def test_where_bubblewrap_cannot_start_the_next_mechanism_is_used_and_name
     assert (result.isolation.mechanism, bool(result.isolation.unprotected)) == ("landlock", True)
     assert any("bubblewrap cannot start" in note for note in result.notes)
     assert result.isolation.unprotected[0] in result.isolation.standing_limits
+    verdict = " ".join(plain(line) for entries in verdict_entries(result) for line in entries.entries)
+    for standing in ("bubblewrap cannot start", "Disk space", "assumed to fit"):
+        assert (standing in verdict, standing in moot.render(result)) == (False, True)
 
 
 async def test_a_port_that_a_contestant_holds_fails_no_check(tmp_path):

@@ -244,7 +244,9 @@ async def test_a_contestant_cannot_change_the_real_login_or_leave_it_behind(mech
     program = fake(
         "gemini-cli", success("gemini-cli", "It is dummy-access-token"), then, GOOGLE_CLOUD_PROJECT="corp"
     )
-    assert await program.work(assign(program, await make_sandbox(mechanism, tmp_path))) == "It is [hidden]"
+    assignment = assign(program, await make_sandbox(mechanism, tmp_path))
+    assert await program.work(assignment) == "It is [hidden]"
+    assert "dummy-access" not in assignment.run.secrets.hide_output((tmp_path / "work/seen").read_text())
     assert (
         real.read_text() == (tmp_path / "work/seen").read_text() == '{"access_token": "dummy-access-token"}'
     )
@@ -341,6 +343,13 @@ async def test_opencode_can_reach_only_the_provider_of_the_model_that_the_user_c
     }
 
 
+async def test_opencode_gets_only_the_login_of_the_chosen_provider(started, home):
+    login = {"corp": {"key": "dummy-corp"}, "other": {"key": "dummy-other"}}
+    store(home, ".local/share/opencode/auth.json", login)
+    files = (await started("opencode", model="corp/big"))["files"]
+    assert json.loads(files[".local/share/opencode/auth.json"]) == {"corp": login["corp"]}
+
+
 async def test_opencodes_default_is_otherwise_the_model_that_it_was_last_used_with(started, home):
     recent = [{"providerID": "opencode", "modelID": "free"}, {"providerID": "openrouter", "modelID": "a/b"}]
     store(home, ".local/state/opencode/model.json", {"recent": recent})
@@ -390,8 +399,18 @@ async def test_gemini_cli_keeps_its_gateway_and_its_way_to_log_in(started, home)
     [
         ("opencode", ".local/share/opencode/auth.json", {"corp": {"key": KEY}}, "no model has been chosen"),
         ("opencode", ".config/opencode/opencode.json", "{broken", "cannot be read"),
-        ("opencode", ".config/opencode/opencode.json", {"model": "a/b", "provider": 1}, "not in a form"),
-        ("opencode", ".config/opencode/config.json", {"model": "a/b", "enabled_providers": []}, "a off"),
+        (
+            "opencode",
+            ".config/opencode/opencode.json",
+            {"model": "a/b", "provider": 1},
+            "cannot read the format",
+        ),
+        (
+            "opencode",
+            ".config/opencode/config.json",
+            {"model": "a/b", "enabled_providers": []},
+            "disables the provider a",
+        ),
         (
             "opencode",
             ".config/opencode/opencode.json",
