@@ -1,4 +1,4 @@
-"""The JSON schemas of the config, the results and the events, and the manual's reference page."""
+"""The JSON schemas of the config, the results and the events; the reference page; and the method stubs."""
 
 import argparse
 import json
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import method_stubs
 import reference
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
@@ -42,6 +43,7 @@ def generated() -> Iterator[tuple[Path, str]]:
         yield FOLDER / f"{name}.json", f"{text}\n"
         if name == "config":
             yield FOLDER.with_name("reference.md"), reference.page(schema)
+    yield FOLDER.parents[1] / "runtime/moot/methods.pyi", method_stubs.stubs()
 
 
 def main() -> None:

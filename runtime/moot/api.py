@@ -4,20 +4,18 @@ from moot.bridges.blocking import BlockingHandle, BlockingRuntime, open_blocking
 from moot.bridges.for_asyncio import AsyncioHandle, AsyncioRuntime, open_asyncio_runtime
 from moot.errors import ConfigError, MootError, StateError, UsageError
 from moot.modes.arena.clean import Cleaning
+from moot.operations.diff import Patch
+from moot.operations.show import Transcript, UnfinishedRun
 from moot.reports.render import render
-from moot.requests import (
-    AcceptanceFile,
-    AgentRequest,
-    ArenaRequest,
-    CampaignRequest,
-    CampaignTask,
-    CheckRequest,
-    CouncilRequest,
-)
+from moot.requests.agent import AgentRequest
+from moot.requests.arena import AcceptanceFile, ArenaRequest, CheckRequest
+from moot.requests.campaign import CampaignRequest, CampaignTask
+from moot.requests.council import CouncilRequest
 from moot.runs.approval import ApprovalRequest, Approver, approve_all, approve_runs
 from moot.runs.conversation import Conversation
 from moot.runs.handle import RunHandle
 from moot.runtime import Runtime, open_runtime
+from moot.state.ledger_summary import LedgerSummary
 from moot.state.tables import RunEntry
 from moot_actors.agent.results import AgentResult, UndoResult
 from moot_actors.arena.application import ApplyResult
@@ -83,6 +81,7 @@ __all__ = [
     "FactCheck",
     "FanOutResult",
     "Finding",
+    "LedgerSummary",
     "Limits",
     "Member",
     "MemberChanged",
@@ -93,6 +92,7 @@ __all__ = [
     "Noted",
     "OnOutput",
     "Outcome",
+    "Patch",
     "Price",
     "ProbeResult",
     "Proposal",
@@ -113,7 +113,9 @@ __all__ = [
     "ToolCall",
     "ToolResult",
     "ToolUsed",
+    "Transcript",
     "UndoResult",
+    "UnfinishedRun",
     "Usage",
     "UsageError",
     "UserMessage",

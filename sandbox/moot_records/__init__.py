@@ -33,15 +33,19 @@ class Record(BaseModel):
         """
         schema = handler(core)
         properties = handler.resolve_ref_schema(schema).get("properties", {})
-        for owner in reversed(cls.__mro__):
-            for name, text in _field_docstrings(owner):
-                field = cls.model_fields.get(name)
-                if field and (key := field.alias if field.alias in properties else name) in properties:
-                    properties[key]["description"] = text
+        for name, text in field_docstrings(cls).items():
+            field = cls.model_fields.get(name)
+            if field and (key := field.alias if field.alias in properties else name) in properties:
+                properties[key]["description"] = text
         return schema
 
 
-def _field_docstrings(owner: type) -> Iterator[tuple[str, str]]:
+def field_docstrings(model: type[Record]) -> dict[str, str]:
+    """Return the docstring of each field that has one, inherited fields included."""
+    return {name: text for owner in reversed(model.__mro__) for name, text in _own_docstrings(owner)}
+
+
+def _own_docstrings(owner: type) -> Iterator[tuple[str, str]]:
     if owner is Record or not issubclass(owner, Record):
         return
     # A class that was made at run time, as `Outcome[Review]` is, has no definition.

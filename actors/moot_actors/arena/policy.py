@@ -1,16 +1,14 @@
 """How an implement arena verifies patches. Each of its options is declared here, and only here."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, create_model, model_validator
+from pydantic import BaseModel, Field, model_validator
 from pydantic.fields import FieldInfo
 
 from moot_records import Record
 from moot_sandbox.check_records import CheckSpec, Overlay
 from moot_sandbox.confinement.policy import Isolation, Port, Service
-
-M = TypeVar("M", bound=BaseModel)
 
 MAX_REPAIRS = 5
 _Repairs = Annotated[int, Field(ge=0, le=MAX_REPAIRS)]
@@ -112,16 +110,6 @@ def per_run_options() -> dict[str, tuple[FieldInfo, PerRun]]:
         for mark in field.metadata
         if isinstance(mark, PerRun)
     }
-
-
-def with_overrides(base: type[M], *, remote: bool = False) -> type[M]:
-    """Return a subclass with a field for each option that its callers may set. Null keeps the config's."""
-    fields: dict[str, Any] = {}
-    for name, (field, mark) in per_run_options().items():
-        kind: Any = mark.remote if remote else Annotated[(field.annotation, *field.metadata)]
-        if kind is not None:
-            fields[name] = kind | None, Field(default=None, description=field.description)
-    return create_model(f"{base.__name__}WithOverrides", __base__=base, **fields)
 
 
 def overrides_in(request: BaseModel) -> dict[str, Any]:

@@ -1,11 +1,16 @@
 """A runtime with plain calls. Callbacks and the caller's own models run on its trio thread."""
 
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from moot.bridges.thread import BridgedHandle, RuntimeThread
+from moot.methods import BlockingMethods
+from moot.operations import AnyOperation
 from moot.requests import Request
+from moot.runs.approval import Approver
+from moot.runs.conversation import Conversation
+from moot.runs.handle import RunHandle
 from moot.runtime import Runtime, open_runtime
 from moot_actors.kernel.events import Event, OnEvent
 from moot_actors.kernel.results import RunResult
@@ -55,46 +60,53 @@ class BlockingHandle(BridgedHandle):
         return _wait_for(self._thread, lambda _: self._handle.events_after(seen))
 
 
-class BlockingRuntime:
+class BlockingRuntime(BlockingMethods[BlockingHandle]):
     """`Runtime`'s methods as plain calls, which several threads may make at once."""
 
     def __init__(self, thread: RuntimeThread) -> None:
         self._thread = thread
 
-    council = _blocking(Runtime.council)
-    arena = _blocking(Runtime.arena)
-    campaign = _blocking(Runtime.campaign)
-    check = _blocking(Runtime.check)
     fan_out = _blocking(Runtime.fan_out)
     probe = _blocking(Runtime.probe)
-    run = _blocking(Runtime.run)
-    apply = _blocking(Runtime.apply)
-    dismiss = _blocking(Runtime.dismiss)
-    runs = _blocking(Runtime.runs)
     result = _blocking(Runtime.result)
     conversation = _blocking(Runtime.conversation)
-    undo = _blocking(Runtime.undo)
-    clean = _blocking(Runtime.clean)
     modes = _blocking(Runtime.modes)
     trust = _blocking(Runtime.trust)
 
-    def start(self, request: Request, **options: Any) -> BlockingHandle:
+    def start(
+        self,
+        request: Request,
+        *,
+        on_event: OnEvent | None = None,
+        approve: Approver | None = None,
+        conversation: Conversation | None = None,
+    ) -> BlockingHandle:
         """As `Runtime.start`."""
-        return BlockingHandle(
-            self._thread, self._thread.call(lambda runtime: runtime.start(request, **options))
+        handle = self._thread.call(
+            lambda runtime: runtime.start(
+                request, on_event=on_event, approve=approve, conversation=conversation
+            )
         )
-
-    def resume(self, run_id: str, *, on_event: OnEvent | None = None) -> BlockingHandle:
-        """As `Runtime.resume`."""
-        handle = _wait_for(self._thread, lambda runtime: runtime.resume(run_id, on_event=on_event))
         return BlockingHandle(self._thread, handle)
 
+    def _perform(self, operation: AnyOperation, given: dict[str, Any]) -> Any:
+        result = _wait_for(self._thread, lambda runtime: runtime._perform(operation, given))
+        return BlockingHandle(self._thread, result) if isinstance(result, RunHandle) else result
 
-@contextmanager
-def open_blocking_runtime(*args: Any, **kwargs: Any) -> Iterator[BlockingRuntime]:
-    """Takes the arguments of `open_runtime`."""
-    thread = RuntimeThread(open_runtime(*args, **kwargs))
-    try:
-        yield BlockingRuntime(thread)
-    finally:
-        thread.close()
+
+def _opening_on_a_thread(
+    open_trio_runtime: Callable[P, AbstractAsyncContextManager[Runtime]],
+) -> Callable[P, AbstractContextManager[BlockingRuntime]]:
+    @contextmanager
+    def open_blocking_runtime(*args: P.args, **kwargs: P.kwargs) -> Iterator[BlockingRuntime]:
+        """Takes the arguments of `open_runtime`."""
+        thread = RuntimeThread(open_trio_runtime(*args, **kwargs))
+        try:
+            yield BlockingRuntime(thread)
+        finally:
+            thread.close()
+
+    return open_blocking_runtime
+
+
+open_blocking_runtime = _opening_on_a_thread(open_runtime)

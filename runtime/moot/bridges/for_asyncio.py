@@ -2,15 +2,19 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from moot.bridges.callers_loop import CallersLoop
 from moot.bridges.thread import BridgedHandle, RuntimeThread
+from moot.methods import AsyncMethods
+from moot.operations import AnyOperation
 from moot.requests import Request
 from moot.runs.approval import Approver
+from moot.runs.conversation import Conversation
+from moot.runs.handle import RunHandle
 from moot.runtime import Runtime, open_runtime
-from moot_actors.kernel.events import Event
+from moot_actors.kernel.events import Event, OnEvent
 from moot_actors.kernel.results import RunResult
 
 P = ParamSpec("P")
@@ -55,53 +59,62 @@ class AsyncioHandle(BridgedHandle):
         return await asyncio.wrap_future(self._thread.submit(lambda _: self._handle.events_after(seen)))
 
 
-class AsyncioRuntime:
+class AsyncioRuntime(AsyncMethods[AsyncioHandle]):
     """`Runtime`'s methods for asyncio. Cancelling the calling task cancels its run."""
 
     def __init__(self, thread: RuntimeThread, callers: CallersLoop) -> None:
         self._thread = thread
         self._callers = callers
 
-    council = _for_asyncio(Runtime.council)
-    arena = _for_asyncio(Runtime.arena)
-    campaign = _for_asyncio(Runtime.campaign)
-    check = _for_asyncio(Runtime.check)
     fan_out = _for_asyncio(Runtime.fan_out)
     probe = _for_asyncio(Runtime.probe)
-    run = _for_asyncio(Runtime.run)
-    apply = _for_asyncio(Runtime.apply)
-    dismiss = _for_asyncio(Runtime.dismiss)
-    runs = _for_asyncio(Runtime.runs)
     result = _for_asyncio(Runtime.result)
     conversation = _for_asyncio(Runtime.conversation)
-    undo = _for_asyncio(Runtime.undo)
-    clean = _for_asyncio(Runtime.clean)
     modes = _for_asyncio(Runtime.modes)
     _trust = _for_asyncio(Runtime.trust)
-    _resume = _for_asyncio(Runtime.resume)
 
-    def start(self, request: Request, **options: Any) -> AsyncioHandle:
+    def start(
+        self,
+        request: Request,
+        *,
+        on_event: OnEvent | None = None,
+        approve: Approver | None = None,
+        conversation: Conversation | None = None,
+    ) -> AsyncioHandle:
         """As `Runtime.start`."""
-        adapted = self._callers.adapt(options)
-        return AsyncioHandle(
-            self._thread, self._thread.call(lambda runtime: runtime.start(request, **adapted))
+        adapted = self._callers.adapt({"on_event": on_event, "approve": approve})
+        handle = self._thread.call(
+            lambda runtime: runtime.start(request, conversation=conversation, **adapted)
         )
-
-    async def resume(self, run_id: str, **options: Any) -> AsyncioHandle:
-        """As `Runtime.resume`."""
-        return AsyncioHandle(self._thread, await self._resume(run_id, **options))
+        return AsyncioHandle(self._thread, handle)
 
     async def trust(self, approve: Approver) -> bool:
         """As `Runtime.trust`."""
         return await self._trust(approve=approve)
 
+    async def _perform(self, operation: AnyOperation, given: dict[str, Any]) -> Any:
+        adapted = self._callers.adapt(given)
+        result = await asyncio.wrap_future(
+            self._thread.submit(lambda runtime: runtime._perform(operation, adapted))
+        )
+        return AsyncioHandle(self._thread, result) if isinstance(result, RunHandle) else result
 
-@asynccontextmanager
-async def open_asyncio_runtime(*args: Any, **kwargs: Any) -> AsyncIterator[AsyncioRuntime]:
-    """Takes the arguments of `open_runtime`."""
-    callers = CallersLoop(asyncio.get_running_loop())
-    thread = await asyncio.to_thread(RuntimeThread, open_runtime(*args, **callers.adapt(kwargs)))
-    try:
-        yield AsyncioRuntime(thread, callers)
-    finally:
-        await asyncio.to_thread(thread.close)
+
+def _opening_on_a_thread(
+    open_trio_runtime: Callable[P, AbstractAsyncContextManager[Runtime]],
+) -> Callable[P, AbstractAsyncContextManager[AsyncioRuntime]]:
+    @asynccontextmanager
+    async def open_asyncio_runtime(*args: P.args, **kwargs: P.kwargs) -> AsyncIterator[AsyncioRuntime]:
+        """Takes the arguments of `open_runtime`."""
+        callers = CallersLoop(asyncio.get_running_loop())
+        adapted: Any = callers.adapt(kwargs)
+        thread = await asyncio.to_thread(RuntimeThread, open_trio_runtime(*args, **adapted))
+        try:
+            yield AsyncioRuntime(thread, callers)
+        finally:
+            await asyncio.to_thread(thread.close)
+
+    return open_asyncio_runtime
+
+
+open_asyncio_runtime = _opening_on_a_thread(open_runtime)

@@ -1,30 +1,44 @@
-"""These are the options of the commands, which the terminal UI's slash commands take too."""
+"""Builds click's parameters from a request, for the commands and the terminal UI's slash commands.
 
-from collections.abc import Callable
+It also has the options that belong to no request, and what a shell offers after Tab.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import click
+from click.core import ParameterSource
+from click.shell_completion import CompletionItem
+from pydantic.fields import FieldInfo
 
-from moot.faces.completion import member_ids, run_ids
-
-F = TypeVar("F", bound=Callable[..., object])
-
-
-def _together(*options: Callable[[F], F]) -> Callable[[F], F]:
-    def apply(function: F) -> F:
-        for option in reversed(options):
-            function = option(function)
-        return function
-
-    return apply
+from moot.errors import MootError
+from moot.operations import AnyOperation, Parameter
 
 
-def format_option(*more: str) -> Callable[[F], F]:
+def click_parameters(operation: AnyOperation) -> list[click.Parameter]:
+    return [
+        _argument(each) if each.option.argument else _option(each) for each in operation.parameters("cli")
+    ]
+
+
+def given_arguments(context: click.Context) -> dict[str, Any]:
+    """Return what the user typed. What they left out gets its default from the request."""
+    return {
+        name: value
+        for name, value in context.params.items()
+        if context.get_parameter_source(name) is not ParameterSource.DEFAULT
+    }
+
+
+def format_option(*more: str) -> click.Option:
     choices = click.Choice(["markdown", "json", *more])
-    return click.option(
-        "--format",
-        "format",
+    return click.Option(
+        ["--format"],
         type=choices,
         default="markdown",
         show_default=False,
@@ -32,223 +46,151 @@ def format_option(*more: str) -> Callable[[F], F]:
     )
 
 
-def config_options(function: F) -> F:
-    """Gives `config` and `trust_project`."""
-    return _together(
-        click.option("--trust-project", is_flag=True, help="Trust the project's own config file."),
-        click.option(
-            "--config",
+def config_options() -> list[click.Parameter]:
+    return [
+        click.Option(["--trust-project"], is_flag=True, help="Trust the project's own config file."),
+        click.Option(
+            ["--config"],
             type=click.Path(path_type=Path),
             metavar="PATH",
             help="Use this file in place of your own and the project's.",
         ),
-    )(function)
+    ]
 
 
-def host_options(function: F) -> F:
-    """Gives the fields of `session.Session`."""
-    return _together(
-        click.option("--yes", "-y", is_flag=True, help="Approve without asking. This does not give trust."),
-        click.option("--local-only", is_flag=True, help="Send text to local models alone."),
-        config_options,
-    )(function)
+def local_only_option() -> click.Option:
+    return click.Option(["--local-only"], is_flag=True, help="Send text to local models only.")
 
 
-def sandbox_option(function: F) -> F:
-    return click.option(
-        "--sandbox",
-        type=click.Choice(["workspace-write", "read-only", "full-access"]),
-        help="What agents and checks may write, if not as in the config.",
-    )(function)
+def runtime_options() -> list[click.Parameter]:
+    """Return the options that set the fields of `cli.session.Session`."""
+    yes = click.Option(
+        ["--yes", "-y"], is_flag=True, help="Approve without asking. This does not give trust."
+    )
+    return [yes, local_only_option(), *config_options()]
 
 
-def run_options(function: F) -> F:
-    """Gives `effort` and `sandbox`, and the host options."""
-    return _together(
-        click.option(
-            "--effort", type=click.Choice(["fast", "balanced", "deep", "max"]), help="How hard models think."
-        ),
-        sandbox_option,
-        host_options,
-    )(function)
+class _FieldOption(click.Option):
+    """Looks its help up only when that is shown, since that reads the request's source."""
+
+    field: Parameter
+
+    def get_help_record(self, ctx: click.Context) -> tuple[str, str] | None:
+        self.help = f"{self.field.help} Repeatable." if self.multiple else self.field.help
+        return super().get_help_record(ctx)
 
 
-def member_option(help: str) -> Callable[[F], F]:
-    return click.option(
-        "-m", "--member", "members", multiple=True, metavar="ID", shell_complete=member_ids, help=help
+def _argument(parameter: Parameter) -> click.Argument:
+    name = parameter.option.argument or ""
+    kind, constraints = _unwrap(parameter.annotation)
+    return click.Argument(
+        [parameter.name],
+        type=_click_type(kind, constraints),
+        required=parameter.is_required,
+        metavar=name if parameter.is_required else f"[{name}]",
+        nargs=-1 if name.endswith("...") else 1,
+        shell_complete=_COMPLETIONS.get(parameter.option.completes),
     )
 
 
-def _ensemble_options(function: F) -> F:
-    """Gives the members, the evidence, `max_context` and `dry_run`, and the run options."""
-    return _together(
-        member_option("A provider/model. Repeatable. Without it, Moot chooses."),
-        click.option(
-            "--context",
-            default="",
-            show_default=False,
-            metavar="TEXT",
-            help="Text for members to see, as it stands.",
-        ),
-        click.option(
-            "--file",
-            "files",
-            multiple=True,
-            metavar="PATH",
-            help="A file, or - for standard input. Repeatable.",
-        ),
-        click.option(
-            "--diff",
-            is_flag=False,
-            flag_value="",
-            default=None,
-            metavar="[REV]",
-            help="The uncommitted changes, or all since the merge base with REV.",
-        ),
-        click.option(
-            "--exclude",
-            multiple=True,
-            metavar="GLOB",
-            help="Files to leave out, written as in a .gitignore. Repeatable.",
-        ),
-        click.option(
-            "--max-context",
-            type=click.IntRange(min=1),
-            metavar="N",
-            help="The most characters of context, if not the config's.",
-        ),
-        click.option("--dry-run", is_flag=True, help="Show the plan and its estimate, and call no model."),
-        run_options,
-    )(function)
-
-
-def council_options(function: F) -> F:
-    """Add the fields of a `CouncilRequest`, and the sources of its evidence."""
-    return _together(
-        click.option(
-            "--kind", type=click.Choice(["review", "design"]), default="review", help="What to look for."
-        ),
-        click.option(
-            "--debate",
-            "debate_rounds",
-            type=click.IntRange(0, 3),
-            metavar="N",
-            help="Rounds of anonymous debate.",
-        ),
-        click.option("--split", is_flag=True, help="Review in parts of at most --max-context characters."),
-        click.option(
-            "--fact-check/--no-fact-check", default=None, help="Check each finding against the repository."
-        ),
-        click.option("--explore", is_flag=True, help="Let the members read and search the repository."),
-        click.option(
-            "--since",
-            metavar="RUN",
-            shell_complete=run_ids,
-            help="Review what is new since this council, and follow it up.",
-        ),
-        _ensemble_options,
-    )(function)
-
-
-def _base_options(function: F) -> F:
-    return _together(
-        _override("verify", tuple[str, ...], None, "A check, in place of those detected.", "COMMAND"),
-        click.option(
-            "--base", metavar="REV", help="Start from this commit, whatever state the checkout is in."
-        ),
-    )(function)
-
-
-def start_options(function: F) -> F:
-    """Add the fields of `StartOptions`."""
-    return _together(
-        _base_options,
-        click.option(
-            "--include-uncommitted",
-            is_flag=True,
-            help="Start from your files as they are, untracked ones too.",
-        ),
-    )(function)
-
-
-def arena_options(function: F) -> F:
-    """Add the fields of an `ArenaRequest`, and the sources of its evidence."""
-    return _together(
-        click.option(
-            "--mode",
-            type=click.Choice(["plan", "implement"]),
-            default="plan",
-            help="Propose plans, or write code.",
-        ),
-        start_options,
-        click.option(
-            "--acceptance",
-            multiple=True,
-            metavar="PATH[:PLACE]",
-            help="Tests that a patch must pass and no contestant sees. Repeatable.",
-        ),
-        _contest_options,
-    )(function)
-
-
-def campaign_options(function: F) -> F:
-    """Add the fields of a `CampaignRequest`, except its tasks."""
-    from moot.requests import MAX_PARALLEL
-
-    return _together(
-        click.option("--branch", metavar="NAME", help="The new branch to land on."),
-        click.option(
-            "--parallel", type=click.IntRange(1, MAX_PARALLEL), default=1, metavar="N", help="Tasks at once."
-        ),
-        click.option("--review", is_flag=True, help="Have a council review each winner before it lands."),
-        _base_options,
-        _contest_options,
-    )(function)
-
-
-def _contest_options(function: F) -> F:
-    from moot.requests import MAX_SEATS
-    from moot_actors.arena.policy import per_run_options
-    from moot_actors.arena.results import Strategy
-
-    return _together(
-        click.option(
-            "--strategy",
-            type=click.Choice(get_args(Strategy)),
-            help="How to order equally verified contestants.",
-        ),
-        click.option(
-            "--attempts",
-            type=click.IntRange(1, MAX_SEATS),
-            default=1,
-            metavar="N",
-            help="Seats for each model.",
-        ),
-        click.option(
-            "--enable-if-disabled", is_flag=True, help="Switch arenas on in the config, once approved."
-        ),
-        *(
-            _override(name, field.annotation, mark.flag, field.description, mark.metavar)
-            for name, (field, mark) in per_run_options().items()
-        ),
-        _ensemble_options,
-    )(function)
-
-
-def _override(
-    name: str, kind: Any, flag: str | None, help: str | None, metavar: str | None
-) -> Callable[[F], F]:
-    """Return an option that gives None when it is left out, so that the config's value holds."""
-    flag = flag or f"--{name.replace('_', '-')}"
+def _option(parameter: Parameter) -> click.Option:
+    option, (kind, constraints) = parameter.option, _unwrap(parameter.annotation)
+    flags = list(option.flags or [f"--{parameter.name.replace('_', '-')}"])
+    settings: dict[str, Any] = {"required": parameter.is_required}
     if kind is bool:
-        return click.option(flag, name, is_flag=True, default=None, help=help)
-    if get_origin(kind) is tuple:
-        return click.option(
-            flag,
-            name,
-            multiple=True,
-            callback=lambda context, option, values: values or None,
-            metavar=metavar,
-            help=f"{help} Repeatable.",
-        )
-    return click.option(flag, name, type=kind, metavar=metavar, help=help)
+        settings["is_flag"] = True
+        if parameter.default is not False:  # It may be on already, so there must be a way to turn it off.
+            settings["default"] = parameter.default
+            flags[0] += f"/--no-{flags[0].removeprefix('--')}"
+    else:
+        if get_origin(kind) is tuple:
+            settings["multiple"] = True
+            kind, constraints = _unwrap(get_args(kind)[0])
+        elif not parameter.is_required and parameter.default not in (None, ""):
+            settings["default"] = parameter.default
+        if option.bare_value is not None:
+            settings |= {"is_flag": False, "flag_value": option.bare_value}
+        settings |= {
+            "type": _click_type(kind, constraints),
+            "metavar": option.metavar or ("N" if kind in (int, float) else None),
+            "shell_complete": _COMPLETIONS.get(option.completes),
+        }
+    made = _FieldOption([*flags, parameter.name], **settings)
+    made.field = parameter
+    return made
+
+
+def _unwrap(annotation: Any) -> tuple[Any, list[Any]]:
+    """Return a type without `Annotated` and `| None`, and the constraints that it had."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        kind, constraints = _unwrap(arguments[0])
+        return kind, [*constraints, *_constraints(arguments[1:])]
+    if (
+        origin in (Union, UnionType)
+        and len(others := [each for each in arguments if each is not NoneType]) == 1
+    ):
+        return _unwrap(others[0])
+    return annotation, []
+
+
+def _constraints(marks: tuple[Any, ...]) -> Iterator[Any]:
+    for mark in marks:
+        yield from mark.metadata if isinstance(mark, FieldInfo) else [mark]
+
+
+def _click_type(kind: Any, constraints: list[Any]) -> Any:
+    if get_origin(kind) is Literal:
+        return click.Choice(get_args(kind))
+    if kind is Path:
+        return click.Path(path_type=Path)
+    if kind is int:
+        low = high = None
+        for each in constraints:
+            low = each.gt + 1 if hasattr(each, "gt") else getattr(each, "ge", low)
+            high = getattr(each, "le", high)
+        return int if low is None and high is None else click.IntRange(low, high)
+    if kind in (str, float):
+        return kind
+    raise TypeError(
+        f"A flag cannot take a {kind}. Give its field `Option(cli=False)`, or `cli=` another type."
+    )
+
+
+def run_ids(context: click.Context, parameter: click.Parameter, begun: str) -> list[CompletionItem]:
+    """Offer the ids of the stored runs. Like `member_ids`, it contacts no provider, and never fails."""
+    import trio
+
+    from moot.reports.text import one_line
+    from moot.state.folder import open_state, state_folder
+
+    async def stored() -> list[CompletionItem]:
+        async with open_state(state_folder(os.environ)) as state:
+            entries = await state.store.entries(limit=200)
+        return [
+            CompletionItem(each.run_id, help=one_line(f"{each.tool}: {each.title}", 60)) for each in entries
+        ]
+
+    offers = [CompletionItem("last")]
+    with suppress(MootError, OSError):
+        offers += trio.run(stored)
+    return [offer for offer in offers if offer.value.startswith(begun)]
+
+
+def member_ids(context: click.Context, parameter: click.Parameter, begun: str) -> list[str]:
+    """Offer the members that the config names, and those that have been called before."""
+    from moot.config.loading import load_config
+    from moot.state.folder import state_folder
+    from moot.state.ledger import read_ledger
+
+    ids: list[str] = []
+    with suppress(MootError, OSError):
+        config = load_config(Path.cwd(), context.params.get("config")).without_untrusted
+        for name, provider in config.provider.items():
+            ids += [f"{name}/{model}" for model in provider.models] or [name]
+        ids += [line.member for line in read_ledger(state_folder(os.environ)).lines]
+    # A shell would act on any other character.
+    return [id for id in dict.fromkeys(ids) if id.startswith(begun) and re.fullmatch(r"[\w./:@+-]+", id)]
+
+
+_COMPLETIONS: dict[str | None, Any] = {"runs": run_ids, "members": member_ids}

@@ -1,29 +1,20 @@
 """A result in the format that was asked for."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 from moot.errors import UsageError
+from moot.registry import OPERATIONS, load_entry
 from moot.reports.document import Block
 from moot.reports.markdown import to_markdown
 from moot.reports.text import printable_json
-from moot.reports.views.apply import apply_report
-from moot.reports.views.campaign import campaign_report
-from moot.reports.views.check import check_report
 from moot.reports.views.common import general_report
-from moot.reports.views.council import council_report
-from moot.reports.views.implement_arena import implement_report
-from moot.reports.views.plan_arena import plan_report
-from moot.reports.views.run import run_report
-from moot_actors.agent.results import AgentResult
-from moot_actors.arena.application import ApplyResult
-from moot_actors.arena.results import ArenaResult, CheckResult
-from moot_actors.campaign.results import CampaignResult
-from moot_actors.council.results import CouncilResult
 from moot_actors.kernel.results import RunResult
 
+if TYPE_CHECKING:
+    from moot_actors.council.results import CouncilResult
+
 Format = Literal["markdown", "json", "html", "sarif", "github"]
-FORMATS: tuple[Format, ...] = ("markdown", "json", "html", "sarif", "github")
 
 
 def render(result: RunResult, format: Format = "markdown") -> str:
@@ -40,28 +31,20 @@ def render(result: RunResult, format: Format = "markdown") -> str:
             from moot.reports.html import to_html  # Jinja2 is slow to import.
 
             return to_html(list(report_blocks(result)))
-        case "sarif" if isinstance(result, CouncilResult):
+        case "sarif" if result.tool == "council":
             from moot.reports.sarif import to_sarif
 
-            return printable_json(to_sarif(result)) + "\n"
-        case "github" if isinstance(result, CouncilResult):
+            return printable_json(to_sarif(cast("CouncilResult", result))) + "\n"
+        case "github" if result.tool == "council":
             from moot.reports.github import to_github_review
 
-            return printable_json(to_github_review(result)) + "\n"
+            return printable_json(to_github_review(cast("CouncilResult", result))) + "\n"
     raise UsageError(f"This {result.tool} result has no {format} format. Use markdown, json or html.")
 
 
 def report_blocks(result: RunResult) -> Iterator[Block]:
-    if isinstance(result, CouncilResult):
-        return council_report(result)
-    if isinstance(result, ArenaResult):
-        return plan_report(result) if result.mode == "plan" else implement_report(result)
-    if isinstance(result, CampaignResult):
-        return campaign_report(result)
-    if isinstance(result, CheckResult):
-        return check_report(result)
-    if isinstance(result, ApplyResult):
-        return apply_report(result)
-    if isinstance(result, AgentResult):
-        return run_report(result)
+    """Return the report that the view of the result's operation makes."""
+    if result.tool in OPERATIONS and isinstance(result, (operation := load_entry(result.tool)).result):
+        blocks: Iterator[Block] = iter(operation.view(result))
+        return blocks
     return general_report(result)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar, get_args
 
 from moot.errors import UsageError
-from moot.requests import BaseRequest
+from moot.requests import Request
 from moot.state.store import RunStore
 from moot_actors.agent.history import History, as_json, history_from
 from moot_actors.calls.context import RunContext
@@ -18,7 +18,7 @@ from moot_actors.kernel.results import RefusalStatus, RunResult
 REPORTS_KEPT = 3
 _STEP = Step("run", "conversation")
 
-R = TypeVar("R", bound=BaseRequest)
+R = TypeVar("R", bound=Request)
 
 
 class Conversation:

@@ -1,10 +1,14 @@
 """Read a stored council, for `--since`, `--from` and `moot dismiss`."""
 
+from typing import TYPE_CHECKING
+
 from moot.errors import UsageError
-from moot.requests import ArenaRequest
 from moot.runs.services import Services
 from moot.state.results import parse_result
 from moot_actors.council.results import CouncilResult, Finding
+
+if TYPE_CHECKING:
+    from moot.requests.arena import ArenaRequest
 
 FROM_FINDINGS = "Fix these findings of a code review."
 
@@ -24,7 +28,7 @@ async def stored_council(services: Services, run: str, *, by_a_council: bool = F
     raise UsageError(f"{run!r} is not a finished council of this project.")
 
 
-async def with_findings(request: ArenaRequest, services: Services) -> ArenaRequest:
+async def with_findings(request: "ArenaRequest", services: Services) -> "ArenaRequest":
     """Return the request with the confirmed findings of the council that it names as its task."""
     council = await stored_council(services, request.from_run or "")
     if not (confirmed := [finding for finding in council.findings if finding.is_confirmed]):

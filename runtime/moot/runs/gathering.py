@@ -26,7 +26,8 @@ from moot.evidence.repository import (
     without_reviewed,
 )
 from moot.evidence.summary import EvidenceSummary, Excess
-from moot.requests import MAX_PARTS, CouncilRequest, EnsembleRequest
+from moot.requests import MAX_PARTS, EnsembleRequest
+from moot.requests.council import CouncilRequest
 from moot.runs.earlier import stored_council
 from moot.runs.services import Services
 from moot_actors.council.results import LeftOut, Reviewed

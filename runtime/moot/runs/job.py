@@ -3,14 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import Any, Generic, Literal, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar, cast
 
 from moot.errors import Refused, StateError
 from moot.evidence.summary import EvidenceSummary
 from moot.providers.catalog import Catalog
 from moot.providers.meter import RunMeter
 from moot.providers.spend import SpendCaps
-from moot.requests import ArenaRequest, EnsembleRequest, FanOutRequest, Request
+from moot.requests import EnsembleRequest, Request
 from moot.runs.approval import (
     ApprovalRequest,
     Approver,
@@ -29,7 +29,10 @@ from moot_actors.kernel.journal import MemoryJournal
 from moot_actors.kernel.results import ContextAdmission, RunPlan, RunResult, Status, Tool
 from moot_sandbox.confinement.policy import Isolation
 
-R = TypeVar("R", bound=Request | FanOutRequest)
+if TYPE_CHECKING:
+    from moot.requests.arena import ArenaRequest
+
+R = TypeVar("R", bound=Request)
 
 
 class Coordinator(Protocol):
@@ -103,10 +106,10 @@ class Job(ABC, Generic[R]):
 
     async def gather(self) -> None:
         """Read the findings, diff and files that the request names into it, before preflight."""
-        if isinstance(self.request, ArenaRequest) and self.request.from_run:
+        if getattr(self.request, "from_run", None):
             from moot.runs.earlier import with_findings
 
-            self.request = cast(R, await with_findings(self.request, self.services))
+            self.request = cast(R, await with_findings(cast("ArenaRequest", self.request), self.services))
         if isinstance(self.request, EnsembleRequest) and self.request.lacks_evidence:
             from moot.runs.gathering import with_evidence
 
@@ -224,4 +227,4 @@ def _hedge(setting: int | Literal["auto"] | None, tool: Tool) -> int | Literal["
     return setting if tool in ("council", "fan_out") else "auto"
 
 
-JobChooser = Callable[[Request | FanOutRequest, Services], type[Job[Any]]]
+JobChooser = Callable[[Request, Services], type[Job[Any]]]

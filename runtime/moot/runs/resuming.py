@@ -3,10 +3,11 @@
 from dataclasses import replace
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from moot.errors import StateError
-from moot.requests import AgentRequest, CheckRequest, Request
+from moot.registry import load_entry
+from moot.requests import EnsembleRequest, Request
 from moot.runs.services import Services
 from moot.state.results import to_json
 from moot.state.store import RunStore
@@ -80,14 +81,15 @@ async def has_started(store: RunStore, run_id: str) -> bool:
 
 
 def request_to_resume(stored: StoredRun) -> Request:
+    kind: type[Request] = load_entry(stored.run.tool).request
     try:
-        request: Request = TypeAdapter(Request).validate_json(stored.recall(_GATHERED) or stored.run.request)
+        request = kind.model_validate_json(stored.recall(_GATHERED) or stored.run.request)
     except ValidationError as error:
         raise StateError(
             f"the request of run {stored.run.id} is damaged, or a newer Moot wrote it"
         ) from error
     start = recorded_start(stored)
-    if start is None or isinstance(request, AgentRequest | CheckRequest):
+    if start is None or not isinstance(request, EnsembleRequest):
         return request
     return request.model_copy(update={"members": tuple(start.members), "local_only": start.local_only})
 

@@ -7,13 +7,13 @@ import secrets
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import trio
 
 from moot.config.schema import Config
 from moot.errors import MootError, Refused, UsageError
-from moot.requests import AgentRequest, ArenaRequest, BaseRequest, CouncilRequest, FanOutRequest, Request
+from moot.requests import FanOutRequest, Request
 from moot.runs.approval import Approver
 from moot.runs.attachments import Attachments
 from moot.runs.job import Coordinator, Job, JobChooser
@@ -25,6 +25,9 @@ from moot_actors.kernel.events import Event, MemberChanged, OnEvent, RunFinished
 from moot_actors.kernel.results import RunPlan, RunResult
 from moot_actors.kernel.supervision import describe_crash
 from moot_sandbox.secrets.project import learn_secret_files
+
+if TYPE_CHECKING:
+    from moot.requests.agent import AgentRequest
 
 logger = logging.getLogger("moot")
 
@@ -65,7 +68,7 @@ class Run:
     def __init__(
         self,
         job_type: JobChooser,
-        request: Request | FanOutRequest,
+        request: Request,
         services: Services,
         approver: Approver | None,
         on_event: OnEvent | None,
@@ -90,8 +93,9 @@ class Run:
         self._coordinator: Coordinator | None = None
         notes: list[str] = []
         # A stored request has been routed.
-        if isinstance(request, AgentRequest) and not stored:
-            asked, request = request, route(request, services.load_config().config)
+        if request.tool == "run" and not stored:
+            asked = cast("AgentRequest", request)
+            request = route(asked, services.load_config().config)
             notes = routing_notes(asked, request)
         if not (stored or part or isinstance(request, FanOutRequest) or getattr(request, "dry_run", False)):
             services.state.store.note_attempt(services.project, request.tool)
@@ -273,22 +277,26 @@ async def run_nested(parent: Job[Any], request: Request) -> RunResult:
     return await nested.conduct()
 
 
-def route(request: AgentRequest, config: Config) -> Request:
+def route(request: "AgentRequest", config: Config) -> Request:
     """Turn free text into a council or an arena if `modes.default` says so.
 
     A request that names a model or asks for checks always goes to one agent.
     """
-    shared = {name: getattr(request, name) for name in BaseRequest.model_fields}
+    shared = {name: getattr(request, name) for name in Request.model_fields if name != "tool"}
     match None if request.model or request.verify else config.modes.default:
         case "council":
+            from moot.requests.council import CouncilRequest
+
             return CouncilRequest(question=request.text, **shared)
         case "arena":
+            from moot.requests.arena import ArenaRequest
+
             return ArenaRequest(task=request.text, **shared)
         case _:
             return request
 
 
-def routing_notes(asked: AgentRequest, routed: Request) -> list[str]:
+def routing_notes(asked: "AgentRequest", routed: Request) -> list[str]:
     return [
         f"The {option} was not used: modes.default sent the text to the {routed.tool}."
         for option in ("complexity", "specialist")

@@ -6,21 +6,10 @@ from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError
 
 from moot.errors import StateError
+from moot.registry import OPERATIONS, load_entry
 from moot.reports.text import printable_json
-from moot_actors.agent.results import AgentResult
-from moot_actors.arena.results import ArenaResult, CheckResult
-from moot_actors.campaign.results import CampaignResult
-from moot_actors.council.results import CouncilResult
 from moot_actors.kernel.results import RunResult
 from moot_records import Record
-
-_RESULT_TYPES: dict[str, type[RunResult]] = {
-    "council": CouncilResult,
-    "arena": ArenaResult,
-    "check": CheckResult,
-    "campaign": CampaignResult,
-    "run": AgentResult,
-}
 
 
 def to_json(record: Record) -> str:
@@ -33,8 +22,9 @@ def to_json(record: Record) -> str:
 
 def parse_result(tool: str, stored: str) -> RunResult:
     """The tool's own type of result. Raises `StateError` if this version of Moot cannot read it."""
+    kind: type[RunResult] = load_entry(tool).result if tool in OPERATIONS else RunResult
     try:
-        return _RESULT_TYPES.get(tool, RunResult).model_validate_json(stored)
+        return kind.model_validate_json(stored)
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"])) or "result"

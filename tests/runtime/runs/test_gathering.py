@@ -5,7 +5,7 @@ import pytest
 
 from moot.errors import UsageError
 from moot.evidence.splitting import largest_files
-from moot.requests import CouncilRequest
+from moot.requests.council import CouncilRequest
 from moot.runs.gathering import MAX_BYTES, with_evidence
 from moot.runtime import open_runtime, services_of
 from moot_sandbox.git import changes

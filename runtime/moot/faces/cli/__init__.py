@@ -14,15 +14,25 @@ import click
 from moot._util.collector import collecting_less_often
 from moot.errors import MootError, StateError, UsageError
 from moot.faces.cli import commands
+from moot.registry import load_entry, offered_by
+
+_NOT_ON_WINDOWS = (
+    "Moot does not run on Windows itself. Use WSL 2: run `wsl --install`, and install Moot inside that Linux."
+)
 
 
 class _Commands(click.Group):
-    """Imports a subcommand only when it is used."""
+    """Has a command for each operation, and those in `commands`. Each is imported only when it is used."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+        own = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+        return sorted([*offered_by("cli"), *own])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in offered_by("cli"):
+            from moot.faces.cli.operation_command import OperationCommand
+
+            return OperationCommand(load_entry(cmd_name))
         if cmd_name not in self.list_commands(ctx):
             return None
         command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
@@ -31,9 +41,9 @@ class _Commands(click.Group):
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        """Notes an attempt before its arguments are parsed, since a wrong one ends it."""
+        """Note an attempt before parsing, so that `last` is not an older run if an argument is wrong."""
         is_real = not ctx.resilient_parsing and {"--dry-run", "--help", "-h"}.isdisjoint(args)
-        if args[0] in ("arena", "campaign", "council", "run") and is_real:
+        if is_real and args[0] in offered_by("cli") and load_entry(args[0]).starts_run:
             from moot.state.folder import state_folder
             from moot.state.store import note_attempt_now
 
@@ -85,6 +95,8 @@ def moot() -> None:
 
 
 def main() -> None:
+    if sys.platform == "win32":
+        sys.exit(_NOT_ON_WINDOWS)
     for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
         if getattr(sys, name) is None:  # The caller closed it.
             setattr(sys, name, Path(os.devnull).open(mode))  # noqa: SIM115

@@ -1,30 +1,36 @@
-"""One run from a terminal: questions, progress, signals and the printed result."""
+"""Performs one operation from a terminal: its questions, its progress and signals."""
+
+from __future__ import annotations
 
 import os
 import signal
 import sys
 import termios
-from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 import click
 import trio
 
-from moot.faces.cli.output import exit_code, print_result
+from moot._util.nurseries import open_background
+from moot.operations import Action, AnyOperation, Call, Given, RunOperation
 from moot.reports.live import live_progress
-from moot.reports.render import Format
 from moot.reports.text import one_line, printable
-from moot.requests import ArenaRequest, CampaignRequest, CouncilRequest, Request, make_request
-from moot.runs.approval import ApprovalRequest, Approver, approve_runs
-from moot.runs.handle import RunHandle
-from moot.runtime import Runtime, open_runtime, services_of
-from moot_actors.kernel.events import OnEvent
-from moot_actors.kernel.results import RunResult
+from moot.state.folder import open_state, state_folder
+from moot.state.stored_run import StoredRun
+from moot_actors.kernel.results import RefusalStatus, RunResult
 
-Starter = Callable[[Runtime, OnEvent], Awaitable[RunHandle]]
+# A command that only reads the state folder does not import the runtime, with its providers.
+if TYPE_CHECKING:
+    from moot.runs.approval import ApprovalRequest, Approver
+    from moot.runs.handle import RunHandle
+    from moot.runtime import Runtime
+
+FELL_SHORT = 1
+REFUSED = 3
 
 
 @dataclass(kw_only=True)
@@ -35,14 +41,19 @@ class Session:
     config: Path | None = None
     stdin_is_evidence: bool = False
     signalled: int | None = None
+    is_stored: bool = True
+    """Whether `moot show` can print the run that was performed."""
 
     @classmethod
-    def taken_from(cls, options: dict[str, Any]) -> Self:
-        """Remove the host options from those that click parsed."""
-        own = {name: options.pop(name) for name in ("yes", "trust_project", "local_only", "config")}
-        return cls(**own, stdin_is_evidence="-" in options.get("files", ()))
+    def taken_from(cls, given: dict[str, Any]) -> Self:
+        """Remove the runtime's options from those that the user gave."""
+        names = [name for name in ("yes", "trust_project", "local_only", "config") if name in given]
+        own = {name: given.pop(name) for name in names}
+        return cls(**own, stdin_is_evidence="-" in given.get("files", ()))
 
     def open_runtime(self) -> AbstractAsyncContextManager[Runtime]:
+        from moot.runtime import open_runtime
+
         return open_runtime(
             self.config,
             approve=self._approver(),
@@ -50,47 +61,82 @@ class Session:
             local_only=self.local_only,
         )
 
-    def conduct(self, start: Starter, format: Format) -> RunResult:
-        """Run what `start` starts, and print its result, also after Ctrl-C."""
-
-        async def main() -> RunResult:
-            async with self.open_runtime() as runtime:
-                with live_progress() as on_event:
-                    result = await self.follow(await start(runtime, on_event))
-                store = services_of(runtime).state.store
-                is_kept = not (sys.stdout.isatty() and result.timeline) or bool(
-                    await store.entry(result.run_id)
-                )
-            print_result(result, format, is_kept=is_kept)
-            return result
-
-        return trio.run(main)
+    def perform(self, operation: AnyOperation, request: Any, given: Given) -> Any:
+        """Return the result, which after Ctrl-C is what there was so far."""
+        if isinstance(operation, Action) and operation.state_only:
+            return trio.run(self._with_state, operation, request)
+        return trio.run(self._with_runtime, operation, request, given)
 
     async def follow(self, handle: RunHandle) -> RunResult:
-        """Wait for the result. A signal cancels the run, and a second one ends Moot at once."""
+        """Wait for a run's result. A signal cancels the run."""
+        async with self._on_signal(handle.cancel):
+            await handle.wait()
+        return await handle.result()
 
-        async def cancel_on_signal() -> None:
+    def exit_code(self, status: str) -> int:
+        if status == "ok":
+            return 0
+        if status == "cancelled":
+            return 128 + (self.signalled or signal.SIGINT)
+        return REFUSED if status in get_args(RefusalStatus) else FELL_SHORT
+
+    async def _with_state(self, action: Action[Any, Any], request: Any) -> Any:
+        async with open_state(state_folder(os.environ)) as state:
+            call = Call(caller="cli", project=Path.cwd(), environ=os.environ, state=state)
+            return await self._act(action, request, call)
+
+    async def _with_runtime(self, operation: AnyOperation, request: Any, given: Given) -> Any:
+        from moot.runtime import continue_run, services_of, start_run
+
+        async with self.open_runtime() as runtime:
+            with live_progress() as on_event:
+                call = Call.within(services_of(runtime), "cli", on_event)
+                if isinstance(operation, RunOperation):
+                    # Read here and not by the run, since only a command has a standard input.
+                    if getattr(request, "lacks_evidence", False):
+                        from moot.runs.gathering import with_evidence
+
+                        request = await with_evidence(request, call.services, sys.stdin.buffer)
+                    handle = start_run(runtime, request, await operation.attach(given, call), on_event)
+                else:
+                    outcome = await self._act(operation, request, call)
+                    if not isinstance(outcome, StoredRun):
+                        return outcome
+                    handle = continue_run(runtime, outcome, on_event)
+                result = await self.follow(handle)
+            if sys.stdout.isatty() and result.timeline:
+                self.is_stored = await call.state.store.entry(result.run_id) is not None
+        return result
+
+    async def _act(self, action: Action[Any, Any], request: Any, call: Call) -> Any:
+        scope = trio.CancelScope()
+        async with nullcontext() if action.read_only else self._on_signal(scope.cancel):
+            with scope:
+                return await action.handler(request, call)
+        if call.if_cancelled is None:
+            raise click.exceptions.Exit(self.exit_code("cancelled"))
+        return call.if_cancelled
+
+    @asynccontextmanager
+    async def _on_signal(self, cancel: Callable[[], None]) -> AsyncIterator[None]:
+        """Within the block, the first signal calls `cancel`, and a second one ends Moot at once."""
+
+        async def watch() -> None:
             async for number in signals:
                 if self.signalled:
                     os._exit(128 + number)
                 self.signalled = number
-                handle.cancel()
+                cancel()
 
         with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(cancel_on_signal)
-                await handle.wait()
+            async with open_background() as nursery:
+                nursery.start_soon(watch)
+                yield
                 nursery.cancel_scope.cancel()
-        return await handle.result()
-
-    def exit_code(self, result: RunResult) -> int:
-        return (
-            128 + self.signalled
-            if self.signalled and result.status == "cancelled"
-            else exit_code(result.status)
-        )
 
     def _approver(self) -> Approver | None:
+        from moot.runs.approval import approve_runs
+
         terminal = _terminal(self.stdin_is_evidence)
         if terminal is None:
             return approve_runs if self.yes else None
@@ -114,21 +160,8 @@ def _terminal(stdin_is_evidence: bool) -> str | None:
 async def _ask_on(terminal: str, request: ApprovalRequest) -> bool:
     details = "".join(f"  {printable(line)}\n" for detail in request.details for line in detail.splitlines())
     async with trio.lowlevel.FdStream(os.open(terminal, os.O_RDONLY | os.O_NOCTTY)) as keyboard:
-        if not approve_runs(request):  # What --yes cannot answer ahead, nor can a key that was typed ahead.
+        # Trust and an agent's actions cannot be approved in advance, so drop keys that were typed ahead.
+        if request.kind != "run":
             termios.tcflush(keyboard, termios.TCIFLUSH)
         click.echo(f"{details}{one_line(request.question)} [y/N] ", err=True, nl=False)
         return (await keyboard.receive_some()).strip().lower() in (b"y", b"yes")
-
-
-def starter(kind: type[Request], options: dict[str, Any]) -> Starter:
-    """Return what starts the request that the options make."""
-
-    async def start(runtime: Runtime, on_event: OnEvent) -> RunHandle:
-        request = make_request(kind, **options)
-        if isinstance(request, CouncilRequest | ArenaRequest | CampaignRequest) and request.lacks_evidence:
-            from moot.runs.gathering import with_evidence
-
-            request = await with_evidence(request, services_of(runtime), sys.stdin.buffer)
-        return runtime.start(request, on_event=on_event)
-
-    return start

@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import TYPE_CHECKING, get_args
+from typing import Any, cast, get_args
 
 import trio
 from pydantic import TypeAdapter
@@ -14,10 +14,11 @@ from moot.errors import MootError, StateError
 from moot.faces.host.hosted_run import HostedRun
 from moot.faces.host.manager import OnResult, RunManager
 from moot.faces.host.queue import Queue, QueueLimits
-from moot.faces.host.submissions import ApplySubmission
 from moot.faces.host.views import EventPage, Pending, RunPrompt, pending
+from moot.operations import Action, Call
 from moot.providers.connection import NotConnected
-from moot.requests import AgentRequest, Request
+from moot.requests import Request
+from moot.requests.agent import AgentRequest
 from moot.runs.approval import Approver
 from moot.runs.job import Job
 from moot.runs.resuming import has_started, record_approved_plan
@@ -25,13 +26,11 @@ from moot.runs.run import new_run
 from moot.runtime import Runtime, services_of
 from moot.state.results import parse_result
 from moot.state.store import RunConflict, RunStore, UnknownRun
+from moot.state.stored_run import StoredRun
 from moot.state.tables import RunEntry
-from moot_actors.agent.results import UndoResult
 from moot_actors.kernel.events import Event
 from moot_actors.kernel.results import RefusalStatus, RunPlan, RunResult
-
-if TYPE_CHECKING:
-    from moot_actors.arena.application import ApplyResult
+from moot_records import Record
 
 logger = logging.getLogger("moot.faces.host")
 
@@ -170,27 +169,24 @@ class Host:
                 await changed.wait()
                 await trio.sleep(GATHER_SECONDS)
 
-    async def runs(self, limit: int) -> list[RunEntry]:
-        """Return up to `limit` of the project's runs, newest first."""
-        project = self.services.project
-        found = await self._store.entries(project, limit=limit) + await self._transient.entries(limit=limit)
-        return sorted(found, key=lambda entry: entry.created_at, reverse=True)[:limit]
-
     def requests(self) -> dict[str, str]:
         """Return the request, as JSON, of each run that is queued or going here, by the run's id."""
         return {run_id: hosted.stored.run.request for run_id, hosted in self._manager.live.items()}
 
-    async def apply(self, run_id: str, how: ApplySubmission) -> "ApplyResult":
-        """Apply a contestant's patch.
+    async def perform(self, action: Action[Any, Any], request: Any) -> Record:
+        """Perform an operation that starts no new run. If it continues a stored one, return that run's state.
 
-        Raises `UsageError` unless the run is a finished implement arena with it.
+        Raises what its handler raises.
         """
-        await self._locate(run_id)
-        if self.draining:
+        if "run_id" in action.request.model_fields:
+            await self._locate(request.run_id or "")
+        if self.draining and not action.read_only:
             raise Draining
-        return await self.runtime.apply(
-            run_id, contestant=how.contestant, commit=how.commit, verify=how.verify
-        )
+        result = await action.handler(request, Call.within(self.services, "remote"))
+        if not isinstance(result, StoredRun):
+            return cast(Record, result)
+        self._manager.start_stored(result, "run resumed")
+        return await self.status(result.run.id)
 
     async def approve(self, run_id: str, shown: RunPlan | None = None) -> RunPlan:
         """Approve the plan of a run that needs approval, and run its stored request under the same id.
@@ -223,11 +219,6 @@ class Host:
             self._manager.live[run_id].absorbs_a_repeat = True
             await stored.settle()
         return state.plan
-
-    async def undo(self, run_id: str) -> UndoResult:
-        """Put back what an agent's run changed. Raises `UsageError` for any other run."""
-        await self._locate(run_id)
-        return await self.runtime.undo(run_id)
 
     async def prompt(self, run_id: str) -> RunPrompt:
         """Return what a run was asked, in full."""

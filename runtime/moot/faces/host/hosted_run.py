@@ -6,7 +6,7 @@ import trio
 
 from moot.errors import MootError
 from moot.faces.host.queue import QueueEntry
-from moot.modes.dispatch import job_type
+from moot.operations import job_type
 from moot.requests import Request
 from moot.runs.approval import Approver
 from moot.runs.run import Run

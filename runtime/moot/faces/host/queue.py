@@ -7,7 +7,10 @@ from typing import Literal
 import trio
 
 from moot.errors import MootError
-from moot.requests import AgentRequest, ArenaRequest, CampaignRequest, Request
+from moot.requests import Request
+from moot.requests.agent import AgentRequest
+from moot.requests.arena import ArenaRequest, CheckRequest
+from moot.requests.campaign import CampaignRequest
 
 LaneName = Literal["advice", "implement", "agent"]
 
@@ -104,6 +107,10 @@ class Queue:
         match request:
             case AgentRequest():
                 return self._agent
-            case ArenaRequest(mode="implement", dry_run=False) | CampaignRequest(dry_run=False):
+            case (
+                ArenaRequest(mode="implement", dry_run=False)
+                | CampaignRequest(dry_run=False)
+                | CheckRequest()
+            ):
                 return self._implement
         return self._advice

@@ -1,6 +1,7 @@
 """What each tool does. A call only waits for a run: the run belongs to the host, and outlives the call."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 import trio
 from mcp.types import CallToolResult
@@ -11,9 +12,11 @@ from moot.faces.host.views import Pending
 from moot.faces.mcp.caller import Caller
 from moot.faces.mcp.consent import Consent
 from moot.faces.mcp.pending import PendingRun, PendingRuns, is_worth_joining
-from moot.faces.mcp.replies import pending_reply, result_reply
+from moot.faces.mcp.replies import action_reply, pending_reply, result_reply
+from moot.operations import Action
 from moot.reports.live import describe_event
-from moot.requests import ArenaRequest, Request
+from moot.requests import EnsembleRequest, Request
+from moot.runs.gathering import with_evidence
 from moot.state.results import to_json
 from moot.state.store import UnknownRun
 from moot_actors.kernel.results import RunResult
@@ -33,13 +36,16 @@ class ToolHandlers:
 
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._errands = PendingRuns()
+        self._pending = PendingRuns()
         for run_id, request in host.requests().items():  # Those that it has resumed.
-            self._errands.add(request, PendingRun(_no_questions(), run_id))
+            self._pending.add(request, PendingRun(_no_questions(), run_id))
 
     async def start(self, request: Request, seconds: float, caller: Caller) -> CallToolResult:
         deadline = trio.current_time() + seconds
-        pending_run = await self._errand_for(request, caller)
+        # Read now, so that the same call does not join a run that was given an older diff or older files.
+        if isinstance(request, EnsembleRequest):
+            request = await with_evidence(request, self._host.services)
+        pending_run = await self._pending_run_for(request, caller)
         # A call that comes back with the user's answer is the same call to its model.
         note = _JOINED if pending_run.run_id and not caller.brings_answers else None
         if pending_run.run_id is None:
@@ -51,27 +57,37 @@ class ToolHandlers:
                     idempotency_key=pending_run.key,
                 )
             except MootError:
-                self._errands.close(pending_run)
+                self._pending.close(pending_run)
                 raise
         return self._hand_over(
             await self._follow(pending_run.run_id, pending_run.consent, deadline, caller), pending_run, note
         )
 
+    async def perform(
+        self, action: Action[Any, Any], request: Any, seconds: float, caller: Caller
+    ) -> CallToolResult:
+        result = await self._host.perform(action, request)
+        if isinstance(result, Pending):
+            return await self.fetch(result.run_id, seconds, caller)
+        if isinstance(result, RunResult):
+            return result_reply(result)
+        return action_reply(action.report(result, dict(request)), result)
+
     async def fetch(self, run_id: str, seconds: float, caller: Caller) -> CallToolResult:
-        pending_run = self._errands.of_run(run_id) or PendingRun(_no_questions(), run_id)
+        pending_run = self._pending.of_run(run_id) or PendingRun(_no_questions(), run_id)
         state = await self._follow(run_id, pending_run.consent, trio.current_time() + seconds, caller)
         return self._hand_over(state, pending_run)
 
     async def cancel(self, run_id: str) -> CallToolResult:
-        pending_run = self._errands.of_run(run_id) or PendingRun(_no_questions(), run_id)
+        pending_run = self._pending.of_run(run_id) or PendingRun(_no_questions(), run_id)
         return self._hand_over(await self._host.cancel(run_id), pending_run)
 
-    async def _errand_for(self, request: Request, caller: Caller) -> PendingRun:
+    async def _pending_run_for(self, request: Request, caller: Caller) -> PendingRun:
         text = to_json(request)
-        earlier = self._errands.earlier(text)
+        earlier = self._pending.earlier(text)
         if earlier and earlier.run_id and not await self._is_worth_joining(earlier.run_id):
-            self._errands.close(earlier)
-        return self._errands.earlier(text) or self._errands.add(
+            self._pending.close(earlier)
+        return self._pending.earlier(text) or self._pending.add(
             text, PendingRun(self._consent(request, caller))
         )
 
@@ -86,7 +102,7 @@ class ToolHandlers:
         # It is a model that asks to change the config. Where the user can be reached, --yes is not enough.
         needs_the_user = (
             caller.can_ask
-            and isinstance(request, ArenaRequest)
+            and request.tool in ("arena", "campaign")
             and not services.load_config().config.modes.arena.enabled
         )
         return Consent(None if needs_the_user else services.approver, can_ask=caller.can_ask)
@@ -125,7 +141,7 @@ class ToolHandlers:
     ) -> CallToolResult:
         if isinstance(state, Pending):
             return pending_reply(state, asking=pending_run.consent.is_awaited, note=note)
-        self._errands.close(pending_run)
+        self._pending.close(pending_run)
         return result_reply(state, declined=pending_run.consent.declined, note=note)
 
 

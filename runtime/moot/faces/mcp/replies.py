@@ -1,11 +1,15 @@
 """What a tool call returns. Some clients show their model only the text, and some only the structure."""
 
+import json
+
 from mcp.types import CallToolResult, TextContent
 
 from moot.faces.host.views import Pending
 from moot.reports.render import render
 from moot.reports.text import printable
+from moot.state.results import to_json
 from moot_actors.kernel.results import RunResult, Status
+from moot_records import Record
 
 _DECLINED = (
     "The user said no, or their client did for them. Do not call again unless they tell you to. "
@@ -49,6 +53,11 @@ def pending_reply(pending: Pending, *, asking: bool = False, note: str | None = 
         [f"# {pending.tool.title()} `{pending.run_id}`: {pending.status}", pending.message, *notes]
     )
     return _reply(printable(text), pending.model_dump(mode="json") | {"notes": notes})
+
+
+def action_reply(report: str | bytes, result: Record) -> CallToolResult:
+    text = report.decode(errors="replace") if isinstance(report, bytes) else report
+    return _reply(printable(text), json.loads(to_json(result)))
 
 
 def error_reply(message: str) -> CallToolResult:

@@ -13,7 +13,8 @@ from moot.faces.mcp.caller import Caller, InputRequired
 from moot.faces.mcp.handlers import ToolHandlers
 from moot.faces.mcp.prompts import describe_prompts, fill_prompt
 from moot.faces.mcp.replies import error_reply
-from moot.faces.mcp.tools import TOOL_NAMES, CancelCall, ResultCall, describe_tools, read_call
+from moot.faces.mcp.tools import CancelCall, ResultCall, describe_tools, read_call, tool_names
+from moot.operations import Action
 from moot_actors.kernel.supervision import describe_crash
 
 logger = logging.getLogger("moot.faces.mcp")
@@ -36,8 +37,8 @@ def make_server(host: Host) -> Server[object]:
     async def call_tool(
         context: Context, params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
-        if params.name not in TOOL_NAMES:
-            message = f"There is no tool {params.name[:80]!r}. Use: {', '.join(TOOL_NAMES)}."
+        if params.name not in tool_names():
+            message = f"There is no tool {params.name[:80]!r}. Use: {', '.join(tool_names())}."
             raise MCPError(types.INVALID_PARAMS, message)
         try:
             return await _perform(tool_handlers, params, Caller(context, params))
@@ -81,4 +82,6 @@ async def _perform(
             return await tool_handlers.cancel(call.run_id)
         case ResultCall():
             return await tool_handlers.fetch(call.run_id, call.wait_seconds, caller)
-    return await tool_handlers.start(call.request(params.name), call.wait_seconds, caller)
+    if isinstance(call.operation, Action):
+        return await tool_handlers.perform(call.operation, call.request, call.wait_seconds, caller)
+    return await tool_handlers.start(call.request, call.wait_seconds, caller)

@@ -1,7 +1,9 @@
 """These are the routes under /v1. Each translates between HTTP and the host, and decides nothing itself."""
 
+import operator
 from collections.abc import AsyncIterator
-from typing import Literal
+from functools import reduce
+from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field
 from starlette.requests import Request
@@ -11,24 +13,31 @@ from moot.errors import MootError
 from moot.faces.host.host import Host
 from moot.faces.host.submissions import (
     MAX_WAIT_SECONDS,
-    ApplySubmission,
-    Submission,
+    Channel,
     read_arguments,
+    read_run_submission,
     read_submission,
+    run_tools,
+    submission_model,
 )
 from moot.faces.host.uploads import FilteredFiles, Uploads, filter_uploads
 from moot.faces.host.views import EventPage, Pending, RunPrompt
-from moot.faces.server.errors import HttpError
-from moot.faces.server.operations import EVENT_STREAM, Operation, json_body, json_response, parameters
+from moot.faces.server.endpoints import (
+    EVENT_STREAM,
+    Endpoint,
+    json_body,
+    json_response,
+    parameters,
+    query_values,
+)
+from moot.faces.server.errors import Code, HttpError
 from moot.modes.availability import WorkModes
+from moot.operations import Action, load
+from moot.registry import offered_by
 from moot.reports.render import Format, render
 from moot.state.results import to_json
+from moot.state.stored_run import StoredRun
 from moot.state.tables import RunEntry
-from moot_actors.agent.results import AgentResult, UndoResult
-from moot_actors.arena.application import ApplyResult
-from moot_actors.arena.results import ArenaResult, CheckResult
-from moot_actors.campaign.results import CampaignResult
-from moot_actors.council.results import CouncilResult
 from moot_actors.kernel.events import Event
 from moot_actors.kernel.results import RunPlan
 from moot_records import Record
@@ -45,7 +54,8 @@ _REPORT_TYPES: dict[Format, str] = {
 # A report quotes models and users. Opened on its own, it gets no script and no origin.
 _REPORT_POLICY = "sandbox; default-src 'none'; style-src 'unsafe-inline'"
 
-RunState = Pending | CouncilResult | ArenaResult | CampaignResult | CheckResult | AgentResult
+# These routes had their ids before the routes were built from the operations.
+_OPERATION_IDS = {"apply": "apply_patch", "undo": "undo_run", "runs": "list_runs"}
 
 
 class SubmitHeaders(Record):
@@ -64,21 +74,6 @@ class Accepted(Record):
     run_id: str
     status: str
     """`queued` or `running`, or that of the result if there is one already."""
-
-
-class ListQuery(Record):
-    """This query bounds the list of runs."""
-
-    limit: int = Field(default=100, ge=1, le=1_000)
-
-
-class RunList(Record):
-    """Lists a project's runs, newest first. `more` is true if the limit left some out."""
-
-    version: Literal[1] = 1
-    project: str
-    runs: list[RunEntry]
-    more: bool
 
 
 class StatusQuery(Record):
@@ -123,23 +118,26 @@ class Api:
     def __init__(self, host: Host) -> None:
         self._host = host
 
-    def operations(self) -> list[Operation]:
+    def endpoints(self) -> list[Endpoint]:
         """Return each route with its description."""
         run = "/v1/runs/{id}"
+        run_state = reduce(operator.or_, [Pending, *(load(name).result for name in run_tools())])
+        submissions = reduce(operator.or_, [submission_model(name, "body") for name in run_tools()])
+        actions = [each for name in offered_by("http") if isinstance(each := load(name), Action)]
         return [
-            Operation(
+            Endpoint(
                 "POST",
                 "/v1/runs",
                 self.submit_run,
                 {JSON: Accepted},
                 status=202,
-                body=Submission,
+                body=Annotated[submissions, Field(discriminator="tool")],
                 headers=SubmitHeaders,
                 errors=("conflict", "queue_full", "draining"),
             ),
-            Operation("GET", "/v1/runs", self.list_runs, {JSON: RunList}, query=ListQuery),
-            Operation("GET", run, self.get_run, {JSON: RunState}, query=StatusQuery),
-            Operation(
+            *(self._endpoint_of(action, run_state) for action in actions),
+            Endpoint("GET", run, self.get_run, {JSON: run_state}, query=StatusQuery),
+            Endpoint(
                 "GET",
                 f"{run}/events",
                 self.stream_events,
@@ -147,7 +145,7 @@ class Api:
                 query=EventsQuery,
                 headers=EventsHeaders,
             ),
-            Operation(
+            Endpoint(
                 "GET",
                 f"{run}/report",
                 self.get_report,
@@ -155,8 +153,8 @@ class Api:
                 query=ReportQuery,
                 errors=("conflict",),
             ),
-            Operation("POST", f"{run}/cancel", self.cancel_run, {JSON: RunState}, errors=("conflict",)),
-            Operation(
+            Endpoint("POST", f"{run}/cancel", self.cancel_run, {JSON: run_state}, errors=("conflict",)),
+            Endpoint(
                 "POST",
                 f"{run}/approve",
                 self.approve_plan,
@@ -165,40 +163,49 @@ class Api:
                 body_is_required=False,
                 errors=("conflict", "draining"),
             ),
-            Operation(
-                "POST",
-                f"{run}/apply",
-                self.apply_patch,
-                {JSON: ApplyResult},
-                body=ApplySubmission,
-                body_is_required=False,
-                errors=("draining",),
-            ),
-            Operation("POST", f"{run}/undo", self.undo_run, {JSON: UndoResult}, errors=("invalid",)),
-            Operation("GET", f"{run}/prompt", self.get_prompt, {JSON: RunPrompt}),
-            Operation("DELETE", run, self.delete_run, {JSON: RunEntry}, errors=("conflict",)),
-            Operation("POST", "/v1/files", self.filter_files, {JSON: FilteredFiles}, body=Uploads),
-            Operation("GET", "/v1/modes", self.get_modes, {JSON: WorkModes}, errors=("config",)),
+            Endpoint("GET", f"{run}/prompt", self.get_prompt, {JSON: RunPrompt}),
+            Endpoint("DELETE", run, self.delete_run, {JSON: RunEntry}, errors=("conflict",)),
+            Endpoint("POST", "/v1/files", self.filter_files, {JSON: FilteredFiles}, body=Uploads),
+            Endpoint("GET", "/v1/modes", self.get_modes, {JSON: WorkModes}, errors=("config",)),
         ]
 
+    def _endpoint_of(self, action: Action[Any, Any], run_state: Any) -> Endpoint:
+        """An operation that takes a run's id is served under that run, and any other under /v1."""
+        channel: Channel = "query" if action.read_only else "body"
+        model = submission_model(action.name, channel)
+
+        async def perform(request: Request) -> Response:
+            arguments = query_values(model, request) if action.read_only else await json_body(request)
+            submission = read_submission(action.name, arguments, channel, request.path_params.get("id"))
+            result = await self._host.perform(action, submission.request)
+            if isinstance(result, Pending):
+                result = await self._host.wait(result.run_id, submission.wait_seconds)
+            return json_response(result)
+
+        perform.__name__ = _OPERATION_IDS.get(action.name, action.name)
+        perform.__doc__ = action.help.partition("\n")[0]
+        folder = "/v1/runs/{id}" if "run_id" in action.request.model_fields else "/v1"
+        path = f"{folder}/{action.name}"
+        returns = {JSON: run_state if action.result is StoredRun else action.result}
+        if action.read_only:
+            return Endpoint("GET", path, perform, returns, query=model)
+        needs_body = any(field.is_required() for field in model.model_fields.values())
+        errors: tuple[Code, ...] = ("conflict", "draining")
+        return Endpoint(
+            "POST", path, perform, returns, body=model, body_is_required=needs_body, errors=errors
+        )
+
     async def submit_run(self, request: Request) -> Response:
-        """Queue a council, an arena, a campaign or one agent's run. It is stored before this answers."""
+        """Queue the run that `tool` names. It is stored before this answers."""
         given = parameters(SubmitHeaders, request.headers)
-        submission = read_submission(await json_body(request))
+        submission = read_run_submission(await json_body(request))
         run_id = await self._host.submit(
-            submission.request(),
+            submission.request,
             client=given.client or request.scope["client"][0],
             idempotency_key=given.idempotency_key,
         )
         status = (await self._host.wait(run_id, submission.wait_seconds)).status
         return json_response(Accepted(run_id=run_id, status=status), 202, {"Location": f"/v1/runs/{run_id}"})
-
-    async def list_runs(self, request: Request) -> Response:
-        """The project's runs, newest first."""
-        limit = parameters(ListQuery, request.query_params).limit
-        runs = await self._host.runs(limit + 1)
-        project = str(self._host.services.project)
-        return json_response(RunList(project=project, runs=runs[:limit], more=len(runs) > limit))
 
     async def get_run(self, request: Request) -> Response:
         """The result, or the status `queued` or `running` until there is one."""
@@ -240,15 +247,6 @@ class Api:
         """Number text files and hide their secrets as `--file` does, for use in `context`."""
         uploads = read_arguments(Uploads, await json_body(request))
         return json_response(await filter_uploads(uploads, self._host.services))
-
-    async def apply_patch(self, request: Request) -> Response:
-        """Bring an implement arena's patch into the checkout. The result's status says whether it was."""
-        how = read_arguments(ApplySubmission, await json_body(request))
-        return json_response(await self._host.apply(request.path_params["id"], how))
-
-    async def undo_run(self, request: Request) -> Response:
-        """Put back the files that an agent's run changed. The result's status says whether they were."""
-        return json_response(await self._host.undo(request.path_params["id"]))
 
     async def get_prompt(self, request: Request) -> Response:
         """What the run was asked, in full."""

@@ -17,11 +17,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from moot.errors import MootError, StateError
 from moot.faces.host.host import Draining, Host
 from moot.faces.server.api import JSON, Api
+from moot.faces.server.endpoints import Endpoint, json_response
 from moot.faces.server.errors import HttpError, response_for
 from moot.faces.server.guards import Guards
 from moot.faces.server.metrics import MEDIA_TYPE, Metrics
 from moot.faces.server.openapi import Json, openapi_document
-from moot.faces.server.operations import Operation, json_response
 from moot.faces.server.page import page_routes
 from moot_records import Record
 
@@ -56,34 +56,34 @@ def make_app(host: Host, mcp: ASGIApp, metrics: Metrics, token: str, names: Iter
 
     @functools.cache
     def document() -> Json:
-        return openapi_document(operations)
+        return openapi_document(endpoints)
 
-    operations = [
-        *Api(host).operations(),
-        Operation("GET", "/healthz", get_health, {JSON: Health}, errors=("draining",), needs_token=False),
-        Operation("GET", "/metrics", get_metrics, {"text/plain": str}),
-        Operation("GET", "/openapi.json", get_openapi, {JSON: dict}),
+    endpoints = [
+        *Api(host).endpoints(),
+        Endpoint("GET", "/healthz", get_health, {JSON: Health}, errors=("draining",), needs_token=False),
+        Endpoint("GET", "/metrics", get_metrics, {"text/plain": str}),
+        Endpoint("GET", "/openapi.json", get_openapi, {JSON: dict}),
     ]
     app = Starlette(
-        routes=[*_routes(operations), *page_routes(), Route("/mcp", mcp, methods=["GET", "POST", "DELETE"])],
+        routes=[*_routes(endpoints), *page_routes(), Route("/mcp", mcp, methods=["GET", "POST", "DELETE"])],
         exception_handlers={MootError: _on_moot_error, HTTPException: _on_no_route, Exception: _on_crash},
     )
     app.router.redirect_slashes = False
     return _RequestLog(Guards(app, token, names), metrics)
 
 
-def _routes(operations: list[Operation]) -> list[Route]:
+def _routes(endpoints: list[Endpoint]) -> list[Route]:
     """One a path, so that a 405 names all of its methods."""
 
     def route(path: str) -> Route:
-        handlers = {operation.method: operation.handler for operation in operations if operation.path == path}
+        handlers = {endpoint.method: endpoint.handler for endpoint in endpoints if endpoint.path == path}
 
         async def dispatch(request: Request) -> Response:
             return await handlers["GET" if request.method == "HEAD" else request.method](request)
 
         return Route(path, dispatch, methods=list(handlers))
 
-    return [route(path) for path in dict.fromkeys(operation.path for operation in operations)]
+    return [route(path) for path in dict.fromkeys(endpoint.path for endpoint in endpoints)]
 
 
 async def _on_moot_error(request: Request, error: Exception) -> Response:

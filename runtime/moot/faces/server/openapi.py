@@ -1,4 +1,4 @@
-"""This module makes the OpenAPI document from the operations and the models that they read and return."""
+"""This module makes the OpenAPI document from the endpoints and the models that they read and return."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,19 +8,20 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import JsonSchemaMode
 
+from moot.faces.server.endpoints import EVENT_STREAM, Endpoint
 from moot.faces.server.errors import STATUSES, Code, ErrorBody
-from moot.faces.server.operations import EVENT_STREAM, Operation
 from moot_records import Record
+from moot_records.schemas import flatten
 
 Json = dict[str, Any]
 
 
-def openapi_document(operations: Sequence[Operation]) -> Json:
-    """Return the OpenAPI 3.1 document that describes these operations."""
+def openapi_document(endpoints: Sequence[Endpoint]) -> Json:
+    """Return the OpenAPI 3.1 document that describes these endpoints."""
     schemas = _Schemas()
     paths: dict[str, Json] = defaultdict(dict)
-    for operation in operations:
-        paths[operation.path][operation.method.lower()] = _describe(operation, schemas)
+    for endpoint in endpoints:
+        paths[endpoint.path][endpoint.method.lower()] = _describe(endpoint, schemas)
     return {
         "openapi": "3.1.0",
         "info": {"title": "Moot", "version": version("moot")},
@@ -55,26 +56,26 @@ class _Schemas:
         return dict(shared["$defs"])
 
 
-def _describe(operation: Operation, schemas: _Schemas) -> Json:
-    content = {media: {"schema": _answer(media, kind, schemas)} for media, kind in operation.returns.items()}
-    responses = {str(operation.status): {"description": "Success", "content": content}}
+def _describe(endpoint: Endpoint, schemas: _Schemas) -> Json:
+    content = {media: {"schema": _answer(media, kind, schemas)} for media, kind in endpoint.returns.items()}
+    responses = {str(endpoint.status): {"description": "Success", "content": content}}
     error = {"application/json": {"schema": schemas.of(ErrorBody, "serialization")}}
-    for code in _error_codes(operation):
+    for code in _error_codes(endpoint):
         responses[str(STATUSES[code])] = {"description": code, "content": error}
     described: Json = {
-        "operationId": operation.handler.__name__,
-        "summary": operation.handler.__doc__,
-        "parameters": [*_parameters(operation.query, "query"), *_parameters(operation.headers, "header")],
+        "operationId": endpoint.handler.__name__,
+        "summary": endpoint.handler.__doc__,
+        "parameters": [*_parameters(endpoint.query, "query"), *_parameters(endpoint.headers, "header")],
         "responses": responses,
     }
-    if "{id}" in operation.path:
+    if "{id}" in endpoint.path:
         described["parameters"].append(
             {"name": "id", "in": "path", "required": True, "schema": {"type": "string"}}
         )
-    if operation.body:
-        body = {"application/json": {"schema": schemas.of(operation.body, "validation")}}
-        described["requestBody"] = {"required": operation.body_is_required, "content": body}
-    if not operation.needs_token:
+    if endpoint.body:
+        body = {"application/json": {"schema": schemas.of(endpoint.body, "validation")}}
+        described["requestBody"] = {"required": endpoint.body_is_required, "content": body}
+    if not endpoint.needs_token:
         described["security"] = []
     return described
 
@@ -88,22 +89,29 @@ def _answer(media: str, kind: Any, schemas: _Schemas) -> Json:
     return {"type": "object", "properties": {"id": text, "event": text, "data": data}}
 
 
-def _error_codes(operation: Operation) -> Iterator[Code]:
-    yield from ("foreign", *operation.errors)
-    if operation.needs_token:
+def _error_codes(endpoint: Endpoint) -> Iterator[Code]:
+    yield from ("foreign", *endpoint.errors)
+    if endpoint.needs_token:
         yield "unauthorized"
-    if operation.body:
+    if endpoint.body:
         yield from ("malformed", "too_slow", "too_large")
-    if operation.body or operation.query or operation.headers:
+    if endpoint.body or endpoint.query or endpoint.headers:
         yield "invalid"
-    if "{id}" in operation.path:
+    if "{id}" in endpoint.path:
         yield "not_found"
-    if operation.path.startswith("/v1/runs"):
+    if endpoint.path.startswith("/v1/runs"):
         yield "storage"
 
 
 def _parameters(kind: type[Record] | None, location: str) -> Iterator[Json]:
-    for name, schema in (kind.model_json_schema()["properties"] if kind else {}).items():
-        # A parameter is left out, and never null.
-        value = schema["anyOf"][0] if "anyOf" in schema else schema
-        yield {"name": name, "in": location, "description": schema.get("description", ""), "schema": value}
+    if kind is None:
+        return
+    flat = flatten(kind.model_json_schema(), nullable=False)  # A parameter is left out, and never null.
+    for name, schema in flat["properties"].items():
+        described = {
+            "name": name,
+            "in": location,
+            "description": schema.get("description", ""),
+            "schema": schema,
+        }
+        yield described | {"required": name in flat.get("required", ())}

@@ -14,7 +14,7 @@ from textual.widgets import Static
 from moot.errors import MootError, UsageError
 from moot.faces.tui import palette
 from moot.faces.tui.chat import Chat
-from moot.faces.tui.commands import COMMANDS, ensemble_request, help_blocks
+from moot.faces.tui.commands import COMMANDS, ENSEMBLES, ensemble_request, help_blocks
 from moot.faces.tui.dialogs import AUTOMATIC, ModePicker, Picker, specialist_picker
 from moot.faces.tui.footer import Footer
 from moot.faces.tui.link import Link, RequestMaker
@@ -31,7 +31,8 @@ from moot.modes.availability import (
 )
 from moot.reports.render import report_blocks
 from moot.reports.text import one_line, printable
-from moot.requests import AgentRequest, Request, make_request
+from moot.requests import Request, make_request
+from moot.requests.agent import AgentRequest
 from moot.runtime import Runtime
 from moot_actors.agent.results import Specialist
 
@@ -107,7 +108,7 @@ class MootApp(App[None]):
             return
         name, rest = slash_command(routed) or ("", routed)
         try:
-            if name in ("council", "arena", "campaign"):
+            if name in ENSEMBLES:
                 self._send(
                     sent.text,
                     routed,

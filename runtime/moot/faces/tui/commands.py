@@ -3,17 +3,17 @@
 import re
 import shlex
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
-from typing import Any
 
 import click
 
 from moot.errors import UsageError
-from moot.faces.options import arena_options, campaign_options, council_options
+from moot.faces.options import click_parameters, given_arguments, local_only_option
 from moot.faces.tui.link import RequestMaker
-from moot.modes.campaign.task_file import read_tasks
+from moot.operations import load
 from moot.reports.document import Block, Code, Heading, Paragraph, Table, codes
-from moot.requests import ArenaRequest, CampaignRequest, CouncilRequest, Request, make_request
+from moot.requests import Request
 from moot.runs.gathering import with_evidence
 from moot.runtime import Runtime, services_of
 
@@ -41,19 +41,7 @@ _KEYS = {
     "Ctrl+C": "Copy; else close or cancel; else clear the draft; else leave",
 }
 
-_ENSEMBLES: dict[str, tuple[click.Command, type[CouncilRequest | ArenaRequest | CampaignRequest]]] = {
-    "council": (
-        click.command("council")(click.argument("question")(council_options(lambda: None))),
-        CouncilRequest,
-    ),
-    "arena": (click.command("arena")(click.argument("task")(arena_options(lambda: None))), ArenaRequest),
-    "campaign": (
-        click.command("campaign")(click.argument("file")(campaign_options(lambda: None))),
-        CampaignRequest,
-    ),
-}
-# These belong to the whole process.
-_NOT_HERE = ("yes", "trust_project", "config")
+ENSEMBLES = ("council", "arena", "campaign")
 _WORD = re.compile(r"""\s*((?:[^\s"']|"[^"]*"|'[^']*')+)(?=\s|$)""")
 
 
@@ -66,33 +54,33 @@ def completion(draft: str) -> str:
 
 def ensemble_request(tool: str, arguments: str) -> RequestMaker:
     """Raises `UsageError` at once for wrong arguments. Evidence is read when the request is made."""
-    command, kind = _ENSEMBLES[tool]
     flags, text = _split(tool, arguments)
     try:
-        parsed = command.make_context(tool, [*flags, "--", text]).params
+        given = given_arguments(_command(tool).make_context(tool, [*flags, "--", text]))
     except click.UsageError as error:
         raise UsageError(error.format_message()) from None
-    options: dict[str, Any] = {
-        name: value for name, value in parsed.items() if name not in _NOT_HERE and value != ()
-    }
-    if kind is CampaignRequest:
-        listed = read_tasks(Path(options.pop("file")).expanduser())
-        options |= {"tasks": listed.tasks, "name": listed.name}
-    request = make_request(kind, **options)
+    # No shell has expanded a path here.
+    given = {name: value.expanduser() if isinstance(value, Path) else value for name, value in given.items()}
+    request = load(tool).make_request(given, "cli", Path())
 
     async def build(runtime: Runtime) -> Request:
-        return await with_evidence(request, services_of(runtime))
+        gathered: Request = await with_evidence(request, services_of(runtime))
+        return gathered
 
     return build
 
 
+@cache
+def _command(tool: str) -> click.Command:
+    """It has the request's own options. The others, such as --yes and --format, belong to a process."""
+    operation = load(tool)
+    own = [each for each in click_parameters(operation) if each.name in operation.request.model_fields]
+    return click.Command(tool, params=[*own, local_only_option()])
+
+
 def _options(tool: str) -> dict[str, click.Option]:
-    return {
-        flag: parameter
-        for parameter in _ENSEMBLES[tool][0].params
-        if isinstance(parameter, click.Option) and parameter.name not in _NOT_HERE
-        for flag in parameter.opts
-    }
+    options = [each for each in _command(tool).params if isinstance(each, click.Option)]
+    return {flag: option for option in options for flag in (*option.opts, *option.secondary_opts)}
 
 
 def _split(tool: str, text: str) -> tuple[list[str], str]:
@@ -134,5 +122,5 @@ def help_blocks() -> Iterator[Block]:
         "Members see only what you give them. Put `--diff` (uncommitted changes), `--diff=main` or "
         "`--file PATH` before the question, in an armed mode too."
     )
-    for tool in _ENSEMBLES:
+    for tool in ENSEMBLES:
         yield Paragraph([f"/{tool} takes ", codes(_options(tool)), "."], "quiet")

@@ -14,7 +14,7 @@ from moot.modes.agent.outage import OUTAGES, impatient
 from moot.modes.agent.placement import PlacementOptions, choose, describe, placement_of
 from moot.modes.agent.verifying import MOST_REPAIRS, repair_prompt, run_checks
 from moot.modes.agent.workplace import AgentWorkspace
-from moot.requests import AgentRequest
+from moot.requests.agent import AgentRequest
 from moot.runs.conversation import Conversation
 from moot.runs.members import implement_timeout
 from moot_actors.agent.assignment import Agent, Assignment, TranscriptEntry, own_agent

@@ -16,7 +16,7 @@ from moot.modes.agent.verifying import checks_in
 from moot.modes.agent.workplace import AgentWorkspace, survey
 from moot.providers.catalog import Catalog, NotConnected, ProviderStatus
 from moot.providers.charges import cost_is_bounded
-from moot.requests import AgentRequest
+from moot.requests.agent import AgentRequest
 from moot.runs.approval import approve_runs
 from moot.runs.conversation import Conversation
 from moot.runs.job import Job

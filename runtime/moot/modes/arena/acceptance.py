@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from moot.errors import UsageError
-from moot.requests import ArenaRequest
+from moot.requests.arena import ArenaRequest
 from moot_sandbox.check_records import CheckSpec, Overlay
 from moot_sandbox.checks.detection import select_tests
 from moot_sandbox.ecosystems.project import Files

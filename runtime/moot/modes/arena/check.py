@@ -13,7 +13,7 @@ from moot.modes.arena.setting_up import (
     workspaces_for,
 )
 from moot.modes.arena.starting import find_start
-from moot.requests import CheckRequest
+from moot.requests.arena import CheckRequest
 from moot.runs.job import Coordinator, Job
 from moot.state.files import make_private_folder
 from moot_actors.arena.implement.jobs import CheckReport

@@ -20,7 +20,7 @@ from moot.modes.arena.setting_up import (
 )
 from moot.modes.arena.starting import find_start
 from moot.providers.charges import cost_is_bounded
-from moot.requests import ArenaRequest
+from moot.requests.arena import ArenaRequest
 from moot.runs import preflight
 from moot.runs.job import Coordinator, Job
 from moot.runs.members import Roster, implement_timeout, plan_timeout, seated

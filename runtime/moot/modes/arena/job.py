@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from moot.config.schema import ModesConfig
 from moot.errors import Refused
-from moot.requests import ArenaRequest, CampaignRequest
+from moot.requests.arena import ArenaRequest
+from moot.requests.campaign import CampaignRequest
 from moot.runs import preflight
 from moot.runs.job import Job
 from moot.runs.members import Roster, plan_timeout, seated

@@ -9,7 +9,7 @@ from moot.errors import MootError
 from moot.modes.campaign.branch import BranchUnavailable, CampaignBranch
 from moot.modes.campaign.task import NotLanded, TaskRun
 from moot.modes.campaign.tracking import Positions, find_positions
-from moot.requests import CampaignRequest
+from moot.requests.campaign import CampaignRequest
 from moot.runs.parts import Parts
 from moot.state.results import to_json
 from moot.state.tables import PART_MARK

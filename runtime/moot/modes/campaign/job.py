@@ -9,7 +9,8 @@ from moot.modes.campaign.branch import CampaignBranch
 from moot.modes.campaign.coordinator import Campaign
 from moot.modes.campaign.review import review_request
 from moot.modes.campaign.task import arena_request
-from moot.requests import CampaignRequest, CampaignTask, Request
+from moot.requests import Request
+from moot.requests.campaign import CampaignRequest, CampaignTask
 from moot.runs import preflight
 from moot.runs.job import Job
 from moot.runs.parts import Parts

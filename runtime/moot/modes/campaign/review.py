@@ -4,7 +4,8 @@ from typing import cast
 
 import trio
 
-from moot.requests import CampaignRequest, CampaignTask, CouncilRequest
+from moot.requests.campaign import CampaignRequest, CampaignTask
+from moot.requests.council import CouncilRequest
 from moot.runs.parts import Parts
 from moot.state.files import make_private_folder
 from moot_actors.council.results import CouncilResult

@@ -11,7 +11,9 @@ from typing import cast
 from moot.modes.arena.clean import Cleaner
 from moot.modes.campaign.branch import CampaignBranch
 from moot.modes.campaign.review import review, review_request
-from moot.requests import ArenaRequest, CampaignRequest, CampaignTask, make_request
+from moot.requests import make_request
+from moot.requests.arena import ArenaRequest
+from moot.requests.campaign import CampaignRequest, CampaignTask
 from moot.runs.attachments import Attachments
 from moot.runs.earlier import list_findings
 from moot.runs.parts import Parts

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from moot.errors import UsageError
 from moot.evidence.content import decode
-from moot.requests import MAX_TASKS, CampaignTask, make_request
+from moot.requests import make_request
+from moot.requests.campaign import MAX_TASKS, CampaignTask
 
 MAX_BYTES = 8 << 20
 

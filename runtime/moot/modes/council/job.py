@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from moot.errors import Refused
 from moot.evidence.summary import EvidenceSummary, list_left_out
-from moot.requests import MAX_PARTS, CouncilRequest
+from moot.requests import MAX_PARTS
+from moot.requests.council import CouncilRequest
 from moot.runs import preflight
 from moot.runs.job import Coordinator, Job
 from moot.runs.members import Roster, council_timeout, seated

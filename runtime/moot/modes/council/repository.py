@@ -7,7 +7,7 @@ from typing import Self
 
 from moot.errors import UsageError
 from moot.evidence.repository import repository_root, reviewed_tree
-from moot.requests import CouncilRequest
+from moot.requests.council import CouncilRequest
 from moot.runs.earlier import stored_council
 from moot.runs.job import Job
 from moot_actors.calls.blinding import Blinder

@@ -12,7 +12,11 @@ from moot.faces.host.host import open_host
 from moot.faces.host.hosted_run import HostedRun
 from moot.faces.host.queue import QueueLimits
 from moot.modes.council.job import CouncilJob
-from moot.requests import AgentRequest, ArenaRequest, CouncilRequest
+from moot.operations import load
+from moot.operations.runs import RunsRequest
+from moot.requests.agent import AgentRequest
+from moot.requests.arena import ArenaRequest
+from moot.requests.council import CouncilRequest
 from moot.runs.run import Run
 from moot.scripted.script import Hang
 from moot.scripted.server import ScriptedProvider
@@ -141,7 +145,7 @@ async def test_another_projects_runs_are_neither_seen_nor_resumed(hosting, hangi
         with pytest.raises(UnknownRun):
             await host.status(run_id[:-1])
     async with hosting(project=home) as host:
-        assert await host.runs(10) == []
+        assert (await host.perform(load("runs"), RunsRequest())).runs == []
         for ask in (host.status, host.cancel, host.events, host.approve_plan):
             with pytest.raises(UnknownRun):
                 await ask(run_id)
@@ -265,7 +269,8 @@ async def test_without_the_store_the_newest_runs_are_kept_in_memory_alone(
         for key in "abcc":
             ids.append(await host.submit(CouncilRequest(question="Private?"), idempotency_key=key))
             assert await outcome(host, ids[-1]) == "ok"
-        assert [entry.run_id for entry in await host.runs(10)] == [ids[3], ids[1]]
+        listed = await host.perform(load("runs"), RunsRequest())
+        assert [entry.run_id for entry in listed.runs] == [ids[3], ids[1]]
         assert (await host.events(ids[1])).events[-1][1].type == "run_finished"
         with pytest.raises(UnknownRun):
             await host.status(ids[0])

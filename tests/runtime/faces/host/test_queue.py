@@ -3,7 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from moot.faces.host.queue import Lane, Queue, QueueFull, QueueLimits
-from moot.requests import AgentRequest, ArenaRequest, CouncilRequest
+from moot.requests.agent import AgentRequest
+from moot.requests.arena import ArenaRequest
+from moot.requests.council import CouncilRequest
 
 
 def test_clients_take_turns_however_much_one_has_sent():

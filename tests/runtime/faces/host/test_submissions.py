@@ -1,14 +1,16 @@
 import pytest
 
 from moot.errors import UsageError
-from moot.faces.host.submissions import read_submission
-from moot.requests import AgentRequest, ArenaRequest, CouncilRequest
+from moot.faces.host.submissions import read_run_submission
+from moot.requests.agent import AgentRequest
+from moot.requests.arena import ArenaRequest
+from moot.requests.council import CouncilRequest
 
 ARENA = {"tool": "arena", "task": "Fix it"}
 
 
 def read_request(arguments):
-    return read_submission(arguments).request()
+    return read_run_submission(arguments).request
 
 
 def test_a_null_or_an_empty_model_stands_for_one_that_is_left_out():
@@ -58,7 +60,7 @@ def test_a_request_cannot_reach_further_than_the_host_allows(arguments, named):
     ("arguments", "message"),
     [
         ([], "the request must be an object."),
-        ({"tool": "fan_out"}, "tool must be council, arena, campaign or run."),
+        ({"tool": "fan_out"}, "tool must be council, arena, campaign, check or run."),
         ({"tool": "council", "qestion": "Private"}, "question is required; qestion is not an argument"),
         ({**ARENA, "requireFix": True}, "A plan arena runs no checks"),
         ({**ARENA, "task": " \n"}, "task is empty."),

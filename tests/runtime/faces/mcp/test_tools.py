@@ -13,40 +13,24 @@ from support.product import write_config
 async def test_the_tools_take_the_documented_arguments(project):
     async with connected(project) as client:
         tools = {tool.name: tool for tool in (await client.list_tools()).tools}
-    assert {name: set(tool.input_schema["properties"]) for name, tool in tools.items()} == {
-        "council": {
-            "question",
-            "context",
-            "kind",
-            "debateRounds",
-            "providers",
-            "diff",
-            "files",
-            "split",
-            "since",
-            "waitSeconds",
-        },
-        "arena": {
-            "task",
-            "context",
-            "mode",
-            "providers",
-            "strategy",
-            "enableIfDisabled",
-            "waitSeconds",
-            "requireFix",
-            "repairRounds",
-            "acceptance",
-            "diff",
-            "files",
-            "base",
-            "includeUncommitted",
-            "acceptanceFiles",
-        },
-        "campaign": {"tasks", "context", "parallel", "review", "providers", "diff", "files", "waitSeconds"},
-        "run_result": {"runId", "waitSeconds"},
-        "run_cancel": {"runId"},
+    arguments = {name: set(tool.input_schema["properties"]) for name, tool in tools.items()}
+    shared = {"context", "diff", "files", "providers", "members", "waitSeconds"}
+    contest = {*shared, "strategy", "attempts", "base", "enableIfDisabled", "requireFix", "repairRounds"}
+    assert arguments["council"] >= {
+        *shared,
+        *("question", "kind", "debateRounds", "split", "since", "explore", "factCheck"),
     }
+    assert arguments["arena"] >= {
+        *contest,
+        "task",
+        "mode",
+        "acceptance",
+        "acceptanceFiles",
+        "includeUncommitted",
+    }
+    assert arguments["campaign"] >= {*contest, "tasks", "parallel", "review"}
+    assert (arguments["run_result"], arguments["run_cancel"]) == ({"runId", "waitSeconds"}, {"runId"})
+    assert not {"run", "apply", "undo", "dismiss", "clean"} & set(tools)
     for tool in tools.values():
         jsonschema.Draft202012Validator.check_schema(tool.input_schema)
         assert not any(word in json.dumps(tool.input_schema) for word in ("$ref", "anyOf", "null"))
@@ -97,15 +81,15 @@ async def test_a_refusal_is_a_result_that_says_what_a_tool_can_do(project, confi
 
 async def test_wrong_arguments_are_errors_that_name_the_cause(project, config, panel):
     cases = [
-        ("council", {}, "question: Field required"),
-        ("council", {"question": " "}, "question: is empty"),
+        ("council", {}, "question is required"),
+        ("council", {"question": " "}, "question is empty"),
         ("council", {"question": "Safe?", "debateRounds": 4}, "debateRounds"),
         ("council", {"question": "Safe?", "waitSeconds": -1}, "waitSeconds"),
         ("council", {"question": "Safe?", "providers": ["mock/a"]}, "providers.0"),
         ("council", {"question": "Safe?", "providers": [{"providerID": "mocc"}]}, "mocc"),
         ("council", {"question": "Safe?", "providers": [{"providerID": "mock"}] * 65}, "at most 64"),
-        ("arena", {"task": "Fix it.", "verify": ["true"]}, "verify: Extra inputs"),
-        ("arena", {"task": "Fix it.", "sandbox": "full-access"}, "It takes: task, context"),
+        ("arena", {"task": "Fix it.", "verify": ["true"]}, "verify is not an argument"),
+        ("arena", {"task": "Fix it.", "sandbox": "full-access"}, "It takes: task, mode"),
         ("run_result", {"runId": "../nothing"}, "no run '../nothing'"),
         ("run_cancel", {"runId": "abc"}, "no run 'abc'"),
     ]

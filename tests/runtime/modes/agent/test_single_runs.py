@@ -2,7 +2,7 @@ import pytest
 import trio
 
 from moot.errors import UsageError
-from moot.requests import AgentRequest
+from moot.requests.agent import AgentRequest
 from moot.runs.conversation import Conversation
 from moot.scripted.script import Call, Hang, Reset, Status
 from support.product import moot_json, run_moot, write_config

@@ -12,7 +12,7 @@ import pytest
 
 from moot.modes.agent import checkpoints
 from moot.modes.agent.undo import undo_run
-from moot.requests import AgentRequest
+from moot.requests.agent import AgentRequest
 from moot.scripted.script import Call, Hang, Status
 from moot.state.folder import open_state, state_folder
 from moot_sandbox.checkpoint import scope

@@ -5,7 +5,7 @@ import pytest
 import trio
 
 from moot.errors import UsageError
-from moot.requests import ArenaRequest
+from moot.requests.arena import ArenaRequest
 from support.arenas import open_arena_runtime, run_arena, write_config
 from support.product import MOOT, moot_json, run_moot
 from support.repos import commit, make_repo, run_git, write

@@ -4,7 +4,8 @@ import pytest
 
 from moot.errors import UsageError
 from moot.modes.campaign.task_file import read_tasks
-from moot.requests import CampaignRequest, make_request
+from moot.requests import make_request
+from moot.requests.campaign import CampaignRequest
 
 LIST = """\
 # Spring cleaning

@@ -1,1 +1,1 @@
-"""One module a subcommand, each with a click command called `command`."""
+"""The commands that are not operations: they set Moot up, or keep a process running."""

@@ -10,10 +10,12 @@ import trio
 from moot.demo.files import make_project, write_config
 from moot.demo.replies import DemoScript
 from moot.errors import UsageError
-from moot.faces.cli.output import print_result
+from moot.faces.cli.operation_command import print_result
 from moot.faces.cli.session import Session
 from moot.reports.live import live_progress
-from moot.requests import ArenaRequest, CouncilRequest, Request
+from moot.requests import Request
+from moot.requests.arena import ArenaRequest
+from moot.requests.council import CouncilRequest
 from moot.runs.approval import approve_all
 from moot.runtime import Runtime, open_runtime
 from moot.scripted.server import ScriptedProvider
@@ -67,7 +69,7 @@ async def _perform(folder: Path) -> int:
             click.echo()
             if result.status != "ok":
                 break
-    return session.exit_code(result)
+    return session.exit_code(result.status)
 
 
 async def _council(runtime: Runtime) -> tuple[str, Request]:

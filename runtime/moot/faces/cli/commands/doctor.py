@@ -7,21 +7,27 @@ import click
 import trio
 
 from moot.config.loading import load_config
-from moot.faces.cli.output import exit_code
+from moot.faces.cli.session import Session
 from moot.faces.doctor.diagnosis import Diagnosis, diagnose
 from moot.faces.doctor.text import as_text, probe_text
-from moot.faces.options import config_options, format_option, member_option
+from moot.faces.options import config_options, format_option, member_ids
 from moot.reports.text import printable_json
 from moot.state.folder import open_state, state_folder
 from moot_actors.fan_out.probe import ProbeResult
 
 
-@click.command("doctor")
-@click.option("--probe", is_flag=True, help="Also make two tiny calls to each member that would be seated.")
-@member_option("Probe this one. Repeatable.")
+@click.command("doctor", params=[*config_options(), format_option()])
+@click.option("--probe", is_flag=True, help="Also make two tiny calls to each member that Moot would choose.")
+@click.option(
+    "-m",
+    "--member",
+    "members",
+    multiple=True,
+    metavar="ID",
+    shell_complete=member_ids,
+    help="Probe this one. Repeatable.",
+)
 @click.option("--yes", "-y", is_flag=True, help="Approve the probe without asking.")
-@config_options
-@format_option()
 @click.pass_context
 def command(
     ctx: click.Context,
@@ -32,7 +38,7 @@ def command(
     trust_project: bool,
     format: str,
 ) -> None:
-    """Show what is connected, and how to mend what is not.
+    """Show what is connected, and how to fix what is not.
 
     It asks servers for their lists of models. Without --probe it calls no model, and writes nothing.
     """
@@ -47,7 +53,7 @@ def command(
         click.echo(printable_json(diagnosis.model_dump() | more))
     elif probed:
         click.echo(f"\n{probe_text(probed)}")
-    ctx.exit(exit_code(probed.status) if probed else 0)
+    ctx.exit(Session().exit_code(probed.status) if probed else 0)
 
 
 async def _diagnose(config: Path | None, trusted: bool) -> Diagnosis:
@@ -60,7 +66,5 @@ async def _diagnose(config: Path | None, trusted: bool) -> Diagnosis:
 
 
 async def _probe(members: tuple[str, ...], yes: bool, config: Path | None, trusted: bool) -> ProbeResult:
-    from moot.faces.cli.session import Session
-
     async with Session(yes=yes, trust_project=trusted, config=config).open_runtime() as runtime:
         return await runtime.probe(members=members)

@@ -3,17 +3,16 @@ from pathlib import Path
 import click
 
 from moot._util.extras import require_extra
-from moot.faces.options import host_options
+from moot.faces.options import runtime_options
 
 
-@click.command("mcp")
+@click.command("mcp", params=runtime_options())
 @click.option(
     "--project",
     type=click.Path(path_type=Path),
     metavar="FOLDER",
     help="Work here, for a client that starts its servers in another folder.",
 )
-@host_options
 def command(
     project: Path | None, yes: bool, local_only: bool, trust_project: bool, config: Path | None
 ) -> None:

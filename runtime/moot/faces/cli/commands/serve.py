@@ -5,7 +5,7 @@ import trio
 
 from moot._util.extras import require_extra
 from moot.faces.host.queue import QueueLimits
-from moot.faces.options import host_options
+from moot.faces.options import runtime_options
 from moot.reports.text import one_line
 from moot.runs.approval import approve_runs
 from moot.runtime import open_runtime
@@ -22,6 +22,7 @@ def _count(name: str, default: int, least: int, meaning: str) -> click.Option:
         _count("--max-arenas", QueueLimits.arenas, 1, "Implement arenas at once."),
         _count("--max-queued", QueueLimits.queued, 0, "Runs of each kind that may wait."),
         _count("--drain-seconds", 30, 0, "How long running runs may go on after SIGTERM."),
+        *runtime_options(),
     ],
 )
 @click.option("--port", type=click.IntRange(0, 65_535), default=8640, metavar="N", help="0 picks a free one.")
@@ -29,7 +30,6 @@ def _count(name: str, default: int, least: int, meaning: str) -> click.Option:
 @click.option(
     "--allow-host", multiple=True, metavar="NAME", help="A name by which clients reach it. Repeatable."
 )
-@host_options
 def command(
     *,
     port: int,

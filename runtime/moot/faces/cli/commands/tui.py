@@ -5,11 +5,10 @@ import click
 
 from moot._util.extras import require_extra
 from moot.errors import UsageError
-from moot.faces.options import host_options
+from moot.faces.options import runtime_options
 
 
-@click.command("tui")
-@host_options
+@click.command("tui", params=runtime_options())
 @click.pass_context
 def command(
     ctx: click.Context, yes: bool, local_only: bool, trust_project: bool, config: Path | None

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_origin
 
 from pydantic import ValidationError
 from starlette.requests import Request
@@ -20,13 +20,13 @@ R = TypeVar("R", bound=Record)
 
 
 @dataclass(frozen=True)
-class Operation:
+class Endpoint:
     """Describes one method of one path: its handler, its inputs, its answers and its errors."""
 
     method: str
     path: str
     handler: Callable[[Request], Awaitable[Response]]
-    """Its name is the operation's id, and its docstring the description."""
+    """Its name is its `operationId`, and its docstring the description."""
     returns: Mapping[str, Any]
     """The type of the answer, by media type. For an event stream, that of each event's data."""
     status: int = 200
@@ -51,6 +51,15 @@ def parameters(kind: type[R], given: Mapping[str, str]) -> R:
     except ValidationError as error:
         first = error.errors()[0]
         raise UsageError(f"{first['loc'][0]}: {first['msg']}.") from None
+
+
+def query_values(kind: type[Record], request: Request) -> dict[str, object]:
+    """Return the query's values for a model, ignoring empty and unknown ones. A list's name is repeated."""
+    values: dict[str, object] = {}
+    for name, field in kind.model_fields.items():
+        if given := [value for value in request.query_params.getlist(field.alias or name) if value]:
+            values[field.alias or name] = given if get_origin(field.annotation) is list else given[-1]
+    return values
 
 
 async def json_body(request: Request) -> object:

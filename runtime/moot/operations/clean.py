@@ -1,57 +1,41 @@
 """`moot clean`."""
 
-import os
 from collections.abc import Iterator
-from pathlib import Path
+from typing import Annotated
 
-import click
-import trio
-
-from moot.faces.cli.output import exit_code
-from moot.faces.completion import run_ids
-from moot.faces.options import format_option
 from moot.modes.arena.clean import CleanedWorktree, Cleaner, Cleaning
+from moot.operations import Action, Call
 from moot.reports.document import Block, Bullets, Code, Paragraph, Table, Text
-from moot.reports.markdown import to_markdown
-from moot.reports.text import printable_json
-from moot.state.folder import open_state, state_folder
+from moot.requests import REMOTE, Arguments, Option
 from moot_records.wording import count
 
 
-@click.command()
-@click.argument("run", required=False, shell_complete=run_ids)
-@click.option("--dry-run", is_flag=True, help="Show what would be freed, and change nothing.")
-@click.option("--branches", is_flag=True, help="Also delete the runs' branches in this repository.")
-@click.option("--force", is_flag=True, help="Remove a worktree even if its work cannot be saved.")
-@format_option()
-@click.pass_context
-def command(
-    ctx: click.Context, run: str | None, dry_run: bool, branches: bool, force: bool, format: str
-) -> None:
-    """Free the worktrees of all runs that have ended, or of RUN.
+class CleanRequest(Arguments):
+    """Free the worktrees of one run, or of all runs that have ended.
 
-    Branches stay. Work that a killed run left unsaved goes onto its branch first. RUN is an id, the start
-    of one, or `last`.
+    Branches stay. Work that a killed run left unsaved is committed to its branch first.
     """
 
-    async def clean() -> Cleaning:
-        async with open_state(state_folder(os.environ)) as state:
-            cleaner = Cleaner(
-                state=state,
-                project=Path.cwd(),
-                environ=os.environ,
-                dry_run=dry_run,
-                branches=branches,
-                force=force,
-            )
-            return await cleaner.clean(run)
+    run_id: Annotated[str | None, Option(argument="RUN", completes="runs", remote=True)] = None
+    """A run's id, the start of one, or `last`."""
+    dry_run: Annotated[bool, REMOTE] = False
+    """Show what would be freed, and change nothing."""
+    branches: bool = False
+    """Also delete the runs' branches in this repository."""
+    force: bool = False
+    """Remove a worktree even if its work cannot be saved."""
 
-    cleaning = trio.run(clean)
-    if format == "json":
-        click.echo(printable_json(cleaning.model_dump(mode="json")))
-    else:
-        click.echo(to_markdown(_report(cleaning)), nl=False)
-    ctx.exit(exit_code(cleaning.status))
+
+async def _clean(request: CleanRequest, call: Call) -> Cleaning:
+    cleaner = Cleaner(
+        state=call.state,
+        project=call.project,
+        environ=call.environ,
+        dry_run=request.dry_run,
+        branches=request.branches,
+        force=request.force,
+    )
+    return await cleaner.clean(request.run_id)
 
 
 def _report(cleaning: Cleaning) -> Iterator[Block]:
@@ -80,3 +64,8 @@ def _size(size_bytes: int) -> str:
     if size_bytes < 1e6:
         return f"{size_bytes / 1e3:.0f} kB"
     return f"{size_bytes / 1e6:.1f} MB" if size_bytes < 1e9 else f"{size_bytes / 1e9:.1f} GB"
+
+
+OPERATION = Action(
+    name="clean", request=CleanRequest, result=Cleaning, handler=_clean, view=_report, state_only=True
+)

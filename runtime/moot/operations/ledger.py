@@ -1,30 +1,24 @@
 """`moot ledger`."""
 
 import math
-import os
 from collections.abc import Iterator
 
-import click
+import trio
 
-from moot.faces.options import format_option
+from moot.operations import Action, Call
 from moot.reports.document import Block, Code, Paragraph, Table, Text
-from moot.reports.markdown import to_markdown
-from moot.reports.text import printable_json
-from moot.state.folder import state_folder
+from moot.requests import Arguments
 from moot.state.ledger import read_ledger
 from moot.state.ledger_summary import LedgerSummary, MemberSummary, summarise
 from moot_records.wording import count, dollars, duration
 
 
-@click.command()
-@format_option()
-def command(format: str) -> None:
+class LedgerRequest(Arguments):
     """Show each member's success rate, latency and cost."""
-    summary = summarise(read_ledger(state_folder(os.environ)))
-    if format == "json":
-        click.echo(printable_json(summary.model_dump(mode="json")))
-    else:
-        click.echo(to_markdown(_report(summary)), nl=False)
+
+
+async def _summary(request: LedgerRequest, call: Call) -> LedgerSummary:
+    return summarise(await trio.to_thread.run_sync(read_ledger, call.state.folder))
 
 
 def _report(summary: LedgerSummary) -> Iterator[Block]:
@@ -55,3 +49,14 @@ def _cost(member: MemberSummary) -> str:
     if member.cost_usd is not None:
         return dollars(member.cost_usd)
     return f"at least {dollars(member.known_usd)}" if member.known_usd else "unknown"
+
+
+OPERATION = Action(
+    name="ledger",
+    request=LedgerRequest,
+    result=LedgerSummary,
+    handler=_summary,
+    view=_report,
+    read_only=True,
+    state_only=True,
+)

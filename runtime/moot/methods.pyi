@@ -1,0 +1,728 @@
+# `scripts/schemas` writes this file from moot/operations. Do not edit it.
+
+from collections.abc import Iterable, Mapping, Sequence
+from inspect import Signature
+from moot.modes.arena.clean import Cleaning
+from moot.operations import AnyOperation
+from moot.operations.diff import Patch
+from moot.operations.show import Transcript, UnfinishedRun
+from moot.requests.arena import AcceptanceFile
+from moot.requests.campaign import CampaignTask
+from moot.runs.conversation import Conversation
+from moot.state.ledger_summary import LedgerSummary
+from moot.state.tables import RunEntry
+from moot_actors.agent.results import AgentResult, UndoResult
+from moot_actors.arena.application import ApplyResult
+from moot_actors.arena.results import ArenaResult, CheckResult
+from moot_actors.calls.members import Member
+from moot_actors.calls.model import Model
+from moot_actors.campaign.results import CampaignResult
+from moot_actors.council.results import CouncilResult, Finding
+from moot_actors.council.tiers import Thresholds
+from moot_actors.kernel.events import OnEvent
+from moot_actors.kernel.results import RunResult
+from os import PathLike
+from typing import Any, Generic, Literal, TypeVar
+
+Handle = TypeVar("Handle")
+
+def signature_of(operation: AnyOperation) -> Signature: ...
+def docstring_of(operation: AnyOperation) -> str: ...
+
+class AsyncMethods(Generic[Handle]):
+    async def _perform(self, operation: AnyOperation, given: dict[str, Any]) -> Any: ...
+    async def council(
+        self,
+        question: str,
+        *,
+        kind: Literal['review', 'design'] = 'review',
+        debate_rounds: int | None = None,
+        split: bool = False,
+        fact_check: bool | None = None,
+        explore: bool = False,
+        since: str | None = None,
+        members: Iterable[str | Model | Member] | None = (),
+        context: str | None = '',
+        files: Sequence[str] = (),
+        diff: str | bool | None = None,
+        exclude: Sequence[str] = (),
+        max_context: int | None = None,
+        dry_run: bool = False,
+        local_only: bool = False,
+        effort: Literal['fast', 'balanced', 'deep', 'max'] | None = None,
+        sandbox: Literal['workspace-write', 'read-only', 'full-access'] | None = None,
+        thresholds: Thresholds | None = None,
+        on_event: OnEvent | None = None,
+    ) -> CouncilResult:
+        """Have several models review a question, and show where they agree.
+
+        Members see only the question, and the context, files and diff that you give them.
+
+        Args:
+            question: What the members are to judge.
+            kind: `review` looks for defects in code, and `design` weighs an approach.
+            debate_rounds: Rounds of anonymous debate, if not the config's.
+            split: Review in parts, each within the limit on the context, even if all of it would fit in one.
+            fact_check: Check each finding against the repository. By default, as in the config.
+            explore: Let the members read and search the repository.
+            since: The id of an earlier council. Review only what is new since then, and follow up its findings.
+            members: Who takes part, each as `provider/model`. By default, Moot chooses.
+            context: Text that every member gets unchanged.
+            files: Files to add to the context. On the command line, `-` is standard input.
+            diff: Add the changes since the merge base with this revision. If it is empty, add the uncommitted ones.
+            exclude: Files to leave out, written as in a .gitignore.
+            max_context: The limit on the context in characters, if not the config's.
+            dry_run: Show the plan and its estimated cost, and call no model.
+            local_only: Send text to local models only. False does not turn off the host's or the config's setting.
+            effort: How hard models think.
+            sandbox: What agents and checks may write, if not as in the config.
+            thresholds: The shares of agreement at which expansion and debate stop.
+        """
+    async def arena(
+        self,
+        task: str,
+        *,
+        mode: Literal['plan', 'implement'] = 'plan',
+        from_run: str | None = None,
+        include_uncommitted: bool = False,
+        verify: Sequence[str] | None = None,
+        base: str | None = None,
+        acceptance: Sequence[str] = (),
+        acceptance_files: Sequence[AcceptanceFile] = (),
+        strategy: Literal['verify_first', 'diversity', 'hybrid_score'] | None = None,
+        attempts: int = 1,
+        enable_if_disabled: bool = False,
+        repair_rounds: int | None = None,
+        allow_check_changes: bool | None = None,
+        allow_known_failures: bool | None = None,
+        require_fix: bool | None = None,
+        members: Iterable[str | Model | Member] | None = (),
+        context: str | None = '',
+        files: Sequence[str] = (),
+        diff: str | bool | None = None,
+        exclude: Sequence[str] = (),
+        max_context: int | None = None,
+        dry_run: bool = False,
+        local_only: bool = False,
+        effort: Literal['fast', 'balanced', 'deep', 'max'] | None = None,
+        sandbox: Literal['workspace-write', 'read-only', 'full-access'] | None = None,
+        on_event: OnEvent | None = None,
+    ) -> ArenaResult:
+        """Have several models plan or implement a task, and rank them.
+
+        In `implement` mode, each works in a sandboxed git worktree of its own, and the project's checks rank the
+        patches. Nothing is merged until `moot apply`.
+
+        Args:
+            task: What the contestants are to achieve.
+            mode: Propose plans, or write code.
+            from_run: The id of a council, whose confirmed findings are added to the task.
+            include_uncommitted: Start from the working tree as it is, untracked files included.
+            verify: Shell commands to run as the checks, in place of those that Moot detects.
+            base: Start from this commit, whatever state the checkout is in.
+            acceptance: Files or folders of tests that a patch must pass, and that no contestant sees.
+            acceptance_files: More hidden tests, given by their text.
+            strategy: How to order contestants that verified equally well, if not as in the config.
+            attempts: How many contestants each model provides.
+            enable_if_disabled: Turn arenas on in the config, once the run is approved.
+            repair_rounds: Rounds in which contestants mend their own patches, if none can win.
+            allow_check_changes: The task is to change the tests, so a patch's own version counts.
+            allow_known_failures: Tests that fail on the base may still fail.
+            require_fix: A winner must mend or bring a test that fails on the base.
+            members: Who takes part, each as `provider/model`. By default, Moot chooses.
+            context: Text that every member gets unchanged.
+            files: Files to add to the context. On the command line, `-` is standard input.
+            diff: Add the changes since the merge base with this revision. If it is empty, add the uncommitted ones.
+            exclude: Files to leave out, written as in a .gitignore.
+            max_context: The limit on the context in characters, if not the config's.
+            dry_run: Show the plan and its estimated cost, and call no model.
+            local_only: Send text to local models only. False does not turn off the host's or the config's setting.
+            effort: How hard models think.
+            sandbox: What agents and checks may write, if not as in the config.
+        """
+    async def campaign(
+        self,
+        tasks: str | PathLike[str] | Iterable[str | Mapping[str, Any] | CampaignTask],
+        *,
+        name: str = '',
+        branch: str | None = None,
+        parallel: int = 1,
+        review: bool = False,
+        verify: Sequence[str] | None = None,
+        base: str | None = None,
+        strategy: Literal['verify_first', 'diversity', 'hybrid_score'] | None = None,
+        attempts: int = 1,
+        enable_if_disabled: bool = False,
+        repair_rounds: int | None = None,
+        allow_check_changes: bool | None = None,
+        allow_known_failures: bool | None = None,
+        require_fix: bool | None = None,
+        members: Iterable[str | Model | Member] | None = (),
+        context: str | None = '',
+        files: Sequence[str] = (),
+        diff: str | bool | None = None,
+        exclude: Sequence[str] = (),
+        max_context: int | None = None,
+        dry_run: bool = False,
+        local_only: bool = False,
+        effort: Literal['fast', 'balanced', 'deep', 'max'] | None = None,
+        sandbox: Literal['workspace-write', 'read-only', 'full-access'] | None = None,
+        on_event: OnEvent | None = None,
+    ) -> CampaignResult:
+        """Work through a list of tasks, and land each on a new branch.
+
+        Each task is an implement arena. Your checkout is not touched, and `moot resume` continues after an
+        interruption.
+
+        Args:
+            tasks: The tasks. On the command line and in Python, this may be a task file.
+            name: What to call the campaign, if not as its task file does.
+            branch: The new branch to land on. By default, it is named after the run.
+            parallel: How many tasks are worked on at once.
+            review: Have a council review each winner, and send its confirmed findings back for repair.
+            verify: Shell commands to run as the checks, in place of those that Moot detects.
+            base: Start from this commit, whatever state the checkout is in.
+            strategy: How to order contestants that verified equally well, if not as in the config.
+            attempts: How many contestants each model provides.
+            enable_if_disabled: Turn arenas on in the config, once the run is approved.
+            repair_rounds: Rounds in which contestants mend their own patches, if none can win.
+            allow_check_changes: The task is to change the tests, so a patch's own version counts.
+            allow_known_failures: Tests that fail on the base may still fail.
+            require_fix: A winner must mend or bring a test that fails on the base.
+            members: Who takes part, each as `provider/model`. By default, Moot chooses.
+            context: Text that every member gets unchanged.
+            files: Files to add to the context. On the command line, `-` is standard input.
+            diff: Add the changes since the merge base with this revision. If it is empty, add the uncommitted ones.
+            exclude: Files to leave out, written as in a .gitignore.
+            max_context: The limit on the context in characters, if not the config's.
+            dry_run: Show the plan and its estimated cost, and call no model.
+            local_only: Send text to local models only. False does not turn off the host's or the config's setting.
+            effort: How hard models think.
+            sandbox: What agents and checks may write, if not as in the config.
+        """
+    async def check(
+        self,
+        *,
+        effort: Literal['fast', 'balanced', 'deep', 'max'] | None = None,
+        dry_run: bool = False,
+        include_uncommitted: bool = False,
+        verify: Sequence[str] | None = None,
+        base: str | None = None,
+        local_only: bool = False,
+        sandbox: Literal['workspace-write', 'read-only', 'full-access'] | None = None,
+        on_event: OnEvent | None = None,
+    ) -> CheckResult:
+        """Run an arena's checks on the base commit, with no model.
+
+        It shows what was detected and what ran. For a failure that the sandbox caused, it names the setting that
+        fixes it.
+
+        Args:
+            effort: It has no effect, since no model is called.
+            dry_run: Show the commands, and run none of them.
+            include_uncommitted: Start from the working tree as it is, untracked files included.
+            verify: Shell commands to run as the checks, in place of those that Moot detects.
+            base: Start from this commit, whatever state the checkout is in.
+            local_only: Send text to local models only. False does not turn off the host's or the config's setting.
+            sandbox: What agents and checks may write, if not as in the config.
+        """
+    async def run(
+        self,
+        text: str,
+        *,
+        model: str | None = None,
+        complexity: Literal['low', 'medium', 'high'] | None = None,
+        specialist: Literal['architect', 'security', 'debug', 'performance', 'devops', 'test'] | None = None,
+        verify: bool = False,
+        local_only: bool = False,
+        effort: Literal['fast', 'balanced', 'deep', 'max'] | None = None,
+        sandbox: Literal['workspace-write', 'read-only', 'full-access'] | None = None,
+        conversation: Conversation | None = None,
+        on_event: OnEvent | None = None,
+    ) -> AgentResult | CouncilResult | ArenaResult:
+        """Have one agent work here, on a local or a cloud model.
+
+        It changes your files in place, inside a sandbox, and `moot undo` puts them back. In the `read-only`
+        sandbox it changes none. If `modes.default` is `council` or `arena` and no model is named, that mode gets
+        the text instead.
+
+        Args:
+            text: The task.
+            model: Use this `provider/model`, whatever the placement rules say.
+            complexity: How demanding the task is.
+            specialist: The role for the agent to take.
+            verify: Run the project's checks afterwards, and give the agent its failures.
+            local_only: Send text to local models only. False does not turn off the host's or the config's setting.
+            effort: How hard models think.
+            sandbox: What agents and checks may write, if not as in the config.
+            conversation: Runs that share a conversation each continue from the last.
+        """
+    async def resume(
+        self,
+        run_id: str,
+        *,
+        on_event: OnEvent | None = None,
+    ) -> Handle:
+        """Finish a run that crashed, was cancelled or stopped early.
+
+        It runs in its own project, and repeats only the steps that had not finished.
+
+        Args:
+            run_id: A run's id. On the command line and in Python, also the start of one, or `last`.
+        """
+    async def apply(
+        self,
+        run_id: str,
+        *,
+        contestant: str | None = None,
+        commit: bool = False,
+        verify: bool = False,
+    ) -> ApplyResult:
+        """Bring the winner of an implement arena into this checkout.
+
+        If there is no winner, or there is a conflict or a failed check, nothing changes.
+
+        Args:
+            run_id: An arena's id, the start of one, or `last`.
+            contestant: Apply this contestant's patch, whether or not it won.
+            commit: Commit the patch. Otherwise it is staged.
+            verify: First run the arena's checks on the combined tree.
+        """
+    async def undo(
+        self,
+        run_id: str = 'last',
+        *,
+        force: bool = False,
+    ) -> UndoResult:
+        """Put back the files that an agent's run changed.
+
+        If that would overwrite a later edit, nothing changes.
+
+        Args:
+            run_id: A run's id, or the start of one. By default, this project's last agent run.
+            force: Overwrite later edits too. They are kept in the state folder.
+        """
+    async def dismiss(
+        self,
+        run_id: str,
+        finding: str,
+        *,
+        undo: bool = False,
+    ) -> Finding:
+        """Stop later reviews of this repository from counting a finding.
+
+        Args:
+            run_id: A council's id, the start of one, or `last`.
+            finding: A finding's id, such as I2, or its fingerprint.
+            undo: Count it again.
+        """
+    async def clean(
+        self,
+        run_id: str | None = None,
+        *,
+        dry_run: bool = False,
+        branches: bool = False,
+        force: bool = False,
+    ) -> Cleaning:
+        """Free the worktrees of one run, or of all runs that have ended.
+
+        Branches stay. Work that a killed run left unsaved is committed to its branch first.
+
+        Args:
+            run_id: A run's id, the start of one, or `last`.
+            dry_run: Show what would be freed, and change nothing.
+            branches: Also delete the runs' branches in this repository.
+            force: Remove a worktree even if its work cannot be saved.
+        """
+    async def runs(
+        self,
+        limit: int | None = 100,
+    ) -> list[RunEntry]:
+        """List the stored runs, newest first.
+
+        The command lists the runs of all projects. The other faces list those of their own project.
+
+        Args:
+            limit: How many to list.
+        """
+    async def show(
+        self,
+        run_id: str,
+        *,
+        transcript: str | None = None,
+    ) -> RunResult | Transcript | UnfinishedRun:
+        """Show a stored run's report.
+
+        Args:
+            run_id: A run's id, the start of one, or `last`.
+            transcript: Show what this agent said and did. Give its id or its rank.
+        """
+    async def diff(
+        self,
+        run_id: str,
+        contestant: str | None = None,
+        other: str | None = None,
+    ) -> Patch:
+        """Show a run's patch, or two patches against each other.
+
+        For an arena it is the winner's patch by default. For an agent or a campaign, it is all that changed.
+
+        Args:
+            run_id: A run's id. On the command line and in Python, also the start of one, or `last`.
+            contestant: A contestant's id or rank.
+            other: A second contestant, to compare with the first.
+        """
+    async def ledger(
+        self,
+    ) -> LedgerSummary:
+        """Show each member's success rate, latency and cost.
+        """
+
+class BlockingMethods(Generic[Handle]):
+    def _perform(self, operation: AnyOperation, given: dict[str, Any]) -> Any: ...
+    def council(
+        self,
+        question: str,
+        *,
+        kind: Literal['review', 'design'] = 'review',
+        debate_rounds: int | None = None,
+        split: bool = False,
+        fact_check: bool | None = None,
+        explore: bool = False,
+        since: str | None = None,
+        members: Iterable[str | Model | Member] | None = (),
+        context: str | None = '',
+        files: Sequence[str] = (),
+        diff: str | bool | None = None,
+        exclude: Sequence[str] = (),
+        max_context: int | None = None,
+        dry_run: bool = False,
+        local_only: bool = False,
+        effort: Literal['fast', 'balanced', 'deep', 'max'] | None = None,
+        sandbox: Literal['workspace-write', 'read-only', 'full-access'] | None = None,
+        thresholds: Thresholds | None = None,
+        on_event: OnEvent | None = None,
+    ) -> CouncilResult:
+        """Have several models review a question, and show where they agree.
+
+        Members see only the question, and the context, files and diff that you give them.
+
+        Args:
+            question: What the members are to judge.
+            kind: `review` looks for defects in code, and `design` weighs an approach.
+            debate_rounds: Rounds of anonymous debate, if not the config's.
+            split: Review in parts, each within the limit on the context, even if all of it would fit in one.
+            fact_check: Check each finding against the repository. By default, as in the config.
+            explore: Let the members read and search the repository.
+            since: The id of an earlier council. Review only what is new since then, and follow up its findings.
+            members: Who takes part, each as `provider/model`. By default, Moot chooses.
+            context: Text that every member gets unchanged.
+            files: Files to add to the context. On the command line, `-` is standard input.
+            diff: Add the changes since the merge base with this revision. If it is empty, add the uncommitted ones.
+            exclude: Files to leave out, written as in a .gitignore.
+            max_context: The limit on the context in characters, if not the config's.
+            dry_run: Show the plan and its estimated cost, and call no model.
+            local_only: Send text to local models only. False does not turn off the host's or the config's setting.
+            effort: How hard models think.
+            sandbox: What agents and checks may write, if not as in the config.
+            thresholds: The shares of agreement at which expansion and debate stop.
+        """
+    def arena(
+        self,
+        task: str,
+        *,
+        mode: Literal['plan', 'implement'] = 'plan',
+        from_run: str | None = None,
+        include_uncommitted: bool = False,
+        verify: Sequence[str] | None = None,
+        base: str | None = None,
+        acceptance: Sequence[str] = (),
+        acceptance_files: Sequence[AcceptanceFile] = (),
+        strategy: Literal['verify_first', 'diversity', 'hybrid_score'] | None = None,
+        attempts: int = 1,
+        enable_if_disabled: bool = False,
+        repair_rounds: int | None = None,
+        allow_check_changes: bool | None = None,
+        allow_known_failures: bool | None = None,
+        require_fix: bool | None = None,
+        members: Iterable[str | Model | Member] | None = (),
+        context: str | None = '',
+        files: Sequence[str] = (),
+        diff: str | bool | None = None,
+        exclude: Sequence[str] = (),
+        max_context: int | None = None,
+        dry_run: bool = False,
+        local_only: bool = False,
+        effort: Literal['fast', 'balanced', 'deep', 'max'] | None = None,
+        sandbox: Literal['workspace-write', 'read-only', 'full-access'] | None = None,
+        on_event: OnEvent | None = None,
+    ) -> ArenaResult:
+        """Have several models plan or implement a task, and rank them.
+
+        In `implement` mode, each works in a sandboxed git worktree of its own, and the project's checks rank the
+        patches. Nothing is merged until `moot apply`.
+
+        Args:
+            task: What the contestants are to achieve.
+            mode: Propose plans, or write code.
+            from_run: The id of a council, whose confirmed findings are added to the task.
+            include_uncommitted: Start from the working tree as it is, untracked files included.
+            verify: Shell commands to run as the checks, in place of those that Moot detects.
+            base: Start from this commit, whatever state the checkout is in.
+            acceptance: Files or folders of tests that a patch must pass, and that no contestant sees.
+            acceptance_files: More hidden tests, given by their text.
+            strategy: How to order contestants that verified equally well, if not as in the config.
+            attempts: How many contestants each model provides.
+            enable_if_disabled: Turn arenas on in the config, once the run is approved.
+            repair_rounds: Rounds in which contestants mend their own patches, if none can win.
+            allow_check_changes: The task is to change the tests, so a patch's own version counts.
+            allow_known_failures: Tests that fail on the base may still fail.
+            require_fix: A winner must mend or bring a test that fails on the base.
+            members: Who takes part, each as `provider/model`. By default, Moot chooses.
+            context: Text that every member gets unchanged.
+            files: Files to add to the context. On the command line, `-` is standard input.
+            diff: Add the changes since the merge base with this revision. If it is empty, add the uncommitted ones.
+            exclude: Files to leave out, written as in a .gitignore.
+            max_context: The limit on the context in characters, if not the config's.
+            dry_run: Show the plan and its estimated cost, and call no model.
+            local_only: Send text to local models only. False does not turn off the host's or the config's setting.
+            effort: How hard models think.
+            sandbox: What agents and checks may write, if not as in the config.
+        """
+    def campaign(
+        self,
+        tasks: str | PathLike[str] | Iterable[str | Mapping[str, Any] | CampaignTask],
+        *,
+        name: str = '',
+        branch: str | None = None,
+        parallel: int = 1,
+        review: bool = False,
+        verify: Sequence[str] | None = None,
+        base: str | None = None,
+        strategy: Literal['verify_first', 'diversity', 'hybrid_score'] | None = None,
+        attempts: int = 1,
+        enable_if_disabled: bool = False,
+        repair_rounds: int | None = None,
+        allow_check_changes: bool | None = None,
+        allow_known_failures: bool | None = None,
+        require_fix: bool | None = None,
+        members: Iterable[str | Model | Member] | None = (),
+        context: str | None = '',
+        files: Sequence[str] = (),
+        diff: str | bool | None = None,
+        exclude: Sequence[str] = (),
+        max_context: int | None = None,
+        dry_run: bool = False,
+        local_only: bool = False,
+        effort: Literal['fast', 'balanced', 'deep', 'max'] | None = None,
+        sandbox: Literal['workspace-write', 'read-only', 'full-access'] | None = None,
+        on_event: OnEvent | None = None,
+    ) -> CampaignResult:
+        """Work through a list of tasks, and land each on a new branch.
+
+        Each task is an implement arena. Your checkout is not touched, and `moot resume` continues after an
+        interruption.
+
+        Args:
+            tasks: The tasks. On the command line and in Python, this may be a task file.
+            name: What to call the campaign, if not as its task file does.
+            branch: The new branch to land on. By default, it is named after the run.
+            parallel: How many tasks are worked on at once.
+            review: Have a council review each winner, and send its confirmed findings back for repair.
+            verify: Shell commands to run as the checks, in place of those that Moot detects.
+            base: Start from this commit, whatever state the checkout is in.
+            strategy: How to order contestants that verified equally well, if not as in the config.
+            attempts: How many contestants each model provides.
+            enable_if_disabled: Turn arenas on in the config, once the run is approved.
+            repair_rounds: Rounds in which contestants mend their own patches, if none can win.
+            allow_check_changes: The task is to change the tests, so a patch's own version counts.
+            allow_known_failures: Tests that fail on the base may still fail.
+            require_fix: A winner must mend or bring a test that fails on the base.
+            members: Who takes part, each as `provider/model`. By default, Moot chooses.
+            context: Text that every member gets unchanged.
+            files: Files to add to the context. On the command line, `-` is standard input.
+            diff: Add the changes since the merge base with this revision. If it is empty, add the uncommitted ones.
+            exclude: Files to leave out, written as in a .gitignore.
+            max_context: The limit on the context in characters, if not the config's.
+            dry_run: Show the plan and its estimated cost, and call no model.
+            local_only: Send text to local models only. False does not turn off the host's or the config's setting.
+            effort: How hard models think.
+            sandbox: What agents and checks may write, if not as in the config.
+        """
+    def check(
+        self,
+        *,
+        effort: Literal['fast', 'balanced', 'deep', 'max'] | None = None,
+        dry_run: bool = False,
+        include_uncommitted: bool = False,
+        verify: Sequence[str] | None = None,
+        base: str | None = None,
+        local_only: bool = False,
+        sandbox: Literal['workspace-write', 'read-only', 'full-access'] | None = None,
+        on_event: OnEvent | None = None,
+    ) -> CheckResult:
+        """Run an arena's checks on the base commit, with no model.
+
+        It shows what was detected and what ran. For a failure that the sandbox caused, it names the setting that
+        fixes it.
+
+        Args:
+            effort: It has no effect, since no model is called.
+            dry_run: Show the commands, and run none of them.
+            include_uncommitted: Start from the working tree as it is, untracked files included.
+            verify: Shell commands to run as the checks, in place of those that Moot detects.
+            base: Start from this commit, whatever state the checkout is in.
+            local_only: Send text to local models only. False does not turn off the host's or the config's setting.
+            sandbox: What agents and checks may write, if not as in the config.
+        """
+    def run(
+        self,
+        text: str,
+        *,
+        model: str | None = None,
+        complexity: Literal['low', 'medium', 'high'] | None = None,
+        specialist: Literal['architect', 'security', 'debug', 'performance', 'devops', 'test'] | None = None,
+        verify: bool = False,
+        local_only: bool = False,
+        effort: Literal['fast', 'balanced', 'deep', 'max'] | None = None,
+        sandbox: Literal['workspace-write', 'read-only', 'full-access'] | None = None,
+        conversation: Conversation | None = None,
+        on_event: OnEvent | None = None,
+    ) -> AgentResult | CouncilResult | ArenaResult:
+        """Have one agent work here, on a local or a cloud model.
+
+        It changes your files in place, inside a sandbox, and `moot undo` puts them back. In the `read-only`
+        sandbox it changes none. If `modes.default` is `council` or `arena` and no model is named, that mode gets
+        the text instead.
+
+        Args:
+            text: The task.
+            model: Use this `provider/model`, whatever the placement rules say.
+            complexity: How demanding the task is.
+            specialist: The role for the agent to take.
+            verify: Run the project's checks afterwards, and give the agent its failures.
+            local_only: Send text to local models only. False does not turn off the host's or the config's setting.
+            effort: How hard models think.
+            sandbox: What agents and checks may write, if not as in the config.
+            conversation: Runs that share a conversation each continue from the last.
+        """
+    def resume(
+        self,
+        run_id: str,
+        *,
+        on_event: OnEvent | None = None,
+    ) -> Handle:
+        """Finish a run that crashed, was cancelled or stopped early.
+
+        It runs in its own project, and repeats only the steps that had not finished.
+
+        Args:
+            run_id: A run's id. On the command line and in Python, also the start of one, or `last`.
+        """
+    def apply(
+        self,
+        run_id: str,
+        *,
+        contestant: str | None = None,
+        commit: bool = False,
+        verify: bool = False,
+    ) -> ApplyResult:
+        """Bring the winner of an implement arena into this checkout.
+
+        If there is no winner, or there is a conflict or a failed check, nothing changes.
+
+        Args:
+            run_id: An arena's id, the start of one, or `last`.
+            contestant: Apply this contestant's patch, whether or not it won.
+            commit: Commit the patch. Otherwise it is staged.
+            verify: First run the arena's checks on the combined tree.
+        """
+    def undo(
+        self,
+        run_id: str = 'last',
+        *,
+        force: bool = False,
+    ) -> UndoResult:
+        """Put back the files that an agent's run changed.
+
+        If that would overwrite a later edit, nothing changes.
+
+        Args:
+            run_id: A run's id, or the start of one. By default, this project's last agent run.
+            force: Overwrite later edits too. They are kept in the state folder.
+        """
+    def dismiss(
+        self,
+        run_id: str,
+        finding: str,
+        *,
+        undo: bool = False,
+    ) -> Finding:
+        """Stop later reviews of this repository from counting a finding.
+
+        Args:
+            run_id: A council's id, the start of one, or `last`.
+            finding: A finding's id, such as I2, or its fingerprint.
+            undo: Count it again.
+        """
+    def clean(
+        self,
+        run_id: str | None = None,
+        *,
+        dry_run: bool = False,
+        branches: bool = False,
+        force: bool = False,
+    ) -> Cleaning:
+        """Free the worktrees of one run, or of all runs that have ended.
+
+        Branches stay. Work that a killed run left unsaved is committed to its branch first.
+
+        Args:
+            run_id: A run's id, the start of one, or `last`.
+            dry_run: Show what would be freed, and change nothing.
+            branches: Also delete the runs' branches in this repository.
+            force: Remove a worktree even if its work cannot be saved.
+        """
+    def runs(
+        self,
+        limit: int | None = 100,
+    ) -> list[RunEntry]:
+        """List the stored runs, newest first.
+
+        The command lists the runs of all projects. The other faces list those of their own project.
+
+        Args:
+            limit: How many to list.
+        """
+    def show(
+        self,
+        run_id: str,
+        *,
+        transcript: str | None = None,
+    ) -> RunResult | Transcript | UnfinishedRun:
+        """Show a stored run's report.
+
+        Args:
+            run_id: A run's id, the start of one, or `last`.
+            transcript: Show what this agent said and did. Give its id or its rank.
+        """
+    def diff(
+        self,
+        run_id: str,
+        contestant: str | None = None,
+        other: str | None = None,
+    ) -> Patch:
+        """Show a run's patch, or two patches against each other.
+
+        For an arena it is the winner's patch by default. For an agent or a campaign, it is all that changed.
+
+        Args:
+            run_id: A run's id. On the command line and in Python, also the start of one, or `last`.
+            contestant: A contestant's id or rank.
+            other: A second contestant, to compare with the first.
+        """
+    def ledger(
+        self,
+    ) -> LedgerSummary:
+        """Show each member's success rate, latency and cost.
+        """

@@ -1,0 +1,39 @@
+"""`moot apply`."""
+
+from typing import Annotated
+
+from moot.operations import Action, Call
+from moot.reports.views.apply import apply_report
+from moot.requests import REMOTE, Arguments, Name, Option, RunId
+from moot_actors.arena.application import ApplyResult
+
+
+class ApplyRequest(Arguments):
+    """Bring the winner of an implement arena into this checkout.
+
+    If there is no winner, or there is a conflict or a failed check, nothing changes.
+    """
+
+    run_id: RunId
+    """An arena's id, the start of one, or `last`."""
+    contestant: Annotated[str | None, Option(metavar="ID", remote=Name)] = None
+    """Apply this contestant's patch, whether or not it won."""
+    commit: Annotated[bool, REMOTE] = False
+    """Commit the patch. Otherwise it is staged."""
+    verify: Annotated[bool, REMOTE] = False
+    """First run the arena's checks on the combined tree."""
+
+
+async def _apply(request: ApplyRequest, call: Call) -> ApplyResult:
+    from moot.modes.arena.apply import apply_run
+
+    run_id = (await call.state.store.find(request.run_id, call.project, tool="arena")).run_id
+    call.if_cancelled = ApplyResult(
+        run_id=run_id, status="cancelled", message="Cancelled. Nothing was applied."
+    )
+    return await apply_run(
+        call.services, run_id, contestant=request.contestant, commit=request.commit, verify=request.verify
+    )
+
+
+OPERATION = Action(name="apply", request=ApplyRequest, result=ApplyResult, handler=_apply, view=apply_report)

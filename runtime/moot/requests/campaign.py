@@ -1,0 +1,107 @@
+"""The request of a campaign, with its tasks."""
+
+import os
+from collections.abc import Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from moot.requests import REMOTE, EnsembleRequest, Name, Option, Text, Words
+from moot.requests.arena import AcceptanceOptions, CheckOptions, ContestOptions, Overrides
+
+MAX_TASKS = 1_000
+MAX_PARALLEL = 16
+
+
+class CampaignTask(AcceptanceOptions, Overrides):
+    """One task. An option that it leaves out is the campaign's."""
+
+    task: Annotated[Words, REMOTE]
+    """Its first line becomes the subject of its commit."""
+    id: Annotated[Words | None, Option(remote=Name)] = None
+    """What other tasks call it. Without one, its place in the list, from 1."""
+    after: Annotated[tuple[Words, ...], Option(remote=list[Name])] = ()
+    """The ids of the tasks that must have landed first."""
+    context: Annotated[Text, REMOTE] = ""
+    members: tuple[Words, ...] = ()
+    verify: tuple[Words, ...] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_people_write_it(cls, given: Any) -> Any:
+        """A task may be just its text, an id a number, and a list of one just its entry."""
+        if not isinstance(given, dict):
+            return {"task": given} if isinstance(given, str) else given
+
+        def text(value: Any) -> Any:
+            return str(value) if type(value) is int else value
+
+        fields = {name: text(value) if name == "id" else value for name, value in given.items()}
+        for name in {"after", "members", "verify", "acceptance"} & given.keys():
+            if (value := given[name]) is not None:
+                fields[name] = [
+                    text(each) for each in (value if isinstance(value, list | tuple) else [value])
+                ]
+        return fields
+
+    @property
+    def title(self) -> str:
+        return self.task.strip().partition("\n")[0].strip()
+
+
+class CampaignRequest(CheckOptions, ContestOptions, EnsembleRequest):
+    """Work through a list of tasks, and land each on a new branch.
+
+    Each task is an implement arena. Your checkout is not touched, and `moot resume` continues after an
+    interruption.
+    """
+
+    tool: Literal["campaign"] = "campaign"
+    tasks: Annotated[
+        tuple[CampaignTask, ...],
+        Option(
+            argument="FILE",
+            cli=Path,
+            python=str | os.PathLike[str] | Iterable[str | Mapping[str, Any] | CampaignTask],
+            remote=Annotated[list[Words | CampaignTask], Field(max_length=MAX_TASKS)],
+            defaults={"remote": []},
+            for_agents="In order. The first line of each is its commit's subject. Each must make sense on "
+            "its own.",
+        ),
+    ] = Field(min_length=1, max_length=MAX_TASKS)
+    """The tasks. On the command line and in Python, this may be a task file."""
+    name: Annotated[Text, REMOTE] = ""
+    """What to call the campaign, if not as its task file does."""
+    branch: Annotated[Words | None, Option(metavar="NAME")] = None
+    """The new branch to land on. By default, it is named after the run."""
+    parallel: Annotated[int, REMOTE] = Field(default=1, ge=1, le=MAX_PARALLEL)
+    """How many tasks are worked on at once."""
+    review: Annotated[bool, REMOTE] = False
+    """Have a council review each winner, and send its confirmed findings back for repair."""
+
+    @model_validator(mode="after")
+    def _tasks_can_be_ordered(self) -> Self:
+        ids = self.ids
+        if len(set(ids)) < len(ids):
+            twice = next(each for each in ids if ids.count(each) > 1)
+            raise ValueError(f"Two tasks have the id {twice!r}. A task without one has its number.")
+        waits = {id: task.after for id, task in zip(ids, self.tasks, strict=True)}
+        for id, others in waits.items():
+            if unknown := [other for other in others if other not in waits]:
+                raise ValueError(f"Task {id} waits for {unknown[0]!r}, and no task has that id.")
+        try:
+            TopologicalSorter(waits).prepare()
+        except CycleError as error:
+            raise ValueError(f"Tasks wait for each other: {' → '.join(error.args[1][:10])}.") from None
+        return self
+
+    @property
+    def ids(self) -> list[str]:
+        return [task.id or str(number) for number, task in enumerate(self.tasks, 1)]
+
+    @property
+    def title(self) -> str:
+        more = len(self.tasks) - 1
+        return self.name or self.tasks[0].title + (f" (and {more} more)" if more else "")
