@@ -62,7 +62,10 @@ def test_commands_and_flags_exist(page):
     for name, flags in invocations(page):
         command = moot.get_command(click.Context(moot), name)
         assert command, f"moot {name}"
-        assert flags <= {"--help", *(flag for param in command.params for flag in param.opts)}, f"moot {name}"
+        assert flags <= {
+            "--help",
+            *(flag for param in command.params for flag in param.opts + param.secondary_opts),
+        }, f"moot {name}"
 
 
 def test_the_readme_lists_every_page():

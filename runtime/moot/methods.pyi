@@ -54,7 +54,7 @@ class AsyncMethods(Generic[Handle]):
         thresholds: Thresholds | None = None,
         on_event: OnEvent | None = None,
     ) -> CouncilResult:
-        """Have several models review a question, and show where they agree.
+        """Have several models review a question, and see where they agree.
 
         Members see only the question, and the context, files and diff that you give them.
 
@@ -309,7 +309,7 @@ class AsyncMethods(Generic[Handle]):
         *,
         undo: bool = False,
     ) -> Finding:
-        """Stop later reviews of this repository from counting a finding.
+        """Stop later reviews from counting a finding.
 
         Args:
             run_id: A council's id, the start of one, or `last`.
@@ -403,7 +403,7 @@ class BlockingMethods(Generic[Handle]):
         thresholds: Thresholds | None = None,
         on_event: OnEvent | None = None,
     ) -> CouncilResult:
-        """Have several models review a question, and show where they agree.
+        """Have several models review a question, and see where they agree.
 
         Members see only the question, and the context, files and diff that you give them.
 
@@ -658,7 +658,7 @@ class BlockingMethods(Generic[Handle]):
         *,
         undo: bool = False,
     ) -> Finding:
-        """Stop later reviews of this repository from counting a finding.
+        """Stop later reviews from counting a finding.
 
         Args:
             run_id: A council's id, the start of one, or `last`.

@@ -9,7 +9,7 @@ from moot_actors.council.results import Finding
 
 
 class DismissRequest(Arguments):
-    """Stop later reviews of this repository from counting a finding."""
+    """Stop later reviews from counting a finding."""
 
     run_id: RunId
     """A council's id, the start of one, or `last`."""

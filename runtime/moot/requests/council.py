@@ -9,7 +9,7 @@ from moot_actors.council.results import CouncilKind
 
 
 class CouncilRequest(EnsembleRequest):
-    """Have several models review a question, and show where they agree.
+    """Have several models review a question, and see where they agree.
 
     Members see only the question, and the context, files and diff that you give them.
     """

@@ -146,7 +146,7 @@ async def test_another_projects_runs_are_neither_seen_nor_resumed(hosting, hangi
             await host.status(run_id[:-1])
     async with hosting(project=home) as host:
         assert (await host.perform(load("runs"), RunsRequest())).runs == []
-        for ask in (host.status, host.cancel, host.events, host.approve_plan):
+        for ask in (host.status, host.cancel, host.events, host.approve):
             with pytest.raises(UnknownRun):
                 await ask(run_id)
         assert (await host.services.state.store.find(run_id)).status == "interrupted"
@@ -165,7 +165,7 @@ async def test_a_request_cannot_trust_the_projects_config(hosting, provider, tmp
         run_id = await host.submit(CouncilRequest(question="Safe?", members=("mock/a", "mock/b")))
         assert await outcome(host, run_id) == "approval_required"
         with pytest.raises(RunConflict):
-            await host.approve_plan(run_id)
+            await host.approve(run_id)
     assert provider.connections == 0
     async with hosting(config=None, trust_project=True) as host:
         assert await outcome(host, await host.submit(SAFE)) == "ok"
