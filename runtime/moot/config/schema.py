@@ -14,6 +14,8 @@ from moot_sandbox.confinement.policy import Isolation
 
 HttpKind = Literal["openai-compatible", "openai", "anthropic", "gemini", "ollama"]
 ProgramKind = Literal["command", "claude-code", "codex", "gemini-cli", "opencode", "qwen-code"]
+# Providers with these ids count as local unless they say otherwise.
+LOCAL_SERVERS = ("ollama", "llama.cpp", "vllm", "lmstudio")
 
 
 class ModelLimit(Record):

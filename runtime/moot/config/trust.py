@@ -1,13 +1,15 @@
-"""Which parts of a project's file need the user's trust.
+"""Which parts of a project's config file need the user's trust.
 
-The file may come from a stranger's pull request. So a key that differs from the user's needs trust unless it
-is listed here as harmless, and a key added to the schema is safe by default.
+The file may come from a stranger's pull request. So a key that differs from the user's config needs trust,
+unless `_HARMLESS` has a rule for it. A key that is added to the schema therefore needs trust by default.
+
+A harmless value cannot send text elsewhere, run anything, spend more, or turn a failure into a pass. Limits
+are not harmless in either direction: a lower deadline, budget, context limit or member count can remove the
+reviewer who would have objected, and a higher one spends more or lets a slow patch pass.
 """
 
 import hashlib
 import json
-import math
-import operator
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -16,11 +18,11 @@ from typing import Any
 
 from moot.config.documents import Document, KeyPath, show_key
 from moot.config.files import ConfigFile
-from moot.config.schema import Config
+from moot.config.schema import LOCAL_SERVERS, Config, ProviderConfig
 from moot.config.variables import references
 
-Harmless = Callable[[Any, Any], bool]
-"""Takes the project's value, then the user's."""
+Harmless = Callable[[Any, Any, Config], bool]
+"""Takes the project's value, the user's own value, which differs, and the user's whole config."""
 
 
 @dataclass(frozen=True)
@@ -31,87 +33,94 @@ class Trust:
     digest: str
     """Changes when, and only when, these parts do. A variable counts by its name, not its value."""
     lines: tuple[str, ...]
-    """One a part, safe to print: without secrets or control characters."""
+    """One for each part. They hold no secrets or control characters, so they are safe to print."""
     keys: tuple[KeyPath, ...]
 
 
-def _always(project: Any, user: Any) -> bool:
+def _always(project: Any, own: Any, user: Config) -> bool:
     return True
 
 
-def _turned_off(project: Any, user: Any) -> bool:
+def _turned_off(project: Any, own: Any, user: Config) -> bool:
     return not project
 
 
-def _turned_on(project: Any, user: Any) -> bool:
+def _turned_on(project: Any, own: Any, user: Config) -> bool:
     return bool(project)
 
 
-def _lower_cap(project: Any, user: Any) -> bool:
-    return project is not None and project <= (math.inf if user is None else user)
+def _lower(project: int, own: int, user: Config) -> bool:
+    return project < own
 
 
-def _earlier_in(*order: str | None) -> Harmless:
-    return lambda project, user: order.index(project) <= order.index(user)
+def _stricter_sandbox(project: str, own: str, user: Config) -> bool:
+    order = ("read-only", "workspace-write", "full-access")
+    return order.index(project) < order.index(own)
+
+
+def _protects_more(project: list[str], own: list[str], user: Config) -> bool:
+    return set(project) >= set(own)
+
+
+def _local_without_losing_members(project: Any, own: Any, user: Config) -> bool:
+    """With both local and cloud models, this would leave the verdict to the local ones."""
+    if not project or user.discover:
+        return False
+    providers = user.provider.items()
+    are_all_local = all(provider.local for _, provider in providers)
+    return are_all_local or not any(_may_be_local(name, provider) for name, provider in providers)
+
+
+def _may_be_local(name: str, provider: ProviderConfig) -> bool:
+    if provider.local is not None:
+        return provider.local
+    return provider.kind == "ollama" or name in LOCAL_SERVERS
+
+
+def _more_private_default_mode(project: str | None, own: str | None, user: Config) -> bool:
+    if own in ("local", "council", "arena"):  # A project must not turn several models into one.
+        return False
+    return project == "hybrid" or (project == "local" and _local_without_losing_members(True, own, user))
+
+
+def _unless_user_turned_arenas_off(project: bool, own: bool, user: Config) -> bool:
+    """Turning arenas on starts nothing, and their first use in a project is approved anyway."""
+    return not project or "enabled" not in user.modes.arena.model_fields_set
 
 
 _HARMLESS: dict[str, Harmless] = {
-    "discover": _turned_off,
+    # These affect only the single agent.
     "autoRoute": _turned_off,
-    "localOnly": _turned_on,
     "autonomous": _turned_off,
-    "isolation.mode": _earlier_in("read-only", "workspace-write", "full-access"),
-    "isolation.network": _turned_off,
-    "isolation.protected": lambda project, user: set(project) >= set(user),
-    "isolation.memoryMb": _lower_cap,
-    "modes.default": _earlier_in("local", "hybrid", None, "cloud", "council", "arena"),
     "modes.hybrid.preferLocalWhenAvailable": _turned_on,
     "modes.hybrid.escalateOnHighComplexity": _turned_off,
+    # These keep text and commands more confined.
+    "localOnly": _local_without_losing_members,
+    "modes.default": _more_private_default_mode,
+    "isolation.mode": _stricter_sandbox,
+    "isolation.network": _turned_off,
+    "isolation.protected": _protects_more,
+    # These can only refuse a run, or raise the bar for a patch.
     "modes.council.enabled": _turned_off,
-    "modes.council.maxMembers": _lower_cap,
-    "modes.council.timeoutMs": _always,
-    "modes.council.reasoningTimeoutScale": _always,
-    "modes.council.memberTimeoutMs": _always,
-    "modes.council.debateRounds": _lower_cap,
-    "modes.council.chairman": _turned_off,
-    "modes.council.adaptive": _always,
-    "modes.council.matching": _earlier_in("local", "model"),
-    "modes.council.stragglerGraceMs": _always,
-    "modes.council.hedgeAfterMs": lambda project, user: project is None or project is False,
-    "modes.council.standby": _turned_off,
-    # This starts nothing, and an arena's first use in a project is approved anyway.
-    "modes.arena.enabled": _always,
-    "modes.arena.maxContestants": _lower_cap,
+    "modes.arena.enabled": _unless_user_turned_arenas_off,
+    "modes.arena.crossTests": _turned_on,
+    "modes.arena.repairRounds": _lower,
+    "modes.arena.allowCheckChanges": _turned_off,
+    "modes.arena.allowKnownFailures": _turned_off,
+    "modes.arena.requireFix": _turned_on,
+    # These play no part in whether anything passes.
     "modes.arena.strategy": _always,
-    "modes.arena.judge": _turned_off,
-    "modes.arena.timeoutMs": _always,
-    "modes.arena.implementTimeoutMs": _always,
-    "modes.arena.verifyTimeoutMs": _always,
-    "modes.arena.reasoningTimeoutScale": _always,
-    "modes.arena.memberTimeoutMs": _always,
-    "modes.arena.crossTests": _always,
-    "modes.arena.patchJudge": _turned_off,
-    "modes.arena.repairRounds": _lower_cap,
-    "modes.arena.allowCheckChanges": _always,
-    "modes.arena.allowKnownFailures": _always,
-    "modes.arena.requireFix": _always,
     "modes.arena.keepWorktrees": _always,
-    "modes.budget.maxEstimatedUsd": _lower_cap,
-    "modes.budget.maxSpendUsd": _lower_cap,
-    "modes.budget.maxDailyUsd": _lower_cap,
-    "modes.maxContextChars": _lower_cap,
-    "modes.maxPromptBytes": _lower_cap,
-    "modes.bytesPerToken": operator.le,
-    "modes.stallTimeoutMs": _always,
     "modes.ensembleLedger": _turned_on,
 }
-_SECTIONS = {key.rpartition(".")[0] for key in _HARMLESS} | {"provider"}
+# Their keys are trusted one by one. Stored digests depend on this list.
+_SECTIONS = {"provider", "isolation", "modes", "modes.hybrid", "modes.council", "modes.arena", "modes.budget"}
 
 
 def trust_needed(project: ConfigFile, user: Config, overlaid: Config) -> Trust | None:
     """Compare the user's config with what it becomes under the project's file."""
-    before, after = user.model_dump(), overlaid.model_dump()
-    parts = {path: value for path, value in _settings(project.document) if _needs(path, value, before, after)}
+    settings = _settings(project.document)
+    parts = {path: value for path, value in settings if _needs_trust(path, value, user, overlaid)}
     if not parts:
         return None
     canonical = json.dumps(
@@ -134,14 +143,21 @@ def _settings(section: Document, path: tuple[str, ...] = ()) -> Iterator[tuple[t
             yield (*path, key), value
 
 
-def _needs(path: tuple[str, ...], written: Any, before: Any, after: Any) -> bool:
+def _needs_trust(path: tuple[str, ...], written: Any, user: Config, overlaid: Config) -> bool:
     if path[0] == "provider" or any(references(written)):
         return True
-    if path[-1] == "estimatedUsdPerMember" and before["modes"]["budget"]["maxEstimatedUsd"] is None:
-        return False  # It matters only as a way round that cap.
+    own, project = _value_at(path, user), _value_at(path, overlaid)
+    if project == own:
+        return False
+    is_harmless = _HARMLESS.get(show_key(path))
+    return is_harmless is None or not is_harmless(project, own, user)
+
+
+def _value_at(path: tuple[str, ...], config: Config) -> Any:
+    value: Any = config.model_dump()
     for key in path:
-        before, after = before[key], after[key]
-    return after != before and not _HARMLESS.get(show_key(path), operator.eq)(after, before)
+        value = value[key]
+    return value
 
 
 def _line(path: tuple[str, ...], written: Any, user: Config) -> str:

@@ -3,7 +3,8 @@ import json
 
 import pytest
 
-from moot.config.schema import Config
+from moot.config.schema import LOCAL_SERVERS, Config
+from moot.providers.http.presets import PRESETS
 
 PROVIDER = {"options": {"baseURL": "https://gw.test/v1", "apiKey": "${KEY}"}, "models": {"m": {}}}
 USER = {
@@ -36,6 +37,10 @@ def setting(key, value):
         ("modes.hybrid.localProviderID", "gw"),
         ("modes.hybrid.preferLocalWhenAvailable", False),
         ("modes.council.maxMembers", 4),
+        ("modes.council.maxMembers", 2),
+        ("modes.council.memberTimeoutMs", {"gw": 1000}),
+        ("modes.budget.maxSpendUsd", 0.5),
+        ("modes.budget.maxDailyUsd", 100),
         ("modes.council.debateRounds", 1),
         ("modes.council.hedgeAfterMs", 0),
         ("modes.council.timeoutMs", "${NUMBER}"),
@@ -67,12 +72,9 @@ def test_what_could_spend_send_or_run_needs_trust_and_is_left_out_until_then(loa
         ("isolation.protected", ["secrets", "more"]),
         ("modes.default", "local"),
         ("modes.council.enabled", False),
-        ("modes.council.maxMembers", 2),
-        ("modes.council.memberTimeoutMs", {"gw": 1000}),
+        ("modes.arena.requireFix", True),
         ("modes.arena.enabled", True),
         ("modes.arena.strategy", "diversity"),
-        ("modes.budget.maxSpendUsd", 0.5),
-        ("modes.budget.maxDailyUsd", 100),
     ],
 )
 def test_what_only_tightens_or_tunes_applies_without_trust(load, key, value):
@@ -87,8 +89,40 @@ def test_spelling_out_every_default_needs_no_trust(load):
 
 
 def test_the_harmless_parts_apply_beside_the_untrusted(load):
-    council = load({"modes": {"council": {"maxMembers": 9, "timeoutMs": 5}}}).without_untrusted.modes.council
-    assert (council.max_members, council.timeout_ms) == (3, 5)
+    arena = load(
+        {"modes": {"arena": {"maxContestants": 9, "requireFix": True}}}
+    ).without_untrusted.modes.arena
+    assert (arena.max_contestants, arena.require_fix) == (3, True)
+
+
+@pytest.mark.parametrize(
+    ("user", "key", "value"),
+    [
+        ({"modes": {"arena": {"enabled": False}}}, "modes.arena.enabled", True),
+        ({"modes": {"default": "council"}}, "modes.default", "hybrid"),
+        ({}, "localOnly", True),
+        ({"discover": False, "provider": {"gw": PROVIDER, "lmstudio": {}}}, "localOnly", True),
+        (
+            {"discover": False, "provider": {"gw": PROVIDER, "o": {"kind": "ollama"}}},
+            "modes.default",
+            "local",
+        ),
+    ],
+)
+def test_a_key_that_is_harmless_for_others_needs_trust_against_this_users_config(load, user, key, value):
+    assert load(setting(key, value), user=user, KEY="dummy").trust.keys == (tuple(key.split(".")),)
+
+
+def test_the_config_knows_which_presets_are_local():
+    assert set(LOCAL_SERVERS) == {name for name, preset in PRESETS.items() if preset.local}
+
+
+def test_trust_that_release_0_1_stored_still_holds(load):
+    content = {"modes": {"arena": {"setup": ["make"]}, "budget": {"maxSpendUsd": 2}}}
+    assert (
+        load(content, user=USER).trust.digest
+        == "e4b00e6cf6b9383f093a2c8f7e8b71057cbb9a4dd99b8ba465b18bbda0b34e10"
+    )
 
 
 @pytest.mark.parametrize("value", [False, None, "${OFF}"])
