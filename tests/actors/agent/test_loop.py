@@ -123,7 +123,7 @@ async def test_a_malformed_call_goes_back_as_an_error_a_bounded_number_of_times(
     assert advice in results(model)[0].text
 
 
-async def test_a_well_formed_call_forgives_earlier_slips_even_if_it_fails(agent):
+async def test_a_well_formed_call_resets_the_count_of_unusable_replies_even_if_it_fails(agent):
     steps = [*[raw_call("echo", "{")] * (MAX_UNUSABLE_REPLIES - 1), call("echo", text="fail", times=None)]
     assert await agent.work(assign(FakeModel("a/x", *steps * 3, "Done."))) == "Done."
 
@@ -190,7 +190,7 @@ def worker(steps, *, refuses_over=None, usage=None):
     return FakeModel("a/x", step)
 
 
-async def test_a_long_conversation_goes_on_from_a_summary_before_it_overflows(agent):
+async def test_a_long_conversation_continues_from_a_summary_before_it_overflows(agent):
     model = worker(12)
     assignment = assign(model, limits=Limits(context=8_000, output=2_000))
     assert await agent.work(assignment) == "Done."
@@ -209,7 +209,7 @@ async def test_reported_usage_counts_where_it_is_more_than_the_estimate(agent):
     assert states[1:4] == [("summary", "running"), ("summary", "ok"), ("implement", "running")]
 
 
-async def test_a_request_refused_as_too_large_goes_on_from_a_summary(agent):
+async def test_a_request_refused_as_too_large_continues_from_a_summary(agent):
     model = worker(12, refuses_over=7_000)
     assert await agent.work(assign(model)) == "Done."
     assert "What happened so far." in model.requests[-1].messages[0].text

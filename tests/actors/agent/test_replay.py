@@ -72,7 +72,7 @@ async def test_the_tools_run_again_and_only_the_unanswered_request_is_made(tool,
     assert "stored replies" in resumed.run.notes[0]
 
 
-async def test_from_a_tool_that_ends_otherwise_the_model_is_asked(tool, autojump_clock):
+async def test_the_model_is_asked_again_once_a_tool_result_differs(tool, autojump_clock):
     _, resume = await interrupt(tool, *(call("do", what=what) for what in "abc"))
     tool.broken = {"b"}
     await resume(later := FakeModel("a/x", "Finished."))

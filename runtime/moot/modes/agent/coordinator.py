@@ -9,11 +9,17 @@ from moot.config.schema import ModesConfig
 from moot.modes.agent.complexity import rate_complexity
 from moot.modes.agent.ensembles import Ensembles, with_reports
 from moot.modes.agent.guard import Guard
-from moot.modes.agent.instructions import choose_specialist, manner, system_prompt
-from moot.modes.agent.outage import OUTAGES, impatient
-from moot.modes.agent.placement import PlacementOptions, choose, describe, placement_of
-from moot.modes.agent.verifying import MOST_REPAIRS, repair_prompt, run_checks
-from moot.modes.agent.workplace import AgentWorkspace
+from moot.modes.agent.instructions import choose_specialist, system_prompt, working_style
+from moot.modes.agent.placement import (
+    OUTAGES,
+    PlacementOptions,
+    choose,
+    describe,
+    fail_fast_if_local,
+    placement_of,
+)
+from moot.modes.agent.verifying import MAX_REPAIRS, repair_prompt, run_checks
+from moot.modes.agent.workspace import AgentWorkspace
 from moot.requests.agent import AgentRequest
 from moot.runs.conversation import Conversation
 from moot.runs.members import implement_timeout
@@ -38,7 +44,7 @@ class AgentCoordinator:
     request: AgentRequest
     modes: ModesConfig
     options: PlacementOptions
-    workplace: AgentWorkspace
+    workspace: AgentWorkspace
     guard: Guard
     ensembles: Ensembles
     conversation: Conversation
@@ -65,24 +71,24 @@ class AgentCoordinator:
             self.conversation.turn(private=self.options.private),
             tempfile.TemporaryDirectory(prefix="moot-agent-", ignore_cleanup_errors=True) as scratch,
         ):
-            choice = choose(self.options, await self._size_up())
+            choice = choose(self.options, await self._classify_task())
             prompt = with_reports(self.request.text, self.conversation.take_unread(), self.context.secrets)
             assert choice.member, "preflight found a model for every complexity"
             self._reasons += choice.reasons
             if choice.shortfall:
                 self.context.note(choice.shortfall)
-            sandbox = self.workplace.sandbox(Path(scratch))
-            outcome = await self._put_to_work(choice.member, prompt, sandbox)
+            sandbox = self.workspace.sandbox(Path(scratch))
+            outcome = await self._run_agent(choice.member, prompt, sandbox)
             if choice.fallback and outcome.error_kind in OUTAGES:
                 reason = f"{outcome.id} failed, so the run fell back to {describe(choice.fallback)}."
                 self._reasons.append(reason)
                 self.context.note(f"{reason} The failure: {outcome.error}")
-                await self._put_to_work(choice.fallback, prompt, sandbox)
+                await self._run_agent(choice.fallback, prompt, sandbox)
             if self.checks:
                 await self._verify(sandbox)
 
     async def _verify(self, sandbox: Sandbox) -> None:
-        for repairs in range(MOST_REPAIRS + 1):
+        for repairs in range(MAX_REPAIRS + 1):
             if not (self._member and self._outcome and self._outcome.status == "ok") or self.guard.blocked:
                 return
             assignment, self._checked = self._assignment(self._member, "", sandbox, "verify"), []
@@ -95,9 +101,9 @@ class AgentCoordinator:
                 return
             failed = [check for check in self._checked if check.status in ("fail", "timeout")]
             self.context.report(assignment.step, "ok", detail=f"{len(failed)} of {len(self._checked)} failed")
-            if not failed or repairs == MOST_REPAIRS:
+            if not failed or repairs == MAX_REPAIRS:
                 return
-            await self._put_to_work(self._member, repair_prompt(failed), sandbox)
+            await self._run_agent(self._member, repair_prompt(failed), sandbox)
 
     def result(self) -> AgentResult:
         status, message = self._verdict()
@@ -116,27 +122,27 @@ class AgentCoordinator:
             complexity=self._complexity,
             effort=self.request.effort,
             specialist=self._specialist,
-            isolation=self.workplace.report(),
+            isolation=self.workspace.report(),
             nested_runs=self.ensembles.runs,
             transcript=self._transcript,
         )
 
     def _verdict(self) -> tuple[Status, str]:
         outcome, has_changed = self._outcome, bool(self.guard.recorder.changed_files)
-        left = "What it had changed is still in the workspace." if has_changed else "It had changed no file."
+        left = "Its changes so far are still in the workspace." if has_changed else "It changed no files."
         if outcome is None or outcome.status == "cancelled":
             return "cancelled", f"The agent did not finish. {left}"
         if self.guard.blocked:
             return "approval_required", self.guard.blocked
         if outcome.status == "ok" and not (self._text.strip() or has_changed):
-            return "failed", f"{outcome.id} gave an empty reply, and changed no file."
+            return "failed", f"{outcome.id} gave an empty reply and changed no files."
         if outcome.status == "ok" and self.checks:
             if not self._checked:
                 return "checks_unavailable", "The agent finished its turn, but no check was run."
             if failed := next((check for check in self._checked if check.status != "pass"), None):
                 status: Status = "checks_unavailable" if failed.status == "unavailable" else "failed"
                 return status, f"`{failed.command}` does not pass: {failed.detail.rstrip('.')}. {left}"
-            return "ok", "The agent finished its turn, and the project's checks pass as it left them."
+            return "ok", "The agent finished its turn, and the project's checks pass."
         if outcome.status == "ok":
             return "ok", "The agent finished its turn. Moot has not verified its work."
         failure = f"{outcome.id} did not finish: {(outcome.error or '').rstrip('.')}."
@@ -147,15 +153,15 @@ class AgentCoordinator:
             return "local_unavailable", f"{failure} {why}, so nothing went to the cloud."
         return "spend_exhausted" if outcome.error_kind == "spend_exhausted" else "failed", failure
 
-    async def _size_up(self) -> Complexity:
+    async def _classify_task(self) -> Complexity:
         request = self.request
         self._specialist = request.specialist
         if not request.specialist and (found := choose_specialist(request.text)):
             self._specialist = found[0]
             self._reasons.append(f'The {found[0]} specialist was chosen by the word "{found[1]}".')
-        complexity, why = request.complexity, "the request says so"
+        complexity, why = request.complexity, "it was set in the request"
         if complexity is None:
-            small = self.options.small and impatient(self.options.small)
+            small = self.options.small and fail_fast_if_local(self.options.small)
             complexity, why = await rate_complexity(self.context, request.text, small)
         self._complexity = complexity
         self._reasons.append(f"Complexity is {complexity}: {why}.")
@@ -164,7 +170,7 @@ class AgentCoordinator:
     def _assignment(self, member: Member, prompt: str, sandbox: Sandbox, phase: str) -> Assignment:
         return Assignment(
             prompt=prompt,
-            member=impatient(member),
+            member=fail_fast_if_local(member),
             step=Step(member.id, phase),
             sandbox=sandbox,
             deadline=Deadline(implement_timeout(member, self.modes).ms),
@@ -172,7 +178,7 @@ class AgentCoordinator:
             transcript=self._transcript,
         )
 
-    async def _put_to_work(self, member: Member, prompt: str, sandbox: Sandbox) -> MemberOutcome:
+    async def _run_agent(self, member: Member, prompt: str, sandbox: Sandbox) -> MemberOutcome:
         timeout, assignment = (
             implement_timeout(member, self.modes),
             self._assignment(member, prompt, sandbox, "agent"),
@@ -181,7 +187,7 @@ class AgentCoordinator:
         try:
             with assignment.deadline:
                 program = own_agent(member)
-                work = self._by_program(program, assignment) if program else self._built_in(assignment)
+                work = self._run_program(program, assignment) if program else self._run_built_in(assignment)
                 self._text = await work
                 if not self._text.strip():
                     self.context.note(f"{member.id} ended its turn with an empty reply.")
@@ -207,19 +213,19 @@ class AgentCoordinator:
         self.context.report_end(assignment.step, self._outcome)
         return self._outcome
 
-    async def _built_in(self, assignment: Assignment) -> str:
-        isolation = self.workplace.isolation
+    async def _run_built_in(self, assignment: Assignment) -> str:
+        isolation = self.workspace.isolation
         changing = [tool for tool in CHANGING_TOOLS if isolation.mode != "read-only" or tool.name == "bash"]
         agent = BuiltinAgent(
             instructions=system_prompt(self._specialist, self.request.effort, isolation),
             tools=[*READING_TOOLS, *map(self.guard.guarded, changing), *self.ensembles.tools],
         )
         text = await agent.work(assignment, self.conversation.history)
-        for tool in sorted(self.ensembles.owed):
+        for tool in sorted(self.ensembles.requested):
             self.context.note(f"The task seems to ask for the {tool}, and the agent did not call it.")
         return text
 
-    async def _by_program(self, program: Agent, assignment: Assignment) -> str:
+    async def _run_program(self, program: Agent, assignment: Assignment) -> str:
         """An agent program brings its own loop and tools, and remembers nothing between turns."""
         member, history = assignment.member, self.conversation.history
         self.context.note(
@@ -231,7 +237,9 @@ class AgentCoordinator:
         except ToolError:
             raise ModelError("failed", "autonomous is off, and it cannot ask before each step") from None
         history.begin_turn(None, assignment.prompt)
-        prompt = "\n\n".join([*manner(self._specialist, self.request.effort), history.messages[0].text])
+        prompt = "\n\n".join(
+            [*working_style(self._specialist, self.request.effort), history.messages[0].text]
+        )
         async with self.guard.changing(assignment, self.context.note) as guarded:
             text = await program.work(replace(guarded, prompt=prompt))
         history.messages.append(Reply(text))

@@ -1,4 +1,4 @@
-"""What stands between the agent and a change to the user's folder."""
+"""Asking permission for each change that the agent makes, and making sure that it can be undone."""
 
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from moot.modes.agent.recorder import Recorder
-from moot.modes.agent.workplace import AgentWorkspace
+from moot.modes.agent.workspace import AgentWorkspace
 from moot_actors.agent.assignment import Assignment
 from moot_actors.agent.files import EditArguments, WriteArguments
 from moot_actors.agent.reading import FileArguments
@@ -17,12 +17,12 @@ from moot_actors.agent.tool import AnyTool, Arguments, ToolError
 _OTHER_BREAKS = re.compile(r"\r(?!\n)|[\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 AskUser = Callable[[str, list[str]], Awaitable[bool]]
-"""Given a question and the lines that it is about."""
+"""Takes a question and the lines to show with it."""
 
 
 @dataclass
 class Guard:
-    workplace: AgentWorkspace
+    workspace: AgentWorkspace
     recorder: Recorder
     ask: AskUser | None
     """None when the agent is autonomous."""
@@ -37,7 +37,7 @@ class Guard:
         if self.allowed or not self.refused:
             return None
         if self.has_user:
-            return "The agent needed permission to write or run a command, and was given none."
+            return "The agent needed permission to write or run a command, and none was given."
         return (
             "The agent needed permission to write or run a command, and no one could be asked. "
             'Run it in a terminal, or set "autonomous": true in the config.'
@@ -58,16 +58,17 @@ class Guard:
     async def changing(
         self, assignment: Assignment, tell: Callable[[str], None], target: str | None = None
     ) -> AsyncIterator[Assignment]:
-        """Give the assignment for one step, in which all that it can change can be undone.
+        """Yield the assignment for one step, restricted so that its changes are recorded.
 
-        `tell` hears of each protected path that was put back. Raises `ModelError` for want of a checkpoint.
+        `tell` is called for each protected path that was restored. Raises `ModelError` if no checkpoint can
+        be made.
         """
-        protection = self.workplace.protection
-        is_read_only = self.workplace.isolation.mode == "read-only"
+        protection = self.workspace.protection
+        is_read_only = self.workspace.isolation.mode == "read-only"
         async with nullcontext() if is_read_only else self.recorder.step(target):
             if uncopied := self.recorder.read_only:
                 wider = replace(protection, others=(*protection.others, *uncopied))
-                sandbox = replace(self.workplace, protection=wider).sandbox(assignment.sandbox.scratch)
+                sandbox = replace(self.workspace, protection=wider).sandbox(assignment.sandbox.scratch)
                 assignment = replace(assignment, sandbox=sandbox)
             with protection.restoring(tell):
                 yield assignment
@@ -78,7 +79,7 @@ class Guard:
 
     async def _use(self, tool: AnyTool, arguments: Arguments, assignment: Assignment) -> str:
         target = arguments.path if isinstance(arguments, FileArguments) else None
-        if target is not None and self.workplace.protection.covers(*checked_argv([target])):
+        if target is not None and self.workspace.protection.covers(*checked_argv([target])):
             raise ToolError(f"{target} is protected. Ask the user to make this change.")
         await self.permit(assignment, *_describe(arguments))
         undone: list[str] = []
@@ -95,7 +96,7 @@ class Guard:
 
 
 async def request_permission(ask: AskUser, assignment: Assignment, action: str, details: list[str]) -> None:
-    """Raises `ToolError` unless the user agrees. The clock stops while they think."""
+    """Raises `ToolError` unless the user agrees. The deadline is paused while they decide."""
     with assignment.deadline.paused():
         if await ask(f"May the agent {action}?", details):
             return
@@ -106,7 +107,8 @@ async def request_permission(ask: AskUser, assignment: Assignment, action: str, 
 def _describe(arguments: Arguments) -> tuple[str, list[str]]:
     match arguments:
         case EditArguments(path=path, old=old, new=new, everywhere=everywhere):
-            return f"edit {path}{' at every match' * everywhere}", _marked("-", old) + _marked("+", new)
+            action = f"edit {path} at every match" if everywhere else f"edit {path}"
+            return action, _marked("-", old) + _marked("+", new)
         case WriteArguments(path=path, content=content):
             return f"write {path}", _marked("+", content)
         case _:
@@ -114,6 +116,6 @@ def _describe(arguments: Arguments) -> tuple[str, list[str]]:
 
 
 def _marked(mark: str, text: str) -> list[str]:
-    """Lines end where a shell ends them. Any other break is spelled out, or it could pass for a new line."""
+    """Split lines where a shell does. Escape any other line break, or it could fake a new line."""
     spelled = _OTHER_BREAKS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
     return [f"{mark} {line}" for line in spelled.splitlines()]

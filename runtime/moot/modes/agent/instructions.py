@@ -9,36 +9,36 @@ from moot_actors.calls.model import Effort
 from moot_sandbox.confinement.policy import Isolation
 
 
-class _Speciality(NamedTuple):
+class _Specialty(NamedTuple):
     keywords: str
     brief: str
 
 
 # A tie goes to the earlier one.
-_SPECIALISTS: dict[Specialist, _Speciality] = {
-    "security": _Speciality(
+_SPECIALISTS: dict[Specialist, _Specialty] = {
+    "security": _Specialty(
         r"security|(?:in)?secure|vulnerab\w+|exploit\w*|sql injection|xss|csrf|ssrf|cve|owasp",
         "Trace untrusted input to where it is used. Rank each weakness by what an attacker gains from it.",
     ),
-    "performance": _Speciality(
+    "performance": _Specialty(
         r"performance|slow\w*|latency|throughput|bottlenecks?|profiling|optimi[sz]\w+|speed up",
-        "Measure before and after each change, mend the largest cost first, and report the figures.",
+        "Measure before and after each change, fix the largest cost first, and report the figures.",
     ),
-    "debug": _Speciality(
+    "debug": _Specialty(
         r"debug\w*|crash\w*|traceback|stack ?trace|segfault\w*|root cause|regression",
-        "Reproduce the fault first, and find its cause before you change code. Keep a test that shows it.",
+        "Reproduce the bug first, and find its cause before you change code. Keep a test that shows it.",
     ),
-    "architect": _Speciality(
+    "architect": _Specialty(
         r"architect\w*|re-?design\w*|system design|coupling|modulari\w+|trade-?offs?",
-        "Map the parts and their dependencies first. Compare options, and prefer the simplest that lasts.",
+        "Map the parts and their dependencies first. Compare options, and prefer the simplest good one.",
     ),
-    "devops": _Speciality(
+    "devops": _Specialty(
         r"devops|docker\w*|kubernetes|k8s|helm|terraform|ci|deploy\w*|github actions",
         "Keep builds and releases repeatable, keep secrets out of files, and say how to roll a change back.",
     ),
-    "test": _Speciality(
+    "test": _Specialty(
         r"(?:write|add|unit|integration|e2e) tests?|test cases?|coverage|flaky",
-        "Test behaviour and its edges in the project's own style, and see that each new test can fail.",
+        "Test behaviour and its edge cases in the project's own style, and see that each new test can fail.",
     ),
 }
 
@@ -58,10 +58,10 @@ _ENSEMBLES = (
 
 
 def choose_specialist(text: str) -> tuple[Specialist, str] | None:
-    """The one with the most keywords in the text, and the first of them."""
+    """Return the specialist with the most keywords in the text, and the first keyword found."""
     found = {
-        name: re.findall(rf"\b(?:{speciality.keywords})\b", text.lower())
-        for name, speciality in _SPECIALISTS.items()
+        name: re.findall(rf"\b(?:{specialty.keywords})\b", text.lower())
+        for name, specialty in _SPECIALISTS.items()
     }
     best = max(found, key=lambda name: len(set(found[name])))
     return (best, found[best][0]) if found[best] else None
@@ -71,14 +71,14 @@ def specialist_brief(specialist: Specialist) -> str:
     return _SPECIALISTS[specialist].brief
 
 
-def manner(specialist: Specialist | None, effort: Effort | None) -> list[str]:
-    """How to go about the work, for any kind of agent."""
+def working_style(specialist: Specialist | None, effort: Effort | None) -> list[str]:
+    """Return the instructions for the specialist and the effort. Agent programs get these too."""
     role = [f"Work as the {specialist} specialist. {specialist_brief(specialist)}"] if specialist else []
     return [*role, _EFFORTS[effort]] if effort else role
 
 
 def system_prompt(specialist: Specialist | None, effort: Effort | None, isolation: Isolation) -> str:
-    paragraphs = [INSTRUCTIONS, _ENSEMBLES, *manner(specialist, effort)]
+    paragraphs = [INSTRUCTIONS, _ENSEMBLES, *working_style(specialist, effort)]
     if isolation.mode == "read-only":
         paragraphs.append("The workspace is read-only: describe the changes that you would make.")
     if isolation.mode != "full-access" and not isolation.network:

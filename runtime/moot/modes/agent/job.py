@@ -1,4 +1,4 @@
-"""The preflight of a single agent's run."""
+"""Preparing a single agent's run: its models, sandbox and checks."""
 
 import shlex
 from functools import partial
@@ -13,7 +13,7 @@ from moot.modes.agent.guard import Guard
 from moot.modes.agent.placement import PlacementOptions, choose
 from moot.modes.agent.recorder import Recorder
 from moot.modes.agent.verifying import checks_in
-from moot.modes.agent.workplace import AgentWorkspace, survey
+from moot.modes.agent.workspace import AgentWorkspace, inspect_workspace
 from moot.providers.catalog import Catalog, NotConnected, ProviderStatus
 from moot.providers.charges import cost_is_bounded
 from moot.requests.agent import AgentRequest
@@ -31,24 +31,26 @@ from moot_sandbox.errors import SandboxUnavailable
 
 class AgentJob(Job[AgentRequest]):
     _options: PlacementOptions
-    _workplace: AgentWorkspace
+    _workspace: AgentWorkspace
 
     async def prepare(self) -> RunPlan:
         self._options = options = await self._gather_options(await self.trusted_catalog())
         services = self.services
         try:
-            self._workplace = await survey(services.project, self.isolation, self.loaded, services.environ)
+            self._workspace = await inspect_workspace(
+                services.project, self.isolation, self.loaded, services.environ
+            )
         except SandboxUnavailable as reason:
             raise Refused("sandbox_unavailable", str(reason)) from None
-        mechanism = self._workplace.protection.mechanism
+        mechanism = self._workspace.protection.mechanism
         for note in mechanism.fallback_notes:
             self.run.note(note)
-        # Whoever any task could go to, since rating this one may itself be a call that needs approval.
+        # List every model that might be used, since rating the task can itself be a call that needs approval.
         choices = [choose(options, complexity) for complexity in get_args(Complexity)]
         members = [member for choice in choices for member in (choice.member, choice.fallback) if member]
         self._checks = await self._find_checks() if self.request.verify else []
         programs = (shlex.join(member.command) for member in members if member.command)
-        isolation = self._workplace.report()
+        isolation = self._workspace.report()
         network = "on" if isolation.network else "off"
         return RunPlan(
             members=list(dict.fromkeys(member.id for member in members)),
@@ -61,8 +63,8 @@ class AgentJob(Job[AgentRequest]):
     def coordinator(self) -> AgentCoordinator:
         state, keep_days = self.services.state.folder, self.config.modes.retention_days
         guard = Guard(
-            self._workplace,
-            Recorder(self.run, self._workplace.protection, state, keep_days),
+            self._workspace,
+            Recorder(self.run, self._workspace.protection, state, keep_days),
             ask=None if self.config.autonomous else self._ask,
             has_user=self.approver not in (None, approve_runs),
         )
@@ -71,7 +73,7 @@ class AgentJob(Job[AgentRequest]):
             request=self.request,
             modes=self.config.modes,
             options=self._options,
-            workplace=self._workplace,
+            workspace=self._workspace,
             guard=guard,
             checks=self._checks,
             ensembles=Ensembles(partial(run_nested, self), self._ask, ensembles_asked_for(self.request.text)),
@@ -84,7 +86,9 @@ class AgentJob(Job[AgentRequest]):
     async def _find_checks(self) -> list[CheckSpec]:
         configured = self.config.modes.arena.verify
         if not (checks := await trio.to_thread.run_sync(checks_in, self.services.project, configured)):
-            raise Refused("checks_unavailable", "No check was detected. Name yours in modes.arena.verify.")
+            raise Refused(
+                "checks_unavailable", "No check was detected. List your check commands in modes.arena.verify."
+            )
         return checks
 
     async def _gather_options(self, catalog: Catalog) -> PlacementOptions:
@@ -110,13 +114,13 @@ class AgentJob(Job[AgentRequest]):
             local=min(
                 local, key=lambda member: member.provider != modes.hybrid.local_provider_id, default=None
             ),
-            # An agent program can neither ask for leave nor call a council, so it comes last.
+            # An agent program can neither ask for permission nor call a council, so it comes last.
             cloud=min((m for m in members if not m.local), key=lambda m: bool(own_agent(m)), default=None),
             small=small,
             configured=configured,
         )
         if not local and (self.local_only or options.mode != "cloud"):
-            self._disclose_local_outages(providers)
+            self._note_local_outages(providers)
         if choose(options, "medium").member is None:
             raise self._no_model()
         return options
@@ -124,24 +128,24 @@ class AgentJob(Job[AgentRequest]):
     async def _requested(self, catalog: Catalog, name: str) -> Member:
         try:
             member = await catalog.named(name)
-            objection = self._objection(member)
+            problem = self._why_unusable(member)
         except NotConnected as reason:
-            objection = str(reason)
-        if objection:
-            raise Refused(self._status_without_a_model, f"{name} cannot be used: {objection}")
+            problem = str(reason)
+        if problem:
+            raise Refused(self._status_without_a_model, f"{name} cannot be used: {problem}")
         return member
 
     async def _from_config(self, catalog: Catalog, key: str, name: str | None) -> Member | None:
-        """One that cannot be used leaves the choice to placement, with a note."""
+        """Return the model that a config key names. If it cannot be used, add a note and return None."""
         if name is None:
             return None
         try:
             return await self._requested(catalog, name)
         except Refused as refusal:
-            self.run.note(f"The config's {key} was passed over. {refusal}")
+            self.run.note(f"The config's {key} was ignored. {refusal}")
             return None
 
-    def _objection(self, member: Member) -> str | None:
+    def _why_unusable(self, member: Member) -> str | None:
         if self.local_only and not member.local:
             return "it is not local, and this run is local-only."
         if self.caps.any and not cost_is_bounded(member):
@@ -149,11 +153,11 @@ class AgentJob(Job[AgentRequest]):
         return None
 
     def _is_allowed(self, member: Member) -> bool:
-        if objection := self._objection(member):
-            self.run.note(f"{member.id} was left out: {objection}")
-        return objection is None
+        if problem := self._why_unusable(member):
+            self.run.note(f"{member.id} was left out: {problem}")
+        return problem is None
 
-    def _disclose_local_outages(self, providers: list[ProviderStatus]) -> None:
+    def _note_local_outages(self, providers: list[ProviderStatus]) -> None:
         for provider in providers:
             settings = self.config.provider.get(provider.id)
             is_local = settings and (settings.kind == "ollama" if settings.local is None else settings.local)
@@ -167,7 +171,7 @@ class AgentJob(Job[AgentRequest]):
     def _no_model(self) -> Refused:
         message = (
             "This run is local-only, and no local model is available. Start a local server, "
-            'or set "local": true on a provider that is one.'
+            'or set "local": true on a provider that runs locally.'
             if self.local_only
             else "No model is available. Run `moot doctor` to see how to connect one."
         )

@@ -1,19 +1,24 @@
-"""Where a single agent runs, and on which model. Each decision comes with its reasons."""
+"""Which model runs the single agent, why, and which takes over if a local server fails."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from moot.config.schema import HybridConfig
 from moot_actors.agent.results import Complexity, Placement
 from moot_actors.calls.members import Member
+from moot_actors.calls.model import Model, ModelError, ModelRequest, OnOutput, Reply
+from moot_actors.kernel.results import ErrorKind
+
+OUTAGES: frozenset[ErrorKind] = frozenset({"unavailable", "stalled", "circuit_open"})
+MAX_LOCAL_TRIES = 3
 
 PlacementMode = Literal["cloud", "hybrid"]
-"""A default of `local` makes a run private."""
+"""`local` is not among them: it makes the run local-only."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class PlacementOptions:
-    """What there is to choose from. Under privacy every member here is local."""
+    """The models to choose from. In a local-only run, all of them are local."""
 
     mode: PlacementMode | None
     hybrid: HybridConfig
@@ -33,9 +38,9 @@ class Choice:
     member: Member | None
     reasons: tuple[str, ...]
     shortfall: str | None = None
-    """Set if this is not where the config would have it."""
+    """A note for the user, if the preferred kind of model was not available."""
     fallback: Member | None = None
-    """Who takes over if a local server fails."""
+    """The model that takes over if a local server fails."""
 
 
 def place(options: PlacementOptions, complexity: Complexity) -> tuple[Placement, str]:
@@ -55,12 +60,12 @@ def place(options: PlacementOptions, complexity: Complexity) -> tuple[Placement,
 
 def choose(options: PlacementOptions, complexity: Complexity) -> Choice:
     if options.requested:
-        return Choice(options.requested, (f"The request pins {options.requested.id}.",))
+        return Choice(options.requested, (f"The request names {options.requested.id}.",))
     if options.small and complexity == "low":
         reason = "Low complexity goes to small_model (autoRoute)."
         return Choice(options.small, (reason,), fallback=_fallback(options.small, options))
     if options.configured:
-        return Choice(options.configured, (f"The config's model pins {options.configured.id}.",))
+        return Choice(options.configured, (f"The config's model is {options.configured.id}.",))
     wanted, reason = place(options, complexity)
     first, second = (options.local, options.cloud) if wanted == "local" else (options.cloud, options.local)
     if first:
@@ -81,3 +86,35 @@ def placement_of(member: Member) -> Placement:
 
 def _fallback(member: Member, options: PlacementOptions) -> Member | None:
     return options.cloud if member.local and not options.private else None
+
+
+def fail_fast_if_local(member: Member) -> Member:
+    """Stop retrying a local server after a few failures: it stays down until the user starts it.
+
+    A cloud outage usually ends by itself, so those calls are still retried until their deadline.
+    """
+    return replace(member, model=_FailFast(member.model)) if member.local else member
+
+
+class _ServerDown(ModelError):
+    @property
+    def transient(self) -> bool:
+        return False
+
+
+class _FailFast:
+    def __init__(self, model: Model) -> None:
+        self.id = model.id
+        self._model = model
+        self._failures = 0
+
+    async def generate(self, request: ModelRequest, on_output: OnOutput) -> Reply:
+        try:
+            reply = await self._model.generate(request, on_output)
+        except ModelError as error:
+            self._failures += error.kind == "unavailable"
+            if error.kind == "unavailable" and self._failures >= MAX_LOCAL_TRIES:
+                raise _ServerDown(error.kind, str(error)) from error
+            raise
+        self._failures = 0
+        return reply

@@ -1,7 +1,7 @@
 """Keeping the agent away from Moot's config, from `.git`, from `isolation.protected` and from secrets.
 
-The file tools refuse these paths. Against commands, the sandbox makes them read-only. Where that cannot
-hold, for want of a file or of confinement, a new path or a changed config is undone afterwards.
+The file tools refuse these paths. Against commands, the sandbox makes them read-only. Where it cannot,
+because the file does not exist yet or there is no sandbox, a new path or changed config is undone afterwards.
 """
 
 import os
@@ -45,11 +45,11 @@ class Protection:
         return [*(Mount(folder, "write") for folder in above), *map(Mount, inside)]
 
     def gaps(self) -> list[str]:
-        """What a command can still do, a sentence each."""
+        """Return what a command can still do, one sentence each."""
         if not self.mechanism.confines:
             return [
                 "Commands can change .git and the protected paths; only the file tools refuse to. "
-                "A config file that a command changes is put back afterwards."
+                "A config file that a command changes is restored afterwards."
             ]
         loose = [path for path in self.others if self._inside(path) and path.is_symlink()]
         names = list_paths(str(self._relative(path)) for path in loose)
@@ -60,7 +60,7 @@ class Protection:
         """Undo what the block does to a config file or an absent path. What it wrote is kept beside it."""
         absent = (path for path in self.others if self._inside(path) and not os.path.lexists(path))
         paths = dict.fromkeys((*self.config_files, *map(_real, self.config_files), *absent))
-        before = {path: _State.of(path) for path in paths if self._within_reach(path)}
+        before = {path: _State.of(path) for path in paths if self._command_can_change(path)}
         try:
             yield
         finally:
@@ -68,15 +68,15 @@ class Protection:
                 if _State.of(path) != state:
                     tell(state.restore(path))
 
-    def _within_reach(self, path: Path) -> bool:
-        """Elsewhere a change is the user's own, and must stand."""
+    def _command_can_change(self, path: Path) -> bool:
+        """A change to any other path was made by the user, and must be kept."""
         if not self.mechanism.confines:
             return True
-        held = path.exists() and not path.is_symlink()
-        return self._inside(path) and not held
+        is_mounted = path.exists() and not path.is_symlink()
+        return self._inside(path) and not is_mounted
 
     def _real_paths(self) -> set[Path]:
-        """Of a protected folder that holds the workspace, only the workspace is there to mount."""
+        """If a protected folder contains the workspace, only the workspace can be mounted."""
         paths = map(_real, (*self.config_files, *self.others, *self.hidden))
         return {self.workspace if self.workspace.is_relative_to(path) else path for path in paths}
 
@@ -112,7 +112,7 @@ class _State:
     def restore(self, path: Path) -> str:
         changed = f"A command changed the protected path {readable(str(path))}."
         if _real(path.parent) != self.folder:
-            return f"{changed} Its folder now leads elsewhere, so it was not put back. Check it."
+            return f"{changed} Its folder is now a link to somewhere else, so it was not restored. Check it."
         names = (path.with_name(f"{path.name}.proposed{n or ''}") for n in count())
         aside = next(name for name in names if not os.path.lexists(name))
         try:
@@ -124,12 +124,12 @@ class _State:
                 path.touch(stat.S_IMODE(self.mode), exist_ok=False)
                 path.write_bytes(self.content)
         except OSError as error:
-            return f"{changed} It could not be put back ({error.strerror}). Check it."
+            return f"{changed} It could not be restored ({error.strerror}). Check it."
         return f"{changed} That was undone{f', and what it wrote is in {aside.name}' if kept else ''}."
 
 
 def _is_absent(path: Path) -> bool:
-    """A path in a folder that a command has closed is still there."""
+    """A path still exists if a command has only removed the permissions of its folder."""
     try:
         return not path.exists()
     except PermissionError:

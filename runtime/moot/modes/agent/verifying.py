@@ -13,7 +13,7 @@ from moot_sandbox.check_records import CheckSpec
 from moot_sandbox.checks.detection import detect_checks, given_checks
 from moot_sandbox.checks.running import run_check
 
-MOST_REPAIRS = 2
+MAX_REPAIRS = 2
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class _Folder(Mapping[str, bytes]):
 
 
 def checks_in(project: Path, configured: Sequence[str] | None) -> list[CheckSpec]:
-    """They are chosen before the agent begins, so that it cannot choose its own."""
+    """Find the checks. Call this before the agent starts, so that it cannot choose its own."""
     return detect_checks(_Folder(project)) if configured is None else given_checks(configured)
 
 
@@ -59,6 +59,6 @@ async def run_checks(
 
 
 def repair_prompt(failed: Sequence[AgentCheck]) -> str:
-    told = (f"`{each.command}`: {each.detail}\n{fenced('OUTPUT', each.output_tail)}" for each in failed)
-    opening = "The project's checks fail. Mend what your task should mend, without weakening a check."
-    return "\n\n".join([opening, *told])
+    failures = (f"`{each.command}`: {each.detail}\n{fenced('OUTPUT', each.output_tail)}" for each in failed)
+    opening = "The project's checks fail. Fix the failures that relate to your task. Do not weaken a check."
+    return "\n\n".join([opening, *failures])

@@ -37,7 +37,7 @@ class Scene:
             case "grouping":
                 return {"groups": [["F1", "F2"]]}
             case "chairman":
-                return {"verdict": "Mend it.", "recommendedActions": [], "dissent": []}
+                return {"verdict": "Fix it.", "recommendedActions": [], "dissent": []}
             case "proposal":
                 return {"approach": f"Way {request.model}", "steps": ["Do it"], "risks": [], "riskScore": 1}
             case "judgement":

@@ -22,7 +22,7 @@ async def test_helpers_wait_for_the_council_that_the_user_asked_for(scene):
     assert scene.local.requests[-2].tools == ("read", "search")
 
 
-async def test_helpers_are_free_otherwise_and_a_skipped_council_is_disclosed(scene):
+async def test_helpers_are_allowed_otherwise_and_a_skipped_council_is_disclosed(scene):
     assert "Answer to" in answers(await scene.run("Look around", HELPERS))[0]
     assert "did not call it" in (await scene.run("Ask the council")).notes[0]
 

@@ -32,8 +32,8 @@ def options(*, prefer=True, escalate=True, mode="hybrid", local=LOCAL, cloud=CLO
         (options(small=SMALL), "low", SMALL, "small_model"),
         (options(small=SMALL), "medium", LOCAL, "preferLocalWhenAvailable"),
         (options(small=SMALL, configured=PINNED), "low", SMALL, "small_model"),
-        (options(mode="cloud", configured=PINNED), "high", PINNED, "config's model pins"),
-        (options(small=SMALL, configured=CLOUD, requested=PINNED), "low", PINNED, "request pins"),
+        (options(mode="cloud", configured=PINNED), "high", PINNED, "config's model is"),
+        (options(small=SMALL, configured=CLOUD, requested=PINNED), "low", PINNED, "request names"),
     ],
 )
 def test_the_first_row_that_matches_decides(given, complexity, member, reason):
@@ -46,7 +46,7 @@ def test_the_first_row_that_matches_decides(given, complexity, member, reason):
 @pytest.mark.parametrize(
     ("given", "member"), [(options(mode="cloud", cloud=None), LOCAL), (options(cloud=None), LOCAL)]
 )
-def test_a_place_without_a_model_is_a_stated_fall_back(given, member):
+def test_a_place_without_a_model_is_a_reported_fallback(given, member):
     choice = choose(given, "high")
     assert choice.member is member
     assert member.id in choice.shortfall

@@ -70,7 +70,7 @@ async def test_an_ensemble_as_the_default_gets_the_text(scene, tool):
     ("rating", "complexity", "model"),
     [("Low", "low", "cloud/small"), ("high", "high", "cloud/big"), ("dunno", "medium", "box/a")],
 )
-async def test_the_small_model_rates_the_task_and_the_words_do_if_it_cannot(scene, rating, complexity, model):
+async def test_the_small_model_rates_the_task_and_keywords_are_the_fallback(scene, rating, complexity, model):
     scene.configure(autoRoute=True, small_model="cloud/small")
     scene.rating = rating
     result = await scene.run()
@@ -87,7 +87,7 @@ async def test_effort_and_specialist_shape_the_prompt_and_not_the_placement(scen
 
 
 @pytest.mark.parametrize("local_models", [("a",), ()], ids=["declared", "listed"])
-async def test_a_local_server_that_is_down_is_a_stated_fall_back_or_a_refusal(scene, dead_url, local_models):
+async def test_a_local_server_that_is_down_is_a_reported_fallback_or_a_refusal(scene, dead_url, local_models):
     scene.configure(local_url=dead_url, local_models=local_models)
     refused = await scene.run(local_only=True)
     assert (refused.status, scene.cloud.requests) == ("local_unavailable", [])
@@ -107,7 +107,9 @@ async def test_the_cloud_takes_over_the_work_of_a_local_server_that_dies(scene):
     ("steps", "options", "cause"),
     [([Reset()] * 3, {"model": "box/a"}, "box/a did not finish"), ([Status(401)], {}, "401")],
 )
-async def test_a_pinned_model_or_an_error_that_is_no_outage_does_not_fall_back(scene, steps, options, cause):
+async def test_a_pinned_model_or_an_error_other_than_an_outage_does_not_fall_back(
+    scene, steps, options, cause
+):
     result = await scene.run("Go", *steps, **options)
     assert (result.status, scene.cloud.requests) == ("failed", [])
     assert cause in result.message
@@ -127,7 +129,7 @@ async def test_no_model_is_a_refusal_and_an_unknown_one_an_error(scene):
     assert (await scene.run()).status == "insufficient_members"
 
 
-async def test_a_conversation_goes_on_across_runs_and_past_a_cancel(scene):
+async def test_a_conversation_continues_across_runs_and_past_a_cancel(scene):
     conversation = Conversation()
     await scene.run("First", "One.", conversation=conversation)
     scene.steps = [Call("bash", {"command": "touch began; sleep 100"})]

@@ -107,7 +107,7 @@ async def test_every_kind_of_change_is_put_back_byte_for_byte(scene):
     assert picture(project) == before
 
 
-def test_a_later_edit_is_never_overwritten_unasked(scene):
+def test_a_later_edit_is_never_overwritten_without_force(scene):
     run(scene, bash("echo agent >app.py; mkdir new; echo agent >new/file"))
     write(scene.project, {"app.py": "mine", "new/mine": "mine"})
     before = picture(scene.project)
@@ -178,7 +178,7 @@ def test_after_a_crash_between_steps(scene):
     assert [(scene.project / name).read_text() for name in ("app.py", "later")] == ["VALUE = 1\n", "mine"]
 
 
-def test_after_a_crash_in_mid_step(scene):
+def test_after_a_crash_during_a_step(scene):
     write(scene.project, {"notes": "n", "both": "b", "src/a": "a"})
     scene.steps = [bash("echo agent | tee app.py both; rm notes; mv src lib; touch began; sleep 100")]
     with killed_after(scene, (scene.project / "began").exists):
@@ -227,7 +227,7 @@ async def test_the_diff_shows_no_secret_and_the_copies_are_private(scene):
 
 
 @pytest.mark.parametrize("mechanism", ["bubblewrap", "landlock"])
-async def test_what_is_too_large_is_out_of_reach_or_copied_all_the_same(scene, monkeypatch, mechanism):
+async def test_a_large_file_is_read_only_or_copied_anyway(scene, monkeypatch, mechanism):
     monkeypatch.setattr(mechanisms, "_strongest", await real_mechanism(mechanism))
     monkeypatch.setattr(scope, "MAX_FILE_BYTES", 1000)
     monkeypatch.setattr(scope, "MAX_IGNORED_PATHS", 5)

@@ -28,7 +28,7 @@ def test_complexity_from_words(text, complexity):
         ("Is there an XSS hole here?", "security"),
         ("Find the root cause of this slow crash", "debug"),
         ("The import is slow", "performance"),
-        ("Mend the Dockerfile", "devops"),
+        ("Fix the Dockerfile", "devops"),
         ("Add tests for the parser", "test"),
         ("Reduce the coupling", "architect"),
         ("Show the latest circle contest", None),
@@ -50,5 +50,5 @@ def test_specialist_from_keywords(text, specialist):
         ("Fix the leak in the arena allocator", set()),
     ],
 )
-def test_asking_for_an_ensemble_is_told_from_mentioning_one(text, asked):
+def test_asking_for_a_council_or_arena_differs_from_mentioning_one(text, asked):
     assert ensembles_asked_for(text) == asked

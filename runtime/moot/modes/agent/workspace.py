@@ -1,4 +1,4 @@
-"""The user's own folder as a sandbox."""
+"""The sandbox in which the single agent works on the user's own folder."""
 
 import os
 from collections.abc import Mapping
@@ -28,7 +28,7 @@ _TOOL_FOLDERS = collect(lambda ecosystem: ecosystem.layout.tool_folders)
 class AgentWorkspace:
     isolation: Isolation
     protection: Protection
-    surroundings: Grant
+    outside_access: Grant
     """What commands see beside the workspace."""
 
     @property
@@ -44,7 +44,7 @@ class AgentWorkspace:
         bare = Sandbox(
             mechanism, workspace, mounts, {}, scratch, self.has_network, memory_mb, self.protection.hidden
         )
-        return bare.granted(self.surroundings)
+        return bare.granted(self.outside_access)
 
     def report(self) -> IsolationReport:
         mechanism = self.protection.mechanism
@@ -58,10 +58,10 @@ class AgentWorkspace:
         )
 
 
-async def survey(
+async def inspect_workspace(
     project: Path, isolation: Isolation, loaded: LoadedConfig, environ: Mapping[str, str]
 ) -> AgentWorkspace:
-    """Writes nothing. Raises `SandboxUnavailable`."""
+    """Work out what the agent may see and change. Writes nothing. Raises `SandboxUnavailable`."""
     mechanism = await choose_mechanism(isolation.mode)
     root, git_dirs, submodules = await _repository(project)
     configs = [*loaded.files, loaded.editable, user_file(), *(project / name for name in PROJECT_FILE_NAMES)]
@@ -74,7 +74,7 @@ async def survey(
     hidden = Hidden({}, [])
     if mechanism.confines:
         hidden = await find_hidden(root if readable else project, readable[1:])
-        # With that list an agent could have the next run show it any secret.
+        # By editing the include file, an agent could make the next run show it any secret.
         protected += [*hidden.repositories, root / INCLUDE_FILE]
     protection = Protection(
         workspace=project,
@@ -117,7 +117,7 @@ def _tools(project: Path, root: Path, environ: Mapping[str, str]) -> Grant:
 
 
 def _leads_to_an_installed_python(link: Path, root: Path) -> bool:
-    """The agent can write this link, so it must not be a way to have any other file shown."""
+    """The agent can write this link, so it must not be able to expose any other file."""
     real = Path(os.path.realpath(link))
     is_python = real.name.startswith(("python", "pypy")) and real.is_file() and os.access(real, os.X_OK)
     return is_python and not real.is_relative_to(root)

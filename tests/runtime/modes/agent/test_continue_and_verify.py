@@ -22,7 +22,7 @@ async def test_the_agent_is_told_the_projects_rules_but_no_linked_secret(scene, 
     assert ("\nAlways use tabs." in first, "diary" in second) == (True, False)
 
 
-def test_continue_goes_on_with_the_last_conversation_and_keeps_it_private(scene):
+def test_continue_resumes_the_last_conversation_and_keeps_it_private(scene):
     run = "run", "--yes", "--config", scene.config
     assert "no conversation" in run_moot(*run, "More", "--continue", cwd=scene.project).stderr
     scene.steps = [bash("echo marker"), "First answer."]
