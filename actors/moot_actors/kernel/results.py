@@ -101,6 +101,8 @@ class RunPlan(Record):
     commands: list[str] = []
     reads: str | None = None
     """Who may read the repository's files, beside what is in the context."""
+    tasks: list[str] = []
+    """A campaign's tasks, each as its id and first line."""
     isolation: str | None = None
     parts: int = 1
     """How many parts a council's diff is reviewed in. The calls and the estimate count all of them."""

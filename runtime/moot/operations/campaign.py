@@ -54,7 +54,7 @@ def _read_tasks(given: Given, caller: Caller, project: Path) -> Given:
         return {**given, "tasks": list(islice(tasks, MAX_TASKS + 1))}
     else:
         return given
-    return {**given, "tasks": listed.tasks, "name": given.get("name") or listed.name}
+    return listed.added_to(given)
 
 
 OPERATION = RunOperation(

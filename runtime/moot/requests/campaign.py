@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from moot.requests import REMOTE, EnsembleRequest, Name, Option, Text, Words
+from moot.requests import INTERNAL, REMOTE, EnsembleRequest, Name, Option, Text, Words
 from moot.requests.arena import AcceptanceOptions, CheckOptions, ContestOptions, Overrides
 
 MAX_TASKS = 1_000
@@ -80,6 +80,8 @@ class CampaignRequest(CheckOptions, ContestOptions, EnsembleRequest):
     """How many tasks are worked on at once."""
     review: Annotated[bool, REMOTE] = False
     """Have a council review each winner, and send its confirmed findings back for repair."""
+    list_notes: Annotated[tuple[Text, ...], INTERNAL] = ()
+    """Set by Moot: which items of the task file are not tasks."""
 
     @model_validator(mode="after")
     def _tasks_can_be_ordered(self) -> Self:

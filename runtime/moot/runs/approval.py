@@ -61,6 +61,7 @@ def describe_plan(plan: RunPlan) -> list[str]:
     if not plan.members:
         return [*(f"Runs: {command}" for command in plan.commands), f"Isolation: {plan.isolation}"]
     return [
+        *(f"Task {task}" for task in plan.tasks),
         f"Members: {', '.join(plan.members)}",
         *([f"On standby: {', '.join(plan.standby)}"] if plan.standby else []),
         *([f"Judged by: {', '.join(plan.judges)}"] if plan.judges else []),

@@ -9,6 +9,7 @@ from moot.modes.campaign.branch import CampaignBranch
 from moot.modes.campaign.coordinator import Campaign
 from moot.modes.campaign.review import review_request
 from moot.modes.campaign.task import arena_request
+from moot.reports.text import one_line
 from moot.requests import Request
 from moot.requests.campaign import CampaignRequest, CampaignTask
 from moot.runs import preflight
@@ -19,6 +20,7 @@ from moot_actors.campaign.results import CampaignResult, TaskResult
 from moot_actors.kernel.results import RunPlan, Status
 from moot_sandbox.git.program import list_paths, resolve
 
+MAX_SHOWN_TITLE = 200
 _WORDS = {"task", "id", "after", "context"}
 
 
@@ -38,7 +40,11 @@ class CampaignJob(Job[CampaignRequest]):
             if own := [path for path in checkout.changed if path not in checkout.config_paths]:
                 self.run.note(f"It starts from a commit, so without your changes to {list_paths(own)}.")
         self._parts = Parts(self, self._services_for_parts(self.earlier_judges))
+        for note in request.list_notes:
+            self.run.note(note)
         plan = await self._plan(checkout.commit)
+        if not is_resumed:
+            await self._require_largest_tasks_fit(checkout.commit)
         # Later tasks are seated and judged as the plan says, whatever has been learnt or found since.
         self.request = request.model_copy(
             update={"members": tuple(dict.fromkeys(seat.partition("#")[0] for seat in plan.members))}
@@ -99,10 +105,25 @@ class CampaignJob(Job[CampaignRequest]):
                 "hosts": list(dict.fromkeys(host for plan in (common, *plans) for host in plan.hosts)),
                 "commands": list(dict.fromkeys(command for plan in plans for command in plan.commands)),
                 "reads": f"the reviews by {', '.join(review.members)}" if review else None,
+                "tasks": [
+                    f"{id}. {one_line(task.title, MAX_SHOWN_TITLE)}"
+                    for id, task in zip(request.ids, request.tasks, strict=True)
+                ],
                 "max_calls": sum(plan.max_calls or 0 for plan in plans),
                 "estimated_usd": estimate,
             }
         )
+
+    async def _require_largest_tasks_fit(self, base: str) -> None:
+        """Refuse a context or a prompt that is too large now, and not when its task's turn comes."""
+        by_members: dict[tuple[str, ...], dict[str, CampaignTask]] = {}
+        for id, task in zip(self.request.ids, self.request.tasks, strict=True):
+            by_members.setdefault(task.members, {})[id] = task
+        for tasks in by_members.values():
+            largest_context = max(tasks, key=lambda id: len(tasks[id].context.encode("utf-16-le")))
+            largest_prompt = max(tasks, key=lambda id: len((tasks[id].task + tasks[id].context).encode()))
+            for id in dict.fromkeys([largest_context, largest_prompt]):
+                await self._rehearse(arena_request(self.request, tasks[id], base), f"Task {id}: ")
 
     async def _rehearse(self, request: Request, whose: str) -> RunPlan:
         try:

@@ -37,6 +37,7 @@ def verdict_entries(result: RunResult) -> Iterator[Entries]:
         yield from _own(result)
     elif result.plan:
         yield Entries(plan_facts(result.plan), 3)
+        yield Entries(result.plan.tasks, noun="more tasks", gives_way=True)
     yield Entries(list(_warnings(result)), 3 if is_unrun else 1, "! ", "more notes")
     steps: list[Text] = [[Label(f"{purpose}:"), " ", Code(command)] for purpose, command in _steps(result)]
     yield Entries(steps, 2)

@@ -37,6 +37,7 @@ export function withdraw(...ids) {
 export function askApproval({ runId, tool, mode, status, plan }) {
   const facts = Object.entries({
     Request: mode ? `${TOOL_NAMES[tool]} (${mode})` : TOOL_NAMES[tool],
+    Tasks: plan.tasks.join("\n"),
     Members: plan.members.join(", "),
     "On standby": plan.standby.join(", "),
     "Judged by": plan.judges.join(", "),
