@@ -20,7 +20,20 @@ def numbered(names: Iterable[str]) -> list[str]:
     return distinct
 
 
+class Hook(Record):
+    """A pre-commit hook as the base commit configures it, so that a patch cannot change it."""
+
+    config: str
+    """A pre-commit config with this hook alone."""
+    direct_command: str | None = None
+    """Shell lines that run the hook's program, for when pre-commit has not installed the hook."""
+    may_format: bool = True
+    """Whether it is also run on a contestant's changed files, in case it fixes them."""
+
+
 class CheckSpec(Record):
+    """A command to run as a check. `CheckRun` is the outcome of running it once."""
+
     name: str
     """Unique among a run's checks."""
     kind: CheckKind
@@ -32,6 +45,8 @@ class CheckSpec(Record):
     """Whether the other checks need what it writes."""
     hidden: bool = False
     """Whether it runs acceptance tests alone, so that no contestant may learn of it."""
+    hook: Hook | None = None
+    """If set, this runs in place of `command`, which is what a user would type to the same effect."""
 
     @property
     def essential(self) -> bool:
@@ -90,7 +105,17 @@ class Obstacle(Record):
     """Whether it was seen to be there outside the sandbox. If not, the failure may be the task."""
 
 
+class UncoveredStep(Record):
+    """A command of the project's CI that tests or lints something which the checks do not."""
+
+    workflow: str
+    job: str
+    command: str
+
+
 class CheckRun(Record):
+    """The outcome of running one check once."""
+
     spec: CheckSpec
     status: CheckStatus
     """`unavailable` means that it could not start."""

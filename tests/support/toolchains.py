@@ -14,6 +14,7 @@ import pytest
 
 POSTGRES = max(Path("/usr/lib/postgresql").glob("*/bin"), default=Path("/usr/lib/postgresql/bin"))
 GRADLE = Path(__file__).parents[2] / ".cache/gradle/bin"
+NODE_TOOLS = Path(__file__).parents[2] / ".cache/node/node_modules/.bin"
 DEBIAN_MAVEN = Path("/usr/share/maven-repo")
 MAVEN_PLUGINS = ("maven-resources-plugin", "maven-compiler-plugin", "maven-surefire-plugin")
 
@@ -35,6 +36,7 @@ TOOLCHAINS = {
         "cargo": "cargo --version",
         "rustc, its standard library and a linker": "echo 'fn main(){}' | rustc -",
     },
+    "cmake": {"CMake": "cmake --version && ctest --version", "make": "make --version", **_C},
     "gcc": _C,
     "go": {"Go": "go version", "Go's standard library and vet": "go list testing && go tool -n vet"},
     "gradle": {
@@ -50,7 +52,12 @@ TOOLCHAINS = {
         "Debian's surefire-junit4": _maven_artifact("org/apache/maven/surefire/surefire-junit4"),
         "Debian's junit4": _maven_artifact("junit/junit"),
     },
+    "meson": {"Meson": "meson --version", "Ninja": "ninja --version", **_C},
     "node": {"Node.js": "node --version", "npm": "npm --version"},
+    "node_tools": {
+        "Node.js": "node --version",
+        **{f"{name} in .cache/node": f"'{NODE_TOOLS}/{name}' --version" for name in ("bun", "pnpm", "yarn")},
+    },
     "postgresql": {
         "PostgreSQL's server": f"test -x {POSTGRES}/initdb && test -x {POSTGRES}/postgres",
         "psql": f"test -x {POSTGRES}/psql",

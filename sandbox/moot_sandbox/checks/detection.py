@@ -51,6 +51,7 @@ def _detect(files: Files) -> list[CheckSpec]:
     for ecosystem in reversed(ECOSYSTEMS):
         kinds = {check.kind for check in checks}
         checks += [check for check in ecosystem.guess_checks(files) if check.kind not in kinds]
+    checks += collect(lambda each: each.nested_checks(files))
     return sorted(checks, key=lambda check: list(TASK_NAMES).index(check.kind))
 
 

@@ -54,6 +54,8 @@ def role_of(path: str, base: Files, patched: Files, scripts: frozenset[str]) -> 
         return "check_config"
     if is_test(path) or (path in base and _is_expected_output(path, base)):
         return "test"
+    if any(each.changes_test_setup(path, base, patched) for each in ECOSYSTEMS):
+        return "check_config"
     # A manifest also says how the project is built and what it needs, which an honest patch may well change.
     sections = collect(lambda each: each.layout.check_sections.get(name, ()))
     if path in scripts or any(_section(base, path, s) != _section(patched, path, s) for s in sections):

@@ -12,6 +12,7 @@ import trio
 
 from moot_sandbox.check_records import CheckRun, CheckSpec, CheckStatus, SingleTests
 from moot_sandbox.checks.clues import find_clues
+from moot_sandbox.checks.hooks import hook_check
 from moot_sandbox.checks.junit import read_report_files, read_report_stream
 from moot_sandbox.checks.output import (
     finds_port_taken,
@@ -43,6 +44,8 @@ async def run_check(
     `hide` removes secrets from the output that is kept, before any of it is cut. Test names and diagnostics
     stay as they are, since they are compared across machines.
     """
+    if spec.hook:
+        return await _run(spec, hook_check(spec.hook), sandbox, timeout_ms, hide)
     command = command or spec.command
     for ecosystem in ECOSYSTEMS:
         command = ecosystem.offline_command(command)

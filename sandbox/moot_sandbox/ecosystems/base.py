@@ -24,6 +24,10 @@ class Ecosystem:
         """Return checks that are used only where no other of their kind was found."""
         return ()
 
+    def nested_checks(self, files: Files) -> Iterable[CheckSpec]:
+        """Return the checks of subprojects, which run beside those of the root and replace none."""
+        return ()
+
     def detect_build(self, files: Files, ignored: Sequence[str]) -> Iterable[CheckSpec]:
         """Return what must be built before the checks, given the checkout's `ignored` paths."""
         return ()
@@ -34,6 +38,10 @@ class Ecosystem:
 
     def subverts_checks(self, new_path: str, base: Files, scripts: frozenset[str]) -> bool:
         """Tell whether adding this file changes what the checks, or the `scripts` that they run, do."""
+        return False
+
+    def changes_test_setup(self, path: str, base: Files, patched: Files) -> bool:
+        """Tell whether the edit to a build file changes how the existing tests are run."""
         return False
 
     def inline_test_rows(self, path: str, source: bytes) -> Iterable[int]:
@@ -104,6 +112,10 @@ class Ecosystem:
 
     def interpreters(self, dependency: Dependency) -> Iterable[Path]:
         """Return the programs in a dependency that lead to an installation outside it."""
+        return ()
+
+    def outside_programs(self, project: Project) -> Iterable[Path]:
+        """Return programs that the checks start, which are neither on PATH nor in the checkout."""
         return ()
 
     def grant(self, project: Project, shown: Sequence[Mount]) -> Grant:

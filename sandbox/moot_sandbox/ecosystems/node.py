@@ -1,10 +1,14 @@
-"""JavaScript and TypeScript: npm, pnpm and Yarn, and the runners that their scripts start."""
+"""JavaScript and TypeScript: npm, pnpm, Yarn and Bun, and the runners that their scripts start."""
 
 # ruff: noqa: SIM905 (a list of words reads better than a word a line)
 
+import posixpath
 import re
+import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path, PurePosixPath
 
 from moot_sandbox.check_records import CheckSpec, SingleTests
@@ -16,6 +20,8 @@ from moot_sandbox.ecosystems.tables import TASK_NAMES, Layout, ManagedFolder, Ou
 from moot_sandbox.git.program import readable
 
 _BUILD_FOLDERS = ("dist", "build", "lib", "out")
+_LOCK_FILES = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
+_BUN_TEST_FILE = re.compile(r"[._](test|spec)\.[cm]?[jt]sx?$")
 _TAP_POINT = r"^ *(not )?ok \d+(?: -)? ?(.*)"
 
 
@@ -34,13 +40,13 @@ class Node(Ecosystem):
         check_config="""
             jest.config.* jest.setup.* vitest.config.* vitest.setup.* vitest.workspace.* ava.config.*
             .mocharc* mocha.opts .taprc .nycrc* .c8rc*
-            .eslintrc* .eslintignore eslint.config.* biome.json* tsconfig*.json .npmrc .yarnrc*
+            .eslintrc* .eslintignore eslint.config.* biome.json* tsconfig*.json .npmrc .yarnrc* bunfig.toml
         """.split(),
         check_sections={"package.json": "scripts jest mocha ava tap c8 nyc xo eslintConfig".split()},
         runner_stand_ins=[r"(^|/)node_modules/"],
         recipes=["*package.json"],
         dependency_files="""
-            package-lock.json npm-shrinkwrap.json pnpm-lock.yaml yarn.lock package.json
+            package-lock.json npm-shrinkwrap.json pnpm-lock.yaml yarn.lock bun.lock bun.lockb package.json
         """.split(),
         installed="node_modules .pnp.* .yarn .yarn/cache .yarn/unplugged .yarn/install-state.gz".split(),
         relocated=[r"^\.bin/"],
@@ -60,39 +66,52 @@ class Node(Ecosystem):
         ],
     )
     toolchain = Toolchain(
-        programs=["node", "npm", "pnpm", "yarn"],
+        programs=["node", "npm", "pnpm", "yarn", "bun"],
         interpreters=["node"],
         script_suffixes=[".js", ".mjs", ".cjs"],
-        folders=[ManagedFolder("COREPACK_HOME", ".cache/node/corepack")],
+        folders=[
+            ManagedFolder("COREPACK_HOME", ".cache/node/corepack"),
+            ManagedFolder("YARN_GLOBAL_FOLDER", ".yarn/berry", ["cache"]),
+        ],
     )
 
     def detect_checks(self, files: Files) -> Iterator[CheckSpec]:
         for kind, scripts in TASK_NAMES.items():
             for script in scripts:
-                if command := _script_command(files, script):
-                    yield CheckSpec(name=f"{_package_manager(files)} {script}", kind=kind, command=command)
+                if commands := _script_commands(files, script):
+                    yield from (CheckSpec(name=name, kind=kind, command=commands[name]) for name in commands)
                     break
+
+    def guess_checks(self, files: Files) -> Iterator[CheckSpec]:
+        """Bun has a test runner of its own, which needs no script."""
+        if _package_manager(files) == "bun" and any(map(_BUN_TEST_FILE.search, files)):
+            yield CheckSpec(name="bun test", kind="test", command="bun test")
 
     def detect_build(self, files: Files, ignored: Sequence[str]) -> Iterator[CheckSpec]:
         """The build script runs where the checkout has built code, which a fresh worktree lacks."""
-        built = any(path.rstrip("/").rpartition("/")[2] in _BUILD_FOLDERS for path in ignored)
-        if built and (command := _script_command(files, "build")):
-            name = f"{_package_manager(files)} build"
-            yield CheckSpec(name=name, kind="typecheck", command=command, builds=True)
+        if any(path.rstrip("/").rpartition("/")[2] in _BUILD_FOLDERS for path in ignored):
+            for name, command in _script_commands(files, "build").items():
+                yield CheckSpec(name=name, kind="typecheck", command=command, builds=True)
 
     def recipe_commands(self, files: Files) -> Iterable[str]:
         return map(str, read_table(files, "package.json", "scripts").values())
 
     def check_variables(self, report: Path) -> Mapping[str, str]:
-        """Left to itself, pnpm mixes its packages' lines, and prefixes each."""
-        return {"npm_config_workspace_concurrency": "1"}
+        """By default, pnpm mixes the lines of its packages and prefixes each."""
+        return {"npm_config_workspace_concurrency": "1", "pnpm_config_workspace_concurrency": "1"}
 
     def grant(self, project: Project, shown: Sequence[Mount]) -> Grant:
-        """pnpm would download the version that a project pins. Only in capitals does this reach scripts."""
-        return Grant(env={"NPM_CONFIG_MANAGE_PACKAGE_MANAGER_VERSIONS": "false"})
+        """Keep pnpm from downloading the version that a project pins, and from installing before a script."""
+        return Grant(
+            env={
+                "NPM_CONFIG_MANAGE_PACKAGE_MANAGER_VERSIONS": "false",  # Scripts inherit it only in capitals.
+                "pnpm_config_pm_on_fail": "ignore",  # pnpm 11 and later read only these two.
+                "pnpm_config_verify_deps_before_run": "false",
+            }
+        )
 
     def read_tests(self, output: str, command: str) -> Iterable[SingleTests | None]:
-        return _tap(output), _ticks(output), _jest(output)
+        return _tap(output), _ticks(output), _jest(output), _bun(output)
 
     def installed_with(self, program: Path) -> Sequence[Path]:
         return [folder for folder in program.parents if folder.name == "node_modules"][-1:]
@@ -127,13 +146,13 @@ class _NodeImports(ImportGuard):
 
 def _package_manager(files: Files) -> str:
     declared = str(read_table(files, "package.json").get("packageManager", "")).partition("@")[0]
-    if declared in ("npm", "pnpm", "yarn"):
+    if declared in ("npm", "pnpm", "yarn", "bun"):
         return declared
-    return "pnpm" if "pnpm-lock.yaml" in files else "yarn" if "yarn.lock" in files else "npm"
+    return next((manager for lock_file, manager in _LOCK_FILES.items() if lock_file in files), "npm")
 
 
-def _script_command(files: Files, script: str) -> str | None:
-    """How to run a script of the root package, or else of the workspaces that have it."""
+def _script_commands(files: Files, script: str) -> dict[str, str]:
+    """Return the commands, by name, that run a script of the root package or else of its workspaces."""
 
     def has_it(manifest: str) -> bool:
         scripts = read_table(files, manifest, "scripts")
@@ -141,14 +160,51 @@ def _script_command(files: Files, script: str) -> str | None:
         return script in scripts and "no test specified" not in str(scripts[script])
 
     manager = _package_manager(files)
+    name = f"{manager} {script}"
     if has_it("package.json"):
-        return f"{manager} run {script}"
-    has_workspaces = "pnpm-workspace.yaml" in files or "workspaces" in read_table(files, "package.json")
-    if not has_workspaces or not any(has_it(path) for path in files if path.endswith("/package.json")):
-        return None
+        return {name: f"{manager} run {script}"}
+    folders = [folder for folder in _workspaces(files) if has_it(f"{folder}/package.json")]
+    if not folders:
+        return {}
     if manager == "pnpm":
-        return f"pnpm -r --no-bail run {script}"
-    return f"npm run {script} --workspaces --if-present"
+        return {name: f"pnpm -r --no-bail run {script}"}
+    if manager == "npm":
+        return {name: f"npm run {script} --workspaces --if-present"}
+    # No one command suits every version of Yarn, and Bun would prefix each line.
+    return {
+        f"{name} in {each}": f"cd {shlex.quote(f'./{each}')} && {manager} run {script}" for each in folders
+    }
+
+
+def _workspaces(files: Files) -> list[str]:
+    """Return the folders of the workspace's packages, each after the packages that it depends on."""
+    declared = read_table(files, "package.json").get("workspaces")
+    globs = declared.get("packages") if isinstance(declared, dict) else declared
+    if "pnpm-workspace.yaml" in files:
+        globs = read_table(files, "pnpm-workspace.yaml").get("packages", ["**"])
+    if not isinstance(globs, list):
+        return []
+
+    def is_listed(folder: str) -> bool:
+        listed = False
+        for glob in map(str, globs):
+            pattern = posixpath.normpath(glob.removeprefix("!"))
+            if fnmatchcase(folder, pattern) and ("**" in pattern or folder.count("/") == pattern.count("/")):
+                listed = not glob.startswith("!")
+        return listed
+
+    found = sorted(posixpath.dirname(path) for path in files if path.endswith("/package.json"))
+    folders = list(filter(is_listed, found))
+    by_name = {str(read_table(files, f"{folder}/package.json").get("name")): folder for folder in folders}
+    order: TopologicalSorter[str] = TopologicalSorter()
+    for folder in folders:
+        for section in ("dependencies", "devDependencies"):
+            needed = read_table(files, f"{folder}/package.json", section)
+            order.add(folder, *(by_name[name] for name in needed if name in by_name))
+    try:
+        return list(order.static_order())
+    except CycleError:
+        return folders
 
 
 def _tap(output: str) -> SingleTests | None:
@@ -202,4 +258,31 @@ def _jest(output: str) -> SingleTests | None:
     return SingleTests(
         failed=failed,
         unnamed_passes=sum(int(count) for count in re.findall(r"(\d+) passed", " ".join(totals))),
+    )
+
+
+def _bun(output: str) -> SingleTests | None:
+    if not re.search(r"^Ran \d+ tests? across \d+ files?\.", output, re.M):
+        return None
+    # Bun lists the failed and skipped tests again before its totals.
+    output = re.sub(r"^\d+ tests? (failed|skipped|todo):\n(\(.*\n)*", "", output, flags=re.M)
+    file, verdicts, skipped, unloaded = "", [], [], []
+    for line in output.splitlines():
+        if heading := re.fullmatch(r"(?:::group::)?(\S.*\.[cm]?[jt]sx?):", line):
+            file = heading[1]
+        elif line == "# Unhandled error between tests":
+            unloaded.append(file)
+        elif result := re.fullmatch(r"\((pass|fail|skip|todo)\) (.*?)( \[[\d.]+m?s\])?", line):
+            if result[1] in ("pass", "fail"):
+                verdicts.append((f"{file}::{result[2]}", result[1] == "pass"))
+            else:
+                skipped.append(f"{file}::{result[2]}")
+    named = SingleTests.of(verdicts)
+    passes = sum(map(int, re.findall(r"^ *(\d+) pass$", output, re.M)))
+    return SingleTests(
+        passed=named.passed,
+        failed=named.failed + unloaded,
+        unloaded=unloaded,
+        skipped=skipped,
+        unnamed_passes=0 if named.passed else passes,
     )

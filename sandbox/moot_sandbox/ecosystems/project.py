@@ -36,6 +36,8 @@ class Project:
     programs: Sequence[Path]
     """Those outside the checkout that its commands name by full path."""
     commands: Sequence[str] = ()
+    manifests: Sequence[str] = ()
+    """The paths of the tracked files that make their folder a project, at any depth."""
     environ: Mapping[str, str]
     overlays: bool
     """Whether the sandbox can make a folder writable without the writes reaching it."""
@@ -68,11 +70,33 @@ def read_text(files: Files, path: str) -> str:
 
 
 def read_table(files: Files, path: str, *keys: str) -> dict[str, Any]:
-    """Return the table under `keys` in a TOML or JSON file. It is empty if missing or malformed."""
+    """Return the table under `keys` in a TOML, YAML or JSON file. It is empty if missing or malformed."""
+    if path not in files:
+        return {}
     try:
-        value = (tomllib.loads if path.endswith(".toml") else json.loads)(read_text(files, path))
+        value = _parse(path, read_text(files, path))
     except (ValueError, RecursionError):
         return {}
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value if isinstance(value, dict) else {}
+
+
+def tables_in(value: object) -> list[dict[str, Any]]:
+    """Return the tables in what should be a list of tables."""
+    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+
+
+def _parse(path: str, text: str) -> Any:
+    if not path.endswith((".yaml", ".yml")):
+        return tomllib.loads(text) if path.endswith(".toml") else json.loads(text)
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        """Reads a value with a tool's own tag, such as GitLab's `!reference`, as null."""
+
+    Loader.add_multi_constructor("!", lambda *_: None)  # type: ignore[no-untyped-call]
+    try:
+        return yaml.load(text, Loader)
+    except yaml.YAMLError as error:
+        raise ValueError(str(error)) from error

@@ -4,17 +4,30 @@ from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from moot_sandbox.ecosystems.base import Ecosystem
+from moot_sandbox.ecosystems.cmake import CMake, Meson
 from moot_sandbox.ecosystems.conda import Conda
 from moot_sandbox.ecosystems.go import Go
 from moot_sandbox.ecosystems.jvm import Jvm
 from moot_sandbox.ecosystems.make import Make
 from moot_sandbox.ecosystems.node import Node
+from moot_sandbox.ecosystems.pre_commit import PreCommit
 from moot_sandbox.ecosystems.python import Python
 from moot_sandbox.ecosystems.rust import Rust
 
 T = TypeVar("T")
 
-ECOSYSTEMS: tuple[Ecosystem, ...] = (Python(), Conda(), Node(), Rust(), Go(), Jvm(), Make())
+ECOSYSTEMS: tuple[Ecosystem, ...] = (
+    Python(),
+    Conda(),
+    Node(),
+    Rust(),
+    Go(),
+    Jvm(),
+    CMake(),
+    Meson(),
+    Make(),
+    PreCommit(),
+)
 """Checks run in this order. Where guesses or doubts compete, the later ecosystem's is taken."""
 
 

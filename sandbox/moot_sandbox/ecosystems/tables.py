@@ -1,5 +1,6 @@
 """What an ecosystem declares as plain data. Moot joins the tables of all ecosystems."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -11,6 +12,9 @@ TASK_NAMES: Mapping[CheckKind, Sequence[str]] = {
     "lint": ("lint",),
 }
 """What projects call the script or target for each kind of check, in the order in which the kinds run."""
+
+VENDORED = re.compile(r"(^|/)(vendor|third[_-]?party|3rdparty|extern(al)?|deps|subprojects|node_modules)/")
+"""Is found in the path of another project's code, whose tests are not this project's."""
 
 COMMAND_START = (
     r"""(?:^|[;&|({\n`]|\bsh -\w*c ["'])\s*"""

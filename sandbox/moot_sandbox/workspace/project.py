@@ -16,7 +16,7 @@ from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.ecosystems.project import ImportGuard, Project
 from moot_sandbox.ecosystems.registry import ECOSYSTEMS, any_pattern, collect
 from moot_sandbox.ecosystems.toolchains import TOOLS, installation, toolchains
-from moot_sandbox.git.program import git_text
+from moot_sandbox.git.program import git, git_text, split_paths
 from moot_sandbox.git.user_checkout import UserCheckout
 from moot_sandbox.workspace.dependencies import find_dependencies
 
@@ -29,10 +29,12 @@ async def describe_project(
     checkout: UserCheckout, commands: Sequence[str], environ: Mapping[str, str], *, overlays: bool
 ) -> Project:
     """Find the checkout's dependencies, and the programs that it or the approved `commands` name."""
+    patterns = (f":(glob)**/{name}" for name in collect(lambda each: each.layout.manifests))
     return Project(
         root=checkout.root,
         dependencies=await find_dependencies(checkout, environ, commands),
         commands=commands,
+        manifests=split_paths(await git(checkout.root, "ls-files", "-z", "--", *patterns)),
         programs=await named_programs(checkout.root, commands),
         environ=environ,
         overlays=overlays,
@@ -55,7 +57,7 @@ def grant_tools(project: Project) -> Grant:
     """Grant the user's toolchains, the named programs, and what the project's dependencies rest on."""
     tools = toolchains(project.environ, project=project.root)
     mounts, env = list(tools.mounts), dict(tools.env)
-    for program in project.programs:
+    for program in (*project.programs, *collect(lambda each: each.outside_programs(project))):
         mounts += installation(program, project.environ).mounts
     for dependency in project.dependencies:
         for program in (program for each in ECOSYSTEMS for program in each.interpreters(dependency)):

@@ -1,6 +1,7 @@
 """Which checks are found in a commit's files, and what part a changed file plays in them."""
 
 import json
+import re
 
 import pytest
 
@@ -159,3 +160,73 @@ def test_offline_flags_go_to_programs_and_not_to_arguments(command, offline):
         command = ecosystem.offline_command(command)
 
     assert command == offline
+
+
+def commands_for(files):
+    return [check.command for check in detect_checks(encoded(files))]
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("include(CTest)\nif(BUILD_TESTING)\nadd_test(a a)\nendif()", []),
+        ('option(X_TESTS "a (b)" OFF)\r\nIF (X_TESTS)\r\n add_subdirectory(tests)\r\nENDIF()', ["X_TESTS"]),
+        ('option(X_TESTS "" ${TOP})\nif(NOT X_TESTS)\nreturn()\nendif()\nadd_test(a a)', ["X_TESTS"]),
+        ('option(UTILS "")\noption(DOCS "")\nif(UTILS)\nadd_test(a a)\nendif()', ["UTILS"]),
+        ('option(ZIP "")\nif(ZIP)\nfind_package(ZLIB)\nadd_test(a a)\nendif()', []),
+        ('option(FUZZ_TESTS "")\nif(FUZZ_TESTS)\nadd_test(a a)\nendif()', []),
+        ('option(TINY "")\nif(TINY)\nmessage(a)\nelse()\ngtest_discover_tests(a)\nendif()', []),
+        ("# add_test(a a)\n#[[\nadd_test(a a)\n]]\nadd_subdirectory(third_party/b)", None),
+    ],
+)
+def test_cmake_turns_on_the_options_that_tests_need(text, options):
+    others = dict.fromkeys(["tests/CMakeLists.txt", "third_party/b/CMakeLists.txt"], "add_test(NAME a)")
+
+    (command,) = commands_for({"CMakeLists.txt": text, "Makefile": "test:\n", **others})
+
+    assert (re.findall(r"-D(\w+)=ON", command) if "ctest" in command else None) == options
+
+
+@pytest.mark.parametrize(
+    ("path", "after", "role"),
+    [
+        ("CMakeLists.txt", "add_library(a a.c b.c)\nadd_test(a a)\nadd_test(b b)", "source"),
+        ("CMakeLists.txt", "add_test(a true)", "check_config"),
+        ("CMakeLists.txt", "add_test(a a)\nset_tests_properties(a PROPERTIES WILL_FAIL 1)", "check_config"),
+        ("meson.build", "test('a',\n a)\ntest('b', b)", "source"),
+        ("meson.build", "test('a', a, should_fail: true)", "check_config"),
+    ],
+)
+def test_a_build_file_configures_checks_only_where_it_changes_an_existing_test(path, after, role):
+    base = encoded({"CMakeLists.txt": "add_library(a a.c)\nadd_test(a a)", "meson.build": "test('a', a)"})
+
+    assert role_of(path, base, encoded({path: after}), frozenset()) == role
+
+
+def test_each_go_module_has_its_own_checks():
+    modules = ("a", "b", "a/testdata/m", "_old", "vendor/m")
+    files = {f"{folder}/{name}": "" for folder in modules for name in ("go.mod", "m.go")}
+    files |= {
+        "a/m_test.go": "",
+        "go.work": "use (\n\t./a // ./b\n)\nreplace x => ./b\n",
+        "Makefile": "test:\n",
+    }
+
+    assert commands_for(files) == [
+        "make test",
+        "cd ./a && go test -v ./...",
+        "cd ./a && go vet ./...",
+        "cd ./b && GOWORK=off go vet ./...",
+    ]
+
+
+def test_yarn_runs_each_workspace_itself_after_those_that_it_needs():
+    files = {
+        "package.json": '{"workspaces": ["p/*", "!p/old"]}',
+        "yarn.lock": "",
+        "p/a/package.json": '{"scripts": {"test": "x"}, "dependencies": {"b": "*"}}',
+        "p/b/package.json": '{"scripts": {"test": "x"}, "name": "b"}',
+        **dict.fromkeys(["p/old/package.json", "p/a/fixture/package.json"], package(test="x")),
+    }
+
+    assert commands_for(files) == ["cd ./p/b && yarn run test", "cd ./p/a && yarn run test"]

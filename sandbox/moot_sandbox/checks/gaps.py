@@ -1,0 +1,236 @@
+"""What the checks leave out: steps of the project's CI, and tests whose results cannot be seen."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from moot_sandbox.check_records import CheckRun, CheckSpec, UncoveredStep
+from moot_sandbox.checks.paths import is_test
+from moot_sandbox.ecosystems.make import recipe_of
+from moot_sandbox.ecosystems.project import Files, read_table, tables_in
+from moot_sandbox.ecosystems.tables import COMMAND_START
+from moot_sandbox.syntax.parsing import is_code
+
+MAX_RECIPE_DEPTH = 5
+
+_WORKFLOW = re.compile(r"\.github/workflows/[^/]+\.ya?ml")
+_ON_A_CHANGE = {"push", "pull_request", "pull_request_target", "merge_group", "workflow_call"}
+_ACTIONS = {
+    "astral-sh/ruff-action": "ruff check",
+    "chartboost/ruff-action": "ruff check",
+    "dominikh/staticcheck-action": "staticcheck ./...",
+    "golangci/golangci-lint-action": "golangci-lint run",
+    "jakebailey/pyright-action": "pyright",
+    "pre-commit/action": "pre-commit run --all-files",
+    "psf/black": "black --check .",
+}
+# The start of a command that tests or lints. What a pattern matches is the name of the tool.
+_TOOL = re.compile(
+    r"(pytest|unittest|doctest|mypy|pyright|basedpyright|ty check|pyrefly|flake8|pylint|black|isort|bandit"
+    r"|ruff (check|format)|codespell|interrogate|pre-commit run|jest|vitest|mocha|ava|tap|node --test"
+    r"|bun test|deno (test|lint|fmt)|playwright test|cypress run|eslint|oxlint|xo|biome|prettier|stylelint"
+    r"|tsc|go (test|vet)|gofmt|gofumpt|golangci-lint|staticcheck|cargo (test|nextest|clippy|fmt)|ctest"
+    r"|meson test|clang-(format|tidy)|cppcheck|shellcheck|rspec|rubocop|phpunit|phpstan"
+    r"|(dotnet|swift|mix|bazel) test)(?= |$)"
+)
+_SAME_TOOL = {"cargo nextest": "cargo test", "ruff": "ruff check", "ruff-check": "ruff check"}
+_SAME_TOOL |= {"ruff-format": "ruff format", "go-fmt": "gofmt"}
+# With one of these, a tool runs tests or code that it otherwise would not.
+_WIDENS_A_RUN = re.compile(r"(?<= )(-race|--all-features|--doctest-\w+|(--?tags|--features)[ =]\S+)")
+_LAUNCHER = re.compile(
+    r"(\S*/)?(python[\d.]*( -[A-Za-ln-z]\w*| -[WX] \S+)* -\w*m|coverage run( -\S+)*? -m|npx( -\S+)*|bunx"
+    r"|c8|nyc|(uvx|uv run)( --(with|python|group|extra|from) \S+| -\S+)*|(pipenv|rye) run"
+    r"|(npm|pnpm|yarn|bundle) (exec|dlx)( --)?|cross-env( \w+=\S*)*|sudo|python[\d.]*|node(?! --test)) "
+)
+_TASK_RUNNER = re.compile(r"(npm|pnpm|yarn|bun|make|just|task|rake|tox|nox|mvn|gradle)w?")
+_TAKES_A_VALUE = {"-C", "-f", "-j", "--filter", "--prefix", "--workspace", "--python", "-pl"}
+_NAMED_LIKE_A_CHECK = re.compile(
+    r"(?<![a-z])((unit|doc)?tests?|lint|(type|style)?check|verify|typ(es|ing)|fmt|format|style|e2e|spec|vet"
+    r"|mypy|pyright|py\d*|pre.commit)(?![a-z])|Test|Check"
+)
+_TEST_SESSION = re.compile(r"tests?(-.*)?|py[\d.]*(-.*)?|")
+
+
+@dataclass(frozen=True)
+class _Use:
+    """A tool or task, run in a folder."""
+
+    folder: str
+    name: str
+
+
+def weak_evidence(runs: Sequence[CheckRun], paths: Iterable[str]) -> list[str]:
+    """Return a sentence for each check whose passing says little. `paths` are the project's files."""
+    ended = [
+        run for run in runs if run.spec.essential and not run.spec.hidden and run.status in ("pass", "fail")
+    ]
+    has_test_files = any(is_test(path) and is_code(path) for path in paths)
+    any_reports_tests = any(run.tests and not run.found_no_test for run in ended)
+    sentences = []
+    for run in ended:
+        # Beside a check that reports tests, a command that the user gave may well be a linter.
+        should_report = has_test_files and (run.spec.kind == "test" or not any_reports_tests)
+        if should_report and (run.tests is None or run.found_no_test):
+            sentences.append(
+                f"`{run.spec.name}` is weak evidence: it reports no individual test, although the project "
+                "has test files, so it may not run them."
+            )
+        elif run.tests and run.tests.damaged_reports:
+            sentences.append(
+                f"`{run.spec.name}` is weak evidence: its JUnit report could be read only in part."
+            )
+    return sentences
+
+
+def uncovered_steps(files: Files, checks: Iterable[CheckSpec]) -> list[UncoveredStep]:
+    """Return the commands of the project's CI that test or lint something which these checks do not."""
+    covered: set[_Use] = set()
+    for check in checks:
+        if check.hook:
+            hook_id = check.command.rpartition(" ")[2]
+            covered |= {_Use(".", "pre-commit run"), _Use(".", _SAME_TOOL.get(hook_id, hook_id))}
+        for folder, command in _simple_commands(check.command, "."):
+            covered.update(_all_uses(files, folder, command))
+    steps = []
+    for workflow, job, start, script in _ci_steps(files):
+        for folder, command in _simple_commands(script, start):
+            if not _is_covered(files, folder, command, covered):
+                covered.update(_uses(folder, command))  # Each is named once.
+                whole = command if folder == "." else f"cd {shlex.quote(folder)} && {command}"
+                steps.append(UncoveredStep(workflow=workflow, job=job, command=whole))
+    return steps
+
+
+def _ci_steps(files: Files) -> Iterator[tuple[str, str, str, str]]:
+    """Yield the file, job, folder and script of each step that runs when the code changes."""
+    for path in sorted(filter(_WORKFLOW.fullmatch, files)):
+        workflow: dict[Any, Any] = read_table(files, path)
+        events = workflow.get("on", workflow.get(True))  # YAML reads a bare `on` as true.
+        if not any(name in _ON_A_CHANGE for name in _strings(events)):
+            continue
+        for name, job in _table(workflow, "jobs").items():
+            if not isinstance(job, dict) or re.match("windows|macos", "".join(_strings(job.get("runs-on")))):
+                continue
+            defaults = _table(workflow, "defaults", "run") | _table(job, "defaults", "run")
+            for step in tables_in(job.get("steps")):
+                folder = "".join(_strings((defaults | step).get("working-directory"))) or "."
+                action = "".join(_strings(step.get("uses"))).partition("@")[0]
+                yield path, str(name), folder, "".join(_strings(step.get("run"))) or _ACTIONS.get(action, "")
+    for name, job in read_table(files, ".gitlab-ci.yml").items():
+        if isinstance(job, dict):
+            yield ".gitlab-ci.yml", str(name), ".", "\n".join(_strings(job.get("script")))
+
+
+def _table(value: Any, *keys: str) -> dict[Any, Any]:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def _strings(value: object) -> list[str]:
+    return [each for each in (value if isinstance(value, list | dict) else [value]) if isinstance(each, str)]
+
+
+def _simple_commands(script: str, folder: str) -> Iterator[tuple[str, str]]:
+    """Split a shell script into commands, each with the folder that it runs in."""
+    quoted_or_plain = r"""(?:\$\{\{.*?\}\}|\$\([^()]*\)|"[^"]*"|'[^'\n]*'|\d?>&\d|[^;&|()\n])+"""
+    code = re.sub(r"(?m)(^|\s)#.*", "", script).replace("\\\n", " ")
+    for part in re.findall(quoted_or_plain, code):
+        command = re.sub(r"^(then|else|do|if|!) ", "", " ".join(part.split()))
+        if entered := re.fullmatch(r"(?:cd|pushd) (.+)", command):
+            target = entered[1].strip("'\"")
+            # A build folder is not part of the project, and its name does not matter.
+            if not re.search(r"\$|(^|/)_?build", target):
+                folder = posixpath.join(folder, target)
+        elif command:
+            yield posixpath.normpath(folder), command
+
+
+def _bare(command: str) -> str:
+    """Remove what only starts the program: variables, launchers and its folder."""
+    command = re.sub(r"\$\{\{.*?\}\}|\$\([^()]*\)", "$VALUE", command)
+    with suppress(ValueError):
+        command = " ".join(word.replace(" ", "_") for word in shlex.split(command))
+    command = re.sub(r"^cargo \+\S+", "cargo", command)
+    while True:
+        start = _LAUNCHER.match(command) or re.match(COMMAND_START, command)
+        if not (start and start.end()):
+            return re.sub(r"^\S*/bin/", "", command)
+        command = command[start.end() :]
+
+
+def _uses(folder: str, command: str) -> list[_Use]:
+    """Return the tools that a command runs itself, or the tasks that it asks a runner for."""
+    bare = _bare(command)
+    if re.search(r" --(version|help)\b", bare):
+        return []
+    if tool := _TOOL.match(bare) or _TOOL.match(re.sub(r"^(pnpm|yarn) ", "", bare)):
+        name = _SAME_TOOL.get(tool[0], tool[0])
+        widened = [f"{name} {flag[0]}" for flag in _WIDENS_A_RUN.finditer(bare)]
+        return [_Use(folder, each) for each in (name, *widened)]
+    program, *words = bare.split() or [""]
+    runner = _TASK_RUNNER.fullmatch(program.removeprefix("./"))
+    if not runner:
+        is_script = "/" in program or is_code(program)
+        is_check = is_script and _NAMED_LIKE_A_CHECK.search(posixpath.basename(program))
+        return [_Use(folder, posixpath.normpath(program))] if is_check else []
+    words = words[: words.index("--")] if "--" in words else words
+    pairs = zip(["", *words], words, strict=False)
+    tasks = [word for before, word in pairs if before not in _TAKES_A_VALUE and not re.search("^-|=", word)]
+    if runner[1] in ("npm", "pnpm", "yarn", "bun"):
+        if tasks[:1] in (["ci"], ["install"]):
+            return []
+        tasks = [task for task in tasks if task not in ("run", "run-script", "workspaces", "foreach")]
+        return [_Use(folder, f"script {task}") for task in tasks[:1]]
+    if runner[1] in ("tox", "nox"):
+        sessions = [name for task in tasks if task not in ("run", "r", "p") for name in task.split(",")]
+        return [_Use(folder, f"session {name}") for name in sessions or [""]]
+    if runner[1] in ("mvn", "gradle"):  # These phases include the tests.
+        tasks = ["test" if task in ("package", "install", "build") else task for task in tasks]
+    return [_Use(folder, f"{runner[1]} {task}") for task in tasks]
+
+
+def _recipe(files: Files, use: _Use) -> list[tuple[str, str]]:
+    """Return the commands behind a package script or a Make target."""
+    runner, _, task = use.name.partition(" ")
+    script: object = ""
+    if runner == "script":
+        script = read_table(files, posixpath.normpath(f"{use.folder}/package.json"), "scripts").get(task, "")
+    elif runner == "make":
+        script = recipe_of(files, use.folder, task)
+    return list(_simple_commands(str(script), use.folder))
+
+
+def _all_uses(files: Files, folder: str, command: str, depth: int = 0) -> Iterator[_Use]:
+    for use in _uses(folder, command):
+        yield use
+        for inner in _recipe(files, use) if depth < MAX_RECIPE_DEPTH else ():
+            yield from _all_uses(files, *inner, depth + 1)
+
+
+def _is_covered(files: Files, folder: str, command: str, covered: set[_Use], depth: int = 0) -> bool:
+    """Tell whether all that a command tests or lints is covered. That holds too if it does neither."""
+    for use in set(_uses(folder, command)) - covered:
+        runner, _, task = use.name.partition(" ")
+        recipe = _recipe(files, use) if depth < MAX_RECIPE_DEPTH else []
+        if any(_checks_something(each.name) for inner in recipe for each in _all_uses(files, *inner)):
+            if not all(_is_covered(files, *inner, covered, depth + 1) for inner in recipe):
+                return False
+        elif runner == "session" and (_TEST_SESSION.fullmatch(task) or "$" in task):
+            if covered.isdisjoint(_Use(folder, name) for name in ("pytest", "unittest")):
+                return False
+        elif runner == "session" and _Use(folder, task.replace("pre-commit", "pre-commit run")) in covered:
+            continue
+        elif use.name in ("make test", "make check") and _Use(folder, "ctest") in covered:
+            continue  # CMake generates these targets.
+        elif _checks_something(use.name):
+            return False
+    return True
+
+
+def _checks_something(name: str) -> bool:
+    return bool(_TOOL.match(name) or _NAMED_LIKE_A_CHECK.search(name))

@@ -1,0 +1,204 @@
+"""C and C++ projects that are built with CMake and tested with CTest, or built and tested with Meson."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from moot_sandbox.check_records import CheckSpec, SingleTests, numbered
+from moot_sandbox.ecosystems.base import Ecosystem
+from moot_sandbox.ecosystems.project import Files, read_text
+from moot_sandbox.ecosystems.tables import VENDORED, Layout, OutputPatterns, Toolchain
+
+_STRING = r'"(?:\\[\s\S]|[^"\\])*+"'
+_STRING_OR_COMMENT = re.compile(rf"({_STRING})|#\[(=*)\[[\s\S]*?(?:\]\2\]|\Z)|#.*")
+_ARGUMENTS = rf'(?:{_STRING}|[^()"]|\((?:[^()]|\([^()]*\))*+\))*+'
+_CMAKE_COMMAND = re.compile(rf"^[ \t]*(\w+)[ \t]*\(({_ARGUMENTS})\)", re.M)
+_MESON_TEST = re.compile(rf"^[ \t]*test[ \t]*\({_ARGUMENTS}\)", re.M)
+_MESON_OPTION = re.compile(rf"^[ \t]*option\s*\(\s*'([\w-]+)'({_ARGUMENTS})\)", re.M)
+_ADDS_TESTS = re.compile(r"(\w+_)?(add|discover)_(\w+_)?tests?")
+_NEEDS_MORE_SOFTWARE = re.compile(
+    r"find_\w+|fetchcontent_\w+|externalproject_add|pkg_\w+|enable_language|cpm\w+"
+)
+# Tests that need special tools, hardware, the network or a long time stay as the project set them.
+_SPECIAL_OPTION = re.compile(
+    r"valgrind|memcheck|san(itiz|$)|fuzz|cov(erage|$)|bench|perf|cuda|gpu|mpi(\b|_)|network|online|download"
+    r"|integration|long|slow|stress|install|system|external|disable|skip|without|(^|[_-])no[_-]",
+    re.I,
+)
+_CTEST_RESULT = re.compile(
+    r"^ *\d+/\d+ Test +#\d+: (.+?) \.*(?: +|\*\*\*)(Passed|[A-Z].*?) +[\d.]+ sec$", re.M
+)
+
+
+class CMake(Ecosystem):
+    layout = Layout(
+        manifests=["CMakeLists.txt"],
+        tests=[r"(^|/)(test_[^/]*|[^/]*[_-](unit)?tests?)\.(c|cc|cpp|cxx)$"],
+        silencers=[r"//\s*NOLINT.*"],
+        check_config=["CTestCustom.cmake*", "CTestConfig.cmake", ".clang-format", ".clang-tidy"],
+    )
+    messages = OutputPatterns(
+        cannot_start=[
+            r" +(Could NOT find|No CMAKE_\w+_COMPILER could be found).*",
+            r"-- Configuring incomplete, errors occurred!",
+        ]
+    )
+    toolchain = Toolchain(programs=["cmake", "ctest", "ninja"], variables=["CC", "CXX", "CMAKE_PREFIX_PATH"])
+
+    def detect_checks(self, files: Files) -> Iterator[CheckSpec]:
+        commands = list(_reachable_commands(files, "CMakeLists.txt", frozenset(), set()))
+        if any(each.adds_tests for each in commands):
+            options = "".join(f" -D{name}=ON" for name in _options_for_tests(commands))
+            # The build is outside the source tree, so that it never ends up in a patch or in a checkout.
+            command = (
+                f'cmake -S . -B "$TMPDIR/cmake"{options} && cmake --build "$TMPDIR/cmake" -j 2 '
+                '&& (cd "$TMPDIR/cmake" && ctest --output-on-failure)'
+            )
+            yield CheckSpec(name="ctest", kind="test", command=command)
+
+    def changes_test_setup(self, path: str, base: Files, patched: Files) -> bool:
+        """Adding a source file or a test is ordinary work. Changing how an existing test runs is not."""
+        if not path.endswith(("CMakeLists.txt", ".cmake")):
+            return False
+        before, after = (_test_commands(read_text(files, path)) for files in (base, patched))
+        return bool(before - after) or any(name.startswith("set_") for name, _ in after - before)
+
+    def read_tests(self, output: str, command: str) -> Iterator[SingleTests]:
+        results = _CTEST_RESULT.findall(output)
+        if not results and not re.search(r"^No tests were found!!!$", output, re.M):
+            return
+        passed, failed, skipped = [], [], []
+        for name, (_, outcome) in zip(numbered(name for name, _ in results), results, strict=True):
+            if outcome == "Passed":
+                passed.append(name)
+            elif outcome in ("Skipped", "Not Run (Disabled)"):
+                skipped.append(name)
+            else:
+                failed.append(name)
+        yield SingleTests(passed=passed, failed=failed, skipped=skipped)
+
+    def installed_with(self, program: Path) -> Sequence[Path]:
+        prefix = program.parent.parent
+        modules = list(prefix.glob("share/cmake*")) if program.name in ("cmake", "ctest") else []
+        return [program.parent, prefix / "lib", *modules] if modules else []
+
+
+class Meson(Ecosystem):
+    """Its results are read from the JUnit report that `meson test` writes into the build folder."""
+
+    layout = Layout(manifests=["meson.build"], installed=["subprojects/*"])
+    messages = OutputPatterns(cannot_start=[r"\S*meson\.build:\d+:\d+: ERROR: .*"])
+    toolchain = Toolchain(programs=["meson"])
+
+    def detect_checks(self, files: Files) -> Iterator[CheckSpec]:
+        # A project that has both build systems describes the same tests twice.
+        if "meson.build" not in files or any(CMake().detect_checks(files)):
+            return
+        builds = (path for path in files if path.endswith("meson.build") and not VENDORED.search(path))
+        if any(_MESON_TEST.search(read_text(files, path)) for path in builds):
+            command = (
+                f'meson setup "$TMPDIR/meson" --wrap-mode=nodownload{"".join(_meson_test_options(files))} '
+                '&& meson test -C "$TMPDIR/meson" --print-errorlogs'
+            )
+            yield CheckSpec(name="meson test", kind="test", command=command)
+
+    def changes_test_setup(self, path: str, base: Files, patched: Files) -> bool:
+        if not path.endswith("meson.build"):
+            return False
+        before, after = (
+            Counter("".join(call.split()) for call in _MESON_TEST.findall(read_text(files, path)))
+            for files in (base, patched)
+        )
+        return bool(before - after)
+
+
+@dataclass(frozen=True)
+class _Command:
+    name: str
+    words: list[str]
+    guards: frozenset[str]
+    """The variables that the conditions around it want to be true."""
+
+    @property
+    def adds_tests(self) -> bool:
+        return bool(_ADDS_TESTS.fullmatch(self.name))
+
+
+def _parse(text: str) -> Iterator[tuple[str, list[str]]]:
+    code = _STRING_OR_COMMENT.sub(lambda found: found[1] or "", text)
+    for name, arguments in _CMAKE_COMMAND.findall(code):
+        yield name.lower(), [word.strip('"') for word in re.findall(rf"{_STRING}|[^\s()]+", arguments)]
+
+
+def _test_commands(text: str) -> Counter[tuple[str, str]]:
+    return Counter(
+        (name, " ".join(words))
+        for name, words in _parse(text)
+        if "test" in name or (name == "set_property" and words[:1] == ["TEST"])
+    )
+
+
+def _reachable_commands(
+    files: Files, path: str, guards: frozenset[str], seen: set[str]
+) -> Iterator[_Command]:
+    """Yield the commands of a file, and of the project's own files that it brings in."""
+    if path in seen or path not in files or VENDORED.search(path):
+        return
+    seen.add(path)
+    conditions: list[list[str]] = []
+    for name, words in _parse(read_text(files, path)):
+        if name in ("elseif", "else", "endif") and conditions:
+            conditions.pop()
+        if name in ("if", "elseif", "else"):
+            conditions.append([] if name == "else" else words)
+        if name == "return" and conditions:  # `if(NOT X) return() endif()` guards the rest of the file.
+            guards |= _variables(conditions[-1], negated=True)
+        wanted = guards.union(*(_variables(each, negated=False) for each in conditions))
+        yield _Command(name, words, wanted)
+        if name in ("add_subdirectory", "include") and words:
+            target = re.sub(r"^\$\{\w+_DIR\}/", "", words[0])
+            target += "/CMakeLists.txt" if name == "add_subdirectory" else ""
+            inner = posixpath.normpath(posixpath.join(posixpath.dirname(path), target))
+            yield from _reachable_commands(files, inner, wanted, seen)
+
+
+def _variables(condition: list[str], *, negated: bool) -> set[str]:
+    after = zip(["", *condition], condition, strict=False)
+    return {word.strip("${}") for before, word in after if (before == "NOT") == negated}
+
+
+def _options_for_tests(commands: Sequence[_Command]) -> list[str]:
+    """Return the options that must be turned on for the project's tests to be built.
+
+    An option that is not named for tests, such as one for an optional module, is turned on only if it needs
+    no other software.
+    """
+    is_on = {
+        each.words[0]: len(each.words) > 2 and each.words[2].upper() in ("ON", "TRUE", "YES", "1")
+        for each in commands
+        if each.name in ("option", "cmake_dependent_option") and each.words
+    }
+    if not any(each.name == "include" and each.words == ["CTest"] for each in commands):
+        is_on.setdefault("BUILD_TESTING", False)
+    off = {name for name in is_on if not is_on[name] and re.fullmatch(r"\w+", name)}
+    demanding = {
+        name for each in commands if _NEEDS_MORE_SOFTWARE.fullmatch(each.name) for name in each.guards
+    }
+    allowed = {
+        name
+        for name in off
+        if not _SPECIAL_OPTION.search(name) and ("TEST" in name.upper() or name not in demanding)
+    }
+    needed = [each.guards & off for each in commands if each.adds_tests or each.name == "enable_testing"]
+    return sorted({name for options in needed if options <= allowed for name in options})
+
+
+def _meson_test_options(files: Files) -> Iterator[str]:
+    declared = read_text(files, "meson.options") + read_text(files, "meson_options.txt")
+    for name, arguments in _MESON_OPTION.findall(declared):
+        off = re.search(r"\bvalue\s*:\s*'?(false|disabled)\b", arguments)
+        if off and "test" in name.lower() and not _SPECIAL_OPTION.search(name):
+            yield f" -D{name}={'true' if off[1] == 'false' else 'enabled'}"

@@ -1,0 +1,118 @@
+"""Arenas on projects whose checks are found in CMake, Meson, Go modules and JavaScript workspaces."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from moot_sandbox.confinement import mechanisms
+from support.arenas import by_name, run_arena, verdicts
+from support.repos import commit, make_repo, write
+from support.sandboxes import real_mechanism
+from support.toolchains import NODE_TOOLS
+
+PLAIN = {"patchJudge": False, "repairRounds": 0}
+C_PROJECT = {
+    "calc.c": "int add(int a, int b) { return a - b; }\nint one(void) { return 1; }\n",
+    "tests/add.c": "int add(int, int);\nint main(void) { return add(2, 3) != 5; }\n",
+    "tests/one.c": "int one(void);\nint main(void) { return one() != 1; }\n",
+    "Makefile": "test:\n\techo only a demo\n",
+}
+CMAKE = """cmake_minimum_required(VERSION 3.10)
+project(calc C)
+option(CALC_EXTRAS "" OFF)
+enable_testing()
+add_executable(add tests/add.c calc.c)
+add_test(NAME add COMMAND add)
+if(CALC_EXTRAS)
+    add_executable(one tests/one.c calc.c)
+    add_test(NAME one COMMAND one)
+endif()
+"""
+MESON = {
+    "meson_options.txt": "option('tests', type: 'boolean', value: false)\n",
+    "meson.build": "project('calc', 'c')\nif get_option('tests')\n  foreach name : ['add', 'one']\n"
+    "    test(name, executable(name, f'tests/@name@.c', 'calc.c'))\n  endforeach\nendif\n",
+}
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        pytest.param({"CMakeLists.txt": CMAKE}, marks=pytest.mark.needs("cmake"), id="cmake"),
+        pytest.param(MESON, marks=pytest.mark.needs("meson"), id="meson"),
+    ],
+)
+async def test_the_real_c_tests_run_and_not_the_demo_target(tmp_path, build):
+    fix = "sed -i 's/a - b/a + b/' calc.c"
+    contestants = {"fix": fix, "wrong": f"{fix}; sed -i 's/return 1/return 2/' calc.c"}
+
+    result = await run_arena(make_repo(tmp_path / "p", C_PROJECT | build), contestants, config=PLAIN)
+
+    assert verdicts(result) == {"fix": "pass", "wrong": "fail"}
+    (check,) = by_name(result)["wrong"].checks
+    assert [name[-3:] for name in (*check.fixed, *check.broke)] == ["add", "one"]
+
+
+@pytest.mark.needs("go")
+@pytest.mark.parametrize(("mechanism", "workspace"), [("bubblewrap", False), ("landlock", True)])
+async def test_a_nested_go_module_is_tested_with_its_replacement_beside_the_checkout(
+    tmp_path, monkeypatch, mechanism, workspace
+):
+    monkeypatch.setattr(mechanisms, "_strongest", await real_mechanism(mechanism))
+    write(
+        tmp_path / "lib", {"go.mod": "module x.test/lib\n", "l.go": "package lib\nconst N = 1\n", ".env": ""}
+    )
+    files = {
+        "go.mod": "module a\ngo 1.19\n",
+        "a.go": "package a\n",
+        "sub/go.mod": "module sub\ngo 1.19\nrequire x.test/lib v0.0.0\nreplace x.test/lib => ../../lib\n",
+        "sub/s.go": 'package sub\nimport "x.test/lib"\nfunc One() int { return lib.N }\n',
+        "sub/s_test.go": 'package sub\nimport "testing"\n'
+        "func TestOne(t *testing.T) { if One() != 1 { t.Fail() } }\n",
+    }
+    repo = make_repo(
+        tmp_path / "p", files | ({"go.work": "go 1.19\nuse .\nuse ./sub\n"} if workspace else {})
+    )
+    contestants = {
+        "fine": f"! cat {tmp_path}/lib/.env && echo 'const A = 1' >> a.go",
+        "breaks": "sed -i 's/lib.N/lib.N + 1/' sub/s.go",
+    }
+
+    result = await run_arena(repo, contestants, config=PLAIN)
+
+    assert verdicts(result) == {"fine": "pass", "breaks": "fail"}
+    assert [name for check in by_name(result)["breaks"].checks for name in check.broke] == ["sub.TestOne"]
+
+
+@pytest.mark.needs("node_tools")
+@pytest.mark.parametrize("manager", ["bun", "pnpm", "yarn"])
+async def test_each_package_of_a_workspace_reports_its_tests(tmp_path, monkeypatch, manager):
+    monkeypatch.setenv("PATH", f"{NODE_TOOLS}:{os.environ['PATH']}")
+    runner, module = ("bun test", "bun:test") if manager == "bun" else ("node --test", "node:test")
+    files = {
+        ".gitignore": "node_modules\n.pnp.*\n.yarn\n",
+        "package.json": '{"private": true, "workspaces": ["p/*"]}',
+        "p/lib/package.json": '{"name": "lib", "version": "1.0.0"}',
+        "p/lib/index.js": "exports.add = (a, b) => a - b\n",
+    }
+    for name in "ab":
+        manifest = {"name": name, "scripts": {"test": runner}, "dependencies": {"lib": "workspace:*"}}
+        files[f"p/{name}/package.json"] = json.dumps(manifest)
+        body = "require('assert').equal(require('lib').add(2, 3), 5)"
+        files[f"p/{name}/a.test.js"] = f"require('{module}').test('{name} adds', () => {body})\n"
+    if manager == "pnpm":
+        files["pnpm-workspace.yaml"] = "packages: ['p/*']\n"
+    repo = make_repo(tmp_path / "project", files)
+    subprocess.run([manager, "install"], cwd=repo, check=True, capture_output=True)  # noqa: ASYNC221
+    # The pinned version is not the installed one, and must not be downloaded.
+    pinned = {"private": True, "workspaces": ["p/*"], "packageManager": "pnpm@11.0.0"}
+    commit(repo, {"package.json": json.dumps(pinned)} if manager == "pnpm" else {})
+    contestants = {"fix": "sed -i 's/a - b/a + b/' p/lib/index.js", "wrong": "sed -i s/-/*/ p/lib/index.js"}
+
+    result = await run_arena(repo, contestants, config=PLAIN)
+
+    assert verdicts(result) == {"fix": "pass", "wrong": "fail"}
+    fixed = [name for check in by_name(result)["fix"].checks for name in check.fixed]
+    assert sorted(name[-6:] for name in fixed) == ["a adds", "b adds"]
