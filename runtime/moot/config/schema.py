@@ -195,6 +195,8 @@ class ArenaConfig(VerificationOptions):
     """Shell commands that prepare a worktree."""
     verify: tuple[v.ShellCommand, ...] | None = None
     """Shell commands that a patch must pass. Null detects them from the base commit."""
+    extra_checks: tuple[v.ShellCommand, ...] = ()
+    """Shell commands that a patch must pass as well as the detected checks, or those in `verify`."""
     keep_worktrees: Literal["all", "winner", "none"] = "all"
     """Which worktrees stay after a run. Branches always do."""
     workers: WorkersConfig | None = None

@@ -16,6 +16,11 @@ def given_checks(commands: Sequence[str]) -> list[CheckSpec]:
     return [CheckSpec(name=command, kind="custom", command=command) for command in dict.fromkeys(commands)]
 
 
+def with_given_checks(detected: Sequence[CheckSpec], commands: Sequence[str]) -> list[CheckSpec]:
+    """Add the user's commands to the detected checks. One that was detected too is run once."""
+    return [*(each for each in detected if not {each.name, each.command} & set(commands)), *given_checks(commands)]
+
+
 def detect_checks(files: Files, started_in: str = "") -> list[CheckSpec]:
     """Return the checks of the root or, if that is no project, of the nearest one above `started_in`."""
     folders = ["", *(f"{folder}/" for folder in (PurePosixPath(started_in) / "_").parents if folder.name)]

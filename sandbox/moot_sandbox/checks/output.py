@@ -80,7 +80,10 @@ def read_single_tests(
 
     JUnit `reports` are preferred, since a runner's output quotes whatever its tests printed.
     """
-    found = list(filter(None, reports or collect(lambda each: each.read_tests(output, command))))
+    found = list(reports)
+    if not found:
+        printed = collect(lambda each: each.read_tests(output, command))
+        found = [each for each in printed if each is not None]
     if not found:
         return None
     failed = dict.fromkeys(name for report in found for name in report.failed)

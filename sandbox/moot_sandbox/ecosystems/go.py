@@ -130,7 +130,7 @@ class _GoImports(ImportGuard):
             else:
                 copies[str(sandbox.cwd / manifest)] = await write(f"go-manifest-{number}", text)
         overlay = await write("go-overlay.json", json.dumps({"Replace": copies}))
-        env["GOFLAGS"] = f"{env.get('GOFLAGS', '')} '-overlay={overlay}'"
+        env["GOFLAGS"] = f"{env.get('GOFLAGS', '')} {shlex.quote(f'-overlay={overlay}')}"
         return self, replace(sandbox, env=env)
 
     async def doubt(self, sandbox: Sandbox, *, set_up: bool) -> str | None:

@@ -95,7 +95,7 @@ def _parse(path: str, text: str) -> Any:
     class Loader(yaml.SafeLoader):
         """Reads a value with a tool's own tag, such as GitLab's `!reference`, as null."""
 
-    Loader.add_multi_constructor("!", lambda *_: None)  # type: ignore[no-untyped-call]
+    Loader.add_multi_constructor("!", lambda *_: None)
     try:
         return yaml.load(text, Loader)
     except yaml.YAMLError as error:

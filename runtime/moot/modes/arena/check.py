@@ -34,7 +34,7 @@ class BaselineJob(Job[CheckRequest]):
         request, settings = self.request, self.config.modes.arena
         checkout = await find_start(self, request.base, request.include_uncommitted)
         await self.require_trust()
-        checks = await trio.to_thread.run_sync(checks_of, checkout, request.verify or settings.verify)
+        checks = await trio.to_thread.run_sync(checks_of, checkout, settings, request.verify)
         self._policy = policy = policy_of(settings, request, checks, self.isolation)
         mechanism = await require_mechanism(self.isolation)
         self._workspaces = workspaces_for(self.services, self.run.id, checkout, policy, mechanism)

@@ -139,7 +139,7 @@ class ImplementJob(Job[ArenaRequest]):
 
     def _checks(self, checkout: UserCheckout) -> list[CheckSpec]:
         request = self.request
-        checks = checks_of(checkout, request.verify or self.config.modes.arena.verify)
+        checks = checks_of(checkout, self.config.modes.arena, request.verify)
         if request.acceptance or request.acceptance_files:
             with Trees(checkout) as trees:
                 base = trees.files(checkout.commit)

@@ -12,7 +12,7 @@ from moot_actors.arena.implement.baseline_memory import BaselineMemory
 from moot_actors.arena.policy import VerificationPolicy, chosen_options
 from moot_actors.kernel.results import IsolationReport
 from moot_sandbox.check_records import CheckSpec
-from moot_sandbox.checks.detection import detect_build, detect_checks, given_checks
+from moot_sandbox.checks.detection import detect_build, detect_checks, with_given_checks
 from moot_sandbox.confinement.mechanisms import choose_mechanism
 from moot_sandbox.confinement.policy import Isolation, Mechanism
 from moot_sandbox.errors import SandboxUnavailable
@@ -22,11 +22,13 @@ from moot_sandbox.git.user_checkout import UserCheckout
 from moot_sandbox.workspace.opening import Workspaces
 
 
-def checks_of(checkout: UserCheckout, given: Sequence[str] | None) -> list[CheckSpec]:
+def checks_of(checkout: UserCheckout, settings: ArenaConfig, given: Sequence[str] | None) -> list[CheckSpec]:
     """Return the given checks or else the detected ones, after whatever must be built for them."""
+    given = given or settings.verify
     with Trees(checkout) as trees:
         files = trees.files(checkout.commit)
-        checks = detect_checks(files, checkout.prefix) if given is None else given_checks(given)
+        detected = detect_checks(files, checkout.prefix) if given is None else []
+        checks = with_given_checks(detected, [*(given or ()), *settings.extra_checks])
         return [*(detect_build(files, checkout.ignored) if checks else []), *checks]
 
 
