@@ -18,7 +18,10 @@ def given_checks(commands: Sequence[str]) -> list[CheckSpec]:
 
 def with_given_checks(detected: Sequence[CheckSpec], commands: Sequence[str]) -> list[CheckSpec]:
     """Add the user's commands to the detected checks. One that was detected too is run once."""
-    return [*(each for each in detected if not {each.name, each.command} & set(commands)), *given_checks(commands)]
+    return [
+        *(each for each in detected if not {each.name, each.command} & set(commands)),
+        *given_checks(commands),
+    ]
 
 
 def detect_checks(files: Files, started_in: str = "") -> list[CheckSpec]:

@@ -92,8 +92,7 @@ class Go(Ecosystem):
     def grant(self, project: Project, shown: Sequence[Mount]) -> Grant:
         """Show the modules beside the checkout, and the build cache, which holds the standard library."""
         modules = [folder for named in _outside_modules(project).values() for folder in named]
-        # Hidden files, such as `.git` and `.env`, are no part of a module.
-        outside = read_only(path for module in modules for path in module.glob("[!.]*"))
+        outside = read_only(path for module in modules for path in _visible(module))
         caches = Path(project.environ.get("XDG_CACHE_HOME") or home_folder(project.environ) / ".cache")
         cache = Path(project.environ.get("GOCACHE") or caches / "go-build").absolute()
         if _manifests(project) and project.overlays and os.path.isdir(cache):
@@ -112,7 +111,7 @@ class _GoImports(ImportGuard):
     outside: Mapping[str, Sequence[Path]]
 
     async def steer(self, sandbox: Sandbox) -> tuple[Self, Sandbox]:
-        """Give Go copies of the manifests in which those paths are absolute."""
+        """Copy those modules into the scratch folder, and give Go manifests that name the copies."""
         if sandbox.cwd == self.root or not self.outside:
             return self, sandbox
 
@@ -121,10 +120,16 @@ class _GoImports(ImportGuard):
             await sandbox.run(["sh", "-c", 'cat >"$0"', path], stdin=text.encode())
             return path
 
+        # Go lists a module's folder, which Landlock cannot allow without exposing its hidden files.
+        for module in {folder for named in self.outside.values() for folder in named}:
+            script = 'mkdir -p "$0" && cp -R "$@" "$0"'
+            await sandbox.run(
+                ["sh", "-c", script, str(_copy_of(module, sandbox)), *map(str, _visible(module))]
+            )
         env, copies = dict(sandbox.env), {}
         for number, manifest in enumerate(self.outside):
             text = (await sandbox.run(["cat", f"./{manifest}"])).stdout.decode(errors="replace")
-            text = _LOCAL_PATH.sub(partial(self._absolute, sandbox.cwd, manifest), text)
+            text = _LOCAL_PATH.sub(partial(self._absolute, sandbox, manifest), text)
             if manifest == "go.work":  # Older versions of Go do not look for this file in an overlay.
                 env["GOWORK"] = await write("go.work", text)
             else:
@@ -136,12 +141,20 @@ class _GoImports(ImportGuard):
     async def doubt(self, sandbox: Sandbox, *, set_up: bool) -> str | None:
         return None
 
-    def _absolute(self, worktree: Path, manifest: str, found: re.Match[str]) -> str:
+    def _absolute(self, sandbox: Sandbox, manifest: str, found: re.Match[str]) -> str:
         relative = Path(manifest).parent / (found["quoted"] or found["bare"])
-        root = (
-            self.root if Path(os.path.normpath(self.root / relative)) in self.outside[manifest] else worktree
-        )
-        return found["before"] + json.dumps(os.path.normpath(root / relative), ensure_ascii=False)
+        module = Path(os.path.normpath(self.root / relative))
+        folder = _copy_of(module, sandbox) if module in self.outside[manifest] else sandbox.cwd / relative
+        return found["before"] + json.dumps(os.path.normpath(folder), ensure_ascii=False)
+
+
+def _visible(module: Path) -> list[Path]:
+    """Hidden files, such as `.git` and `.env`, are no part of a module."""
+    return list(module.glob("[!.]*"))
+
+
+def _copy_of(module: Path, sandbox: Sandbox) -> Path:
+    return sandbox.scratch_inside / "go-modules" / module.relative_to("/")
 
 
 def _modules(files: Files) -> dict[str, list[str]]:

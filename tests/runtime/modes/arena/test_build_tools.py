@@ -6,7 +6,6 @@ import subprocess
 
 import pytest
 
-import moot
 from moot_sandbox.confinement import mechanisms
 from support.arenas import by_name, run_arena, verdicts
 from support.repos import commit, make_repo, write
@@ -83,7 +82,7 @@ async def test_a_nested_go_module_is_tested_with_its_replacement_beside_the_chec
 
     result = await run_arena(repo, contestants, config=PLAIN)
 
-    assert verdicts(result) == {"fine": "pass", "breaks": "fail"}, moot.render(result)
+    assert verdicts(result) == {"fine": "pass", "breaks": "fail"}
     assert [name for check in by_name(result)["breaks"].checks for name in check.broke] == ["sub.TestOne"]
 
 
