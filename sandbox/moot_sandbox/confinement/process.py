@@ -15,7 +15,7 @@ from typing import Any, Literal, cast
 import psutil
 import trio
 
-Limit = Literal["time", "memory", "output"]
+Limit = Literal["time", "idle", "memory", "output"]
 
 KEEPER = Path(__file__).with_name("keeper.py")
 KEEPER_GRACE_SECONDS = 10
@@ -23,6 +23,8 @@ LARGEST_PIPE = 1 << 20
 # Looking is not free, so look again only when a fast allocator could have reached the limit.
 FASTEST_GROWTH = 4 << 30  # bytes a second
 SHORTEST_WAIT, LONGEST_WAIT = 0.1, 1.0
+# A process that only waits still wakes up now and then, for a timer or a garbage collector.
+MAX_IDLE_CPU_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,15 @@ class Bounds:
     memory_mb: int
     max_output: int
     keep: int
+    idle_seconds: float | None = None
+    """How long it may go without writing output or using the CPU."""
 
     def describe(self, limit: Limit) -> str:
         match limit:
             case "time":
                 return f"ran past the time limit of {self.seconds:g} s"
+            case "idle":
+                return f"made no progress for {self.idle_seconds:g} s: it printed nothing and used no CPU"
             case "memory":
                 return (
                     f"passed the memory limit of {self.memory_mb} MB; raise isolation.memoryMb to allow more"
@@ -69,6 +75,8 @@ class Completed:
     """That limit in words, to follow a subject: "passed the memory limit of ..."."""
     truncated: bool = False
     """Whether the middle of a stream was left out. A line in its place says so."""
+    longest_idle_seconds: float = 0
+    """Measured only if there was a limit on it."""
 
     @property
     def ok(self) -> bool:
@@ -86,6 +94,7 @@ async def run_kept(
     """However this ends, a cancel included, the command and its descendants are gone when it does."""
     stdout, stderr = Capture(bounds.keep), Capture(bounds.keep)
     reached: list[Limit] = []
+    longest_idle = 0.0
 
     def stop(limit: Limit) -> None:
         reached.append(limit)
@@ -110,6 +119,22 @@ async def run_kept(
         await _wait_until_over(keeper.pid, bounds.memory_mb << 20)
         stop("memory")
 
+    async def watch_progress(max_idle: float) -> None:
+        nonlocal longest_idle
+        interval, idle = min(5.0, max_idle / 4), 0.0
+        size, cpu = 0, 0.0
+        while idle < max_idle:
+            await trio.sleep(interval)
+            size_before, size = size, stdout.size + stderr.size
+            cpu_before, cpu = (
+                cpu,
+                await trio.to_thread.run_sync(_cpu_seconds, keeper.pid, abandon_on_cancel=True),
+            )
+            is_idle = size == size_before and abs(cpu - cpu_before) <= interval * MAX_IDLE_CPU_SHARE
+            idle = idle + interval if is_idle else 0
+            longest_idle = max(longest_idle, idle)
+        stop("idle")
+
     async with _keeper(launch, merge_stderr) as keeper:
         streams = (keeper.stdout, stdout), (keeper.stderr, stderr)
         pipes = [(cast(trio.lowlevel.FdStream, pipe), capture) for pipe, capture in streams if pipe]
@@ -117,6 +142,8 @@ async def run_kept(
             watchers.start_soon(_feed, keeper, stdin)
             watchers.start_soon(watch_time)
             watchers.start_soon(watch_memory)
+            if bounds.idle_seconds:
+                watchers.start_soon(watch_progress, bounds.idle_seconds)
             for pipe, capture in pipes:
                 watchers.start_soon(read, pipe, capture)
             await keeper.wait()
@@ -134,6 +161,7 @@ async def run_kept(
         limit=reached[0] if reached else None,
         limit_message=bounds.describe(reached[0]) if reached else None,
         truncated=bool(stdout.left_out or stderr.left_out),
+        longest_idle_seconds=longest_idle,
     )
 
 
@@ -213,11 +241,20 @@ async def _wait_until_over(root: int, limit: int) -> None:
         held = await trio.to_thread.run_sync(_held, root, limit, abandon_on_cancel=True)
 
 
-def _held(root: int, limit: int) -> int:
+def _descendants(root: int) -> list[psutil.Process]:
     try:
-        tree = psutil.Process(root).children(recursive=True)
+        return psutil.Process(root).children(recursive=True)
     except psutil.NoSuchProcess:
-        return 0
+        return []
+
+
+def _cpu_seconds(root: int) -> float:
+    """Return the user and system time of the living descendants, and of the children that they waited for."""
+    return _total(_descendants(root), lambda process: round(sum(process.cpu_times()[:4]) * 1000)) / 1000
+
+
+def _held(root: int, limit: int) -> int:
+    tree = _descendants(root)
     resident = _total(tree, lambda process: process.memory_info().rss)
     # That counts a shared page once for each process. The exact figure is slow, so it only confirms.
     return resident if resident <= limit else _total(tree, _own_share)

@@ -63,6 +63,7 @@ class Sandbox:
         *,
         stdin: bytes = b"",
         timeout: float | None = None,
+        idle_timeout: float | None = None,
         max_output: int = MAX_OUTPUT,
         keep: int | None = None,
         merge_stderr: bool = False,
@@ -74,7 +75,11 @@ class Sandbox:
         first and last bytes are returned, `keep` in all; by default that is everything.
         """
         bounds = Bounds(
-            seconds=timeout, memory_mb=self.memory_mb, max_output=max_output, keep=keep or max_output
+            seconds=timeout,
+            idle_seconds=idle_timeout,
+            memory_mb=self.memory_mb,
+            max_output=max_output,
+            keep=keep or max_output,
         )
         self.scratch.mkdir(parents=True, exist_ok=True)
         with suppress(OSError):  # It is there, or an earlier command has spoilt its own home.
