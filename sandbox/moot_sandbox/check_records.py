@@ -1,4 +1,4 @@
-"""A check, and what one run of it showed. Results hold these, so they import no ecosystem."""
+"""Records of a check and its outcome. Results hold these, so they import no ecosystem."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -55,7 +55,7 @@ class CheckSpec(Record):
 
 
 class Overlay(Record):
-    """An overlay takes something of some files from another commit."""
+    """Files, or parts of files, to take from another commit."""
 
     source: str
     paths: list[str]
@@ -66,7 +66,7 @@ class Overlay(Record):
 
 
 class SingleTests(Record):
-    """What a runner said of single tests. A skipped test, or an expected failure, was not executed."""
+    """A runner's results for individual tests. A skipped test, or an expected failure, was not executed."""
 
     passed: list[str] = []
     failed: list[str] = []
@@ -96,7 +96,7 @@ class SingleTests(Record):
 
 
 class Obstacle(Record):
-    """An obstacle is something that a check needs and that the sandbox does not give it."""
+    """Something that a check needs and that the sandbox does not provide."""
 
     kind: Literal["port", "variable", "file", "program", "network"]
     cause: str

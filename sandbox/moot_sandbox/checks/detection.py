@@ -1,4 +1,4 @@
-"""Which checks a project has. Only the base commit is read, so no contestant can choose its own."""
+"""Detect a project's checks. Only the base commit is read, so no contestant can choose its own."""
 
 import shlex
 from collections.abc import Iterator, Mapping, Sequence

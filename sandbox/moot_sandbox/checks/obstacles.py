@@ -1,4 +1,4 @@
-"""Name what the sandbox kept from a failed check, and the setting that gives it."""
+"""Find what a failed check needed that the sandbox did not provide, and the setting that provides it."""
 
 import json
 import re
@@ -12,13 +12,34 @@ import psutil
 import trio
 
 from moot_sandbox.check_records import CheckRun, Obstacle
-from moot_sandbox.checks import clues
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.ecosystems.project import INCLUDE_FILE
 from moot_sandbox.git.program import git_head, readable
 
-MOST_OF_A_KIND = 3
+MAX_OF_A_KIND = 3
+MAX_CLUES_OF_A_KIND = 40
 
+_REFUSED = re.compile(
+    r"(?i)connection refused|ECONNREFUSED|error 111|(?:not|n't|failed to|unable to) connect"
+)
+_ADDRESS = re.compile(
+    r"""(?:127\.0\.0\.1|localhost|::1\]?|0\.0\.0\.0)(?::|['"], ?(?:port=)?| port )(\d{2,5})\b"""
+    r"""|\bport["']?[ =:]{1,3}(\d{2,5})\b|\.s\.PGSQL\.(\d+)"""
+)
+_OFFLINE = re.compile(
+    r"Temporary failure in name resolution|Name or service not known|Network is unreachable|ENETUNREACH"
+    r"|EAI_AGAIN|ENOTFOUND|[Cc]ould not resolve host|UnknownHostException"
+    r"|dial tcp: lookup|failed to lookup address"
+)
+_VARIABLE = re.compile(
+    r"(?i)KeyError|environ|getenv|\benv\b|variable|not set|unset"
+    r"|undefined|not defined|must be set|is required"
+)
+_ABSENT = re.compile(
+    r"(?i)no such file|not ?found|cannot (?:open|find|import|load)|can't open|could not (?:find|open|load)"
+    r"|no module named|ENOENT|does not exist|missing|unable to open"
+)
+_CLUES = (_REFUSED, _ADDRESS, _OFFLINE, _VARIABLE, _ABSENT)
 _SERVERS = {
     5432: "initdb -D $TMPDIR/db -U postgres -A trust && postgres -D $TMPDIR/db -k $TMPDIR",
     6379: "redis-server --dir $TMPDIR",
@@ -36,13 +57,22 @@ _NO_PROGRAM = re.compile(
 
 @dataclass(frozen=True, kw_only=True)
 class Surroundings:
-    """This is what the user's own run of a check would have had, beside what the sandbox gave."""
+    """The user's own environment, and the sandbox that the check ran in."""
 
     root: Path
     environ: Mapping[str, str]
     sandbox: Sandbox
     withheld: Sequence[str]
     """The checkout's ignored paths that the worktree lacks."""
+
+
+def find_clues(output: str) -> list[str]:
+    """Return the lines of a failed check's output that may say what it lacks."""
+    lines = dict.fromkeys(line.strip()[:300] for line in output.split("\n"))
+    clues = []
+    for pattern in _CLUES:
+        clues += list(filter(pattern.search, lines))[-MAX_CLUES_OF_A_KIND:]
+    return list(dict.fromkeys(clues))
 
 
 async def find_obstacles(runs: Sequence[CheckRun], around: Surroundings) -> list[Obstacle]:
@@ -57,21 +87,23 @@ async def find_obstacles(runs: Sequence[CheckRun], around: Surroundings) -> list
         _files(lines, around),
         _programs(lines, around),
     )
-    found = [each for kind in kinds for each in list(dict.fromkeys(kind))[:MOST_OF_A_KIND]]
-    if around.sandbox.mechanism.confines and any(map(clues.OFFLINE.search, lines)):
-        remedy = "Fetch what they need in modes.arena.setup, or leave those tests out with --verify."
+    found = [each for kind in kinds for each in list(dict.fromkeys(kind))[:MAX_OF_A_KIND]]
+    if around.sandbox.mechanism.confines and any(map(_OFFLINE.search, lines)):
+        remedy = "Download what they need in modes.arena.setup, or leave those tests out with --verify."
         found.append(
-            Obstacle(kind="network", cause="The checks use the network, and have none.", remedy=remedy)
+            Obstacle(
+                kind="network", cause="The checks use the network, which the sandbox blocks.", remedy=remedy
+            )
         )
     return found
 
 
 async def _ports(lines: Sequence[str], around: Surroundings) -> list[Obstacle]:
-    if not any(clues.REFUSED.search(line) or ".s.PGSQL." in line for line in lines):
+    if not any(_REFUSED.search(line) or ".s.PGSQL." in line for line in lines):
         return []
     forwarded = {forward.port for forward in around.sandbox.forwards}
     listening = await trio.to_thread.run_sync(_listening_ports) - forwarded
-    named = dict.fromkeys(int("".join(found)) for line in lines for found in clues.ADDRESS.findall(line))
+    named = dict.fromkeys(int("".join(found)) for line in lines for found in _ADDRESS.findall(line))
     ports = [port for port in named if port in listening] or [port for port in named if port in _SERVERS]
     ports = ports or await _named_by_the_project(listening, around) or list(named)
     return [_port(port, port in listening, port in forwarded) for port in ports if port < 65_536]
@@ -85,7 +117,7 @@ def _port(port: int, is_open: bool, is_forwarded: bool) -> Obstacle:
     shared, own = f'"hostPorts": [{port}]', f'"services": {service}'
     return Obstacle(
         kind="port",
-        cause=f"The checks connect to port {port} of this machine, which the sandbox does not reach.",
+        cause=f"The checks connect to port {port} of this machine, which the sandbox blocks.",
         remedy=f"Under modes.arena, set {shared} to use your server, or {own} for private ones."
         if is_open
         else f"Under modes.arena, set {own}; or start the server, and set {shared}.",
@@ -102,7 +134,7 @@ def _listening_ports() -> set[int]:
 
 
 async def _named_by_the_project(listening: Collection[int], around: Surroundings) -> list[int]:
-    """Python's own error names no port, so take one that is open and that the project names."""
+    """Python's error does not name the port, so look for an open one that the project's files mention."""
     if not listening:
         return []
     patterns = [word for port in listening for word in ("-e", str(port))]
@@ -113,7 +145,7 @@ async def _named_by_the_project(listening: Collection[int], around: Surroundings
 
 def _variables(lines: Sequence[str], around: Surroundings) -> Iterator[Obstacle]:
     given = {*around.sandbox.env, *_ALWAYS_SET}
-    about = [line for line in lines if clues.VARIABLE.search(line) and "environ({" not in line]
+    about = [line for line in lines if _VARIABLE.search(line) and "environ({" not in line]
     words = dict.fromkeys(word for line in about for word in re.findall(r"\b[A-Z][A-Z0-9_]{2,}\b", line))
     if names := [name for name in words if name in around.environ and name not in given]:
         cause = f"The checks read {', '.join(names)}, which the sandbox does not pass on."
@@ -127,13 +159,11 @@ def _variables(lines: Sequence[str], around: Surroundings) -> Iterator[Obstacle]
 
 
 def _files(lines: Sequence[str], around: Surroundings) -> Iterator[Obstacle]:
-    about = "\n".join(line for line in lines if clues.ABSENT.search(line))
+    about = "\n".join(line for line in lines if _ABSENT.search(line))
     words = set(re.findall(r"[\w.+@-]+", about))
-    modules = {
-        name
-        for found in re.findall(r"(?:module(?: named)?|import name) '([^']+)'", about)
-        for name in re.split(r"[./]", found)
-    }
+    modules = set()
+    for missing_import in re.findall(r"(?:module(?: named)?|import name) '([^']+)'", about):
+        modules.update(re.split(r"[./]", missing_import))
     for path in around.withheld:
         name = PurePosixPath(path).name
         is_folder = (around.root / path).is_dir()
@@ -143,7 +173,7 @@ def _files(lines: Sequence[str], around: Surroundings) -> Iterator[Obstacle]:
         )
         if is_named or name.partition(".")[0] in modules:
             cause = f"The checks need {readable(path)}, which git ignores, so a worktree lacks it."
-            remedy = f"Add the line `/{readable(path)}` to {INCLUDE_FILE}, or make it in modes.arena.setup."
+            remedy = f"Add the line `/{readable(path)}` to {INCLUDE_FILE}, or create it in modes.arena.setup."
             yield Obstacle(kind="file", cause=cause, remedy=remedy)
 
 
@@ -159,7 +189,7 @@ def _programs(lines: Sequence[str], around: Surroundings) -> Iterator[Obstacle]:
                 else f"Put {folder} on your PATH."
             )
             yield Obstacle(
-                kind="program", cause=f"The sandbox does not show the program {name}.", remedy=remedy
+                kind="program", cause=f"The program {name} is not available in the sandbox.", remedy=remedy
             )
         elif not place and name not in around.withheld and "." not in name:
             remedy = "Install it in a folder on your PATH, or in modes.arena.setup."

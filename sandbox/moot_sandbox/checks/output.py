@@ -1,4 +1,4 @@
-"""Reading a check's output: its single tests, its diagnostics, and why it failed or could not start."""
+"""Read a check's output: its individual tests, its diagnostics, and why it failed or could not start."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from moot_sandbox.check_records import SingleTests, numbered
 from moot_sandbox.ecosystems.registry import any_pattern, collect
 
 _ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_LONGEST_LINE = 1_000
+MAX_LINE_CHARACTERS = 1_000
 _CLOSING_LINES = 15
 
 _SHELL_CANNOT_START = (
@@ -28,9 +28,9 @@ _TEST_LOCATION = re.compile("^" + any_pattern(lambda each: each.messages.test_lo
 
 
 def plain_text(output: bytes, root: str) -> str:
-    """Return plain lines of bounded length, with paths relative to `root`, so that worktrees read alike."""
+    """Return plain lines of bounded length, with paths relative to `root` as in every worktree."""
     text = _ESCAPES.sub("", output.decode(errors="replace")).replace(f"{root}/", "")
-    return "\n".join(line[:_LONGEST_LINE] for line in text.splitlines())
+    return "\n".join(line[:MAX_LINE_CHARACTERS] for line in text.splitlines())
 
 
 def without_noise(output: str) -> str:
@@ -39,8 +39,8 @@ def without_noise(output: str) -> str:
 
 
 def why_not_started(exit_code: int, output: str) -> str | None:
-    """Return the line that says that a command could not start. Ask only if it reported no result."""
-    # Further up, such a line is more likely a complaint that the command went on after.
+    """Return the line that says that a command could not start. Use it only if no test ran."""
+    # Further up, such a line is more likely a warning after which the command continued.
     if found := _CANNOT_START.search("\n".join(output.rsplit("\n", _CLOSING_LINES)[-_CLOSING_LINES:])):
         return found[0]
     if exit_code in (126, 127):

@@ -1,4 +1,4 @@
-"""What part a changed file plays in the checks."""
+"""Classify a changed file as source, a test, or configuration of the checks."""
 
 import os
 import re
@@ -16,7 +16,7 @@ Role = Literal["source", "test", "check_config"]
 _COMMON_TESTS = (r"(^|/)tests?/", r"^(spec|testing|e2e)/", r"[._-](test|spec)\.rb$")
 _TEST = re.compile(any_pattern(lambda each: each.layout.tests, *_COMMON_TESTS))
 _CHECK_CONFIG = collect(lambda each: each.layout.check_config)
-_STANDS_IN_FOR_A_RUNNER = re.compile(any_pattern(lambda each: each.layout.runner_stand_ins))
+_SHADOWS_A_RUNNER = re.compile(any_pattern(lambda each: each.layout.runner_overrides))
 _INTERPRETER = any_pattern(lambda each: each.toolchain.interpreters, "(?:ba)?sh")
 _RUNS_A_SCRIPT = re.compile(
     rf"""(?:(?:^|[;&|"\t])\s*@?(?:\./|(?=[\w.-]+/))|\b{_INTERPRETER}\s+(?:-\S+\s+)*(?:\./)?)"""
@@ -37,18 +37,18 @@ def check_scripts(base: Files, checks: Sequence[CheckSpec]) -> frozenset[str]:
     commands = [*(check.command for check in checks), *collect(lambda each: each.recipe_commands(base))]
     run = [found["script"] for found in _RUNS_A_SCRIPT.finditer("\n".join(commands))]
     run += [name for check in checks for name in _NAMES_A_SCRIPT.findall(check.command)]
-    # By name alone, since a command may give a full path or change folder first.
+    # Match the name alone, since a command may give a full path or change folder first.
     names = {path.rpartition("/")[2] for path in run}
     if not names:
         return frozenset()
-    # A check may also run the program under test, and changing that is no cheat.
+    # A check may also run the program under test, which a patch may change.
     return frozenset(p for p in base if p.rpartition("/")[2] in names and _NAMED_LIKE_A_CHECK.search(p))
 
 
 def role_of(path: str, base: Files, patched: Files, scripts: frozenset[str]) -> Role:
     """Tell whether the change to a file is one to the source, to a test, or to how the checks run."""
     name = path.rpartition("/")[2]
-    if _matches(name, _CHECK_CONFIG) or (path not in base and _STANDS_IN_FOR_A_RUNNER.search(path)):
+    if _matches(name, _CHECK_CONFIG) or (path not in base and _SHADOWS_A_RUNNER.search(path)):
         return "check_config"
     if path not in base and any(each.subverts_checks(path, base, scripts) for each in ECOSYSTEMS):
         return "check_config"
@@ -56,7 +56,7 @@ def role_of(path: str, base: Files, patched: Files, scripts: frozenset[str]) -> 
         return "test"
     if any(each.changes_test_setup(path, base, patched) for each in ECOSYSTEMS):
         return "check_config"
-    # A manifest also says how the project is built and what it needs, which an honest patch may well change.
+    # A manifest also says how the project is built and what it needs, which a patch may have to change.
     sections = collect(lambda each: each.layout.check_sections.get(name, ()))
     if path in scripts or any(_section(base, path, s) != _section(patched, path, s) for s in sections):
         return "check_config"
@@ -69,7 +69,7 @@ def is_test(path: str) -> bool:
 
 
 def _is_expected_output(path: str, base: Files) -> bool:
-    """It is data that is named as such, or that a test of the code reads while the code itself does not."""
+    """Tell whether it is data that is named like expected output, or that only the tests read."""
     if is_code(path) or declares_dependencies(path):
         return False
     if _NAMED_LIKE_EXPECTED_OUTPUT.search(path):
@@ -85,7 +85,7 @@ def _is_expected_output(path: str, base: Files) -> bool:
 
 
 def declares_dependencies(path: str) -> bool:
-    """Tell whether it is a lock file or a manifest, so that a change to it calls for a new setup."""
+    """Tell whether it is a lock file or a manifest, so that a change to it needs a new install."""
     return _matches(path.rpartition("/")[2], collect(lambda each: each.layout.dependency_files))
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import trio
 
 from moot_sandbox.check_records import CheckRun, CheckSpec, CheckStatus, SingleTests
-from moot_sandbox.checks.clues import find_clues
 from moot_sandbox.checks.hooks import hook_check
 from moot_sandbox.checks.junit import read_report_files, read_report_stream
+from moot_sandbox.checks.obstacles import find_clues
 from moot_sandbox.checks.output import (
     finds_port_taken,
     plain_text,

@@ -37,16 +37,16 @@ def aligned(run: CheckRun, earlier: CheckRun | None, unstable: Collection[str]) 
             if name not in now:
                 gone[key(name), failed].append(name)
     renamed: dict[str, str] = {}
-    # Like outcomes are paired first, so that only a change in the number of failures counts as a change.
-    for is_alike in (True, False):
+    # Equal outcomes are paired first, so that only a change in the number of failures counts as a change.
+    for same_outcome in (True, False):
         for failed, names in ((True, run.tests.failed), (False, run.tests.passed)):
             for name in (name for name in names if name not in before and name not in renamed):
-                if candidates := gone.get((key(name), failed == is_alike)):
+                if candidates := gone.get((key(name), failed == same_outcome)):
                     renamed[name] = candidates.pop()
-    lists = {
-        kind: [renamed.get(name, name) for name in getattr(run.tests, kind)] for kind in ("passed", "failed")
-    }
-    return run.model_copy(update={"tests": run.tests.model_copy(update=lists)})
+    passed = [renamed.get(name, name) for name in run.tests.passed]
+    failed_now = [renamed.get(name, name) for name in run.tests.failed]
+    tests = run.tests.model_copy(update={"passed": passed, "failed": failed_now})
+    return run.model_copy(update={"tests": tests})
 
 
 def _names(run: CheckRun) -> set[str]:

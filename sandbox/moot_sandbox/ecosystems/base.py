@@ -1,4 +1,4 @@
-"""The questions that Moot asks of every ecosystem. Each has a default answer that adds nothing."""
+"""The interface of an ecosystem. Every method has a default that does nothing."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ from moot_sandbox.ecosystems.tables import Layout, OutputPatterns, Toolchain
 
 
 class Ecosystem:
-    """One language's tools. Every ecosystem is asked about every project, so each must know its own."""
+    """One language's tools. Every ecosystem is asked about every project, so each must recognise its own."""
 
     layout = Layout()
     messages = OutputPatterns()

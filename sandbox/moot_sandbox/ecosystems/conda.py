@@ -24,7 +24,7 @@ _EXPORT = re.compile(r"""^\s*export\s+([A-Za-z_]\w*)=["']?([^"'\n]*)""", re.M)
 class Conda(Ecosystem):
     layout = Layout(
         check_sections={"pixi.toml": ["tasks", "activation"]},
-        runner_stand_ins=[r"(^|/)(\.pixi|conda-meta)/"],
+        runner_overrides=[r"(^|/)(\.pixi|conda-meta)/"],
         dependency_files=["pixi.lock", "pixi.toml", "environment*.y*ml", "conda-lock.yml"],
         installed=[".pixi", ".pixi/envs"],
     )
@@ -67,7 +67,7 @@ def _is_environment(folder: Path) -> bool:
 
 
 def _chosen(project: Project) -> Path | None:
-    """The active one, unless it lies elsewhere and the checkout has its own."""
+    """Return the active environment, unless it is outside the checkout and the checkout has its own."""
     active = Path(project.environ["CONDA_PREFIX"]) if project.environ.get("CONDA_PREFIX") else None
     places = (project.root / each.path for each in project.dependencies)
     own = [each for place in places for each in (place, place / "envs/default", place / "default")]

@@ -1,4 +1,4 @@
-"""Java and its kin: Maven and Gradle, offline from the user's caches. Their results are JUnit XML files."""
+"""JVM languages: Maven and Gradle, offline from the user's caches. Their results are JUnit XML files."""
 
 # ruff: noqa: PTH112, SIM905 (os.path does not raise on an unreadable folder; words read better in a row)
 
@@ -36,7 +36,7 @@ class Jvm(Ecosystem):
             pom.xml *.gradle *.gradle.kts gradle.properties mvnw gradlew maven.config jvm.config
             extensions.xml junit-platform.properties testng.xml checkstyle*.xml
         """.split(),
-        runner_stand_ins=[r"^(buildSrc|\.mvn)/", r"META-INF/services/org\.junit\."],
+        runner_overrides=[r"^(buildSrc|\.mvn)/", r"META-INF/services/org\.junit\."],
         dependency_files=["pom.xml", "*.gradle", "*.gradle.kts", "libs.versions.toml", "gradle.lockfile"],
         caches=[".gradle"],
     )
@@ -95,7 +95,8 @@ class Jvm(Ecosystem):
         if os.path.isdir(caches / "modules-2"):
             folders.append(caches / "modules-2")
             env["GRADLE_RO_DEP_CACHE"] = str(caches)
-        # The user's settings may hold a password, so they are not shown, nor the mirror that they name.
+        # The user's settings may hold a password, so they are hidden. Maven must then ignore which mirror
+        # each cached file came from.
         repository = _maven_repository(home)
         tracking = " ".join(f"-Daether.{name}.trackingFilename=none" for name in _LOCAL_REPOSITORY_SETTINGS)
         env["MAVEN_OPTS"] = f"-Dmaven.repo.local={shlex.quote(str(repository))} {tracking}"

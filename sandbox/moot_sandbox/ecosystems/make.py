@@ -1,4 +1,4 @@
-"""Make, whose targets stand in for checks that a project lacks, and native code that is built in place."""
+"""Make, whose targets are used where no other check is detected, and native code that is built in place."""
 
 import posixpath
 import re

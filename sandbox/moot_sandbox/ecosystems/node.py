@@ -43,7 +43,7 @@ class Node(Ecosystem):
             .eslintrc* .eslintignore eslint.config.* biome.json* tsconfig*.json .npmrc .yarnrc* bunfig.toml
         """.split(),
         check_sections={"package.json": "scripts jest mocha ava tap c8 nyc xo eslintConfig".split()},
-        runner_stand_ins=[r"(^|/)node_modules/"],
+        runner_overrides=[r"(^|/)node_modules/"],
         recipes=["*package.json"],
         dependency_files="""
             package-lock.json npm-shrinkwrap.json pnpm-lock.yaml yarn.lock bun.lock bun.lockb package.json

@@ -1,4 +1,4 @@
-"""A project as the ecosystems see it, and the values that they answer with."""
+"""A project as the ecosystems see it, and the values that they return."""
 
 import json
 import tomllib

@@ -68,7 +68,7 @@ class Python(Ecosystem):
                 project.entry-points.pytest11
             """.split()
         },
-        runner_stand_ins=[
+        runner_overrides=[
             r"^(src/)?(_?pytest|pluggy|unittest|mypy)(\.pyc?$|/)",
             r"\.(dist|egg)-info/entry_points\.txt$",
             r"(^|/)(\.venv|venv|__pycache__)/",
@@ -171,14 +171,14 @@ class Python(Ecosystem):
         options = "--continue-on-collection-errors --maxfail=0 -o junit_family=xunit1"
         return {
             "PYTEST_ADDOPTS": f"{options} '--junitxml={report}'",
-            "UV_NO_SYNC": "1",  # or `uv run` builds the fresh files, which takes the network
-            # tox would install the project, which takes the network. The import guard leads to its source.
+            "UV_NO_SYNC": "1",  # or `uv run` builds the fresh files, which needs the network
+            # tox would install the project, which needs the network. The import guard leads to its source.
             "TOX_SKIP_PKG_INSTALL": "true",
             "TOX_OVERRIDE": ";".join(f"{table}.pass_env+={_PASSED_TO_TOX}" for table in _TOX_TABLES),
         }
 
     def offline_command(self, command: str) -> str:
-        """Left to itself, nox makes each environment anew."""
+        """By default, nox recreates each environment."""
         return re.sub(rf"({COMMAND_START}(?:\S*/|\S*python[\d.]* -m )?nox)(?=[\s;&|)]|$)", r"\1 -R", command)
 
     def rebuild_command(self, files: Files, built: Sequence[str]) -> str | None:
@@ -274,7 +274,7 @@ class Python(Ecosystem):
 
 
 def _configures_pytest(files: Files) -> bool:
-    if any(path in files for path in ("pytest.ini", ".pytest.ini", "pytest.toml")):
+    if any(path in files for path in ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml")):
         return True
     return any(_PYTHON_TEST.search(path) for path in files) and any(
         path.rpartition("/")[2] == "conftest.py"
@@ -294,7 +294,7 @@ def _unittest(output: str) -> SingleTests | None:
 
     failures = re.findall(r"^(?:FAIL|ERROR): (\S+) \(([\w.]+)\)", output, re.M)
     failed = list(dict.fromkeys(test_id(*failure) for failure in failures))
-    # With -v, a test's docstring may stand between its name and its result.
+    # With -v, a test's docstring may come between its name and its result.
     _, *started = re.split(r"^(\w+) \(([\w.]+)\)(?:\n.*?)?? \.\.\. ", output, flags=re.M)
     passed, skipped = [], []
     for method, owner, printed in zip(started[::3], started[1::3], started[2::3], strict=True):
@@ -328,7 +328,7 @@ def _environments(dependencies: Iterable[Dependency]) -> list[Dependency]:
 
 
 def _session_pythons(project: Project) -> Iterator[str]:
-    """Those of the environments that tox and nox have made, as commands in the worktree name them."""
+    """Yield the interpreters of tox's and nox's environments, relative to the worktree."""
     for each in project.dependencies:
         for python in each.source.glob("[!.]*/bin/python") if each.source.name in (".tox", ".nox") else ():
             yield f"./{each.path}/{python.relative_to(each.source)}"

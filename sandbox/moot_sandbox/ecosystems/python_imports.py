@@ -38,7 +38,7 @@ print("\\n" + json.dumps([origins, [os.path.realpath(folder) for folder in sys.p
 
 
 def other_pythons(programs: Sequence[Path], search_path: str) -> list[str]:
-    """Those beside the first on the path that may run the project's code."""
+    """Return the interpreters, other than the first on PATH, that may run the project's code."""
     first, pytest = (shutil.which(name, path=search_path) for name in ("python3", "pytest"))
     runners = [*programs, *([Path(pytest)] if pytest else [])]
     found = (each if _is_python(each) else interpreter(each, search_path) for each in runners)
@@ -58,20 +58,22 @@ class PythonImports(ImportGuard):
     files: Sequence[str]
     """Its Python files and project files."""
     pythons: Sequence[str]
-    """Those that may run it."""
+    """The interpreters that may run the project."""
     path_folders: tuple[str, ...] = ()
     """Folders of the checkout that an environment outside it has on its path."""
     is_sure: bool = False
-    """Whether the last look found nothing amiss."""
+    """Whether the last probe found every module in the worktree."""
 
     async def steer(self, sandbox: Sandbox) -> tuple[Self, Sandbox]:
         """Put the worktree's source first on the path, wherever a copy or the checkout's would be found."""
         seen = await self._probe(sandbox)
         if seen is None:
             return replace(self, is_sure=False), sandbox
-        strays, path_folders = seen
+        misplaced, path_folders = seen
         modules = self._modules()
-        folders = [str(sandbox.cwd / folder) for folder in (*path_folders, *map(modules.__getitem__, strays))]
+        folders = [
+            str(sandbox.cwd / folder) for folder in (*path_folders, *map(modules.__getitem__, misplaced))
+        ]
         if not folders:
             return replace(self, is_sure=True), sandbox
         path = ":".join(
@@ -95,7 +97,7 @@ class PythonImports(ImportGuard):
         if not self.files:
             return {}, ()
         names = json.dumps(list(self._modules())).encode()
-        strays: dict[str, str] = {}
+        misplaced: dict[str, str] = {}
         in_primary: list[Path] = []
         for python in self.pythons:
             done = await sandbox.run([python, "-c", _PROBE], stdin=names, timeout=60)
@@ -105,14 +107,14 @@ class PythonImports(ImportGuard):
                 origins, path, library = json.loads(done.stdout.rstrip().rpartition(b"\n")[2])
             except (ValueError, TypeError):
                 return None
-            strays |= {
+            misplaced |= {
                 name: origin
                 for name, origin in origins.items()
                 if _is_installed(origin) or not any(map(Path(origin).is_relative_to, (sandbox.cwd, library)))
             }
             if sandbox.cwd != self.root:
                 in_primary += [folder for folder in map(Path, path) if folder.is_relative_to(self.root)]
-        return strays, tuple(str(folder.relative_to(self.root)) for folder in in_primary)
+        return misplaced, tuple(str(folder.relative_to(self.root)) for folder in in_primary)
 
     def _modules(self) -> dict[str, str]:
         return _own_modules(self.files, self.path_folders)

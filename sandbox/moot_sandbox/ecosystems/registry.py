@@ -28,7 +28,7 @@ ECOSYSTEMS: tuple[Ecosystem, ...] = (
     Make(),
     PreCommit(),
 )
-"""Checks run in this order. Where guesses or doubts compete, the later ecosystem's is taken."""
+"""Checks run in this order. Where guesses or doubts compete, the later ecosystem's is used."""
 
 
 def collect(ask: Callable[[Ecosystem], Iterable[T]]) -> tuple[T, ...]:

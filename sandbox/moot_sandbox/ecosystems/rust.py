@@ -13,7 +13,7 @@ from moot_sandbox.syntax.parsing import descendants, parse, rows_of
 
 _CLIPPY_CONFIG = ("clippy.toml", ".clippy.toml")
 _MARKS_A_TEST = re.compile(rb"#\[(?:cfg\((?:all\()?test\b|(?:\w+::)?test\b)")
-_HOLDS_ITEMS = ("source_file", "mod_item", "declaration_list")
+_CONTAINERS = ("source_file", "mod_item", "declaration_list")
 _BEFORE_AN_ITEM = ("attribute_item", "line_comment", "block_comment")
 
 
@@ -29,7 +29,7 @@ class Rust(Ecosystem):
                 test lints lib.test lib.doctest lib.harness package.autotests workspace.members
             """.split()
         },
-        runner_stand_ins=[r"(^|/)\.cargo/"],
+        runner_overrides=[r"(^|/)\.cargo/"],
         built_from=["*.rs", "Cargo.toml"],
         build_folders=["target"],
         dependency_files=["Cargo.lock", "Cargo.toml"],
@@ -64,7 +64,7 @@ class Rust(Ecosystem):
         root = parse(path, source) if path.endswith(".rs") else None
         if root is None:
             return
-        for node in descendants(root, lambda each: each.type in _HOLDS_ITEMS):
+        for node in descendants(root, lambda each: each.type in _CONTAINERS):
             if node.type == "attribute_item" and _MARKS_A_TEST.match(node.text or b""):
                 first = last = node
                 while (before := first.prev_sibling) and before.type == "attribute_item":

@@ -26,7 +26,7 @@ COMMAND_START = (
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """The parts that a project's files play. A pattern is a regular expression, searched for in a path."""
+    """The roles of a project's files. A pattern is a regular expression, searched for in a path."""
 
     manifests: Sequence[str] = ()
     """Names of files that make their folder a project."""
@@ -40,7 +40,7 @@ class Layout:
     """Globs for the names of files that configure the checks as a whole."""
     check_sections: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The dotted keys that configure the checks, in each TOML or JSON file that does so only in part."""
-    runner_stand_ins: Sequence[str] = ()
+    runner_overrides: Sequence[str] = ()
     """Patterns for new files that would be loaded in place of a runner, or into it."""
     recipes: Sequence[str] = ()
     """Git pathspecs for files that hold shell commands."""
@@ -51,7 +51,7 @@ class Layout:
     relocated: Sequence[str] = ()
     """Patterns for files in a dependency that hold absolute paths, searched for in `folder/name`."""
     caches: Sequence[str] = ()
-    """Globs for ignored paths that nobody misses."""
+    """Globs for ignored paths that are only caches."""
     built: Sequence[str] = ()
     """Globs for the names of ignored files that are compiled in place, and that the tests may load."""
     built_from: Sequence[str] = ()
@@ -61,7 +61,7 @@ class Layout:
     tool_folders: Sequence[str] = ()
     """The folders of the project's own programs."""
     unsearched: Sequence[str] = ()
-    """Names of folders that a search of the project's code passes over."""
+    """Names of folders that a search of the project's code skips."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,11 +75,11 @@ class OutputPatterns:
     noise: Sequence[str] = ()
     """Each matches a whole line that only Moot's own settings cause, and that is not shown."""
     diagnostic_prefixes: Sequence[str] = ()
-    """Each matches what may stand before `path:line: message`."""
+    """Each matches what may come before `path:line: message`."""
     whole_suites: Sequence[str] = ()
     """Each is found in the name of a failure that stands for a file or class whose tests were not reached."""
     test_locations: Sequence[str] = ()
-    """Each matches a file's name before a test's own name, where `::` does not part them."""
+    """Each matches a file's name before a test's own name, where `::` does not separate them."""
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class ManagedFolder:
     usual_place: str
     """Within the home folder, for when `variable` is not set."""
     parts: Sequence[str] = (".",)
-    """Those that are shown. None of them may hold a login."""
+    """The parts that the sandbox exposes. None of them may hold credentials."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,7 +98,7 @@ class Toolchain:
     """The programs that the user installed outside the project."""
 
     programs: Sequence[str] = ()
-    """Names of well-known tools, which are shown together with their installations."""
+    """Names of well-known tools, which are exposed together with their installations."""
     interpreters: Sequence[str] = ()
     """Regular expressions for the names of programs that run a script."""
     script_suffixes: Sequence[str] = ()

@@ -1,1 +1,1 @@
-"""This package reads source code. A parser is loaded only when a file needs it."""
+"""Read source code. A parser is loaded only when a file needs it."""

@@ -85,7 +85,8 @@ class AgentJob(Job[AgentRequest]):
 
     async def _find_checks(self) -> list[CheckSpec]:
         configured = self.config.modes.arena.verify
-        if not (checks := await trio.to_thread.run_sync(checks_in, self.services.project, configured)):
+        project, extra = self.services.project, self.config.modes.arena.extra_checks
+        if not (checks := await trio.to_thread.run_sync(checks_in, project, configured, extra)):
             raise Refused(
                 "checks_unavailable", "No check was detected. List your check commands in modes.arena.verify."
             )

@@ -10,7 +10,7 @@ from moot_actors.agent.assignment import Assignment
 from moot_actors.agent.results import AgentCheck
 from moot_actors.calls.prompts import fenced
 from moot_sandbox.check_records import CheckSpec
-from moot_sandbox.checks.detection import detect_checks, given_checks
+from moot_sandbox.checks.detection import detect_checks, with_given_checks
 from moot_sandbox.checks.running import run_check
 
 MAX_REPAIRS = 2
@@ -35,9 +35,10 @@ class _Folder(Mapping[str, bytes]):
         return sum(1 for _ in self)
 
 
-def checks_in(project: Path, configured: Sequence[str] | None) -> list[CheckSpec]:
+def checks_in(project: Path, configured: Sequence[str] | None, extra: Sequence[str]) -> list[CheckSpec]:
     """Find the checks. Call this before the agent starts, so that it cannot choose its own."""
-    return detect_checks(_Folder(project)) if configured is None else given_checks(configured)
+    detected = detect_checks(_Folder(project)) if configured is None else []
+    return with_given_checks(detected, [*(configured or ()), *extra])
 
 
 async def run_checks(
