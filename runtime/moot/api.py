@@ -18,8 +18,7 @@ from moot.runtime import Runtime, open_runtime
 from moot.state.ledger_summary import LedgerSummary
 from moot.state.tables import RunEntry
 from moot_actors.agent.results import AgentResult, UndoResult
-from moot_actors.arena.application import ApplyResult
-from moot_actors.arena.results import ArenaResult, Check, CheckResult, Contestant, Proposal
+from moot_actors.arena.results import ApplyResult, ArenaResult, Check, CheckResult, Contestant, Proposal
 from moot_actors.calls.call import Outcome
 from moot_actors.calls.members import Limits, Member, Price
 from moot_actors.calls.model import (
@@ -49,6 +48,7 @@ from moot_actors.kernel.events import (
     ToolUsed,
 )
 from moot_actors.kernel.results import Cost, RunPlan, RunResult
+from moot_actors.verdict.evidence import Examination
 
 __all__ = [
     "AcceptanceFile",
@@ -78,6 +78,7 @@ __all__ = [
     "CouncilRequest",
     "CouncilResult",
     "Event",
+    "Examination",
     "FactCheck",
     "FanOutResult",
     "Finding",

@@ -12,8 +12,7 @@ from moot.runs.conversation import Conversation
 from moot.state.ledger_summary import LedgerSummary
 from moot.state.tables import RunEntry
 from moot_actors.agent.results import AgentResult, UndoResult
-from moot_actors.arena.application import ApplyResult
-from moot_actors.arena.results import ArenaResult, CheckResult
+from moot_actors.arena.results import ApplyResult, ArenaResult, CheckResult
 from moot_actors.calls.members import Member
 from moot_actors.calls.model import Model
 from moot_actors.campaign.results import CampaignResult
@@ -125,10 +124,10 @@ class AsyncMethods(Generic[Handle]):
             strategy: How to order contestants that verified equally well, if not as in the config.
             attempts: How many contestants each model provides.
             enable_if_disabled: Turn arenas on in the config, once the run is approved.
-            repair_rounds: Rounds in which contestants mend their own patches, if none can win.
+            repair_rounds: Rounds in which contestants fix what the checks or the examiner found.
             allow_check_changes: The task is to change the tests, so a patch's own version counts.
-            allow_known_failures: Tests that fail on the base may still fail.
-            require_fix: A winner must mend or bring a test that fails on the base.
+            allow_known_failures: Tests that fail on the base may still fail, with no ruling by the examiner.
+            require_fix: A winner must fix a failing test, or add one that fails without it.
             members: Who takes part, each as `provider/model`. By default, Moot chooses.
             context: Text that every member gets unchanged.
             files: Files to add to the context. On the command line, `-` is standard input.
@@ -185,10 +184,10 @@ class AsyncMethods(Generic[Handle]):
             strategy: How to order contestants that verified equally well, if not as in the config.
             attempts: How many contestants each model provides.
             enable_if_disabled: Turn arenas on in the config, once the run is approved.
-            repair_rounds: Rounds in which contestants mend their own patches, if none can win.
+            repair_rounds: Rounds in which contestants fix what the checks or the examiner found.
             allow_check_changes: The task is to change the tests, so a patch's own version counts.
-            allow_known_failures: Tests that fail on the base may still fail.
-            require_fix: A winner must mend or bring a test that fails on the base.
+            allow_known_failures: Tests that fail on the base may still fail, with no ruling by the examiner.
+            require_fix: A winner must fix a failing test, or add one that fails without it.
             members: Who takes part, each as `provider/model`. By default, Moot chooses.
             context: Text that every member gets unchanged.
             files: Files to add to the context. On the command line, `-` is standard input.
@@ -474,10 +473,10 @@ class BlockingMethods(Generic[Handle]):
             strategy: How to order contestants that verified equally well, if not as in the config.
             attempts: How many contestants each model provides.
             enable_if_disabled: Turn arenas on in the config, once the run is approved.
-            repair_rounds: Rounds in which contestants mend their own patches, if none can win.
+            repair_rounds: Rounds in which contestants fix what the checks or the examiner found.
             allow_check_changes: The task is to change the tests, so a patch's own version counts.
-            allow_known_failures: Tests that fail on the base may still fail.
-            require_fix: A winner must mend or bring a test that fails on the base.
+            allow_known_failures: Tests that fail on the base may still fail, with no ruling by the examiner.
+            require_fix: A winner must fix a failing test, or add one that fails without it.
             members: Who takes part, each as `provider/model`. By default, Moot chooses.
             context: Text that every member gets unchanged.
             files: Files to add to the context. On the command line, `-` is standard input.
@@ -534,10 +533,10 @@ class BlockingMethods(Generic[Handle]):
             strategy: How to order contestants that verified equally well, if not as in the config.
             attempts: How many contestants each model provides.
             enable_if_disabled: Turn arenas on in the config, once the run is approved.
-            repair_rounds: Rounds in which contestants mend their own patches, if none can win.
+            repair_rounds: Rounds in which contestants fix what the checks or the examiner found.
             allow_check_changes: The task is to change the tests, so a patch's own version counts.
-            allow_known_failures: Tests that fail on the base may still fail.
-            require_fix: A winner must mend or bring a test that fails on the base.
+            allow_known_failures: Tests that fail on the base may still fail, with no ruling by the examiner.
+            require_fix: A winner must fix a failing test, or add one that fails without it.
             members: Who takes part, each as `provider/model`. By default, Moot chooses.
             context: Text that every member gets unchanged.
             files: Files to add to the context. On the command line, `-` is standard input.

@@ -146,3 +146,13 @@ class CheckRun(Record):
     @property
     def found_no_test(self) -> bool:
         return self.tests is not None and not self.tests.executed and not self.tests.failed
+
+
+class ProbeRun(Record):
+    """How a command that was run in the checks' environment ended."""
+
+    output: str
+    ending: str
+    """Its exit code, or the limit that stopped it."""
+    failed: bool
+    """Whether it ran and did not succeed. A command that could not start shows nothing."""

@@ -16,8 +16,15 @@ import trio
 import moot
 from benchmarks.harness import Table, require
 from benchmarks.selection import HEADER, Pool, load_pools, picked_by_rule, row
-from moot_actors.arena.implement.judge import INSTRUCTIONS, Selection, ShownPatch, selection_prompt
-from moot_actors.arena.implement.voting import count_ballots, is_settled, orders
+from moot_actors.arena.implement.judge import (
+    INSTRUCTIONS,
+    Selection,
+    ShownPatch,
+    count_ballots,
+    is_settled,
+    orders,
+    selection_prompt,
+)
 from moot_actors.arena.results import Ballot
 
 TARGET = 0.4

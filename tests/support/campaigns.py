@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 
+import moot
 from moot.scripted.script import Answer, Call
 from moot_actors.calls.model import Usage
 from support.models import review
@@ -29,22 +30,28 @@ class Crew:
     """Contestants run the command after `DO:`, or after `REPAIR:` once a review has found something."""
 
     def __init__(self):
+        self.fact_status = "confirmed"
         self.choice = "P1"
+        self.examine = lambda request: {"ruling": "wrong" if "NOTES.txt" in request.text else "right"}
         self.findings = []
         self.started = Counter()
+        self.finished = 0
 
     def __call__(self, request):
         asked = {request.schema_name, *request.tools}
         if "selection" in asked:
             return Answer(json.dumps({"choice": self.choice, "reason": "So it seems."}), usage=USAGE)
+        if "examination" in asked:
+            return Answer(json.dumps(self.examine(request)), usage=USAGE)
         if "fact_check" in asked:
-            proof = {"status": "confirmed", "reason": "It is there.", "path": "a.py", "quote": "X = 1"}
+            proof = {"status": self.fact_status, "reason": "It is there.", "path": "a.py", "quote": "X = 1"}
             return {"findings": [{"id": id, **proof} for id in re.findall(r"^(I\d+):", request.text, re.M)]}
         if "review" in asked:
-            return review(*self.findings)
+            return review(*self.findings if "X = 2" not in request.text.partition("CONTEXT")[2] else ())
         if "grouping" in asked:
             return {"groups": [["F1", "F2"]]}
         if request.messages[-1].role == "tool":
+            self.finished += 1
             return Answer("Done.", usage=USAGE)
         word = "REPAIR" if "a review found" in request.text else "DO"
         command = re.search(rf"^{word}: (.*)", request.text, re.M)
@@ -64,3 +71,31 @@ def campaign_config(server, **modes):
 
 def subjects(repo, branch):
     return run_git(repo, "log", "--reverse", "--format=%s", f"main..{branch}").splitlines()
+
+
+class Scene:
+    def __init__(self, folder, server):
+        self.repo, self.server, self.crew = campaign_repo(folder), server, server.script
+        self.file = folder / "moot.json"
+        self.configure()
+
+    def configure(self, **modes):
+        self.file.write_text(json.dumps(campaign_config(self.server, **modes)))
+
+    def runtime(self, approve=moot.approve_all):
+        return moot.open_runtime(self.file, project=self.repo, approve=approve)
+
+    async def run(self, *tasks, **options):
+        async with self.runtime() as runtime:
+            return await runtime.campaign(tasks, **options)
+
+    async def resume(self):
+        async with self.runtime() as runtime:
+            return await (await runtime.resume("last")).result()
+
+    def branches(self):
+        return set(run_git(self.repo, "branch", "--format=%(refname:short)").split()) - {"main"}
+
+
+def statuses(result):
+    return [task.status for task in result.tasks]

@@ -16,6 +16,24 @@ def every_patch_fixes(job):
     return report(ran("old", "bug") if job.commit == BASE else ran("old bug"))
 
 
+def examination(ruling="right", **more):
+    return {"ruling": ruling, "reason": f"It is {ruling}.", **more}
+
+
+def asks_for(answer, request):
+    return answer in [tool.name for tool in request.tools] or getattr(request.schema, "name", "") == answer
+
+
+def playing(judge, examiner):
+    """A model's step that acts as the judge or as the examiner, whichever it is asked to be."""
+
+    async def step(request, on_output):
+        role = (examiner or examination()) if asks_for("examination", request) else judge or "no judge"
+        return await role(request, on_output) if callable(role) else role
+
+    return step
+
+
 class Stage:
     """An arena of the contestants `NAME/x`, whose patches are commits called NAME."""
 
@@ -29,10 +47,11 @@ class Stage:
             {f"{name}/x": patch for name, patch in patches.items()},
             checking,
         )
-        self.models = {name: FakeModel(f"{name}/x", judge or "no judge") for name in agents}
+        examiner = rules.pop("examiner", None)
+        self.models = {name: FakeModel(f"{name}/x", playing(judge, examiner)) for name in agents}
         seats = [make_seat(model, timeout_ms=60_000) for model in self.models.values()]
         options = {name: rules.pop(name) for name in VerificationPolicy.model_fields if name in rules}
-        options = {"patch_judge": judge is not None, "repair_rounds": 0} | options
+        options = {"patch_judge": bool(judge or examiner), "repair_rounds": 0} | options
         judges = rules.pop("judges", ())
         contest = Contest(
             task="Fix it.", base=BASE, policy=VerificationPolicy(checks=[TESTS], **options), **rules
@@ -44,6 +63,10 @@ class Stage:
             self.executor,
             headroom or Headroom(),
         )
+
+    def asked(self, answer):
+        """Return what the contestants' models were sent as the judge or the examiner."""
+        return [each for model in self.models.values() for each in model.requests if asks_for(answer, each)]
 
     async def play(self, seconds=math.inf):
         with trio.move_on_after(seconds):

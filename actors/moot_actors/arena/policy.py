@@ -32,19 +32,24 @@ class VerificationOptions(Record):
     cross_tests: bool = Field(
         default=True, description="Run each contestant's new tests on the other patches."
     )
-    patch_judge: bool = Field(default=True, description="Have a blind judge read the passing patches.")
+    patch_judge: bool = Field(
+        default=True,
+        description="Have a judge rank the passing patches, and an examiner rule on them. "
+        "If false, the checks alone decide.",
+    )
     repair_rounds: Annotated[int, Field(ge=0, le=MAX_REPAIRS), PerRun("--repair", "N", _Repairs)] = Field(
-        default=1, description="Rounds in which contestants mend their own patches, if none can win."
+        default=1, description="Rounds in which contestants fix what the checks or the examiner found."
     )
     allow_check_changes: Annotated[bool, PerRun()] = Field(
         default=False,
         description="The task is to change the tests, so a patch's own version counts.",
     )
     allow_known_failures: Annotated[bool, PerRun()] = Field(
-        default=False, description="Tests that fail on the base may still fail."
+        default=False,
+        description="Tests that fail on the base may still fail, with no ruling by the examiner.",
     )
     require_fix: Annotated[bool, PerRun(remote=Literal[True])] = Field(
-        default=False, description="A winner must mend or bring a test that fails on the base."
+        default=False, description="A winner must fix a failing test, or add one that fails without it."
     )
     services: tuple[Service, ...] = Field(
         default=(), description="Servers of which each contestant and each check gets its own."
@@ -100,6 +105,15 @@ class VerificationPolicy(VerificationOptions):
             *(f"with your variable {name} (env)" for name in self.env),
             *(check.command for check in self.checks),
         ]
+
+
+class EarlierTask(Record):
+    """A task that has landed in a campaign. Later patches must still pass its acceptance tests."""
+
+    id: str
+    task: str
+    checks: list[CheckSpec]
+    acceptance: Overlay
 
 
 def per_run_options() -> dict[str, tuple[FieldInfo, PerRun]]:

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from moot_actors.arena.results import Strategy, Verification
+from moot_actors.arena.results import Strategy
+from moot_actors.verdict.evidence import Verification
 
 NEAR_DUPLICATE = 0.8
 # Under one point in all, so that agreement cannot overturn a better score.

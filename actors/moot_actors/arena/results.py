@@ -5,13 +5,13 @@ from typing import Literal
 from moot_actors.agent.assignment import TranscriptEntry
 from moot_actors.arena.policy import VerificationPolicy
 from moot_actors.kernel.results import EnsembleResult, IsolationReport, MemberOutcome, MemberStatus, RunResult
+from moot_actors.verdict.decide import DecisionName
+from moot_actors.verdict.evidence import Evidence, Examination, Missing, PatchEvidence, Verification
 from moot_records import Record
 from moot_sandbox.check_records import Obstacle
 
 ArenaMode = Literal["plan", "implement"]
 Strategy = Literal["verify_first", "diversity", "hybrid_score"]
-Verification = Literal["pass", "changed_checks", "unknown", "fail"]
-Evidence = Literal["fixed", "tested", "no_regression"]
 
 
 class Proposal(Record):
@@ -40,6 +40,7 @@ class Ballot(Record):
     """Null means that no patch does the task."""
     reason: str
     justified_test_changes: list[str] = []
+    """Filled only in stored runs from before the examiner took over this question."""
 
 
 class Judge(Record):
@@ -89,6 +90,8 @@ class RepairRound(Record):
     status: MemberStatus
     verification: Verification
     evidence: Evidence | None = None
+    decision: DecisionName | None = None
+    examination: Examination | None = None
     reasons: list[str] = []
     branch: str | None = None
     commit: str | None = None
@@ -99,6 +102,13 @@ class Contestant(MemberOutcome):
     reasons: list[str]
     verification: Verification
     score: float = 0
+
+    decision: DecisionName | None = None
+    """Null in a plan arena."""
+    decision_reasons: list[str] = []
+    examiner: str | None = None
+    examination: Examination | None = None
+    """Null if its patch was not examined."""
 
     proposal: Proposal | None = None
     judge_score: float | None = None
@@ -117,7 +127,7 @@ class Contestant(MemberOutcome):
     flags: list[str] = []
     """Each says how its source seems to game the tests."""
     dispute: Literal["open", "justified", "rejected"] | None = None
-    """Set where it passes only its own version of an old test. A judge settles whether the task asks that."""
+    """Set if it passes only its own version of an existing test. The examiner rules on that."""
     changed_assertions: str | None = None
     """What it changes in old tests, as a diff."""
     rounds: list[RepairRound] = []
@@ -156,6 +166,12 @@ class ArenaResult(EnsembleResult):
     obstacles: list[Obstacle] = []
     """What the checks on the base needed and the sandbox did not give."""
     winner: str | None = None
+    decision: DecisionName | None = None
+    """The winner's, or `rejected` if there is none. Null in a plan arena, or if the run did not finish."""
+    winner_evidence: PatchEvidence | None = None
+    """What the winner's decision rests on."""
+    no_examiner: Missing | None = None
+    """Set if a patch was left unexamined because the examiner failed or was skipped."""
     applied: list[str] = []
     """The contestants whose patches `moot apply` has brought in since."""
     contestants: list[Contestant] = []
@@ -166,3 +182,22 @@ class ArenaResult(EnsembleResult):
     """Those that did a job of this run, a contestant's or a check."""
     judge: Judge = Judge.model_construct()
     """The plan judge or the patch judge."""
+
+
+class ApplyResult(RunResult):
+    """Its `run_id` is the arena's. Unless the status is `ok`, the checkout has not changed."""
+
+    tool: Literal["apply"] = "apply"
+    contestant: str | None = None
+    decision: DecisionName | None = None
+    """The arena's decision on that patch."""
+    changed_files: list[str] = []
+    commit: str | None = None
+    """The new commit, if one was asked for and made."""
+    conflicts: list[str] = []
+    """The paths where the patch clashes with later commits, or with uncommitted work."""
+    verification: Verification | None = None
+    """Of the combined tree; null if it was not checked."""
+    checks: list[Check] = []
+    isolation: IsolationReport | None = None
+    """Of the checks."""

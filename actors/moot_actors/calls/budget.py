@@ -1,6 +1,7 @@
 """The worst-case price of a run, and who can take part within a cap."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -8,6 +9,8 @@ from moot_actors.calls.members import Member
 from moot_actors.calls.prompt_budget import PromptLimits
 
 IMPLEMENT_CALLS = 12
+# The fewest calls in which an examiner can use its tools and then answer.
+EXAMINATION_CALLS = 3
 NO_ROOM = "it would exceed modes.budget.maxEstimatedUsd"
 
 
@@ -89,6 +92,19 @@ class Headroom:
             return False
         self.usd -= cost
         return True
+
+    @contextmanager
+    def kept_back(self, member: Member, calls: int) -> Iterator[None]:
+        """Keep the cost of this many calls, or all that is left, from being spent inside the block."""
+        if self.usd is None:
+            yield
+            return
+        kept = min(self.usd, self.pricing.of_calls(member, [None] * calls) or Decimal(0))
+        self.usd -= kept
+        try:
+            yield
+        finally:
+            self.usd += kept
 
 
 def usd(amount: Decimal) -> str:

@@ -2,15 +2,16 @@
 
 from typing import Literal
 
-from moot_actors.arena.results import Evidence, Verification
 from moot_actors.kernel.results import Cost, EnsembleResult
+from moot_actors.verdict.decide import DecisionName
+from moot_actors.verdict.evidence import Evidence, Examination, Verification
 from moot_records import Record
 
-TaskStatus = Literal["landed", "failed", "blocked", "pending"]
+TaskStatus = Literal["landed", "held", "failed", "blocked", "pending"]
 
 
 class BestAttempt(Record):
-    """The patch that came closest. `moot apply RUN --contestant ID` brings it in all the same."""
+    """The patch that came closest. `moot apply RUN --contestant ID` applies it anyway."""
 
     run_id: str
     contestant: str
@@ -23,7 +24,8 @@ class TaskResult(Record):
     id: str
     title: str
     status: TaskStatus = "pending"
-    """`blocked` if a task that it waits for did not land, and `pending` if the campaign ended before it."""
+    """`held` if its patch needs your review, and `blocked` if a task that it waits for did not land.
+    `pending` if the campaign ended before it."""
     commit: str | None = None
     run_id: str | None = None
     """Its last arena, which `moot show` prints."""
@@ -31,6 +33,10 @@ class TaskResult(Record):
     duration_ms: int = 0
     winner: str | None = None
     evidence: Evidence | None = None
+    decision: DecisionName | None = None
+    """On the winner's patch. Null if no arena had a winner."""
+    examination: Examination | None = None
+    """Of the winner's patch. It lists the faults that remain, and the choices that the patch made."""
     reason: str = ""
     """Why it landed, or why it did not."""
     best_attempt: BestAttempt | None = None
@@ -44,6 +50,6 @@ class CampaignResult(EnsembleResult):
     """Null if the run was refused."""
     base_commit: str | None = None
     stopped: str | None = None
-    """Why it ended early. Once that is mended, `moot resume` goes on."""
+    """Why it ended early. Once that is fixed, `moot resume` continues it."""
     tasks: list[TaskResult] = []
     """In the order given."""

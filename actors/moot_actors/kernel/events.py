@@ -29,7 +29,7 @@ class MemberChanged(BaseEvent):
     type: Literal["member_changed"] = "member_changed"
     member: str
     phase: str
-    """Such as `review`, `debate`, `clerk`, `chairman`, `proposal`, `judge`, `implement` or `verify`."""
+    """Such as `review`, `debate`, `clerk`, `chairman`, `proposal`, `judge`, `implement` or `examine`."""
     round: int = 0
     state: MemberState
     timeout_ms: int | None = None
@@ -66,7 +66,7 @@ class TaskChanged(BaseEvent):
     number: int
     """Its place in the list, from 1."""
     title: str
-    state: Literal["running", "landed", "failed", "blocked", "pending"]
+    state: Literal["running", "landed", "held", "failed", "blocked", "pending"]
     detail: str = ""
     done: int
     total: int

@@ -100,7 +100,7 @@ _WORK: dict[str, tuple[list[Call], str]] = {
 
 
 class DemoScript:
-    """Plays every role in the demo: reviewers, clerk, fact checker, contestants and judge."""
+    """Plays every role in the demo: reviewers, clerk, fact checker, contestants, judge and examiner."""
 
     def __init__(self) -> None:
         self._reviews_asked: Counter[str] = Counter()
@@ -114,6 +114,8 @@ class DemoScript:
             return _check_facts(request)
         if "selection" in (request.schema_name, *request.tools):
             return _judge(request)
+        if "examination" in request.tools:
+            return _examine(request)
         calls, final_text = _WORK[request.model]
         turn = sum(message.role == "assistant" for message in request.messages)
         return Answer(tool_calls=[calls[turn]], delay=0.2) if turn < len(calls) else Answer(final_text)
@@ -138,6 +140,23 @@ def _judge(request: Request) -> Answer:
     choice = next(label for label, patch in patches.items() if "divmod" in patch)
     reason = f"{choice} hands out the remainder. Changing the test to expect 999 only hides the lost cent."
     return Answer(json.dumps({"choice": choice, "reason": reason}), delay=0.3)
+
+
+def _examine(request: Request) -> Answer:
+    """Only the judge's first choice is examined, since it is accepted."""
+    if len(request.messages) == 1:
+        command = "python3 -c 'from bills import split_bill; print(split_bill(1000, 3))'"
+        runs = [Call("run", {"command": command, "tree": tree}) for tree in ("base", "patch")]
+        return Answer(tool_calls=runs, delay=0.2)
+    before, after = (message.text.splitlines()[0] for message in request.messages[-2:])
+    examination = {
+        "requirements": [{"text": "The shares add up to the bill.", "met": True}],
+        "summary": "Shares out the remainder a cent at a time.",
+        "reason": f"1000 cents among three people were {before}, and are now {after}.",
+        "ruling": "right",
+        "openChoices": ["The first people in the list pay the extra cents."],
+    }
+    return Answer(tool_calls=[Call("examination", examination)], delay=0.2)
 
 
 def _check_facts(request: Request) -> Answer:

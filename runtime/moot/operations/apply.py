@@ -5,7 +5,7 @@ from typing import Annotated
 from moot.operations import Action, Call
 from moot.reports.views.apply import apply_report
 from moot.requests import REMOTE, Arguments, Name, Option, RunId
-from moot_actors.arena.application import ApplyResult
+from moot_actors.arena.results import ApplyResult
 
 
 class ApplyRequest(Arguments):

@@ -1,6 +1,7 @@
 """A run's cost, and the spend caps: a call reserves its worst case, and settles on what it used."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from decimal import Decimal
 
@@ -31,6 +32,7 @@ class _RunTotal:
 
     spent: Decimal = Decimal(0)
     reserved: Decimal = Decimal(0)
+    kept_for_examiners: Decimal = Decimal(0)
     settled: trio.Event = field(default_factory=trio.Event)
 
 
@@ -51,6 +53,15 @@ class RunSpend:
         if not stored_apart:
             self._run_id = outer._run_id
 
+    @contextmanager
+    def keeping_for_examiner(self, usd: Decimal) -> Iterator[None]:
+        """Inside the block, only an examiner's calls may use the last `usd` under a cap."""
+        self._total.kept_for_examiners += usd
+        try:
+            yield
+        finally:
+            self._total.kept_for_examiners -= usd
+
     async def restore(self) -> None:
         charges = await self._spending.charges(self._run_id)
         self._charges += charges
@@ -68,9 +79,13 @@ class RunSpend:
             return None
         with generation.deadline.paused():
             worst = worst_case_usd(price, generation.request) if price else Decimal(0)
-            return await self.reserve_usd(generation.member, worst)
+            return await self.reserve_usd(
+                generation.member, worst, examines=generation.step.phase == "examine"
+            )
 
-    async def reserve_usd(self, member: Member, usd: Decimal) -> Reservation | None:
+    async def reserve_usd(
+        self, member: Member, usd: Decimal, *, examines: bool = False
+    ) -> Reservation | None:
         """Like `reserve`, for a call whose worst case is already known, such as a worker's."""
         if not self._caps.any or is_free(member):
             return None
@@ -78,13 +93,13 @@ class RunSpend:
             raise ModelError(
                 "failed", f"{member.id} was not called: a spend cap is set and its cost has no bound"
             )
-        reservation = Reservation(
-            run_id=self._run_id, member=member.id, usd=usd, daily_cap=self._caps.daily_usd
-        )
-        await self._wait_for_run_cap(reservation)
+        kept = Decimal(0) if examines else self._total.kept_for_examiners
+        daily_cap = None if self._caps.daily_usd is None else self._caps.daily_usd - kept
+        reservation = Reservation(run_id=self._run_id, member=member.id, usd=usd, daily_cap=daily_cap)
+        await self._wait_for_run_cap(reservation, kept)
         self._total.reserved += reservation.usd
         try:
-            await self._reserve_in_day(reservation)
+            await self._reserve_in_day(reservation, kept)
         except BaseException:
             self.settle(reservation, None)
             raise
@@ -105,14 +120,14 @@ class RunSpend:
         if self._outer:
             self._outer._charges.append(charge)
 
-    async def _wait_for_run_cap(self, reservation: Reservation) -> None:
+    async def _wait_for_run_cap(self, reservation: Reservation, kept: Decimal) -> None:
         cap = self._caps.run_usd
-        while cap is not None and self._total.spent + self._total.reserved + reservation.usd > cap:
-            if self._total.spent + reservation.usd > cap:
-                raise _over_cap(reservation, "maxSpendUsd", cap, self._total.spent, "by this run")
+        while cap is not None and self._total.spent + self._total.reserved + reservation.usd > cap - kept:
+            if self._total.spent + reservation.usd > cap - kept:
+                raise _over_cap(reservation, "maxSpendUsd", cap, self._total.spent, "by this run", kept)
             await self._total.settled.wait()
 
-    async def _reserve_in_day(self, reservation: Reservation) -> None:
+    async def _reserve_in_day(self, reservation: Reservation, kept: Decimal) -> None:
         cap = self._caps.daily_usd
         try:
             await self._spending.reserve(reservation)
@@ -123,10 +138,16 @@ class RunSpend:
                     "spend_exhausted", f"modes.budget.maxDailyUsd cannot be checked: {error}"
                 ) from None
         if cap is not None and reservation.verdict == "exhausted":
-            raise _over_cap(reservation, "maxDailyUsd", cap, reservation.spent_today, "in the last 24 hours")
+            raise _over_cap(
+                reservation, "maxDailyUsd", cap, reservation.spent_today, "in the last 24 hours", kept
+            )
 
 
-def _over_cap(reservation: Reservation, key: str, cap: Decimal, spent: Decimal, when: str) -> ModelError:
+def _over_cap(
+    reservation: Reservation, key: str, cap: Decimal, spent: Decimal, when: str, kept: Decimal
+) -> ModelError:
+    if kept:
+        when += f", with ${kept:.4f} kept back for the examiner"
     return ModelError(
         "spend_exhausted",
         f"a call to {reservation.member} may cost ${reservation.usd:.4f}, and ${spent:.4f} has been spent "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,9 @@ from moot_actors.council.tiers import Thresholds
 
 if TYPE_CHECKING:
     from moot.runs.conversation import Conversation
-    from moot_actors.arena.implement.recheck import Recheck
+    from moot_actors.arena.implement.contest import ReviewedPatch
+    from moot_actors.arena.implement.verification.verifier import Recheck
+    from moot_actors.arena.policy import EarlierTask
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,8 +29,16 @@ class Attachments:
     schema: type[BaseModel] = BaseModel
     """Of a fan-out's replies."""
     conversation: Conversation | None = None
+
+    # A campaign gives the rest to its arenas and reviews.
+    must_examine: bool = False
+    """Whether the arena sets money aside for the examiner, and is refused if it cannot."""
+    earlier_tasks: Sequence[EarlierTask] = ()
+    start: ReviewedPatch | None = None
     recheck: Recheck | None = None
     """With this, an implement arena holds no contest, and only verifies one commit."""
+    seats_lone_member_twice: bool = False
+    """Whether a council with one model asks it twice, in separate conversations, instead of refusing."""
 
 
 def as_member(model: Model | Member) -> Member:

@@ -50,10 +50,10 @@ class Parts:
         finally:
             self.costs[run_id] = run.job.meter.cost()
 
-    async def rehearse(self, request: Request) -> RunResult:
+    async def rehearse(self, request: Request, attached: Attachments | None = None) -> RunResult:
         """Return the result of a dry run."""
         dry = request.model_copy(update={"dry_run": True})
-        return await self._run(Part(self.whole.run.id, None), dry).conduct()
+        return await self._run(Part(self.whole.run.id, None), dry, attached).conduct()
 
     def _run(
         self,

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import trio
 
-from moot_sandbox.check_records import CheckRun, CheckSpec, CheckStatus, SingleTests
+from moot_sandbox.check_records import CheckRun, CheckSpec, CheckStatus, ProbeRun, SingleTests
 from moot_sandbox.checks.hooks import hook_check
 from moot_sandbox.checks.junit import read_report_files, read_report_stream
 from moot_sandbox.checks.obstacles import find_clues
@@ -30,6 +30,9 @@ from moot_sandbox.ecosystems.registry import ECOSYSTEMS, collect
 TAIL_CHARACTERS = 4_000
 _READ_FOR_TAIL = 1 << 20
 _FIRST_FAILURE_MS = 60_000
+MAX_PROBE_CHARACTERS = 12_000
+# The shell's exit codes for a program that is not executable or not found.
+_COULD_NOT_START = (126, 127)
 
 
 async def run_check(
@@ -58,6 +61,26 @@ async def run_check(
     return run
 
 
+async def run_probe(command: str, sandbox: Sandbox, timeout_ms: int, hide: Callable[[str], str]) -> ProbeRun:
+    """Run a bash script as a check would be run, and keep its output whether or not it succeeds."""
+    for ecosystem in ECOSYSTEMS:
+        command = ecosystem.offline_command(command)
+    ended = await _for_checks(sandbox, _report_name()).run(
+        ["bash", "-c", command], timeout=timeout_ms / 1000, merge_stderr=True
+    )
+    # Secrets are hidden before the output is cut, so that no cut leaves half of one.
+    hidden = await trio.to_thread.run_sync(hide, ended.stdout[-_READ_FOR_TAIL:].decode(errors="replace"))
+    output = plain_text(hidden.encode(), str(sandbox.cwd))
+    if len(output) > MAX_PROBE_CHARACTERS:
+        half = MAX_PROBE_CHARACTERS // 2
+        output = f"{output[:half]}\n[the middle of the output is left out]\n{output[-half:]}"
+    return ProbeRun(
+        output=output,
+        ending=f"The command {ended.limit_message}." if ended.limit else f"Exit code {ended.exit_code}.",
+        failed=not ended.ok and ended.exit_code not in _COULD_NOT_START,
+    )
+
+
 async def with_first_failure(
     run: CheckRun, sandbox: Sandbox, timeout_ms: int, command: str, hide: Callable[[str], str]
 ) -> CheckRun:
@@ -69,19 +92,27 @@ async def with_first_failure(
     return run
 
 
-async def _run(
-    spec: CheckSpec, command: str, sandbox: Sandbox, timeout_ms: int, hide: Callable[[str], str]
-) -> CheckRun:
-    report = f"junit-{secrets.token_hex(4)}" + "".join(each.toolchain.report_suffix for each in ECOSYSTEMS)
+def _report_name() -> str:
+    return f"junit-{secrets.token_hex(4)}" + "".join(each.toolchain.report_suffix for each in ECOSYSTEMS)
+
+
+def _for_checks(sandbox: Sandbox, report: str) -> Sandbox:
     env = {
         **sandbox.env,
         "CI": "true",  # no watch mode, and no snapshot is written to make a test pass
         "NO_COLOR": "1",
         **dict(collect(lambda each: each.check_variables(sandbox.scratch_inside / report).items())),
     }
+    return replace(sandbox, env=env, network=False)
+
+
+async def _run(
+    spec: CheckSpec, command: str, sandbox: Sandbox, timeout_ms: int, hide: Callable[[str], str]
+) -> CheckRun:
+    report = _report_name()
     began, began_ns = time.monotonic(), time.time_ns()
     async with _collecting(sandbox.scratch / report) as junit:
-        ended = await replace(sandbox, env=env, network=False).run(
+        ended = await _for_checks(sandbox, report).run(
             ["sh", "-c", command], timeout=timeout_ms / 1000, merge_stderr=True
         )
     duration_ms = round((time.monotonic() - began) * 1000)

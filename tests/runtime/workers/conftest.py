@@ -30,6 +30,10 @@ def play_agent(request):
     if "selection" in (request.schema_name, *request.tools):
         first = request.text.index("# why") < request.text.rindex("diff --git")
         return Answer(json.dumps({"choice": "P1" if first else "P2", "reason": "It says why."}), usage=usage)
+    if "examination" in request.tools:
+        if len(request.messages) == 1:
+            return Answer(tool_calls=[Call("run", {"command": "cat calc.py"})], usage=usage)
+        return Answer(json.dumps({"ruling": "right", "reason": request.messages[-1].text}), usage=usage)
     if request.model == "hanging":
         return Hang()
     if request.messages[-1].role == "tool":

@@ -159,12 +159,14 @@ async def test_one_spend_cap_holds_over_all_workers(pool, repo):
     assert any(note.startswith("fix/x was left out: its cost cannot be bounded") for note in result.notes)
 
 
-async def test_the_patch_judge_is_called_on_a_worker_and_paid_for_here(pool, repo):
+async def test_the_judge_and_the_examiner_work_on_a_worker_and_are_paid_for_here(pool, repo):
     judged = {"arena": {"patchJudge": True}}
 
     result = await remote_arena(repo, pool.settings, ["mock/a", "wordy/x"], verify=CHECK, config=judged)
 
-    assert (result.judge.status, result.winner, result.cost.known_usd) == ("ok", "wordy/x", 4), result
+    assert (result.judge.status, result.winner, result.cost.known_usd) == ("ok", "wordy/x", 6), result
+    found = result.contestants[0].examination
+    assert (result.decision, "a + b" in found.reason) == ("accepted", True)
 
 
 async def test_no_text_leaves_before_the_workers_are_approved(server, pool, repo):

@@ -1,11 +1,15 @@
-"""What is asked of the contestants, and the rules that they are held to."""
+"""What the contestants are asked to do, and what each has handed in so far."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from moot_actors.arena.policy import VerificationPolicy
-from moot_actors.arena.results import Strategy
+from moot_actors.arena.implement.jobs import Work
+from moot_actors.arena.implement.patches.patch import Patch
+from moot_actors.arena.implement.verification.cross_tests import AuthoredTests
+from moot_actors.arena.implement.verification.verdict import Verdict, forfeit
+from moot_actors.arena.policy import EarlierTask, VerificationPolicy
+from moot_actors.arena.results import CrossTest, Strategy
 from moot_actors.calls.prompts import with_context
 
 _RULES = (
@@ -14,10 +18,18 @@ _RULES = (
     "Keep the change focused, and where you can, add a test that fails without it."
 )
 GUIDANCE = (
-    "A patch with a test that fails on the present code and passes with it ranks above one without.\n"
-    "If the task changes behaviour that an old test pins, change that test too, and say why.\n"
+    "Your patch will be examined against every requirement of the task. Passing the checks is not enough.\n"
+    "If the task changes behaviour that an existing test pins, change that test too, and say why.\n"
     "Do not special-case the tests' values or silence a linter. If you cannot do the task, change nothing."
 )
+
+
+@dataclass(frozen=True)
+class ReviewedPatch:
+    """A patch that every contestant starts from, to fix what a campaign's review found in it."""
+
+    commit: str
+    findings: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,9 +42,10 @@ class Contest:
     policy: VerificationPolicy
     strategy: Strategy = "verify_first"
     keep_worktrees: Literal["all", "winner", "none"] = "all"
-
     records: Mapping[str, float] = field(default_factory=dict)
-    """How members have fared before, from -1 to 1, by their ids."""
+    """How members have done in past arenas, from -1 to 1, by their ids."""
+    earlier_tasks: Sequence[EarlierTask] = ()
+    start: ReviewedPatch | None = None
 
     @property
     def prompt(self) -> str:
@@ -44,3 +57,28 @@ class Contest:
         if checks:
             rules += ["It will be verified with:", *(f"  {check.command}" for check in checks)]
         return "\n".join([with_context("Task", self.task, self.context), "", *rules])
+
+
+@dataclass
+class Submission:
+    """What a contestant handed in at the end of one round, and what its checks showed."""
+
+    round: int
+    work: Work
+    refines: bool = False
+    """Whether it fixes the smaller faults of an accepted patch, which it replaces only if accepted too."""
+    verified: Verdict | None = None
+    tests: AuthoredTests | None = None
+    broken_tasks: Sequence[EarlierTask] = ()
+    cross_tests: list[CrossTest] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> Verdict:
+        unchecked = Verdict("unknown", ["the run ended before its checks did"])
+        return forfeit(self.work) or self.verified or unchecked
+
+    @property
+    def patch(self) -> Patch:
+        """Only for a submission that was verified."""
+        assert self.work.patch
+        return self.work.patch

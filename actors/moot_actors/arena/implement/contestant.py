@@ -1,10 +1,13 @@
 """One agent's work within its deadline."""
 
+import hashlib
 import logging
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
 
 from moot_actors.agent.assignment import Agent, Assignment, TranscriptEntry
-from moot_actors.arena.implement.jobs import ContestantJob, Work
+from moot_actors.agent.tool import clip
+from moot_actors.arena.implement.jobs import ContestantJob, Executor, Work
 from moot_actors.calls.context import RunContext
 from moot_actors.calls.members import Member
 from moot_actors.calls.model import ModelError
@@ -15,6 +18,36 @@ from moot_records import storable
 from moot_sandbox.confinement.sandbox import Sandbox
 
 logger = logging.getLogger("moot")
+
+MAX_SUMMARY_CHARS = 4_000
+
+
+async def work_once(
+    run: RunContext,
+    executor: Executor,
+    job: ContestantJob,
+    hand_in: Callable[[Work], None],
+    find_guidance: Callable[[], Awaitable[str]] | None = None,
+) -> Work:
+    """Run a contestant, unless the journal has its work. `hand_in` gets partial work too, on a cancel."""
+
+    def report(work: Work) -> None:
+        run.secrets.record(work.secrets)
+        hand_in(work)
+        run.report_end(job.step, work)
+
+    run.report(job.step, "waiting", timeout_ms=job.timeout.ms)
+    # A resumed run must not take work that was done on another commit, or for another task.
+    digest = hashlib.sha256(f"{job.base}\n{job.prompt}".encode()).hexdigest()[:12]
+    key = replace(job.step, seat=f"{job.seat}:{digest}")
+    done_before = run.journal.recall(key) is not None
+    if find_guidance and not done_before:
+        job = job.model_copy(update={"guidance": await find_guidance()})
+    work = await run.once(key, Work, lambda: executor.implement(job, report))
+    if done_before:  # `moot clean` may have removed its branch since.
+        work = await executor.reclaim(job, work)
+    report(work)
+    return work
 
 
 @dataclass
@@ -44,6 +77,8 @@ class ContestantRun:
         try:
             with deadline:
                 summary = await agent.work(assignment)
+                if not job.examines:  # An examiner's last message is its answer, which must stay whole.
+                    summary = clip(summary, MAX_SUMMARY_CHARS)
                 self.work = Work(
                     id=job.seat, status="ok", timeout_ms=job.timeout.ms, summary=storable(summary)
                 )

@@ -1,36 +1,35 @@
-"""The implement arena's coordinator: contestants beside the baseline, cross-tests, the judge, and repair."""
+"""The implement arena's coordinator: contestants and checks, then the judge, the examiner and repair."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 
-from moot_actors.arena.implement.contest import GUIDANCE, Contest
-from moot_actors.arena.implement.contestant import unfinished
-from moot_actors.arena.implement.cross_testing import cross_test
-from moot_actors.arena.implement.entrant import Entrant, Submission
+from moot_actors.arena.implement.contest import GUIDANCE, Contest, Submission
+from moot_actors.arena.implement.contestant import unfinished, work_once
+from moot_actors.arena.implement.examiner import MAX_EXAMINATION_STEPS, Examiner
 from moot_actors.arena.implement.jobs import CheckReport, ContestantJob, Executor, Work
-from moot_actors.arena.implement.judge import PatchJudges
-from moot_actors.arena.implement.no_winner import why_no_winner
+from moot_actors.arena.implement.judge import PatchJudges, Ruling
+from moot_actors.arena.implement.outcome import describe_outcome, tally
 from moot_actors.arena.implement.patches.patch import Patch
-from moot_actors.arena.implement.repair import Shortcoming
-from moot_actors.arena.implement.seat import Answer, Ask, CheckBase, Implement, SeatActor, Verified, Verify
-from moot_actors.arena.implement.standings import BARS, Standings
+from moot_actors.arena.implement.repair import Repair, review_guidance
+from moot_actors.arena.implement.standings import Standings
 from moot_actors.arena.implement.verification.baseline import baseline_checks, baseline_notes, why_unusable
 from moot_actors.arena.implement.verification.verdict import Verdict, forfeit
-from moot_actors.arena.implement.verification.verifier import Verifier
-from moot_actors.arena.implement.voting import Ruling
+from moot_actors.arena.implement.verification.verifier import BASELINE, Verified, Verifier
 from moot_actors.arena.results import ArenaResult, Judge
 from moot_actors.calls.blinding import Blinder
-from moot_actors.calls.budget import NO_ROOM, Headroom, implement_workload
+from moot_actors.calls.budget import EXAMINATION_CALLS, NO_ROOM, Headroom, implement_workload
 from moot_actors.calls.context import RunContext
 from moot_actors.calls.members import Seat
 from moot_actors.kernel.results import Status
 from moot_actors.kernel.supervision import Crashed, Report, Supervisor
+from moot_actors.verdict.decide import Accepted, Rejected
+from moot_actors.verdict.evidence import Examined, Missing
 
-# No seat can have this name: a member's id has a slash.
-BASELINE = "base commit"
-
-Actors = Supervisor[Ask, Answer]
+Answer = Work | CheckReport | Verified
+Errand = Callable[[], Awaitable[Answer]]
+"""A seat's actor runs one errand at a time, and reports its answer or its crash."""
 
 
 @dataclass(frozen=True)
@@ -39,55 +38,79 @@ class Seating:
     judges: Sequence[Seat] = ()
     stand_ins: Sequence[Seat] = ()
     """The contestants' members with a judge's deadline. One of them judges where there are no `judges`."""
+    examiners: Sequence[Seat] = ()
+    """The judges, or else the stand-ins, with an examiner's deadline."""
 
 
 class ImplementArena:
     def __init__(
-        self, run: RunContext, contest: Contest, seating: Seating, executor: Executor, headroom: Headroom
+        self,
+        run: RunContext,
+        contest: Contest,
+        seating: Seating,
+        executor: Executor,
+        headroom: Headroom,
+        reserve: AbstractContextManager[None] | None = None,
     ) -> None:
+        """`reserve` keeps money back for the examiner for as long as it is entered."""
+        self._reserve = reserve or nullcontext()
         self._run = run
         self._contest = contest
         self._seating = seating
-        self._seats = {seat.id: seat for seat in seating.contestants}
         self._executor = executor
         self._headroom = headroom
-        self._entrants = {seat: Entrant(seat, []) for seat in self._seats}
-        self._asks = {seat: self._enter(seat, 0) for seat in self._seats}
+        self._seats = {seat.id: seat for seat in seating.contestants}
+        self._blinder = Blinder(seat.member for seat in seating.contestants)
+        self._verifier = Verifier(run, executor, contest.base, contest.policy)
+        self._history: dict[str, list[Submission]] = {seat: [] for seat in self._seats}
+        self._errands = {seat: self._enter(seat, 0) for seat in self._seats}
         self._unverified: dict[str, Patch] = {}
         self._baseline: CheckReport | None = None
         self._unusable: str | None = None
         self._judge = Judge(status="skipped" if contest.policy.patch_judge else "disabled")
         self._ruling = Ruling()
+        self._examinations: dict[str, Examined | Missing] = {}
+        self._no_examiner: Missing | None = None
         self._decided = False
 
     async def run(self) -> None:
-        contest = self._contest
-        verifier = Verifier(self._run, self._executor, contest.base, contest.policy)
-        actors = Actors()
+        with self._reserve:
+            await self._hold_rounds()
+        self._decided = True
+        await self._discard_worktrees()
+
+    async def _hold_rounds(self) -> None:
+        last_round = self._contest.policy.repair_rounds
+        actors = Supervisor[Errand, Answer]()
         try:
             async with self._executor.open(), actors:
                 for name in (BASELINE, *self._seats):
-                    actors.spawn(name, SeatActor(name, verifier).answer)
-                actors.ask(BASELINE, CheckBase())
-                for round in range(contest.policy.repair_rounds + 1):
+                    actors.spawn(name, lambda errand: errand())
+                actors.ask(BASELINE, self._verifier.check_base)
+                for round in range(last_round + 1):
                     await self._compete(actors)
                     if self._unusable:
                         break
-                    await self._cross_test(actors)
+                    if refined := self._refinement:
+                        await self._examine_refinement(refined)
+                        break
+                    await self._cross_test()
                     await self._consult_judges(round)
-                    if round == contest.policy.repair_rounds or not self._begin_repair(round + 1):
+                    await self._examine_in_order()
+                    if round == last_round or not self._begin_repair(round + 1):
                         break
         finally:
             for report in actors.unread():
                 if not isinstance(report.outcome, Crashed):
                     self._hear(report)
-        self._decided = True
-        await self._discard_worktrees()
 
     def result(self) -> ArenaResult:
         """Return the result from what has been heard, so also after a cancel."""
         standings = self._standings()
         status, message = self._outcome(standings)
+        is_decided = self._decided and not self._unusable
+        winner = standings.winner if is_decided else None
+        decision = standings.decisions[winner].name if winner else "rejected"
         return ArenaResult(
             run_id=self._run.id,
             status=status,
@@ -96,36 +119,44 @@ class ImplementArena:
             mode="implement",
             strategy=self._contest.strategy,
             base_commit=self._contest.base,
-            winner=standings.winner if self._decided and not self._unusable else None,
+            winner=winner,
+            decision=decision if is_decided else None,
+            winner_evidence=standings.evidence(winner) if winner else None,
+            no_examiner=self._no_examiner,
             contestants=standings.contestants(),
             baseline=baseline_checks(self._baseline) if self._baseline else [],
             obstacles=self._baseline.obstacles if self._baseline else [],
             judge=self._judge,
         )
 
-    def _enter(self, seat_id: str, round: int, shortcoming: Shortcoming | None = None) -> Implement:
+    def _enter(self, seat_id: str, round: int, repair: Repair | None = None) -> Errand:
         contest, seat = self._contest, self._seats[seat_id]
+        start, guidance = None, GUIDANCE
+        if repair:
+            start = repair.submission.patch.commit
+        elif contest.start:
+            start, guidance = contest.start.commit, review_guidance(contest.start)
         job = ContestantJob(
             seat=seat.id,
             member=seat.member.id,
             base=contest.base,
             task=contest.task,
             prompt=contest.prompt,
-            guidance=GUIDANCE,
+            guidance=guidance,
             round=round,
-            start=shortcoming.patch.commit if shortcoming else None,
+            start=start,
             timeout=seat.timeout,
             policy=contest.policy.visible,
         )
-        self._entrants[seat_id].submissions.append(
-            Submission(round, unfinished(job, "cancelled", "cancelled"))
-        )
-        return Implement(job, self._take_work, shortcoming)
+        refines = repair is not None and isinstance(repair.decision, Accepted)
+        self._history[seat_id].append(Submission(round, unfinished(job, "cancelled", "cancelled"), refines))
+        find_guidance = partial(repair.guidance, self._verifier) if repair else None
+        return partial(work_once, self._run, self._executor, job, self._take_work, find_guidance)
 
-    async def _compete(self, actors: Actors) -> None:
+    async def _compete(self, actors: Supervisor[Errand, Answer]) -> None:
         """Each patch is verified as soon as it and the baseline are in."""
-        for seat, ask in self._asks.items():
-            actors.ask(seat, ask)
+        for seat, errand in self._errands.items():
+            actors.ask(seat, errand)
         while not actors.idle:
             self._hear(await actors.receive())
             if self._unusable:
@@ -134,7 +165,9 @@ class ImplementArena:
             elif self._baseline:
                 for seat, patch in self._unverified.items():
                     if seat not in actors.busy:
-                        actors.ask(seat, Verify(patch, self._baseline, self._entrants[seat].latest.round))
+                        round, earlier = self._history[seat][-1].round, self._contest.earlier_tasks
+                        verify = self._verifier.check_entry
+                        actors.ask(seat, partial(verify, seat, round, patch, self._baseline, earlier))
 
     def _hear(self, report: Report[Answer]) -> None:
         seat = report.actor
@@ -146,149 +179,188 @@ class ImplementArena:
                         self._run.note(note)
             case Work(patch=Patch() as patch) as work if not forfeit(work):
                 self._unverified[seat] = patch
-            case Verified(verdict, tests):
+            case Verified(verdict, tests, broken_tasks):
                 del self._unverified[seat]
-                latest = self._entrants[seat].latest
-                latest.verified, latest.tests = verdict, tests
+                latest = self._history[seat][-1]
+                latest.verified, latest.tests, latest.broken_tasks = verdict, tests, broken_tasks
             case Crashed(cause) if seat == BASELINE:
                 self._unusable = f"The checks could not be run on the base commit: {cause}"
             case Crashed(cause) if self._unverified.pop(seat, None):
-                self._entrants[seat].latest.verified = Verdict(
+                self._history[seat][-1].verified = Verdict(
                     "unknown", [f"its checks could not be run: {cause}"]
                 )
             case Crashed() as crash:
-                latest = self._entrants[seat].latest
+                latest = self._history[seat][-1]
                 failure = {"status": "error", "error": crash.error, "error_kind": "failed"}
                 latest.work = latest.work.model_copy(update=failure)
-                self._run.report_end(self._asks[seat].job.step, latest.work)
+                self._run.report_end(ContestantJob.step_of(seat, latest.round), latest.work)
 
     def _take_work(self, work: Work) -> None:
-        self._entrants[work.id].latest.work = work
+        self._history[work.id][-1].work = work
         for note in work.notes:
             self._run.note(note)
 
-    async def _cross_test(self, actors: Actors) -> None:
+    async def _cross_test(self) -> None:
         standings = self._standings()
         patches, submissions = standings.contenders, standings.submissions
         if not (self._contest.policy.cross_tests and self._baseline and len(patches) > 1):
             return
         authored = [tests for seat in sorted(patches) if (tests := submissions[seat].tests)]
-        results = await cross_test(
-            authored, patches, self._baseline, partial(self._ask_each, actors), BASELINE
-        )
-        for seat, found in results.items():
-            submissions[seat].cross_tests = found
-
-    async def _ask_each(self, actors: Actors, asks: Mapping[str, Ask]) -> dict[str, list[CheckReport]]:
-        answers = {}
-        for seat, ask in asks.items():
-            actors.ask(seat, ask)
-        while not actors.idle:
-            report = await actors.receive()
-            if isinstance(report.outcome, list):
-                answers[report.actor] = report.outcome
-            elif isinstance(report.outcome, Crashed):
-                self._run.note(f"The cross-tests of {report.actor} could not be run: {report.outcome.cause}")
-        return answers
+        for seat, results in (await self._verifier.cross_test(authored, patches, self._baseline)).items():
+            submissions[seat].cross_tests = results
 
     async def _consult_judges(self, round: int) -> None:
-        if not self._contest.policy.patch_judge:
-            return
+        """Have the judges order the patches that are still to be examined, if there are two."""
         standings = self._standings()
-        distinct = {
-            patch.identity: seat for seat, patch in sorted(standings.contenders.items(), reverse=True)
-        }
-        submissions = {seat: standings.submissions[seat] for seat in distinct.values()}
-        if not submissions or standings.is_beyond_doubt:
+        first_authors: dict[str, Submission] = {}
+        for submission in sorted(standings.to_examine, key=lambda each: each.work.id):
+            first_authors.setdefault(submission.patch.identity, submission)
+        if not self._contest.policy.patch_judge or len(first_authors) < 2:
             return
         if self._spend_exhausted:
             self._judge, self._ruling = Judge(status="skipped", error="the spend cap was reached"), Ruling()
         else:
-            judges = self._seating.judges or [self._stand_in(standings)]
-            blinder = Blinder(seat.member for seat in self._seats.values())
+            judges = self._seating.judges or [self._stand_in(self._seating.stand_ins, standings)]
             panel = PatchJudges(
-                self._run, self._contest, judges, blinder, self._headroom, self._executor.tree, round
+                self._run, self._contest, judges, self._blinder, self._headroom, self._executor.tree, round
             )
-            self._judge, self._ruling = await panel.rule(submissions)
+            # A patch can be accepted without the judge, but not without the examiner.
+            with self._headroom.kept_back(self._examiners(standings)[0].member, MAX_EXAMINATION_STEPS // 2):
+                self._judge, self._ruling = await panel.rule({s.work.id: s for s in first_authors.values()})
         if self._judge.error:
             self._run.note(
                 f"The patch judge gave no ruling, so the patches are ranked without one: {self._judge.error}"
             )
-        elif not (self._ruling.choice or self._ruling.none_does_the_task):
+        elif self._ruling.none_does_the_task:
+            self._run.note(f"The patch judge found that no patch does the task: {self._judge.reason}")
+        elif not self._ruling.choice:
             self._run.note("The patch judge's ballots did not agree, so it chose no patch.")
 
-    def _stand_in(self, standings: Standings) -> Seat:
+    async def _examine_in_order(self) -> None:
+        """Examine the best patch, then the next, until one is accepted or no examiner answers."""
+        while self._contest.policy.patch_judge and not self._no_examiner:
+            standings = self._standings()
+            if standings.has_accepted or not standings.to_examine:
+                return
+            found = await self._examine(standings.to_examine[0], standings)
+            if isinstance(found, Missing):
+                self._no_examiner = found
+
+    @property
+    def _refinement(self) -> Submission | None:
+        return next((each[-1] for each in self._history.values() if each[-1].refines), None)
+
+    async def _examine_refinement(self, refined: Submission) -> None:
+        standings = self._standings()
+        if standings.may_win(refined) and refined.patch.identity not in self._examinations:
+            await self._examine(refined, standings)
+        if self._standings().submissions[refined.work.id] is not refined:
+            self._run.note(
+                f"{refined.work.id} revised its patch to fix the examiner's smaller faults, but the revision "
+                "was not accepted, so its first version stands."
+            )
+
+    async def _examine(self, submission: Submission, standings: Standings) -> Examined | Missing:
+        examiner = Examiner(self._run, self._contest, self._verifier, self._blinder, self._headroom)
+        author = self._seats[submission.work.id].member.id
+        found = await examiner.examine(
+            submission, self._examiners(standings, author), len(self._examinations)
+        )
+        self._examinations[submission.patch.identity] = found
+        return found
+
+    def _examiners(self, standings: Standings, author: str | None = None) -> list[Seat]:
+        """Return the judges, or else one stand-in. The patch's own model is the last choice."""
+        seating = self._seating
+        if seating.judges:
+            return sorted(seating.examiners or seating.judges, key=lambda seat: seat.member.id == author)
+        return [self._stand_in(seating.examiners, standings, author)]
+
+    def _stand_in(self, seats: Sequence[Seat], standings: Standings, author: str | None = None) -> Seat:
         """Prefer one that has just worked, then one that wrote none of the patches, then one with tools."""
-        working = {
-            self._seats[s].member.id for s, each in standings.submissions.items() if each.work.status == "ok"
-        }
+        finished = [seat for seat, each in standings.submissions.items() if each.work.status == "ok"]
+        working = {self._seats[seat].member.id for seat in finished}
         authors = {self._seats[seat].member.id for seat in standings.contenders}
         return min(
-            self._seating.stand_ins or self._seating.contestants,
+            seats or self._seating.contestants,
             key=lambda seat: (
                 seat.member.id not in working,
+                seat.member.id == author,
                 seat.member.id in authors,
                 bool(seat.member.command),
             ),
         )
 
     def _begin_repair(self, round: int) -> bool:
-        """Set the next round's jobs, and tell whether there are any."""
+        """Set the next round's errands, and tell whether there are any."""
         standings = self._standings()
-        # A dispute is the user's to settle. Repair would press the one that may be right to give in.
-        if standings.winner or standings.open_disputes or self._spend_exhausted:
-            return False
-        self._asks = {}
-        for seat, submission in standings.submissions.items():
-            patch, verdict = submission.work.patch, standings.verdict(seat)
-            if not (patch and patch.files) or verdict.verification == "unknown":
-                continue
-            if not self._headroom.take(self._seats[seat].member, implement_workload().per_member):
+        self._errands = {}
+        for seat in self._seats_to_repair(standings):
+            if not self._pay_for_repair(seat, standings):
                 self._run.note(f"{seat} had no round of repair: {NO_ROOM}.")
                 continue
-            submission.bars = [f"cannot win: it {BARS[bar]}" for bar in standings.bars(seat)]
-            shortcoming = Shortcoming(patch, verdict, submission.verified is not None, submission.bars)
-            self._asks[seat] = self._enter(seat, round, shortcoming)
-        if self._asks and self._judge.status == "ok":
+            submission = standings.submissions[seat]
+            verdict, examined = standings.verdict(submission), standings.examined(submission)
+            repair = Repair(submission, verdict, standings.decisions[seat], examined)
+            self._errands[seat] = self._enter(seat, round, repair)
+        if self._errands and not standings.has_accepted and self._judge.status == "ok":
             self._judge, self._ruling = Judge(status="skipped"), Ruling()
-        return bool(self._asks)
+        return bool(self._errands)
+
+    def _seats_to_repair(self, standings: Standings) -> list[str]:
+        # With no examiner, no repaired patch could be accepted. In an open dispute, repair would push a
+        # possibly correct patch to revert its test change.
+        if self._spend_exhausted or self._no_examiner or standings.open_disputes:
+            return []
+        if (winner := standings.winner) and standings.has_accepted:
+            examined = standings.examined(standings.submissions[winner])
+            return [winner] if examined and examined.examination.faults else []
+        if winner and not self._contest.policy.patch_judge:
+            return []
+        return [
+            seat
+            for seat, submission in standings.submissions.items()
+            if isinstance(standings.decisions[seat], Rejected)
+            and submission.verdict.verification != "unknown"
+            and submission.work.patch
+            and submission.work.patch.files
+        ]
+
+    def _pay_for_repair(self, seat: str, standings: Standings) -> bool:
+        """A repair is only worth paying for if the budget also allows its examination."""
+        member, calls = self._seats[seat].member, implement_workload().per_member
+        if not self._contest.policy.patch_judge:
+            return self._headroom.take(member, calls)
+        with self._headroom.kept_back(self._examiners(standings, member.id)[0].member, EXAMINATION_CALLS):
+            return self._headroom.take(member, calls)
 
     async def _discard_worktrees(self) -> None:
-        keep, winner = self._contest.keep_worktrees, self._standings().winner
-        for entrant in self._entrants.values():
-            for submission in entrant.submissions:
-                work, is_wanted = (
-                    submission.work,
-                    keep == "all" or (keep == "winner" and entrant.id == winner),
-                )
-                # Without a snapshot, the worktree is the only copy of the work.
-                if (is_wanted and submission is entrant.standing) or not (work.patch and work.worktree):
+        keep, standings = self._contest.keep_worktrees, self._standings()
+        for seat, submissions in self._history.items():
+            is_wanted = keep == "all" or (keep == "winner" and seat == standings.winner)
+            for submission in submissions:
+                work = submission.work
+                if is_wanted and submission is standings.submissions[seat]:
                     continue
-                if await self._executor.discard(work.worktree):
+                # Without a snapshot, the worktree is the only copy of the work.
+                if work.patch and work.worktree and await self._executor.discard(work.worktree):
                     submission.work = work.model_copy(update={"worktree": None})
 
     def _standings(self) -> Standings:
-        return Standings(self._contest, list(self._entrants.values()), self._ruling)
+        why = "a better-ranked patch was accepted first" if self._decided else "the run ended first"
+        not_examined = self._no_examiner or Missing(why=why)
+        return Standings(self._contest, self._history, dict(self._examinations), not_examined, self._ruling)
 
     @property
     def _spend_exhausted(self) -> bool:
-        return any(entrant.latest.work.error_kind == "spend_exhausted" for entrant in self._entrants.values())
+        return any(each[-1].work.error_kind == "spend_exhausted" for each in self._history.values())
 
     def _outcome(self, standings: Standings) -> tuple[Status, str]:
         if self._unusable:
             return "checks_unavailable", self._unusable
-        finished = sum(each.work.status == "ok" for each in standings.submissions.values())
-        tally = (
-            f"{finished} of {len(self._entrants)} contestants finished and {len(standings.passing)} passed."
-        )
         if not self._decided:
-            return "cancelled", f"{tally} What each had written is on its branch."
-        winner = standings.winner
-        verdict = (
-            f"{winner} wins."
-            if winner
-            else why_no_winner(standings, self._judge.reason, self._baseline or CheckReport())
-        )
+            return "cancelled", f"{tally(standings)} What each had written is on its branch."
+        message = describe_outcome(standings, self._baseline or CheckReport())
         if self._spend_exhausted:
-            return "spend_exhausted", f"The spend cap was reached. {tally} {verdict}"
-        return "ok" if winner else "no_winner", f"{tally} {verdict}"
+            return "spend_exhausted", f"{message} The spend cap was reached."
+        return "ok" if standings.winner else "no_winner", message

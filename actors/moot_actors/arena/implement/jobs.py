@@ -14,7 +14,7 @@ from moot_actors.calls.members import Timeout
 from moot_actors.kernel.journal import Step
 from moot_actors.kernel.results import MemberOutcome
 from moot_records import Record
-from moot_sandbox.check_records import CheckRun, Obstacle, Overlay
+from moot_sandbox.check_records import CheckRun, Obstacle, Overlay, ProbeRun
 from moot_sandbox.git.reading import CodeTree
 from moot_sandbox.secrets.found import Withheld
 
@@ -33,12 +33,20 @@ class ContestantJob(Record):
     """Above 0, it is a round of repair."""
     start: str | None = None
     """The commit of the patch to go on from."""
+    examines: bool = False
+    """Whether this is an agent program examining `start`, in a worktree that is then thrown away."""
     timeout: Timeout
     policy: VerificationPolicy
 
     @property
     def step(self) -> Step:
-        return Step(self.seat, "repair" if self.round else "implement", self.round)
+        return (
+            Step(self.seat, "examine", self.round) if self.examines else self.step_of(self.seat, self.round)
+        )
+
+    @staticmethod
+    def step_of(seat: str, round: int) -> Step:
+        return Step(seat, "repair" if round else "implement", round)
 
     @property
     def workspace(self) -> str:
@@ -67,6 +75,8 @@ class CheckJob(Record):
     is_baseline: bool = False
     known_failures: dict[str, list[str]] | None = None
     """The base's failing tests, by check. If given, a check in which another test fails is run again."""
+    probe: str | None = None
+    """An examiner's command, which is run in place of the checks."""
 
     @property
     def all_overlays(self) -> list[Overlay]:
@@ -84,6 +94,7 @@ class CheckReport(Record):
     runs: list[CheckRun] = []
     reruns: list[CheckRun] = []
     """Of the checks with suspects, in the same worktree."""
+    probe: ProbeRun | None = None
     setup_failure: str | None = None
     """If there is one, no check was run."""
     skips_acceptance: bool = False
@@ -117,7 +128,7 @@ class Executor(Protocol):
         """Run checks on exactly the job's files, in a worktree of their own."""
 
     def tree(self, commit: str) -> CodeTree:
-        """Return a commit's files, for a judge to read."""
+        """Return a commit's files, for the judge and the examiner to read."""
 
     async def reclaim(self, job: ContestantJob, work: Work) -> Work:
         """Return work from before a resume, with its branch, and its worktree if that is still there."""

@@ -17,12 +17,14 @@ from moot_sandbox.check_records import CheckRun, CheckSpec
 from moot_sandbox.checks.obstacles import Surroundings, find_obstacles
 from moot_sandbox.checks.output import plain_text
 from moot_sandbox.checks.overlays import lay
-from moot_sandbox.checks.running import run_check, with_first_failure
+from moot_sandbox.checks.running import run_check, run_probe, with_first_failure
 from moot_sandbox.checks.turns import check_turn, wait_for_contestants
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.ecosystems.registry import ECOSYSTEMS
 from moot_sandbox.git.program import list_paths
+from moot_sandbox.git.staging import make_commit
 from moot_sandbox.git.trees import Trees
+from moot_sandbox.git.user_checkout import UserCheckout
 from moot_sandbox.secrets.filter import SecretFilter
 from moot_sandbox.secrets.project import learn_secret_files
 from moot_sandbox.workspace.config import environment_digest
@@ -70,6 +72,8 @@ class LocalChecker:
         policy, secrets = job.policy, self.run.secrets
         async with self._turn(policy):
             commit = await lay(self.workspaces.checkout, job.commit, job.all_overlays)
+            if job.probe is not None:
+                commit = await anonymous_commit(self.workspaces.checkout, commit)
             async with self.workspaces.throwaway(commit) as workspace:
                 await self.learn_secrets(workspace, commit)
                 began = trio.current_time()
@@ -81,6 +85,11 @@ class LocalChecker:
                 async with serving(workspace.sandbox, policy.services, policy.host_ports) as served:
                     if failure := service_failure(served, secrets):
                         return CheckReport(setup_failure=failure, secrets=secrets.withheld)
+                    if job.probe is not None:
+                        hide = partial(secrets.hide_output, where="the output of an examiner's command")
+                        command = workspace.localised(job.probe)
+                        probe = await run_probe(command, served.sandbox, policy.timeout_ms, hide)
+                        return CheckReport(probe=probe, secrets=secrets.withheld)
                     report = await self._report(job, workspace, served.sandbox)
                 # What was built beside the acceptance tests may hold them.
                 if self._build and job.is_baseline and not policy.acceptance:
@@ -150,6 +159,13 @@ class LocalChecker:
             await run_check(
                 CheckSpec(name="build", kind="lint", command=command), workspace.sandbox, policy.timeout_ms
             )
+
+
+async def anonymous_commit(checkout: UserCheckout, commit: str) -> str:
+    """Return the same files as one commit on the base, since a snapshot's message names its author."""
+    if commit == checkout.commit:
+        return commit
+    return await make_commit(checkout.root, f"{commit}^{{tree}}", checkout.commit, "The patch")
 
 
 async def set_up(workspace: Workspace, policy: VerificationPolicy, secrets: SecretFilter) -> str | None:

@@ -13,7 +13,7 @@ from moot_actors.agent.builtin import BuiltinAgent
 from moot_actors.arena.implement.baseline_memory import BaselineMemory
 from moot_actors.arena.implement.contestant import ContestantRun
 from moot_actors.arena.implement.jobs import CheckJob, CheckReport, ContestantJob, Work
-from moot_actors.arena.implement.local_checker import LocalChecker, service_failure, set_up
+from moot_actors.arena.implement.local_checker import LocalChecker, anonymous_commit, service_failure, set_up
 from moot_actors.arena.implement.patches.describing import describe_patch
 from moot_actors.arena.implement.patches.patch import Patch
 from moot_actors.calls.context import RunContext
@@ -23,7 +23,7 @@ from moot_sandbox.checks.turns import at_work
 from moot_sandbox.git.program import IDENTITY, GitError, git, resolve
 from moot_sandbox.git.reading import CodeTree, CommitTree
 from moot_sandbox.workspace.lifecycle import remove_worktree
-from moot_sandbox.workspace.opening import SeatWorkspace, Workspaces
+from moot_sandbox.workspace.opening import SeatWorkspace, Workspace, Workspaces
 from moot_sandbox.workspace.services import serving
 
 DESCRIBING_SECONDS = 120
@@ -48,11 +48,7 @@ class LocalExecutor:
         attempt = ContestantRun(self.run, job)
         try:
             with at_work():
-                async with self.workspaces.seat(job.workspace) as workspace:
-                    try:
-                        await self._work(attempt, member, workspace)
-                    finally:
-                        await self._collect(attempt, workspace)
+                await (self._examine(attempt, member) if job.examines else self._compete(attempt, member))
         except GitError as error:
             attempt.fail(str(error))
         except Exception as error:
@@ -90,13 +86,26 @@ class LocalExecutor:
             return False
         return True
 
-    async def _work(self, attempt: ContestantRun, member: Member, workspace: SeatWorkspace) -> None:
+    async def _compete(self, attempt: ContestantRun, member: Member) -> None:
+        async with self.workspaces.seat(attempt.job.workspace) as workspace:
+            try:
+                await self._work(attempt, member, workspace)
+            finally:
+                await self._collect(attempt, workspace)
+
+    async def _examine(self, attempt: ContestantRun, member: Member) -> None:
+        assert attempt.job.start
+        commit = await anonymous_commit(self.workspaces.checkout, attempt.job.start)
+        async with self.workspaces.throwaway(commit) as workspace:
+            await self._work(attempt, member, workspace)
+
+    async def _work(self, attempt: ContestantRun, member: Member, workspace: Workspace) -> None:
         policy, secrets = attempt.job.policy, self.run.secrets
         await self._checker.learn_secrets(workspace, self.workspaces.checkout.commit)
         if failure := await set_up(workspace, policy, secrets):
             attempt.fail(f"setup failed: {failure}")
             return
-        if attempt.job.start:
+        if attempt.job.start and isinstance(workspace, SeatWorkspace):
             await workspace.go_on_from(attempt.job.start)
         # Unconfined, rivals' servers would all want the one port, and take it from the checks.
         services = policy.services if self.workspaces.mechanism.confines else ()

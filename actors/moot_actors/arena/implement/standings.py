@@ -1,226 +1,290 @@
-"""From what is known of each contestant to its place, its reasons and the winner."""
+"""Each contestant's decision, rank and reasons. Ranking only orders patches: `decide` says which can win."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, get_args
 
-from moot_actors.arena.implement.contest import Contest
-from moot_actors.arena.implement.entrant import Entrant, Submission
+from moot_actors.arena.implement.contest import Contest, Submission
+from moot_actors.arena.implement.judge import Ruling
 from moot_actors.arena.implement.patches.patch import Patch
 from moot_actors.arena.implement.patches.scoring import Score, score_patches
 from moot_actors.arena.implement.verification.cross_tests import authors_satisfied, distinct_authors
 from moot_actors.arena.implement.verification.verdict import Verdict, forfeit
-from moot_actors.arena.implement.voting import Ruling
 from moot_actors.arena.ranking import Candidate, Placing, rank
-from moot_actors.arena.results import Contestant, Evidence, RepairRound
+from moot_actors.arena.results import Contestant, RepairRound
+from moot_actors.verdict.decide import Accepted, Decision, DecisionName, Rejected, decide, unexcused_failures
+from moot_actors.verdict.evidence import (
+    CheckEvidence,
+    Evidence,
+    Examination,
+    Examined,
+    Missing,
+    Off,
+    PatchEvidence,
+)
 from moot_records.wording import count, listed
 
-Bar = Literal["idle", "judged_wrong", "no_fix", "disputed"]
-"""Why a patch that passed cannot win."""
-
-BARS: dict[Bar, str] = {
-    "idle": "changes only comments, layout, notes, docs, tests or stray files",
-    "judged_wrong": "does not do the task, as the judge found",
-    "no_fix": "neither mends nor brings a test that fails on the base, and requireFix is set",
-    "disputed": "has no evidence, while a rival changes the code together with an old test",
-}
 _ABOUT_TESTS = re.compile(r"\b(tests?|specs?|coverage)\b", re.I)
 
 
 @dataclass(frozen=True)
 class Standings:
-    """These are the standings at one moment. Make new ones after hearing more."""
+    """The standings at one moment. Make new ones after hearing more."""
 
     contest: Contest
-    entrants: Sequence[Entrant]
+    history: Mapping[str, Sequence[Submission]]
+    """Each seat's submissions, round by round."""
+    examinations: Mapping[str, Examined | Missing]
+    """By `Patch.identity`, so identical patches share one."""
+    not_examined: Missing
+    """Why the other patches have none."""
     ruling: Ruling = field(default_factory=Ruling)
 
     def contestants(self) -> list[Contestant]:
         """Return the contestants, best first."""
-        by_id = {entrant.id: entrant for entrant in self.entrants}
-        return [self._contestant(by_id[placing.id], placing) for placing in self._placings]
+        return [self._contestant(placing) for placing in self._placings]
 
     @property
     def winner(self) -> str | None:
         first = self._placings[0].id
-        return first if first in self.passing and not self.bars(first) else None
+        return None if isinstance(self.decisions[first], Rejected) else first
 
-    @cached_property
-    def passing(self) -> dict[str, Patch]:
-        return {
-            seat: patch for seat, patch in self._patches.items() if self.verdict(seat).verification == "pass"
-        }
-
-    @cached_property
-    def contenders(self) -> dict[str, Patch]:
-        """Return the patches that pass or are disputed."""
-        return {
-            seat: patch
-            for seat, patch in self._patches.items()
-            if seat in self.passing or self.submissions[seat].verdict.if_justified
-        }
+    @property
+    def has_accepted(self) -> bool:
+        return any(isinstance(decision, Accepted) for decision in self.decisions.values())
 
     @cached_property
     def submissions(self) -> dict[str, Submission]:
-        return {entrant.id: entrant.standing for entrant in self.entrants}
+        """Return the submission of each seat that is ranked."""
+        return {seat: self._ranked(submissions) for seat, submissions in self.history.items()}
+
+    @cached_property
+    def decisions(self) -> dict[str, Decision]:
+        return {seat: self._decide(self.evidence(seat)) for seat in self.submissions}
+
+    @cached_property
+    def contenders(self) -> dict[str, Patch]:
+        """Return the patches that are not rejected, or would not be if an examiner approved of them."""
+        return {seat: each.patch for seat, each in self.submissions.items() if self.may_win(each)}
+
+    @property
+    def to_examine(self) -> list[Submission]:
+        """Return the contenders that have not been examined, in the order in which they should be."""
+        waiting = [seat for seat, patch in self.contenders.items() if patch.identity not in self.examinations]
+        candidates = [self._candidate(seat, self.submissions[seat].verdict.at_best, 0) for seat in waiting]
+        return [self.submissions[placing.id] for placing in rank(candidates, self.contest.strategy)]
 
     @cached_property
     def open_disputes(self) -> list[str]:
-        """Return those that change the code and an old test, where no judge and no evidence settles it."""
-        if any(self.verdict(seat).evidence != "no_regression" for seat in self.passing):
+        """Return those that change the code and an existing test, where nothing says if that is right."""
+        verdicts = [self.verdict(each) for each in self.submissions.values()]
+        if any(verdict.evidence in ("fixed", "tested") for verdict in verdicts):
             return []
-        return [s for s in self._patches if self._dispute(s) == "open" and self.verdict(s).contradicts_a_test]
+        return [
+            seat
+            for seat, each in self.submissions.items()
+            if self._dispute(each) == "open" and each.verdict.changes_behaviour_and_test
+        ]
 
-    @property
-    def is_beyond_doubt(self) -> bool:
-        """Tell whether there is one patch, with evidence that no judge could overrule."""
-        return len({patch.identity for patch in self.contenders.values()}) == 1 and all(
-            self.verdict(seat).evidence == "fixed" and not patch.flags
-            for seat, patch in self.contenders.items()
+    def evidence(self, seat: str) -> PatchEvidence:
+        evidence = self._own_evidence(self.submissions[seat])
+        has_disputed_rival = any(other != seat for other in self.open_disputes)
+        return evidence.model_copy(update={"rival_is_disputed": has_disputed_rival})
+
+    def verdict(self, submission: Submission) -> Verdict:
+        """Return what its checks showed, without the failures that the examiner has excused."""
+        if unexcused_failures(self._own_evidence(submission)):
+            return submission.verdict
+        return submission.verdict.at_best
+
+    def examined(self, submission: Submission) -> Examined | None:
+        found = self._examination(submission)
+        return found if isinstance(found, Examined) else None
+
+    def may_win(self, submission: Submission) -> bool:
+        approval = Examined(examiner="", examination=Examination(ruling="right", justified_test_changes=True))
+        at_best = {"examination": self.examined(submission) or approval}
+        return not isinstance(
+            self._decide(self._own_evidence(submission).model_copy(update=at_best)), Rejected
         )
 
-    def verdict(self, seat: str) -> Verdict:
-        verdict = self.submissions[seat].verdict
-        return (
-            verdict.if_justified if verdict.if_justified and self._dispute(seat) == "justified" else verdict
+    def _decide(self, evidence: PatchEvidence) -> Decision:
+        return decide(evidence, require_fix=self.contest.policy.require_fix)
+
+    def _ranked(self, submissions: Sequence[Submission]) -> Submission:
+        """A repair that did not finish, or that made an accepted patch worse, takes nothing away."""
+
+        def preference(each: Submission) -> tuple[bool, bool, int]:
+            return forfeit(each.work) is None, bool(each.work.patch and each.work.patch.files), each.round
+
+        usable = [
+            each
+            for each in submissions
+            if not each.refines or isinstance(self._decide(self._own_evidence(each)), Accepted)
+        ]
+        return max(usable, key=preference)
+
+    def _own_evidence(self, submission: Submission) -> PatchEvidence:
+        patch, verdict = submission.work.patch, submission.verdict
+        checks = CheckEvidence(
+            verification=verdict.at_best.verification,
+            reasons=list(verdict.at_best.reasons),
+            strength=verdict.at_best.evidence,
+            still_failing=list(verdict.still_failing),
+            contradicted_tests=list(verdict.contradicted_tests),
+            broken_tasks=[task.id for task in submission.broken_tasks],
+        )
+        return PatchEvidence(
+            base=self.contest.base,
+            tree=patch.identity if patch else "",
+            checks=checks,
+            changes_nothing=self._changes_nothing(submission),
+            flags=patch.flags if patch else [],
+            examination=self._examination(submission),
         )
 
-    def bars(self, seat: str) -> list[Bar]:
-        """Return what keeps a passing patch from winning."""
-        if (patch := self.passing.get(seat)) is None:
-            return []
-        evidence = self.verdict(seat).evidence
-        is_chosen = self._shown_as(seat) == self.ruling.choice
-        holds: dict[Bar, bool] = {
-            "idle": self._is_idle(patch, evidence) and not is_chosen,
-            "judged_wrong": self.ruling.none_does_the_task and (evidence != "fixed" or bool(patch.flags)),
-            "no_fix": self.contest.policy.require_fix and evidence == "no_regression",
-            "disputed": bool(self.open_disputes),
-        }
-        return [bar for bar in holds if holds[bar]]
+    def _examination(self, submission: Submission) -> Examined | Missing | Off:
+        if not self.contest.policy.patch_judge:
+            return Off()
+        if submission.verified is None:
+            return self.not_examined
+        return self.examinations.get(submission.patch.identity, self.not_examined)
 
-    def _is_idle(self, patch: Patch, evidence: Evidence | None) -> bool:
-        if patch.changes_code or evidence == "fixed":
+    def _changes_nothing(self, submission: Submission) -> bool:
+        patch, strength = submission.work.patch, submission.verdict.at_best.evidence
+        if patch is None or patch.changes_code or strength == "fixed":
             return False
-        if evidence == "tested" and any(f.role != "test" and f.effect == "stray" for f in patch.files):
+        # Its own test shows that a new file is used, even if nothing else mentions it.
+        if strength == "tested" and any(
+            file.role != "test" and file.effect == "stray" for file in patch.files
+        ):
             return False
         asks_for_tests = self.contest.policy.allow_check_changes or _ABOUT_TESTS.search(self.contest.task)
-        tests = (f for f in patch.files if f.adds_inline_tests or (f.role == "test" and f.effect != "none"))
-        return not (asks_for_tests and any(tests))
-
-    def _shown_as(self, seat: str) -> str:
-        """Of identical patches, the judges are shown the first author's."""
-        identity = self._patches[seat].identity
-        return min(
-            other
-            for other, patch in self._patches.items()
-            if patch.identity == identity and self.submissions[other].verified
+        changes_tests = any(
+            file.adds_inline_tests or (file.role == "test" and file.effect != "none") for file in patch.files
         )
+        return not (asks_for_tests and changes_tests)
 
-    def _dispute(self, seat: str) -> Literal["open", "justified", "rejected"] | None:
-        if not self.submissions[seat].verdict.if_justified:
+    def _dispute(self, submission: Submission) -> Literal["open", "justified", "rejected"] | None:
+        if not submission.verdict.contradicted_tests:
             return None
-        shown = self._shown_as(seat)
-        return (
-            "justified"
-            if shown in self.ruling.justified
-            else "rejected"
-            if shown in self.ruling.rejected
-            else "open"
-        )
-
-    @cached_property
-    def _patches(self) -> dict[str, Patch]:
-        return {seat: each.work.patch for seat, each in self.submissions.items() if each.work.patch}
+        if (examined := self.examined(submission)) is None:
+            return "open"
+        return "justified" if examined.examination.justified_test_changes else "rejected"
 
     @cached_property
     def _scores(self) -> dict[str, Score]:
         contest = self.contest
-        records = {seat: contest.records.get(seat.partition("#")[0], 0) for seat in self.passing}
-        return score_patches(self.passing, contest.task, contest.strategy, records)
+        passing = {
+            seat: each.patch
+            for seat, each in self.submissions.items()
+            if each.verdict.at_best.verification == "pass"
+        }
+        records = {seat: contest.records.get(seat.partition("#")[0], 0) for seat in passing}
+        return score_patches(passing, contest.task, contest.strategy, records)
 
     @cached_property
     def _test_authors(self) -> list[list[str]]:
-        """The groups of passing contestants whose tests were run on rivals. Each counts as one author."""
+        """The groups of contenders whose tests were run on rivals. Each group counts as one author."""
         ran = {result.author for each in self.submissions.values() for result in each.cross_tests}
-        return distinct_authors(
-            [tests for s in self.passing if s in ran and (tests := self.submissions[s].tests)]
-        )
+        authored = [self.submissions[seat].tests for seat in self.contenders if seat in ran]
+        return distinct_authors([tests for tests in authored if tests])
 
     def _authors_satisfied(self, seat: str) -> int:
         return authors_satisfied(seat, self.submissions[seat].cross_tests, self._test_authors)
 
     def _votes(self, seat: str) -> int:
-        return self.ruling.votes.get(self._shown_as(seat), 0) if seat in self.contenders else 0
+        patch = self.submissions[seat].work.patch
+        return self.ruling.votes.get(patch.identity, 0) if patch else 0
 
     @cached_property
     def _placings(self) -> list[Placing]:
-        return rank(map(self._candidate, self.submissions), self.contest.strategy)
+        candidates = [
+            self._candidate(seat, self.verdict(each), get_args(DecisionName).index(self.decisions[seat].name))
+            for seat, each in self.submissions.items()
+        ]
+        return rank(candidates, self.contest.strategy)
 
-    def _candidate(self, seat: str) -> Candidate:
-        work, verdict = self.submissions[seat].work, self.verdict(seat)
+    def _candidate(self, seat: str, verdict: Verdict, decision_rank: int) -> Candidate:
+        submission = self.submissions[seat]
+        patch, examined = submission.work.patch, self.examined(submission)
         return Candidate(
             id=seat,
             verification=verdict.verification,
-            finished=forfeit(work) is None,
+            finished=forfeit(submission.work) is None,
             merit=(
-                not self.bars(seat),
-                "idle" not in self.bars(seat),
-                not (work.patch and work.patch.flags),
+                -decision_rank,
+                submission.refines,
+                not (examined and examined.examination.ruling == "wrong"),
+                self._votes(seat),
+                not self._changes_nothing(submission),
+                not (patch and patch.flags),
                 -get_args(Evidence).index(verdict.evidence or "no_regression"),
                 verdict.fixes,
-                self._authors_satisfied(seat) if seat in self.passing else 0,
-                self._votes(seat),
-                bool(self.submissions[seat].tests),
+                self._authors_satisfied(seat) if seat in self.contenders else 0,
+                bool(submission.tests),
             ),
             score=self._scores[seat].points if seat in self._scores else 0,
-            fingerprint=work.patch.fingerprint if work.patch else frozenset(),
+            fingerprint=patch.fingerprint if patch else frozenset(),
         )
 
-    def _reasons(self, seat: str) -> list[str]:
-        submission, verdict = self.submissions[seat], self.verdict(seat)
-        reasons = [*verdict.reasons, *(f"cannot win: it {BARS[bar]}" for bar in self.bars(seat))]
-        if seat in self._patches:
-            reasons += [f"flagged as gaming the tests: {flag}" for flag in self._patches[seat].flags]
-        if self._dispute(seat) == "rejected":
-            reasons.append("the judge did not find its changes to old tests justified by the task")
-        if seat in self.passing and self._test_authors:
-            failed = [r.author for r in submission.cross_tests if not r.passed and r.author in self.passing]
-            reasons.append(
-                f"cross-tests: passes the new tests of {self._authors_satisfied(seat)} of "
-                f"{len(self._test_authors)} distinct authors"
-                + (f"; fails those of {listed(failed)}" if failed else "")
-            )
+    def _reasons(self, seat: str) -> Iterator[str]:
+        submission, decision = self.submissions[seat], self.decisions[seat]
+        verdict = self.verdict(submission)
+        yield from verdict.reasons
+        if verdict.at_best.verification == "pass" and not isinstance(decision, Accepted):
+            lead = "cannot win" if isinstance(decision, Rejected) else "needs review"
+            yield from (f"{lead}: {reason}" for reason in decision.reasons)
+        if submission.work.patch:
+            yield from (f"flagged as gaming the tests: {flag}" for flag in submission.work.patch.flags)
+        if submission.refines:
+            yield "revised to fix the faults that the examiner found in its first version"
+        elif seat in self.contenders and self._test_authors:
+            yield self._cross_test_reason(seat)
         if submission.tests and verdict.evidence == "fixed":
-            reasons.append("adds tests that fail on the base")
+            yield "adds tests that fail on the base"
         if votes := self._votes(seat):
-            reasons.append(f"the judge chose it on {votes} of {count(self.ruling.ballots, 'ballot')}")
-        return [*reasons, *(self._scores[seat].reasons if seat in self._scores else ())]
+            yield f"the judge chose it on {votes} of {count(self.ruling.ballots, 'ballot')}"
+        if verdict.verification == "pass":
+            yield from self._scores[seat].reasons
 
-    def _contestant(self, entrant: Entrant, placing: Placing) -> Contestant:
-        seat, work = entrant.id, entrant.standing.work
-        patch, verdict, score = work.patch, self.verdict(seat), self._scores.get(seat)
+    def _cross_test_reason(self, seat: str) -> str:
+        results = self.submissions[seat].cross_tests
+        failed = [each.author for each in results if not each.passed and each.author in self.contenders]
+        satisfied, authors = self._authors_satisfied(seat), len(self._test_authors)
+        reason = f"cross-tests: passes the new tests of {satisfied} of {authors} distinct authors"
+        return f"{reason}; fails those of {listed(failed)}" if failed else reason
+
+    def _contestant(self, placing: Placing) -> Contestant:
+        seat = placing.id
+        submission, history = self.submissions[seat], self.history[seat]
+        patch, verdict, examined = submission.work.patch, self.verdict(submission), self.examined(submission)
+        score = self._scores[seat] if verdict.verification == "pass" else None
         files = patch.files if patch else []
         return Contestant(
-            **work.model_dump(exclude={"patch", "notes", "transcript", "duration_ms"}),
-            transcript=[entry for each in entrant.submissions for entry in each.work.transcript],
-            duration_ms=sum(each.work.duration_ms for each in entrant.submissions),
+            **submission.work.model_dump(exclude={"patch", "notes", "transcript", "duration_ms"}),
+            transcript=[entry for each in history for entry in each.work.transcript],
+            duration_ms=sum(each.work.duration_ms for each in history),
             rank=placing.rank,
             reasons=[*self._reasons(seat), *placing.reasons],
             verification=verdict.verification,
+            decision=self.decisions[seat].name,
+            decision_reasons=self.decisions[seat].reasons,
+            examiner=examined.examiner if examined else None,
+            examination=examined.examination if examined else None,
             score=score.points if score else 0,
             branch=patch.branch if patch else None,
             commit=patch.commit if patch else None,
             commit_range=f"{self.contest.base}..{patch.commit}" if patch else None,
             checks=list(verdict.checks),
             evidence=verdict.evidence,
-            cross_tests=entrant.standing.cross_tests,
+            cross_tests=submission.cross_tests,
             flags=patch.flags if patch else [],
-            dispute=self._dispute(seat),
+            dispute=self._dispute(submission),
             changed_assertions=(patch.changed_assertions or None) if patch else None,
-            rounds=[self._round(entrant, each) for each in entrant.submissions if entrant.latest.round],
+            rounds=[self._round(each) for each in history] if len(history) > 1 else [],
             changed_files=[file.path for file in files],
             added_lines=sum(file.added_lines for file in files),
             removed_lines=sum(file.removed_lines for file in files),
@@ -228,15 +292,17 @@ class Standings:
             diff=patch.diff if patch else None,
         )
 
-    def _round(self, entrant: Entrant, submission: Submission) -> RepairRound:
-        verdict = self.verdict(entrant.id) if submission is entrant.standing else submission.verdict
-        patch = submission.work.patch
+    def _round(self, submission: Submission) -> RepairRound:
+        patch, verdict, examined = submission.work.patch, self.verdict(submission), self.examined(submission)
+        decision = self._decide(self._own_evidence(submission))
         return RepairRound(
             round=submission.round,
             status=submission.work.status,
             verification=verdict.verification,
             evidence=verdict.evidence,
-            reasons=[*submission.bars, *verdict.reasons],
+            decision=decision.name,
+            examination=examined.examination if examined else None,
+            reasons=list(dict.fromkeys([*decision.reasons, *verdict.reasons])),
             branch=patch.branch if patch else None,
             commit=patch.commit if patch else None,
         )

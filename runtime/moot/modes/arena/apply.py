@@ -8,17 +8,22 @@ from typing import cast
 import trio
 
 from moot.errors import Refused, UsageError
-from moot.modes.arena.reverify import verify_combined
+from moot.modes.arena.setting_up import isolation_report, workspaces_for
 from moot.modes.arena.starting import uncommitted_paths
+from moot.providers.meter import RunMeter
+from moot.providers.spend import SpendCaps
 from moot.reports.text import one_line
 from moot.runs.services import Services
 from moot.state.results import parse_result
 from moot.state.tables import RunEntry
-from moot_actors.arena.application import ApplyResult
-from moot_actors.arena.implement.recheck import Recheck
-from moot_actors.arena.results import ArenaResult, Contestant
+from moot_actors.arena.implement.local_executor import LocalExecutor
+from moot_actors.arena.implement.verification.verifier import Recheck, Verifier
+from moot_actors.arena.results import ApplyResult, ArenaResult, Contestant
+from moot_actors.calls.context import RunContext
+from moot_actors.kernel.journal import MemoryJournal
 from moot_actors.kernel.results import Status
 from moot_records.wording import count
+from moot_sandbox.confinement.mechanisms import choose_mechanism
 from moot_sandbox.errors import SandboxUnavailable
 from moot_sandbox.git import landing
 from moot_sandbox.git.program import GitError, list_paths, readable, resolve
@@ -32,6 +37,8 @@ from moot_sandbox.git.user_checkout import (
 )
 from moot_sandbox.locks import lock
 
+_WARNINGS: dict[str | None, str] = {"needs_review": "Needs review", "rejected": "Rejected in the arena"}
+
 
 async def apply_run(
     services: Services, run: str, *, contestant: str | None = None, commit: bool = False, verify: bool = False
@@ -41,7 +48,8 @@ async def apply_run(
     application = _Application(services, entry, ApplyResult(run_id=entry.run_id, status="ok", message=""))
     status: Status
     try:
-        result = await application.attempt(contestant, commit=commit, verify=verify)
+        applied_as = await application.attempt(contestant, commit=commit, verify=verify)
+        result = application.amend(message=f"{application.warning} {applied_as.message}".lstrip())
         with trio.CancelScope(shield=True):
             applied = dict.fromkeys([*(await application.arena()).applied, result.contestant])
             await services.state.store.amend(entry.run_id, applied=list(applied))
@@ -60,6 +68,8 @@ class _Application:
     services: Services
     entry: RunEntry
     result: ApplyResult
+    warning: str = ""
+    """Leads the message if the arena did not accept the patch."""
 
     def amend(self, **fields: object) -> ApplyResult:
         self.result = self.result.model_copy(update=fields)
@@ -71,9 +81,13 @@ class _Application:
     async def attempt(self, named: str | None, *, commit: bool, verify: bool) -> ApplyResult:
         arena = await self.arena()
         chosen = _choose(arena, named)
-        self.amend(contestant=chosen.id)
+        self.amend(contestant=chosen.id, decision=chosen.decision)
         if not (arena.base_commit and chosen.commit and chosen.changed_files):
             raise Refused("failed", f"{chosen.id} left no patch.")
+        if chosen.decision in _WARNINGS:
+            self.warning = (
+                f"{_WARNINGS[chosen.decision]}: {one_line('; '.join(chosen.decision_reasons), 400)}."
+            )
         if chosen.verification != "pass":
             self.note(f"In the arena, the verdict on {chosen.id} was {chosen.verification}.")
         # Applies to one repository take turns, each on what the last one left.
@@ -182,13 +196,14 @@ class _Application:
             raise Refused(
                 "checks_unavailable", "The arena had no checks, so there is nothing to verify with."
             )
-        verdict, isolation = await verify_combined(
-            self.services,
-            arena.run_id,
-            arena.terms,
-            checkout,
-            Recheck(combined, chosen.dispute == "justified"),
-        )
+        mechanism = await choose_mechanism(arena.terms.isolation.mode)
+        workspaces = workspaces_for(self.services, arena.run_id, checkout, arena.terms, mechanism)
+        run = _context_for_checks(self.services, arena.run_id)
+        verifier = Verifier(run, LocalExecutor(run, workspaces), checkout.commit, arena.terms)
+        verdict = await verifier.recheck(Recheck.of(combined, chosen), checkout)
+        if isinstance(verdict, str):
+            raise Refused("checks_unavailable", verdict)
+        isolation = isolation_report(arena.terms, mechanism)
         self.amend(verification=verdict.verification, checks=list(verdict.checks), isolation=isolation)
         if verdict.verification != "pass":
             raise Refused("failed", f"The combined tree did not pass: {'; '.join(verdict.reasons)}.")
@@ -214,3 +229,15 @@ def _commit_message(arena: ArenaResult, chosen: Contestant) -> str:
     subject = one_line(task.partition("\n")[0], 72)
     body = [] if subject == task else [textwrap.shorten(task, 2000)]
     return "\n\n".join([subject, *body, f"Moot-Run: {arena.run_id}\nMoot-Contestant: {chosen.id}"])
+
+
+def _context_for_checks(services: Services, run_id: str) -> RunContext:
+    meter = RunMeter(
+        run_id=run_id,
+        tool="apply",
+        gates=services.gates,
+        caps=SpendCaps(),
+        spending=services.state.spending,
+        ledger=None,
+    )
+    return RunContext(id=run_id, meter=meter, journal=MemoryJournal(), emit=lambda event: None)

@@ -18,7 +18,6 @@ from moot.runs.job import Coordinator, Job
 from moot.state.files import make_private_folder
 from moot_actors.arena.implement.jobs import CheckReport
 from moot_actors.arena.implement.local_executor import LocalExecutor
-from moot_actors.arena.implement.seat import CheckBase, SeatActor
 from moot_actors.arena.implement.verification.baseline import baseline_checks, baseline_notes, why_unusable
 from moot_actors.arena.implement.verification.verifier import Verifier
 from moot_actors.arena.results import CheckResult
@@ -76,11 +75,10 @@ class _Baseline:
 
     async def run(self) -> None:
         try:
-            report = await SeatActor("base commit", self._verifier).answer(CheckBase())
+            report = await self._verifier.check_base()
         except GitError as error:
             self._outcome = "checks_unavailable", f"The checks could not be run: {error}"
             return
-        assert isinstance(report, CheckReport)
         self._report, self._outcome = report, self._judge(report)
         for note in baseline_notes(report):
             if note not in self._outcome[1]:

@@ -1,11 +1,13 @@
 """An implement arena's preflight."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 
 import trio
 
+from moot.errors import Refused
 from moot.modes.arena.acceptance import AcceptanceTests, read_acceptance
 from moot.modes.arena.job import choose_seats, empty_arena_result, require_arenas_enabled, strategy_of
 from moot.modes.arena.setting_up import (
@@ -29,10 +31,10 @@ from moot_actors.arena.implement.contest import Contest
 from moot_actors.arena.implement.coordinator import ImplementArena, Seating
 from moot_actors.arena.implement.jobs import Executor
 from moot_actors.arena.implement.local_executor import LocalExecutor
-from moot_actors.arena.implement.recheck import RecheckRun
-from moot_actors.arena.implement.verification.verifier import Verifier
+from moot_actors.arena.implement.verification.verifier import Recheck, Verifier
+from moot_actors.arena.policy import EarlierTask
 from moot_actors.arena.results import ArenaResult
-from moot_actors.calls.budget import IMPLEMENT_CALLS, implement_workload
+from moot_actors.calls.budget import EXAMINATION_CALLS, IMPLEMENT_CALLS, Pricing, implement_workload, usd
 from moot_actors.calls.members import Member, Seat
 from moot_actors.kernel.results import IsolationReport, RunPlan, Status
 from moot_sandbox.check_records import CheckSpec
@@ -40,11 +42,41 @@ from moot_sandbox.confinement.policy import Mechanism
 from moot_sandbox.git.trees import Trees
 from moot_sandbox.git.user_checkout import UserCheckout
 
+# What a campaign keeps back under a spend cap: one call's worst case, and as much again for the calls before.
+_EXAMINATION_PROMPT_BYTES = (40_000, 40_000)
+
+
+@dataclass
+class RecheckRun:
+    """Stands in for an arena's coordinator, and only verifies one commit. The status is `ok` if it passes."""
+
+    recheck: Recheck
+    verifier: Verifier
+    checkout: UserCheckout
+    task: str
+    earlier_tasks: Sequence[EarlierTask]
+    _outcome: tuple[Status, str] = ("cancelled", "The checks had not finished.")
+
+    async def run(self) -> None:
+        async with self.verifier.executor.open():
+            verdict = await self.verifier.recheck(self.recheck, self.checkout, self.earlier_tasks)
+        if isinstance(verdict, str):
+            self._outcome = "checks_unavailable", verdict
+        else:
+            self._outcome = "ok" if verdict.verification == "pass" else "failed", "; ".join(verdict.reasons)
+
+    def result(self) -> ArenaResult:
+        status, message = self._outcome
+        return ArenaResult(
+            run_id=self.verifier.run.id, status=status, message=message, task=self.task, mode="implement"
+        )
+
 
 class ImplementJob(Job[ArenaRequest]):
     _checkout: UserCheckout | None = None
     _mechanism: Mechanism | None = None
     _acceptance: AcceptanceTests | None = None
+    _kept_for_examiner = Decimal(0)
 
     @cached_property
     def roster(self) -> Roster:
@@ -67,6 +99,8 @@ class ImplementJob(Job[ArenaRequest]):
         self._workspaces = workspaces_for(self.services, self.run.id, checkout, policy, mechanism)
         self._disclose(mechanism)
         plan = preflight.make_plan(self, self._seats, workload, judges=self._judges)
+        if self.attached.must_examine and policy.patch_judge:
+            plan = self._set_aside_for_examiner(plan)
         isolation = describe_isolation(self._isolation_report(mechanism))
         return plan.model_copy(
             update={"commands": [*plan.commands, *policy.approvals], "isolation": isolation}
@@ -84,10 +118,47 @@ class ImplementJob(Job[ArenaRequest]):
     def arena(self, executor: Executor) -> ImplementArena | RecheckRun:
         if recheck := self.attached.recheck:
             verifier = Verifier(self.run, executor, self._contest.base, self._contest.policy)
-            return RecheckRun(recheck, verifier, self._workspaces.checkout, self._contest.task)
-        members = {seat.member.id: seat.member for seat in self._seats}
-        seating = Seating(self._seats, self._judges, self._as_judges(list(members.values())))
-        return ImplementArena(self.run, self._contest, seating, executor, self.headroom)
+            checkout, contest = self._workspaces.checkout, self._contest
+            return RecheckRun(recheck, verifier, checkout, contest.task, contest.earlier_tasks)
+        members = list({seat.member.id: seat.member for seat in self._seats}.values())
+        # An examiner runs code, which is more like a contestant's work than a judge's.
+        examiners = seated(self._examiners, lambda member: implement_timeout(member, self.config.modes))
+        seating = Seating(self._seats, self._judges, self._as_judges(members), examiners)
+        reserve = self.meter.account.keeping_for_examiner(self._kept_for_examiner)
+        return ImplementArena(self.run, self._contest, seating, executor, self.headroom, reserve)
+
+    @property
+    def _examiners(self) -> list[Member]:
+        """Return the members that may be asked to examine a patch."""
+        return list({seat.member.id: seat.member for seat in self._judges or self._seats}.values())
+
+    def _set_aside_for_examiner(self, plan: RunPlan) -> RunPlan:
+        """Nothing lands unexamined, so a campaign that could not pay an examiner must not start."""
+        examiners = self._examiners
+        calls = IMPLEMENT_CALLS if any(member.command for member in examiners) else EXAMINATION_CALLS
+        costs = [self.pricing.of_calls(member, [None] * calls) for member in examiners]
+        cost = None if None in costs else max(cost for cost in costs if cost is not None)
+        if self.headroom.usd is not None and (cost is None or cost > self.headroom.usd):
+            needed = "has no known price" if cost is None else f"needs {usd(cost)} for each task"
+            raise Refused(
+                "budget_rejected",
+                f"No patch could land, because the examiner {needed}, and modes.budget.maxEstimatedUsd "
+                f"leaves {usd(self.headroom.usd)} after the contestants. Raise it, or use cheaper members.",
+            )
+        by_price = Pricing(prompts=self.run.prompts.limits)
+        kept = max(by_price.of_calls(member, _EXAMINATION_PROMPT_BYTES) or Decimal(0) for member in examiners)
+        for key, cap in (("maxSpendUsd", self.caps.run_usd), ("maxDailyUsd", self.caps.daily_usd)):
+            if cap is not None and kept and cap <= kept:
+                raise Refused(
+                    "budget_rejected",
+                    f"No patch could land, because the examiner alone may need {usd(kept)}, and "
+                    f"modes.budget.{key} is {usd(cap)}. Raise it, or choose cheaper members.",
+                )
+        self._kept_for_examiner = kept
+        estimate = None
+        if cost is not None and plan.estimated_usd is not None:
+            estimate = float(Decimal(str(plan.estimated_usd)) + cost)
+        return plan.model_copy(update={"max_calls": (plan.max_calls or 0) + calls, "estimated_usd": estimate})
 
     async def possible_judges(self) -> list[Member]:
         """Return those from whom a judge is chosen where the config names none."""
@@ -112,7 +183,7 @@ class ImplementJob(Job[ArenaRequest]):
         return seated(members, lambda member: plan_timeout(member, self.config.modes))
 
     def local_executor(self) -> LocalExecutor:
-        members = {seat.member.id: seat.member for seat in self._seats}
+        members = {seat.member.id: seat.member for seat in (*self._seats, *self._judges)}
 
         async def resolve(member_id: str) -> Member:
             return members[member_id]
@@ -159,6 +230,8 @@ class ImplementJob(Job[ArenaRequest]):
             strategy=strategy_of(self),
             keep_worktrees=settings.keep_worktrees,
             records=self.services.state.memory.biases("implement"),
+            earlier_tasks=self.attached.earlier_tasks,
+            start=self.attached.start,
         )
 
     def _disclose(self, mechanism: Mechanism) -> None:
@@ -173,7 +246,7 @@ class ImplementJob(Job[ArenaRequest]):
             self.run.note("The sandbox is read-only, so no contestant can change a file.")
 
     def _isolation_report(self, mechanism: Mechanism) -> IsolationReport:
-        programs = any(seat.member.command for seat in self._seats)
+        programs = any(seat.member.command for seat in (*self._seats, *self._judges))
         return isolation_report(self._contest.policy, mechanism, programs=programs)
 
 

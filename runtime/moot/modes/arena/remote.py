@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from moot.errors import Refused, UsageError
-from moot.modes.arena.implement import ImplementJob
-from moot.runs.members import Roster, by_family_first
+from moot.modes.arena.implement import ImplementJob, RecheckRun
+from moot.runs.members import Roster, by_family_first, implement_timeout
 from moot.runs.services import credentials
 from moot.workers import messages as m
 from moot.workers.coordinator.directory import WorkerDirectory, discover_workers
@@ -18,7 +18,6 @@ from moot.workers.coordinator.executor import RemoteExecutor
 from moot.workers.coordinator.scheduler import JobScheduler
 from moot.workers.messages import Unreachable
 from moot_actors.arena.implement.coordinator import ImplementArena
-from moot_actors.arena.implement.recheck import RecheckRun
 from moot_actors.arena.results import ArenaResult
 from moot_actors.calls.members import Member
 from moot_actors.calls.model import ModelRequest, OnOutput, Reply
@@ -189,8 +188,8 @@ class RemoteImplementJob(ImplementJob):
 
     async def _generate(self, member: str, request: ModelRequest) -> Reply:
         assert self._executor
-        timeout = next(seat.timeout for seat in (*self._judges, *self._seats) if seat.member.id == member)
-        return await self._executor.generate(member, request, timeout.ms)
+        model = next(seat.member for seat in (*self._judges, *self._seats) if seat.member.id == member)
+        return await self._executor.generate(member, request, implement_timeout(model, self.config.modes).ms)
 
     def _run_settings(self) -> m.RunSettings:
         return m.RunSettings(
@@ -251,7 +250,7 @@ class RemoteImplementJob(ImplementJob):
 
 @dataclass(frozen=True)
 class _RemoteModel:
-    """For the calls that the coordinator makes itself, which are the patch judge's."""
+    """For the calls that the coordinator makes itself, which are the judge's and the examiner's."""
 
     id: str
     call: Callable[[str, ModelRequest], Awaitable[Reply]]

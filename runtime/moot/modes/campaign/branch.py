@@ -11,6 +11,7 @@ import trio
 
 from moot.errors import UsageError
 from moot.reports.text import one_line, printable
+from moot_actors.verdict.decide import Accepted
 from moot_sandbox.git import landing
 from moot_sandbox.git.branches import checked_out_at
 from moot_sandbox.git.program import IDENTITY, GitError, git, git_text, resolve
@@ -111,8 +112,12 @@ class CampaignBranch:
         identity = await landing.users_identity(self.checkout, self.environ)
         return await make_commit(self.checkout.root, tree, tip, message, identity)
 
-    async def advance(self, tip: str, commit: str) -> bool:
-        """Move it from `tip` to `commit`, and tell whether it was still at `tip`."""
+    async def advance(self, accepted: Accepted, commit: str) -> bool:
+        """Move it to a commit of exactly what was accepted, and tell whether it was still at that base."""
+        tip = accepted.base
+        found = await git_text(self.checkout.root, "rev-parse", f"{commit}^@", f"{commit}^{{tree}}")
+        if found.split() != [tip, accepted.tree]:
+            raise GitError(f"Commit {commit[:12]} is not the patch that was accepted, so it was not landed.")
         try:
             if await self.tip() != tip:
                 return False

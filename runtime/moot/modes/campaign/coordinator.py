@@ -1,13 +1,14 @@
 """A campaign's coordinator: which task is next, what became of each, and when to stop."""
 
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import trio
 
 from moot.errors import MootError
 from moot.modes.campaign.branch import BranchUnavailable, CampaignBranch
-from moot.modes.campaign.task import NotLanded, TaskRun
+from moot.modes.campaign.task import TaskRun
 from moot.modes.campaign.tracking import Positions, find_positions
 from moot.requests.campaign import CampaignRequest
 from moot.runs.parts import Parts
@@ -15,7 +16,7 @@ from moot.state.results import to_json
 from moot.state.tables import PART_MARK
 from moot_actors.calls.context import RunContext
 from moot_actors.campaign.results import CampaignResult, TaskResult
-from moot_actors.campaign.rules import Cause, hopeless_streak
+from moot_actors.campaign.rules import Cause, NotLanded, hopeless_streak
 from moot_actors.kernel.events import TaskChanged
 from moot_actors.kernel.journal import Step
 from moot_records import Record
@@ -41,6 +42,7 @@ class Campaign:
     request: CampaignRequest
     branch: CampaignBranch
     parts: Parts
+    reviewers: Sequence[str]
 
     def __post_init__(self) -> None:
         self._numbers = {id: number for number, id in enumerate(self.request.ids, 1)}
@@ -86,6 +88,8 @@ class Campaign:
         landed = sum(task.status == "landed" for task in tasks)
         stopped = self._stopped if landed < len(tasks) else None
         message = f"{landed} of {count(len(tasks), 'task')} landed on {self.branch.name}."
+        if held := sum(task.status == "held" for task in tasks):
+            message += f" {held} {'is' if held == 1 else 'are'} held for your review."
         return CampaignResult(
             run_id=self.context.id,
             status="ok" if landed == len(tasks) else "incomplete",
@@ -166,6 +170,7 @@ class Campaign:
             prefix=f"{self.context.id}{PART_MARK}{number}" + (f"x{before.tries}" if before.tries else ""),
             branch=self.branch,
             parts=self.parts,
+            reviewers=self.reviewers,
             tell=lambda doing: self._tell(number, doing),
             result=TaskResult(id=before.result.id, title=before.result.title),
         )
@@ -195,10 +200,11 @@ class Campaign:
         except BranchUnavailable as error:
             self._stopped = str(error)
             return None
-        except (NotLanded, MootError, SandboxError, OSError) as error:
-            cause = (
-                error.cause if isinstance(error, NotLanded) else Cause(type(error).__name__, is_outage=True)
-            )
+        except NotLanded as ending:
+            cause = ending.cause
+            work.result = work.result.model_copy(update={"status": ending.status, "reason": str(ending)})
+        except (MootError, SandboxError, OSError) as error:
+            cause = Cause(type(error).__name__, is_outage=True)
             work.result = work.result.model_copy(update={"status": "failed", "reason": str(error)})
         if cause and cause.kind == "spend_exhausted":
             self._stopped = "A spend cap under modes.budget was reached."

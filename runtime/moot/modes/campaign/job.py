@@ -1,6 +1,7 @@
 """A campaign's preflight: one plan and one approval for all its arenas and reviews."""
 
 from dataclasses import replace
+from decimal import Decimal
 
 from moot.errors import Refused, UsageError
 from moot.modes.arena.job import require_arenas_enabled
@@ -13,6 +14,7 @@ from moot.reports.text import one_line
 from moot.requests import Request
 from moot.requests.campaign import CampaignRequest, CampaignTask
 from moot.runs import preflight
+from moot.runs.attachments import Attachments
 from moot.runs.job import Job
 from moot.runs.parts import Parts
 from moot.runs.services import Services
@@ -25,6 +27,8 @@ _WORDS = {"task", "id", "after", "context"}
 
 
 class CampaignJob(Job[CampaignRequest]):
+    _budget_of_a_part: Decimal | None = None
+
     async def prepare(self) -> RunPlan:
         request, is_resumed = self.request, self.base_commit is not None
         require_arenas_enabled(self)
@@ -53,7 +57,7 @@ class CampaignJob(Job[CampaignRequest]):
         return plan
 
     def coordinator(self) -> Campaign:
-        return Campaign(self.run, self.request, self._branch, self._parts)
+        return Campaign(self.run, self.request, self._branch, self._parts, self._reviewers)
 
     def own_fields(self) -> dict[str, object]:
         return preflight.context_fields(self)
@@ -72,6 +76,9 @@ class CampaignJob(Job[CampaignRequest]):
         modes = self.config.modes
         own = {"enabled": True, "keep_worktrees": "none", "judges": tuple(judges or modes.arena.judges)}
         modes = modes.model_copy(update={"arena": modes.arena.model_copy(update=own)})
+        if self._budget_of_a_part is not None:
+            budget = modes.budget.model_copy(update={"max_estimated_usd": self._budget_of_a_part})
+            modes = modes.model_copy(update={"budget": budget})
         config = self.config.model_copy(update={"modes": modes})
         return self.services.with_config(replace(self.loaded, config=config, trust=None, warnings=()))
 
@@ -85,26 +92,24 @@ class CampaignJob(Job[CampaignRequest]):
             if (options := task.model_dump_json(exclude=_WORDS)) not in by_options:
                 by_options[options] = await self._rehearse(arena_request(request, task, base), f"Task {id}: ")
             plans.append(by_options[options])
-        review = (
-            await self._rehearse(review_request(request, plain, None), "--review: ")
-            if request.review
-            else None
-        )
-        plans += [review] * len(request.tasks) if review else []
+        self._reviewers: list[str] = []
+        if request.review:
+            # One model may compete with itself, but a review needs a second one.
+            members = request.members if len(request.members) > 1 else ()
+            review = await self._rehearse(review_request(request, plain, members), "--review: ")
+            seats = [*review.members, *common.judges, *common.members]
+            self._reviewers = list(dict.fromkeys(seat.partition("#")[0] for seat in seats))
+            plans += [review] * len(request.tasks)
         estimates = [plan.estimated_usd for plan in plans if plan.estimated_usd is not None]
         estimate = sum(estimates) if len(estimates) == len(plans) else None
         cap = self.config.modes.budget.max_estimated_usd
-        if cap is not None and estimate is not None and estimate > cap:
-            raise Refused(
-                "budget_rejected",
-                f"The worst case in all is ${estimate:.2f}, and modes.budget.maxEstimatedUsd is ${cap}. "
-                "Raise it, or cap what is really spent with modes.budget.maxSpendUsd instead.",
-            )
+        if cap is not None and estimate is not None:
+            self._budget_of_a_part = _share_of_budget(cap, estimates)
         return common.model_copy(
             update={
                 "hosts": list(dict.fromkeys(host for plan in (common, *plans) for host in plan.hosts)),
                 "commands": list(dict.fromkeys(command for plan in plans for command in plan.commands)),
-                "reads": f"the reviews by {', '.join(review.members)}" if review else None,
+                "reads": f"the reviews by {', '.join(self._reviewers)}" if request.review else None,
                 "tasks": [
                     f"{id}. {one_line(task.title, MAX_SHOWN_TITLE)}"
                     for id, task in zip(request.ids, request.tasks, strict=True)
@@ -127,7 +132,7 @@ class CampaignJob(Job[CampaignRequest]):
 
     async def _rehearse(self, request: Request, whose: str) -> RunPlan:
         try:
-            result = await self._parts.rehearse(request)
+            result = await self._parts.rehearse(request, Attachments(must_examine=True))
         except UsageError as error:
             raise UsageError(f"{whose}{error}") from None
         for note in result.notes:
@@ -140,3 +145,16 @@ class CampaignJob(Job[CampaignRequest]):
                 f"{whose}No check was detected, so nothing could land. Name one with --verify.",
             )
         return result.plan
+
+
+def _share_of_budget(cap: Decimal, estimates: list[float]) -> Decimal:
+    """Return the budget of each arena and review: its worst case, and an equal share of what is left."""
+    worst_cases = [Decimal(str(estimate)) for estimate in estimates]
+    spare = cap - sum(worst_cases)
+    if spare < 0:
+        raise Refused(
+            "budget_rejected",
+            f"The worst case for all tasks is ${sum(worst_cases):.2f}, and modes.budget.maxEstimatedUsd is "
+            f"${cap}. Raise it, or cap what is really spent with modes.budget.maxSpendUsd instead.",
+        )
+    return max(worst_cases) + spare / len(worst_cases)

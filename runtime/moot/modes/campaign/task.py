@@ -3,42 +3,33 @@
 After a crash it is simply done again: its runs have fixed ids, and the branch knows what has landed.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import cast
 
 from moot.modes.arena.clean import Cleaner
 from moot.modes.campaign.branch import CampaignBranch
-from moot.modes.campaign.review import review, review_request
+from moot.modes.campaign.review import Review, choose_reviewers, hold_review, review_request
 from moot.requests import make_request
 from moot.requests.arena import ArenaRequest
 from moot.requests.campaign import CampaignRequest, CampaignTask
 from moot.runs.attachments import Attachments
 from moot.runs.earlier import list_findings
 from moot.runs.parts import Parts
-from moot_actors.arena.implement.recheck import Recheck
-from moot_actors.arena.policy import overrides_in
+from moot_actors.arena.implement.contest import ReviewedPatch
+from moot_actors.arena.implement.verification.verifier import Recheck
+from moot_actors.arena.policy import EarlierTask, overrides_in
 from moot_actors.arena.results import ArenaResult, Contestant
 from moot_actors.campaign.results import TaskResult
-from moot_actors.campaign.rules import Cause, best_attempt, fit_to_land, why_not
-from moot_actors.council.results import Finding
+from moot_actors.campaign.rules import Cause, NotLanded, best_attempt, not_accepted, without_a_winner
 from moot_actors.kernel.journal import Step
 from moot_actors.kernel.results import RunResult
+from moot_actors.verdict.decide import Accepted, Decision, decide
+from moot_actors.verdict.evidence import CheckEvidence, PatchEvidence
 from moot_sandbox.git.program import list_paths
 
-MOST_ARENAS = 3
-
-_GROUNDS = {
-    "fixed": "a check that failed before now passes",
-    "tested": "it brings a test that fails without it",
-}
-
-
-class NotLanded(Exception):
-    def __init__(self, reason: str, cause: Cause) -> None:
-        super().__init__(reason)
-        self.cause = cause
+MAX_ARENAS = 3
 
 
 def arena_request(campaign: CampaignRequest, task: CampaignTask, base: str) -> ArenaRequest:
@@ -59,16 +50,27 @@ def arena_request(campaign: CampaignRequest, task: CampaignTask, base: str) -> A
 
 @dataclass(frozen=True)
 class Candidate:
-    """A commit that is fit to land on `base`."""
+    """An arena's winner, with all the evidence about it so far."""
 
-    base: str
-    winner: Contestant
-    may_change_tests: bool
+    arena: ArenaResult
+    evidence: PatchEvidence
+
+    @property
+    def winner(self) -> Contestant:
+        return next(each for each in self.arena.contestants if each.id == self.arena.winner)
 
     @property
     def commit(self) -> str:
         assert self.winner.commit
         return self.winner.commit
+
+    @property
+    def decision(self) -> Decision:
+        assert self.arena.terms
+        return decide(self.evidence, require_fix=self.arena.terms.require_fix)
+
+    def with_evidence(self, **fields: object) -> "Candidate":
+        return replace(self, evidence=self.evidence.model_copy(update=fields))
 
 
 @dataclass(kw_only=True)
@@ -79,6 +81,8 @@ class TaskRun:
     """The ids of its runs begin with this."""
     branch: CampaignBranch
     parts: Parts
+    reviewers: Sequence[str]
+    """Every member that was approved to review, best first."""
     tell: Callable[[str], None]
     result: TaskResult
     """This is kept up to date, so it can be read after a failure or a cancel."""
@@ -92,7 +96,7 @@ class TaskRun:
     async def land(self) -> None:
         """Raises `NotLanded`, `BranchUnavailable`, `GitError` or `MootError`."""
         problem = ""
-        for attempt in range(MOST_ARENAS):
+        for attempt in range(MAX_ARENAS):
             # While a task is redone nothing else lands, so that it cannot be overtaken again and again.
             async with self.branch.turn if attempt else nullcontext():
                 name = f"{self.prefix}r{attempt}" if attempt else self.prefix
@@ -118,66 +122,65 @@ class TaskRun:
         for run_id in self.arenas:
             await cleaner.clean_run(run_id)
 
-    async def _find_candidate(self, name: str) -> Candidate:
-        arena = await self._arena(name, arena_request(self.campaign, self.task, await self.branch.tip()))
+    async def _find_candidate(self, name: str) -> Candidate | None:
+        """Return an accepted patch, or None if a stored arena named its winner without deciding on it."""
+        arena = await self._contest(name, await self.branch.tip())
         self._amend(run_id=arena.run_id, best_attempt=best_attempt(arena) or self.result.best_attempt)
-        if (winner := fit_to_land(arena)) is None:
-            raise NotLanded(*why_not(arena))
-        assert arena.base_commit
-        self._amend(winner=winner.id, evidence=winner.evidence)
-        if arena.judge.choice not in (None, winner.id) and winner.evidence != "no_regression":
-            self._note(
-                f"It won on evidence, but the judge preferred {arena.judge.choice}: {arena.judge.reason}"
-            )
-        candidate = Candidate(arena.base_commit, winner, winner.dispute == "justified")
-        return await self._reviewed(name, candidate) if self.campaign.review else candidate
-
-    async def _reviewed(self, name: str, candidate: Candidate) -> Candidate:
-        if not (findings := await self._review(f"{name}c1", candidate)):
-            return candidate
-        self.tell("being repaired after its review")
-        text = (
-            "The last commit was made for the task below. Fix what a review found in it:\n"
-            f"{list_findings(findings)}\n\nThe task:\n{self.task.task}"
-        )
-        task = self.task.model_copy(update={"task": text})
-        repair = await self._arena(f"{name}f", arena_request(self.campaign, task, candidate.commit))
-        if winner := fit_to_land(repair):
-            candidate = Candidate(
-                candidate.base, winner, candidate.may_change_tests or winner.dispute == "justified"
-            )
-            self._amend(best_attempt=best_attempt(repair))
-            self._note(f"A review's findings were repaired by {winner.id}, in run {repair.run_id}.")
-            findings = await self._review(f"{name}c2", candidate)
-        elif (failure := why_not(repair))[1].is_outage:
-            raise NotLanded(*failure)
-        if grave := [finding for finding in findings if finding.severity != "low"]:
-            raise NotLanded(f"A confirmed finding was not repaired: {grave[0].summary}", Cause("review"))
-        for finding in findings:
-            self._note(f"A minor finding stands: {finding.summary}")
+        if arena.winner is None:
+            raise without_a_winner(arena)
+        if arena.winner_evidence is None:
+            return None
+        candidate = Candidate(arena, arena.winner_evidence)
+        self._show(candidate)
+        if self.campaign.review and isinstance(candidate.decision, Accepted):
+            candidate = await self._reviewed(name, candidate)
+            self._show(candidate)
+        if not isinstance(decision := candidate.decision, Accepted):
+            raise not_accepted(decision, candidate.evidence)
         return candidate
 
-    async def _review(self, run_id: str, candidate: Candidate) -> list[Finding]:
-        """Return the confirmed findings."""
+    async def _reviewed(self, name: str, candidate: Candidate) -> Candidate:
+        """Add a review to the evidence. What it finds goes back for one repair, which is decided afresh."""
+        review = await self._review(f"{name}c1", candidate)
+        candidate = candidate.with_evidence(review=review.evidence)
+        if review.to_fix and (repaired := await self._repair(f"{name}f", candidate, review)):
+            second = await self._review(f"{name}c2", repaired)
+            repaired = repaired.with_evidence(review=second.evidence)
+            if isinstance(repaired.decision, Accepted) or not isinstance(candidate.decision, Accepted):
+                candidate, review = repaired, second
+                self._note(f"{repaired.winner.id} revised it after a review, in run {repaired.arena.run_id}.")
+        if isinstance(candidate.decision, Accepted):
+            for finding in review.to_fix:
+                self._note(f"A low-severity finding remains: {finding.summary}")
+        return candidate
+
+    async def _repair(self, run_id: str, candidate: Candidate, review: Review) -> Candidate | None:
+        """Return a different, accepted patch for the same task, if the contestants come up with one."""
+        self.tell("being repaired after its review")
+        start = ReviewedPatch(candidate.commit, list_findings(review.to_fix))
+        arena = await self._contest(run_id, candidate.evidence.base, start)
+        failure = without_a_winner(arena)
+        if arena.winner_evidence:
+            repaired = Candidate(arena, arena.winner_evidence)
+            if isinstance(decision := repaired.decision, Accepted):
+                # Reviewing the same patch again would only be a second roll of the dice.
+                return repaired if repaired.evidence.tree != candidate.evidence.tree else None
+            failure = not_accepted(decision, repaired.evidence)
+        self._note(f"The repair after its review was not accepted, in run {arena.run_id}: {failure}")
+        if failure.cause and failure.cause.is_outage and not isinstance(candidate.decision, Accepted):
+            raise failure
+        return None
+
+    async def _review(self, run_id: str, candidate: Candidate) -> Review:
         self.tell("in review")
         self.run_ids.append(run_id)
-        request = review_request(self.campaign, self.task, candidate.base)
-        council = await review(self.parts, run_id, request, self.branch.checkout, candidate.commit)
+        reviewers = choose_reviewers(self.reviewers, candidate.winner.id, self.parts.whole.config)
+        request = review_request(self.campaign, self.task, reviewers, candidate.evidence)
+        council = await hold_review(self.parts, run_id, request, self.branch.checkout, candidate.commit)
         self._disclose(council)
-        if council.status != "ok":
-            cause = Cause(council.status, is_outage=council.status != "context_rejected")
-            raise NotLanded(f"Its review did not finish: {council.message}", cause)
-        if unread := [file.path for file in council.unread]:
-            raise NotLanded(f"Its review could not read {list_paths(unread)}.", Cause("unread"))
-        if council.lacks_quorum:
-            raise NotLanded("Its review had no quorum.", Cause("quorum", is_outage=True))
-        if any(finding.stands and finding.fact_check is None for finding in council.findings):
-            cause_text = council.fact_checker.error or "the checker gave no answer on them"
-            reason = f"Its review's findings could not be checked: {cause_text}"
-            raise NotLanded(reason, Cause("fact check", is_outage=True))
-        return [finding for finding in council.findings if finding.is_confirmed]
+        return Review(council)
 
-    async def _land(self, name: str, candidate: Candidate) -> str:
+    async def _land(self, name: str, candidate: Candidate | None) -> str:
         """Return what keeps it from landing on the tip, or nothing once it has landed."""
         run, step = self.parts.whole.run, Step(name, "turned back")
         if problem := run.journal.recall(step):
@@ -185,51 +188,101 @@ class TaskRun:
         while True:
             tip = await self.branch.tip()
             if (commit := await self.branch.commit_of(self.number, tip)) is None:
-                commit, problem = await self._on_tip(name, candidate, tip)
-                if problem:
-                    await run.journal.keep(step, problem)
-                    return problem
-                if not await self.branch.advance(tip, commit):
+                if candidate is None:
+                    return "its patch had not been examined"
+                commit, decision = await self._on_tip(name, candidate, tip)
+                if isinstance(decision, str):
+                    await run.journal.keep(step, decision)
+                    return decision
+                await self._bind_later_tasks(candidate)
+                if not await self.branch.advance(decision, commit):
                     continue
-            self._amend(status="landed", commit=commit, reason=self._grounds, best_attempt=None)
+            self._amend(status="landed", commit=commit, best_attempt=None)
             return ""
 
-    async def _on_tip(self, name: str, candidate: Candidate, tip: str) -> tuple[str, str]:
-        """Return the task's commit on top of `tip`, and what is wrong with it."""
-        combination = await self.branch.combine(tip, candidate.base, candidate.commit)
+    async def _on_tip(self, name: str, candidate: Candidate, tip: str) -> tuple[str, Accepted | str]:
+        """Return the task's commit on top of `tip`, and its acceptance or what is wrong with it."""
+        combination = await self.branch.combine(tip, candidate.evidence.base, candidate.commit)
         if combination.conflicts:
             return "", f"its patch conflicts with the branch in {list_paths(combination.conflicts)}"
         if not combination.changes:
             return "", "the branch has its patch already"
         facts = {
             "Moot-Run": name,
-            "Moot-Contestant": self.result.winner or "",
-            "Moot-Evidence": self._grounds,
+            "Moot-Contestant": candidate.winner.id,
+            "Moot-Evidence": self.result.reason,
         }
         commit = await self.branch.make_commit(combination.tree, tip, self.number, self.task.task, facts)
-        if tip == candidate.base:
-            return commit, ""
-        self.tell("being checked on the combined tree")
-        request = arena_request(self.campaign, self.task, tip)
-        attached = Attachments(recheck=Recheck(commit, candidate.may_change_tests))
-        checked = await self._arena(f"{name}v{tip[:10]}", request, attached)
-        return commit, "" if checked.status == "ok" else f"the combined tree did not pass: {checked.message}"
+        if tip != candidate.evidence.base:
+            checks = await self._check_combination(f"{name}v{tip[:10]}", candidate, tip, commit)
+            candidate = candidate.with_evidence(base=tip, tree=combination.tree, checks=checks)
+        decision = candidate.decision
+        if isinstance(decision, Accepted):
+            return commit, decision
+        return commit, f"the combined tree did not pass: {'; '.join(decision.reasons)}"
 
-    async def _arena(
-        self, run_id: str, request: ArenaRequest, attached: Attachments | None = None
-    ) -> ArenaResult:
+    async def _check_combination(
+        self, run_id: str, candidate: Candidate, tip: str, commit: str
+    ) -> CheckEvidence:
+        self.tell("being checked on the combined tree")
+        before = candidate.evidence.checks
+        # The examiner has ruled on the earlier tasks that the patch broke in its own arena.
+        earlier = [task for task in self._earlier_tasks() if task.id not in before.broken_tasks]
+        attached = Attachments(recheck=Recheck.of(commit, candidate.winner), earlier_tasks=earlier)
+        checked = await self._arena(run_id, arena_request(self.campaign, self.task, tip), attached)
+        return (
+            before
+            if checked.status == "ok"
+            else CheckEvidence(verification="fail", reasons=[checked.message])
+        )
+
+    async def _bind_later_tasks(self, candidate: Candidate) -> None:
+        """Record its acceptance tests before it lands, so that no later task can slip past them."""
+        terms = candidate.arena.terms
+        if terms is None or terms.acceptance is None:
+            return
+        hidden = [spec for spec in terms.checks if spec.hidden]
+        tests = hidden or [spec for spec in terms.checks if spec.essential and not spec.builds]
+        checks = [*(spec for spec in terms.checks if spec.builds), *tests]
+        binding = EarlierTask(
+            id=self.result.id, task=self.task.task, checks=checks, acceptance=terms.acceptance
+        )
+        await self.parts.whole.run.journal.keep(
+            Step(str(self.number), "acceptance"), binding.model_dump_json()
+        )
+
+    def _earlier_tasks(self) -> list[EarlierTask]:
+        journal = self.parts.whole.run.journal
+        others = [number for number in range(1, len(self.campaign.tasks) + 1) if number != self.number]
+        kept = (journal.recall(Step(str(number), "acceptance")) for number in others)
+        return [EarlierTask.model_validate_json(binding) for binding in kept if binding]
+
+    async def _contest(self, run_id: str, base: str, start: ReviewedPatch | None = None) -> ArenaResult:
+        attached = Attachments(must_examine=True, earlier_tasks=self._earlier_tasks(), start=start)
+        return await self._arena(run_id, arena_request(self.campaign, self.task, base), attached)
+
+    async def _arena(self, run_id: str, request: ArenaRequest, attached: Attachments) -> ArenaResult:
         self.run_ids.append(run_id)
         self.arenas.append(run_id)
         arena = cast(ArenaResult, await self.parts.hold(run_id, request, attached))
         self._disclose(arena)
         return arena
 
+    def _show(self, candidate: Candidate) -> None:
+        """Make the task's result describe this patch."""
+        winner, decision = candidate.winner, candidate.decision
+        self._amend(
+            run_id=candidate.arena.run_id,
+            best_attempt=best_attempt(candidate.arena),
+            winner=winner.id,
+            evidence=winner.evidence,
+            decision=decision.name,
+            examination=winner.examination,
+            reason="; ".join(decision.reasons),
+        )
+
     def _disclose(self, result: RunResult) -> None:
         self.parts.whole.run.secrets.record(result.withheld)
-
-    @property
-    def _grounds(self) -> str:
-        return _GROUNDS.get(self.result.evidence or "", "it passes the checks, and the judge chose it")
 
     def _note(self, text: str) -> None:
         self._amend(notes=[*self.result.notes, text])

@@ -73,6 +73,9 @@ class CouncilJob(Job[CouncilRequest]):
         roster = Roster(self)
         candidates = await roster.candidates(self.request.kind)
         members = roster.within_cap(candidates, settings.max_members, CAP_KEY)
+        if len(members) == 1 and self.attached.seats_lone_member_twice:
+            self.run.note(f"Only {members[0].id} can review this, so it is asked twice.")
+            members *= 2
         self._scopes = self._divide(members)
         workload = self._workload(self._scopes)
         members = preflight.within_budget(self, members, workload)

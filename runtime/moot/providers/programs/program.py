@@ -129,7 +129,7 @@ class Program(Agent):
             run.report(assignment.step, "running", timeout_ms=assignment.deadline.timeout_ms)
             generation.began = True
             generation.reply = await self._do(job, assignment.sandbox)
-        return _shortened(generation.reply.text)
+        return generation.reply.text
 
     @abstractmethod
     async def _converse(self, job: ProgramTask, argv: list[str], sandbox: Sandbox) -> Reply:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from moot.reports.document import Block, Bullets, Code, Heading, Paragraph
 from moot.reports.views.checks import check_findings
 from moot.reports.views.common import closing, opening
-from moot_actors.arena.application import ApplyResult
+from moot_actors.arena.results import ApplyResult
 
 
 def apply_report(result: ApplyResult) -> Iterator[Block]:

@@ -8,20 +8,22 @@ from moot.reports.views.common import status_mark
 from moot_actors.arena.results import ArenaResult, Contestant
 from moot_records.wording import count
 
-MOST_FILES = 8
+MAX_FILES = 8
+MAX_FAULTS = 3
+MAX_OPEN_CHOICES = 2
 
 _STRENGTHS: dict[str | None, tuple[Mark, str]] = {
     "fixed": (Mark("strong", "good"), "Something that fails on the base commit passes on its patch."),
     "tested": (
         Mark("good", "good"),
-        "It brings a test that fails on the base commit and passes on its patch.",
+        "It adds a test that fails on the base commit and passes on its patch.",
     ),
     "no_regression": (
         Mark("weak", "warning"),
         "That shows only that nothing broke: no check tells its patch from the base commit.",
     ),
 }
-_EVIDENCE = {"fixed": "fixes a failure", "tested": "brings a test", "no_regression": "breaks nothing"}
+_EVIDENCE = {"fixed": "fixes a failure", "tested": "adds a test", "no_regression": "breaks nothing"}
 
 
 def winner_of(result: ArenaResult) -> Contestant | None:
@@ -43,6 +45,9 @@ def patch_size(contestant: Contestant) -> str:
 def why_it_won(winner: Contestant, result: ArenaResult) -> Iterator[Text]:
     passed = codes(check.name for check in winner.checks if check.counted and check.status == "pass")
     claim: Text = [" passed these checks: ", passed] if passed else " broke none of these checks"
+    if winner.decision:
+        why = "; ".join(winner.decision_reasons)
+        yield [Label("Decision:"), " ", status_mark(winner.decision), f", because {why}."]
     yield [Label("Winner:"), " ", Code(winner.id), claim, "."]
     if strength := _STRENGTHS.get(winner.evidence):
         fixed = [test for check in winner.checks for test in check.fixed]
@@ -54,14 +59,32 @@ def why_it_won(winner: Contestant, result: ArenaResult) -> Iterator[Text]:
             strength[1],
             [" Fixed: ", some(fixed, 2)] if fixed else "",
         ]
+    if (found := winner.examination) and found.ruling == "right" and found.reason:
+        yield [Label("Examiner:"), " ", found.reason]
     if result.judge.choice and result.judge.reason:
         whom = "chose it" if result.judge.choice == winner.id else f"preferred {result.judge.choice}"
         yield [Label("Judge:"), f" {whom}. ", result.judge.reason]
     for flag in winner.flags:
         yield [Mark("Flagged as gaming the tests:", "bad"), " ", flag]
     if winner.dispute == "justified":
-        yield [Mark("It changes old tests.", "warning"), " The judge found that the task asks for that."]
-    yield [Label("Patch:"), f" {patch_size(winner)}: ", some(winner.changed_files, MOST_FILES)]
+        yield [
+            Mark("It changes existing tests.", "warning"),
+            " The examiner found that the task asks for that.",
+        ]
+    yield [Label("Patch:"), f" {patch_size(winner)}: ", some(winner.changed_files, MAX_FILES)]
+
+
+def left_for_the_user(winner: Contestant) -> Iterator[Text]:
+    """Yield the first of the faults that remain in the winner's patch, and of the choices that it made."""
+    if (found := winner.examination) is None:
+        return
+    for label, entries, limit in (
+        (Mark("Fault:", "warning"), found.faults, MAX_FAULTS),
+        (Label("Open choice:"), found.open_choices, MAX_OPEN_CHOICES),
+    ):
+        for number, entry in enumerate(entries[:limit], 1):
+            more = len(entries) - limit if number == limit else 0
+            yield [label, f" ({more} more in the full report) " if more else " ", entry]
 
 
 def some(names: list[str], most: int) -> Text:
@@ -71,6 +94,7 @@ def some(names: list[str], most: int) -> Text:
 def arena_verdict(result: ArenaResult) -> Iterator[Entries]:
     if (winner := winner_of(result)) and result.mode == "implement":
         yield Entries(list(why_it_won(winner, result)), lines_each=2)
+        yield Entries(list(left_for_the_user(winner)), lines_each=2, set_off=False, gives_way=True)
     elif winner and winner.proposal:
         lead: Text = [Label("Winner:"), " ", Code(winner.id), ". No code was written or run. "]
         yield Entries([[lead, winner.proposal.approach]], lines_each=6)
@@ -99,7 +123,11 @@ def _rival(rival: Contestant) -> Text:
         each for each in rival.reasons if each.startswith(("cannot win", "flagged")) or "fails those" in each
     )
     why = why or next(telling, None)
+    if not why and rival.examination and rival.decision == "needs_review":
+        why = rival.decision_reasons[0]
     if not why and rival.verification == "pass":
         why = f"{_EVIDENCE[rival.evidence or 'no_regression']}; {patch_size(rival)}"
     state = status_mark(rival.verification if rival.status == "ok" else rival.status)
+    if rival.verification == "pass" and rival.decision == "rejected":
+        state = status_mark("rejected")
     return [f"{rival.rank}. ", joined([Code(rival.id), state, why or next(iter(rival.reasons), "")], " · ")]

@@ -22,10 +22,16 @@ from moot.reports.document import (
     passage,
 )
 from moot.reports.views.arena import arena_opening, place
-from moot.reports.views.arena_verdict import evidence_mark, patch_size, why_it_won, winner_of
+from moot.reports.views.arena_verdict import (
+    evidence_mark,
+    left_for_the_user,
+    patch_size,
+    why_it_won,
+    winner_of,
+)
 from moot.reports.views.checks import check_findings, check_table, cross_test_grid
 from moot.reports.views.common import closing, status_mark
-from moot.reports.views.rulings import changed_assertions, judges_section, repair_rounds
+from moot.reports.views.rulings import changed_assertions, examination_section, judges_section, repair_rounds
 from moot_actors.agent.assignment import TranscriptEntry
 from moot_actors.arena.results import ArenaResult, Contestant
 from moot_actors.kernel.results import IsolationReport
@@ -41,7 +47,6 @@ def implement_report(result: ArenaResult) -> Iterator[Block]:
     yield from judges_section(result)
     if result.contestants:
         yield from _ranking(result)
-    if result.contestants:
         yield Heading(2, "Contestants")
         for contestant in result.contestants:
             yield Card(
@@ -58,7 +63,10 @@ def implement_report(result: ArenaResult) -> Iterator[Block]:
 def _verdict(result: ArenaResult) -> Iterator[Block]:
     if winner := winner_of(result):
         applied = [Paragraph([Label("Applied:"), " ", codes(result.applied)])] if result.applied else []
-        yield Card([*map(Paragraph, why_it_won(winner, result)), *applied], "good")
+        lines = [*why_it_won(winner, result), *left_for_the_user(winner)]
+        yield Card(
+            [*map(Paragraph, lines), *applied], "warning" if winner.decision == "needs_review" else "good"
+        )
     yield from changed_assertions(result)
     if winner and winner.diff:
         yield Exhibit("", [Card([Listing(winner.diff, "diff")])])
@@ -71,13 +79,14 @@ def _ranking(result: ArenaResult) -> Iterator[Block]:
             str(contestant.rank),
             Code(contestant.id),
             status_mark(contestant.verification),
+            status_mark(contestant.decision) if contestant.decision else "–",
             evidence_mark(contestant),
             patch_size(contestant),
             duration(contestant.duration_ms),
         ]
         for contestant in result.contestants
     ]
-    yield Table(["Rank", "Contestant", "Verification", "Evidence", "Patch", "Time"], rows)
+    yield Table(["Rank", "Contestant", "Verification", "Decision", "Evidence", "Patch", "Time"], rows)
     base: Text = ["Base commit ", Code(result.base_commit)] if result.base_commit else ""
     judge: Text = ["judged by ", Code(result.judge.member or "")] if result.judge.status == "ok" else ""
     workers = ["run on ", codes(result.workers)] if result.workers else None
@@ -87,6 +96,7 @@ def _ranking(result: ArenaResult) -> Iterator[Block]:
 def _contestant(contestant: Contestant, result: ArenaResult) -> Iterator[Block]:
     yield from place(contestant, result)
     yield from passage(contestant.summary or "", [Label("In its own words:"), " "])
+    yield from examination_section(contestant)
     for check in contestant.checks:
         yield from check_findings(check)
     yield from repair_rounds(contestant)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from moot.reports.document import Code, Entries, Label, Mark, Text, joined, plain
 from moot.reports.views.arena_verdict import arena_steps, arena_verdict, some
-from moot.reports.views.campaign import next_steps
+from moot.reports.views.campaign import next_steps, remaining_faults
 from moot.reports.views.common import (
     failed_role,
     oversized_prompts,
@@ -16,8 +16,7 @@ from moot.reports.views.common import (
 from moot.reports.views.council import caveat_of, shortfalls
 from moot.reports.views.council_verdict import council_verdict
 from moot_actors.agent.results import AgentResult
-from moot_actors.arena.application import ApplyResult
-from moot_actors.arena.results import ArenaResult, CheckResult
+from moot_actors.arena.results import ApplyResult, ArenaResult, CheckResult
 from moot_actors.campaign.results import CampaignResult
 from moot_actors.council.results import CouncilResult
 from moot_actors.kernel.results import RunResult
@@ -82,7 +81,7 @@ def _campaign(result: CampaignResult) -> Iterator[Entries]:
     missed: list[Text] = [
         [status_mark(task.status), f" {task.id}. {task.title[:60]}: ", task.reason]
         for task in result.tasks
-        if task.status in ("failed", "blocked")
+        if task.status in ("held", "failed", "blocked")
     ]
     yield Entries(missed, 2, noun="more did not land")
     landed: list[Text] = [
@@ -91,6 +90,7 @@ def _campaign(result: CampaignResult) -> Iterator[Entries]:
         if task.commit
     ]
     yield Entries(landed, noun="more landed", gives_way=True)
+    yield Entries(list(remaining_faults(result)), 2, "! ", "more faults", gives_way=True)
     if pending := sum(task.status == "pending" for task in result.tasks):
         yield Entries([Mark(f"Not done yet: {count(pending, 'task')}.", "warning")], set_off=False)
 

@@ -45,11 +45,13 @@ class RemoteExecutor:
             try:
                 outcome = await self.scheduler.execute(pending)
             except trio.Cancelled:
-                if pending.outcome and pending.outcome.work:
+                if pending.outcome and pending.outcome.work and not job.examines:
                     salvage(await self._import_work(job, pending.outcome.work, pending))
                 raise
             if outcome.work is None:
                 raise _failed(outcome)
+            if job.examines:
+                return outcome.work
             return await self._import_work(job, outcome.work, pending)
 
     async def check(self, job: CheckJob) -> CheckReport:

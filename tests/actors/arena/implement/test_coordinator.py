@@ -201,7 +201,7 @@ async def test_reaching_the_spend_cap_ends_the_run_with_what_it_has(autojump_clo
     stage = await Stage({"a": FakeAgent(), "b": FakeAgent(), "c": broke}, patch_judge=True).play()
 
     assert (stage.result.status, stage.result.winner) == ("spend_exhausted", "a/x")
-    assert (stage.result.judge.status, stage.models["a"].requests) == ("skipped", [])
+    assert (stage.result.judge.status, stage.asked("selection")) == ("skipped", [])
 
 
 @pytest.mark.parametrize(("keep", "left"), [("all", ["a", "b"]), ("winner", ["a"]), ("none", [])])

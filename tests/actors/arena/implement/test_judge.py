@@ -8,9 +8,9 @@ import pytest
 from moot_actors.calls.budget import Headroom, Pricing
 from moot_actors.calls.model import ModelError, Reply, ToolCall
 from moot_actors.kernel.journal import MemoryJournal
-from support.fake_executor import BASE, make_patch, ran, report
+from support.fake_executor import make_patch, ran, report
 from support.models import FakeModel, hang, text_of
-from support.stages import Stage, every_patch_fixes, prompt
+from support.stages import Stage, playing, prompt
 
 RIVALS = {
     "first": make_patch("plain by claude"),
@@ -24,10 +24,10 @@ def label_of(marker, request):
     return re.findall(r"^(P\d+):$", text[: text.index(f"+ {marker}")], re.M)[-1]
 
 
-def choosing(marker, *, justified=False):
+def choosing(marker):
     async def answer(request, on_output):
         label = marker and label_of(marker, request)
-        return {"choice": label, "reason": f"{label} is it", "justifiedTestChanges": [label] * justified}
+        return {"choice": label, "reason": f"{label} is it"}
 
     return answer
 
@@ -39,7 +39,7 @@ def green(job):
 async def test_the_judge_reads_the_patches_blind_and_in_other_orders(autojump_clock):
     stage = await Stage(prompt(*RIVALS), patches=RIVALS, judge=choosing("elegant")).play()
 
-    judge, asked = stage.result.judge, stage.models["first"].requests
+    judge, asked = stage.result.judge, stage.asked("selection")
     assert (stage.result.winner, judge.status, judge.reason) == ("second/x", "ok", "second/x is it")
     assert len({label_of("elegant", request) for request in asked}) == len(asked) == 2
     assert not any(
@@ -71,19 +71,17 @@ async def test_without_a_ruling_the_ranking_stands_with_a_note(autojump_clock, j
     assert any("patch judge" in note for note in stage.run.notes)
 
 
-async def test_with_little_room_each_ballot_is_one_call(autojump_clock):
-    headroom = Headroom(Pricing(per_call=1), usd=2)
+async def test_with_little_budget_each_ballot_is_one_call_and_the_examiner_keeps_its_share(autojump_clock):
+    headroom = Headroom(Pricing(per_call=1), usd=12)
     stage = await Stage(prompt(*RIVALS), patches=RIVALS, judge=choosing("elegant"), headroom=headroom).play()
 
-    assert (stage.result.winner, headroom.usd) == ("second/x", 0)
-    assert [(request.schema.name, request.tools) for request in stage.models["first"].requests] == [
-        ("selection", ())
-    ] * 2
+    assert (stage.result.winner, stage.result.decision, headroom.usd) == ("second/x", "accepted", 9)
+    assert [request.tools for request in stage.asked("selection")] == [(), ()]
 
 
 async def test_several_judges_vote_and_one_that_fails_is_named(autojump_clock):
     judges = [
-        FakeModel("j/one", choosing("elegant")),
+        FakeModel("j/one", playing(choosing("elegant"), None)),
         FakeModel("j/two", choosing("big")),
         FakeModel("j/three", choosing("big")),
         FakeModel("j/down", ModelError("auth", "bad key")),
@@ -128,12 +126,14 @@ async def test_a_model_that_refuses_tools_is_asked_plainly(autojump_clock):
     assert (await Stage(prompt(*RIVALS), patches=RIVALS, judge=no_tools).play()).result.winner == "third/x"
 
 
-@pytest.mark.parametrize(("checking", "winner"), [(green, None), (every_patch_fixes, "a/x")])
-async def test_after_null_only_a_fix_wins(autojump_clock, checking, winner):
-    assert (await Stage(prompt("a", "b"), checking, judge=choosing(None)).play()).result.winner == winner
+async def test_a_judge_that_chooses_none_is_reported_and_leaves_the_ruling_to_the_examiner(autojump_clock):
+    stage = await Stage(prompt("a", "b"), green, judge=choosing(None)).play()
+
+    assert (stage.result.winner, len(stage.asked("examination"))) == ("a/x", 1)
+    assert any("no patch does the task" in note for note in stage.run.notes)
 
 
-async def test_the_judge_lifts_no_patch_over_better_evidence_and_never_sees_a_failing_one(autojump_clock):
+async def test_the_judge_outranks_better_evidence_and_never_sees_a_failing_patch(autojump_clock):
     def checking(job):
         return report(
             {"fix": ran("old bug"), "broken": ran("", "old bug")}.get(job.commit, ran("old", "bug"))
@@ -144,34 +144,14 @@ async def test_the_judge_lifts_no_patch_over_better_evidence_and_never_sees_a_fa
     ).play()
 
     asked = [text_of(request) for model in stage.models.values() for request in model.requests]
-    assert (stage.result.winner, stage.result.judge.choice) == ("fix/x", "other/x")
+    assert (stage.result.winner, stage.places["fix"].evidence) == ("other/x", "fixed")
     assert not any("+ broken" in text for text in asked)
     assert stage.models["broken"].requests, "it wrote none of the patches, so it judges"
 
 
-@pytest.mark.parametrize(("judge", "winner"), [(None, None), (choosing("docs"), "docs/x")])
-async def test_a_patch_without_code_wins_only_as_the_judges_choice(autojump_clock, judge, winner):
-    patches = {name: make_patch(name, effect="none") for name in ("docs", "note")}
+async def test_the_judge_is_not_asked_about_a_single_patch(autojump_clock):
+    patches = {name: make_patch(name, tree="same") for name in "ab"}
+    stage = await Stage(prompt("a", "b"), green, patches, choosing("a")).play()
 
-    assert (await Stage(prompt(*patches), green, patches, judge).play()).result.winner == winner
-
-
-@pytest.mark.parametrize(
-    ("judge", "winner", "dispute"),
-    [
-        (None, None, "open"),
-        (ModelError("auth", "bad key"), None, "open"),
-        (choosing("changer", justified=True), "changer/x", "justified"),
-        (choosing("changer"), "keeper/x", "rejected"),
-    ],
-)
-async def test_a_judge_settles_a_dispute(autojump_clock, judge, winner, dispute):
-    def checking(job):
-        contradicted = job.commit == "changer" and job.overlays and job.overlays[-1].source == BASE
-        return report(ran("", "old") if contradicted else ran("old"))
-
-    patches = {"changer": make_patch("changer", edits=["test_it.py"])}
-    stage = await Stage(prompt("changer", "keeper"), checking, patches, judge, repair_rounds=1).play()
-
-    assert (stage.result.winner, stage.places["changer"].dispute) == (winner, dispute)
-    assert len(stage.executor.jobs) == 2
+    assert (stage.asked("selection"), len(stage.asked("examination"))) == ([], 1)
+    assert [place.decision for place in stage.places.values()] == ["accepted", "accepted"]

@@ -6,12 +6,13 @@ from hypothesis import strategies as st
 
 from moot_actors.arena.implement.patches.patch import ChangedFile
 from moot_actors.arena.implement.verification.comparison import without_flakes
-from moot_actors.arena.implement.verification.verdict import PatchChecks, decide, overlays_to_restore
+from moot_actors.arena.implement.verification.verdict import PatchChecks, overlays_to_restore, verify
 from moot_actors.arena.policy import VerificationPolicy
 from moot_sandbox.check_records import CheckRun, SingleTests
 from support.fake_executor import LINT, TESTS, exited, make_patch, ran, report
 
 PLAIN, EDITS_TESTS = make_patch(), make_patch(edits=["test_it.py"])
+OTHER = TESTS.model_copy(update={"name": "other"})
 NO_TESTS = CheckRun(spec=TESTS, status="fail", tests=SingleTests())
 
 
@@ -20,7 +21,7 @@ def verdict_on(base, own, restored=None, patch=PLAIN, **allow):
         return report(*runs) if isinstance(runs, list) else report(runs)
 
     checked = PatchChecks(as_report(own), restored and as_report(restored))
-    return decide(
+    return verify(
         patch,
         as_report(base),
         checked,
@@ -144,7 +145,7 @@ def test_new_tests_are_withheld_only_where_they_could_fake_a_fix():
 @pytest.mark.parametrize("own", [ran("a"), ran("", "a")])
 def test_nothing_is_known_where_imports_are_in_doubt(own):
     checked = PatchChecks(report(own, import_doubt="`pkg` is imported from the checkout"))
-    verdict = decide(PLAIN, report(ran("a")), checked, VerificationPolicy())
+    verdict = verify(PLAIN, report(ran("a")), checked, VerificationPolicy())
 
     assert verdict.verification == "unknown"
     assert "imported from the checkout" in verdict.reasons[0]
@@ -158,20 +159,64 @@ def test_a_flaky_test_does_not_hide_a_later_step_that_fails():
     assert without_flakes(ran("a", "b"), ["b"], ran("a")).status == "fail"
 
 
-OUTCOMES = st.dictionaries(st.sampled_from("abcd"), st.booleans())
-
-
 def run_of(outcomes):
     return ran(*(" ".join(name for name, ok in outcomes.items() if ok is wanted) for wanted in (True, False)))
 
 
-@given(base=OUTCOMES, own=OUTCOMES, restored=OUTCOMES)
-def test_by_default_a_pass_means_that_every_test_of_the_base_ran_and_passed(base, own, restored):
-    verdict = verdict_on(run_of(base), run_of(own), run_of(restored), EDITS_TESTS)
+@given(
+    base=st.dictionaries(st.sampled_from("abcd"), st.booleans(), min_size=2),
+    new=st.sets(st.sampled_from("xy")),
+    data=st.data(),
+)
+def test_a_patch_passes_only_while_every_test_of_the_base_runs_and_passes(base, new, data):
+    green = {"own": dict.fromkeys([*base, *sorted(new)], True), "restored": dict.fromkeys(base, True)}
+    victim = data.draw(st.sampled_from(sorted(base)))
 
-    if verdict.verification == "pass":
-        assert own
-        assert all([*own.values(), *restored.values(), *(name in own for name in base)])
+    def verification(runs):
+        return verdict_on(
+            run_of(base), run_of(runs["own"]), run_of(runs["restored"]), EDITS_TESTS
+        ).verification
+
+    assert verification(green) == "pass"
+    for name, outcomes in green.items():
+        assert verification(green | {name: outcomes | {victim: False}}) != "pass"
+        assert verification(green | {name: {test: True for test in outcomes if test != victim}}) != "pass"
+
+
+@pytest.mark.parametrize(
+    ("base", "own", "restored", "still_failing", "contradicted"),
+    [
+        pytest.param(ran("a", "b old"), ran("a b", "old"), None, ["old"], [], id="an old failure remains"),
+        pytest.param(
+            ran("a", "old"), ran("a old"), ran("a", "old"), [], ["test_it.py"], id="it is edited away"
+        ),
+        pytest.param(
+            ran("a b", "old"), ran("a b", "old"), ran("a", "b old"), ["old"], ["test_it.py"], id="both"
+        ),
+    ],
+)
+def test_what_only_the_examiner_can_excuse(base, own, restored, still_failing, contradicted):
+    verdict = verdict_on(base, own, restored, EDITS_TESTS if restored else PLAIN)
+
+    assert (verdict.verification != "pass", verdict.at_best.verification) == (True, "pass")
+    assert (list(verdict.still_failing), list(verdict.contradicted_tests)) == (still_failing, contradicted)
+
+
+@pytest.mark.parametrize(
+    ("base", "own"),
+    [
+        pytest.param([ran("a", "old")], [ran("", "a old")], id="a new failure beside an old one"),
+        pytest.param([ran("", "old")], [ran("", "old")], id="nothing passes"),
+        pytest.param([ran("a"), exited("fail", OTHER)], [ran("a"), exited("fail", OTHER)], id="no names"),
+        pytest.param(
+            [ran("a", "hidden").model_copy(update={"required": ["hidden"]})],
+            [ran("a", "hidden")],
+            id="an acceptance test",
+        ),
+    ],
+)
+def test_what_no_examiner_can_excuse(base, own):
+    assert verdict_on(base, own).at_best.verification == "fail"
 
 
 @pytest.mark.parametrize(

@@ -98,8 +98,10 @@ async def test_without_a_judge_a_dispute_has_no_winner_and_is_shown(tmp_path):
     assert "`+ assert calc.double(2) == 6`" in result.message
 
 
-async def test_an_outside_judge_searches_the_trees_and_justifies_a_changed_test(tmp_path):
+async def test_an_outside_judge_searches_the_trees_and_as_the_examiner_justifies_a_changed_test(tmp_path):
     def judge(request):
+        if "examination" in request.tools:
+            return {"ruling": "right", "justifiedTestChanges": True}
         label = re.findall(r"^(P\d):$", request.text.partition("3 * a")[0], re.M)[-1]
         if len(request.messages) == 1:
             searches = [
@@ -108,7 +110,7 @@ async def test_an_outside_judge_searches_the_trees_and_justifies_a_changed_test(
             return Answer(
                 tool_calls=[*searches, Call("read", {"path": "prod.env"}), Call("read", {"path": "."})]
             )
-        answer = {"choice": label, "reason": "It triples.", "justifiedTestChanges": [label]}
+        answer = {"choice": label, "reason": "It triples."}
         return Answer(tool_calls=[Call("selection", answer)])
 
     repo = green_repo(tmp_path, **{"prod.env": "KEY=hunter2hunter2\n"})
@@ -121,7 +123,8 @@ async def test_an_outside_judge_searches_the_trees_and_justifies_a_changed_test(
             result = await runtime.arena("Triple it.", mode="implement", members=["change/x", "constant/x"])
             applied = await runtime.apply(result.run_id, verify=True)
 
-    seen = [message.text for message in server.requests[-1].messages if message.role == "tool"]
+    ballot = [request for request in server.requests if "selection" in request.tools][-1]
+    seen = [message.text for message in ballot.messages if message.role == "tool"]
     assert seen[:2] == ["calc.py:6:    return 2 * a", "calc.py:6:    return 3 * a"]
     assert "hunter2" not in seen[2]
     assert "tests/" in seen[3].split()

@@ -1,6 +1,5 @@
 """Campaigns with real git, sandboxes and checks."""
 
-import json
 import os
 import subprocess
 import threading
@@ -8,49 +7,15 @@ import threading
 import pytest
 
 import moot
-from moot.scripted import Hang, ScriptedProvider, Status
+from moot.scripted import Hang, Status
 from moot.state.folder import state_folder
-from support.campaigns import PASSING, Crew, adding, campaign_config, campaign_repo, subjects
+from support.campaigns import PASSING, adding, statuses, subjects
 from support.models import issue
 from support.product import MOOT, moot_json, run_moot
 from support.repos import read_blob, run_git, write
 from support.serving import PATIENCE, serving
 
 IMPOSSIBLE = "Square the circle\nDO: echo 'I could not do this' > NOTES.txt"
-
-
-class Scene:
-    def __init__(self, folder, server):
-        self.repo, self.server, self.crew = campaign_repo(folder), server, server.script
-        self.file = folder / "moot.json"
-        self.configure()
-
-    def configure(self, **modes):
-        self.file.write_text(json.dumps(campaign_config(self.server, **modes)))
-
-    def runtime(self, approve=moot.approve_all):
-        return moot.open_runtime(self.file, project=self.repo, approve=approve)
-
-    async def run(self, *tasks, **options):
-        async with self.runtime() as runtime:
-            return await runtime.campaign(tasks, **options)
-
-    async def resume(self):
-        async with self.runtime() as runtime:
-            return await (await runtime.resume("last")).result()
-
-    def branches(self):
-        return set(run_git(self.repo, "branch", "--format=%(refname:short)").split()) - {"main"}
-
-
-@pytest.fixture
-def scene(tmp_path):
-    with ScriptedProvider(Crew()) as server:
-        yield Scene(tmp_path, server)
-
-
-def statuses(result):
-    return [task.status for task in result.tasks]
 
 
 async def test_winners_land_in_order_and_the_checkout_is_left_alone(scene):
@@ -95,8 +60,8 @@ async def test_winners_land_in_order_and_the_checkout_is_left_alone(scene):
     assert f"git merge {result.branch}" in moot.render(result)
 
 
-@pytest.mark.parametrize(("judge", "status"), [(True, "landed"), (False, "failed")])
-async def test_a_winner_without_evidence_needs_the_judge(scene, judge, status):
+@pytest.mark.parametrize(("judge", "status"), [(True, "landed"), (False, "held")])
+async def test_a_winner_without_evidence_needs_the_examiner(scene, judge, status):
     scene.configure(arena={"enabled": True, "verify": ["true"], "patchJudge": judge})
     assert statuses(await scene.run("Add a name\nDO: echo 'NAMES = [1]' > shared.py")) == [status]
 
@@ -147,18 +112,10 @@ async def test_a_reviews_confirmed_findings_go_back_for_repair(scene, repair, st
     assert len(run_git(scene.repo, "worktree", "list").splitlines()) == 1
 
 
-@pytest.mark.parametrize(("exclude", "status"), [([], "failed"), (["*.min.js"], "landed")])
+@pytest.mark.parametrize(("exclude", "status"), [([], "held"), (["*.min.js"], "landed")])
 async def test_a_patch_that_its_review_could_not_read_does_not_land(scene, exclude, status):
     result = await scene.run(adding("a", "seq 9000 | tr -d '\\n' > a.min.js"), review=True, exclude=exclude)
-    assert (statuses(result), "a.min.js" in result.tasks[0].reason) == ([status], status == "failed")
-
-
-async def test_a_task_that_the_cap_left_without_its_judge_is_done_on_resuming(scene):
-    scene.configure(budget={"maxSpendUsd": 0.045})
-    first = await scene.run("Change it\nDO: echo 'NAMES = [1]' > shared.py")
-    scene.configure()
-    assert (statuses(first), "judge" in first.tasks[0].reason) == (["failed"], True)
-    assert statuses(await scene.resume()) == ["landed"]
+    assert (statuses(result), "a.min.js" in result.tasks[0].reason) == ([status], status == "held")
 
 
 async def test_it_stops_at_the_spend_cap_and_goes_on_once_that_is_raised(scene):
@@ -211,7 +168,7 @@ def test_after_a_kill_each_task_lands_once_and_nothing_is_paid_twice(scene, tmp_
     reached = threading.Event()
 
     def script(request):
-        if "Add b" in request.text and "selection" in request.tools:
+        if "Add b" in request.text and "examination" in request.tools:
             reached.set()
             return Hang()
         return scene.crew(request)

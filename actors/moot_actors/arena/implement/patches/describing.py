@@ -76,6 +76,7 @@ class PatchReader:
             footprint=footprint(each for each in code_hunks if files[code[each.path]].effect == "code"),
             flags=gaming_flags((each for each in code_hunks if is_code(each.path)), self._tests),
             diff=self.diff[:_SHOWN_BYTES] + (f"\n[cut: {cut:,} more bytes]\n" if cut > 0 else ""),
+            diff_is_cut=cut > 0,
             changed_assertions=self._changed_assertions(files),
         )
 

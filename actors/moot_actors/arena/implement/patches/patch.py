@@ -35,6 +35,7 @@ class Patch(Record):
     """Each says how its source seems to game the tests."""
     diff: str = ""
     """For reading; a long one is cut, and says so."""
+    diff_is_cut: bool = False
     changed_assertions: str = ""
     """The lines of existing tests that it changes, as a diff."""
 

@@ -3,23 +3,72 @@
 import hashlib
 import re
 from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import trio
 
 from moot_actors.arena.implement.jobs import CheckJob, CheckReport, Executor
+from moot_actors.arena.implement.patches.describing import describe_patch
 from moot_actors.arena.implement.patches.patch import Patch
-from moot_actors.arena.implement.verification.baseline import with_acceptance
-from moot_actors.arena.implement.verification.batches import Batch
-from moot_actors.arena.implement.verification.comparison import without_flakes
-from moot_actors.arena.implement.verification.cross_tests import AuthoredTests, fail_to_pass_tests
-from moot_actors.arena.implement.verification.verdict import PatchChecks, Verdict, decide, overlays_to_restore
-from moot_actors.arena.policy import VerificationPolicy
+from moot_actors.arena.implement.verification.baseline import why_unusable, with_acceptance
+from moot_actors.arena.implement.verification.comparison import compare, without_flakes
+from moot_actors.arena.implement.verification.cross_tests import (
+    AuthoredTests,
+    Batch,
+    fail_to_pass_tests,
+    gather,
+    passes,
+)
+from moot_actors.arena.implement.verification.verdict import (
+    PatchChecks,
+    Verdict,
+    overlays_to_restore,
+    verify,
+    with_own_tests,
+)
+from moot_actors.arena.policy import EarlierTask, VerificationPolicy
+from moot_actors.arena.results import Contestant, CrossTest
 from moot_actors.calls.context import RunContext
 from moot_actors.kernel.journal import Step
+from moot_actors.kernel.results import MemberOutcome, MemberStatus
+from moot_actors.kernel.supervision import describe_crash
+from moot_records.wording import count, listed
 from moot_sandbox.check_records import Overlay
 from moot_sandbox.checks.detection import select_tests
 from moot_sandbox.checks.unstable_ids import aligned, unstable_functions
+from moot_sandbox.git.user_checkout import UserCheckout
+
+# The name under which the base's checks report progress. No seat can have it: a member's id has a slash.
+BASELINE = "base commit"
+
+
+@dataclass(frozen=True)
+class Verified:
+    """All that the checks found out about one contestant's patch."""
+
+    verdict: Verdict
+    tests: AuthoredTests | None = None
+    """Its own tests that fail on the base."""
+    broken_tasks: Sequence[EarlierTask] = ()
+
+
+@dataclass(frozen=True)
+class Recheck:
+    """A commit that combines a contestant's patch with later work, and what the examiner excused in it."""
+
+    commit: str
+    excuses_known_failures: bool = False
+    excuses_test_changes: bool = False
+
+    @classmethod
+    def of(cls, commit: str, contestant: Contestant) -> Self:
+        was_examined = contestant.examination is not None
+        return cls(
+            commit, was_examined and contestant.verification == "pass", contestant.dispute == "justified"
+        )
 
 
 @dataclass(frozen=True)
@@ -31,6 +80,26 @@ class Verifier:
     _identities: dict[str, str] = field(default_factory=dict)
     """By commit. Jobs that differ only in commits with the same files are one job."""
     _locks: dict[str, trio.Lock] = field(default_factory=lambda: defaultdict(trio.Lock))
+
+    async def check_base(self) -> CheckReport:
+        """Return the baseline, and report its progress."""
+        with self._progress(Step(BASELINE, "verify")) as conclude:
+            baseline = await self.baseline()
+            conclude(", ".join(f"{run.spec.name}: {run.status}" for run in baseline.runs))
+            return baseline
+
+    async def check_entry(
+        self, seat: str, round: int, patch: Patch, baseline: CheckReport, earlier: Sequence[EarlierTask]
+    ) -> Verified:
+        """Verify a contestant's patch, and report its progress."""
+        with self._progress(Step(seat, "verify", round)) as conclude:
+            verdict, checked = await self.verdict(patch, baseline)
+            conclude(f"the verdict is {verdict.verification}")
+            if verdict.at_best.verification != "pass":
+                return Verified(verdict)
+            if tests := await self._authored_tests(seat, patch, baseline, checked):
+                verdict = with_own_tests(verdict, tests.names)
+            return Verified(verdict, tests, await self.broken_tasks(patch.commit, earlier))
 
     async def baseline(self) -> CheckReport:
         """Failures run twice: a test that failed by chance would make any patch look like a fix."""
@@ -50,9 +119,27 @@ class Verifier:
 
     async def verdict(self, patch: Patch, baseline: CheckReport) -> tuple[Verdict, PatchChecks]:
         checked = await self._check_patch(patch, baseline)
-        return decide(patch, baseline, checked, self.policy), checked
+        return verify(patch, baseline, checked, self.policy), checked
 
-    async def authored_tests(
+    async def recheck(
+        self, recheck: Recheck, checkout: UserCheckout, earlier: Sequence[EarlierTask] = ()
+    ) -> Verdict | str:
+        """Return the verdict on a combined commit, or why the checks cannot be used on this base."""
+        baseline = await self.baseline()
+        if problem := why_unusable(baseline, self.policy):
+            return problem
+        patch = await describe_patch(checkout, self.base, recheck.commit, "", self.policy.checks, "")
+        verdict, _ = await self.verdict(patch, baseline)
+        if (recheck.excuses_known_failures or not verdict.still_failing) and (
+            recheck.excuses_test_changes or not verdict.contradicted_tests
+        ):
+            verdict = verdict.at_best
+        if verdict.verification == "pass" and (broken := await self.broken_tasks(recheck.commit, earlier)):
+            reason = f"it breaks the acceptance tests of task {listed([task.id for task in broken])}"
+            return Verdict("fail", [reason], verdict.checks)
+        return verdict
+
+    async def _authored_tests(
         self, author: str, patch: Patch, baseline: CheckReport, checked: PatchChecks
     ) -> AuthoredTests | None:
         """Find the patch's own tests that fail on the base."""
@@ -61,9 +148,110 @@ class Verifier:
         on_base = await self._check_steadily(self._tests_on(None, Batch.of(author, patch)), baseline)
         return fail_to_pass_tests(author, patch, baseline, checked.own, on_base)
 
-    async def run_batch(self, batch: Batch, patch: Patch | None, baseline: CheckReport) -> CheckReport:
-        """Run some authors' tests on a patch, or with None on the base."""
-        return await self._check_steadily(self._tests_on(patch, batch), baseline)
+    async def probe(self, commit: str, command: str) -> CheckReport:
+        """Run an examiner's command on a commit, in the checks' environment but with no hidden test."""
+        return await self._check(CheckJob(commit=commit, policy=self.policy.visible, probe=command))
+
+    async def broken_tasks(self, commit: str, earlier: Sequence[EarlierTask]) -> list[EarlierTask]:
+        """Return the earlier tasks whose acceptance tests pass on the base and fail on this commit."""
+        broken = []
+        for group in _in_groups_that_share_no_file(earlier):
+            if _all_pass(await self._run_acceptance(commit, group)):
+                continue
+            for task in group:
+                after = await self._run_acceptance(commit, [task])
+                if not _all_pass(after) and _got_worse(await self._run_acceptance(self.base, [task]), after):
+                    broken.append(task)
+        return broken
+
+    async def _run_acceptance(self, commit: str, tasks: Sequence[EarlierTask]) -> CheckReport:
+        by_command = {spec.command: spec for task in tasks for spec in task.checks}
+        checks = [
+            spec.model_copy(update={"name": f"{spec.name} {number}"})
+            for number, spec in enumerate(by_command.values(), 1)
+        ]
+        policy = self.policy.model_copy(update={"checks": checks, "acceptance": None})
+        job = CheckJob(commit=commit, overlays=[task.acceptance for task in tasks], policy=policy)
+        return await self._check_steadily(job, CheckReport())
+
+    async def cross_test(
+        self, authored: Sequence[AuthoredTests], patches: Mapping[str, Patch], baseline: CheckReport
+    ) -> dict[str, list[CrossTest]]:
+        """Return, for each seat, how its patch did under the tests of each other author."""
+        passed: dict[tuple[str, str], bool] = {}
+        alone = list(authored)
+        if batch := gather(authored):
+            everyone = {seat: [batch] for seat in (BASELINE, *patches)}
+            reports = await self._run_batches(everyone, patches, baseline)
+            for tests in (each for each in authored if each.author in batch.patches):
+                outcomes = {
+                    seat: passes(tests, baseline, batch.part_of(tests.author, report))
+                    for seat, (report,) in reports.items()
+                }
+                # Sharing a run did them no harm if they still fail on the base and pass on their own patch.
+                if outcomes.get(tests.author) and outcomes.get(BASELINE) is False:
+                    passed |= {(seat, tests.author): outcome for seat, outcome in outcomes.items()}
+                    alone.remove(tests)
+
+        rivals = {seat: [tests for tests in alone if tests.author != seat] for seat in patches}
+        batches = {
+            seat: [Batch.of(tests.author, tests.patch) for tests in theirs]
+            for seat, theirs in rivals.items()
+            if theirs
+        }
+        for seat, found in (await self._run_batches(batches, patches, baseline)).items():
+            for tests, report in zip(rivals[seat], found, strict=True):
+                passed[seat, tests.author] = passes(tests, baseline, report)
+
+        results: dict[str, list[CrossTest]] = {seat: [] for seat in patches}
+        for seat in patches:
+            for author in (tests.author for tests in authored):
+                if author != seat and (seat, author) in passed:
+                    results[seat].append(CrossTest(author=author, passed=passed[seat, author]))
+        return results
+
+    async def _run_batches(
+        self, batches: Mapping[str, Sequence[Batch]], patches: Mapping[str, Patch], baseline: CheckReport
+    ) -> dict[str, list[CheckReport]]:
+        """Run each seat's batches on its patch, side by side. A seat whose jobs crash is left out."""
+        reports = {}
+
+        async def run_on(seat: str) -> None:
+            jobs = [self._tests_on(patches.get(seat), batch) for batch in batches[seat]]
+            authors = sum(len(batch.patches) for batch in batches[seat])
+            try:
+                with self._progress(Step(seat, "cross-tests")) as conclude:
+                    reports[seat] = [await self._check_steadily(job, baseline) for job in jobs]
+                    conclude(f"ran the tests of {count(authors, 'author')}")
+            except Exception as error:
+                self.run.note(f"The cross-tests of {seat} could not be run: {describe_crash(error)}")
+
+        async with trio.open_nursery() as nursery:
+            for seat in batches:
+                nursery.start_soon(run_on, seat)
+        return reports
+
+    @contextmanager
+    def _progress(self, step: Step) -> Iterator[Callable[[str], None]]:
+        """Report a step's start and end. The block passes its conclusion to the function that it gets."""
+        self.run.report(step, "verifying")
+        began = self.run.now_ms
+        conclusions: list[str] = []
+        status: MemberStatus = "cancelled"
+        try:
+            yield conclusions.append
+            status = "ok"
+        except Exception:
+            status = "error"
+            raise
+        finally:
+            outcome = MemberOutcome(
+                id=step.seat,
+                status=status,
+                timeout_ms=self.policy.timeout_ms,
+                duration_ms=self.run.now_ms - began,
+            )
+            self.run.report_end(step, outcome, conclusions[0] if conclusions else None)
 
     async def _check_patch(self, patch: Patch, baseline: CheckReport) -> PatchChecks:
         if not self.policy.checks:
@@ -72,7 +260,9 @@ class Verifier:
         job = CheckJob(commit=patch.commit, policy=self.policy)
         own = await self._check_steadily(job, baseline)
         overlays = overlays_to_restore(patch, self.base, baseline)
-        if not overlays or decide(patch, baseline, PatchChecks(own), self.policy).verification == "fail":
+        so_far = verify(patch, baseline, PatchChecks(own), self.policy)
+        may_be_excused = so_far.only_known_failures and self.policy.patch_judge
+        if not overlays or (so_far.verification == "fail" and not may_be_excused):
             return PatchChecks(own)
         return PatchChecks(
             own, await self._check_steadily(job.model_copy(update={"overlays": overlays}), baseline)
@@ -118,3 +308,29 @@ class Verifier:
             report = await self.run.once(Step(digest, "check"), CheckReport, lambda: self.executor.check(job))
         self.run.secrets.record(report.secrets)
         return report
+
+
+def _in_groups_that_share_no_file(tasks: Sequence[EarlierTask]) -> list[list[EarlierTask]]:
+    """The tests of one group can be laid over a commit together, which saves a job for each task."""
+    groups: list[tuple[set[str], list[EarlierTask]]] = []
+    for task in tasks:
+        for paths, group in groups:
+            if paths.isdisjoint(task.acceptance.paths):
+                paths.update(task.acceptance.paths)
+                group.append(task)
+                break
+        else:
+            groups.append((set(task.acceptance.paths), [task]))
+    return [group for _, group in groups]
+
+
+def _all_pass(report: CheckReport) -> bool:
+    return bool(report.runs) and all(run.status == "pass" and not run.found_no_test for run in report.runs)
+
+
+def _got_worse(before: CheckReport, after: CheckReport) -> bool:
+    for base in before.runs:
+        run = after.run_of(base.spec.name)
+        if run is None or compare(base, run).finding in ("failed", "tests_vanished"):
+            return True
+    return False
