@@ -1,9 +1,9 @@
 """Have a model try to prove or disprove each finding from the code, and verify what it quotes."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, get_args
 
 import trio
 from pydantic import BeforeValidator
@@ -17,42 +17,52 @@ from moot_actors.calls.call import Outcome
 from moot_actors.calls.context import RunContext
 from moot_actors.calls.members import Seat
 from moot_actors.calls.prompt_budget import fitting
-from moot_actors.calls.prompts import Prompt, fenced
+from moot_actors.calls.prompts import fenced
 from moot_actors.calls.replies import clipped
 from moot_actors.council.places import PlaceFinder
-from moot_actors.council.results import FactCheck, FactChecker, Finding, severity_rank
+from moot_actors.council.results import CheckStatus, FactCheck, FactChecker, Finding, severity_rank
 from moot_actors.kernel.journal import Step
 from moot_records import Record
+from moot_sandbox.git.reading import CodeTree
 from moot_sandbox.syntax.meaning import without_comments
 from moot_sandbox.syntax.parsing import is_code, is_prose
 
-FINDINGS_A_CALL = 12
+MAX_FINDINGS_PER_CALL = 12
 
 _INSTRUCTIONS = (
     "You check the findings of a code review against the code as it is now. Some are right and some are not. "
-    "For each, look for the line that settles it: in the function, its callers or what it calls.\n"
+    "For each, look for the line that settles it: in the function, its callers or what it calls. Where a "
+    "finding depends on how a library behaves, read the library if you can, and do not rely on memory.\n"
     "confirmed: the fault is real, and you can name an input or a situation in which it does harm.\n"
+    "{preexisting}"
+    "harmless: the claim is true, but the code shows that no harm follows, or it is a matter of taste or a "
+    "wish for more tests. A test that no longer checks what it should is harm.\n"
     "refuted: the code shows that the claim is false, or that the fault cannot happen.\n"
-    "unclear: the code settles neither, or it is a matter of taste, a wish for more tests, or the purpose of "
-    "the change itself.\n"
-    "Give the path from the repository's root, and quote a line or two of that file exactly, without line "
-    "numbers. A verdict without such a quote does not count. What a comment claims proves nothing."
+    "unclear: you cannot settle it from the code, or it objects to the very purpose of the change.\n"
+    "Give the file's path, and quote a line or two of it exactly, without line numbers or diff markers. A "
+    "verdict without such a quote does not count. What a comment claims proves nothing.\n{legend}"
+)
+_PREEXISTING = (
+    "preexisting: the fault is real, but the same input did the same harm before the change. Compare with "
+    "the base, and quote a faulty line that is in both versions. If the change makes an old fault worse or "
+    "newly reachable, or sets out to fix it and fails, it is confirmed.\n"
 )
 # Of a prompt's room, so that some is left for what the checker reads.
 _SHARE_OF_EVIDENCE = 0.5
+_MIN_EVIDENCE_BYTES_PER_FINDING = 3_000
 _NEAR_LINES = 150
 _DOCSTRING = re.compile(r"""^[ \t]*[rR]?("{3}|'{3})(?:(?!\1)[\s\S]){0,5000}\1[ \t]*$""", re.M)
 
 
 def _known_status(given: Any) -> Any:
-    word = str(given).strip().lower()
-    return word if word in ("confirmed", "refuted") else "unclear"
+    word = str(given).strip().lower().replace("-", "")
+    return word if word in get_args(CheckStatus) else "unclear"
 
 
 class CheckedClaim(Record):
     id: Annotated[str, clipped(20)]
     reason: Annotated[str, clipped(1_500)] = ""
-    status: Annotated[Literal["confirmed", "refuted", "unclear"], BeforeValidator(_known_status)]
+    status: Annotated[CheckStatus, BeforeValidator(_known_status)]
     path: Annotated[str | None, clipped(500)] = None
     quote: Annotated[str | None, clipped(2_000)] = None
 
@@ -61,27 +71,82 @@ class FactCheckReply(Record):
     findings: list[CheckedClaim]
 
 
+_ANSWER = Answer("fact_check", FactCheckReply)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReviewTrees:
+    """The code that a fact checker or a pass may read."""
+
+    reviewed: CodeTree
+    base: CodeTree | None = None
+    """The repository before the change, if a diff is under review."""
+    dependencies: Mapping[str, CodeTree] = field(default_factory=dict)
+
+    @property
+    def by_name(self) -> dict[str, CodeTree]:
+        base = {"base": self.base} if self.base else {}
+        return {"head": self.reviewed, **base, **self.dependencies}
+
+    @property
+    def legend(self) -> str:
+        """Tell a model what each tree is."""
+        meanings = ["`base` is the repository before the change."] if self.base else []
+        meanings += [f"`{name}` has the source of installed dependencies." for name in self.dependencies]
+        opening = "The tools read the tree `head` by default, which is the repository under review."
+        return " ".join([opening, *meanings]) if meanings else ""
+
+
 @dataclass(frozen=True, kw_only=True)
 class FactChecking:
     run: RunContext
     seat: Seat
     places: PlaceFinder
+    trees: ReviewTrees
     blinder: Blinder
     headroom: Headroom
-    evidence: Sequence[str]
-    """What the members were shown, part by part."""
+    evidence: Callable[[Sequence[Finding], int], str]
+    """Returns the question and the hunks that some findings are about, within about so many bytes."""
 
     async def check(self, findings: Sequence[Finding]) -> tuple[FactChecker, dict[str, FactCheck]]:
-        """Return what was found of each, by its id. The gravest get the budget first."""
+        """Return what was found of each, by its id. The most severe get the budget first."""
+        batches = self._batches(findings)
+        outcomes = await self._ask(batches)
+        checks = {}
+        for batch, outcome in zip(batches, outcomes, strict=True):
+            asked = {finding.id: finding for finding in batch}
+            for verdict in outcome.value.findings if outcome.value else ():
+                if verdict.id in asked and verdict.id not in checks:
+                    checks[verdict.id] = await self._verified(verdict, asked[verdict.id])
+        failure = next((outcome for outcome in outcomes if outcome.value is None), None)
+        if unchecked := len(findings) - len(checks):
+            cause = failure.error if failure else "it gave no answer on them"
+            self.run.note(f"The fact check left {unchecked} of {len(findings)} findings unchecked: {cause}")
+        if failure is None:
+            return FactChecker(status="ok", member=self.seat.id), checks
+        status: Literal["skipped", "failed"] = "skipped" if was_skipped(failure) else "failed"
+        return FactChecker(status=status, member=self.seat.id, error=failure.error), checks
+
+    @property
+    def _max_prompt_bytes(self) -> int:
+        return self.run.prompts.limits.largest_prompt([self.seat.member])
+
+    def _batches(self, findings: Sequence[Finding]) -> list[list[Finding]]:
+        """A small context window gets smaller batches, so that each finding's hunks still fit."""
+        fit = int(self._max_prompt_bytes * _SHARE_OF_EVIDENCE / _MIN_EVIDENCE_BYTES_PER_FINDING)
+        size = max(1, min(MAX_FINDINGS_PER_CALL, fit))
         shuffled = self.run.random("fact check").sample(list(findings), len(findings))
         ordered = sorted(shuffled, key=lambda finding: severity_rank(finding.severity))
-        batches = [
-            ordered[start : start + FINDINGS_A_CALL] for start in range(0, len(ordered), FINDINGS_A_CALL)
-        ]
+        return [ordered[start : start + size] for start in range(0, len(ordered), size)]
+
+    async def _ask(self, batches: Sequence[Sequence[Finding]]) -> list[Outcome[FactCheckReply]]:
+        shown = [self.evidence(batch, int(self._max_prompt_bytes * _SHARE_OF_EVIDENCE)) for batch in batches]
         outcomes: dict[int, Outcome[FactCheckReply]] = {}
 
         async def ask(number: int) -> None:
-            outcomes[number] = await (await self._inquiry(number, batches[number], len(batches) > 1)).answer()
+            is_shared = shown.count(shown[number]) > 1
+            inquiry = await self._inquiry(number, batches[number], shown[number], is_shared)
+            outcomes[number] = await inquiry.answer()
 
         async with trio.open_nursery() as nursery:
             for number in range(len(batches)):
@@ -89,44 +154,27 @@ class FactChecking:
                     nursery.start_soon(ask, number)
                 else:
                     await ask(number)
-        checks = {}
-        for number, outcome in outcomes.items():
-            asked = {finding.id: finding for finding in batches[number]}
-            for verdict in outcome.value.findings if outcome.value else ():
-                if verdict.id in asked and verdict.id not in checks:
-                    checks[verdict.id] = await self._verified(verdict, asked[verdict.id])
-        failure = next(
-            (outcomes[number] for number in sorted(outcomes) if outcomes[number].value is None), None
-        )
-        if unchecked := len(findings) - len(checks):
-            cause = failure.error if failure else "it gave no answer on them"
-            self.run.note(f"The fact check left {unchecked} of {len(findings)} findings unchecked: {cause}")
-        if failure and not checks:
-            status: Literal["skipped", "failed"] = "skipped" if was_skipped(failure) else "failed"
-            return FactChecker(status=status, member=self.seat.id, error=failure.error), {}
-        return FactChecker(status="ok", member=self.seat.id), checks
+        return [outcomes[number] for number in range(len(batches))]
 
     async def _inquiry(
-        self, number: int, findings: Sequence[Finding], has_siblings: bool
+        self, number: int, findings: Sequence[Finding], evidence: str, is_shared: bool
     ) -> Inquiry[FactCheckReply]:
-        largest = self.run.prompts.limits.largest_prompt([self.seat.member])
-        listing = fenced("FINDINGS", "\n".join(map(self._line, findings)))
-        parts = dict.fromkeys((finding.part or 1) - 1 for finding in findings)
-        shown = fitting(
-            [self.evidence[part] for part in parts if part < len(self.evidence)], largest * _SHARE_OF_EVIDENCE
+        instructions = _INSTRUCTIONS.format(
+            preexisting=_PREEXISTING if self.trees.base else "", legend=self.trees.legend
         )
-        # Only where there are several batches is the evidence sent twice.
-        prompt = replace(_prompt(*shown, listing), shared=len("\n\n".join(shown)) if has_siblings else 0)
-        files = fitting(await self._named_files(findings), largest - prompt.size - 1_000)
+        listing = fenced("FINDINGS", "\n".join(map(self._line, findings)))
+        text = f"{evidence}\n\n{listing}"
+        room = self._max_prompt_bytes - _ANSWER.prompt(instructions, text).size - 1_000
+        files = fitting(await self._named_files(findings), room)
         limits = inquiry_limits(self.headroom, self.seat.member)
         return Inquiry(
             run=self.run,
             seat=self.seat,
             step=Step(self.seat.id, "fact check", number),
-            role=Role(prompt.instructions, tree_tools({"": self.places.tree}), Answer.of(prompt), limits),
-            text=prompt.text,
-            shared=prompt.shared,
-            text_without_tools=_prompt(*shown, *files, listing).text,
+            role=Role(instructions, tree_tools(self.trees.by_name), _ANSWER, limits),
+            text=text,
+            shared=len(evidence) if is_shared else 0,
+            text_without_tools="\n\n".join([evidence, *files, listing]),
         )
 
     def _line(self, finding: Finding) -> str:
@@ -152,33 +200,49 @@ class FactChecking:
         return texts
 
     async def _verified(self, verdict: CheckedClaim, finding: Finding) -> FactCheck:
-        path = await self.places.path_of(verdict.path or "")
-        check = FactCheck(
-            status=verdict.status, reason=verdict.reason, path=path or verdict.path, quote=verdict.quote
-        )
+        path = await self.places.path_of(verdict.path or "") or verdict.path
+        check = FactCheck(status=verdict.status, reason=verdict.reason, path=path, quote=verdict.quote)
         if verdict.status == "unclear":
             return check
-        lines = await read_hidden(self.places.tree, path, self.run.secrets.unrecorded()) if path else None
-        text, quote = "\n".join(lines or ()), verdict.quote or ""
-        if not (path and _stands_in(quote, text)):
-            doubt = "its quote does not stand in that file"
-        elif verdict.status == "refuted" and is_code(path) and not _quotes_code(path, text, quote):
-            doubt = "it quotes only a comment"
-        elif verdict.status == "refuted" and is_prose(path) and finding.place and is_code(finding.place.path):
-            doubt = "it quotes only what a document says of the code"
-        else:
+        if (flaw := await self._flaw_in_proof(check, verdict.path or "", finding)) is None:
             return check
-        reason = f"The checker called it {verdict.status}, but {doubt}: {verdict.reason}"
-        return check.model_copy(update={"status": "unclear", "reason": reason})
+        reason = f"The checker called it {verdict.status}, but {flaw}: {verdict.reason}"
+        return check.model_copy(update={"status": "unclear", "claimed": verdict.status, "reason": reason})
+
+    async def _flaw_in_proof(self, check: FactCheck, named: str, finding: Finding) -> str | None:
+        path, quote = check.path or "", check.quote or ""
+        now = await self._text(self.trees.reviewed, path)
+        before = await self._text(self.trees.base, path) or await self._text(self.trees.base, named)
+        installed = [
+            await self._text(tree, named.rpartition(f"{name}/")[2])
+            for name, tree in self.trees.dependencies.items()
+        ]
+        if check.status == "confirmed":  # The fault may be that the quoted line was removed.
+            is_quoted = any(_is_in(quote, text) for text in (now, before, *installed))
+            return None if is_quoted else "its quote is not in that file"
+        if check.status == "preexisting" and not (_is_in(quote, before) and _is_in(quote, now)):
+            return "its quote is not in that file both before and after the change"
+        text = next((text for text in (now, *installed) if _is_in(quote, text)), None)
+        if text is None:
+            return "its quote is not in that file"
+        if is_code(path) and not _quotes_code(path, text, quote):
+            return "it quotes only a comment"
+        if is_prose(path) and finding.place and is_code(finding.place.path):
+            return "it quotes only what a document says of the code"
+        return None
+
+    async def _text(self, tree: CodeTree | None, path: str) -> str:
+        lines = await read_hidden(tree, path, self.run.secrets.unrecorded()) if tree and path else None
+        return "\n".join(lines or ())
 
 
 def _quotes_code(path: str, text: str, quote: str) -> bool:
     """A change's author could otherwise refute a finding by writing that it is not so."""
     code = without_comments(path, _DOCSTRING.sub("", text) if path.endswith((".py", ".pyi")) else text)
-    return _stands_in(without_comments(path, _DOCSTRING.sub("", quote)), code)
+    return _is_in(without_comments(path, _DOCSTRING.sub("", quote)), code)
 
 
-def _stands_in(quote: str, text: str) -> bool:
+def _is_in(quote: str, text: str) -> bool:
     """Layout plays no part. A quote of one word must be a whole word there."""
     if re.fullmatch(r"\w+", quote.strip()):
         return quote.strip() in re.findall(r"\w+", text)
@@ -187,9 +251,3 @@ def _stands_in(quote: str, text: str) -> bool:
 
 def _squeezed(text: str) -> str:
     return "".join(text.split())
-
-
-def _prompt(*parts: str) -> Prompt[FactCheckReply]:
-    return Prompt(
-        name="fact_check", reply=FactCheckReply, instructions=_INSTRUCTIONS, text="\n\n".join(parts)
-    )

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Self, get_args
+from typing import NamedTuple, Self
 
 from moot_actors.council.grounding import is_ungrounded
 from moot_actors.council.grouping.local import group_locally
-from moot_actors.council.results import Finding, Source, Tier, severity_rank
+from moot_actors.council.results import Finding, Source, severity_rank, tier_rank
 from moot_actors.council.tiers import tier
 
 
@@ -90,7 +90,7 @@ class IssueIndex:
         findings = []
         for number, sources in sorted(by_issue.items()):
             members = list(dict.fromkeys(source.member for source in sources))
-            gravest = sorted(sources, key=lambda source: severity_rank(source.severity))
+            by_severity = sorted(sources, key=lambda source: severity_rank(source.severity))
             findings.append(
                 Finding(
                     id=f"I{number}",
@@ -99,11 +99,11 @@ class IssueIndex:
                     attempted=attempted,
                     first_round_support=len(independent[number]),
                     members=members,
-                    severity=gravest[0].severity,
-                    category=gravest[0].category,
-                    location=next((s.location for s in gravest if s.location), None),
-                    summary=gravest[0].summary,
-                    suggested_fix=next((s.suggested_fix for s in gravest if s.suggested_fix), None),
+                    severity=by_severity[0].severity,
+                    category=by_severity[0].category,
+                    location=next((s.location for s in by_severity if s.location), None),
+                    summary=by_severity[0].summary,
+                    suggested_fix=next((s.suggested_fix for s in by_severity if s.suggested_fix), None),
                     ungrounded=any(is_ungrounded(source, evidence) for source in sources),
                     sources=sources,
                 )
@@ -114,5 +114,10 @@ class IssueIndex:
 def in_report_order(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(
         findings,
-        key=lambda f: (get_args(Tier).index(f.tier), severity_rank(f.severity), -f.support),
+        key=lambda f: (tier_rank(f.tier), severity_rank(f.severity), -f.support),
     )
+
+
+def next_number(findings: Iterable[Finding]) -> int:
+    """Return the first number after those in the findings' ids, such as `I3`, or `I3.2` in part 2."""
+    return 1 + max((int(finding.id[1:].partition(".")[0]) for finding in findings), default=0)

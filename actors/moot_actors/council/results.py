@@ -1,13 +1,17 @@
 """What a council returns."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Literal, get_args
 
+from moot_actors.calls.members import Seat
 from moot_actors.kernel.results import EnsembleResult, MemberOutcome, Status
 from moot_records import Record
 
 CouncilKind = Literal["review", "design"]
 Severity = Literal["high", "medium", "low"]
 Tier = Literal["consensus", "majority", "minority", "singleton"]
+CheckStatus = Literal["confirmed", "preexisting", "harmless", "refuted", "unclear"]
 StopReason = Literal[
     "not_requested",
     "converged",
@@ -18,6 +22,8 @@ StopReason = Literal[
     "spend_exhausted",
     "cancelled",
 ]
+
+ISSUES_ASKED_FOR = 20
 
 
 class Source(Record):
@@ -41,11 +47,14 @@ class Rejection(Record):
 class FactCheck(Record):
     """What a checker found when it tried to prove or disprove a finding from the code."""
 
-    status: Literal["confirmed", "refuted", "unclear"]
+    status: CheckStatus
+    """`preexisting` is a real fault that is older than the change. `harmless` is true, but does no harm."""
     reason: str
     path: str | None = None
     quote: str | None = None
-    """Unless the status is `unclear`, Moot has seen that this stands in that file."""
+    """Unless the status is `unclear`, Moot has verified that this text is in that file."""
+    claimed: CheckStatus | None = None
+    """What the checker answered, if its quote did not hold up and the status became `unclear`."""
 
 
 class CodePlace(Record):
@@ -94,20 +103,45 @@ class Finding(Record):
     """It stays the same in later reviews that are made with `--since`."""
     state: Literal["new", "open", "dismissed"] = "new"
     """`open` was found by an earlier review too."""
+    found_by: str | None = None
+    """The pass of `--thorough` that raised it. It then has no support, and counts only once confirmed."""
 
     @property
     def is_confirmed(self) -> bool:
-        return self.stands and self.fact_check is not None and self.fact_check.status == "confirmed"
+        return self._check_status == "confirmed"
+
+    @property
+    def is_cleared(self) -> bool:
+        """Tell whether the fact check found that it is no reason to stop the change."""
+        return self._check_status in ("refuted", "harmless", "preexisting")
 
     @property
     def stands(self) -> bool:
-        """Tell whether it is neither refuted nor dismissed."""
-        return self.state != "dismissed" and not (self.fact_check and self.fact_check.status == "refuted")
+        """Tell whether it counts: it is not dismissed or cleared, and is confirmed if a pass raised it."""
+        if self.found_by:
+            return self.is_confirmed
+        return self.state != "dismissed" and not self.is_cleared
 
     @property
     def is_disputed(self) -> bool:
-        """Tell whether every member raised it and the fact check refuted it. One model cannot settle that."""
-        return self.tier == "consensus" and self.state != "dismissed" and not self.stands
+        """Tell whether every member raised it and the fact check cleared it. One model cannot settle that."""
+        return self.tier == "consensus" and self.is_cleared
+
+    @property
+    def is_unchecked(self) -> bool:
+        """Tell whether the fact check gave no answer on it, or called it real without valid proof."""
+        if self.state == "dismissed":
+            return False
+        return self.fact_check is None or self.fact_check.claimed in ("confirmed", "preexisting")
+
+    @property
+    def is_followed(self) -> bool:
+        """Tell whether a later review with `--since` takes it over."""
+        return self.stands or self.is_disputed or self.is_unchecked or self.state == "dismissed"
+
+    @property
+    def _check_status(self) -> CheckStatus | None:
+        return self.fact_check.status if self.fact_check and self.state != "dismissed" else None
 
 
 class EarlierFinding(Record):
@@ -122,8 +156,20 @@ class EarlierFinding(Record):
 
 class FactChecker(Record):
     status: Literal["disabled", "not_needed", "ok", "failed", "skipped"] = "disabled"
+    """It is `failed` or `skipped` if that happened to any of its calls. The others' answers still count."""
     member: str | None = None
     error: str | None = None
+
+
+class ReviewPass(Record):
+    """One of the narrow reviewers of `--thorough`."""
+
+    name: str
+    status: Literal["ok", "failed", "skipped"]
+    member: str | None = None
+    error: str | None = None
+    raised: int = 0
+    """How many findings it raised, including those that others had raised too."""
 
 
 class Reviewed(Record):
@@ -132,11 +178,15 @@ class Reviewed(Record):
     base: str
     hunks: list[str]
     """A digest of each."""
+    head: str | None = None
+    """The commit that was checked out."""
+    files: dict[str, str] = {}
+    """A digest of each changed file's diff."""
 
 
 class CouncilMember(MemberOutcome):
     overall: str | None = None
-    """Its own summing up."""
+    """Its own overall answer."""
 
 
 class Debate(Record):
@@ -202,6 +252,8 @@ class CouncilResult(EnsembleResult):
     debate: Debate = Debate.model_construct()
     chairman: Chairman = Chairman.model_construct()
     fact_checker: FactChecker = FactChecker.model_construct()
+    passes: list[ReviewPass] = []
+    """Empty without `--thorough`."""
     since: str | None = None
     earlier: list[EarlierFinding] = []
     reviewed: Reviewed | None = None
@@ -220,11 +272,41 @@ class CouncilResult(EnsembleResult):
         return max([self.attempted_members - self.successful_members, *in_parts])
 
     @property
+    def is_complete(self) -> bool:
+        """Tell whether every member and pass answered, and the findings were grouped as configured."""
+        is_grouped = self.clerk.status not in ("failed", "skipped")
+        has_all_passes = all(each.status == "ok" for each in self.passes)
+        return self.status == "ok" and not self.missing_answers and is_grouped and has_all_passes
+
+    def answered(self, seats: Sequence[Seat]) -> list[Seat]:
+        """Return those of the seats that gave a review."""
+        answered = {member.id for member in self.members if member.status == "ok"}
+        return [seat for seat in seats if seat.id in answered]
+
+    def members_with_full_lists(self, severity: Severity = "low") -> list[str]:
+        """Return those that used up their list on findings this severe, and so may have held one back."""
+        raised: Counter[tuple[str, int | None]] = Counter()
+        for finding in self.findings:
+            for source in finding.sources:
+                if source.member in finding.members and severity_rank(source.severity) <= severity_rank(
+                    severity
+                ):
+                    raised[source.member, finding.part] += 1
+        return list(
+            dict.fromkeys(member for (member, _), count in raised.items() if count >= ISSUES_ASKED_FOR)
+        )
+
+    @property
     def lacks_quorum(self) -> bool:
         """Tell whether it, or any part of it, heard fewer members than quorum."""
         return self.low_coverage or any(part.low_coverage for part in self.parts)
 
 
 def severity_rank(severity: Severity) -> int:
-    """Return 0 for the gravest, so that sorting puts it first."""
+    """Return 0 for the most severe, so that sorting puts it first."""
     return get_args(Severity).index(severity)
+
+
+def tier_rank(tier: Tier) -> int:
+    """Return 0 for the strongest."""
+    return get_args(Tier).index(tier)

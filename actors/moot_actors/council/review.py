@@ -8,13 +8,12 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from moot_actors.calls.prompts import Prompt, fenced, with_context
 from moot_actors.calls.replies import clipped
-from moot_actors.council.results import CouncilKind, Severity, Source
+from moot_actors.council.results import ISSUES_ASKED_FOR, CouncilKind, Severity, Source
 from moot_records import Record
 
-ISSUES_ASKED_FOR = 20
-MOST_ISSUES = 100
+MAX_ISSUES = 100
 
-# Any other word counts as high, so that no grave finding slips under a gate.
+# Any other word counts as high, so that no severe finding slips under a gate.
 _SEVERITIES: dict[str, Severity] = {
     **dict.fromkeys(("medium", "med", "moderate", "normal", "warning", "warn", "p2"), "medium"),
     **dict.fromkeys(("low", "minor", "trivial", "nit", "nitpick", "info", "informational"), "low"),
@@ -32,10 +31,14 @@ _ROLES: dict[CouncilKind, str] = {
     ),
 }
 _MANNER = (
-    "Raise each issue once, as its own entry, the gravest first "
+    "Raise each issue once, as its own entry, the most severe first "
     f"and {ISSUES_ASKED_FOR} at most. State what is wrong and why it matters in a sentence or two, and quote "
     "code only as it stands, in backticks. Where there is nothing to raise, give an empty list. Do not say "
     "who you are."
+)
+SEVERITY_SCALE = (
+    "Severity is high for a wrong result, a crash, lost data or a security hole in realistic use; medium if "
+    "that takes unusual conditions; and otherwise low."
 )
 _BACKGROUND = (
     "What follows is not under review. It is the code around the change, and the project's rules "
@@ -61,7 +64,7 @@ class Issue(Record):
 
     @model_validator(mode="before")
     @classmethod
-    def _mend(cls, raw: Any) -> Any:
+    def _normalise(cls, raw: Any) -> Any:
         if not isinstance(raw, dict):
             return raw
         severity = _SEVERITIES.get(str(raw.get("severity")).strip().lower(), "high")
@@ -87,7 +90,7 @@ class Review(Record):
 
     @model_validator(mode="before")
     @classmethod
-    def _mend(cls, raw: Any) -> Any:
+    def _normalise(cls, raw: Any) -> Any:
         if not isinstance(raw, dict):
             return raw
         for key, value in raw.items():
@@ -104,14 +107,14 @@ class Objection(Record):
 
 class DebateReview(Review):
     rejections: Annotated[list[Objection], BeforeValidator(lambda given: given or [])] = Field(
-        default=[], max_length=MOST_ISSUES
+        default=[], max_length=MAX_ISSUES
     )
     """The findings of others that you hold to be wrong, each by its id and with your reason."""
 
 
-def _check(review: Review) -> None:
-    if len(review.issues) > MOST_ISSUES:
-        raise ValueError(f"it has {len(review.issues)} issues, and {MOST_ISSUES} is the most")
+def check_review(review: Review) -> None:
+    if len(review.issues) > MAX_ISSUES:
+        raise ValueError(f"it has {len(review.issues)} issues, and the limit is {MAX_ISSUES}")
     if not review.issues and not review.overall:
         raise ValueError("it says nothing")
 
@@ -146,6 +149,6 @@ class Brief:
             reply=DebateReview if addition or self.debated else Review,
             instructions=f"{_ROLES[self.kind]} {sources} {_MANNER}",
             text=self.text + addition,
-            check=_check,
+            check=check_review,
             shared=len(self.text) if self.debated else 0,
         )

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import get_args
 
 import trio
 
 from moot_actors.calls.context import RunContext
 from moot_actors.calls.members import Seat
 from moot_actors.council.coordinator import Council, CouncilRules
-from moot_actors.council.grouping.across import same_issues
+from moot_actors.council.grouping.local import same_issues
 from moot_actors.council.issue_index import in_report_order
 from moot_actors.council.results import (
     Chairman,
@@ -18,8 +17,8 @@ from moot_actors.council.results import (
     CouncilResult,
     Finding,
     Part,
-    Tier,
     severity_rank,
+    tier_rank,
 )
 from moot_actors.council.review import Brief
 from moot_actors.council.tiers import tier
@@ -139,7 +138,7 @@ def _joined(findings: Sequence[Finding], successes: int) -> Iterator[Finding]:
                 "tier": min(
                     first.tier,
                     tier(len(members), max(successes, len(members)), first.attempted),
-                    key=get_args(Tier).index,
+                    key=tier_rank,
                 ),
                 "severity": min((each.severity for each in group), key=severity_rank),
                 "rejections": [r for each in group for r in each.rejections if r.member not in members],
@@ -158,7 +157,7 @@ def _verdict(parts: Sequence[Part]) -> tuple[Status, str]:
         )
         return (
             status,
-            f"{len(short)} of {len(parts)} parts fell short. Part {short[0].number}: {short[0].message}",
+            f"{len(short)} of {len(parts)} parts did not finish. Part {short[0].number}: {short[0].message}",
         )
     if low := [part for part in parts if part.low_coverage]:
         return "ok", f"Low coverage in {len(low)} of {len(parts)} parts, where consensus needs quorum."

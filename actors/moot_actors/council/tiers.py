@@ -32,21 +32,21 @@ def _dissent(findings: Sequence[Finding]) -> list[Finding]:
     return [finding for finding in findings if finding.tier in ("minority", "singleton")]
 
 
-def _is_grave_or_wide(findings: Sequence[Finding], least_agreed: float) -> bool:
+def _is_severe_or_wide(findings: Sequence[Finding], least_agreed: float) -> bool:
     dissent = _dissent(findings)
     agreed = len(findings) - len(dissent)
     return any(finding.severity == "high" for finding in dissent) or agreed < least_agreed * len(findings)
 
 
 def dissent_is_material(findings: Sequence[Finding], thresholds: Thresholds) -> bool:
-    return _is_grave_or_wide(findings, thresholds.settled)
+    return _is_severe_or_wide(findings, thresholds.settled)
 
 
 def has_converged(findings: Sequence[Finding], thresholds: Thresholds) -> bool:
-    """Say whether debate may stop. A grave finding is in dispute unless all who answered hold it."""
+    """Say whether debate may stop. A high-severity finding is in dispute unless all who answered hold it."""
     if any((finding.tier, finding.severity) == ("majority", "high") for finding in findings):
         return False
     if not _dissent(findings):
         return True
     has_consensus = any(finding.tier == "consensus" for finding in findings)
-    return has_consensus and not _is_grave_or_wide(findings, thresholds.converged)
+    return has_consensus and not _is_severe_or_wide(findings, thresholds.converged)

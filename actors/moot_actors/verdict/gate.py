@@ -3,17 +3,23 @@
 A review passes only if no finding reaches the bar and nothing is missing that could have made one reach it.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Self, get_args
 
-from moot_actors.council.results import CouncilResult, Finding, Severity, Tier, severity_rank
-from moot_actors.council.review import ISSUES_ASKED_FOR
+from moot_actors.council.results import (
+    ISSUES_ASKED_FOR,
+    CouncilResult,
+    Finding,
+    Severity,
+    Tier,
+    severity_rank,
+    tier_rank,
+)
 from moot_actors.council.tiers import tier
+from moot_records.wording import count
 from moot_sandbox.git.program import list_paths
 
-# Strongest first.
 _TIERS: tuple[Tier, ...] = get_args(Tier)
 _SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
@@ -46,10 +52,10 @@ class FailOn:
         return severity_rank(severity) <= severity_rank(self.severity)
 
     def covers_tier(self, tier: Tier) -> bool:
-        return _TIERS.index(tier) <= _TIERS.index(self.tier)
+        return tier_rank(tier) <= tier_rank(self.tier)
 
     def is_reached_by(self, finding: Finding) -> bool:
-        """A confirmed finding counts at any tier, and a refuted or dismissed one at none."""
+        """A confirmed finding counts at any tier, and a cleared or dismissed one at none."""
         is_supported = finding.is_confirmed or (finding.stands and self.covers_tier(finding.tier))
         return is_supported and self.covers_severity(finding.severity)
 
@@ -87,8 +93,7 @@ class GateVerdict:
     @property
     def reason(self) -> str:
         if self.reached:
-            noun = "finding" if len(self.reached) == 1 else "findings"
-            return f"{len(self.reached)} {noun} reached {self.bar}: {_ids(self.reached)}."
+            return f"{count(len(self.reached), 'finding')} reached {self.bar}: {_ids(self.reached)}."
         if self.doubts:
             return f"The gate cannot pass: {'; '.join(doubt.reason for doubt in self.doubts)}."
         return f"No finding reached {self.bar}."
@@ -100,7 +105,7 @@ def apply_gate(result: CouncilResult, bar: FailOn) -> GateVerdict:
         return GateVerdict(bar, doubts=(Doubt(f"the review's status is {result.status}", is_outage),))
     severe = [finding for finding in result.findings if bar.covers_severity(finding.severity)]
     reached = [finding for finding in severe if bar.is_reached_by(finding)]
-    below_the_bar = [finding for finding in severe if finding.stands and not bar.is_reached_by(finding)]
+    below_the_bar = [finding for finding in severe if not bar.is_reached_by(finding)]
     doubts = (
         *_unreviewed(result),
         *_undercounted(result, bar),
@@ -120,6 +125,10 @@ def _unreviewed(result: CouncilResult) -> Iterator[Doubt]:
     for part in result.parts:
         if part.status != "ok":
             yield Doubt(f"part {part.number} is {part.status}", is_outage=part.status == "incomplete")
+    for each in result.passes:
+        if each.status != "ok":
+            what = "failed" if each.status == "failed" else "was skipped"
+            yield Doubt(f"the {each.name} pass {what}: {each.error}", is_outage=each.status == "failed")
 
 
 def _undercounted(result: CouncilResult, bar: FailOn) -> Iterator[Doubt]:
@@ -128,13 +137,7 @@ def _undercounted(result: CouncilResult, bar: FailOn) -> Iterator[Doubt]:
             "the clerk did not group the findings, so agreement may be undercounted",
             is_outage=result.clerk.status == "failed",
         )
-    # A member with no room left in its list may have held back the finding that another one raised.
-    raised: Counter[tuple[str, int | None]] = Counter()
-    for finding in result.findings:
-        for source in finding.sources:
-            if bar.covers_severity(source.severity):
-                raised[source.member, finding.part] += 1
-    for member in dict.fromkeys(member for (member, _), count in raised.items() if count >= ISSUES_ASKED_FOR):
+    for member in result.members_with_full_lists(bar.severity):
         yield Doubt(
             f"{member} filled its list of {ISSUES_ASKED_FOR} findings, so agreement may be undercounted"
         )
@@ -143,7 +146,7 @@ def _undercounted(result: CouncilResult, bar: FailOn) -> Iterator[Doubt]:
 def _unchecked(result: CouncilResult, below_the_bar: Sequence[Finding]) -> Iterator[Doubt]:
     """The fact check could have confirmed any of these. With the check turned off, votes alone decide."""
     status = result.fact_checker.status
-    unchecked = tuple(finding for finding in below_the_bar if finding.fact_check is None)
+    unchecked = tuple(finding for finding in below_the_bar if finding.is_unchecked)
     if unchecked and status != "disabled":
         cause = {"failed": "failed", "skipped": "was skipped"}.get(status, "was incomplete")
         reason = f"the fact check {cause}, which left {_ids(unchecked)} unchecked"
@@ -158,7 +161,8 @@ def _short_of_votes(result: CouncilResult, below_the_bar: Sequence[Finding], bar
     short = tuple(
         finding
         for finding in below_the_bar
-        if bar.covers_tier(tier(finding.support + missing, finding.attempted, finding.attempted))
+        if finding.stands
+        and bar.covers_tier(tier(finding.support + missing, finding.attempted, finding.attempted))
     )
     if short:
         reason = f"{_ids(short)} could have reached {bar} if every member had answered"
@@ -168,7 +172,7 @@ def _short_of_votes(result: CouncilResult, below_the_bar: Sequence[Finding], bar
 def _disputed(severe: Sequence[Finding]) -> Iterator[Doubt]:
     if disputed := tuple(finding for finding in severe if finding.is_disputed):
         reason = (
-            f"the fact check refuted {_ids(disputed)}, which every member raised "
+            f"the fact check cleared {_ids(disputed)}, which every member raised "
             "(if the check is right, use `moot dismiss`)"
         )
         yield Doubt(reason, findings=disputed)

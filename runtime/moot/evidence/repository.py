@@ -20,6 +20,12 @@ async def repository_root(project: Path) -> Path | None:
     return Path(found) if found else None
 
 
+async def main_checkout(root: Path) -> Path:
+    """Return the checkout that a linked worktree was made from, or else `root` itself."""
+    common = Path(await git_text(root, "rev-parse", "--path-format=absolute", "--git-common-dir"))
+    return common.parent if common.name == ".git" else root
+
+
 def reviewed_tree(root: Path, exclude: Sequence[str]) -> CodeTree:
     """Return the checkout's files, without those that the user keeps from review."""
     return NotebookTree(FilteredTree(WorkingTree(root), matcher(exclude)))
@@ -43,6 +49,11 @@ def digests_of(item: Item) -> list[str]:
     if item.unread:
         return []
     return [_digest(item, hunk) for hunk in _hunks(item)] or [_digest(item, None)]
+
+
+def digest_of(item: Item) -> str:
+    """Return one digest of all that changed in a file."""
+    return hashlib.sha256("".join(digests_of(item)).encode()).hexdigest()[:16]
 
 
 def without_reviewed(item: Item, reviewed: Collection[str]) -> Item | None:

@@ -39,6 +39,8 @@ class EvidenceSummary(Record):
     spans: dict[str, list[tuple[int, int]]] = {}
     """The first and last line of each hunk, for every file that was shown or changed."""
     reviewed: Reviewed | None = None
+    whole_diff: str = ""
+    """Under `--since`, the diff with the hunks that were reviewed before, which the fact check needs."""
 
 
 def list_left_out(files: list[LeftOut], most: int = 10) -> str:

@@ -164,7 +164,7 @@ class EnsembleRequest(Request):
     exclude: Annotated[tuple[Words, ...], Option(metavar="GLOB", remote=Paths)] = ()
     """Files to leave out, written as in a .gitignore."""
     max_context: int | None = Field(default=None, gt=0)
-    """The limit on the context in characters, if not the config's."""
+    """The limit on the context in characters, if not the config's. A council counts only your own text."""
     dry_run: Annotated[bool, REMOTE] = False
     """Show the plan and its estimated cost, and call no model."""
     evidence: Annotated[EvidenceSummary | None, INTERNAL] = None

@@ -1,8 +1,8 @@
 """The request of a council."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from moot.requests import REMOTE, EnsembleRequest, Name, Option, Words
 from moot_actors.council.results import CouncilKind
@@ -42,8 +42,16 @@ class CouncilRequest(EnsembleRequest):
     """Check each finding against the repository. By default, as in the config."""
     explore: Annotated[bool, REMOTE] = False
     """Let the members read and search the repository."""
+    thorough: Annotated[bool, REMOTE] = False
+    """Also send narrow reviewers through the repository. What they find counts only once it is confirmed."""
     since: Annotated[Words | None, Option(metavar="RUN", completes="runs", remote=Name)] = None
-    """The id of an earlier council. Review only what is new since then, and follow up its findings."""
+    """An earlier council's id or saved .json result. Review only what is new, and follow up its findings."""
+
+    @model_validator(mode="after")
+    def _passes_are_checked(self) -> Self:
+        if self.thorough and self.fact_check is False:
+            raise ValueError("--thorough needs the fact check to confirm its findings. Drop --no-fact-check.")
+        return self
 
     @property
     def title(self) -> str:

@@ -1,8 +1,10 @@
 """Read a stored council, for `--since`, `--from` and `moot dismiss`."""
 
+import json
 from typing import TYPE_CHECKING
 
 from moot.errors import UsageError
+from moot.requests.council import CouncilRequest
 from moot.runs.services import Services
 from moot.state.results import parse_result
 from moot_actors.council.results import CouncilResult, Finding
@@ -26,6 +28,24 @@ async def stored_council(services: Services, run: str, *, by_a_council: bool = F
             assert isinstance(result, CouncilResult)
             return result
     raise UsageError(f"{run!r} is not a finished council of this project.")
+
+
+def names_a_file(request: CouncilRequest) -> bool:
+    """Tell whether `--since` names a saved result. A remote caller can name only stored runs."""
+    return bool(request.since and request.since.endswith(".json")) and not request.remote
+
+
+async def earlier_review(services: Services, request: CouncilRequest) -> CouncilResult:
+    """Return the review that `--since` names. Raises `UsageError`."""
+    name = request.since or ""
+    if not names_a_file(request):
+        return await stored_council(services, name, by_a_council=True)
+    try:
+        return CouncilResult.model_validate(json.loads((services.project / name).read_bytes()))
+    except OSError as error:
+        raise UsageError(f"--since {name}: {error.strerror}.") from None
+    except ValueError:
+        raise UsageError(f"--since {name}: it is not the output of `moot council --format json`.") from None
 
 
 async def with_findings(request: "ArenaRequest", services: Services) -> "ArenaRequest":

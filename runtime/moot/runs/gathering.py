@@ -19,6 +19,7 @@ from moot.evidence.notebooks import AS_CELLS, cell_sources, is_notebook
 from moot.evidence.patches import SavedPatch, as_patch, lock_bases
 from moot.evidence.repository import (
     base_tree,
+    digest_of,
     digests_of,
     repository_root,
     reviewed_tree,
@@ -28,8 +29,9 @@ from moot.evidence.repository import (
 from moot.evidence.summary import EvidenceSummary, Excess
 from moot.requests import MAX_PARTS, EnsembleRequest
 from moot.requests.council import CouncilRequest
-from moot.runs.earlier import stored_council
+from moot.runs.earlier import earlier_review, names_a_file
 from moot.runs.services import Services
+from moot_actors.calls.prompt_budget import fitting
 from moot_actors.council.results import LeftOut, Reviewed
 from moot_sandbox.git.changes import diff_base
 from moot_sandbox.git.program import GitError, git_text, readable
@@ -66,13 +68,14 @@ async def with_evidence(request: R, services: Services, stdin: BinaryIO | None =
     if request.remote:
         _require_within(services.project, request.files)
     if isinstance(request, CouncilRequest) and request.since:
-        earlier = await stored_council(services, request.since, by_a_council=True)
+        earlier = await earlier_review(services, request)
         if earlier.reviewed is None:
             raise UsageError(f"--since: run {earlier.run_id} did not finish a review of a diff.")
         sources = replace(
             sources, diff=request.diff or earlier.reviewed.base, reviewed=set(earlier.reviewed.hunks)
         )
-        request = request.model_copy(update={"since": earlier.run_id})
+        if not names_a_file(request):
+            request = request.model_copy(update={"since": earlier.run_id})
     # Preflight refuses the run if what a project's file excludes is not trusted.
     modes = services.load_config().config.modes
     part = request.max_context or modes.max_context_chars
@@ -111,6 +114,10 @@ async def gather(
     # Only now does the filter know the values of every secret file.
     text = "".join(secrets.hide(number(item), item.path, numbered=True) for item in items)
     more = await _from_repository(project, sources, secrets, every, items) if for_review else {}
+    if items != every:
+        unrecorded = secrets.unrecorded()
+        whole_files = (unrecorded.hide(number(item), item.path, numbered=True) for item in every)
+        more["whole_diff"] = "".join(fitting(whole_files, MAX_BYTES))
     return text, EvidenceSummary(
         **more,
         left_out=[
@@ -144,7 +151,12 @@ async def _from_repository(
     return fields | {
         "in_repository": True,
         "excerpts": await Background(root, base, tree, before, secrets).excerpts(shown),
-        "reviewed": Reviewed(base=base, hunks=[digest for item in every for digest in digests_of(item)]),
+        "reviewed": Reviewed(
+            base=base,
+            head=await git_text(root, "rev-parse", "--verify", "--quiet", "HEAD", ok=(0, 1)) or None,
+            hunks=[digest for item in every for digest in digests_of(item)],
+            files={item.path: digest_of(item) for item in every},
+        ),
     }
 
 

@@ -53,7 +53,7 @@ class CommitTree:
         return (await git_head(self.root, "cat-file", "blob", blob, most=LARGEST_FILE, seconds=_SECONDS))[0]
 
     async def search(self, pattern: str, pathspec: str) -> Matches:
-        return await _grep(self.root, pattern, self.commit, pathspec, f"{self.commit}:")
+        return await grep(self.root, pattern, self.commit, [pathspec], f"{self.commit}:")
 
     async def _listed(self) -> dict[str, str]:
         if self._blobs is None:
@@ -84,7 +84,7 @@ class WorkingTree:
             return None
 
     async def search(self, pattern: str, pathspec: str) -> Matches:
-        return await _grep(self.root, pattern, "--untracked", pathspec, "")
+        return await grep(self.root, pattern, "--untracked", [pathspec])
 
     async def _listed(self) -> dict[str, None]:
         if self._paths is None:
@@ -94,13 +94,14 @@ class WorkingTree:
         return self._paths
 
 
-async def _grep(root: Path, pattern: str, where: str, pathspec: str, prefix: str) -> Matches:
-    if "\0" in pattern + pathspec or len(pattern + pathspec) > 10_000:
+async def grep(root: Path, pattern: str, where: str, pathspecs: list[str], prefix: str = "") -> Matches:
+    """`where` is a commit, `--untracked` or `--no-index`. `prefix` is what git prints before each path."""
+    if any("\0" in text or len(text) > 10_000 for text in (pattern, *pathspecs)):
         raise GitError("The pattern or the path is too long, or holds a NUL.")
     # A change's own attributes must not hide a file, so none is taken for binary here.
     flags = ("-nEzo", "--text", "--no-color", "--no-column", "--no-textconv")
     printed, is_whole = await git_head(
-        root, "grep", *flags, "-e", pattern, where, "--", pathspec, most=_MOST_FOUND, seconds=_SECONDS
+        root, "grep", *flags, "-e", pattern, where, "--", *pathspecs, most=_MOST_FOUND, seconds=_SECONDS
     )
     if printed.startswith(b"fatal: "):
         raise GitError(printed.decode(errors="replace").removeprefix("fatal: ").strip())

@@ -12,85 +12,12 @@ import yaml
 
 import moot
 from moot.evidence.repository import reviewed_tree
-from moot.scripted.script import Answer, Call, Status
+from moot.scripted.script import Status
 from moot.scripted.server import ScriptedProvider
-from moot_actors.verdict.gate import FailOn, apply_gate
-from support.models import issue, review
+from support.models import issue
 from support.product import MOOT, moot_json, run_moot, write_config
-from support.repos import commit, make_repo, run_git, write
-
-STEPS = "".join(f"    step_{number}(order)\n" for number in range(20))
-CORE = f"def settle(order):\n    first = 1\n{STEPS}    return round_up(order.total)\n"
-FILES = {
-    "src/core.py": CORE,
-    "src/money.py": "def round_up(amount):\n    return -(-amount // 1)\n",
-    "src/shop.py": "from core import settle\n\n\ndef close_day(orders):\n"
-    "    return [settle(o) for o in orders]\n",
-    "AGENTS.md": "Money is never a float.\n",
-}
-CHANGED = CORE.replace("first = 1", "first = 2").replace("order.total", "order.total * 1.1")
-FLOAT = issue("The total becomes a float.", "high", "core.py:23")
-UNUSED = issue("Nobody closes the connection pool.", "high", "src/core.py:2")
-
-
-def confirmed(**more):
-    return {
-        "status": "confirmed",
-        "reason": "It multiplies.",
-        "path": "core.py",
-        "quote": "order.total * 1.1",
-        **more,
-    }
-
-
-def refuted(**more):
-    return {
-        "status": "refuted",
-        "reason": "It is rounded.",
-        "path": "src/money.py",
-        "quote": "-(-amount // 1)",
-        **more,
-    }
-
-
-class Scene:
-    """Three members with the given findings, and a checker with a verdict for each word of a summary."""
-
-    def __init__(self, folder):
-        self.repo = make_repo(folder / "project", FILES)
-        write(self.repo, {"src/core.py": CHANGED})
-        self.issues, self.verdicts, self.modes = {}, {}, {}
-
-    def __call__(self, request):
-        if "fact_check" in (request.schema_name, *request.tools):
-            if isinstance(self.verdicts, Status):
-                return self.verdicts
-            lines = re.findall(r"^(I[\d.]+): (.*)", request.messages[0].text, re.M)
-            found = [
-                {"id": id, **v} for id, said in lines for word, v in self.verdicts.items() if word in said
-            ]
-            return (
-                Answer(tool_calls=[Call("fact_check", {"findings": found})])
-                if request.tools
-                else {"findings": found}
-            )
-        return (
-            {"groups": []}
-            if request.schema_name == "grouping"
-            else review(*self.issues.get(request.model, []))
-        )
-
-    async def council(self, approve=moot.approve_all, **options):
-        self.server.requests.clear()
-        config = write_config(self.repo.parent / "moot.json", self.server, modes=self.modes)
-        async with moot.open_runtime(config, project=self.repo, approve=approve) as runtime:
-            return await runtime.council("Safe?", **{"diff": True} | options)
-
-    @property
-    def prompts(self):
-        return [
-            each.text for each in self.server.requests if each.schema_name == "review" and each.model == "a"
-        ]
+from support.repos import commit, run_git, write
+from support.reviews import CHANGED, FLOAT, UNUSED, Scene, confirmed, gate, refuted
 
 
 @pytest.fixture
@@ -98,10 +25,6 @@ def scene(tmp_path):
     scene = Scene(tmp_path)
     with ScriptedProvider(scene) as scene.server:
         yield scene
-
-
-def gate(result):
-    return apply_gate(result, FailOn.parse("majority:high")).outcome
 
 
 async def test_members_see_the_whole_function_its_neighbours_the_messages_and_the_bases_rules(scene):

@@ -6,10 +6,12 @@ from collections.abc import Callable, Sequence
 from itertools import product
 
 from moot_actors.council.grouping.similarity import Pair, profile, similarities
-from moot_actors.council.results import Source
+from moot_actors.council.results import Finding, Source
 
 THRESHOLD = 0.16
 """The average similarity at which two groups are one issue."""
+THRESHOLD_ACROSS = 0.4
+"""The same across parts or reviews. No clerk sees those pairs, and a wrong match would hide a finding."""
 
 
 def group_locally(sources: Sequence[Source], threshold: float = THRESHOLD) -> list[list[int]]:
@@ -34,6 +36,22 @@ def group_locally(sources: Sequence[Source], threshold: float = THRESHOLD) -> li
 
     groups = _link_by_average(len(wordings), similarities(profiles), may_join, threshold)
     return sorted(sorted(index for wording in group for index in wordings[wording]) for group in groups)
+
+
+def same_issues(lists: Sequence[Sequence[Finding]]) -> list[list[Finding]]:
+    """Group findings across the parts of a diff, or across reviews. One list holds distinct issues."""
+    findings = [(number, finding) for number, each in enumerate(lists) for finding in each]
+    sources = [
+        Source(
+            member=str(number),
+            summary=finding.summary,
+            severity=finding.severity,
+            category=finding.category,
+            location=finding.location,
+        )
+        for number, finding in findings
+    ]
+    return [[findings[index][1] for index in group] for group in group_locally(sources, THRESHOLD_ACROSS)]
 
 
 def _wording(source: Source) -> tuple[str, str]:

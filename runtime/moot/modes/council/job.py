@@ -1,6 +1,6 @@
 """A council's preflight."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -13,7 +13,7 @@ from moot.runs import preflight
 from moot.runs.job import Coordinator, Job
 from moot.runs.members import Roster, council_timeout, seated
 from moot_actors.calls.budget import NO_ROOM, Workload, council_workload
-from moot_actors.calls.members import Member
+from moot_actors.calls.members import Member, Seat
 from moot_actors.council.coordinator import Council, CouncilRules
 from moot_actors.council.results import CouncilResult
 from moot_actors.council.review import Brief
@@ -22,39 +22,49 @@ from moot_actors.kernel.results import RunPlan, Status
 
 if TYPE_CHECKING:
     from moot.modes.council.repository import ReviewedRepository
-    from moot_actors.council.checked import FollowUp
+    from moot_actors.council.exploring import ThoroughReview
+    from moot_actors.council.follow_up import FollowUp
 
 # Of a part's prompt, kept free for the findings that a debate round adds.
 DEBATE_SHARE = 0.25
 CAP_KEY = "modes.council.maxMembers"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Review:
-    """A review is a council, if there is anything for one to read, and then the follow-up."""
+    """A review is a council, if there is anything for one to read, then any passes, then the follow-up."""
 
     council: Council | SplitCouncil | CouncilResult
+    seats: Sequence[Seat]
+    passes: "ThoroughReview | None"
     follow_up: "FollowUp | None"
     evidence: EvidenceSummary
+    earlier_files: Mapping[str, str]
 
     async def run(self) -> None:
         if not isinstance(self.council, CouncilResult):
             await self.council.run()
+        if self.passes and (heard := self._heard()).status == "ok":
+            await self.passes.run(heard.answered(self.seats))
         if self.follow_up:
             await self.follow_up.run(self._heard())
 
     def result(self) -> CouncilResult:
-        result = self.follow_up.added_to(self._heard()) if self.follow_up else self._heard()
-        is_whole = result.status == "ok" and not result.low_coverage
+        heard = self._heard()
+        result = self.follow_up.added_to(heard) if self.follow_up else heard
+        # A later review skips what is recorded here, so a gap in this review must not be recorded as done.
         reviewed = self.evidence.reviewed
-        if reviewed and not is_whole:
+        if reviewed and (not heard.is_complete or heard.members_with_full_lists()):
             reviewed = reviewed.model_copy(update={"hunks": []})
+        if reviewed and self.earlier_files and result.fact_checker.status in ("failed", "skipped"):
+            reviewed = reviewed.model_copy(update={"files": dict(self.earlier_files)})
         unread = [file for file in self.evidence.left_out if not file.excluded]
         lead = f"Not reviewed: {list_left_out(unread)}. " if unread else ""
         return result.model_copy(update={"message": lead + result.message, "reviewed": reviewed})
 
     def _heard(self) -> CouncilResult:
-        return self.council if isinstance(self.council, CouncilResult) else self.council.result()
+        result = self.council if isinstance(self.council, CouncilResult) else self.council.result()
+        return self.passes.added_to(result) if self.passes else result
 
 
 class CouncilJob(Job[CouncilRequest]):
@@ -76,7 +86,7 @@ class CouncilJob(Job[CouncilRequest]):
         if len(members) == 1 and self.attached.seats_lone_member_twice:
             self.run.note(f"Only {members[0].id} can review this, so it is asked twice.")
             members *= 2
-        self._scopes = self._divide(members)
+        self._scopes = self._divide(self._largest(members))
         workload = self._workload(self._scopes)
         members = preflight.within_budget(self, members, workload)
         await roster.require_two(members, settings.max_members, CAP_KEY)
@@ -87,6 +97,7 @@ class CouncilJob(Job[CouncilRequest]):
         await preflight.disclose_unconfined_programs(self, [*self._seats, *self._spares])
         await self._open_repository()
         plan = preflight.make_plan(self, self._seats, self._add_background(members, workload), self._spares)
+        self._pass_briefs = self._briefs_for_passes(members)
         reads = self._repository.readers if self._repository else None
         return plan.model_copy(update={"reads": reads, "parts": len(self._scopes)})
 
@@ -94,30 +105,39 @@ class CouncilJob(Job[CouncilRequest]):
         return {
             **preflight.context_fields(self),
             "left_out": self.evidence.left_out,
-            "since": self.request.since,
+            "since": self._since,
         }
 
     def coordinator(self) -> Coordinator:
-        seats = [*self._seats, *self._spares]
-        follow_up = self._repository.follow_up(seats, self._scopes) if self._repository else None
-        if not self.evidence.is_empty:
-            return _Review(self._council(), follow_up, self.evidence)
-        unread = any(not file.excluded for file in self.evidence.left_out)
-        why = (
-            ""
-            if unread
-            else f"Nothing is new since run {self.request.since}. "
-            if self.request.since
-            else "Every file is excluded. "
+        seats, repository = [*self._seats, *self._spares], self._repository
+        return _Review(
+            council=self._nothing_to_review() if self.evidence.is_empty else self._council(),
+            seats=seats,
+            passes=repository.thorough_review(self._pass_briefs)
+            if repository and self._pass_briefs
+            else None,
+            follow_up=repository.follow_up(seats, self._scopes) if repository else None,
+            evidence=self.evidence,
+            earlier_files=repository.earlier_files if repository else {},
         )
-        message = f"{why}That leaves nothing to review, so no member was asked."
-        return _Review(self.empty_result("incomplete" if unread else "ok", message), follow_up, self.evidence)
+
+    @property
+    def _since(self) -> str | None:
+        earlier = self._repository.earlier if self._repository else None
+        return earlier.run_id if earlier else self.request.since
+
+    def _nothing_to_review(self) -> CouncilResult:
+        message = "That leaves nothing to review, so no member was asked."
+        if any(not file.excluded for file in self.evidence.left_out):
+            return self.empty_result("incomplete", message)
+        why = f"Nothing is new since run {self._since}." if self._since else "Every file is excluded."
+        return self.empty_result("ok", f"{why} {message}")
 
     async def _open_repository(self) -> None:
         request, in_repository = self.request, self.evidence.in_repository
         checks_facts = request.fact_check
         if checks_facts is None:
-            checks_facts = in_repository and self.config.modes.council.fact_check
+            checks_facts = request.thorough or (in_repository and self.config.modes.council.fact_check)
         if in_repository or checks_facts or request.explore:
             from moot.modes.council.repository import ReviewedRepository
 
@@ -140,7 +160,7 @@ class CouncilJob(Job[CouncilRequest]):
                 return workload
             self.headroom.usd -= after - before
         if lacking:
-            self.run.note(f"There was no room to show {lacking} of the changed functions whole.")
+            self.run.note(f"The prompt had no room to show {lacking} of the changed functions in full.")
         self._scopes = scopes
         preflight.require_prompt_fits(self, max(scope.brief.prompt().size for scope in scopes), members)
         return larger
@@ -178,7 +198,18 @@ class CouncilJob(Job[CouncilRequest]):
             run_id=self.run.id, status=status, message=message, question=request.question, kind=request.kind
         )
 
-    def _divide(self, members: Sequence[Member]) -> list[Scope]:
+    def _briefs_for_passes(self, members: Sequence[Member]) -> list[Brief]:
+        """A pass needs half of its prompt for what it reads, so it may get smaller parts than the members."""
+        if not self.request.thorough or self.evidence.is_empty:
+            return []
+        largest = self.run.prompts.limits.largest_prompt(members) // 2
+        scopes = self._scopes
+        if any(scope.brief.prompt().size > largest for scope in scopes):
+            scopes = self._divide(largest)
+        return [scope.brief for scope in scopes]
+
+    def _divide(self, largest: int) -> list[Scope]:
+        """Return the whole context, or its parts if a prompt of `largest` bytes cannot hold it."""
         brief = Brief(
             self.request.question,
             self.request.context,
@@ -186,8 +217,7 @@ class CouncilJob(Job[CouncilRequest]):
             explores=self.request.explore,
             debated=bool(self._debate_rounds),
         )
-        largest, own_length = self._largest(members), self.evidence.own_length
-        own = replace(brief, context=brief.context[:own_length])
+        own = replace(brief, context=brief.context[: self.evidence.own_length])
         # If the caller's own text is what does not fit, dividing cannot help and the prompt check refuses it.
         needs_parts = own.prompt().size < largest < brief.prompt().size
         if not (self.request.split or needs_parts):

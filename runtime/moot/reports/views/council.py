@@ -22,7 +22,7 @@ from moot.reports.views.findings import earlier_findings, findings_by_tier, who_
 from moot_actors.council.results import Chairman, CouncilResult, Part, StopReason
 from moot_records.wording import count, duration
 
-MOST_EXCLUDED_NAMED = 20
+MAX_EXCLUDED_NAMED = 20
 
 _DEBATE_ENDINGS: dict[StopReason, str] = {
     "converged": "the members had converged",
@@ -79,14 +79,19 @@ def coverage_caveat(result: CouncilResult) -> Text:
 def shortfalls(result: CouncilResult) -> list[Text]:
     items = [] if result.parts else failures(result.members)
     if excluded := [file.path for file in result.left_out if file.excluded]:
-        more = f" and {len(excluded) - MOST_EXCLUDED_NAMED} more" if excluded[MOST_EXCLUDED_NAMED:] else ""
-        items.insert(0, ["Excluded from review: ", codes(excluded[:MOST_EXCLUDED_NAMED]), more, "."])
+        more = f" and {len(excluded) - MAX_EXCLUDED_NAMED} more" if excluded[MAX_EXCLUDED_NAMED:] else ""
+        items.insert(0, ["Excluded from review: ", codes(excluded[:MAX_EXCLUDED_NAMED]), more, "."])
     for part in result.parts:
         if part.status != "ok":
             items.append(
                 f"Part {part.number} ({count(len(part.hunks), 'hunk')}) is {part.status}: {part.message}"
             )
         items += [[f"Part {part.number}: ", failure] for failure in failures(part.members)]
+    for each in result.passes:
+        if each.status != "ok":
+            items.append(
+                f"The {each.name} pass {'failed' if each.status == 'failed' else 'was skipped'}: {each.error}"
+            )
     items += failed_role("clerk", result.clerk.member, result.clerk.error, result)
     items += failed_role("chairman", result.chairman.member, result.chairman.error, result)
     return items
@@ -160,6 +165,8 @@ def _method(result: CouncilResult) -> Iterator[Text]:
         yield "Findings were grouped by their words and places, which can miss a paraphrase. "
     if result.fact_checker.status == "ok":
         yield ["One model (", Code(result.fact_checker.member or ""), ") checked them against the code. "]
+    if passes := [each.name for each in result.passes if each.status == "ok"]:
+        yield f"These passes also searched the repository: {', '.join(passes)}. "
     if ending := _DEBATE_ENDINGS.get(result.debate.stop_reason):
         yield f"The debate stopped after {count(result.debate.rounds_run, 'round')}: {ending}. "
     if result.debate.rounds_run:

@@ -11,30 +11,42 @@ from moot_records.wording import count
 def summing_up(result: CouncilResult) -> Iterator[Text]:
     if not (result.successful_members or result.findings):
         return
-    standing = by_weight(result.findings)
+    standing = [finding for finding in result.findings if finding.stands]
     confirmed = sum(finding.is_confirmed for finding in standing)
     agreed = sum(finding.support > 1 and not finding.is_confirmed for finding in standing)
-    grave = sum(
+    severe = sum(
         finding.severity == "high" and (finding.is_confirmed or finding.support > 1) for finding in standing
     )
+    disputed = sum(finding.is_disputed for finding in result.findings)
+    older = sum(_is_older(finding) for finding in result.findings)
     counts = {
         "confirmed in the code": confirmed,
+        "disputed": disputed,
         "raised by several members": agreed,
         "raised by one": len(standing) - confirmed - agreed,
-        "refuted or dismissed": len(result.findings) - len(standing),
+        "older than the change": older,
+        "set aside": len(result.findings) - len(standing) - disputed - older,
     }
-    if grave:
-        lead = Mark(f"{count(grave, 'grave finding')}.", "bad")
+    if severe:
+        lead = Mark(f"{count(severe, 'high-severity finding')}.", "bad")
+    elif disputed:
+        lead = Mark("The members and the fact check disagree.", "warning")
     elif standing:
-        lead = Mark("No grave finding is confirmed or shared.", "warning")
+        lead = Mark("No high-severity finding is confirmed or shared.", "warning")
     else:
-        lead = Mark("No finding stands.", "good" if result.status == "ok" else "warning")
+        is_sure = result.is_complete and not any(finding.is_unchecked for finding in result.findings)
+        lead = Mark("No finding stands.", "good" if is_sure else "warning")
     tally = ", ".join(f"{number} {what}" for what, number in counts.items() if number)
     yield [Label("Verdict:"), " ", lead, f" Findings: {tally}." if tally else ""]
     if result.earlier:
         fixed = sum(each.status == "fixed" for each in result.earlier)
         still = sum(each.status == "open" for each in result.earlier)
         yield f"Of the earlier findings, {fixed} fixed and {still} still open."
+
+
+def _is_older(finding: Finding) -> bool:
+    check = finding.fact_check
+    return check is not None and check.status == "preexisting" and not finding.is_disputed
 
 
 def council_verdict(result: CouncilResult) -> Iterator[Entries]:
@@ -52,7 +64,7 @@ def _finding(finding: Finding) -> Text:
     facts: list[Text | None] = [
         Label(finding.id),
         severity_mark(finding.severity),
-        f"{finding.support}/{finding.attempted}",
+        f"{finding.found_by} pass" if finding.found_by else f"{finding.support}/{finding.attempted}",
         Mark(check.status, "bad" if finding.is_confirmed else "quiet") if check else None,
         Code(finding.location) if finding.location else None,
         Mark("no such place", "warning") if finding.location_missing else None,

@@ -31,28 +31,40 @@ TIER_MEANINGS: dict[Tier, str] = {
     "minority": "Raised by two or more members, but no more than half of those attempted.",
     "singleton": "Raised by one member.",
 }
+DISPUTED = "Raised by every member, but cleared by the fact check. A person has to decide."
 UNGROUNDED = "It quotes code that is not in the context."
 NO_SUCH_PLACE = "The file or the line that it names does not exist."
 
 GRID_SUMMARY_CHARACTERS = 36
 
 _TONES: dict[Severity, Tone] = {"high": "bad", "medium": "warning", "low": "quiet"}
+_SET_ASIDE = {
+    "preexisting": "Older than this change",
+    "unclear": "Raised by a pass, and not confirmed",
+    "harmless": "True but harmless",
+    "refuted": "Refuted",
+    "dismissed": "Dismissed",
+}
 
 
 def support(finding: Finding, result: CouncilResult) -> str:
+    if finding.found_by:
+        return f"{finding.found_by} pass"
     final = f"{finding.support}/{finding.attempted}"
     first = f"{finding.first_round_support}/{finding.attempted}"
     return f"{final} (first round {first})" if result.debate.rounds_run else final
 
 
 def findings_by_tier(result: CouncilResult) -> Iterator[Block]:
-    """Show the confirmed first, then the rest by tier. What is refuted or dismissed is folded away."""
+    """Show the confirmed first, then the rest by tier. What is cleared or dismissed is folded away."""
     if not result.findings:
         yield Heading(2, "Findings")
         yield Paragraph("No member that answered raised an issue.")
-    standing = by_weight(result.findings)
+    listed = by_weight(result.findings)
+    standing = [finding for finding in listed if finding.stands]
     sections = {
-        "Confirmed": ("The fact check found these in the code.", [f for f in standing if f.is_confirmed])
+        "Confirmed": ("The fact check found these in the code.", [f for f in standing if f.is_confirmed]),
+        "Disputed": (DISPUTED, [finding for finding in listed if finding.is_disputed]),
     }
     for tier, meaning in TIER_MEANINGS.items():
         sections[tier.capitalize()] = meaning, [f for f in standing if f.tier == tier and not f.is_confirmed]
@@ -62,20 +74,27 @@ def findings_by_tier(result: CouncilResult) -> Iterator[Block]:
             yield Paragraph(meaning, "quiet")
             for finding in findings:
                 yield Card(list(finding_blocks(finding, result)), _TONES[finding.severity])
-    for title, is_dismissed in (("Refuted", False), ("Dismissed", True)):
-        if findings := [
-            f for f in result.findings if not f.stands and (f.state == "dismissed") == is_dismissed
-        ]:
+    set_aside = [finding for finding in result.findings if not (finding.stands or finding.is_disputed)]
+    for title in _SET_ASIDE.values():
+        if findings := [finding for finding in set_aside if _why_set_aside(finding) == title]:
             yield Heading(2, f"{title} ({len(findings)})")
             for finding in findings:
-                proof = [*passage(finding.summary), *_fact_check(finding)]
+                where = [Paragraph(Code(finding.location), "quiet")] if finding.location else []
+                proof = [*passage(finding.summary), *where, *_fact_check(finding)]
                 yield Folded([f"{finding.id} · ", one_line(finding.summary, 100)], proof)
 
 
+def _why_set_aside(finding: Finding) -> str:
+    if finding.state == "dismissed":
+        return _SET_ASIDE["dismissed"]
+    return _SET_ASIDE[finding.fact_check.status if finding.fact_check else "unclear"]
+
+
 def by_weight(findings: Sequence[Finding]) -> list[Finding]:
-    """Return the findings that stand: the confirmed by their severity, and then the rest as they are."""
+    """Return the findings that need attention: the confirmed by severity, the disputed, then the others."""
     confirmed = sorted((f for f in findings if f.is_confirmed), key=lambda f: severity_rank(f.severity))
-    return [*confirmed, *(f for f in findings if f.stands and not f.is_confirmed)]
+    disputed = [f for f in findings if f.is_disputed]
+    return [*confirmed, *disputed, *(f for f in findings if f.stands and not f.is_confirmed)]
 
 
 def earlier_findings(result: CouncilResult) -> Iterator[Block]:
@@ -137,7 +156,7 @@ def finding_blocks(finding: Finding, result: CouncilResult) -> Iterator[Block]:
         Code(finding.location) if finding.location else None,
         finding.category,
         None if finding.part is None else f"part {finding.part}",
-        ["raised by ", codes(finding.members)] if lone_wording else None,
+        ["raised by ", codes(finding.members)] if lone_wording and finding.members else None,
     ]
     yield Paragraph(joined(facts, " · "), "quiet")
     if not lone_wording:
@@ -160,7 +179,8 @@ def _wording(source: Source, finding: Finding) -> Text:
 
 def who_said_what(result: CouncilResult) -> Iterator[Block]:
     members = [member.id for member in result.members]
-    if not result.findings or len(members) < 2:
+    raised = [finding for finding in result.findings if finding.members]
+    if not raised or len(members) < 2:
         return
     yield Heading(2, "Who said what")
     columns, key = member_columns(members)
@@ -169,7 +189,7 @@ def who_said_what(result: CouncilResult) -> Iterator[Block]:
             f"{finding.id} {one_line(finding.summary.replace('`', ''), GRID_SUMMARY_CHARACTERS)}",
             *(_stance(member, finding, result) for member in members),
         ]
-        for finding in result.findings
+        for finding in raised
     ]
     yield Table(["Finding", *columns], rows)
     yield Paragraph(
