@@ -15,7 +15,7 @@ from statistics import mean
 
 from benchmarks.harness import Table, against, require
 from moot_actors.arena.implement.patches.agreement import footprint
-from moot_actors.arena.implement.patches.effect import Effect
+from moot_actors.arena.implement.patches.describing import Effect
 from moot_actors.arena.implement.patches.gaming import gaming_flags
 from moot_actors.arena.implement.patches.hunks import FileDiff, read_diff
 from moot_actors.arena.implement.patches.patch import ChangedFile, Patch

@@ -10,7 +10,7 @@ from moot_actors.verdict.evidence import Verification
 NEAR_DUPLICATE = 0.8
 # Under one point in all, so that agreement cannot overturn a better score.
 AGREEMENT_BONUS = 0.3
-MOST_AGREEMENT_BONUS = 0.9
+MAX_AGREEMENT_BONUS = 0.9
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def _adjusted(
     if alike and not twin and adjustments.crowded:
         changes.append((adjustments.crowded, f"much like {', '.join(c.id for c in alike)}"))
     if alike and adjustments.rewards_agreement:
-        bonus = min(AGREEMENT_BONUS * len(alike), MOST_AGREEMENT_BONUS)
+        bonus = min(AGREEMENT_BONUS * len(alike), MAX_AGREEMENT_BONUS)
         changes.append((bonus, f"agrees with {', '.join(c.id for c in alike)}"))
     score = round(candidate.score + sum(points for points, _ in changes), 6)
     return score, [f"{why} ({points:+g})" for points, why in changes]

@@ -1,9 +1,12 @@
 """`moot apply`."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 from moot.operations import Action, Call
-from moot.reports.views.apply import apply_report
+from moot.reports.document import Block, Bullets, Code, Heading, Paragraph
+from moot.reports.views.checks import check_findings
+from moot.reports.views.common import closing, opening
 from moot.requests import REMOTE, Arguments, Name, Option, RunId
 from moot_actors.arena.results import ApplyResult
 
@@ -34,6 +37,21 @@ async def _apply(request: ApplyRequest, call: Call) -> ApplyResult:
     return await apply_run(
         call.services, run_id, contestant=request.contestant, commit=request.commit, verify=request.verify
     )
+
+
+def apply_report(result: ApplyResult) -> Iterator[Block]:
+    yield from opening("Apply", result)
+    for title, paths in (("Conflicts", result.conflicts), ("Changed files", result.changed_files)):
+        if paths:
+            yield Heading(2, title)
+            yield Bullets([Code(path) for path in paths])
+    if result.isolation:
+        yield Heading(2, "Checks")
+        for check in result.checks:
+            yield from check_findings(check)
+        gaps = result.isolation.unprotected
+        yield Paragraph([f"Sandbox: {result.isolation.mechanism}. ", " ".join(gaps)], "quiet")
+    yield from closing(result)
 
 
 OPERATION = Action(name="apply", request=ApplyRequest, result=ApplyResult, handler=_apply, view=apply_report)

@@ -47,7 +47,7 @@ class LocalChecker:
             return await self._check_unhindered(job)
         environment = await trio.to_thread.run_sync(environment_digest, await self.workspaces.config())
         if report := self.baselines.recall(job, environment):
-            note = "The baseline is from an earlier run on this commit. `moot check` runs it afresh."
+            note = "The baseline is from an earlier run on this commit. `moot check` runs it again."
             return report.model_copy(update={"notes": [*report.notes, note]})
         report = await self._check_unhindered(job)
         await trio.to_thread.run_sync(self.baselines.keep, job, environment, report)
@@ -132,7 +132,7 @@ class LocalChecker:
         reruns = await run_all([run.spec for run in runs if job.suspects(run) and not is_useless])
         if unbuilt := [path for path in workspace.outdated if not (workspace.path / path).exists()]:
             doubt = (
-                f"{list_paths(unbuilt)} was built from source that this commit changes, and not again. "
+                f"{list_paths(unbuilt)} was built from source that this commit changes, and was not rebuilt. "
                 "Put the command that builds it in modes.arena.setup."
             )
         return CheckReport(

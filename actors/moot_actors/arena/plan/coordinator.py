@@ -19,7 +19,7 @@ from moot_actors.calls.replies import Lines, clipped
 from moot_actors.kernel.results import Status
 from moot_records import Record
 
-MOST_RISK = 20
+MAX_RISK = 20
 
 _INSTRUCTIONS = (
     "You are one of several engineers who each propose, independently, how to do one task. You have only the "
@@ -33,7 +33,7 @@ class Plan(Record):
     steps: Lines = Field(default_factory=list)
     risks: Lines = Field(default_factory=list)
     risk_score: Annotated[
-        float, Field(allow_inf_nan=False), AfterValidator(lambda score: min(max(score, 0), MOST_RISK))
+        float, Field(allow_inf_nan=False), AfterValidator(lambda score: min(max(score, 0), MAX_RISK))
     ]
     """From 0 (safe) to 20 (likely to go wrong)."""
 
@@ -73,7 +73,7 @@ class PlanArena:
             if self._judge.status != "disabled":
                 self._judge = await self._consult_judge(panel)
         if self._judge.status != "ok":
-            cause = f"gave no marks ({self._judge.error})" if self._judge.error else "is off"
+            cause = f"gave no scores ({self._judge.error})" if self._judge.error else "is off"
             self._run.note(f"The judge {cause}, so plans are ranked by their self-assessed risk.")
 
     def result(self) -> ArenaResult:
@@ -118,7 +118,7 @@ class PlanArena:
             total = round(sum(dict(rubric).values()), 6)
             return total, f"the judge gave it {total:g} of 40"
         risk = self._round.answers[author].risk_score
-        return 2 * (MOST_RISK - risk), f"its self-assessed risk is {risk:g} of {MOST_RISK}"
+        return 2 * (MAX_RISK - risk), f"its self-assessed risk is {risk:g} of {MAX_RISK}"
 
     def _candidate(self, author: str) -> Candidate:
         if not (proposal := self._proposals.get(author)):
@@ -149,5 +149,5 @@ class PlanArena:
         if self._round.spend_exhausted or self._judge_unaffordable:
             return "spend_exhausted", f"The spend cap was reached. {proposed}."
         if len(self._round.answers) < 2:
-            return "incomplete", f"{proposed}, and a ranking takes at least two."
+            return "incomplete", f"{proposed}, and a ranking needs at least two."
         return "ok", f"{proposed}. A plan ranking verifies nothing."

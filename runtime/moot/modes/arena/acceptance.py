@@ -21,7 +21,7 @@ from moot_sandbox.secrets.names import is_secret_file
 MAX_FILES = 2_000
 MAX_BYTES = 32 << 20
 
-_NOT_LAID = {".git", "__pycache__", ".pytest_cache", "node_modules", ".DS_Store"}
+_SKIPPED = {".git", "__pycache__", ".pytest_cache", "node_modules", ".DS_Store"}
 
 
 @dataclass(frozen=True)
@@ -32,18 +32,17 @@ class AcceptanceTests:
 
     def add(self, path: str, content: bytes, *, is_program: bool = False) -> None:
         if {"", ".", "..", ".git"}.intersection(path.lower().split("/")) or "\0" in path:
-            raise UsageError(
-                f"An acceptance test must be laid among the repository's files, not at {path!r}."
-            )
+            raise UsageError(f"An acceptance test must be placed inside the repository, not at {path!r}.")
         self.contents[path] = content
-        self.programs.extend([path] * is_program)
+        if is_program:
+            self.programs.append(path)
         if len(self.contents) > MAX_FILES or sum(map(len, self.contents.values())) > MAX_BYTES:
             raise UsageError(
                 f"Acceptance tests may have {MAX_FILES:,} files and {MAX_BYTES >> 20} MB in all."
             )
 
     def check(self, checks: Sequence[CheckSpec]) -> list[CheckSpec]:
-        """Return a check that names their files, since a project's own settings may pass them over."""
+        """Return a check that names their files, since a project's own settings may skip them."""
         paths = list(map(readable, self.contents))
         narrowed = (
             command for spec in checks if (command := select_tests(spec, paths).command) != spec.command
@@ -67,7 +66,7 @@ def _split_place(given: str, folder: Path) -> tuple[Path, str | None]:
 def read_acceptance(
     request: ArenaRequest, project: Path, checkout: UserCheckout, base: Files
 ) -> AcceptanceTests:
-    """Raises `UsageError` for a path that is missing, too large, or in the contestants' sight."""
+    """Raises `UsageError` for a path that is missing, too large, or visible to the contestants."""
     folders = {folder for path in base for folder in folders_of(path)}
     tests = AcceptanceTests({}, [])
     for each in request.acceptance_files:
@@ -105,7 +104,7 @@ def _placed(source: Path, place: str | None, folders: set[str]) -> Iterator[tupl
     ):  # A folder that repeats the repository's own layout is laid over it.
         place = "." if any(entry.name in folders for entry in source.iterdir()) else source.name
     for folder, subfolders, names in os.walk(source):
-        subfolders[:] = sorted(set(subfolders) - _NOT_LAID)
-        for file in (Path(folder, name) for name in sorted(set(names) - _NOT_LAID)):
+        subfolders[:] = sorted(set(subfolders) - _SKIPPED)
+        for file in (Path(folder, name) for name in sorted(set(names) - _SKIPPED)):
             if file.is_file():
                 yield file, posixpath.normpath(f"{place}/{file.relative_to(source)}")

@@ -99,15 +99,15 @@ class _Application:
             combination = await self._combine(checkout, arena.base_commit, chosen.commit)
             if not combination.changes:
                 return self.amend(message=f"The checkout has the patch of {chosen.id} already.")
-            await self._require_room(checkout, combination)
+            await self._require_no_overwrite(checkout, combination)
             identity = await landing.users_identity(checkout, self.services.environ)
             message = _commit_message(arena, chosen)
             combined = await make_commit(checkout.root, combination.tree, checkout.commit, message, identity)
             if verify:
                 await self._verify(arena, chosen, checkout, combined)
-                await self._require_room(await self._inspect(), combination)
+                await self._require_no_overwrite(await self._inspect(), combination)
             elif checkout.commit != arena.base_commit:
-                self.note("The checkout has moved on since the arena, and the combination was not checked.")
+                self.note("The checkout has changed since the arena, and the combination was not checked.")
             await landing.land(checkout, combination, combined if commit else None)
         files = [readable(change.path) for change in combination.changes]
         how = f"committed as {combined[:12]}" if commit else "staged, not committed"
@@ -130,7 +130,7 @@ class _Application:
             combination = await self._combine(files, arena.base_commit, chosen.commit)
             if not combination.changes:
                 return self.amend(message=f"The checkout has the patch of {chosen.id} already.")
-            await self._require_room(files, combination)
+            await self._require_no_overwrite(files, combination)
             if verify:
                 await self._verify(
                     arena, chosen, files, await make_commit(files.root, combination.tree, state, "Check")
@@ -169,7 +169,7 @@ class _Application:
 
     async def _combine(self, checkout: UserCheckout, base: str, commit: str) -> landing.Combination:
         if operation := await landing.operation_under_way(checkout):
-            raise Refused("dirty_worktree", f"{operation} is under way here. Finish or abort it first.")
+            raise Refused("dirty_worktree", f"{operation} is in progress here. Finish or abort it first.")
         combination = await landing.combine(checkout, base, commit)
         if clashes := combination.conflicts:
             self.amend(conflicts=list(map(readable, clashes)))
@@ -180,12 +180,12 @@ class _Application:
             )
         return combination
 
-    async def _require_room(self, checkout: UserCheckout, combination: landing.Combination) -> None:
+    async def _require_no_overwrite(self, checkout: UserCheckout, combination: landing.Combination) -> None:
         if own := await landing.in_the_way(checkout, combination):
             self.amend(conflicts=list(map(readable, own)))
             raise Refused(
                 "dirty_worktree",
-                f"The patch would overwrite what is not committed: {list_paths(own)}. "
+                f"The patch would overwrite uncommitted changes: {list_paths(own)}. "
                 "Commit, stash or move that first.",
             )
 

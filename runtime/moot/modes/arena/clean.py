@@ -80,7 +80,7 @@ class Cleaner:
         return self.state.folder.resolve() / "worktrees"
 
     async def clean(self, run: str | None = None) -> Cleaning:
-        """Of every project, or of one run."""
+        """Clean up after one run, or after the runs of every project."""
         return await self.clean_run(await self._find(run) if run is not None else None)
 
     async def clean_run(self, only: str | None) -> Cleaning:
@@ -218,7 +218,7 @@ class Cleaner:
             except GitError as error:
                 reason = str(error).rstrip(".")
             if reason:
-                self._notes.append(f"{readable(name)} stays: {readable(reason)}.")
+                self._notes.append(f"{readable(name)} was kept: {readable(reason)}.")
                 staying.add(run_id)
             else:
                 deleted.append(DeletedBranch(name=readable(name), commit=commit))
@@ -231,18 +231,18 @@ class Cleaner:
         self, root: Path, branch: str, run_id: str, worktrees: list[CleanedWorktree]
     ) -> str | None:
         if any(each.recovered and each.branch == branch for each in worktrees):
-            return "it holds work that was only now saved"
+            return "it has work that was just recovered"
         place = await checked_out_at(root, branch)
         if place and not Path(place).is_relative_to(self._folder):
             return f"it is checked out at {place}"
         base = json.loads(await self.state.store.result(run_id) or "{}").get("baseCommit")
         if await holds_users_commits(root, branch, base):
-            return "it holds commits of yours that are on no other branch"
+            return "it has commits of yours that are on no other branch"
         return None
 
 
 def _belongs(run_id: str, only: str | None) -> bool:
-    """Tell whether this run is meant, as a campaign's parts are along with it."""
+    """Tell whether this is the run to clean, or one of that campaign's own runs."""
     return only in (None, run_id, run_id.partition(PART_MARK)[0])
 
 

@@ -109,6 +109,6 @@ def setup_notes(policy: VerificationPolicy, mechanism: Mechanism, services: Serv
     if not policy.checks:
         notes.append("No check was detected or given, so no patch can win. Name one with --verify.")
     elif not any(check.essential for check in policy.checks):
-        notes.append("No tests were detected, so a pass says nothing of behaviour. Name them with --verify.")
+        notes.append("No tests were detected, so a pass does not test behaviour. Name them with --verify.")
     unset = [name for name in policy.env if name not in services.environ]
     return notes + [f"modes.arena.env names {name}, which is not set." for name in unset]

@@ -17,7 +17,7 @@ from moot_sandbox.git.user_checkout import (
 )
 from moot_sandbox.secrets.names import is_secret_file
 
-LARGEST_UNTRACKED = 32 << 20
+MAX_UNTRACKED_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ async def uncommitted_paths(checkout: UserCheckout) -> tuple[list[str], list[str
     left_out = {
         path: None
         for path in untracked
-        if is_secret_file(path) or (root / path).lstat().st_size > LARGEST_UNTRACKED
+        if is_secret_file(path) or (root / path).lstat().st_size > MAX_UNTRACKED_BYTES
     }
     passed_over = {*left_out, *checkout.config_paths}
     return [path for path in checkout.changed if path not in passed_over], list(left_out)

@@ -1,10 +1,10 @@
-"""The verdict of an arena: who won and why, and a line for each rival."""
+"""An arena's verdict: who won and why. The terminal and the reports of both kinds of arena share it."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from moot.reports.document import Code, Entries, Label, Mark, Text, codes, joined
-from moot.reports.views.common import status_mark
+from moot.reports.document import Block, Bullets, Code, Entries, Heading, Label, Mark, Text, codes, joined
+from moot.reports.views.common import failed_role, failures, opening, request, status_mark
 from moot_actors.arena.results import ArenaResult, Contestant
 from moot_records.wording import count
 
@@ -131,3 +131,20 @@ def _rival(rival: Contestant) -> Text:
     if rival.verification == "pass" and rival.decision == "rejected":
         state = status_mark("rejected")
     return [f"{rival.rank}. ", joined([Code(rival.id), state, why or next(iter(rival.reasons), "")], " · ")]
+
+
+def arena_opening(name: str, result: ArenaResult, verdict: Sequence[Block] = ()) -> Iterator[Block]:
+    judge = failed_role("judge", result.judge.member, result.judge.error, result)
+    yield from opening(
+        name,
+        result,
+        failures(result.contestants) + judge,
+        asked=request("Task:", result.task),
+        verdict=verdict,
+    )
+
+
+def place(contestant: Contestant, result: ArenaResult) -> Iterator[Block]:
+    won: Text = [" · ", Mark("winner", "good")] if contestant.id == result.winner else []
+    yield Heading(3, [f"{contestant.rank}. ", Code(contestant.id), won])
+    yield Bullets(contestant.reasons)

@@ -21,11 +21,12 @@ from moot.reports.document import (
     joined,
     passage,
 )
-from moot.reports.views.arena import arena_opening, place
 from moot.reports.views.arena_verdict import (
+    arena_opening,
     evidence_mark,
     left_for_the_user,
     patch_size,
+    place,
     why_it_won,
     winner_of,
 )

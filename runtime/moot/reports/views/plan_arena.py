@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from moot.reports.document import Block, Bullets, Card, Code, Heading, Label, Paragraph, Table, Text, passage
-from moot.reports.views.arena import arena_opening, place
+from moot.reports.views.arena_verdict import arena_opening, place
 from moot.reports.views.common import closing, status_mark
 from moot_actors.arena.results import ArenaResult, Contestant
 from moot_records.wording import duration

@@ -4,8 +4,8 @@ from difflib import unified_diff
 
 import pytest
 
+from moot_actors.arena.implement.patches.agreement import MAX_FEATURES, fingerprint
 from moot_actors.arena.implement.patches.describing import PatchReader
-from moot_actors.arena.implement.patches.fingerprints import MOST_FEATURES, fingerprint
 from moot_actors.arena.implement.patches.scoring import score_patches
 from moot_actors.arena.ranking import near_duplicates
 
@@ -47,7 +47,7 @@ def test_large_patches_have_bounded_fingerprints_that_still_compare():
     def lines(numbers):
         return print_of(b"".join(b"x%d = %d\n" % (n, n) for n in numbers))
 
-    assert len(lines(range(5_000))) == MOST_FEATURES
+    assert len(lines(range(5_000))) == MAX_FEATURES
     assert near_duplicates(lines(range(5_000)), lines(range(100, 5_100)))
     assert not near_duplicates(lines(range(5_000)), lines(range(3_000, 8_000)))
 

@@ -124,7 +124,7 @@ async def test_nothing_is_applied_during_a_merge(tmp_path):
     arena = await hold_arena(tmp_path)
     run_git(arena.repo, "merge", "--no-commit", "--no-ff", arena.result.contestants[1].branch)
 
-    assert "A merge is under way" in (await arena.refused()).message
+    assert "A merge is in progress" in (await arena.refused()).message
 
 
 async def test_applies_at_once_take_turns(tmp_path):

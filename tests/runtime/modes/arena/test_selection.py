@@ -213,7 +213,7 @@ async def test_acceptance_tests_that_no_check_runs_stop_the_arena(tmp_path):
 
 @pytest.mark.parametrize(
     ("given", "said"),
-    [("missing", "no acceptance tests"), ("tests", "would see it"), ("../t.py:../up", "must be laid")],
+    [("missing", "no acceptance tests"), ("tests", "would see it"), ("../t.py:../up", "must be placed")],
 )
 async def test_wrong_acceptance_tests_are_refused(tmp_path, given, said):
     write(tmp_path, {"t.py": ""})

@@ -1,6 +1,7 @@
-"""How far a patch holds what its rivals agree on. A line that one patch alone has counts for nothing."""
+"""How alike patches are: their fingerprints, and how much each has of what its rivals agree on."""
 
 import hashlib
+import heapq
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,13 +11,19 @@ from moot_actors.arena.implement.patches.hunks import DiffLine, FileDiff
 from moot_records import Record
 from moot_sandbox.syntax.meaning import without_comments
 
-LINES_A_PLACE = 10
+LINES_PER_PLACE = 10
 
 _DEFINES = re.compile(
     r"(?:(?:export|pub(?:\(\w+\))?|async|static|default)\s+)*(?:def|class|function|fn|func|struct)\s+(\w+)"
     r"|(?:(?:export|pub|const|let|var|static)\s+)*(\w+)\s*(?::[^=]+)?=(?!=)"
 )
 _OPENS_A_DOCSTRING = re.compile(r"""\s*[ru]?(\"{3}|'{3})""")
+# Keeping the smallest hashes is a sample on which two large patches still agree.
+MAX_FEATURES = 1_000
+
+_TOKEN = re.compile(r"\w+|\S")
+
+Tokens = tuple[str, ...]
 
 
 class Footprint(Record):
@@ -42,7 +49,7 @@ class Agreement:
 
 
 def footprint(files: Iterable[FileDiff]) -> Footprint:
-    """Return the footprint of a patch's source files. Comments leave none."""
+    """Return the footprint of a patch's source files. Comments do not count."""
     code = {file.path: list(_code_lines(file)) for file in files}
     mentions = Counter(word for lines in code.values() for line in lines for word in _words(line))
     lines, words, places, unused = set[str](), set[str](), set[str](), set[str]()
@@ -56,11 +63,12 @@ def footprint(files: Iterable[FileDiff]) -> Footprint:
             # Inside a definition that nothing uses, a line agrees only with a definition of that name.
             lines.add(_hash(path, owner, line.sign, tokens))
             words.update(_hash(owner, line.sign, word) for word in _words(line))
-            places.add(_hash(path, owner or line.old_number // LINES_A_PLACE))
-            replaced.setdefault(path, set()).update(
-                [_hash(tokens)] * (line.sign == "-" and tokens not in added)
-            )
-            unused.update([owner] if owner else [])
+            places.add(_hash(path, owner or line.old_number // LINES_PER_PLACE))
+            replaced_here = replaced.setdefault(path, set())
+            if line.sign == "-" and tokens not in added:
+                replaced_here.add(_hash(tokens))
+            if owner:
+                unused.add(owner)
     return Footprint.model_validate(
         {"lines": lines, "words": words, "places": places, "replaced": replaced, "unused": unused}
     )
@@ -93,7 +101,7 @@ def _in_two(sets: Iterable[Iterable[str]]) -> set[str]:
 
 
 def _code_lines(file: FileDiff) -> Iterator[DiffLine]:
-    """Only hunks are at hand, so a comment or a docstring is known by the line on which it starts."""
+    """Only hunks are available, so a comment or a docstring is recognised by the line on which it starts."""
     closer = None
     for line in file.lines:
         text = line.text
@@ -129,3 +137,30 @@ def _words(line: DiffLine) -> list[str]:
 
 def _hash(*parts: object) -> str:
     return hashlib.blake2b(ascii(parts).encode(), digest_size=5).hexdigest()
+
+
+def fingerprint(changes: Iterable[tuple[str, bytes, bytes]]) -> frozenset[str]:
+    """Return hashes that are equal for patches which differ only in layout or comments.
+
+    Each change is a file's path, and its content before and after.
+    """
+    hashes = {
+        hashlib.blake2b(repr((path, feature)).encode(), digest_size=5).hexdigest()
+        for path, before, after in changes
+        for feature in _features(_token_lines(path, before), _token_lines(path, after))
+    }
+    return frozenset(heapq.nsmallest(MAX_FEATURES, hashes))
+
+
+def _features(before: Counter[Tokens], after: Counter[Tokens]) -> Iterator[tuple[str, Tokens]]:
+    """Rival fixes remove the same lines, so what they add weighs more: each run of three tokens."""
+    for line in before - after:
+        yield "-", line
+    for line in after - before:
+        for start in range(max(1, len(line) - 2)):
+            yield "+", line[start : start + 3]
+
+
+def _token_lines(path: str, content: bytes) -> Counter[Tokens]:
+    text = without_comments(path, content.decode(errors="replace")).replace("'", '"')
+    return Counter(tokens for line in text.splitlines() if (tokens := tuple(_TOKEN.findall(line))))

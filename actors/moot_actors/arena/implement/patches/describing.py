@@ -1,30 +1,31 @@
 """Work out all that the rules need to know of a patch from its commit."""
 
+import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import unified_diff
 from itertools import chain
+from pathlib import PurePosixPath
 
 import trio
 
-from moot_actors.arena.implement.patches.agreement import footprint
-from moot_actors.arena.implement.patches.effect import effect_of
-from moot_actors.arena.implement.patches.fingerprints import fingerprint
+from moot_actors.arena.implement.patches.agreement import fingerprint, footprint
 from moot_actors.arena.implement.patches.gaming import gaming_flags
 from moot_actors.arena.implement.patches.hunks import FileDiff, read_diff
-from moot_actors.arena.implement.patches.patch import ChangedFile, Patch
+from moot_actors.arena.implement.patches.patch import ChangedFile, Effect, Patch
 from moot_sandbox.check_records import CheckSpec
-from moot_sandbox.checks.inline_tests import inline_tests
+from moot_sandbox.checks.inline_tests import inline_tests, without_inline_tests
 from moot_sandbox.checks.paths import check_scripts, is_test, role_of
 from moot_sandbox.checks.silencing import without_new_silencers
 from moot_sandbox.ecosystems.project import Files
 from moot_sandbox.git.program import readable
 from moot_sandbox.git.trees import Trees, line_counts, patch
 from moot_sandbox.git.user_checkout import UserCheckout
-from moot_sandbox.syntax.parsing import is_code
+from moot_sandbox.syntax.meaning import means_the_same
+from moot_sandbox.syntax.parsing import is_code, is_prose
 
-MOST_ASSERTION_LINES = 80
+MAX_ASSERTION_LINES = 80
 
 # Padding must not push the rest of a patch out of the rules' sight.
 _READ_BYTES = 4 << 20
@@ -136,17 +137,42 @@ class PatchReader:
                 v if file.role == "test" else b"\n".join(inline_tests(path, v)) for v in self._versions(path)
             )
             old, new = (text.decode(errors="replace").splitlines() for text in texts)
-            header, hunks = (
-                [f"diff --git a/{file.path} b/{file.path}"],
-                "\n".join(unified_diff(old, new, f"a/{file.path}", f"b/{file.path}", n=2, lineterm="")).split(
-                    "\n@@"
-                ),
-            )
-            changing = [f"@@{hunk}" for hunk in hunks[1:] if "\n-" in hunk]
-            shown += "\n".join([*header, hunks[0], *changing]).split("\n") if changing else []
-        rest = len(shown) - MOST_ASSERTION_LINES
-        return "\n".join(shown[:MOST_ASSERTION_LINES] + [f"[{rest:,} more lines]"] * (rest > 0))
+            diff = "\n".join(unified_diff(old, new, f"a/{file.path}", f"b/{file.path}", n=2, lineterm=""))
+            names, *hunks = diff.split("\n@@")
+            if changing := [f"@@{hunk}" for hunk in hunks if "\n-" in hunk]:
+                shown += "\n".join([f"diff --git a/{file.path} b/{file.path}", names, *changing]).split("\n")
+        rest = len(shown) - MAX_ASSERTION_LINES
+        if rest > 0:
+            shown[MAX_ASSERTION_LINES:] = [f"[{rest:,} more lines]"]
+        return "\n".join(shown)
 
 
 def _bare(lines: list[bytes]) -> list[bytes]:
     return [b"".join(line.split()) for line in lines if line.strip()]
+
+
+def effect_of(path: str, base: Files, patched: Files, mentions: Iterable[str]) -> Effect:
+    """Tell whether a change can alter what the project does.
+
+    `mentions` are the task and what the patch adds to its other source files.
+    """
+    if is_prose(path):
+        return "none"
+    before, after = base.get(path), patched.get(path)
+    if before is not None and after is not None:
+        code = (without_inline_tests(path, version) for version in (before, after))
+        # With equal contents, it is the file's mode that changed.
+        return "none" if before != after and means_the_same(path, *code) else "code"
+    if after is None:
+        return "code"
+    file = PurePosixPath(path)
+    if is_code(path) and file.stem != "__init__" and means_the_same(path, b"", after):
+        return "none"
+    name = re.compile(rf"(?<!\w){re.escape(file.stem if is_code(path) else file.name)}(?!\w)")
+    if any(map(name.search, mentions)):
+        return "code"
+    # A package, a build or a framework may pick up whatever lies beside files of its kind.
+    has_similar_siblings = (len(file.parts) > 1 or file.suffix == ".go") and any(
+        other.endswith(file.suffix) and other.rpartition("/")[0] == path.rpartition("/")[0] for other in base
+    )
+    return "code" if has_similar_siblings and file.suffix not in ("", ".txt") else "stray"

@@ -1,9 +1,13 @@
 """A contestant's patch, as the rules see it."""
 
+from typing import Literal
+
 from moot_actors.arena.implement.patches.agreement import Footprint
-from moot_actors.arena.implement.patches.effect import Effect
 from moot_records import Record
 from moot_sandbox.checks.paths import Role, may_hold_tests
+
+Effect = Literal["code", "stray", "none"]
+"""`stray` is a new file that nothing seems to use. `none` is comments, layout, notes and docs."""
 
 
 class ChangedFile(Record):
@@ -16,7 +20,7 @@ class ChangedFile(Record):
     effect: Effect = "code"
     adds_inline_tests: bool = False
     changes_inline_tests: bool = False
-    """Whether it alters or removes a test that stands in this source file."""
+    """Whether it alters or removes a test that is inside this source file."""
     silences: bool = False
     """Whether it adds something that turns a linter or a type checker off."""
 

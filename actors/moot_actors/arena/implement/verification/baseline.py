@@ -11,7 +11,7 @@ from moot_sandbox.check_records import CheckRun, Obstacle
 
 _REMEDY = (
     "Checks see the worktree, your PATH and the programs that they name by full path. "
-    "Install what is missing, make it with modes.arena.setup, or name the checks with --verify."
+    "Install what is missing, build it with modes.arena.setup, or name the checks with --verify."
 )
 
 
@@ -25,7 +25,7 @@ def why_unusable(baseline: CheckReport, policy: VerificationPolicy) -> str | Non
         return " ".join(["The checks fail on the base commit because of the sandbox.", *map(_told, certain)])
     if baseline.skips_acceptance:
         return (
-            "The checks do not run the acceptance tests. Lay them where the project's tests are, as in "
+            "The checks do not run the acceptance tests. Put them where the project's tests are, as in "
             "--acceptance PATH:tests, or name a command that runs them with --verify."
         )
     for run in baseline.runs:
@@ -50,10 +50,9 @@ def with_acceptance(visible: CheckReport, whole: CheckReport) -> CheckReport:
         if run.spec.essential:
             is_same = alone and alone.tests and run.tests and _counts(alone) == _counts(run)
             signs.append(adds_failures or not is_same)
-    passes = not any(run.required is not None for run in runs)
-    notes = [
-        "The acceptance tests pass on the base too, so they cannot show that the task was done."
-    ] * passes
+    notes = []
+    if all(run.required is None for run in runs):
+        notes.append("The acceptance tests pass on the base too, so they cannot show that the task was done.")
     return whole.model_copy(
         update={"runs": runs, "skips_acceptance": not any(signs), "notes": [*whole.notes, *notes]}
     )
@@ -72,14 +71,14 @@ def baseline_notes(baseline: CheckReport) -> Iterator[str]:
         if run.status == "unavailable" and not run.spec.essential:
             yield f"{run.spec.name} is not counted, because it {describe(run)}"
         if run.flaky:
-            yield f"Flaky on the base commit, and so taken as passing: {listed(run.flaky)}."
+            yield f"Flaky on the base commit, and counted as passing: {listed(run.flaky)}."
         if (
             run.spec.essential
             and run.status in ("fail", "timeout")
             and run.missing
             and not baseline.obstacles
         ):
-            found = f"On the base commit, {run.spec.name} lacks something: {run.missing}."
+            found = f"On the base commit, {run.spec.name} is missing something: {run.missing}."
             yield " ".join(filter(None, [found, _withheld(baseline)]))
 
 
