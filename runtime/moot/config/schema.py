@@ -1,10 +1,11 @@
 """Every config key, with its default and its bounds."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from moot.config import values as v
@@ -60,6 +61,14 @@ class ProviderOptions(Record):
     """A shell command, or a program and its arguments, that prints the key. It is run again after a 401."""
     headers: Mapping[v.HeaderName, v.HeaderValue] = {}
     """Sent with every request."""
+
+    @field_validator("api_key_command", mode="wrap")
+    @classmethod
+    def _is_a_command(cls, value: object, validate: ValidatorFunctionWrapHandler) -> object:
+        with suppress(ValidationError):  # A union's own error has one entry for each alternative.
+            if (command := validate(value)) != ():
+                return command
+        raise ValueError("should be a shell command, or a list of a program and its arguments")
 
     @model_validator(mode="after")
     def _one_source_of_the_key(self) -> Self:

@@ -1,7 +1,7 @@
 """`moot undo`."""
 
 from moot.operations import Action, Call
-from moot.reports.views.undo import undo_report
+from moot.reports.views.run import undo_report
 from moot.requests import Arguments, RunId
 from moot_actors.agent.results import UndoResult
 

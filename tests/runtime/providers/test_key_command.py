@@ -139,6 +139,12 @@ def test_a_key_from_a_vault_goes_to_anthropics_own_api_as_an_api_key():
     assert not endpoint_for("anthropic", settings, PRESETS, {}).uses_bearer
 
 
+@pytest.mark.parametrize("wrong", [5, [], " ", ["echo", 5]])
+def test_a_wrong_command_setting_says_what_it_takes(wrong):
+    with pytest.raises(ValueError, match="should be a shell command, or a list"):
+        ProviderConfig.model_validate({"options": {"apiKeyCommand": wrong}})
+
+
 def test_a_key_and_a_command_exclude_each_other():
     with pytest.raises(ValueError, match="not both"):
         ProviderConfig.model_validate({"options": {"apiKey": "key", "apiKeyCommand": "echo key"}})

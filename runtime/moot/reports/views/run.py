@@ -1,11 +1,11 @@
-"""The report of a single agent's run."""
+"""The reports of a single agent's run, and of undoing it."""
 
 from collections.abc import Iterator
 
 from moot.reports.document import Block, Bullets, Code, Exhibit, Heading, Listing, Paragraph, codes, passage
 from moot.reports.views.common import closing, opening, status_mark
 from moot.reports.views.implement_arena import isolation_section, transcript_step
-from moot_actors.agent.results import AgentResult
+from moot_actors.agent.results import AgentResult, UndoResult
 
 MAX_FILES_LISTED = 100
 MAX_DIFF_LINES = 400
@@ -42,6 +42,15 @@ def run_report(result: AgentResult) -> Iterator[Block]:
             "Transcript", [block for entry in result.transcript for block in transcript_step(entry)]
         )
     yield from closing(result)
+
+
+def undo_report(result: UndoResult) -> Iterator[Block]:
+    yield Heading(1, "Undo" if result.status == "ok" else ["Undo: ", status_mark(result.status)])
+    yield Paragraph(result.message)
+    yield Bullets(result.notes)
+    yield from file_list("Conflicts", result.conflicts)
+    yield from file_list("Restored or removed", result.changed_files)
+    yield Paragraph(["Run ", Code(result.run_id)], "quiet")
 
 
 def file_list(title: str, paths: list[str]) -> Iterator[Block]:
