@@ -5,11 +5,10 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-
-import json5
 
 from moot._util.user_folders import user_folder
 from moot.config import ax_code
@@ -92,12 +91,27 @@ def decode(path: Path, data: bytes) -> str:
         raise ConfigError(f"{path}: line {line} is not UTF-8 text; save the file as UTF-8") from None
 
 
+def _read_json5(text: str) -> object:
+    """Most configs are plain JSON, which the standard parser reads hundreds of times faster."""
+    with suppress(ValueError):
+        return json.loads(text, object_pairs_hook=_without_duplicates)
+    import json5
+
+    return json5.loads(text, allow_duplicate_keys=False)
+
+
+def _without_duplicates(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    if len(by_key := dict(pairs)) < len(pairs):
+        raise ValueError("a key is repeated")  # json5 then says which.
+    return by_key
+
+
 def parse(path: Path, text: str) -> Document:
     # Not taken for the defaults: a file caught halfway through being saved would lose its caps and privacy.
     if not text.strip():
         raise ConfigError(f"{path}: is empty; write {{}} for the defaults")
     try:
-        plain = json.dumps(json5.loads(text, allow_duplicate_keys=False))
+        plain = json.dumps(_read_json5(text))
         # Reading it again joins escaped surrogate pairs, which json5 leaves apart, and makes numbers decimal.
         document = json.loads(plain, parse_float=Decimal)
         json.dumps(document, ensure_ascii=False, default=float).encode()

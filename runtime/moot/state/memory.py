@@ -3,16 +3,18 @@
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from pydantic import Field
 
 from moot.state.document import Document, Versioned
 from moot.state.writer import Writer
-from moot_actors.arena.results import ArenaResult
-from moot_actors.council.results import CouncilResult
 from moot_actors.kernel.results import MemberOutcome, RunResult
 from moot_records import Record
+
+if TYPE_CHECKING:
+    from moot_actors.arena.results import ArenaResult
+    from moot_actors.council.results import CouncilResult
 
 MAX_MEMBERS_PER_KIND = 200
 # Each outcome decays the earlier ones, so a tally reflects about the last 20.
@@ -74,10 +76,12 @@ class OutcomeMemory:
 
     def learn(self, result: RunResult) -> None:
         """Record the outcomes of a finished council or arena."""
-        if isinstance(result, CouncilResult):
-            self._record(result.kind, list(_council_outcomes(result, time.time())))
-        elif isinstance(result, ArenaResult) and result.status in ("ok", "no_winner", "incomplete"):
-            self._record(result.mode, list(_arena_outcomes(result, time.time())))
+        if result.tool == "council":
+            council = cast("CouncilResult", result)
+            self._record(council.kind, list(_council_outcomes(council, time.time())))
+        elif result.tool == "arena" and result.status in ("ok", "no_winner", "incomplete"):
+            arena = cast("ArenaResult", result)
+            self._record(arena.mode, list(_arena_outcomes(arena, time.time())))
 
     def _record(self, kind: str, outcomes: list[tuple[str, Tally]]) -> None:
         def change(file: MemoryFile) -> None:
@@ -95,12 +99,12 @@ def _counts_for_member(outcome: MemberOutcome) -> bool:
     return outcome.status != "cancelled" and outcome.error_kind != "spend_exhausted"
 
 
-def _council_outcomes(result: CouncilResult, now: float) -> Iterator[tuple[str, Tally]]:
+def _council_outcomes(result: "CouncilResult", now: float) -> Iterator[tuple[str, Tally]]:
     for member in filter(_counts_for_member, result.members):
         yield member.id, Tally(runs=1, failures=int(member.status != "ok"), at=now)
 
 
-def _arena_outcomes(result: ArenaResult, now: float) -> Iterator[tuple[str, Tally]]:
+def _arena_outcomes(result: "ArenaResult", now: float) -> Iterator[tuple[str, Tally]]:
     field = list(filter(_counts_for_member, result.contestants))
     for place, contestant in enumerate(field):
         failed = contestant.status != "ok" or contestant.verification == "fail"
