@@ -6,7 +6,7 @@ from benchmarks.harness import CONTEXT, MOOT, Ratio, Table, http_providers, proj
 from benchmarks.provider import question, serving
 
 REPEATS = 9
-TARGET = 1.5
+TARGET = 1.35
 
 COUNCIL = (MOOT, "council", question(0), "--context", CONTEXT, "--yes")
 _FLOOR = """

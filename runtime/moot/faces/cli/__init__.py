@@ -3,7 +3,6 @@
 import gc
 import importlib
 import os
-import pkgutil
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -11,31 +10,38 @@ from typing import NoReturn
 
 import click
 
-from moot._util.collector import collecting_less_often
+from moot._util.collector import collect_less_often_from_now_on
 from moot.errors import MootError, StateError, UsageError
-from moot.faces.cli import commands
 from moot.registry import load_entry, offered_by
 
+# These set Moot up or keep a process running, so they are not operations. Each is a function in its module.
+_OTHER_COMMANDS = {
+    "demo": "moot.faces.cli.demo",
+    "doctor": "moot.faces.doctor.command",
+    "mcp": "moot.faces.cli.services",
+    "serve": "moot.faces.cli.services",
+    "tui": "moot.faces.cli.services",
+    "worker": "moot.faces.cli.worker",
+}
 _NOT_ON_WINDOWS = (
     "Moot does not run on Windows itself. Use WSL 2: run `wsl --install`, and install Moot inside that Linux."
 )
 
 
 class _Commands(click.Group):
-    """Has a command for each operation, and those in `commands`. Each is imported only when it is used."""
+    """Has a command for each operation, and a few others. Each is imported only when it is used."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        own = [module.name for module in pkgutil.iter_modules(commands.__path__)]
-        return sorted([*offered_by("cli"), *own])
+        return sorted([*offered_by("cli"), *_OTHER_COMMANDS])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in offered_by("cli"):
             from moot.faces.cli.operation_command import OperationCommand
 
             return OperationCommand(load_entry(cmd_name))
-        if cmd_name not in self.list_commands(ctx):
+        if cmd_name not in _OTHER_COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        command: click.Command = getattr(importlib.import_module(_OTHER_COMMANDS[cmd_name]), cmd_name)
         return command
 
     def resolve_command(
@@ -104,8 +110,8 @@ def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     # httpx loads its own command line, with rich and pygments, unless that import fails.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    collect_less_often_from_now_on()
     try:
-        with collecting_less_often():  # Imports gain from it too.
-            moot(prog_name="moot")
+        moot(prog_name="moot")
     finally:
         gc.freeze()  # Spares the exit a last walk over every object.

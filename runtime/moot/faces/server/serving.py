@@ -34,7 +34,7 @@ class ServerSettings:
     drain_seconds: float
 
 
-async def serve(runtime: Runtime, settings: ServerSettings, announce: Callable[[str], None]) -> None:
+async def serve_http(runtime: Runtime, settings: ServerSettings, announce: Callable[[str], None]) -> None:
     """Serve until SIGTERM or SIGINT.
 
     `announce` gets the page's URL, with the token if it was made up here.

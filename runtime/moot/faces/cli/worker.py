@@ -27,7 +27,7 @@ _NO_PROJECT = Path("/")
 )
 @click.option("--name", metavar="NAME", help="What reports call this worker. Give each its own.")
 @click.option("--slots", type=click.IntRange(1, 64), default=4, metavar="N", help="Contestants at once.")
-def command(
+def worker(
     address: str | None, task_queue: str | None, path: Path | None, name: str | None, slots: int
 ) -> None:
     """Run the contestants and checks of other machines' arenas.

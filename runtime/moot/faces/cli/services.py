@@ -1,9 +1,13 @@
+"""The commands that keep a face open for one project: `moot serve`, `moot mcp` and `moot tui`."""
+
+import sys
 from pathlib import Path
 
 import click
 import trio
 
 from moot._util.extras import require_extra
+from moot.errors import UsageError
 from moot.faces.host.queue import QueueLimits
 from moot.faces.options import runtime_options
 from moot.reports.text import one_line
@@ -30,7 +34,7 @@ def _count(name: str, default: int, least: int, meaning: str) -> click.Option:
 @click.option(
     "--allow-host", multiple=True, metavar="NAME", help="A name by which clients reach it. Repeatable."
 )
-def command(
+def serve(
     *,
     port: int,
     host: str,
@@ -50,7 +54,7 @@ def command(
     """
     require_extra("serve", "starlette", "hypercorn", "prometheus_client", "mcp")
     from moot.faces.server.logs import log_as_json
-    from moot.faces.server.serving import ServerSettings, serve
+    from moot.faces.server.serving import ServerSettings, serve_http
 
     limits = QueueLimits(running=max_running, arenas=max_arenas, queued=max_queued)
     settings = ServerSettings(
@@ -65,7 +69,50 @@ def command(
         async with open_runtime(
             config, approve=approver, trust_project=trust_project, local_only=local_only
         ) as runtime:
-            await serve(runtime, settings, announce)
+            await serve_http(runtime, settings, announce)
 
     log_as_json()
     trio.run(main)
+
+
+@click.command("mcp", params=runtime_options())
+@click.option(
+    "--project",
+    type=click.Path(path_type=Path),
+    metavar="FOLDER",
+    help="Work here, for a client that starts its servers in another folder.",
+)
+def mcp(project: Path | None, yes: bool, local_only: bool, trust_project: bool, config: Path | None) -> None:
+    """Offer the council and the arena to a coding agent, over MCP.
+
+    The agent starts this command, and talks with it on standard input and output.
+    """
+    require_extra("mcp", "mcp")
+    from moot.faces.host.host import open_host
+    from moot.faces.mcp.stdio import serve_stdio
+
+    async def main() -> None:
+        approve = approve_runs if yes else None
+        async with (
+            open_runtime(
+                config, project=project, approve=approve, trust_project=trust_project, local_only=local_only
+            ) as runtime,
+            open_host(runtime) as host,
+        ):
+            await serve_stdio(host)
+
+    trio.run(main)
+
+
+@click.command("tui", params=runtime_options())
+@click.pass_context
+def tui(ctx: click.Context, yes: bool, local_only: bool, trust_project: bool, config: Path | None) -> None:
+    """Talk with the agent, the council and the arena on one screen."""
+    require_extra("tui", "textual")
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise UsageError("moot tui needs a terminal. In a script, use moot run, moot council or moot arena.")
+    from moot.faces.tui.launch import launch
+
+    project = Path.cwd().resolve()
+    opening = open_runtime(config, project=project, trust_project=trust_project, local_only=local_only)
+    ctx.exit(launch(opening, project, yes=yes))

@@ -29,7 +29,7 @@ from moot_actors.fan_out.probe import ProbeResult
 )
 @click.option("--yes", "-y", is_flag=True, help="Approve the probe without asking.")
 @click.pass_context
-def command(
+def doctor(
     ctx: click.Context,
     probe: bool,
     members: tuple[str, ...],

@@ -1,3 +1,5 @@
+"""`moot demo`: a council and an arena in a throw-away project, with scripted models."""
+
 import os
 import shlex
 import tempfile
@@ -31,7 +33,7 @@ SCRIPTED = (
 @click.command("demo")
 @click.option("--keep", is_flag=True, help="Keep the demo's project and runs, to look around in.")
 @click.pass_context
-def command(ctx: click.Context, keep: bool) -> None:
+def demo(ctx: click.Context, keep: bool) -> None:
     """See a council and an arena at work, with no key and no network."""
     click.echo(f"{SCRIPTED}\n")
     with ExitStack() as stack:
