@@ -2,7 +2,7 @@
 
 
 class SandboxError(Exception):
-    """The base of this package's errors. The message is one that a user can act on."""
+    """The base class of this package's errors. The message tells the user what to do."""
 
 
 class SandboxUnavailable(SandboxError):

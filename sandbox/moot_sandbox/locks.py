@@ -11,7 +11,7 @@ import trio
 
 @contextmanager
 def try_lock(folder: Path) -> Iterator[bool]:
-    """Gives whether the lock was free. If it was, it is held until the block ends."""
+    """Yield whether the lock was free. If it was, it is held until the block ends."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         try:

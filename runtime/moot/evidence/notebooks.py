@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel, ValidationError
 
 from moot.evidence.content import decode
-from moot_sandbox.git.reading import LARGEST_FILE, CodeTree, Matches
+from moot_sandbox.git.reading import MAX_FILE_BYTES, CodeTree, Matches
 
 AS_CELLS = "a notebook, shown as the source of its cells; line numbers count these lines"
 ONLY_OUTPUTS = "a notebook in which only outputs or metadata changed"
@@ -62,7 +62,7 @@ class NotebookTree:
             return data
         cells = cell_sources(decode(data))
         if cells is None:  # It is no notebook, or only its start was read.
-            return data if len(data) < LARGEST_FILE else None
+            return data if len(data) < MAX_FILE_BYTES else None
         return cells.encode()
 
     async def search(self, pattern: str, pathspec: str) -> Matches:

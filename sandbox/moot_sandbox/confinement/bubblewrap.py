@@ -70,7 +70,7 @@ def _substitute_mounts(command: Command, folder: Path) -> Iterator[Mount]:
 
 
 def find_program() -> str | None:
-    """The first on PATH that no agent can have put there."""
+    """Return the first `bwrap` on PATH that an agent cannot have put there."""
     found = (shutil.which("bwrap", path=folder) for folder in os.get_exec_path() if folder.startswith("/"))
     return next((program for program in found if program and not _is_in_a_project(Path(program))), None)
 
@@ -86,7 +86,7 @@ def _is_in_a_project(program: Path) -> bool:
 
 
 def _wrapper(command: Command, *, overlays: bool) -> list[str]:
-    """The words that go before a command to confine it."""
+    """Return the bwrap arguments that go before the command."""
     words: list[str | Path] = [find_program() or "bwrap", "--unshare-all", "--die-with-parent"]
     # With its capabilities, root could make a read-only mount writable.
     words += ["--cap-drop", "ALL"]

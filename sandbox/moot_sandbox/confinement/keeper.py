@@ -32,7 +32,7 @@ def main(lifeline: int) -> int:
     except EOFError:
         return CANNOT_START
     if sys.platform == "linux":
-        # Orphans come to this process, however they detach.
+        # Orphans are reparented to this process, however they detach.
         libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     supervisor = None
     if supervision:

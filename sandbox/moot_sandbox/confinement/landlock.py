@@ -103,7 +103,7 @@ def unprotected(version: int) -> tuple[str, ...]:
             "With the network it can also reach Unix sockets, such as Docker's, which may lead outside."
         )
     if version < _SCOPES_ABI:
-        gaps.append("Your other processes can be signalled, so a command can kill its keeper and live on.")
+        gaps.append("A command can signal your other processes, so it can kill its supervisor and survive.")
     return tuple(gaps)
 
 

@@ -1,4 +1,4 @@
-"""Find the strongest mechanism that really starts. Being installed proves nothing."""
+"""Find the strongest mechanism by starting a command in each, since an installed one may not work."""
 
 import sys
 import tempfile
@@ -12,7 +12,7 @@ from moot_sandbox.errors import SandboxUnavailable
 
 UNCONFINED = unconfined.MECHANISM
 
-_REMEDY = (
+_ADVICE = (
     "Install bubblewrap and allow it user namespaces, or use Linux 6.2 or later with Landlock enabled. "
     'To run without confinement, pass --sandbox full-access or set isolation.mode to "full-access".'
 )
@@ -33,7 +33,7 @@ async def choose_mechanism(mode: SandboxMode) -> Mechanism:
 
 async def probe_strongest() -> Mechanism:
     if sys.platform != "linux":
-        raise SandboxUnavailable(f"Moot can confine commands only on Linux. {_REMEDY}")
+        raise SandboxUnavailable(f"Moot can confine commands only on Linux. {_ADVICE}")
     passed_over: list[str] = []
     for name in BACKENDS:
         if name == UNCONFINED.name:
@@ -42,7 +42,7 @@ async def probe_strongest() -> Mechanism:
             return (await probe(name)).model_copy(update={"passed_over": tuple(passed_over)})
         except SandboxUnavailable as reason:
             passed_over.append(str(reason))
-    raise SandboxUnavailable(f"No sandbox starts on this host. {' '.join(passed_over)} {_REMEDY}")
+    raise SandboxUnavailable(f"No sandbox starts on this host. {' '.join(passed_over)} {_ADVICE}")
 
 
 async def probe(name: str) -> Mechanism:

@@ -27,7 +27,7 @@ class Isolation(Record):
 
 
 class Mechanism(Record):
-    """The means of confinement that really starts on this host."""
+    """The confinement mechanism that was found to work on this host."""
 
     name: Literal["bubblewrap", "landlock", "none"]
     confines: bool = True

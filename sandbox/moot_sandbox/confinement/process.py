@@ -19,10 +19,10 @@ Limit = Literal["time", "idle", "memory", "output"]
 
 KEEPER = Path(__file__).with_name("keeper.py")
 KEEPER_GRACE_SECONDS = 10
-LARGEST_PIPE = 1 << 20
-# Looking is not free, so look again only when a fast allocator could have reached the limit.
+MAX_PIPE_BYTES = 1 << 20
+# Sampling costs CPU, so sample again only when a fast allocator could have reached the limit.
 FASTEST_GROWTH = 4 << 30  # bytes a second
-SHORTEST_WAIT, LONGEST_WAIT = 0.1, 1.0
+MIN_WAIT, MAX_WAIT = 0.1, 1.0
 # A process that only waits still wakes up now and then, for a timer or a garbage collector.
 MAX_IDLE_CPU_SHARE = 0.02
 
@@ -52,15 +52,13 @@ class Bounds:
     def describe(self, limit: Limit) -> str:
         match limit:
             case "time":
-                return f"ran past the time limit of {self.seconds:g} s"
+                return f"exceeded the time limit of {self.seconds:g} s"
             case "idle":
                 return f"made no progress for {self.idle_seconds:g} s: it printed nothing and used no CPU"
             case "memory":
-                return (
-                    f"passed the memory limit of {self.memory_mb} MB; raise isolation.memoryMb to allow more"
-                )
+                return f"exceeded the memory limit of {self.memory_mb} MB; raise isolation.memoryMb"
             case "output":
-                return f"passed the output limit of {self.max_output:,} bytes"
+                return f"exceeded the output limit of {self.max_output:,} bytes"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +70,7 @@ class Completed:
     limit: Limit | None = None
     """The limit that ended it."""
     limit_message: str | None = None
-    """That limit in words, to follow a subject: "passed the memory limit of ..."."""
+    """That limit in words, to follow a subject: "exceeded the memory limit of ..."."""
     truncated: bool = False
     """Whether the middle of a stream was left out. A line in its place says so."""
     longest_idle_seconds: float = 0
@@ -148,10 +146,10 @@ async def run_kept(
                 watchers.start_soon(read, pipe, capture)
             await keeper.wait()
             watchers.cancel_scope.cancel()
-        # Take what is left without waiting for the end, which a process that got away could put off.
+        # Read what is left without waiting for EOF, since an escaped process could hold the pipe open.
         for pipe, capture in pipes:
             with suppress(BlockingIOError):
-                take(capture, os.read(pipe.fileno(), LARGEST_PIPE))
+                take(capture, os.read(pipe.fileno(), MAX_PIPE_BYTES))
 
     code = await keeper.wait()
     return Completed(
@@ -237,7 +235,7 @@ async def _wait_until_over(root: int, limit: int) -> None:
     """
     held = 0
     while held <= limit:
-        await trio.sleep(min(LONGEST_WAIT, max(SHORTEST_WAIT, (limit - held) / FASTEST_GROWTH)))
+        await trio.sleep(min(MAX_WAIT, max(MIN_WAIT, (limit - held) / FASTEST_GROWTH)))
         held = await trio.to_thread.run_sync(_held, root, limit, abandon_on_cancel=True)
 
 

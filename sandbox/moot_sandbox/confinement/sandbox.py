@@ -24,7 +24,7 @@ _EXEC = ("/bin/sh", "-c", 'exec "$@"', "sh")
 
 @dataclass(frozen=True)
 class Sandbox:
-    """Holds nothing open, so vary one freely with `dataclasses.replace`."""
+    """The settings for running commands. It holds no resources, so `dataclasses.replace` is safe."""
 
     mechanism: Mechanism
     cwd: Path
@@ -32,7 +32,7 @@ class Sandbox:
     mounts: Sequence[Mount]
     """Besides the system's folders and `scratch`."""
     env: Mapping[str, str]
-    """Laid over PATH, HOME, TMPDIR and LANG. Nothing is inherited."""
+    """These override the defaults for PATH, HOME, TMPDIR and LANG. Nothing is inherited."""
     scratch: Path
     """The host's folder behind HOME and TMPDIR. Commands write there, so follow no link in it."""
     network: bool = False
@@ -52,7 +52,7 @@ class Sandbox:
         return BACKENDS[self.mechanism.name].scratch_inside(self.scratch)
 
     def granted(self, *grants: Grant) -> Self:
-        """With more to see. Its own mounts cover the grants'; the grants' variables replace its own."""
+        """Add grants to a copy. Its own mounts cover theirs. Their variables replace its own."""
         mounts = [mount for grant in grants for mount in grant.mounts]
         env = {name: value for grant in grants for name, value in grant.env.items()}
         return replace(self, mounts=(*dict.fromkeys(mounts), *self.mounts), env={**self.env, **env})
@@ -82,7 +82,7 @@ class Sandbox:
             keep=keep or max_output,
         )
         self.scratch.mkdir(parents=True, exist_ok=True)
-        with suppress(OSError):  # It is there, or an earlier command has spoilt its own home.
+        with suppress(OSError):  # It exists, or an earlier command has broken its own home.
             (self.scratch / "home").mkdir()
         with self._launch([*_EXEC, *argv]) as launch:
             return await run_kept(launch, bounds, stdin=stdin, merge_stderr=merge_stderr, on_stdout=on_stdout)
@@ -104,7 +104,7 @@ class Sandbox:
             argv=argv,
             env=env,
             cwd=self.cwd,
-            mounts=self._sound_mounts(),
+            mounts=self._safe_mounts(),
             scratch=self.scratch,
             network=self.network,
             concealed=[Path(os.path.realpath(path)) for path in concealed],
@@ -115,7 +115,7 @@ class Sandbox:
         )
         return BACKENDS[self.mechanism.name].launch(self.mechanism, command)
 
-    def _sound_mounts(self) -> list[Mount]:
+    def _safe_mounts(self) -> list[Mount]:
         """Leave out what is missing, and what an earlier command may have redirected with a link.
 
         Mounts are set up from outside, where such a link would lead to any of the user's files.
@@ -131,7 +131,7 @@ class Sandbox:
 
 
 def _exists(path: Path, *, if_unknown: bool) -> bool:
-    """A command can close a folder to Moot, and open it again once what lay in it has lost its cover."""
+    """A command could chmod a folder to make a protected path look missing, so that it is not mounted."""
     try:
         path.stat()
     except OSError as error:

@@ -14,9 +14,9 @@ MECHANISM = Mechanism(
     confines=False,
     unprotected=(
         "Nothing is confined: a command can read and change all your files, and use the network.",
-        "A command that kills its keeper can live on."
+        "A command that kills its supervisor process can keep running."
         if sys.platform == "linux"
-        else "A process that leaves its process group can live on.",
+        else "A process that leaves its process group can keep running.",
     ),
 )
 

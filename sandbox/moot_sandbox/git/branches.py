@@ -1,4 +1,4 @@
-"""Whose commits a contestant's branch holds."""
+"""Find out whether the user has worked on a contestant's branch, or has it checked out."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ SNAPSHOT_SUBJECT = "Save the work of"
 
 
 async def holds_users_commits(root: Path, branch: str, base: str | None) -> bool:
-    """Whether it has more than a snapshot that is on none of the user's branches, nor in the run's base.
+    """Return whether the branch has commits, other than Moot's snapshot, that no branch of the user has.
 
     A snapshot that the user has amended or rebased has them as its committer.
     """
@@ -23,5 +23,5 @@ async def holds_users_commits(root: Path, branch: str, base: str | None) -> bool
 
 
 async def checked_out_at(root: Path, branch: str) -> str:
-    """The worktree that is on the branch, or an empty text."""
+    """Return the path of the worktree that has the branch checked out, or an empty string."""
     return await git_text(root, "for-each-ref", "--format=%(worktreepath)", f"refs/heads/{branch}")

@@ -75,7 +75,7 @@ async def list_changes(root: Path, revision: str | None = None) -> list[Change]:
     """
     base = await diff_base(root, revision)
     listed = split_paths(await git(root, "ls-files", "-z", "--others", "--exclude-standard"))
-    _refuse_flood(listed)
+    _refuse_too_many(listed)
     untracked = {path for path in listed if not path.endswith("/")}
     changes = await _compare_working_tree(root, base, untracked)
     changes = [
@@ -164,14 +164,14 @@ async def _compare_working_tree(root: Path, base: str, untracked: set[str]) -> l
     # No file matches an entry's empty stat data, so git reads each of them from the working tree.
     nothing = await git_text(root, "hash-object", "--stdin")
     entries = [f"100644 {nothing}\t{path}" for path in untracked]
-    # Entered again, a file loses its assume-unchanged or skip-worktree mark.
+    # Adding an entry again clears its assume-unchanged or skip-worktree flag.
     for entry in split_paths(await git(root, "ls-files", "-z", "-v", "--stage")):
         if entry[0] in "hsS" and os.path.lexists(root / entry.partition("\t")[2]):
             entries.append(entry[2:])
     with tempfile.TemporaryDirectory(prefix="moot-diff-") as folder:
         env = {**_ENV, "GIT_INDEX_FILE": f"{folder}/index"}
         with suppress(FileNotFoundError):
-            shutil.copy2(index, env["GIT_INDEX_FILE"])  # Its time tells git which entries to doubt.
+            shutil.copy2(index, env["GIT_INDEX_FILE"])  # Git uses its mtime to find racy entries.
         enter = ("update-index", "-z", "--index-info")
         await git(root, *enter, stdin=join_paths(entries), env=env, settings=_SETTINGS)
         return _parse(await git(root, *_LIST, "--find-renames", base, "--", env=env, settings=_SETTINGS))
@@ -225,7 +225,7 @@ def _on_disk(root: Path, version: Version) -> Version:
         found = (root / version.path).lstat()
         if version.mode != SUBMODULE:
             if not (stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode)):
-                raise GitError(f"{list_paths([version.path])} is no longer a plain file.")
+                raise GitError(f"{list_paths([version.path])} is no longer a regular file.")
             return replace(version, size=found.st_size, on_disk=True)
     return version
 
@@ -237,7 +237,7 @@ async def _with_sizes(root: Path, changes: list[Change]) -> list[Change]:
     sized = {}
     for version, size in zip(stored, printed.splitlines(), strict=True):
         if not size.isdigit():
-            raise GitError(f"The repository lacks the content of {list_paths([version.path])}.")
+            raise GitError(f"The repository does not have the content of {list_paths([version.path])}.")
         sized[version] = replace(version, size=int(size))
     return _replacing(changes, sized)
 
@@ -290,10 +290,10 @@ async def diff_base(root: Path, revision: str | None) -> str:
     return base
 
 
-def _refuse_flood(untracked: list[str]) -> None:
+def _refuse_too_many(untracked: list[str]) -> None:
     if len(untracked) > MAX_UNTRACKED_FILES:
         fullest = [top for top, _ in Counter(path.partition("/")[0] for path in untracked).most_common(3)]
         raise GitError(
-            f"The {len(untracked):,} untracked files are too much to review. Most are in "
+            f"The {len(untracked):,} untracked files are too many to review. Most are in "
             f"{list_paths(fullest)}; add what is not source to .gitignore."
         )

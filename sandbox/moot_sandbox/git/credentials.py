@@ -94,5 +94,5 @@ def _quoted(text: str) -> str:
 
 
 def _clean_urls(text: bytes) -> bytes:
-    """On the web a token may stand as the user's name. Over SSH the name is no secret."""
+    """In an HTTP URL the user name may be a token. In an SSH URL it is not secret."""
     return _PASSWORD.sub(rb"\1@", _WEB_QUERY.sub(rb"\1", _WEB_LOGIN.sub(rb"\1", text)))

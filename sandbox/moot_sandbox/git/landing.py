@@ -11,7 +11,7 @@ from moot_sandbox.git.program import IDENTITY, GitError, git, git_text, join_pat
 from moot_sandbox.git.staging import TreeChange, changes_between, folders_of, make_commit, with_folders
 from moot_sandbox.git.user_checkout import UserCheckout
 
-UNDER_WAY = {
+IN_PROGRESS = {
     "MERGE_HEAD": "A merge",
     "rebase-merge": "A rebase",
     "rebase-apply": "A rebase",
@@ -27,7 +27,7 @@ class Combination:
     tree: str
     changes: Sequence[TreeChange] = ()
     conflicts: Sequence[str] = ()
-    """If there are any, the tree is of no use."""
+    """If there are any, the tree must not be used."""
 
 
 async def combine(checkout: UserCheckout, base: str, commit: str) -> Combination:
@@ -36,7 +36,7 @@ async def combine(checkout: UserCheckout, base: str, commit: str) -> Combination
     if checkout.commit == base:
         tree = f"{commit}^{{tree}}"
     else:
-        # A stand-in child of the base makes that the merge base, even if history has been rewritten.
+        # A temporary child of the base makes the base the merge base, even if history was rewritten.
         ours = await make_commit(root, f"{checkout.commit}^{{tree}}", base, "Stand in for HEAD")
         flags = ("--write-tree", "--name-only", "--no-messages", "-z")
         merged = split_paths(await git(root, "merge-tree", *flags, ours, commit, ok=(0, 1, 128, 129)))
@@ -60,7 +60,7 @@ async def users_identity(checkout: UserCheckout, environ: Mapping[str, str]) -> 
 
 
 async def operation_under_way(checkout: UserCheckout) -> str | None:
-    for marker, name in UNDER_WAY.items():
+    for marker, name in IN_PROGRESS.items():
         place = await git_text(checkout.root, "rev-parse", "--git-path", marker)
         if (checkout.root / place).exists():
             return name
@@ -68,7 +68,7 @@ async def operation_under_way(checkout: UserCheckout) -> str | None:
 
 
 async def in_the_way(checkout: UserCheckout, combination: Combination) -> list[str]:
-    """The user's uncommitted or ignored files that landing would overwrite. Git spares only the former."""
+    """The user's uncommitted or ignored files that landing would overwrite. Git protects only the first."""
     paths = {change.path for change in await _pending(checkout, combination)}
     tracked = {change.path for change in combination.changes if change.old.exists}
     written = with_folders(paths)
@@ -83,7 +83,7 @@ async def in_the_way(checkout: UserCheckout, combination: Combination) -> list[s
 
 
 async def not_as_in(checkout: UserCheckout, commit: str) -> list[str]:
-    """The uncommitted changes, less those that `commit` has too, as after an earlier apply."""
+    """Return the uncommitted paths, except those that match `commit`, as they do after an earlier apply."""
     listed = await git(checkout.root, "diff", "--name-only", "--no-renames", "-z", commit, "--")
     differing = set(split_paths(listed))
     same = {
@@ -95,13 +95,13 @@ async def not_as_in(checkout: UserCheckout, commit: str) -> list[str]:
 async def land(checkout: UserCheckout, combination: Combination, commit: str | None) -> None:
     """Stage the changes and write their files; then move HEAD to `commit`, if there is one.
 
-    Once begun it is not cancelled, and if it fails it puts the files back.
+    It cannot be cancelled once it has begun. If it fails, it restores the files.
     """
     root = checkout.root
     pending = await _pending(checkout, combination)
     await git(root, "update-index", "-q", "--refresh", ok=(0, 1))
     if await resolve(root, "HEAD") != checkout.commit:
-        raise GitError("HEAD moved in the meantime. Try again.")
+        raise GitError("HEAD moved while the patch was being applied. Try again.")
     await git(root, "read-tree", "--dry-run", "-m", "-u", checkout.commit, combination.tree)
     with trio.CancelScope(shield=True):
         try:
@@ -109,7 +109,7 @@ async def land(checkout: UserCheckout, combination: Combination, commit: str | N
             if commit:
                 await git(root, "update-ref", "-m", "moot apply", "HEAD", commit, checkout.commit)
         except GitError:
-            await _put_back(checkout, pending)
+            await _roll_back(checkout, pending)
             raise
 
 
@@ -129,7 +129,7 @@ async def _pending(checkout: UserCheckout, combination: Combination) -> list[Tre
     return [change for change in combination.changes if change.path in differing]
 
 
-async def _put_back(checkout: UserCheckout, changes: Sequence[TreeChange]) -> None:
+async def _roll_back(checkout: UserCheckout, changes: Sequence[TreeChange]) -> None:
     for change in changes:
         path = checkout.root / change.path
         if not change.old.exists and path.parent.resolve() == path.parent:
@@ -137,6 +137,6 @@ async def _put_back(checkout: UserCheckout, changes: Sequence[TreeChange]) -> No
                 path.unlink()
     entries = join_paths(f"{change.old.mode} {change.old.id}\t{change.path}" for change in changes)
     old_paths = join_paths(change.path for change in changes if change.old.exists)
-    # What stopped the landing may stop a part of this too, and is the error to report.
+    # The same cause may make a part of the rollback fail. The first error is the one to report.
     await git(checkout.root, "update-index", "-z", "--index-info", stdin=entries, ok=(0, 128))
     await git(checkout.root, "checkout-index", "--force", "-z", "--stdin", stdin=old_paths, ok=(0, 1, 128))

@@ -1,4 +1,4 @@
-"""Run the git program on the host, so that no hook runs, nothing prompts and nothing is left running."""
+"""Run git on the host, with no hooks, no prompts and no background processes."""
 
 import os
 import signal
@@ -30,7 +30,7 @@ _SETTINGS = (
     "maintenance.auto=false",
     "submodule.recurse=false",
 )
-# The others redirect git to another repository, index or identity, as they do when Moot runs from a hook.
+# Other GIT_ variables, as set when Moot runs from a hook, would change the repository, index or identity.
 _INHERITED = ("GIT_CONFIG", "GIT_EXEC_PATH", "GIT_CEILING_DIRECTORIES", "GIT_SSH", "GIT_SSL", "GIT_LFS")
 
 
@@ -118,7 +118,7 @@ async def git_text(
     settings: Iterable[str] = (),
     ok: Collection[int] = (0,),
 ) -> str:
-    """As `git`, decoded as a file name is, and without the last line break."""
+    """Like `git`, but decode the output as a file name and drop the final newline."""
     printed = await git(folder, *args, stdin=stdin, env=env, settings=settings, ok=ok)
     return os.fsdecode(printed).removesuffix("\n")
 
@@ -138,12 +138,12 @@ def join_paths(paths: Iterable[str]) -> bytes:
 
 
 def readable(path: str) -> str:
-    """A file name need not be UTF-8, but a result must be."""
+    """Escape the bytes of a file name that are not UTF-8, so that it can go into a result."""
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
 def list_paths(paths: Iterable[str], most: int = 10) -> str:
-    """Paths for a message."""
+    """Join the first few paths for a message, and count the rest."""
     names = [readable(path) for path in paths]
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 

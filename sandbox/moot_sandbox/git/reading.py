@@ -11,10 +11,10 @@ import trio
 from moot_sandbox.git.program import GitError, git, git_head, split_paths
 from moot_sandbox.git.staging import list_tree
 
-LARGEST_FILE = 4 << 20
+MAX_FILE_BYTES = 4 << 20
 
-_MOST_FOUND = 200_000
-_SECONDS = 20
+_MAX_SEARCH_BYTES = 200_000
+_MAX_SECONDS = 20
 
 
 class Matches(NamedTuple):
@@ -30,7 +30,7 @@ class CodeTree(Protocol):
         """Return the path of every file, relative to the repository's root."""
 
     async def read(self, path: str) -> bytes | None:
-        """Return the first `LARGEST_FILE` bytes of a file, or None if there is no such file."""
+        """Return the first `MAX_FILE_BYTES` bytes of a file, or None if there is no such file."""
 
     async def search(self, pattern: str, pathspec: str) -> Matches:
         """Find an extended regular expression in the text files. Raises `GitError` if it is malformed."""
@@ -50,7 +50,10 @@ class CommitTree:
     async def read(self, path: str) -> bytes | None:
         if (blob := (await self._listed()).get(path)) is None:
             return None
-        return (await git_head(self.root, "cat-file", "blob", blob, most=LARGEST_FILE, seconds=_SECONDS))[0]
+        content, _ = await git_head(
+            self.root, "cat-file", "blob", blob, most=MAX_FILE_BYTES, seconds=_MAX_SECONDS
+        )
+        return content
 
     async def search(self, pattern: str, pathspec: str) -> Matches:
         return await grep(self.root, pattern, self.commit, [pathspec], f"{self.commit}:")
@@ -79,7 +82,7 @@ class WorkingTree:
             return None
         try:
             async with await trio.open_file(file, "rb") as opened:
-                return await opened.read(LARGEST_FILE)
+                return await opened.read(MAX_FILE_BYTES)
         except OSError:
             return None
 
@@ -97,12 +100,11 @@ class WorkingTree:
 async def grep(root: Path, pattern: str, where: str, pathspecs: list[str], prefix: str = "") -> Matches:
     """`where` is a commit, `--untracked` or `--no-index`. `prefix` is what git prints before each path."""
     if any("\0" in text or len(text) > 10_000 for text in (pattern, *pathspecs)):
-        raise GitError("The pattern or the path is too long, or holds a NUL.")
+        raise GitError("The pattern or the path is too long, or contains a NUL byte.")
     # A change's own attributes must not hide a file, so none is taken for binary here.
     flags = ("-nEzo", "--text", "--no-color", "--no-column", "--no-textconv")
-    printed, is_whole = await git_head(
-        root, "grep", *flags, "-e", pattern, where, "--", *pathspecs, most=_MOST_FOUND, seconds=_SECONDS
-    )
+    search = ("grep", *flags, "-e", pattern, where, "--", *pathspecs)
+    printed, is_whole = await git_head(root, *search, most=_MAX_SEARCH_BYTES, seconds=_MAX_SECONDS)
     if printed.startswith(b"fatal: "):
         raise GitError(printed.decode(errors="replace").removeprefix("fatal: ").strip())
     lines: dict[str, dict[int, None]] = {}

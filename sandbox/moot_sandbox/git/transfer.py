@@ -1,4 +1,4 @@
-"""Carry a commit or a tree, with its files but no history, into a repository."""
+"""Transfer a commit or a tree, with its files but no history, into another repository."""
 
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ async def pack_commit(git_dir: Path, commit: str, haves: Sequence[str], target: 
         git_dir, "rev-list", "--objects", "--stdin", stdin=_lines(f"{commit}^{{tree}}", *shared)
     )
     with tempfile.TemporaryDirectory(dir=target.parent) as name:
-        # Git drafts a pack among its own objects, from where it could not be moved to another disk.
+        # Git writes a temporary pack in its object folder, and cannot rename it to another disk.
         env = _borrowing(Path(name), git_dir)
         await git(
             git_dir, "pack-objects", "--quiet", Path(name, "new"), stdin=_lines(commit) + objects, env=env
@@ -30,7 +30,7 @@ async def pack_commit(git_dir: Path, commit: str, haves: Sequence[str], target: 
 async def admit_commit(
     git_dir: Path, pack: Path, commit: str, *, max_bytes: int, parent: str | None = None
 ) -> None:
-    """Take in a pack that is sound, has all that `commit` lacks, and unpacks to at most `max_bytes`.
+    """Import a pack if it passes fsck, completes `commit`, and unpacks to at most `max_bytes`.
 
     Otherwise raise `GitError`, and leave the repository as it was.
     """
@@ -61,7 +61,7 @@ async def admit_commit(
 
 @dataclass(frozen=True)
 class Quarantine:
-    """Objects that only a git with `env` sees. Those that no final tree needs never reach the repository."""
+    """Objects that git sees only with `env`. Only those that the final tree needs reach the repository."""
 
     root: Path
     folder: Path
@@ -77,7 +77,7 @@ class Quarantine:
         return cls(root, folder, env)
 
     async def admit(self, tree: str, base: str) -> None:
-        """Give the repository what `tree` has beyond the commit `base`."""
+        """Copy into the repository the objects that `tree` has and the commit `base` does not."""
         packing = ("pack-objects", "--quiet", "--revs", "--local", "--window=0", self.folder / "new")
         name = await git_text(self.root, *packing, stdin=_lines(tree, f"^{base}^{{tree}}"), env=self.env)
         for part in name.split():  # There are several under `pack.packSizeLimit`.

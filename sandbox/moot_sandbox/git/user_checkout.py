@@ -27,7 +27,7 @@ from moot_sandbox.git.staging import list_tree, make_repeatable_commit
 CONFIG_NAMES = ("moot.json", "ax-code.json")
 
 Refusal = Literal["not_git", "no_base_commit", "dirty_worktree"]
-FETCH_SECONDS = 120
+MAX_FETCH_SECONDS = 120
 
 
 class CheckoutRefused(GitError):
@@ -134,7 +134,7 @@ async def absent_files(checkout: UserCheckout) -> list[str]:
     if not remote or not (missing := await _missing(checkout)):
         return []
     flags = ("--quiet", "--no-tags", "--no-write-fetch-head", "--filter=blob:none", "--stdin")
-    with trio.move_on_after(FETCH_SECONDS):
+    with trio.move_on_after(MAX_FETCH_SECONDS):
         wanted, settings = "\n".join([*missing, ""]).encode(), ["fetch.negotiationAlgorithm=noop"]
         await git(root, "fetch", *flags, "--", remote, stdin=wanted, settings=settings, ok=range(256))
     missing = await _missing(checkout)

@@ -1,4 +1,4 @@
-"""The one filter that all text passes which Moot gathers for a model."""
+"""The filter for all the text that Moot gathers for a model."""
 
 import copy
 import hmac
@@ -83,7 +83,7 @@ class SecretFilter:
         return is_secret_file(path) and str(path) not in self.known.ordinary_files
 
     def hide_file(self, path: str | PurePath, text: str) -> str:
-        """Hide the secrets in a file. Of one that holds secrets by its name, only the names are left.
+        """Hide the secrets in a file. In a secret file, such as `.env`, every value is hidden.
 
         Its values are known secrets from then on. Its lines may start with a diff's + or -.
         """
@@ -122,7 +122,7 @@ class SecretFilter:
         return [Found(each.start, each.end, "secret_file") for each in read_settings(text)]
 
     def _find(self, text: str) -> list[Found]:
-        """What is hidden already is left as it is."""
+        """Find all the secrets in a text, ignoring placeholders."""
         bare = _PLACEHOLDER.sub(lambda match: " " * len(match[0]), text)
         found = [
             *find_private_keys(text),

@@ -60,7 +60,7 @@ _USERINFO = r"://([^\s/:@\"'<>\\]{0,200}+)(?::([^\s/\"'<>\\]{1,400}))?@(?=[\w\[$
 _QUERY = (
     r"[?&;](?i:password|passwd|pwd|(?:access_|private_|auth_)?token|api_?key|sig)=([\w%.~+/=!*-]{1,2000})"
 )
-_STANDS_FOR_A_VALUE = re.compile(
+_PLACEHOLDER_VALUE = re.compile(
     r"\$[A-Za-z_]+|\$[A-Z_0-9]+|\$\d|%\w+%|%[sv]|.*(?:\{.*\}|\$\(|%\(|\[withheld-).*|[\[(].*[\])]|[*.xX…]+"
     r"|(?i:(?:my|your|the)?[_-]?(?:pass(?:word|wd)?|pwd?|secret|token))"
 )
@@ -105,7 +105,7 @@ def find_url_passwords(text: str) -> Iterator[Found]:
         user, password = match.groups()
         if len(user) >= 20 and user.replace("_", "").replace("-", "").isalnum() and looks_random(user):
             yield Found(*match.span(1), "url_password")
-        if password and not _STANDS_FOR_A_VALUE.fullmatch(password):
+        if password and not _PLACEHOLDER_VALUE.fullmatch(password):
             yield Found(*match.span(2), "url_password")
     for match in _compiled(_QUERY).finditer(text):
         if len(match[1]) >= 8 and looks_random(match[1]):

@@ -21,7 +21,7 @@ from moot_sandbox.secrets.settings import (
     secrets_of,
 )
 
-_SHORTEST = 6
+_MIN_LENGTH = 6
 # A shorter value may be part of an ordinary word, so it counts only where it stands alone.
 _UNMISTAKABLE = 12
 _FEW = 500
@@ -54,7 +54,7 @@ class KnownSecrets:
         return cls(secrets_among(*settings))
 
     def hide(self, text: str) -> str:
-        """Blot out these values alone, in text that Moot shows or stores and never maps back."""
+        """Replace only these values with `[hidden]`, for text that never needs to be restored."""
         return replaced(text, in_order(self.find(text)), lambda _: "[hidden]")
 
     def add(self, value: str) -> None:
@@ -62,7 +62,7 @@ class KnownSecrets:
         self.add_private_keys(value)
         # No secret spans lines, so that hiding one keeps their number.
         for line in map(str.strip, value.splitlines()):
-            if len(line) >= _SHORTEST and not line.startswith("-----"):
+            if len(line) >= _MIN_LENGTH and not line.startswith("-----"):
                 spelt = json.dumps(line)[1:-1], json.dumps(line, ensure_ascii=False)[1:-1], repr(line)[1:-1]
                 self._values.update((line, *spelt, quote(line, safe="", errors="replace")))
 
@@ -143,7 +143,7 @@ def _has_unnamed_secrets(text: str) -> bool:
 
 
 def _is_code(value: str) -> bool:
-    """Such a value is not hidden elsewhere, or a secret file could keep a change's code from review."""
+    """Code is not hidden elsewhere. Otherwise a secret file could hide a change's code from review."""
     is_call = value.endswith((")", ");")) and re.search(r"[a-z_]{3}\(", value)
     return bool(is_call or re.search(r" (\||&&) ", value)) and not looks_random(value)
 

@@ -8,11 +8,11 @@ from moot_sandbox.secrets.formats import looks_random
 from moot_sandbox.secrets.found import Found
 
 _MARKER = re.compile(r"(BEGIN|END) (?:[A-Z0-9]{1,12} ){0,3}PRIVATE KEY(?: BLOCK)? ?-{4,5}")
-# An escape is matched only to be passed over. A leading + is a diff's as often as the key's, so it stays.
+# An escape is matched only to skip it. A leading + is a diff's as often as the key's, so it stays.
 _RUN = re.compile(r"\\[nrt]|%0[AD]|([A-Za-z0-9/](?:[A-Za-z0-9+/]+|\\/)*+={0,2})")
-_SHORTEST_LINE = 16
+_MIN_LINE_LENGTH = 16
 # What may stand between two lines of a body: quotes, indentation, a path and a line number.
-_WIDEST_GAP = 300
+_MAX_GAP = 300
 _LAST_PIECE = re.compile(
     r"(?:\\[nr]|[\s\"'`|+:-])((?:[A-Za-z0-9]|\\?/)(?:[A-Za-z0-9+]|\\?/){0,63}={0,2})"
     r"(?=\\+[nr]|[\"'`]|\s*$|\s*-----)",
@@ -37,12 +37,12 @@ def find_private_keys(text: str) -> Iterator[Found]:
             continue
         start, end = before.end() if before else 0, after.start() if after else len(text)
         runs = list(base64_runs(text, start, end))
-        body = _adjoining(text, runs, start) if opened else []
+        body = _consecutive_runs(text, runs, start) if opened else []
         if closed:
-            body = sorted({*body, *_adjoining(text, reversed(runs), end)})
+            body = sorted({*body, *_consecutive_runs(text, reversed(runs), end)})
         if any(right - left >= 32 for left, right in body) or (body and opened and closed):
             yield from (Found(left, right, "private_key") for left, right in body)
-            if closed and end - body[-1][1] <= _WIDEST_GAP:
+            if closed and end - body[-1][1] <= _MAX_GAP:
                 for piece in _LAST_PIECE.finditer(text, body[-1][1], end):
                     if not _NO_PIECE.fullmatch(piece[1]):
                         yield Found(*piece.span(1), "private_key")
@@ -56,15 +56,15 @@ def may_hold_key_line(text: str) -> bool:
 def base64_runs(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     """Yield the spans that are long enough to be a line of a key."""
     for match in _RUN.finditer(text, start, end):
-        if match[1] and len(match[1]) >= _SHORTEST_LINE:
+        if match[1] and len(match[1]) >= _MIN_LINE_LENGTH:
             yield match.span()
 
 
-def _adjoining(text: str, runs: Iterable[tuple[int, int]], edge: int) -> list[tuple[int, int]]:
+def _consecutive_runs(text: str, runs: Iterable[tuple[int, int]], edge: int) -> list[tuple[int, int]]:
     """The runs that follow one another from a marker, in either direction."""
     body = []
     for left, right in runs:
-        if min(abs(left - edge), abs(edge - right)) > _WIDEST_GAP:
+        if min(abs(left - edge), abs(edge - right)) > _MAX_GAP:
             break
         if right - left >= 60 or looks_random(text[left:right]):
             body.append((left, right))

@@ -37,7 +37,7 @@ _STAND_IN = re.compile(
     r"|localhost|lm-studio|not-needed",
     re.IGNORECASE,
 )
-_SHORTEST = 6
+_MIN_LENGTH = 6
 
 
 class Setting(NamedTuple):
@@ -93,7 +93,7 @@ def secrets_of(name: str, value: str) -> Iterator[str]:
         parts += [value, value.removeprefix("Bearer ").removeprefix("Basic ")]
     elif len(value) >= 20:
         parts += [value[each.start : each.end] for each in find_tokens(value)]
-    yield from (part for part in parts if len(part) >= _SHORTEST and not is_ordinary(part))
+    yield from (part for part in parts if len(part) >= _MIN_LENGTH and not is_ordinary(part))
 
 
 def secrets_among(*settings: Mapping[str, object]) -> Iterator[str]:

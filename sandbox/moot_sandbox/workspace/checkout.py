@@ -23,7 +23,7 @@ class Submodules:
         if not self.missing:
             return []
         return [
-            f"These submodules are empty, as the user's checkout lacks them: {list_paths(self.missing)}. "
+            f"These submodules are empty, because your checkout lacks them: {list_paths(self.missing)}. "
             "Run `git submodule update --init --recursive` there."
         ]
 
@@ -31,7 +31,7 @@ class Submodules:
 async def check_out(
     checkout: UserCheckout, commit: str, worktree_dir: WorktreeDir, absent: Sequence[str] = ()
 ) -> Submodules:
-    """Write the commit's files, but for the `absent` ones, and an index of them."""
+    """Write the commit's files, except the `absent` ones, and an index of them."""
     worktree_dir.tree.mkdir()
     if absent:
         env = {"GIT_INDEX_FILE": str(worktree_dir.index), "GIT_WORK_TREE": str(worktree_dir.tree)}

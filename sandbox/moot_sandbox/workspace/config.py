@@ -33,7 +33,7 @@ class WorkspaceConfig:
     protected: tuple[str, ...]
     project: Project
     variables: Mapping[str, str]
-    """The user's own that were asked for."""
+    """The user's environment variables that the config passes on."""
     absent: Sequence[str]
     """The files that a partial clone lacks and cannot fetch."""
     tools: Grant

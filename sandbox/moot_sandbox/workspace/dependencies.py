@@ -19,7 +19,7 @@ from moot_sandbox.workspace.files import copy, is_direct
 _NOT_WORTH_NAMING = (".DS_Store", ".idea", *collect(lambda each: each.layout.caches))
 _INSTALLED = collect(lambda each: each.layout.installed)
 _HOLDS_PATHS = re.compile(any_pattern(lambda each: each.layout.relocated, "^bin/"))
-_LARGEST_SCRIPT = 1 << 20
+_MAX_SCRIPT_BYTES = 1 << 20
 
 
 async def find_dependencies(
@@ -51,12 +51,12 @@ def withheld_paths(checkout: UserCheckout, dependencies: Iterable[Dependency]) -
 
 
 def is_worth_naming(ignored_path: str) -> bool:
-    """Tell whether a user could miss this ignored path. Nobody misses a cache."""
+    """Tell whether a user could miss this ignored path. Caches are not worth a note."""
     return not _matches(ignored_path, _NOT_WORTH_NAMING)
 
 
 def with_free_place(dependencies: Iterable[Dependency], tree: Path) -> list[Dependency]:
-    """Return those whose place is free. A patch may have put a file there, or a link that leads outside."""
+    """Return the dependencies whose path is free. A patch may have put a file or a symlink there."""
     return [each for each in dependencies if is_direct(tree, each.path) and not (tree / each.path).exists()]
 
 
@@ -125,7 +125,7 @@ def _moved(path: Path, moves: Mapping[Path, Path]) -> Path:
 
 
 def _rewrite(file: Path, moves: Mapping[Path, Path]) -> None:
-    if file.stat().st_size > _LARGEST_SCRIPT or b"\0" in (text := file.read_bytes()):
+    if file.stat().st_size > _MAX_SCRIPT_BYTES or b"\0" in (text := file.read_bytes()):
         return
     table = {os.fsencode(old): os.fsencode(new) for old, new in moves.items()}
     whole_paths = rb"(?<![\w./-])(?:%s)(?![\w.-])" % b"|".join(map(re.escape, table))

@@ -80,7 +80,7 @@ class Export:
         return done
 
     def listed(self, name: str) -> list[str]:
-        """What a script wrote under `-z` to `$GIT_DIR/NAME`, which unlike its output has no bound."""
+        """Return the NUL-separated list that a script wrote to `$GIT_DIR/NAME`. Stdout has a size limit."""
         return split_paths((self.git_folder / name).read_bytes())
 
     async def unpack(self) -> Quarantine:

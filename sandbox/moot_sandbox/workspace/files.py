@@ -1,4 +1,4 @@
-"""Copy, measure and delete whole folders. The system's programs cope with any depth, and can be cancelled."""
+"""Copy, measure and delete whole folders. The system's programs handle any depth, and can be cancelled."""
 
 import os
 from pathlib import Path
@@ -7,19 +7,19 @@ import trio
 
 from moot_sandbox.git.program import GitError
 
-_PATHS_A_CALL = 100
+_MAX_PATHS_PER_CALL = 100
 
 
 async def copy(source: Path, target: Path) -> None:
-    """A copy that shares nothing with its source, as hard links would. Links stay links."""
+    """Make a real copy, with no hard links to the source. Symlinks stay symlinks."""
     target.parent.mkdir(parents=True, exist_ok=True)
     await _run("cp", "-RPp", source, target)
 
 
 async def delete(*paths: Path) -> None:
-    """Whatever is there, even in folders that were made read-only. A link is removed, not followed."""
-    for start in range(0, len(paths), _PATHS_A_CALL):
-        some = paths[start : start + _PATHS_A_CALL]
+    """Delete the paths, even within read-only folders. A symlink is removed, not followed."""
+    for start in range(0, len(paths), _MAX_PATHS_PER_CALL):
+        some = paths[start : start + _MAX_PATHS_PER_CALL]
         try:
             await _run("rm", "-rf", *some)
         except GitError:
@@ -29,7 +29,7 @@ async def delete(*paths: Path) -> None:
 
 
 async def disk_usage(folder: Path) -> int:
-    """In bytes, of as much as can be read."""
+    """Return the size in bytes of the readable part of the folder."""
     fields = (await _run("du", "-sk", folder, check=False)).split()
     return int(fields[0]) * 1024 if fields else 0
 

@@ -84,7 +84,7 @@ def _not_included(top: Path, files: list[Path]) -> list[Path]:
 
 
 async def _managed(top: Path, files: set[Path]) -> set[Path]:
-    """Those that git tracks, or would add. An earlier run's agent must not have been able to arrange that."""
+    """Return the files that git tracks or would add, unless an agent could have edited the ignore rules."""
     by_root: dict[Path, set[Path]] = {}
     for file in files:
         if root := next((folder for folder in file.parents if os.path.lexists(folder / ".git")), None):
@@ -102,7 +102,7 @@ async def _managed(top: Path, files: set[Path]) -> set[Path]:
         }
         shown -= await _ignored(root, own)
         if root != top and os.path.lexists(top / ".git"):
-            shown -= await _ignored(top, own)  # In a submodule that is none.
+            shown -= await _ignored(top, own)  # The outer repository's rules apply to a nested one.
         managed |= shown
     return managed
 

@@ -18,7 +18,7 @@ _HOOK = r"""#!/bin/sh
 exit 0
 """
 _HOOK_PATH = "hooks/post-index-change"
-_LONGEST_LOG = 4 << 20
+_MAX_LOG_BYTES = 4 << 20
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Intent:
     """The files and folders given to `git add`. The whole tree is `.`."""
 
     def swept_in(self, path: str, junk: Junk) -> bool:
-        """Whether a staged file came along with a folder round it. If nothing is known, it did not."""
+        """Whether a staged file was added only as part of a parent folder. Without a log, it was not."""
         around = {".", *(() if junk.kind == "binary" else folders_of(junk.root))}
         given = self.named.intersection((".", path, *folders_of(path)))
         return bool(given) and given <= around
@@ -43,7 +43,7 @@ def watch_staging(worktree_dir: WorktreeDir) -> None:
 def read_intent(worktree_dir: WorktreeDir, root: Path) -> Intent:
     """`root` is the checkout's, where the worktree may have appeared."""
     log, intent = worktree_dir.git / f"{_HOOK_PATH}.log", Intent()
-    if not is_plain_file(log) or log.stat().st_size > _LONGEST_LOG or not os.access(log, os.R_OK):
+    if not is_plain_file(log) or log.stat().st_size > _MAX_LOG_BYTES or not os.access(log, os.R_OK):
         return intent
     for command in os.fsdecode(log.read_bytes()).split("\0\n\0"):
         prefix, *words = command.split("\0")

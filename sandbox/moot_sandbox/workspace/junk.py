@@ -1,4 +1,4 @@
-"""Tell what tools left lying about from what someone wrote. A tracked file is never junk."""
+"""Tell tool output, such as caches and coverage data, from source. A tracked file is never junk."""
 
 import functools
 import os
@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from moot_sandbox.git.staging import folders_of, with_folders
 
-LARGEST_BINARY = 4 << 20
+MAX_BINARY_BYTES = 4 << 20
 
 Kind = Literal["cache", "coverage", "dependencies", "output", "core", "binary"]
 
@@ -41,7 +41,7 @@ class Junk(NamedTuple):
 
 
 def find_junk(tree: Path, paths: Iterable[str], tracked: Collection[str]) -> dict[str, Junk]:
-    """Those of the files that are junk. Nothing may be at work in the tree, as some are opened."""
+    """Return the files that are junk. Some are opened, so no command may be running in the tree."""
     with_tracked = with_folders(tracked)
 
     @functools.cache
@@ -93,7 +93,7 @@ def _kind_by_name(path: str, patterns: dict[Kind, str]) -> Kind | None:
 
 
 def _is_part_of_environment(tree: Path, path: str) -> bool:
-    """Of one that was made in a folder that holds source too."""
+    """Whether the path belongs to a virtual environment that was created in a source folder."""
     folder, _, name = path.rpartition("/")
     return name in _ENVIRONMENT_PARTS and os.path.lexists(tree / folder / "pyvenv.cfg")
 
@@ -110,11 +110,11 @@ def _is_core_dump(file: Path) -> bool:
 
 
 def _is_large_binary(file: Path) -> bool:
-    return os.path.lexists(file) and file.lstat().st_size > LARGEST_BINARY and b"\0" in _start_of(file)
+    return os.path.lexists(file) and file.lstat().st_size > MAX_BINARY_BYTES and b"\0" in _start_of(file)
 
 
 def _start_of(file: Path) -> bytes:
-    """As much as git reads to tell a binary file from text. A link has none."""
+    """Return the bytes that git reads to detect a binary file, or none for a symlink."""
     try:
         with os.fdopen(os.open(file, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as opened:
             return opened.read(8000) or b""

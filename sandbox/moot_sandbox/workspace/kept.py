@@ -10,7 +10,7 @@ import trio
 
 from moot_sandbox.confinement.policy import Mechanism
 from moot_sandbox.git.filters import clean_filtered
-from moot_sandbox.git.landing import UNDER_WAY
+from moot_sandbox.git.landing import IN_PROGRESS
 from moot_sandbox.git.program import (
     IDENTITY,
     GitError,
@@ -24,7 +24,7 @@ from moot_sandbox.git.program import (
 from moot_sandbox.git.staging import changes_between, edit_tree, is_within, make_commit
 from moot_sandbox.workspace.export import PACK_INDEX, Export
 from moot_sandbox.workspace.junk import find_junk
-from moot_sandbox.workspace.tidying import LARGEST_FILE, is_touched, walk
+from moot_sandbox.workspace.tidying import MAX_FILE_BYTES, is_touched, walk
 from moot_sandbox.workspace.worktree_dir import Manifest, WorktreeDir
 
 # The index is made anew, so that no mark in the user's, such as assume-unchanged, hides an edit.
@@ -37,7 +37,7 @@ _PACK_EDITS = "git update-index --add --remove --replace -z --stdin || exit" + P
 
 
 class WorkAtRisk(GitError):
-    """The worktree holds something of the user's that no commit on its branch can keep."""
+    """The worktree holds work of the user's that cannot be committed to its branch."""
 
 
 @dataclass(frozen=True)
@@ -51,12 +51,12 @@ class _Link:
         return await git_text(self.root, *args, env={"GIT_DIR": str(self.folder)}, ok=(0, 1))
 
     async def obstacle(self) -> str | None:
-        """What would be lost with the record itself."""
+        """Return why deleting this record would lose something, or None."""
         if (self.folder / "locked").exists():
             return "you have locked it"
-        for marker, operation in UNDER_WAY.items():
+        for marker, operation in IN_PROGRESS.items():
             if (self.folder / marker).exists():
-                return f"{operation.lower()} is under way in it"
+                return f"{operation.lower()} is in progress in it"
         log = self.folder / "logs/HEAD"
         moves = os.fsdecode(log.read_bytes()) if log.exists() else ""
         left = re.findall(r"^(\w+) .*\tcheckout: moving from [0-9a-f]{40,} to ", moves, re.MULTILINE)
@@ -108,9 +108,11 @@ async def save_edits(
     await export.run(_STATUS, stdin=os.fsencode(entries))
     tracked = {entry.partition("\t")[2] for entry in split_paths(os.fsencode(entries))}
     status = [(entry[:2], entry[3:]) for entry in export.listed("status")]
-    edited, unsavable = await trio.to_thread.run_sync(_sort_out, worktree_dir, manifest, status, tracked)
+    edited, unsavable = await trio.to_thread.run_sync(
+        _classify_edits, worktree_dir, manifest, status, tracked
+    )
     if unsavable:
-        raise WorkAtRisk(f"these files of yours cannot go onto its branch: {list_paths(unsavable)}")
+        raise WorkAtRisk(f"these files cannot be committed to its branch: {list_paths(unsavable)}")
     staged = [path for code, path in status if code[0] not in " ?!"]
     if not edited and not staged:
         return False
@@ -119,9 +121,11 @@ async def save_edits(
     checked_out = (await git_text(manifest.root, "worktree", "list", "--porcelain")).split("\n")
     if await link.read("symbolic-ref", "--quiet", "HEAD") != ref or checked_out.count(f"branch {ref}") > 1:
         paths = list_paths(sorted({*edited, *staged}))
-        raise WorkAtRisk(f"it is not alone on {manifest.branch}, and has uncommitted changes: {paths}")
+        raise WorkAtRisk(
+            f"it has uncommitted changes, and is not the only checkout of {manifest.branch}: {paths}"
+        )
     if both := set(edited).intersection(staged):
-        raise WorkAtRisk(f"what you staged differs from the files: {list_paths(sorted(both))}")
+        raise WorkAtRisk(f"these files have both staged and unstaged changes: {list_paths(sorted(both))}")
     return dry_run or await _commit(export, manifest, head, edited)
 
 
@@ -154,10 +158,10 @@ async def _commit(export: Export, manifest: Manifest, head: str, edited: list[st
     return True
 
 
-def _sort_out(
+def _classify_edits(
     worktree_dir: WorktreeDir, manifest: Manifest, status: list[tuple[str, str]], tracked: set[str]
 ) -> tuple[list[str], list[str]]:
-    """The user's unstaged edits, and their files that belong in no commit or that git does not see."""
+    """Return the user's unstaged edits, and their files that cannot be committed or that git does not see."""
     recorded = worktree_dir.recorded_ns
     files = dict(walk(worktree_dir.tree))
     touched = {path for path, found in files.items() if found.st_ctime_ns > recorded}
@@ -169,7 +173,7 @@ def _sort_out(
     remade = {path for path, found in junk.items() if found.kind in ("cache", "coverage")}
     unsavable = {
         *(path for path, code in untracked.items() if code == "!!" or path in junk or path not in files),
-        *(path for path in touched if files[path].st_size > LARGEST_FILE and path not in tracked),
+        *(path for path in touched if files[path].st_size > MAX_FILE_BYTES and path not in tracked),
         *_git_folders(files),
         *unseen,
     }

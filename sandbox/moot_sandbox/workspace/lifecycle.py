@@ -17,8 +17,8 @@ from moot_sandbox.workspace.side_work import rescue_side_work
 from moot_sandbox.workspace.snapshot import Snapshot
 from moot_sandbox.workspace.worktree_dir import Manifest, WorktreeDir
 
-WIND_UP_SECONDS = 120
-_ATTEMPTS = 5
+MAX_CLEANUP_SECONDS = 120
+_MAX_ATTEMPTS = 5
 
 
 @contextmanager
@@ -36,7 +36,7 @@ def as_git_error() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise GitError(f"A worktree could not be made: {error}") from error
+        raise GitError(f"A worktree could not be created: {error}") from error
 
 
 @asynccontextmanager
@@ -51,7 +51,7 @@ async def removed_on_failure(worktree_dir: WorktreeDir) -> AsyncIterator[None]:
 
 async def discard(worktree_dir: WorktreeDir) -> None:
     # What cannot be removed now is left for `moot clean`.
-    with trio.move_on_after(WIND_UP_SECONDS, shield=True), suppress(GitError, OSError):
+    with trio.move_on_after(MAX_CLEANUP_SECONDS, shield=True), suppress(GitError, OSError):
         await remove_worktree(worktree_dir.tree)
 
 
@@ -59,7 +59,7 @@ async def hand_over(worktree_dir: WorktreeDir, manifest: Manifest, snapshot: Sna
     """Make the saved tree an ordinary linked worktree on its branch."""
     with suppress(FileNotFoundError):
         (worktree_dir.folder / "export/index").replace(worktree_dir.index)
-    # Git links only an empty folder, so the files step aside.
+    # `git worktree add` needs an empty folder, so the files are moved aside meanwhile.
     aside = worktree_dir.folder / "aside"
     worktree_dir.tree.rename(aside)
     try:
@@ -83,7 +83,7 @@ async def hand_over(worktree_dir: WorktreeDir, manifest: Manifest, snapshot: Sna
 
 
 async def set_aside(worktree_dir: WorktreeDir, manifest: Manifest, branch: str) -> Path:
-    """Move a worktree that the user works in out of a new try's way. `branch` is its branch's new name."""
+    """Move a worktree that the user works in, to make room for a new attempt. `branch` is its new branch."""
     aside = WorktreeDir(
         worktree_dir.folder.with_name(f"{worktree_dir.folder.name}.earlier-{secrets.token_hex(4)}")
     )
@@ -101,7 +101,9 @@ async def remove_worktree(worktree: Path, *, even_in_use: bool = False) -> None:
         raise ValueError(f"{worktree} is not one of Moot's worktrees")
     manifest = worktree_dir.manifest()
     if manifest and not even_in_use and await is_in_use(worktree_dir, manifest):
-        raise WorkAtRisk(f"you have worked in {worktree}, so it stays for `moot clean`.")
+        raise WorkAtRisk(
+            f"you have worked in {worktree}, so it was kept. `moot clean` saves your edits and frees it."
+        )
     rescue_side_work(worktree_dir)
     # The manifest goes first: a tree that is half deleted must never be taken for work to save.
     worktree_dir.forget()
@@ -123,12 +125,12 @@ async def unlink_missing(repository: Path, within: Path) -> None:
 
 async def _link(worktree_dir: WorktreeDir, manifest: Manifest) -> None:
     add = ("worktree", "add", "--quiet", "--force", "--no-checkout", worktree_dir.tree, manifest.branch)
-    for attempt in range(1, _ATTEMPTS + 1):
+    for attempt in range(1, _MAX_ATTEMPTS + 1):
         try:
             await git(manifest.root, *add, env=IDENTITY, settings=PLAIN)
             return
         except GitError:
             # Git fails if it reads the record of a worktree that another process is still writing.
-            if attempt == _ATTEMPTS:
+            if attempt == _MAX_ATTEMPTS:
                 raise
             await trio.sleep(0.05 * attempt)

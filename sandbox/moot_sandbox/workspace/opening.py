@@ -24,7 +24,7 @@ from moot_sandbox.workspace.dependencies import withheld_paths
 from moot_sandbox.workspace.intent import watch_staging
 from moot_sandbox.workspace.kept import is_in_use
 from moot_sandbox.workspace.lifecycle import (
-    WIND_UP_SECONDS,
+    MAX_CLEANUP_SECONDS,
     as_git_error,
     claimed,
     discard,
@@ -48,12 +48,12 @@ class Workspace:
         self._imports = provisioned.imports
         self._set_up = False
         self.path = worktree_dir.tree
-        """On the host. Read nothing from it there, since a command may have left links."""
+        """The path on the host. Do not read files from it, since a command may have left symlinks."""
         self.sandbox: Sandbox = provisioned.sandbox
         self.notes = provisioned.submodules.notes
         if config.absent:
             self.notes.append(
-                f"This partial clone lacks some files and could not fetch them, so the checks ran without "
+                f"This partial clone could not fetch some files, so the checks ran without "
                 f"{list_paths(config.absent, 5)}."
             )
         self.outdated = provisioned.outdated
@@ -62,11 +62,11 @@ class Workspace:
         """The checkout's ignored paths that are not here."""
 
     def localised(self, command: str) -> str:
-        """A command that names the user's checkout means this worktree."""
+        """Return the command with the path of the user's checkout replaced by this worktree's."""
         root, here = str(self._config.checkout.root), str(self.sandbox.cwd)
         if here == root:
             return command
-        # What would need quoting cannot be put into a command that may be quoted already.
+        # A path that needs quoting cannot be inserted, since the command may already quote it.
         place = here if shlex.quote(here) == here else "."
         return re.sub(rf"(?<![\w./-]){re.escape(root)}(?![\w.-])", lambda _: place, command)
 
@@ -93,7 +93,7 @@ class Workspace:
 
 
 class SeatWorkspace(Workspace):
-    """A contestant's. Its work is saved however it ends."""
+    """A contestant's worktree. Its work is saved however the contestant ends."""
 
     def __init__(
         self, config: WorkspaceConfig, worktree_dir: WorktreeDir, provisioned: Provisioned, manifest: Manifest
@@ -128,17 +128,17 @@ class SeatWorkspace(Workspace):
         return self._outcome
 
     async def _save(self) -> Snapshot:
-        with trio.move_on_after(WIND_UP_SECONDS, shield=True):
+        with trio.move_on_after(MAX_CLEANUP_SECONDS, shield=True):
             snapshot = await save(
                 self._worktree_dir, self._manifest, self._config.mechanism, self._config.environ
             )
             try:
                 await hand_over(self._worktree_dir, self._manifest, snapshot)
             except (GitError, OSError) as error:
-                note = f"The branch has the work, but its folder could not be made a git worktree: {error}"
+                note = f"The work is on the branch, but its folder is not a git worktree: {error}"
                 return snapshot.model_copy(update={"notes": [*snapshot.notes, note]})
             return snapshot
-        raise GitError(f"it took more than {WIND_UP_SECONDS} s")
+        raise GitError(f"it took more than {MAX_CLEANUP_SECONDS} s")
 
 
 @dataclass(kw_only=True)
@@ -148,12 +148,12 @@ class Workspaces:
     checkout: UserCheckout
     run_id: str
     folder: Path
-    """The run's own, outside the checkout."""
+    """The run's own folder, outside the checkout."""
     isolation: Isolation
     mechanism: Mechanism
     environ: Mapping[str, str]
     own_dependencies: bool = False
-    """Whether each gets real copies of the dependencies, as `setup` needs. Overlays forget writes."""
+    """Whether each gets real copies of the dependencies, as `setup` needs. Overlays discard writes."""
     commands: Sequence[str] = ()
     """The checks and setup that the user approved. The programs that they name are shown."""
     variables: Sequence[str] = ()
@@ -166,14 +166,14 @@ class Workspaces:
     def __post_init__(self) -> None:
         if self.folder.resolve().is_relative_to(self.checkout.root):
             raise GitError(
-                f"Worktrees must lie outside the repository, but {self.folder} is inside it. "
+                f"Worktrees must be outside the repository, but {self.folder} is inside it. "
                 "Set MOOT_STATE_DIR to a folder elsewhere."
             )
         self.shared = SharedFolder(self.folder)
 
     @asynccontextmanager
     async def seat(self, seat: str) -> AsyncIterator[SeatWorkspace]:
-        """A worktree of the base commit. What an earlier try left goes onto a branch of its own."""
+        """Open a worktree of the base commit. The work of an earlier attempt is moved to its own branch."""
         config = await self.config()
         worktree_dir = WorktreeDir(self.folder.resolve() / slug(seat))
         branch = f"{config.branch_folder}/{slug(seat)}"
@@ -199,11 +199,11 @@ class Workspaces:
                 try:
                     yield workspace
                 finally:
-                    with suppress(GitError):  # Whoever asks for the snapshot is told.
+                    with suppress(GitError):  # A later call of `snapshot` raises it.
                         await workspace.snapshot()
 
     async def adopt(self, seat: str, commit: str) -> Snapshot:
-        """Give the files of a commit that was made elsewhere the branch and the worktree of a seat."""
+        """Create a seat's branch and worktree from a commit that was made elsewhere, such as on a worker."""
         config = await self.config()
         worktree_dir = WorktreeDir(self.folder.resolve() / slug(seat))
         manifest = _manifest(config, seat, f"{config.branch_folder}/{slug(seat)}")
@@ -219,7 +219,7 @@ class Workspaces:
 
     @asynccontextmanager
     async def throwaway(self, commit: str) -> AsyncIterator[Workspace]:
-        """Open a worktree with exactly that commit's files, of which nothing reaches a later one."""
+        """Open a worktree with exactly that commit's files. Changes in it are discarded."""
         config = await self.config()
         worktree_dir = WorktreeDir(self.folder.resolve() / f"check.{secrets.token_hex(4)}")
         async with self.shared.kept():
@@ -241,7 +241,7 @@ class Workspaces:
                     await discard(worktree_dir)
 
     async def config(self) -> WorkspaceConfig:
-        """Return what all these worktrees have in common, which the first caller finds out."""
+        """Return what all these worktrees have in common. The first call computes it."""
         async with self._surveying:
             with as_git_error():
                 self._config = self._config or await survey(
@@ -257,7 +257,7 @@ class Workspaces:
             return self._config
 
     async def _clear(self, config: WorkspaceConfig, worktree_dir: WorktreeDir, branch: str) -> list[str]:
-        """Make room for a seat that a resumed run has tried before, and say where that work went."""
+        """Move aside what an earlier attempt at this seat left, and return notes that say where it went."""
         root, manifest = config.checkout.root, worktree_dir.manifest()
         in_use = manifest is not None and await is_in_use(worktree_dir, manifest)
         if manifest and is_unsaved(worktree_dir, manifest):
@@ -271,7 +271,7 @@ class Workspaces:
             aside += "+"
         if tip and (tip != config.checkout.commit or await checked_out_at(root, branch)):
             await git(root, "branch", "--move", branch, aside, env=IDENTITY)
-            notes.append(f"The work of an interrupted try is on the branch {aside}.")
+            notes.append(f"The work of an interrupted attempt is on the branch {aside}.")
         if manifest and in_use:
             moved_to = await set_aside(worktree_dir, manifest, aside)
             notes.append(f"The worktree that you worked in has moved to {moved_to}.")

@@ -13,7 +13,7 @@ from moot_sandbox.git.program import EMAIL, NAME, git_text
 from moot_sandbox.git.user_checkout import UserCheckout
 from moot_sandbox.workspace.worktree_dir import WorktreeDir
 
-# Running the tests leaves these, and they must not turn an idle contestant's work into a patch.
+# Running the tests creates these, and they must not count as a patch.
 _LEFT_BY_TOOLS = b"__pycache__/\n"
 
 
@@ -42,7 +42,7 @@ def create_git_folder(
     objects: Path,
     shared: Mapping[str, bytes],
 ) -> None:
-    """`objects` is where the checkout's are seen from inside the sandbox."""
+    """Write the git folder. `objects` is its alternate object folder, as seen inside the sandbox."""
     config = f"[user]\nname = {NAME}\nemail = {EMAIL}\n[gc]\nauto = 0\n[core]\nbare = false\n"
     if checkout.object_format != "sha1":
         config += f"repositoryFormatVersion = 1\n[extensions]\nobjectFormat = {checkout.object_format}\n"
@@ -56,7 +56,7 @@ def create_git_folder(
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
-    # By the index's own time git knows which files may have changed within the second of their checkout.
+    # Git needs the index's mtime to detect files that changed in the same second as their checkout.
     shutil.copy2(index, folder / "index")
 
 

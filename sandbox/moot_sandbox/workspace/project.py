@@ -44,7 +44,7 @@ async def describe_project(
 async def named_programs(root: Path, commands: Iterable[str]) -> list[Path]:
     """Return the programs outside `root` that the user's commands, or the project's recipes, name by path.
 
-    A recipe may be a stranger's, so there only a well-known tool counts.
+    A recipe, such as a Makefile, is not trusted, so only well-known tools count there.
     """
     named = [path for path in _paths_in(commands) if path.suffix in _SCRIPT_SUFFIXES or _is_program(path)]
     recipes = await git_text(root, "grep", "--no-color", "-hIF", "/bin/", "--", *_RECIPES, ok=(0, 1))
@@ -71,7 +71,7 @@ def grant_tools(project: Project) -> Grant:
 
 
 async def guard_imports(project: Project, tools: Grant) -> ImportGuard:
-    """Return one guard that stands for those of all ecosystems."""
+    """Return one guard that combines those of all ecosystems."""
     guards = [await each.import_guard(project, tools.env["PATH"]) for each in reversed(ECOSYSTEMS)]
     return _AllGuards(tuple(filter(None, guards)))
 
@@ -98,7 +98,7 @@ def _paths_in(commands: Iterable[str]) -> Iterator[Path]:
     for command in commands:
         words = shlex.shlex(command, posix=True, punctuation_chars=True)
         words.whitespace_split = True
-        with suppress(ValueError):  # The shell will name the stray quote.
+        with suppress(ValueError):  # The shell will report the unbalanced quote.
             for word in words:
                 if (value := re.sub(r"^\w+=", "", word)).startswith("/"):
                     yield Path(os.path.normpath(value))

@@ -1,7 +1,7 @@
-"""Hand one check's files on to the next, so that a check costs what its patch changes and not a checkout.
+"""Reuse one check's files for the next, so that a check costs only what its patch changes.
 
-A command can set a file's times, but not the time of that change, nor its inode. So whatever a check touched
-is known, and is deleted and written anew.
+A command can set a file's mtime, but not its ctime or inode. So every file that a check touched can be
+found, deleted and written again.
 """
 
 import os
@@ -25,7 +25,7 @@ Stamp = tuple[int, int, int]
 
 @dataclass(frozen=True)
 class SpareTree:
-    """These are a commit's files as they were written, before any command ran among them."""
+    """A finished check's files, with the stamps that they had before any command ran."""
 
     folder: Path
     commit: str
@@ -34,7 +34,7 @@ class SpareTree:
 
 @dataclass
 class SpareTrees:
-    """The trees of finished checks wait here."""
+    """The trees of finished checks, kept for reuse."""
 
     folder: Path
     _waiting: list[SpareTree] = field(default_factory=list)

@@ -16,10 +16,10 @@ from moot_sandbox.confinement.process import Completed
 from moot_sandbox.confinement.relay import READY
 from moot_sandbox.confinement.sandbox import Sandbox
 
-START_SECONDS = 60
+MAX_START_SECONDS = 60
 
-_NO_END = 1 << 60
-# A server that puts itself in the background lives on for as long as this shell does.
+_UNLIMITED = 1 << 60
+# A server that daemonises itself runs for as long as this shell does.
 _SERVE = 'sh -c "$1" && exec sleep 2147483647'
 
 
@@ -137,16 +137,16 @@ async def _start(
     async def run() -> None:
         argv = relayed(routes, ["sh", "-c", _SERVE, "sh", service.command])
         ended.append(
-            await sandbox.run(argv, max_output=_NO_END, keep=100, merge_stderr=True, on_stdout=watch)
+            await sandbox.run(argv, max_output=_UNLIMITED, keep=100, merge_stderr=True, on_stdout=watch)
         )
         settled.set()
 
     nursery.start_soon(run)
-    with trio.move_on_after(START_SECONDS):
+    with trio.move_on_after(MAX_START_SECONDS):
         await settled.wait()
     if settled.is_set() and not ended:
         return None
-    how = f"did not open port {service.port} within {START_SECONDS} s"
+    how = f"did not open port {service.port} within {MAX_START_SECONDS} s"
     if ended:
         how = ended[0].limit_message or f"exited with status {ended[0].exit_code}"
     return f"{how}: {printed.decode(errors='replace')}".rstrip(": ")

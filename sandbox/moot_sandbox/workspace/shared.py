@@ -17,7 +17,7 @@ from moot_sandbox.workspace.worktree_dir import WorktreeDir
 
 @dataclass(frozen=True)
 class SharedFiles:
-    """No command can write to these."""
+    """The files that a run's worktrees share. No command can write to them."""
 
     folder: Path
     spare_trees: SpareTrees

@@ -1,4 +1,4 @@
-"""What a contestant stashed or left on another branch. That is no part of its patch, but is not lost."""
+"""Save what a contestant stashed or left on another branch, which is not part of its patch."""
 
 import os
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ _NAME = "side-work.patch"
 async def write_side_work(
     worktree_dir: WorktreeDir, manifest: Manifest, mechanism: Mechanism, environ: Mapping[str, str]
 ) -> list[str]:
-    """Write it out beside the worktree, and return a note if there is any."""
+    """Write the side work to a patch file beside the worktree, and return a note if there is any."""
     if not os.path.lexists(worktree_dir.git / "logs"):  # It has not committed, switched or stashed.
         return []
     # This git runs under the contestant's config, so it too sees only the base's history.
@@ -45,7 +45,7 @@ async def write_side_work(
     file.write_bytes(done.stdout)
     return [
         f"Its stash and other branches are not in its patch. They are in {file}, "
-        f"which a clean-up moves to {side_work_folder(worktree_dir.folder.parent)}."
+        f"which `moot clean` moves to {side_work_folder(worktree_dir.folder.parent)}."
     ]
 
 

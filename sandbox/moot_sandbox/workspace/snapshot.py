@@ -29,9 +29,9 @@ from moot_sandbox.workspace.dependencies import is_worth_naming
 from moot_sandbox.workspace.export import PACK_INDEX, Export
 from moot_sandbox.workspace.files import delete, is_direct
 from moot_sandbox.workspace.intent import read_intent
-from moot_sandbox.workspace.junk import LARGEST_BINARY, Junk, find_junk
+from moot_sandbox.workspace.junk import MAX_BINARY_BYTES, Junk, find_junk
 from moot_sandbox.workspace.side_work import write_side_work
-from moot_sandbox.workspace.tidying import LARGEST_FILE, Leftovers, tidy
+from moot_sandbox.workspace.tidying import MAX_FILE_BYTES, Leftovers, tidy
 from moot_sandbox.workspace.worktree_dir import Manifest, WorktreeDir
 
 # The contestant's index may be anything, so errors in reading it do not count.
@@ -72,7 +72,7 @@ class Snapshot(Record):
 
 @dataclass
 class Draft:
-    """A contestant's files as a tree, which is in the checkout unless it is `held`."""
+    """A contestant's files as a git tree. Its objects are in `held` if that is set, else in the checkout."""
 
     tree: str
     notes: list[str]
@@ -100,7 +100,7 @@ async def save(
 
 
 async def commit_tree(worktree_dir: WorktreeDir, manifest: Manifest, draft: Draft) -> Snapshot:
-    """Put the tree on the branch, less its changes to protected paths."""
+    """Commit the tree to the branch, without its changes to protected paths."""
     root, ref = manifest.root, f"refs/heads/{manifest.branch}"
     tree, notes, env = draft.tree, draft.notes, draft.held.env if draft.held else None
     changes = await changes_between(root, manifest.base, tree, env)
@@ -156,7 +156,7 @@ async def _read_files(
     export = await Export.open(
         worktree_dir, manifest, mechanism, environ, head=manifest.base, their_index=worktree_dir.git / "index"
     )
-    # `tidy` has marked every touched file, so git need not read the others for fear of a quick edit.
+    # `tidy` has marked every touched file, so git need not reread the others as racily clean.
     os.utime(export.git_folder / "index", (worktree_dir.recorded_ns / 1e9 + 2,) * 2)
     junk = await _clear_junk(worktree_dir, manifest, leftovers, export)
     oversized = [path for path in leftovers.oversized if path not in junk]
@@ -192,17 +192,17 @@ async def _clear_junk(
         if path in new and (path not in staged or intent.swept_in(path, found))
     }
     binaries = [path for path, found in junk.items() if found.kind == "binary"]
-    for path in await _costing_nothing(binaries, worktree_dir, manifest):
+    for path in await _free_to_commit(binaries, worktree_dir, manifest):
         del junk[path]
-    doomed = [path for path, found in junk.items() if found.kind != "binary"]
+    to_delete = [path for path, found in junk.items() if found.kind != "binary"]
     # Without its .gitignore, the rest of a folder would be added.
-    doomed += [path for path in leftovers.from_setup if path in new and not path.endswith(".gitignore")]
-    await trio.to_thread.run_sync(_unlink, worktree_dir, doomed)
+    to_delete += [path for path in leftovers.from_setup if path in new and not path.endswith(".gitignore")]
+    await trio.to_thread.run_sync(_unlink, worktree_dir, to_delete)
     return junk
 
 
-async def _costing_nothing(binaries: list[str], worktree_dir: WorktreeDir, manifest: Manifest) -> set[str]:
-    """Those that are committed as pointers, and those that were moved, as far as a size tells."""
+async def _free_to_commit(binaries: list[str], worktree_dir: WorktreeDir, manifest: Manifest) -> set[str]:
+    """Return the binaries that add nothing to the repository: LFS files, and moved ones, judged by size."""
     if not binaries:
         return set()
     entries = await list_tree(manifest.root, manifest.base)
@@ -236,13 +236,15 @@ def _notes(
     ]
     roots = {found.root + "/" * (found.root != path): found.kind for path, found in sorted(junk.items())}
     topics = {
-        f"Files over {LARGEST_FILE >> 20} MB were left out": [
+        f"Files over {MAX_FILE_BYTES >> 20} MB were left out": [
             p for p in leftovers.oversized if p not in junk
         ],
-        f"New binary files over {LARGEST_BINARY >> 20} MB were left out, as they were not staged by name": [
+        f"New binary files over {MAX_BINARY_BYTES >> 20} MB that were not staged by name were left out": [
             path for path, kind in roots.items() if kind == "binary"
         ],
-        "What tools left behind was left out": [path for path, kind in roots.items() if kind != "binary"],
+        "Caches and other tool output were left out": [
+            path for path, kind in roots.items() if kind != "binary"
+        ],
         "Changes inside submodules were left out": in_submodules,
         "Nested repositories were saved as plain files, without": nested,
         "Ignored files were left out": [path for path in ignored if is_worth_naming(path)],

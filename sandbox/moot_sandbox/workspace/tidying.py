@@ -1,4 +1,4 @@
-"""Make what a contestant left fit for git to read, without opening a file or following a link."""
+"""Prepare a contestant's files for git to read, without opening a file or following a link."""
 
 import os
 import stat
@@ -10,9 +10,9 @@ from pathlib import Path
 
 from moot_sandbox.workspace.worktree_dir import Manifest, WorktreeDir
 
-LARGEST_FILE = 256 << 20
+MAX_FILE_BYTES = 256 << 20
 _SECOND = 1_000_000_000
-# Threads that each give up the interpreter's lock for every file spend most of their time handing it round.
+# Parallel walks release the GIL for every file, and spend most of their time contending for it.
 _ONE_WALK = threading.Lock()
 
 
@@ -24,7 +24,7 @@ class Leftovers:
     """Dependencies; git folders, whose settings would run; and pipes, on which git would hang."""
     touched: list[str] = field(default_factory=list)
     from_setup: list[str] = field(default_factory=list)
-    """Written by `setup` and not touched since, so no part of the contestant's work."""
+    """Written by `setup` and not touched since, so not the contestant's work."""
     oversized: list[str] = field(default_factory=list)
 
 
@@ -37,9 +37,9 @@ def tidy(worktree_dir: WorktreeDir, manifest: Manifest) -> Leftovers:
 def _tidy(worktree_dir: WorktreeDir, manifest: Manifest) -> Leftovers:
     found = Leftovers()
     recorded, set_up = worktree_dir.recorded_ns, worktree_dir.set_up_ns
-    later = recorded + _SECOND  # Than any time in the index.
+    later = recorded + _SECOND  # Later than any time in the index.
     provided = set(manifest.provided)
-    _open_up(worktree_dir.tree, worktree_dir.tree.lstat().st_mode)
+    _make_readable(worktree_dir.tree, worktree_dir.tree.lstat().st_mode)
     folders = [""]
     while folders:
         folder = folders.pop()
@@ -49,12 +49,12 @@ def _tidy(worktree_dir: WorktreeDir, manifest: Manifest) -> Leftovers:
             if entry.name.lower() == ".git" or path in provided or not is_plain:
                 found.unwanted.append(path)
             elif stat.S_ISDIR(mode):
-                _open_up(entry.path, mode)
+                _make_readable(entry.path, mode)
                 folders.append(f"{path}/")
             elif status.st_ctime_ns >= recorded:
                 (found.from_setup if status.st_ctime_ns < set_up else found.touched).append(path)
-                _open_up(entry.path, mode)
-                if status.st_size > LARGEST_FILE:
+                _make_readable(entry.path, mode)
+                if status.st_size > MAX_FILE_BYTES:
                     found.oversized.append(path)
                 # Git compares whole seconds, and would miss a quick edit that kept the size.
                 if status.st_mtime_ns < later:
@@ -77,7 +77,7 @@ def is_touched(worktree_dir: WorktreeDir) -> bool:
 
 
 def walk(tree: Path) -> Iterator[tuple[str, os.stat_result]]:
-    """All but the folders, by their paths within the tree."""
+    """Yield every entry except folders, with its path within the tree."""
     folders = [""]
     while folders:
         folder = folders.pop()
@@ -96,7 +96,7 @@ def _entries(folder: Path) -> Iterator[tuple[os.DirEntry[str], os.stat_result]]:
                 yield entry, entry.stat(follow_symlinks=False)
 
 
-def _open_up(path: str | Path, mode: int) -> None:
+def _make_readable(path: str | Path, mode: int) -> None:
     needed = stat.S_IRWXU if stat.S_ISDIR(mode) else stat.S_IRUSR
     if not stat.S_ISLNK(mode) and mode & needed != needed:
         Path(path).chmod(mode | needed)

@@ -33,7 +33,7 @@ class Manifest(Record):
     saved: bool = False
     """Whether the work is on the branch, and the worktree is now the user's."""
     commit: str | None = None
-    """What the worktree was on when it became so."""
+    """The worktree's commit when it was handed over."""
     left_out: tuple[str, ...] = ()
     """The contestant's files that were too large for that commit, and stayed in the worktree."""
 
@@ -67,7 +67,7 @@ class WorktreeDir:
 
     @property
     def originals(self) -> Path:
-        """Copies of the protected paths. A mount's source must lie where no command can swap it."""
+        """Copies of the protected paths. A mount's source must be where no command can replace it."""
         return self.folder / "originals"
 
     @property
@@ -101,7 +101,7 @@ class WorktreeDir:
         draft.replace(self._manifest)
 
     def amend(self, manifest: Manifest) -> None:
-        """As `record`, but what was edited since then still counts as edited."""
+        """Like `record`, but keep the manifest's mtime, so that earlier edits still count as edits."""
         recorded = self.recorded_ns
         self.record(manifest)
         os.utime(self._manifest, ns=(recorded, recorded))

@@ -10,8 +10,10 @@ from pathlib import Path
 import pytest
 import trio
 
+from moot_sandbox.confinement import host, landlock
 from moot_sandbox.confinement.policy import Mount
 from support.ordinary_user import rerun_as_ordinary_user
+from support.repos import write
 from support.sandboxes import CONFINING, make_sandbox, until
 
 CONNECT = "import socket, sys; socket.create_connection(('127.0.0.1', int(sys.argv[1])))"
@@ -72,6 +74,19 @@ async def test_outside_files_can_be_neither_read_nor_changed(sandbox, outside):
     assert {file.name: file.read_text() for file in outside.iterdir()} == {"secret": "the secret"}
 
 
+async def test_a_concealed_folder_within_a_system_folder_cannot_be_read(sandbox, tmp_path, monkeypatch):
+    system, paths = tmp_path / "usr", host.system_paths()
+    write(system, {"lib/shown": "shown", "src/app/.env": "secret"})
+    monkeypatch.setattr(landlock, "system_paths", lambda: (*paths, system))
+    # Bubblewrap mounts its own /tmp over the system's folders, so there the test's folder needs a mount.
+    sandbox = also(sandbox, Mount(system)) if sandbox.mechanism.has_namespaces else sandbox
+    concealing = replace(sandbox, concealed=[system / "src/app"])
+
+    assert (await shell(sandbox, 'cat "$1"', system / "src/app/.env")).ok
+    assert (await shell(concealing, 'cat "$1"', system / "lib/shown")).ok
+    assert not (await shell(concealing, 'cat "$1"', system / "src/app/.env")).ok
+
+
 async def test_a_read_mount_can_be_read_and_not_changed(sandbox, outside):
     sandbox = also(sandbox, Mount(outside), Mount(outside.with_name("missing")))
     assert (await shell(sandbox, 'cat "$1/secret"', outside)).stdout == b"the secret"
@@ -113,7 +128,7 @@ async def test_another_process_is_out_of_reach(sandbox):
     other = await trio.lowlevel.open_process(["sleep", "100"], env={"KEY": "dummy"}, stdin=subprocess.DEVNULL)
     try:
         assert (await shell(sandbox, 'cat "/proc/$1/environ"', other.pid)).stdout == b""
-        assert (await shell(sandbox, 'kill -0 "$1"', other.pid)).ok == admits(sandbox, "can be signalled")
+        assert (await shell(sandbox, 'kill -0 "$1"', other.pid)).ok == admits(sandbox, "can signal")
     finally:
         other.kill()
         await other.wait()

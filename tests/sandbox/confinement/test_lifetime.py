@@ -106,7 +106,7 @@ async def test_a_command_that_signals_its_own_group_leaves_nothing(mechanism, tm
 async def test_a_command_outlives_the_thread_that_spawned_it(tmp_path, monkeypatch):
     """Trio retires an idle thread after 10 s, which is fatal to a child that asked to die with its parent."""
     # The memory watch would keep that thread busy, and so alive.
-    monkeypatch.setattr(process, "LONGEST_WAIT", 60)
+    monkeypatch.setattr(process, "MAX_WAIT", 60)
     codes = {}
 
     async def sleep(mechanism):

@@ -80,6 +80,6 @@ async def test_with_neither_only_full_access_runs(monkeypatch, abi, reason):
 def test_an_older_landlock_admits_more():
     oldest = " ".join(landlock.unprotected(3))
     newest = " ".join(landlock.unprotected(9))
-    for gap in "Unix sockets", "signalled":
+    for gap in "Unix sockets", "can signal":
         assert gap in oldest
         assert gap not in newest

@@ -57,12 +57,12 @@ async def test_a_closed_pipe_ends_its_writer_quietly(sandbox):
 
 async def test_the_time_limit_is_named(sandbox):
     done = await sandbox.run(["sleep", "100"], timeout=0.2)
-    assert (done.ok, done.limit, done.limit_message) == (False, "time", "ran past the time limit of 0.2 s")
+    assert (done.ok, done.limit, done.limit_message) == (False, "time", "exceeded the time limit of 0.2 s")
 
 
 async def test_a_flood_is_ended_and_named(sandbox):
     done = await sandbox.run(["sh", "-c", "echo first; yes"], max_output=1_000_000, keep=100)
-    assert (done.limit, done.limit_message) == ("output", "passed the output limit of 1,000,000 bytes")
+    assert (done.limit, done.limit_message) == ("output", "exceeded the output limit of 1,000,000 bytes")
     assert done.stdout.startswith(b"first\n")
     assert len(done.stdout) < 200
 

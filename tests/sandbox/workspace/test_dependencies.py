@@ -126,7 +126,7 @@ def node_project(folder):
 
 
 @pytest.mark.parametrize("mechanism", CONFINING)
-async def test_workspace_packages_are_the_contestants_and_the_primarys_build_is_withheld(
+async def test_workspace_packages_are_the_contestants_and_the_checkouts_build_is_withheld(
     tmp_path, state, mechanism
 ):
     script = """sed -i s/primary/contestant/ packages/lib/index.js; cd packages/app
@@ -146,7 +146,7 @@ async def test_workspace_packages_are_the_contestants_and_the_primarys_build_is_
         ({"node_modules/.pnpm/lib@file+packages+lib/x": ""}, "pnpm holds a copy"),
     ],
 )
-async def test_the_primarys_node_code_in_another_form_is_a_doubt(tmp_path, state, files, cause):
+async def test_the_checkouts_node_code_in_another_form_is_a_doubt(tmp_path, state, files, cause):
     repo = node_project(tmp_path)
     head = commit(repo, files)
 

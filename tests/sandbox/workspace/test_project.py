@@ -56,7 +56,7 @@ async def test_only_programs_are_shown_and_of_those_in_a_recipe_only_known_tools
 
 
 @pytest.mark.parametrize("mechanism", MECHANISMS)
-async def test_a_check_that_names_the_primary_runs_on_the_worktree(tmp_path, mechanism):
+async def test_a_check_that_names_the_checkout_runs_on_the_worktree(tmp_path, mechanism):
     repo = make_repo(tmp_path / "project", PROJECT)
     spec = given_checks([f"grep contestant {repo}/src/calc/__init__.py"])[0]
 

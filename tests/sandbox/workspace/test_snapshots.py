@@ -118,7 +118,7 @@ async def test_what_setup_wrote_is_in_the_patch_only_if_the_contestant_changed_i
 
 
 @pytest.mark.parametrize("mechanism", CONFINING)
-async def test_a_write_to_the_primarys_path_does_not_reach_it(repo, state, mechanism):
+async def test_a_write_to_the_checkouts_path_does_not_reach_it(repo, state, mechanism):
     async with (await make_workspaces(repo, state, mechanism)).seat("a/x") as workspace:
         await succeeds(workspace, f"echo mine > '{repo}/calc.txt'")
         assert not await succeeds(
@@ -204,7 +204,7 @@ async def test_objects_that_git_finds_dangerous_are_refused_and_the_files_stay(r
 
 
 async def test_a_huge_file_is_left_out_by_name_and_stays_in_the_worktree(repo, state, monkeypatch):
-    monkeypatch.setattr(tidying, "LARGEST_FILE", 1000)
+    monkeypatch.setattr(tidying, "MAX_FILE_BYTES", 1000)
 
     snapshot = await work(await make_workspaces(repo, state), "truncate -s 1001 dump huge.log; touch small")
 

@@ -38,7 +38,7 @@ Event = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Complaint:
-    """A CLI's own account of why it failed."""
+    """An error that a CLI reported."""
 
     message: str
     status: int | None = None
@@ -74,7 +74,7 @@ class LoginFile:
     moved_by: str
     """The variable with which a user moves it."""
     within: str = ""
-    """The way from that variable's value to the folder."""
+    """The folder's path relative to that variable's value."""
     needs: str | None = None
     """A variable without which the service no longer takes this login."""
     refresh_token: str | None = None
@@ -87,18 +87,18 @@ class LoginFile:
         return f"{self.folder}/{self.name}"
 
     def read(self, environ: Mapping[str, str]) -> dict[str, Any] | None:
-        """What a run may have of it, or None if there is no usable file."""
+        """Return the part of the login that a run gets, or None if there is no usable file."""
         if self.needs and not environ.get(self.needs):
             return None
         moved = environ.get(self.moved_by)
         folder = Path(moved, self.within) if moved else home_folder(environ) / self.folder
         try:
-            login = json.loads((folder / self.name).read_bytes(), object_hook=self._pared)
+            login = json.loads((folder / self.name).read_bytes(), object_hook=self._stripped)
         except (OSError, ValueError):
             return None
         return login if isinstance(login, dict) and login else None
 
-    def _pared(self, section: dict[str, Any]) -> dict[str, Any]:
+    def _stripped(self, section: dict[str, Any]) -> dict[str, Any]:
         kept = {name: value for name, value in section.items() if name not in self.dropped}
         return kept | {self.refresh_token: ""} if self.refresh_token and self.refresh_token in kept else kept
 
@@ -138,7 +138,7 @@ class CliInvocation:
 
 @dataclass
 class CliOutcome:
-    """What a CLI's events have told so far."""
+    """What a CLI's events have reported so far."""
 
     record: Callable[[Literal["assistant", "call", "result"], str, str | None], None]
     answer: str = ""
@@ -149,13 +149,13 @@ class CliOutcome:
     complaint: Complaint | None = None
     last_warning: str = ""
     """The cause, if a failure that names none follows."""
-    hopeless: bool = False
+    should_stop: bool = False
     """Whether it is retrying what cannot succeed, and should be stopped."""
 
     def retrying(self, complaint: Complaint) -> None:
-        """Some would try a refused login again for minutes."""
+        """Stop the run on a permanent error. Some CLIs would retry a rejected login for minutes."""
         if complaint.http_status == 401 or complaint.kind == "no_credit":
-            self.complaint, self.hopeless = complaint, True
+            self.complaint, self.should_stop = complaint, True
 
     def said(self, text: str) -> None:
         self.answer = text

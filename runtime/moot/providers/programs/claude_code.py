@@ -38,14 +38,14 @@ def route(user: User) -> Route:
     return Route(user.model or env.get("ANTHROPIC_MODEL") or settings.get("model"), env)
 
 
-def start(order: CliRequest) -> CliInvocation:
+def start(request: CliRequest) -> CliInvocation:
     arguments = ["-p", "--output-format", "stream-json", "--verbose", "--no-session-persistence"]
     # Otherwise it runs the hooks and MCP servers that the repository names.
-    arguments += ["--strict-mcp-config", "--setting-sources", "user", *order.model_flag()]
-    if order.effort:
-        arguments += ["--effort", _EFFORT[order.effort]]
+    arguments += ["--strict-mcp-config", "--setting-sources", "user", *request.model_flag()]
+    if request.effort:
+        arguments += ["--effort", _EFFORT[request.effort]]
     env = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
-    if order.edits:
+    if request.edits:
         arguments += ["--permission-mode", "acceptEdits", "--allowedTools", "Bash"]
     else:
         arguments += ["--tools", "", "--disable-slash-commands"]
@@ -54,29 +54,29 @@ def start(order: CliRequest) -> CliInvocation:
     return CliInvocation(arguments, env)
 
 
-def read(event: Event, account: CliOutcome) -> None:
+def read(event: Event, outcome: CliOutcome) -> None:
     match event:
         case {"type": "assistant" | "user", "message": {"content": [*blocks]}}:
-            read_blocks(blocks, account, from_model=event["type"] == "assistant")
+            read_blocks(blocks, outcome, from_model=event["type"] == "assistant")
         case {"subtype": "api_retry", "error_status": int(status)}:
-            account.retrying(Complaint(f"its API answered {status} ({event.get('error')})", status))
+            outcome.retrying(Complaint(f"its API answered {status} ({event.get('error')})", status))
         case {"type": "result", "is_error": True}:
             message = event.get("result") or " ".join(event.get("errors", [])) or event["subtype"]
-            account.complaint = Complaint(str(message), event.get("api_error_status"))
+            outcome.complaint = Complaint(str(message), event.get("api_error_status"))
         case {"type": "result", "result": str(answer)}:
-            account.answer, account.finished = answer, True
-            account.usage = _usage(event)
+            outcome.answer, outcome.finished = answer, True
+            outcome.usage = _usage(event)
 
 
-def read_blocks(blocks: list[Event], account: CliOutcome, *, from_model: bool) -> None:
+def read_blocks(blocks: list[Event], outcome: CliOutcome, *, from_model: bool) -> None:
     for block in blocks:
         match block:
             case {"type": "text", "text": str(text)} if from_model:
-                account.said(text)
+                outcome.said(text)
             case {"type": "tool_use", "name": str(tool), "input": arguments}:
-                account.called(tool, arguments)
+                outcome.called(tool, arguments)
             case {"type": "tool_result", "content": output}:
-                account.received(output)
+                outcome.received(output)
 
 
 def _usage(result: Event) -> Usage:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from moot_sandbox.confinement.sandbox import Sandbox
 
 DEFAULT_MODEL = "default"
-_ODD_EVENT = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+_UNEXPECTED_EVENT = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +47,7 @@ class CliProgram(Program):
         route, login = self.route(), self.cli.stored_login(self.environ)
         return KnownSecrets.among(self.cli.variables(self.environ), route.env, route.settings, login or {})
 
-    async def _converse(self, job: ProgramTask, argv: list[str], sandbox: Sandbox) -> Reply:
+    async def _run_prompt(self, job: ProgramTask, argv: list[str], sandbox: Sandbox) -> Reply:
         try:
             route = self.route()
         except NoRoute as problem:
@@ -58,7 +58,7 @@ class CliProgram(Program):
             login = {name: entry for name, entry in login.items() if name == route.provider or "://" in name}
         # Not the sandbox's own home, which lasts and is seen by whatever runs there next.
         async with private_folder() as folder:
-            # Side by side, because Codex distrusts a home within the temporary folder.
+            # They are siblings, because Codex does not trust a home inside the temporary folder.
             home, temporary = folder.path / "home", folder.path / "tmp"
             home.mkdir()
             temporary.mkdir()
@@ -69,7 +69,7 @@ class CliProgram(Program):
                 "HOME": str(home),
                 "TMPDIR": str(temporary),
             }
-            order = CliRequest(
+            request = CliRequest(
                 prompt=job.prompt,
                 model=route.model,
                 edits=job.edits,
@@ -80,7 +80,7 @@ class CliProgram(Program):
                 has_login_file=login is not None,
                 settings=route.settings,
             )
-            start = self.cli.start(order)
+            start = self.cli.start(request)
             copy = {self.cli.login_file.copy_path: json.dumps(login)} if login and self.cli.login_file else {}
             for name, text in {**start.files, **copy}.items():
                 (home / name).parent.mkdir(parents=True, exist_ok=True)
@@ -112,34 +112,34 @@ class CliProgram(Program):
                 *lines, pending[:] = pending.split(b"\n")
                 for line in lines:
                     # Warnings share the stream, and a new version may add events of any shape.
-                    with suppress(*_ODD_EVENT):
-                        self.cli.read(json.loads(line), account)
-            if account.hopeless:
+                    with suppress(*_UNEXPECTED_EVENT):
+                        self.cli.read(json.loads(line), outcome)
+            if outcome.should_stop:
                 running.cancel()
 
-        account, pending = CliOutcome(record), bytearray()
+        outcome, pending = CliOutcome(record), bytearray()
         with trio.CancelScope() as running:
             done = await sandbox.run(
                 argv, stdin=job.prompt.encode(errors="replace"), keep=64 << 10, on_stdout=take
             )
             take(b"\n")
-        if account.complaint and account.hopeless:
-            raise self._explained(account.complaint, secrets)
-        if account.complaint and not done.limit:
-            raise self._explained(account.complaint.with_status_from(done.stderr), secrets)
+        if outcome.complaint and outcome.should_stop:
+            raise self._explained(outcome.complaint, secrets)
+        if outcome.complaint and not done.limit:
+            raise self._explained(outcome.complaint.with_status_from(done.stderr), secrets)
         if not done.ok:
             raise self._failure(done, secrets)
-        if not account.finished:
+        if not outcome.finished:
             raise ModelError(
-                "failed", f"{self.name} ended without an answer that Moot can read. {self._install_remedy()}"
+                "failed", f"{self.name} ended without an answer that Moot can read. {self._install_advice()}"
             )
-        return Reply(secrets.hide(account.answer), usage=account.usage)
+        return Reply(secrets.hide(outcome.answer), usage=outcome.usage)
 
     def _explained(self, complaint: Complaint, secrets: KnownSecrets) -> ModelError:
         remedies: dict[ErrorKind, str] = {
             "auth": self.cli.login_hint,
             "unknown_model": f"Check the model id in {self.id}.",
-            "no_credit": "Add credit to the account, or wait for its allowance to renew.",
+            "no_credit": "Add credit to the account, or wait for its usage limit to reset.",
             "too_large": "Send less context.",
         }
         said = " ".join(secrets.hide(complaint.message).split())[:MAX_COMPLAINT_CHARS].rstrip(".")
@@ -147,5 +147,5 @@ class CliProgram(Program):
             complaint.kind, f"{self.name} failed: {said}. {remedies.get(complaint.kind, '')}".rstrip()
         )
 
-    def _install_remedy(self) -> str:
+    def _install_advice(self) -> str:
         return f"Install its current version with `{self.cli.install_hint}`."

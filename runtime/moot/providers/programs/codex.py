@@ -40,11 +40,11 @@ def route(user: User) -> Route:
     return Route(user.model or (config.get("model") if settings else None), env, settings)
 
 
-def start(order: CliRequest) -> CliInvocation:
-    arguments = ["exec", "--json", "--ephemeral", "--skip-git-repo-check", *order.model_flag()]
+def start(request: CliRequest) -> CliInvocation:
+    arguments = ["exec", "--json", "--ephemeral", "--skip-git-repo-check", *request.model_flag()]
     # Moot's sandbox is around it, and its own cannot start within every mechanism.
-    arguments += ["--sandbox", "danger-full-access" if order.edits else "read-only"]
-    switched_off = _ONLINE_FEATURES if order.edits else _ONLINE_FEATURES + _TOOL_FEATURES
+    arguments += ["--sandbox", "danger-full-access" if request.edits else "read-only"]
+    switched_off = _ONLINE_FEATURES if request.edits else _ONLINE_FEATURES + _TOOL_FEATURES
     config: dict[str, object] = {
         "approval_policy": "never",
         "web_search": "disabled",
@@ -53,16 +53,16 @@ def start(order: CliRequest) -> CliInvocation:
         "allow_login_shell": False,
         **{f"features.{feature}": False for feature in switched_off},
     }
-    if not order.edits:
+    if not request.edits:
         config["agents.enabled"] = False
-    if order.effort:
-        config["model_reasoning_effort"] = _EFFORT[order.effort]
-    key = next((name for name in CLI.keys if name in order.env), None)
+    if request.effort:
+        config["model_reasoning_effort"] = _EFFORT[request.effort]
+    key = next((name for name in CLI.keys if name in request.env), None)
     # A subscription login comes first, as it does for Codex itself, unless a gateway is named.
-    gateway = order.settings.get("openai_base_url") or order.env.get("OPENAI_BASE_URL")
+    gateway = request.settings.get("openai_base_url") or request.env.get("OPENAI_BASE_URL")
     if gateway:
         config["openai_base_url"] = gateway
-    if key and "model_provider" not in order.settings and (gateway or not order.has_login_file):
+    if key and "model_provider" not in request.settings and (gateway or not request.has_login_file):
         config |= {
             "model_provider": "keyed",
             "model_providers.keyed.name": "OpenAI API",
@@ -70,7 +70,7 @@ def start(order: CliRequest) -> CliInvocation:
             "model_providers.keyed.env_key": key,
             "model_providers.keyed.wire_api": "responses",
         }
-    config |= _dotted(order.settings)
+    config |= _dotted(request.settings)
     toml = "".join(f"{name} = {json.dumps(value, ensure_ascii=False)}\n" for name, value in config.items())
     return CliInvocation([*arguments, "-"], files={".codex/config.toml": toml})
 
@@ -81,23 +81,23 @@ def _dotted(table: Settings, prefix: str = "") -> Iterator[tuple[str, object]]:
         yield from _dotted(value, f"{key}.") if isinstance(value, dict) else [(key, value)]
 
 
-def read(event: Event, account: CliOutcome) -> None:
+def read(event: Event, outcome: CliOutcome) -> None:
     match event:
         case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
-            account.said(text)
+            outcome.said(text)
         case {"type": "item.started", "item": {"type": "command_execution", "command": command}}:
-            account.called("shell", command)
+            outcome.called("shell", command)
         case {"type": "item.completed", "item": {"type": "command_execution", "aggregated_output": output}}:
-            account.received(output, "shell")
+            outcome.received(output, "shell")
         case {"type": "item.completed", "item": {"type": "file_change", "changes": changes}}:
-            account.called("apply_patch", changes)
+            outcome.called("apply_patch", changes)
         case {"type": "error", "message": str(message)}:
-            account.retrying(Complaint(message))
+            outcome.retrying(Complaint(message))
         case {"type": "turn.failed", "error": {"message": str(message)}}:
-            account.complaint = Complaint(message)
+            outcome.complaint = Complaint(message)
         case {"type": "turn.completed"}:
-            account.finished = True
-            account.usage = Usage(
+            outcome.finished = True
+            outcome.usage = Usage(
                 input_tokens=int(event["usage"]["input_tokens"]),
                 output_tokens=int(event["usage"]["output_tokens"]),
                 cache_read_tokens=int(event["usage"].get("cached_input_tokens", 0)),

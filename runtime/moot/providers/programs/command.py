@@ -18,7 +18,7 @@ MAX_WORK_LOG_BYTES = 32 << 20
 
 
 class CommandProgram(Program):
-    async def _converse(self, job: ProgramTask, argv: list[str], sandbox: Sandbox) -> Reply:
+    async def _run_prompt(self, job: ProgramTask, argv: list[str], sandbox: Sandbox) -> Reply:
         # Imported here so that looking for installed programs does not load psutil.
         from moot_sandbox.confinement.process import Capture
 

@@ -14,7 +14,7 @@ from moot.providers.programs.agent_cli import (
 from moot.providers.programs.route import NoRoute, Route, User, other_cloud, read_json, read_variables
 from moot_actors.calls.model import Usage
 
-# Its plan mode is no substitute: the model may leave that unasked.
+# Its plan mode is not enough, since the model can leave that mode without asking.
 _DENY_ALL_TOOLS = '[[rule]]\ntoolName = "*"\ndecision = "deny"\npriority = 999\n'
 _VERTEX = "GOOGLE_GENAI_USE_VERTEXAI"
 
@@ -37,54 +37,54 @@ def route(user: User) -> Route:
     return Route(user.model, env, {"selectedType": auth} if auth else {})
 
 
-def start(order: CliRequest) -> CliInvocation:
-    auth = "gemini-api-key" if "GEMINI_API_KEY" in order.env else "oauth-personal"
+def start(request: CliRequest) -> CliInvocation:
+    auth = "gemini-api-key" if "GEMINI_API_KEY" in request.env else "oauth-personal"
     settings = {
-        "security": {"auth": {"selectedType": auth, **order.settings}},
+        "security": {"auth": {"selectedType": auth, **request.settings}},
         "privacy": {"usageStatisticsEnabled": False},
     }
-    arguments = ["--output-format", "stream-json", "--skip-trust", *order.model_flag()]
+    arguments = ["--output-format", "stream-json", "--skip-trust", *request.model_flag()]
     files = {".gemini/settings.json": json.dumps(settings)}
-    if order.edits:
+    if request.edits:
         arguments += ["--approval-mode", "yolo"]
     else:
-        arguments += ["--policy", str(order.home / "deny.toml")]
+        arguments += ["--policy", str(request.home / "deny.toml")]
         files["deny.toml"] = _DENY_ALL_TOOLS
     return CliInvocation(arguments, {"NO_BROWSER": "true"}, files)
 
 
-def read(event: Event, account: CliOutcome) -> None:
+def read(event: Event, outcome: CliOutcome) -> None:
     match event:
         case {"type": "message", "role": "assistant", "content": str(piece)}:
-            account.pieces.append(piece)
+            outcome.pieces.append(piece)
         case {"type": "tool_use", "tool_name": str(tool), "parameters": arguments}:
-            _end_message(account)
-            account.answer = ""
-            account.called(tool, arguments)
+            _end_message(outcome)
+            outcome.answer = ""
+            outcome.called(tool, arguments)
         case {"type": "tool_result"}:
-            account.received(event.get("output") or event.get("error") or event["status"])
+            outcome.received(event.get("output") or event.get("error") or event["status"])
         case {"type": "result", "status": "success"}:
-            _end_message(account)
-            account.finished = True
+            _end_message(outcome)
+            outcome.finished = True
             stats = event["stats"]
-            account.usage = Usage(
+            outcome.usage = Usage(
                 input_tokens=int(stats["input_tokens"]),
                 # Its own figure for output leaves out the thinking.
                 output_tokens=int(max(stats["output_tokens"], stats["total_tokens"] - stats["input_tokens"])),
                 cache_read_tokens=int(stats.get("cached", 0)),
             )
         case {"type": "result", "error": {"message": str(message)}}:
-            account.complaint = Complaint(message)
+            outcome.complaint = Complaint(message)
         case {"type": "error", "message": str(message)}:
-            account.last_warning = message
-        case {"type": "result", "status": "error"} if account.last_warning:
-            account.complaint = Complaint(account.last_warning)
+            outcome.last_warning = message
+        case {"type": "result", "status": "error"} if outcome.last_warning:
+            outcome.complaint = Complaint(outcome.last_warning)
 
 
-def _end_message(account: CliOutcome) -> None:
-    if text := "".join(account.pieces):
-        account.said(text)
-    account.pieces.clear()
+def _end_message(outcome: CliOutcome) -> None:
+    if text := "".join(outcome.pieces):
+        outcome.said(text)
+    outcome.pieces.clear()
 
 
 CLI = AgentCli(
@@ -92,7 +92,7 @@ CLI = AgentCli(
     family="google",
     package="@google/gemini-cli",
     login_hint=(
-        "Set GEMINI_API_KEY, in the shell or in ~/.gemini/.env. A Google login serves only a company's "
+        "Set GEMINI_API_KEY, in the shell or in ~/.gemini/.env. A Google login works only for a company "
         "account, with GOOGLE_CLOUD_PROJECT set."
     ),
     keys=("GEMINI_API_KEY",),

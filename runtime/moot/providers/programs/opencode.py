@@ -16,31 +16,31 @@ from moot.providers.programs.opencode_route import route
 from moot_actors.calls.model import Usage
 
 
-def start(order: CliRequest) -> CliInvocation:
+def start(request: CliRequest) -> CliInvocation:
     # Without a title it asks the model for one, and without --dir it may work elsewhere.
-    arguments = ["run", "--format", "json", "--pure", "--title", "moot", "--dir", str(order.cwd)]
+    arguments = ["run", "--format", "json", "--pure", "--title", "moot", "--dir", str(request.cwd)]
     env = {
-        "OPENCODE_PERMISSION": json.dumps({"*": "allow" if order.edits else "deny"}),
-        "OPENCODE_CONFIG_CONTENT": json.dumps(order.settings),
+        "OPENCODE_PERMISSION": json.dumps({"*": "allow" if request.edits else "deny"}),
+        "OPENCODE_CONFIG_CONTENT": json.dumps(request.settings),
         "OPENCODE_DISABLE_AUTOUPDATE": "1",
         "OPENCODE_DISABLE_PROJECT_CONFIG": "1",
     }
-    return CliInvocation([*arguments, *order.model_flag()], env)
+    return CliInvocation([*arguments, *request.model_flag()], env)
 
 
-def read(event: Event, account: CliOutcome) -> None:
+def read(event: Event, outcome: CliOutcome) -> None:
     match event:
         case {"type": "text", "part": {"text": str(text)}}:
-            account.said(text)
+            outcome.said(text)
         case {"type": "tool_use", "part": {"tool": str(tool), "state": state}}:
-            account.called(tool, state["input"])
-            account.received(state.get("output") or state.get("error", ""), tool)
+            outcome.called(tool, state["input"])
+            outcome.received(state.get("output") or state.get("error", ""), tool)
         case {"type": "step_finish", "part": step}:
-            account.finished = step.get("reason") != "tool-calls"
-            account.usage = _with_step(account.usage or Usage(), step)
+            outcome.finished = step.get("reason") != "tool-calls"
+            outcome.usage = _with_step(outcome.usage or Usage(), step)
         case {"type": "error", "error": error}:
             data = error.get("data", {})
-            account.complaint = Complaint(str(data.get("message") or error["name"]), data.get("statusCode"))
+            outcome.complaint = Complaint(str(data.get("message") or error["name"]), data.get("statusCode"))
 
 
 def _with_step(usage: Usage, step: Event) -> Usage:

@@ -1,6 +1,6 @@
 """The model that the user chose in OpenCode, and a config under which no other provider can be reached.
 
-Left to itself in a new home, OpenCode takes the first provider that it can use, and its own needs no key.
+In a new home, OpenCode would pick the first usable provider, and its own provider needs no key.
 """
 
 import re

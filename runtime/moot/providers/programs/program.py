@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 MAX_TRANSCRIPT_ENTRIES = 1_000
 MAX_ENTRY_CHARS = 4_000
 MAX_COMPLAINT_CHARS = 500
-_NO_EFFORT = "cannot be given an effort, and ran at its own"
+_NO_EFFORT = "has no effort setting, and ran with its default"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,11 +67,11 @@ class Program(Agent):
         return False
 
     def problem(self) -> str | None:
-        """Why it cannot be run, with the remedy."""
+        """Return why it cannot be run and how to fix that, or None."""
         return (
             None
             if self._locate()
-            else f"{self.command[0]} is not a program on PATH. {self._install_remedy()}"
+            else f"{self.command[0]} is not a program on PATH. {self._install_advice()}"
         )
 
     async def generate(self, request: ModelRequest, on_output: OnOutput) -> Reply:
@@ -93,20 +93,24 @@ class Program(Agent):
             mounts, scratch = [Mount(empty, "write")], folder.path / "scratch"
             sandbox = Sandbox(mechanism, empty, mounts, {}, scratch, descriptors=[folder.descriptor])
             sandbox = replace(sandbox.granted(self._toolchains), memory_mb=self.isolation.memory_mb)
-            reply = await self._do(ProgramTask(prompt=prompt, edits=False, effort=request.effort), sandbox)
-        # Only now: a program may be silent for minutes after its first line without having stalled.
+            reply = await self._run_task(
+                ProgramTask(prompt=prompt, edits=False, effort=request.effort), sandbox
+            )
+        # Output is reported only at the end, or a long silence after the first line would count as a stall.
         on_output(reply.text)
         return replace(reply, caveat=_NO_EFFORT) if request.effort and not self.takes_effort else reply
 
     async def work(self, assignment: Assignment) -> str:
-        """Let it loose in the workspace. The ledger sees all its model calls as one generation."""
+        """Run it in the workspace. The ledger sees all its model calls as one generation."""
         run, member, transcript = assignment.run, assignment.member, assignment.transcript
 
         def record(entry: TranscriptEntry) -> None:
             if len(transcript) < MAX_TRANSCRIPT_ENTRIES:
                 transcript.append(entry.model_copy(update={"text": _shortened(entry.text)}))
             elif len(transcript) == MAX_TRANSCRIPT_ENTRIES:
-                transcript.append(TranscriptEntry(role="result", text="[The rest was not kept.]"))
+                transcript.append(
+                    TranscriptEntry(role="result", text="[The rest of the transcript was dropped.]")
+                )
             if entry.role == "call":
                 seat, tool, summary = assignment.step.seat, entry.tool or "", entry.text[:120]
                 run.emit(ToolUsed(run_id=run.id, at_ms=run.now_ms, member=seat, tool=tool, summary=summary))
@@ -128,27 +132,27 @@ class Program(Agent):
         async with run.meter.turn(member, assignment.deadline), run.meter.metered(generation):
             run.report(assignment.step, "running", timeout_ms=assignment.deadline.timeout_ms)
             generation.began = True
-            generation.reply = await self._do(job, assignment.sandbox)
+            generation.reply = await self._run_task(job, assignment.sandbox)
         return generation.reply.text
 
     @abstractmethod
-    async def _converse(self, job: ProgramTask, argv: list[str], sandbox: Sandbox) -> Reply:
+    async def _run_prompt(self, job: ProgramTask, argv: list[str], sandbox: Sandbox) -> Reply:
         """Run `argv` on the job's prompt, or raise `ModelError`."""
 
-    def _install_remedy(self) -> str:
+    def _install_advice(self) -> str:
         return f"Install it, or correct provider.{self.provider_id}.command."
 
     def _failure(self, done: Completed, secrets: KnownSecrets) -> ModelError:
-        """For a run that ended badly without giving a reason of its own."""
+        """Return the error for a run that failed without reporting a reason."""
         if done.limit:
-            return ModelError("failed", f"{self.name} was ended: it {done.limit_message}.")
+            return ModelError("failed", f"{self.name} was stopped: it {done.limit_message}.")
         said = secrets.hide((done.stderr.strip() or done.stdout.strip()).decode(errors="replace"))
         message = f"{self.name} exited with code {done.exit_code}"
         if said:
             message += ": " + " ".join(said.split())[-MAX_COMPLAINT_CHARS:]
         return ModelError("failed", message)
 
-    async def _do(self, job: ProgramTask, sandbox: Sandbox) -> Reply:
+    async def _run_task(self, job: ProgramTask, sandbox: Sandbox) -> Reply:
         from moot_sandbox.ecosystems.toolchains import installation
 
         if (executable := self._locate()) is None:
@@ -163,7 +167,7 @@ class Program(Agent):
         sandbox = sandbox.granted(
             installation(executable, self.environ), network_settings(self.environ), named
         )
-        return await self._converse(job, [str(executable), *arguments], replace(sandbox, network=True))
+        return await self._run_prompt(job, [str(executable), *arguments], replace(sandbox, network=True))
 
     def _locate(self) -> Path | None:
         program = str(self._expand(self.command[0])) if "/" in self.command[0] else self.command[0]

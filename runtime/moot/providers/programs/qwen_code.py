@@ -37,35 +37,35 @@ def route(user: User) -> Route:
         return Route(user.model, CLI.variables(environ))
     if auth.get("selectedType") == "openai" and auth.get("baseUrl") and auth.get("apiKey"):
         return Route(model, {"OPENAI_BASE_URL": auth["baseUrl"], "OPENAI_API_KEY": auth["apiKey"]})
-    raise NoRoute(f"it has no address to send prompts to. {CLI.login_hint}")
+    raise NoRoute(f"it has no base URL to send prompts to. {CLI.login_hint}")
 
 
-def start(order: CliRequest) -> CliInvocation:
-    arguments = ["--output-format", "stream-json", "--auth-type=openai", "--safe-mode", *order.model_flag()]
+def start(request: CliRequest) -> CliInvocation:
+    arguments = ["--output-format", "stream-json", "--auth-type=openai", "--safe-mode", *request.model_flag()]
     env = {"NO_BROWSER": "true", "QWEN_USAGE_STATISTICS_ENABLED": "false"}
-    if order.edits:
+    if request.edits:
         # Under Landlock there are no pseudo-terminals.
         settings = json.dumps({"tools": {"shell": {"enableInteractiveShell": False}}})
         return CliInvocation([*arguments, "--approval-mode", "yolo"], env, {".qwen/settings.json": settings})
     # The list keeps them from being offered. The limit stops any that a later version adds.
     arguments += ["--approval-mode", "default", "--max-tool-calls", "0", "--exclude-tools", ",".join(_TOOLS)]
     # It rewrites the white space around every @ on standard input, which would corrupt code under review.
-    env["QWEN_SYSTEM_MD"] = str(order.home / "request.md")
-    return CliInvocation(arguments, env, {"request.md": order.prompt}, stdin="Answer the request above.")
+    env["QWEN_SYSTEM_MD"] = str(request.home / "request.md")
+    return CliInvocation(arguments, env, {"request.md": request.prompt}, stdin="Answer the request above.")
 
 
-def read(event: Event, account: CliOutcome) -> None:
+def read(event: Event, outcome: CliOutcome) -> None:
     match event:
         case {"type": "assistant" | "user", "message": {"content": [*blocks]}}:
-            read_blocks(blocks, account, from_model=event["type"] == "assistant")
+            read_blocks(blocks, outcome, from_model=event["type"] == "assistant")
         case {"type": "result", "is_error": True, "error": {"message": str(message)}}:
-            account.complaint = Complaint(message)
+            outcome.complaint = Complaint(message)
         case {"type": "result", "result": str(message)} if message.startswith("[API Error:"):
             # Versions for Node 20 report this as a success.
-            account.complaint = Complaint(message)
+            outcome.complaint = Complaint(message)
         case {"type": "result", "is_error": False, "result": str(answer)}:
-            account.answer, account.finished = answer, True
-            account.usage = Usage(
+            outcome.answer, outcome.finished = answer, True
+            outcome.usage = Usage(
                 input_tokens=int(event["usage"]["input_tokens"]),
                 output_tokens=int(event["usage"]["output_tokens"]),
                 cache_read_tokens=int(event["usage"].get("cache_read_input_tokens", 0)),

@@ -27,7 +27,7 @@ class NoRoute(Exception):
 
 @dataclass(frozen=True)
 class User:
-    """What is known of the user's wishes before the CLI's own files are read."""
+    """The user's choices that are known before the CLI's own settings are read."""
 
     environ: Mapping[str, str] = field(repr=False)
     model: str | None

@@ -71,7 +71,7 @@ class SystemCall:
         self._held: list[int] = []
 
     def serve(self, handler: "Callable[[SystemCall], int | None]") -> None:
-        """Answer with what the handler returns or raises. With `None` it has seen to the answer itself."""
+        """Answer with what the handler returns or raises. `None` means that it has already answered."""
         try:
             value, code = handler(self), 0
         except Exception as error:  # A command's bad arguments must not end the keeper's service.

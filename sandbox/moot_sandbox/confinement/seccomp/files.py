@@ -55,7 +55,7 @@ _SIGNATURES = {**CHANGE_METADATA, **CHANGE_ENTRIES, "truncate": "pi"}
 _FOLLOWING = {name: name[1:] for name, letters in CHANGE_METADATA.items() if letters[0] in "lf"}
 
 _AT_NOFOLLOW, _AT_FOLLOW, _AT_EMPTY_PATH = 0x100, 0x400, 0x1000
-_MOST_LINKS, _LARGEST_ATTRIBUTE = 40, 1 << 16
+_MAX_LINKS, _MAX_ATTRIBUTE_BYTES = 40, 1 << 16
 
 
 class Files:
@@ -117,7 +117,7 @@ class Files:
             elif letter in "tu" and value:
                 argument = call.read(value, 32 if letter == "t" else 16)
             elif letter == "b":
-                if not 0 <= call.arguments[index + 1] <= _LARGEST_ATTRIBUTE:
+                if not 0 <= call.arguments[index + 1] <= _MAX_ATTRIBUTE_BYTES:
                     raise failure(errno.E2BIG)
                 argument = call.read(value, call.arguments[index + 1])
             arguments.append(argument)
@@ -152,7 +152,7 @@ class Files:
         else:
             flags, mode = call.integer(first + 1), call.integer(first + 2)
         is_exclusive = flags & os.O_CREAT and flags & os.O_EXCL
-        for _ in range(_MOST_LINKS):
+        for _ in range(_MAX_LINKS):
             try:
                 pinned = call.pin(path, os.O_NOFOLLOW if is_exclusive else flags & os.O_NOFOLLOW)
             except FileNotFoundError:

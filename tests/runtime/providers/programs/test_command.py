@@ -114,7 +114,7 @@ async def test_a_byte_order_mark_and_stray_bytes_do_not_spoil_a_reply(command):
 
 @pytest.mark.parametrize(("script", "limit"), [("yes", "output limit"), ("tail /dev/zero", "memory limit")])
 async def test_a_limit_that_ends_it_is_named(command, script, limit):
-    with pytest.raises(ModelError, match=f"my-agent was ended: it passed the {limit}"):
+    with pytest.raises(ModelError, match=f"my-agent was stopped: it exceeded the {limit}"):
         await ask(command(script, isolation=Isolation(memory_mb=50)))
 
 
@@ -174,4 +174,4 @@ async def test_a_cancelled_contestant_leaves_its_words_and_no_process(command, t
 async def test_an_effort_that_cannot_be_passed_on_is_disclosed(command):
     program = command("echo fine")
     assert (await ask(program)).caveat is None
-    assert "cannot be given an effort" in (await ask(program, effort="deep")).caveat
+    assert "has no effort setting" in (await ask(program, effort="deep")).caveat
