@@ -123,7 +123,7 @@ def _wrapper(command: Command, *, overlays: bool) -> list[str]:
         if mount.access != "write":
             conceal_within(mount, command.mounts[number:])
     # These are kept in memory, where files would escape the memory limit.
-    for folder in (*covered, "/dev", "/"):
+    for folder in (*covered, Path("/dev"), Path("/")):
         words += ["--remount-ro", folder]
     return [*map(str, words), "--chdir", str(command.cwd), "--"]
 

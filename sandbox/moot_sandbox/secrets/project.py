@@ -69,7 +69,7 @@ async def stashed_secret_files(root: Path) -> list[str]:
     diff = ("diff-tree", "--stdin", "-r", "-z", "--root", "--no-commit-id", "--diff-filter=AM")
     asked = "".join(f"{each}\n" for each in comparisons).encode()
     fields = split_paths(await git(root, *diff, stdin=asked, env=NO_FETCH, ok=(0, 128)))
-    ids = {}
+    ids: dict[str, None] = {}
     for details, path in zip(fields[::2], fields[1::2], strict=False):
         _, mode, _, id, _ = details.split()
         if mode.startswith("100") and is_secret_file(path) and set(path.split("/")).isdisjoint(NOT_SEARCHED):
@@ -80,7 +80,7 @@ async def stashed_secret_files(root: Path) -> list[str]:
 async def _tracked(root: Path, files: set[Path]) -> set[Path]:
     if not files:
         return set()
-    listing = ("--literal-pathspecs", "ls-files", "-z", "--", *files)
+    listing = ("--literal-pathspecs", "ls-files", "-z", "--", *map(str, files))
     return {root / path for path in split_paths(await git(root, *listing, env=NO_FETCH, ok=(0, 128)))}
 
 

@@ -206,7 +206,7 @@ async def _pack(checkout: UserCheckout, wanted: bytes, objects: Path, *flags: st
     # Git drafts a pack in its object folder, which must therefore be on the same disk.
     own = str(checkout.git_dir / "objects").replace("\\", "\\\\").replace('"', '\\"')
     env = {"GIT_OBJECT_DIRECTORY": str(objects), "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{own}"'}
-    packing = ("pack-objects", "--quiet", "--window=0", "--delta-base-offset", *flags, objects / "pack/pack")
+    packing = ("pack-objects", "--quiet", "--window=0", "--delta-base-offset", *flags, f"{objects}/pack/pack")
     hashes = await git_text(checkout.root, *packing, stdin=wanted, env=env)
     return [f"pack-{each}{suffix}" for each in hashes.split() for suffix in (".pack", ".idx")]
 
