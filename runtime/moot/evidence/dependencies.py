@@ -8,7 +8,7 @@ from pathlib import Path
 
 import trio
 
-from moot_sandbox.git.reading import LARGEST_FILE, CodeTree, Matches, grep
+from moot_sandbox.git.reading import MAX_FILE_BYTES, CodeTree, Matches, grep
 from moot_sandbox.syntax.parsing import is_code
 
 _GO_MODULE = re.compile(r"^(?:require)?\s*([\w.~/-]+) (v\S+)", re.M)
@@ -36,7 +36,7 @@ class PackageTree:
             if target is None or not self._shows(target) or not (self.root / target).is_file():
                 return None
             async with await trio.open_file(self.root / target, "rb") as file:
-                return await file.read(LARGEST_FILE)
+                return await file.read(MAX_FILE_BYTES)
         except OSError:
             return None
 

@@ -92,6 +92,18 @@ async def test_objects_over_the_payload_limit_travel_both_ways_and_only_once(ser
         assert old_blob not in run_git(project, "cat-file", "--batch-all-objects", "--batch-check")
 
 
+async def test_a_check_reads_no_object_of_an_earlier_base_that_the_worker_keeps(pool, repo):
+    commit(repo, {"private.txt": "only in the first base"})
+    private = run_git(repo, "rev-parse", "HEAD:private.txt")
+    verify = [f"./check.sh && ! git cat-file -e {private}"]
+    first = await remote_arena(repo, pool.settings, ["rare/x"], attempts=2, verify=verify)
+    run_git(repo, "reset", "--hard", "HEAD~")
+
+    second = await remote_arena(repo, pool.settings, ["rare/x"], attempts=2, verify=verify)
+
+    assert [result.contestants[0].verification for result in (first, second)] == ["fail", "pass"]
+
+
 async def test_setup_builds_what_the_ignored_folders_held(pool, tmp_path):
     files = {".gitignore": "node_modules/\n", "calc.py": "a - b\n"}
     repo = make_repo(tmp_path / "project", files, "--object-format=sha256")

@@ -372,5 +372,13 @@ async def test_two_arenas_of_eight_share_one_repository(tmp_path):
     run_git(repo, "fsck", "--strict")
 
 
+async def test_a_patch_with_a_huge_file_shows_its_real_line_counts(tmp_path):
+    contestants = {"huge": f"{FIX}; seq -f %040g 120000 > table.txt", "small": FIX}
+
+    huge = by_name(await run_arena(calc_repo(tmp_path), contestants, verify=ADDS_UP))["huge"]
+
+    assert (huge.verification, huge.added_lines, huge.removed_lines) == ("pass", 120_001, 1)
+
+
 def test_the_same_holds_for_an_ordinary_user():
     rerun_as_ordinary_user(__file__, "every_cheat or fixed_port or next_mechanism or missing_filter")
