@@ -54,6 +54,12 @@ class CheckSpec(Record):
         return self.kind in ("test", "custom")
 
 
+class TimeLimit(Record):
+    total_ms: int
+    idle_ms: int | None = None
+    """How long a check may go without printing anything or using the CPU."""
+
+
 class Overlay(Record):
     """Files, or parts of files, to take from another commit."""
 
@@ -130,6 +136,7 @@ class CheckRun(Record):
     unstable: list[str] = []
     """The test functions whose parameters differed when it was run again."""
     duration_ms: int = 0
+    longest_idle_ms: int = 0
     tests: SingleTests | None = None
     diagnostics: list[str] = []
     """Of a lint or type check, without line numbers, so that moved code reads the same."""

@@ -76,7 +76,9 @@ class VerificationPolicy(VerificationOptions):
     setup: list[str] = []
     """These run first in each worktree, with the network."""
     timeout_ms: int = 300_000
-    """Each command has this long."""
+    """No command on the base commit runs for longer."""
+    derives_limits: bool = False
+    """Whether a check's limits on a patch follow from its time on the base. If not, they are `timeout_ms`."""
     isolation: Isolation = Field(default_factory=Isolation)
     acceptance: Overlay | None = None
     """These tests are laid over whatever is checked. No contestant sees them."""

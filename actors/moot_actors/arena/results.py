@@ -8,7 +8,7 @@ from moot_actors.kernel.results import EnsembleResult, IsolationReport, MemberOu
 from moot_actors.verdict.decide import DecisionName
 from moot_actors.verdict.evidence import Evidence, Examination, Missing, PatchEvidence, Verification
 from moot_records import Record
-from moot_sandbox.check_records import Obstacle
+from moot_sandbox.check_records import Obstacle, UncoveredStep
 
 ArenaMode = Literal["plan", "implement"]
 Strategy = Literal["verify_first", "diversity", "hybrid_score"]
@@ -151,6 +151,8 @@ class CheckResult(RunResult):
     isolation: IsolationReport | None = None
     checks: list[Check] = []
     obstacles: list[Obstacle] = []
+    uncovered: list[UncoveredStep] = []
+    """The test and lint commands of the project's CI that no check covers."""
     terms: VerificationPolicy | None = None
 
 

@@ -44,6 +44,11 @@ class Deadline:
     def expired(self) -> bool:
         return self._scope.cancel_called
 
+    def extend(self, seconds: float) -> None:
+        self.timeout_ms += round(seconds * 1000)
+        self._left_when_stopped += seconds
+        self._scope.deadline += seconds
+
     @contextmanager
     def paused(self) -> Iterator[None]:
         self._stop_clock()

@@ -194,8 +194,8 @@ class ArenaConfig(VerificationOptions):
     """Each contestant's deadline for a plan, and a patch judge's for a ballot."""
     implement_timeout_ms: v.Milliseconds = 720_000
     """Each contestant's deadline for a patch."""
-    verify_timeout_ms: v.Milliseconds = 300_000
-    """The time limit of a check."""
+    verify_timeout_ms: v.Milliseconds | None = None
+    """A fixed time limit for each check. Null gives the base an hour, and derives a patch's from its time."""
     reasoning_timeout_scale: v.Factor | None = None
     """Null is the council's."""
     member_timeout_ms: Mapping[v.MemberId, v.Milliseconds] = {}

@@ -67,7 +67,7 @@ def describe_event(event: Event) -> str | None:
         case RunStarted():
             return f"{event.tool} {event.run_id} started with {', '.join(event.members)}"
         case MemberChanged(state="verifying", phase="verify"):
-            return f"{event.member} is being checked"
+            return f"{event.member} is being checked" + (f": {event.detail}" if event.detail else "")
         case MemberChanged(state="ok", phase="verify"):  # An "ok" would read as a pass.
             return f"{event.member} was checked: {event.detail}"
         case MemberChanged() if event.state != "waiting" or event.detail:

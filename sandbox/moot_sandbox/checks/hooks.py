@@ -13,6 +13,7 @@ from moot_sandbox.ecosystems.pre_commit import CONFIG, INDEX_VARIABLE, configure
 from moot_sandbox.ecosystems.project import Files, read_table
 from moot_sandbox.git.program import split_paths
 
+MAX_FORMATTER_SECONDS = 120
 MAX_FORMATTING_ROUNDS = 3
 """One hook's fix can give an earlier hook something to do."""
 
@@ -78,8 +79,15 @@ exit $status
 """
 
 
-def detect_hooks(files: Files) -> list[CheckSpec]:
-    """Return a check for each hook that runs on a commit. They may rewrite files, so they need a worktree."""
+def with_hooks(checks: Sequence[CheckSpec], files: Files) -> list[CheckSpec]:
+    """Add the project's hooks to its detected checks. They may rewrite files, so they need a worktree."""
+    hooks = _detect_hooks(files)
+    has_ruff = any(each.name in ("pre-commit ruff", "pre-commit ruff-check") for each in hooks)
+    return [*(each for each in checks if not (has_ruff and each.name == "ruff")), *hooks]
+
+
+def _detect_hooks(files: Files) -> list[CheckSpec]:
+    """Return a check for each hook that runs on a commit."""
     settings = {key: value for key, value in read_table(files, CONFIG).items() if key in _SHARED_SETTINGS}
     entries = [
         (repository, hook)
@@ -106,7 +114,7 @@ def hook_check(hook: Hook) -> str:
     return _REPORTING_CHANGES.format(script=_script(hook))
 
 
-async def apply_formatters(checks: Sequence[CheckSpec], sandbox: Sandbox, base: str, seconds: float) -> bool:
+async def apply_formatters(checks: Sequence[CheckSpec], sandbox: Sandbox, base: str) -> bool:
     """Let the hooks fix the files that differ from `base`, as a commit would. Return whether any changed.
 
     What they cannot fix is left for the checks to report. Their changes to any other file are undone.
@@ -117,7 +125,9 @@ async def apply_formatters(checks: Sequence[CheckSpec], sandbox: Sandbox, base: 
     offline = replace(sandbox, network=False)
 
     async def shell(script: str, *arguments: str) -> bytes:
-        return (await offline.run(["sh", "-c", script, "sh", *arguments], timeout=seconds)).stdout
+        return (
+            await offline.run(["sh", "-c", script, "sh", *arguments], timeout=MAX_FORMATTER_SECONDS)
+        ).stdout
 
     async def changed_files(which: str) -> tuple[list[str], list[str]]:
         tracked = await shell('git diff --name-only --no-renames -z --diff-filter="$1" "$2" --', which, base)

@@ -7,7 +7,7 @@ import pytest
 from moot_sandbox.check_records import CheckRun, CheckSpec, SingleTests
 from moot_sandbox.checks.detection import detect_checks, given_checks
 from moot_sandbox.checks.gaps import uncovered_steps, weak_evidence
-from moot_sandbox.checks.hooks import detect_hooks
+from moot_sandbox.checks.hooks import with_hooks
 
 PYTHON = {"pytest.ini": "", "mypy.ini": "[mypy]"}
 SCRIPTS = {
@@ -29,7 +29,7 @@ HOOKS = {".pre-commit-config.yaml": "repos: [{repo: x, rev: v1, hooks: [{id: ruf
 def uncovered(files, steps, on="push", more_checks=()):
     workflow = f"\ufeff# CI\r\non: {on}\r\njobs:\r\n  main:\r\n    steps: {json.dumps(steps)}\r\n"
     encoded = {path: text.encode() for path, text in {".github/workflows/ci.yml": workflow, **files}.items()}
-    checks = [*detect_checks(encoded), *detect_hooks(encoded), *given_checks(more_checks)]
+    checks = [*with_hooks(detect_checks(encoded), encoded), *given_checks(more_checks)]
     return [step.command for step in uncovered_steps(encoded, checks)]
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from moot_sandbox.check_records import TimeLimit
 from moot_sandbox.checks.detection import given_checks
 from moot_sandbox.checks.junit import read_report_stream
 from moot_sandbox.checks.running import run_check
@@ -21,7 +22,7 @@ async def check_that_writes(folder, reports, then="true"):
     sandbox = await make_sandbox("none", folder)
     write(sandbox.cwd, {f"{name}.in": text for name, text in reports.items()})
     command = f"for name in *.in; do cp $name $name.xml; done; {then}"
-    return await run_check(given_checks([command])[0], sandbox, 60_000)
+    return await run_check(given_checks([command])[0], sandbox, TimeLimit(total_ms=60_000))
 
 
 PRINTED = ['<![CDATA[é <?xml version="1.0"?><a/>]]>', "<![CDATA[<!DOCTYPE html>]]>", "\x1b[31m &#27; &#x0;"]

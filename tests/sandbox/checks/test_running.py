@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 import trio
 
-from moot_sandbox.checks import turns
+from moot_sandbox.check_records import TimeLimit
+from moot_sandbox.checks import scheduling
 from moot_sandbox.checks.detection import given_checks
 from moot_sandbox.checks.running import run_check
 from moot_sandbox.confinement.policy import Mechanism
@@ -34,7 +35,7 @@ async def check(folder, command, files=None, timeout_ms=120_000):
     env = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     sandbox = await make_sandbox("bubblewrap", folder, env=env)
     write(sandbox.cwd, files or {})
-    return await run_check(given_checks([command])[0], sandbox, timeout_ms)
+    return await run_check(given_checks([command])[0], sandbox, TimeLimit(total_ms=timeout_ms))
 
 
 @pytest.mark.needs("make")
@@ -92,10 +93,10 @@ async def test_how_a_check_ends(tmp_path, command, timeout_ms, status, cause):
 async def test_checks_take_turns_and_go_singly_where_loopback_is_shared(
     autojump_clock, monkeypatch, mechanism, seconds
 ):
-    monkeypatch.setattr(turns, "bearable_checks", lambda: 3)
+    monkeypatch.setattr(scheduling, "max_parallel_checks", lambda: 3)
 
     async def take_a_turn():
-        async with turns.check_turn(Mechanism(name=mechanism, has_namespaces=mechanism == "bubblewrap")):
+        async with scheduling.check_turn(Mechanism(name=mechanism, has_namespaces=mechanism == "bubblewrap")):
             await trio.sleep(1)
 
     async with trio.open_nursery() as nursery:

@@ -6,6 +6,7 @@ import sysconfig
 
 import pytest
 
+from moot_sandbox.check_records import TimeLimit
 from moot_sandbox.checks.detection import given_checks
 from moot_sandbox.checks.running import run_check
 from moot_sandbox.confinement.policy import Isolation
@@ -30,7 +31,9 @@ def environment(folder, packages=None):
 async def check_edit(workspaces, spec):
     snapshot = await work(workspaces, EDIT)
     async with workspaces.throwaway(snapshot.commit) as workspace:
-        return await run_check(spec, workspace.sandbox, 60_000, workspace.localised(spec.command))
+        return await run_check(
+            spec, workspace.sandbox, TimeLimit(total_ms=60_000), workspace.localised(spec.command)
+        )
 
 
 @pytest.mark.parametrize("named_in", ["command", "Makefile"])

@@ -17,6 +17,7 @@ _DECIDES_A_BASELINE = {
     "checks",
     "setup",
     "timeout_ms",
+    "derives_limits",
     "isolation",
     "acceptance",
     "services",

@@ -57,12 +57,14 @@ class ContestantRun:
     run: RunContext
     job: ContestantJob
     work: Work = field(init=False)
+    deadline: Deadline = field(init=False)
 
     def __post_init__(self) -> None:
         self.work = unfinished(self.job, "cancelled", "cancelled")
+        self.deadline = Deadline(self.job.timeout.ms)
 
     async def make(self, agent: Agent, member: Member, sandbox: Sandbox) -> None:
-        job, deadline = self.job, Deadline(self.job.timeout.ms)
+        job, deadline = self.job, self.deadline
         transcript: list[TranscriptEntry] = []
         assignment = Assignment(
             prompt="\n".join(filter(None, [job.prompt, job.guidance])),

@@ -14,7 +14,8 @@ from moot_actors.calls.members import Timeout
 from moot_actors.kernel.journal import Step
 from moot_actors.kernel.results import MemberOutcome
 from moot_records import Record
-from moot_sandbox.check_records import CheckRun, Obstacle, Overlay, ProbeRun
+from moot_sandbox.check_records import CheckRun, Obstacle, Overlay, ProbeRun, TimeLimit
+from moot_sandbox.checks.scheduling import BASELINE_LIMIT
 from moot_sandbox.git.reading import CodeTree
 from moot_sandbox.secrets.found import Withheld
 
@@ -75,12 +76,19 @@ class CheckJob(Record):
     is_baseline: bool = False
     known_failures: dict[str, list[str]] | None = None
     """The base's failing tests, by check. If given, a check in which another test fails is run again."""
+    limits: dict[str, TimeLimit] = {}
+    """By check, as derived from the baseline."""
     probe: str | None = None
     """An examiner's command, which is run in place of the checks."""
 
     @property
     def all_overlays(self) -> list[Overlay]:
         return [*self.overlays, *filter(None, [self.policy.acceptance])]
+
+    def limit_of(self, name: str) -> TimeLimit:
+        if self.policy.derives_limits:
+            return self.limits.get(name, BASELINE_LIMIT)
+        return TimeLimit(total_ms=self.policy.timeout_ms)
 
     def suspects(self, run: CheckRun) -> list[str]:
         """The failed tests that may be flaky."""
@@ -103,6 +111,8 @@ class CheckReport(Record):
     """Why the checks may have imported other code than this commit's."""
     obstacles: list[Obstacle] = []
     """On the base: what the checks needed and the sandbox did not give."""
+    weak_evidence: list[str] = []
+    """On the base: a sentence for each check whose passing says little."""
     withheld: list[str] = []
     """The checkout's ignored paths that the worktree lacks."""
     notes: list[str] = []

@@ -11,14 +11,22 @@ import trio
 from moot_actors.agent.tool import clip
 from moot_actors.arena.implement.baseline_memory import BaselineMemory
 from moot_actors.arena.implement.jobs import CheckJob, CheckReport
+from moot_actors.arena.implement.verification.verifier import BASELINE
 from moot_actors.arena.policy import VerificationPolicy
 from moot_actors.calls.context import RunContext
-from moot_sandbox.check_records import CheckRun, CheckSpec
+from moot_actors.kernel.journal import Step
+from moot_sandbox.check_records import CheckRun, CheckSpec, TimeLimit
+from moot_sandbox.checks.gaps import weak_evidence
 from moot_sandbox.checks.obstacles import Surroundings, find_obstacles
 from moot_sandbox.checks.output import plain_text
 from moot_sandbox.checks.overlays import lay
 from moot_sandbox.checks.running import run_check, run_probe, with_first_failure
-from moot_sandbox.checks.turns import check_turn, wait_for_contestants
+from moot_sandbox.checks.scheduling import (
+    MIN_PATCH_LIMIT,
+    check_turn,
+    contestant_allowance,
+    wait_for_contestants,
+)
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.ecosystems.registry import ECOSYSTEMS
 from moot_sandbox.git.program import list_paths
@@ -40,6 +48,8 @@ class LocalChecker:
     _knows_the_base: bool = False
     _learning: trio.Lock = field(default_factory=trio.Lock)
     _last_seconds: float | None = None
+    _baseline_began: float | None = None
+    _baseline_seconds: float = 0
     _one_tree: trio.Lock = field(default_factory=trio.Lock)
 
     async def check(self, job: CheckJob) -> CheckReport:
@@ -47,11 +57,18 @@ class LocalChecker:
             return await self._check_unhindered(job)
         environment = await trio.to_thread.run_sync(environment_digest, await self.workspaces.config())
         if report := self.baselines.recall(job, environment):
+            self._note_baseline_time(report.runs)
             note = "The baseline is from an earlier run on this commit. `moot check` runs it again."
             return report.model_copy(update={"notes": [*report.notes, note]})
         report = await self._check_unhindered(job)
         await trio.to_thread.run_sync(self.baselines.keep, job, environment, report)
         return report
+
+    @property
+    def baseline_seconds(self) -> float:
+        """Return how long the checks took on the base, or how long they have taken so far."""
+        running_for = 0 if self._baseline_began is None else trio.current_time() - self._baseline_began
+        return max(running_for, self._baseline_seconds)
 
     async def learn_secrets(self, workspace: Workspace, commit: str) -> None:
         """A worker has no other copy of the project's files. Once the base's are known, a patch adds none."""
@@ -88,7 +105,7 @@ class LocalChecker:
                     if job.probe is not None:
                         hide = partial(secrets.hide_output, where="the output of an examiner's command")
                         command = workspace.localised(job.probe)
-                        probe = await run_probe(command, served.sandbox, policy.timeout_ms, hide)
+                        probe = await run_probe(command, served.sandbox, self._probe_timeout_ms(policy), hide)
                         return CheckReport(probe=probe, secrets=secrets.withheld)
                     report = await self._report(job, workspace, served.sandbox)
                 # What was built beside the acceptance tests may hold them.
@@ -115,15 +132,20 @@ class LocalChecker:
             for spec in specs:
                 hide = partial(self.run.secrets.hide_output, where=f"the output of the check {spec.name}")
                 command = workspace.localised(spec.command)
-                run = await run_check(spec, sandbox, job.policy.timeout_ms, command, hide=hide)
+                limit, on_progress = job.limit_of(spec.name), self._show_progress if job.is_baseline else None
+                run = await run_check(spec, sandbox, limit, command, hide, on_progress)
                 if job.is_baseline:
-                    run = await with_first_failure(run, sandbox, job.policy.timeout_ms, command, hide)
+                    run = await with_first_failure(run, sandbox, limit, command, hide)
                 runs.append(run)
             return runs
 
         doubt = await workspace.import_doubt()
-        runs, obstacles = await run_all(job.policy.checks), []
         if job.is_baseline:
+            self._baseline_began = trio.current_time()
+        runs, obstacles, weak = await run_all(job.policy.checks), [], []
+        if job.is_baseline:
+            self._note_baseline_time(runs)
+            weak = await trio.to_thread.run_sync(self._weak_evidence, runs)
             root, environ = self.workspaces.checkout.root, self.workspaces.environ
             around = Surroundings(root=root, environ=environ, sandbox=sandbox, withheld=workspace.withheld)
             obstacles = await find_obstacles(runs, around)
@@ -140,10 +162,27 @@ class LocalChecker:
             reruns=[run.model_copy(update={"clues": []}) for run in reruns],
             import_doubt=doubt,
             obstacles=obstacles,
+            weak_evidence=weak,
             withheld=list(workspace.withheld),
             notes=list(workspace.notes),
             secrets=self.run.secrets.withheld,
         )
+
+    def _probe_timeout_ms(self, policy: VerificationPolicy) -> int:
+        if not policy.derives_limits:
+            return policy.timeout_ms
+        return MIN_PATCH_LIMIT.total_ms + round(contestant_allowance(self.baseline_seconds) * 1000)
+
+    def _show_progress(self, detail: str) -> None:
+        self.run.report(Step(BASELINE, "verify"), "verifying", detail=detail)
+
+    def _note_baseline_time(self, runs: Sequence[CheckRun]) -> None:
+        self._baseline_began = None
+        self._baseline_seconds = sum(run.duration_ms for run in runs) / 1000
+
+    def _weak_evidence(self, runs: Sequence[CheckRun]) -> list[str]:
+        with Trees(self.workspaces.checkout) as trees:
+            return weak_evidence(runs, trees.files(self.workspaces.checkout.commit))
 
     async def _rebuild(self, workspace: Workspace, policy: VerificationPolicy) -> None:
         """Build what the commit has put out of date, in the base's own way and without the network."""
@@ -157,7 +196,9 @@ class LocalChecker:
 
         for command in await trio.to_thread.run_sync(commands):
             await run_check(
-                CheckSpec(name="build", kind="lint", command=command), workspace.sandbox, policy.timeout_ms
+                CheckSpec(name="build", kind="lint", command=command),
+                workspace.sandbox,
+                TimeLimit(total_ms=policy.timeout_ms),
             )
 
 

@@ -18,8 +18,10 @@ from moot_actors.arena.implement.patches.describing import describe_patch
 from moot_actors.arena.implement.patches.patch import Patch
 from moot_actors.calls.context import RunContext
 from moot_actors.calls.members import Member
+from moot_actors.kernel.deadline import Deadline
 from moot_actors.kernel.supervision import describe_crash
-from moot_sandbox.checks.turns import at_work
+from moot_sandbox.checks.hooks import apply_formatters
+from moot_sandbox.checks.scheduling import at_work, contestant_allowance
 from moot_sandbox.git.program import IDENTITY, GitError, git, resolve
 from moot_sandbox.git.reading import CodeTree, CommitTree
 from moot_sandbox.workspace.lifecycle import remove_worktree
@@ -112,8 +114,24 @@ class LocalExecutor:
         async with serving(workspace.sandbox, services, policy.host_ports) as served:
             if failure := service_failure(served, secrets):
                 attempt.fail(failure)
-            else:
+                return
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._allow_for_the_suite, attempt.deadline)
                 await attempt.make(own_agent(member) or BuiltinAgent(), member, served.sandbox)
+                nursery.cancel_scope.cancel()
+        if attempt.work.status == "ok" and not attempt.job.examines:
+            base = self.workspaces.checkout.commit
+            if await apply_formatters(policy.checks, workspace.sandbox, base):
+                self.run.note(f"The project's pre-commit hooks reformatted the patch of {attempt.job.seat}.")
+
+    async def _allow_for_the_suite(self, deadline: Deadline) -> None:
+        """Extend a deadline as the baseline, which runs at the same time, turns out to be slow."""
+        added = 0.0
+        while True:
+            if (allowance := contestant_allowance(self._checker.baseline_seconds)) > added:
+                deadline.extend(allowance - added)
+                added = allowance
+            await trio.sleep(1)
 
     async def _collect(self, attempt: ContestantRun, workspace: SeatWorkspace) -> None:
         """Add the snapshot to the attempt's work, however the attempt ended."""

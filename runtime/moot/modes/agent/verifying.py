@@ -9,9 +9,10 @@ from moot.modes.agent.guard import Guard
 from moot_actors.agent.assignment import Assignment
 from moot_actors.agent.results import AgentCheck
 from moot_actors.calls.prompts import fenced
-from moot_sandbox.check_records import CheckSpec
+from moot_sandbox.check_records import CheckSpec, TimeLimit
 from moot_sandbox.checks.detection import detect_checks, with_given_checks
 from moot_sandbox.checks.running import run_check
+from moot_sandbox.checks.scheduling import BASELINE_LIMIT
 
 MAX_REPAIRS = 2
 
@@ -42,14 +43,15 @@ def checks_in(project: Path, configured: Sequence[str] | None, extra: Sequence[s
 
 
 async def run_checks(
-    specs: Sequence[CheckSpec], assignment: Assignment, guard: Guard, timeout_ms: int
+    specs: Sequence[CheckSpec], assignment: Assignment, guard: Guard, timeout_ms: int | None
 ) -> list[AgentCheck]:
     run, checks = assignment.run, []
     run.report(assignment.step, "verifying")
+    limit = TimeLimit(total_ms=timeout_ms) if timeout_ms else BASELINE_LIMIT
     for spec in specs:
         hide = partial(run.secrets.hide_output, where=f"the output of the check {spec.name}")
         async with guard.changing(assignment, run.note) as guarded:
-            ran = await run_check(spec, guarded.sandbox, timeout_ms, hide=hide)
+            ran = await run_check(spec, guarded.sandbox, limit, hide=hide)
         if ran.status == "unavailable" and not spec.essential:
             run.note(f"`{spec.command}` could not be run, and does not count: {ran.cause}")
             continue

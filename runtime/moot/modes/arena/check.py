@@ -23,7 +23,11 @@ from moot_actors.arena.implement.verification.verifier import Verifier
 from moot_actors.arena.results import CheckResult
 from moot_actors.kernel.results import RunPlan, Status
 from moot_records.wording import listed
+from moot_sandbox.check_records import UncoveredStep
+from moot_sandbox.checks.gaps import uncovered_steps
 from moot_sandbox.git.program import GitError
+from moot_sandbox.git.trees import Trees
+from moot_sandbox.git.user_checkout import UserCheckout
 
 
 class BaselineJob(Job[CheckRequest]):
@@ -58,7 +62,7 @@ class BaselineJob(Job[CheckRequest]):
         checkout = self._workspaces.checkout
         memory = baseline_memory(self.services, checkout, recalls=False)
         executor = LocalExecutor(self.run, self._workspaces, baselines=memory)
-        return _Baseline(Verifier(self.run, executor, checkout.commit, self._policy))
+        return _Baseline(Verifier(self.run, executor, checkout.commit, self._policy), checkout)
 
     def own_fields(self) -> dict[str, object]:
         return self._fields or {}
@@ -68,10 +72,12 @@ class BaselineJob(Job[CheckRequest]):
 
 
 class _Baseline:
-    def __init__(self, verifier: Verifier) -> None:
+    def __init__(self, verifier: Verifier, checkout: UserCheckout) -> None:
         self._verifier = verifier
+        self._checkout = checkout
+        self._uncovered: list[UncoveredStep] = []
         self._report = CheckReport()
-        self._outcome: tuple[Status, str] = "cancelled", "The checks had not ended."
+        self._outcome: tuple[Status, str] = "cancelled", "The checks had not finished."
 
     async def run(self) -> None:
         try:
@@ -83,6 +89,16 @@ class _Baseline:
         for note in baseline_notes(report):
             if note not in self._outcome[1]:
                 self._verifier.run.note(note)
+        self._uncovered = await trio.to_thread.run_sync(self._compare_with_ci, report)
+
+    def _compare_with_ci(self, report: CheckReport) -> list[UncoveredStep]:
+        """An optional check that could not start covers nothing. An essential one is an error already."""
+        skipped = {
+            run.spec.name for run in report.runs if run.status == "unavailable" and not run.spec.essential
+        }
+        counted = [spec for spec in self._verifier.policy.checks if spec.name not in skipped]
+        with Trees(self._checkout) as trees:
+            return uncovered_steps(trees.files(self._checkout.commit), counted)
 
     def result(self) -> CheckResult:
         status, message = self._outcome
@@ -92,6 +108,7 @@ class _Baseline:
             message=message,
             checks=baseline_checks(self._report),
             obstacles=self._report.obstacles,
+            uncovered=self._uncovered,
         )
 
     def _judge(self, report: CheckReport) -> tuple[Status, str]:
@@ -102,9 +119,16 @@ class _Baseline:
                 "checks_unavailable",
                 "No check was detected or given, so no patch can win. Name one with --verify.",
             )
-        if not (
-            failing := [run.spec.name for run in report.runs if run.spec.essential and run.status != "pass"]
-        ):
-            return "ok", "The checks run in the sandbox, and the tests pass on the base commit."
-        found = f"{listed(failing)} runs in the sandbox, and fails on the base commit."
-        return "failed", f"{found} In an arena, a patch would have to mend that."
+        essential = [run for run in report.runs if run.spec.essential]
+        if stopped := next((run for run in essential if run.status == "timeout"), None):
+            return "failed", f"{stopped.spec.name} timed out on the base commit: it {stopped.cause}."
+        if failing := [run.spec.name for run in essential if run.status != "pass"]:
+            return (
+                "failed",
+                f"The checks run in the sandbox, but these fail on the base commit: {listed(failing)}.",
+            )
+        if not essential:
+            return "ok", "The checks run in the sandbox, but none of them runs tests."
+        if report.weak_evidence:
+            return "ok", " ".join(["The checks pass on the base commit.", *report.weak_evidence])
+        return "ok", "The checks run in the sandbox, and the tests pass on the base commit."

@@ -13,6 +13,8 @@ from moot_actors.arena.policy import VerificationPolicy, chosen_options
 from moot_actors.kernel.results import IsolationReport
 from moot_sandbox.check_records import CheckSpec
 from moot_sandbox.checks.detection import detect_build, detect_checks, with_given_checks
+from moot_sandbox.checks.hooks import with_hooks
+from moot_sandbox.checks.scheduling import BASELINE_LIMIT
 from moot_sandbox.confinement.mechanisms import choose_mechanism
 from moot_sandbox.confinement.policy import Isolation, Mechanism
 from moot_sandbox.errors import SandboxUnavailable
@@ -27,7 +29,7 @@ def checks_of(checkout: UserCheckout, settings: ArenaConfig, given: Sequence[str
     given = given or settings.verify
     with Trees(checkout) as trees:
         files = trees.files(checkout.commit)
-        detected = detect_checks(files, checkout.prefix) if given is None else []
+        detected = with_hooks(detect_checks(files, checkout.prefix), files) if given is None else []
         checks = with_given_checks(detected, [*(given or ()), *settings.extra_checks])
         return [*(detect_build(files, checkout.ignored) if checks else []), *checks]
 
@@ -38,7 +40,8 @@ def policy_of(
     return VerificationPolicy(
         checks=checks,
         setup=list(settings.setup),
-        timeout_ms=settings.verify_timeout_ms,
+        timeout_ms=settings.verify_timeout_ms or BASELINE_LIMIT.total_ms,
+        derives_limits=settings.verify_timeout_ms is None,
         isolation=isolation,
         **chosen_options(settings, request),
     )

@@ -1,8 +1,9 @@
 """The report of `moot check`."""
 
+import json
 from collections.abc import Iterator
 
-from moot.reports.document import Block, Code, Paragraph, Table, Text
+from moot.reports.document import Block, Code, Heading, Listing, Paragraph, Table, Text
 from moot.reports.views.checks import check_findings
 from moot.reports.views.common import closing, opening, status_mark
 from moot_actors.arena.results import CheckResult
@@ -19,8 +20,24 @@ def check_report(result: CheckResult) -> Iterator[Block]:
         yield Table(["Command", "Status", "Outcome", "Time"], rows)
     for check in result.checks:
         yield from check_findings(check)
+    yield from _uncovered_steps(result)
     if result.base_commit and result.isolation:
         sandbox = f" · {result.isolation.mechanism}, {result.isolation.mode}"
         yield Paragraph(["Base commit ", Code(result.base_commit), sandbox], "quiet")
         yield Paragraph(" ".join(result.isolation.unprotected), "quiet")
     yield from closing(result)
+
+
+def _uncovered_steps(result: CheckResult) -> Iterator[Block]:
+    if not result.uncovered:
+        return
+    yield Heading(2, "CI steps that these checks do not cover")
+    rows: list[list[Text]] = [
+        [Code(step.command), step.job, Code(step.workflow)] for step in result.uncovered
+    ]
+    yield Table(["Command", "Job", "File"], rows)
+    commands = [step.command for step in result.uncovered]
+    yield Paragraph(["To add them, put this under ", Code("modes.arena"), " in your config:"])
+    yield Listing(f'"extraChecks": {json.dumps(commands, indent=2, ensure_ascii=False)}')
+    if any("$" in command for command in commands):
+        yield Paragraph("Replace the CI's variables with their values first.", "quiet")

@@ -27,7 +27,7 @@ from moot.workers.worker.runner import JobRunner, WorkerContext
 from moot.workers.worker.store import CommitStore
 from moot_actors.calls.model import ModelError
 from moot_actors.kernel.supervision import describe_crash
-from moot_sandbox.checks.turns import bearable_checks
+from moot_sandbox.checks.scheduling import max_parallel_checks
 from moot_sandbox.errors import SandboxError
 from moot_sandbox.git.program import GitError
 from moot_sandbox.locks import try_lock
@@ -80,7 +80,7 @@ async def open_worker(
         queue = settings.task_queue
         queues = {
             m.own_queue(queue, name): _OWN_QUEUE_CAPACITY,
-            m.check_queue(queue): bearable_checks(),
+            m.check_queue(queue): max_parallel_checks(),
             queue: slots,
         }
         async with connection.serving(queues, _Worker(context, connection, folder / "jobs", log).answer):

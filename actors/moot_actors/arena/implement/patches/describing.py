@@ -15,9 +15,8 @@ from moot_actors.arena.implement.patches.gaming import gaming_flags
 from moot_actors.arena.implement.patches.hunks import FileDiff, read_diff
 from moot_actors.arena.implement.patches.patch import ChangedFile, Effect, Patch
 from moot_sandbox.check_records import CheckSpec
-from moot_sandbox.checks.inline_tests import inline_tests, without_inline_tests
+from moot_sandbox.checks.overlays import inline_tests, without_inline_tests, without_new_silencers
 from moot_sandbox.checks.paths import check_scripts, is_test, role_of
-from moot_sandbox.checks.silencing import without_new_silencers
 from moot_sandbox.ecosystems.project import Files
 from moot_sandbox.git.program import readable
 from moot_sandbox.git.trees import Trees, line_counts, patch

@@ -67,9 +67,17 @@ def baseline_notes(baseline: CheckReport) -> Iterator[str]:
     yield from map(_told, baseline.obstacles)
     if baseline.import_doubt:
         yield f"The checks may not run the worktree's own code: {baseline.import_doubt}"
+    yield from baseline.weak_evidence
+    not_counted: dict[str, list[str]] = {}
     for run in baseline.runs:
         if run.status == "unavailable" and not run.spec.essential:
-            yield f"{run.spec.name} is not counted, because it {describe(run)}"
+            not_counted.setdefault(describe(run), []).append(run.spec.name)
+    for reason, names in not_counted.items():
+        subject = "is not counted, because it" if len(names) == 1 else "are not counted, because each"
+        yield f"{listed(names, len(names))} {subject} {reason}"
+    for run in baseline.runs:
+        if run.status == "timeout":
+            yield f"{run.spec.name} timed out on the base commit: it {run.cause}."
         if run.flaky:
             yield f"Flaky on the base commit, and counted as passing: {listed(run.flaky)}."
         if (

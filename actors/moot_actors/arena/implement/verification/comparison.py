@@ -65,9 +65,10 @@ class Comparison:
 
     @property
     def turned_green(self) -> bool:
+        """A hook does not count, since it may have made the fix itself."""
         was_red = self.base.status in ("fail", "timeout") and not self.base.found_no_test
         is_green = self.run.status == "pass" and self.finding == "passed"
-        return was_red and is_green and not self._failures_skipped
+        return was_red and is_green and not self._failures_skipped and not self.run.spec.hook
 
     def tests_lost(self, *, by_name: bool, in_source: bool = False) -> str | None:
         """Say which of the base's tests were not executed, or return None if all were.
@@ -188,7 +189,8 @@ def _compare_tests(base: CheckRun, run: CheckRun) -> tuple[Finding, str]:
         return "says_nothing", describe(run)
     if run.status == "pass":
         return "passed", describe(run)
-    as_on_base = run.status == base.status and bool(run.failed_tests) == bool(base.failed_tests)
+    # A suite that was stopped has not run its other tests, so a timeout is never a known failure.
+    as_on_base = run.status == base.status != "timeout" and bool(run.failed_tests) == bool(base.failed_tests)
     if as_on_base and not newly_failing(base, run):
         return "known_failures", describe(run) + _AS_ON_BASE
     return "failed", describe(run)

@@ -38,6 +38,7 @@ from moot_actors.kernel.supervision import describe_crash
 from moot_records.wording import count, listed
 from moot_sandbox.check_records import Overlay
 from moot_sandbox.checks.detection import select_tests
+from moot_sandbox.checks.scheduling import limit_for_patch
 from moot_sandbox.checks.unstable_ids import aligned, unstable_functions
 from moot_sandbox.git.user_checkout import UserCheckout
 
@@ -287,7 +288,8 @@ class Verifier:
     async def _check_steadily(self, job: CheckJob, baseline: CheckReport) -> CheckReport:
         """Have each check with a newly failing test run twice, to tell a flaky test from a broken one."""
         known = {run.spec.name: run.failed_tests for run in baseline.runs}
-        job = job.model_copy(update={"known_failures": known})
+        limits = {run.spec.name: limit_for_patch(run) for run in baseline.runs if self.policy.derives_limits}
+        job = job.model_copy(update={"known_failures": known, "limits": limits})
         report = await self._check(job)
         runs = []
         for run in report.runs:
