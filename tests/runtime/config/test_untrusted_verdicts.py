@@ -76,6 +76,7 @@ VALUES = {
     "modes.arena.memberTimeoutMs": ({"cloud": 1},),
     "modes.arena.setup": (["true"],),
     "modes.arena.verify": (["true"],),
+    "modes.arena.extraChecks": (["true"],),
     "modes.arena.keepWorktrees": ("none",),
     "modes.arena.workers": ({"address": "127.0.0.1:1"},),
     "modes.budget.maxEstimatedUsd": USD,

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import trio
 
-from moot_sandbox.check_records import TimeLimit
-from moot_sandbox.checks import scheduling
+from moot_sandbox.check_records import CheckRun, CheckSpec, SingleTests, TimeLimit
+from moot_sandbox.checks import running, scheduling
 from moot_sandbox.checks.detection import given_checks
 from moot_sandbox.checks.running import run_check
 from moot_sandbox.confinement.policy import Mechanism
@@ -104,3 +104,53 @@ async def test_checks_take_turns_and_go_singly_where_loopback_is_shared(
             nursery.start_soon(take_a_turn)
 
     assert trio.current_time() == seconds
+
+
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [
+        ("sleep 600", "timeout"),
+        ("for n in 1 2 3 4 5 6 7 8; do echo $n; sleep 0.25; done", "pass"),
+        ("timeout 2 sh -c 'while :; do :; done'; true", "pass"),
+    ],
+)
+async def test_a_check_is_stopped_early_only_if_it_neither_prints_nor_computes(tmp_path, command, status):
+    sandbox = await make_sandbox("bubblewrap", tmp_path)
+
+    run = await run_check(given_checks([command])[0], sandbox, TimeLimit(total_ms=60_000, idle_ms=1_000))
+
+    assert (run.status, "made no progress" in run.cause) == (status, status == "timeout")
+    assert (run.longest_idle_ms == 1_000) == (status == "timeout")
+
+
+@pytest.mark.parametrize(
+    ("status", "tests", "minutes", "idle_minutes", "limits"),
+    [
+        ("pass", None, 0, 0, (5, 2)),
+        ("pass", None, 7, 6, (22, 18)),
+        ("fail", SingleTests(failed=["a"]), 1, 0, (5, 2)),
+        ("fail", SingleTests(passed=["a"], failed=["b.py"], unloaded=["b.py"]), 1, 0, (30, 2)),
+        ("fail", None, 1, 0, (30, 2)),
+        ("timeout", None, 10, 10, (60, 10)),
+    ],
+)
+def test_a_patchs_limits_follow_from_the_base(status, tests, minutes, idle_minutes, limits):
+    times = {"duration_ms": minutes * 60_000, "longest_idle_ms": idle_minutes * 60_000}
+    base = CheckRun(spec=given_checks(["t"])[0], status=status, tests=tests, **times)
+
+    limit = scheduling.limit_for_patch(base)
+
+    assert (limit.total_ms / 60_000, limit.idle_ms / 60_000) == limits
+
+
+async def test_progress_shows_neither_a_secret_nor_the_start_of_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(running, "PROGRESS_SECONDS", 0.2)
+    spec = CheckSpec(name="t", kind="test", command="printf 'key hunter2 and hunt'; sleep 1")
+    sandbox, lines = await make_sandbox("none", tmp_path), []
+
+    def hide(text):
+        return text.replace("hunter2", "[hidden]")
+
+    await run_check(spec, sandbox, TimeLimit(total_ms=60_000), hide=hide, on_progress=lines.append)
+
+    assert lines[-1].endswith(": key [hidden] and")

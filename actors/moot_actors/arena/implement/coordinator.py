@@ -261,7 +261,8 @@ class ImplementArena:
             )
 
     async def _examine(self, submission: Submission, standings: Standings) -> Examined | Missing:
-        examiner = Examiner(self._run, self._contest, self._verifier, self._blinder, self._headroom)
+        weak = self._baseline.weak_evidence if self._baseline else []
+        examiner = Examiner(self._run, self._contest, self._verifier, self._blinder, self._headroom, weak)
         author = self._seats[submission.work.id].member.id
         found = await examiner.examine(
             submission, self._examiners(standings, author), len(self._examinations)

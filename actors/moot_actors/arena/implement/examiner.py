@@ -92,6 +92,8 @@ class Examiner:
     verifier: Verifier
     blinder: Blinder
     headroom: Headroom
+    weak_evidence: Sequence[str] = ()
+    """The baseline's."""
 
     async def examine(self, submission: Submission, seats: Sequence[Seat], number: int) -> Examined | Missing:
         """Ask the first of `seats`, and the next one if that fails. `number` counts the examinations."""
@@ -229,8 +231,8 @@ class Examiner:
             yield f"`{check.command}`: {check.detail}"
             if check.fixed:
                 yield f"  These fail on the base, and pass now: {listed(check.fixed, MAX_LISTED_TESTS)}"
-            if check.kind in ("test", "custom") and check.tests_run is None:
-                yield "  It reported no single test, so it is weak evidence. Run the tests yourself."
+        for sentence in self.weak_evidence:
+            yield f"{sentence} Run the tests yourself."
         if tests := submission.tests:
             names = f": {listed(tests.names, MAX_LISTED_TESTS)}" if tests.names else "."
             yield f"The patch has tests of its own that fail on the base{names}"

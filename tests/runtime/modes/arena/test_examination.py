@@ -122,3 +122,12 @@ async def test_an_agent_program_examines_in_a_worktree_that_is_thrown_away(tmp_p
     winner = result.contestants[0]
     assert (result.decision, winner.examiner, winner.examination.reason) == ("accepted", "b/x", "1The patch")
     assert read_blob(repo, winner.commit, "calc.py") == CALC["calc.py"].replace("a - b", "a + b").encode()
+
+
+async def test_the_user_and_the_examiner_are_told_of_a_check_that_shows_no_test(tmp_path):
+    repo, contestants = calc_repo(tmp_path), {"a": FIX, "b": FIX}
+
+    result, requests, _ = await examined_by(lambda _: {"ruling": "right"}, repo, contestants, verify=["true"])
+
+    assert "`true` is weak evidence" in requests[0].text
+    assert any("`true` is weak evidence" in note for note in result.notes)

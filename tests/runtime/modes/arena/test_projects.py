@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import textwrap
 import threading
 
 import pytest
@@ -393,3 +394,20 @@ async def test_go_builds_on_the_baselines_cache(tmp_path):
     result = await run_arena(make_repo(tmp_path / "p", files), contestants, verify=[warm, "go test -v ./..."])
 
     assert verdicts(result) == {"fix": "pass", "wrong": "fail"}
+
+
+async def test_check_names_the_ci_steps_that_it_does_not_cover_and_the_setting_adds_them(tmp_path):
+    workflow = "on: push\njobs:\n  ci:\n    steps:\n      - run: pytest\n      - run: sh tools/lint.sh\n"
+    repo = calc_repo(tmp_path, **{".github/workflows/ci.yml": workflow, "tools/lint.sh": "exit 1"})
+
+    before = await check(repo)
+    after = await check(repo, {"extraChecks": [step.command for step in before.uncovered]})
+
+    assert '"extraChecks": [\n  "sh tools/lint.sh"\n]' in textwrap.dedent(
+        moot.render(before).split("```")[-2]
+    )
+    assert after.uncovered == []
+    assert [(each.name, each.status) for each in after.checks] == [
+        ("pytest", "fail"),
+        ("sh tools/lint.sh", "fail"),
+    ]
