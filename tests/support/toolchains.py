@@ -14,6 +14,7 @@ import pytest
 
 POSTGRES = max(Path("/usr/lib/postgresql").glob("*/bin"), default=Path("/usr/lib/postgresql/bin"))
 GRADLE = Path(__file__).parents[2] / ".cache/gradle/bin"
+ACTIONLINT = Path(__file__).parents[2] / ".cache/actionlint/bin/actionlint"
 NODE_TOOLS = Path(__file__).parents[2] / ".cache/node/node_modules/.bin"
 DEBIAN_MAVEN = Path("/usr/share/maven-repo")
 MAVEN_PLUGINS = ("maven-resources-plugin", "maven-compiler-plugin", "maven-surefire-plugin")
@@ -31,6 +32,7 @@ _JDK = {"a JDK": "java -version && javac -version"}
 
 # For each toolchain, its parts and a shell command that succeeds if that part works.
 TOOLCHAINS = {
+    "actionlint": {"actionlint in .cache/actionlint": f"'{ACTIONLINT}' -version"},
     "bubblewrap": {"bubblewrap, and the right to make namespaces": "bwrap --dev-bind / / true"},
     "cargo": {
         "cargo": "cargo --version",

@@ -6,84 +6,74 @@ inputs:
     description: What the council is asked.
     default: Is this change safe to merge?
   fail-on:
-    description: The gate, as TIER[:SEVERITY]. Empty never fails on a finding.
+    description: The gate, as TIER[:SEVERITY]. If empty, no finding fails the job.
     default: majority:high
   members:
-    description: The members as provider/model, with spaces between. Empty lets Moot choose.
+    description: The members as provider/model, separated by spaces. If empty, Moot chooses.
     default: ""
+  exclude:
+    description: Files that need no review, one .gitignore pattern on each line.
+    default: ""
+  thorough:
+    description: Whether to pass --thorough, which looks for more faults and costs more.
+    default: "false"
+  forks:
+    description: >-
+      What to do with a pull request that cannot be reviewed because GitHub gave it no secrets, as for forks and
+      Dependabot. `fail` fails the job. `skip` lets it pass unreviewed, with a warning.
+    default: fail
   comment:
-    description: Whether to post the review on the pull request, which takes `pull-requests` write permission.
+    description: >-
+      Whether to comment on the pull request, which needs `pull-requests: write`. Without comments, every push
+      is reviewed in full.
     default: "true"
   token:
-    description: The token that the review is posted with.
+    description: The token for fetching commits and for comments.
     default: ${{ github.token }}
+  comment-author:
+    description: The login that the token comments as. Only its comments are trusted as the record of earlier reviews.
+    default: github-actions[bot]
 
 outputs:
   run-id:
     description: The run's id.
     value: ${{ steps.review.outputs.run-id }}
   sarif:
-    description: The path of the findings as SARIF. It is empty unless the council finished.
+    description: The path of the findings as SARIF. It is empty unless a council finished on a pull request.
     value: ${{ steps.review.outputs.sarif }}
+  sha:
+    description: The commit that was reviewed, for the SARIF upload.
+    value: ${{ steps.review.outputs.sha }}
+  ref:
+    description: The ref of that commit, for the SARIF upload.
+    value: ${{ steps.review.outputs.ref }}
 
 runs:
   using: composite
   steps:
+    # Python runs with -I, or it would import modules from the checkout that is under review.
     - name: Install Moot
       shell: bash
       run: |
         if ! command -v moot >/dev/null; then
-          python3 -m venv "$RUNNER_TEMP/moot-venv"
-          "$RUNNER_TEMP/moot-venv/bin/pip" install --quiet "$GITHUB_ACTION_PATH/../../.."
-          echo "$RUNNER_TEMP/moot-venv/bin" >> "$GITHUB_PATH"
+          python3 -I -m venv "$RUNNER_TEMP/moot-venv"
+          "$RUNNER_TEMP/moot-venv/bin/python" -I -m pip install --quiet "$GITHUB_ACTION_PATH/../../.."
+          mkdir -p "$RUNNER_TEMP/moot-bin"
+          ln -sf "$RUNNER_TEMP/moot-venv/bin/moot" "$RUNNER_TEMP/moot-bin/moot"
+          echo "$RUNNER_TEMP/moot-bin" >> "$GITHUB_PATH"
         fi
 
     - name: Review
       id: review
       shell: bash
       env:
-        BASE: ${{ github.event.pull_request.base.sha }}
-        QUESTION: ${{ inputs.question }}
-        FAIL_ON: ${{ inputs.fail-on }}
-        MEMBERS: ${{ inputs.members }}
-      run: |
-        # The config is the base branch's, so that a pull request cannot weaken its own review.
-        config="$RUNNER_TEMP/moot.json"
-        git show "$BASE:moot.json" > "$config" 2>/dev/null || echo '{}' > "$config"
-        options=(--diff="$BASE" --split --yes --config "$config" --format json)
-        [ -z "$FAIL_ON" ] || options+=(--fail-on "$FAIL_ON")
-        read -ra members <<< "$MEMBERS"
-        for member in "${members[@]}"; do options+=(-m "$member"); done
-        code=0
-        moot council "${options[@]}" -- "$QUESTION" > "$RUNNER_TEMP/moot-result.json" || code=$?
-        echo "code=$code" >> "$GITHUB_OUTPUT"
-        # Wrong usage leaves no result, and a refusal leaves no stored run.
-        [ "$code" != 2 ] && [ "$code" != 3 ] || { cat "$RUNNER_TEMP/moot-result.json"; exit "$code"; }
-        field() { python3 -I -c 'import json, sys; print(json.load(sys.stdin)[sys.argv[1]])' "$1" < "$RUNNER_TEMP/moot-result.json"; }
-        run=$(field runId)
-        echo "run-id=$run" >> "$GITHUB_OUTPUT"
-        moot show "$run" --format markdown >> "$GITHUB_STEP_SUMMARY"
-        # An empty scan would close the open alerts, so only a council that finished gives SARIF.
-        if [ "$(field status)" = ok ]; then
-          moot show "$run" --format sarif > "$RUNNER_TEMP/moot.sarif"
-          echo "sarif=$RUNNER_TEMP/moot.sarif" >> "$GITHUB_OUTPUT"
-        fi
-
-    - name: Comment
-      shell: bash
-      env:
-        COMMENT: ${{ inputs.comment }}
-        GH_TOKEN: ${{ inputs.token }}
-        NUMBER: ${{ github.event.pull_request.number }}
-        RUN: ${{ steps.review.outputs.run-id }}
-      run: |
-        [ "$COMMENT" = true ] || exit 0
-        moot show "$RUN" --format github > "$RUNNER_TEMP/moot-review.json"
-        gh api "repos/$GITHUB_REPOSITORY/pulls/$NUMBER/reviews" --input "$RUNNER_TEMP/moot-review.json" > /dev/null ||
-          echo "::warning::The review could not be posted. The job's summary has it."
-
-    - name: Gate
-      shell: bash
-      env:
-        CODE: ${{ steps.review.outputs.code }}
-      run: exit "$CODE"
+        INPUT_QUESTION: ${{ inputs.question }}
+        INPUT_FAIL_ON: ${{ inputs.fail-on }}
+        INPUT_MEMBERS: ${{ inputs.members }}
+        INPUT_EXCLUDE: ${{ inputs.exclude }}
+        INPUT_THOROUGH: ${{ inputs.thorough }}
+        INPUT_FORKS: ${{ inputs.forks }}
+        INPUT_COMMENT: ${{ inputs.comment }}
+        INPUT_TOKEN: ${{ inputs.token }}
+        INPUT_COMMENT_AUTHOR: ${{ inputs.comment-author }}
+      run: python3 -I "$GITHUB_ACTION_PATH/review.py"

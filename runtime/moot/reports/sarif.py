@@ -3,10 +3,11 @@
 from pathlib import PurePosixPath
 from urllib.parse import quote
 
+from moot.evidence.notebooks import is_notebook
 from moot.reports.document import Text, plain
 from moot.reports.views.common import withheld_lines
 from moot.reports.views.council import coverage_caveat, shortfalls, unread_caveat
-from moot.reports.views.findings import NO_SUCH_PLACE, TIER_MEANINGS, UNGROUNDED, support
+from moot.reports.views.findings import DISPUTED, NO_SUCH_PLACE, UNGROUNDED, support
 from moot_actors.council.locations import parse_location
 from moot_actors.council.results import CouncilResult, Finding, Severity
 
@@ -16,6 +17,17 @@ NO_FILE = "no-file"
 _LEVELS: dict[Severity, str] = {"high": "error", "medium": "warning", "low": "note"}
 
 Json = dict[str, object]
+
+# Code scanning takes a result under another rule for a new alert, so the rule must not depend on the vote.
+_RULE: Json = {
+    "id": "moot/finding",
+    "name": "ReviewFinding",
+    "shortDescription": {"text": "Finding of a review by a council of models"},
+    "fullDescription": {
+        "text": "The message says how many members raised it, and what the fact check found."
+    },
+    "help": {"text": "Check the finding against the code. Agreement among models is evidence, not proof."},
+}
 
 
 def to_sarif(result: CouncilResult) -> Json:
@@ -27,22 +39,14 @@ def to_sarif(result: CouncilResult) -> Json:
     notifications = [{"level": "error", "message": _message(error)} for error in errors]
     notifications += [{"level": "warning", "message": _message(warning)} for warning in warnings]
     run = {
-        "tool": {"driver": {"name": "Moot", "rules": [_rule(*entry) for entry in TIER_MEANINGS.items()]}},
+        "tool": {"driver": {"name": "Moot", "rules": [_RULE]}},
         "invocations": [{"executionSuccessful": succeeded, "toolExecutionNotifications": notifications}],
-        "results": [_result(finding, result) for finding in result.findings if finding.stands],
+        "results": [
+            _result(finding, result) for finding in result.findings if finding.stands or finding.is_disputed
+        ],
         "properties": {"runId": result.run_id, "status": result.status},
     }
     return {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
-
-
-def _rule(tier: str, meaning: str) -> Json:
-    return {
-        "id": f"moot/{tier}",
-        "name": f"{tier.capitalize()}Finding",
-        "shortDescription": {"text": f"{tier.capitalize()} finding of a council of models"},
-        "fullDescription": {"text": meaning},
-        "help": {"text": f"{meaning} Agreement is evidence, not proof."},
-    }
 
 
 def _result(finding: Finding, result: CouncilResult) -> Json:
@@ -56,14 +60,20 @@ def _result(finding: Finding, result: CouncilResult) -> Json:
         NO_SUCH_PLACE if finding.location_missing else "",
         f"Fact check: {check.status}. {check.reason}" if (check := finding.fact_check) else "",
         UNGROUNDED if finding.ungrounded else "",
-        f"Support {support(finding, result)}: {', '.join(finding.members)}",
+        DISPUTED if finding.is_disputed else "",
+        f"Found by the {finding.found_by} pass."
+        if finding.found_by
+        else f"Support {support(finding, result)} ({finding.tier}): {', '.join(finding.members)}",
     ]
+    # GitHub matches alerts on `primaryLocationLineHash` alone. Left to itself, it hashes the lines from the
+    # finding on, which change with every edit nearby and are the same for two findings on one line.
+    fingerprints = {"moot/v1": finding.fingerprint, "primaryLocationLineHash": f"{finding.fingerprint}:1"}
     return {
-        "ruleId": f"moot/{finding.tier}",
+        "ruleId": _RULE["id"],
         "level": _LEVELS[finding.severity],
         "message": _message(*filter(None, lines)),
         "locations": [{"physicalLocation": location or _physical_location(NO_FILE, 1, 1)}],
-        **({"partialFingerprints": {"moot/v1": finding.fingerprint}} if finding.fingerprint else {}),
+        **({"partialFingerprints": fingerprints} if finding.fingerprint else {}),
         "properties": finding.model_dump(
             include={"id", "tier", "severity", "category", "support", "attempted", "members", "ungrounded"}
         ),
@@ -79,6 +89,8 @@ def _message(*lines: Text) -> Json:
 def _location(finding: Finding) -> Json | None:
     """The first wording's place that is a file inside the repository."""
     if found := finding.place:
+        if is_notebook(found.path):  # Its line numbers count the cells' lines, not the file's.
+            return _physical_location(quote(found.path), 1, 1)
         return _physical_location(quote(found.path), found.first or 1, found.last or 1)
     if finding.fingerprint:  # Its location was looked up, and not found.
         return None

@@ -1,21 +1,17 @@
 """Councils on a real repository: what members are shown, the fact check, and a pull request's whole life."""
 
 import json
-import os
 import re
-import subprocess
-from pathlib import Path
 
 import pytest
 import trio
-import yaml
 
 import moot
 from moot.evidence.repository import reviewed_tree
 from moot.scripted.script import Status
 from moot.scripted.server import ScriptedProvider
 from support.models import issue
-from support.product import MOOT, moot_json, run_moot, write_config
+from support.product import moot_json, run_moot, write_config
 from support.repos import commit, run_git, write
 from support.reviews import CHANGED, FLOAT, UNUSED, Scene, confirmed, gate, refuted
 
@@ -288,43 +284,3 @@ async def test_a_remote_caller_names_only_the_projects_files(scene, name):
 
     with pytest.raises(moot.UsageError, match="not a file of the project"):
         await scene.council(files=[name], remote=True)
-
-
-def test_the_action_reviews_comments_and_gates_a_repository_without_a_config(scene, tmp_path):
-    base = run_git(scene.repo, "rev-parse", "HEAD")
-    commit(scene.repo, {"moot.json": '{"modes": {"council": {"exclude": ["*"]}}}'})
-    scene.issues = {name: [FLOAT, issue("It never pings @admin.", "low", "src/shop.py:5")] for name in "ab"}
-    write(tmp_path, {"bin/gh": f'#!/bin/sh\necho "$2" > {tmp_path}/route; cp "$4" {tmp_path}/posted\n'})
-    action = yaml.safe_load((Path(__file__).parents[3] / ".github/actions/review/action.yml").read_text())
-    values = {f"inputs.{name}": each["default"] for name, each in action["inputs"].items()}
-    values |= {"inputs.members": "groq/a groq/b groq/c", "inputs.token": "dummy"}
-    values |= {"github.event.pull_request.base.sha": base, "github.event.pull_request.number": "7"}
-    write_config(tmp_path / "base.json", provider={"groq": {"options": {"baseURL": scene.server.base_url()}}})
-    # Without a config Moot would look for real providers, so its command line is given one in that place.
-    wrapper = (
-        f'#!/bin/sh\ngrep -qx "{{}}" {tmp_path}/moot.json && cp {tmp_path}/base.json {tmp_path}/moot.json\n'
-    )
-    write(tmp_path, {"bin/moot": f'{wrapper}exec {MOOT} "$@"\n'})
-    files = {name: str(tmp_path / name) for name in ("GITHUB_OUTPUT", "GITHUB_STEP_SUMMARY", "GITHUB_PATH")}
-    env = {**os.environ, **files, "RUNNER_TEMP": str(tmp_path), "GITHUB_REPOSITORY": "o/r"}
-    env["PATH"] = f"{tmp_path}/bin:{env['PATH']}"
-
-    codes = []
-    for step in action["runs"]["steps"]:
-        own = {name: values[expression.strip("${ }")] for name, expression in step.get("env", {}).items()}
-        codes.append(
-            subprocess.run(
-                ["bash", "-eo", "pipefail", "-c", step["run"]], cwd=scene.repo, env=env | own
-            ).returncode
-        )
-        if step.get("id"):
-            outputs = (line.split("=", 1) for line in Path(files["GITHUB_OUTPUT"]).read_text().splitlines())
-            values |= {f"steps.{step['id']}.outputs.{name}": value for name, value in outputs}
-
-    posted = json.loads((tmp_path / "posted").read_text())
-    assert (codes, (tmp_path / "route").read_text()) == ([0, 0, 0, 4], "repos/o/r/pulls/7/reviews\n")
-    assert [(each["path"], each["line"], each["side"]) for each in posted["comments"]] == [
-        ("src/core.py", 23, "RIGHT")
-    ]
-    assert "`@admin`" in posted["body"]
-    assert Path(values["steps.review.outputs.sarif"]).exists()
