@@ -48,12 +48,12 @@ def undo_report(result: UndoResult) -> Iterator[Block]:
     yield Heading(1, "Undo" if result.status == "ok" else ["Undo: ", status_mark(result.status)])
     yield Paragraph(result.message)
     yield Bullets(result.notes)
-    yield from file_list("Conflicts", result.conflicts)
-    yield from file_list("Restored or removed", result.changed_files)
+    yield from _file_list("Conflicts", result.conflicts)
+    yield from _file_list("Restored or removed", result.changed_files)
     yield Paragraph(["Run ", Code(result.run_id)], "quiet")
 
 
-def file_list(title: str, paths: list[str]) -> Iterator[Block]:
+def _file_list(title: str, paths: list[str]) -> Iterator[Block]:
     if paths:
         yield Heading(2, title)
         yield Bullets([Code(path) for path in paths[:MAX_FILES_LISTED]])
@@ -62,7 +62,7 @@ def file_list(title: str, paths: list[str]) -> Iterator[Block]:
 
 
 def _changes(result: AgentResult) -> Iterator[Block]:
-    yield from file_list("Changed files", result.changed_files)
+    yield from _file_list("Changed files", result.changed_files)
     if result.diff:
         lines = result.diff.removesuffix("\n").split("\n")
         yield Listing("\n".join(lines[:MAX_DIFF_LINES]), "diff")
