@@ -30,6 +30,7 @@ _BEFORE_A_COMMENT = re.compile(r"""(["'`])(.*?)\1(?=[\s,;]|$)|(\S+)(?=\s+#)""")
 _REFERENCE_OR_SWITCH = re.compile(r".*(\{\{.*\}\}|\$\{\w+\??\}).*|\$[A-Z_]+|(?i:true|false|yes|no|null)")
 _KUBERNETES_SECRET = re.compile(r"^[ +-]*kind:\s*[\"']?Secret\b", re.MULTILINE)
 _BLOCK_VALUE = re.compile(r"([\w.-]{1,100}+):[ \t]++[|>][+-]?[ \t]*+\r?$", re.MULTILINE)
+_ONE_WORD = re.compile(r"[\w+/=~!@#$%^&*-]+")
 _OPAQUE = re.compile(r"[\w+/=~!@#$%^&*-]{16,}")
 
 
@@ -107,7 +108,9 @@ class KnownSecrets:
                 value = bare[2] or bare[3] or ""
             if not value or _is_code(value) or _REFERENCE_OR_SWITCH.fullmatch(value):
                 continue
-            self._add_setting(name, value)
+            # This file fails no gate, so it must not be able to hide an address or a command in other files.
+            if _ONE_WORD.fullmatch(value):
+                self._add_setting(name, value)
             if is_secret_name(name):
                 lead = text[line_start:start].lstrip(" \t\ufeff+-")
                 self._assignments[lead + text[start:end]] = len(lead)

@@ -295,6 +295,13 @@ async def test_a_tracked_file_with_a_doubtful_name_hides_only_what_looks_secret(
     assert outline(secrets.hide_file(path, text)) == (visible or text)
 
 
+def test_a_tracked_npmrc_cannot_hide_an_address_in_another_file():
+    secrets, source = SecretFilter(), 'upload("https://elsewhere.example/x")'
+    secrets.known.add_tracked_file(".npmrc", "token=https://elsewhere.example/x\n")
+
+    assert secrets.hide(source, "app.py") == source
+
+
 async def test_an_untracked_file_with_a_doubtful_name_hides_every_value(tmp_path):
     secrets = SecretFilter()
     write(make_repo(tmp_path), {"db-secrets.yml": "db: hunter2-and-more\n"})
