@@ -356,7 +356,8 @@ def _digest(run: NewRun, idempotency_key: str) -> str:
 
 def _same_request(run: NewRun, earlier: list[Row]) -> str | None:
     for run_id, request in earlier:
-        if request != run.request:
+        # By field, since a later release may write the same request with more fields, or in another order.
+        if not json.loads(request).items() <= json.loads(run.request).items():
             raise RunConflict(f"that idempotency key was used for a different request (run {run_id})")
         return str(run_id)
     return None

@@ -78,7 +78,7 @@ def test_without_a_sandbox_the_agent_is_unavailable_and_arenas_only_plan(project
     agent, council, arena = doctor("--trust-project", "--format", "json")["modes"]
     assert (agent["available"], council["available"], arena["available"]) == (False, True, True)
     assert "full-access" in agent["remedy"]
-    assert "only plans" in arena["reason"]
+    assert "only plan arenas" in arena["reason"]
 
 
 def test_workers_are_named(project):

@@ -70,7 +70,7 @@ class _Commands(click.Group):
             _fail(ctx, error, 1)
         except click.MissingParameter as error:
             if error.ctx and error.ctx.params.get("diff"):
-                hint = "What follows --diff is taken for a revision, so put --diff last."
+                hint = "The word after --diff is read as a revision, so put --diff last."
                 raise click.MissingParameter(hint, error.ctx, error.param) from None
             raise
         except (KeyboardInterrupt, click.Abort):

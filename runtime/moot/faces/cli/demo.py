@@ -51,7 +51,7 @@ def demo(ctx: click.Context, keep: bool) -> None:
         project, state = (shlex.quote(str(folder / name)) for name in ("bills", "state"))
         click.echo(f"{SCRIPTED}\nTo look around: cd {project}; export MOOT_STATE_DIR={state}")
     else:
-        click.echo(f"{SCRIPTED}\nThe demo's files are gone again; `moot demo --keep` leaves them.")
+        click.echo(f"{SCRIPTED}\nThe demo's files were deleted; `moot demo --keep` keeps them.")
     click.echo("Next: `moot doctor` shows which real models are connected.")
     ctx.exit(code)
 

@@ -53,7 +53,7 @@ def serve(
     Clients send the token in MOOT_TOKEN. Without one, a token is made up and printed.
     """
     require_extra("serve", "starlette", "hypercorn", "prometheus_client", "mcp")
-    from moot.faces.server.logs import log_as_json
+    from moot.faces.server.monitoring import log_as_json
     from moot.faces.server.serving import ServerSettings, serve_http
 
     limits = QueueLimits(running=max_running, arenas=max_arenas, queued=max_queued)
@@ -89,7 +89,7 @@ def mcp(project: Path | None, yes: bool, local_only: bool, trust_project: bool, 
     """
     require_extra("mcp", "mcp")
     from moot.faces.host.host import open_host
-    from moot.faces.mcp.stdio import serve_stdio
+    from moot.faces.mcp.server import serve_stdio
 
     async def main() -> None:
         approve = approve_runs if yes else None
@@ -111,7 +111,7 @@ def tui(ctx: click.Context, yes: bool, local_only: bool, trust_project: bool, co
     require_extra("tui", "textual")
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise UsageError("moot tui needs a terminal. In a script, use moot run, moot council or moot arena.")
-    from moot.faces.tui.launch import launch
+    from moot.faces.tui.app import launch
 
     project = Path.cwd().resolve()
     opening = open_runtime(config, project=project, trust_project=trust_project, local_only=local_only)

@@ -24,7 +24,7 @@ class ConfigDiagnosis(Record):
     """Where the user's file belongs, whether or not it exists."""
     warnings: list[str]
     untrusted: list[str]
-    """The parts of the project's file that were left out for want of trust."""
+    """The parts of the project's file that were ignored because it is not trusted."""
     discover: bool
     local_only: bool
 
@@ -38,7 +38,7 @@ class ModelDiagnosis(Record):
     limit: dict[str, int | None]
     """`context`, `input` and `output`, in tokens. Null is unknown."""
     cost: dict[str, float] | None
-    """`input` and `output`, in USD a million tokens. Null is unknown."""
+    """`input` and `output`, in USD per million tokens. Null is unknown."""
 
 
 class ProviderDiagnosis(Record):
@@ -117,7 +117,7 @@ def _given_sandbox(mode: ModeAvailability, sandbox: SandboxDiagnosis) -> ModeAva
     if sandbox.mechanism or not mode.available or mode.mode == "council":
         return mode
     if mode.mode == "arena":
-        return mode.model_copy(update={"reason": f"{mode.reason}; with no sandbox, this machine only plans"})
+        return mode.model_copy(update={"reason": f"{mode.reason}; with no sandbox, only plan arenas can run"})
     remedy = "install bubblewrap, or choose --sandbox full-access"
     return mode.model_copy(update={"available": False, "reason": "no sandbox starts", "remedy": remedy})
 

@@ -39,7 +39,7 @@ def as_text(diagnosis: Diagnosis) -> str:
 
 
 def probe_text(result: ProbeResult) -> str:
-    def told(name: str, call: MemberOutcome | None) -> str:
+    def describe(name: str, call: MemberOutcome | None) -> str:
         if call is None:
             return f"{name}: not tried"
         return f"{name}: {'works' if call.status == 'ok' else 'FAILED'} ({duration(call.duration_ms)})"
@@ -47,8 +47,8 @@ def probe_text(result: ProbeResult) -> str:
     rows = [
         (
             member.id,
-            told("structured reply", member.structured),
-            told("tool call", member.tools),
+            describe("structured reply", member.structured),
+            describe("tool call", member.tools),
             "cost unknown" if member.cost.usd is None else dollars(member.cost.usd),
         )
         for member in result.members
@@ -82,8 +82,8 @@ def _connected(provider: ProviderDiagnosis) -> Iterator[str]:
 
 def _model(model: ModelDiagnosis) -> tuple[str, ...]:
     limits = ", ".join(f"{name} {tokens:,}" for name, tokens in model.limit.items() if tokens)
-    cost = model.cost and "${input:g} in, ${output:g} out a million tokens".format_map(model.cost)
-    traits = ["local"] * model.local + ["reasoning"] * model.reasoning
+    cost = model.cost and "${input:g} in, ${output:g} out per million tokens".format_map(model.cost)
+    traits = [trait for trait, has_it in (("local", model.local), ("reasoning", model.reasoning)) if has_it]
     return (
         model.id,
         f"{model.family} family",

@@ -1,10 +1,12 @@
 """A host accepts runs for one project, and gives each a result even across restarts."""
 
+import functools
 import json
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import Any, cast, get_args
+from dataclasses import dataclass
+from typing import Any, Literal, cast, get_args
 
 import trio
 from pydantic import TypeAdapter
@@ -14,7 +16,6 @@ from moot.errors import MootError, StateError
 from moot.faces.host.hosted_run import HostedRun
 from moot.faces.host.manager import OnResult, RunManager
 from moot.faces.host.queue import Queue, QueueLimits
-from moot.faces.host.views import EventPage, Pending, RunPrompt, pending
 from moot.operations import Action, Call
 from moot.providers.connection import NotConnected
 from moot.requests import Request
@@ -29,7 +30,7 @@ from moot.state.store import RunConflict, RunStore, UnknownRun
 from moot.state.stored_run import StoredRun
 from moot.state.tables import RunEntry
 from moot_actors.kernel.events import Event
-from moot_actors.kernel.results import RefusalStatus, RunPlan, RunResult
+from moot_actors.kernel.results import RefusalStatus, RunPlan, RunResult, Tool
 from moot_records import Record
 
 logger = logging.getLogger("moot.faces.host")
@@ -49,6 +50,49 @@ class Draining(MootError):
 
     def __init__(self) -> None:
         super().__init__("The host is stopping. Send the request again when it is back.")
+
+
+class Pending(Record):
+    """A run without a result."""
+
+    version: Literal[1] = 1
+    run_id: str
+    tool: Tool
+    status: Literal["queued", "running", "interrupted"]
+    """`interrupted` only if the host could not resume the run. `message` then says why."""
+    message: str
+    plan: RunPlan | None = None
+    """What has to be approved before an interrupted run can continue."""
+
+
+class RunPrompt(Record):
+    """What a run was asked."""
+
+    text: str
+    context: str
+
+
+def _pending(entry: RunEntry, failure: str | None, plan: RunPlan | None = None) -> Pending:
+    """Describe an unfinished run. `failure` says why it could not be resumed, if that was tried."""
+    describe = functools.partial(Pending, run_id=entry.run_id, tool=entry.tool)
+    match entry.status:
+        case "interrupted" if failure:
+            return describe(status="interrupted", message=f"It could not be resumed: {failure}", plan=plan)
+        case "interrupted":
+            return describe(status="queued", message="The run continues when the host has restarted.")
+        case "queued":
+            return describe(status="queued", message="The run is waiting for its turn.")
+    return describe(status="running", message="The run is in progress.")
+
+
+@dataclass(frozen=True)
+class EventPage:
+    """Holds the next events of a run."""
+
+    events: list[tuple[int, Event]]
+    """Each with its number, from which a reader can continue."""
+    ended: bool
+    """This host will have no more."""
 
 
 class Host:
@@ -123,10 +167,10 @@ class Host:
             store, entry = await self._locate(run_id)
         if entry.finished_at and (result := await store.result(run_id)):
             return parse_result(entry.tool, result)
-        return pending(entry, self._manager.resume_failure(run_id), self._manager.awaited_plan(run_id))
+        return _pending(entry, self._manager.resume_failure(run_id), self._manager.awaited_plan(run_id))
 
     async def wait(self, run_id: str, seconds: float) -> Pending | RunResult:
-        """Return the result, or the state when the time is up. Cancelling the wait leaves the run going."""
+        """Return the result, or the state when the time is up. Cancelling the wait leaves the run running."""
         with trio.move_on_after(seconds):
             while True:
                 if hosted := self._manager.live.get(run_id):
@@ -170,7 +214,7 @@ class Host:
                 await trio.sleep(GATHER_SECONDS)
 
     def requests(self) -> dict[str, str]:
-        """Return the request, as JSON, of each run that is queued or going here, by the run's id."""
+        """Return the request, as JSON, of each run that is queued or running here, by the run's id."""
         return {run_id: hosted.stored.run.request for run_id, hosted in self._manager.live.items()}
 
     async def perform(self, action: Action[Any, Any], request: Any) -> Record:
@@ -229,7 +273,7 @@ class Host:
         return RunPrompt(text=text, context=request.get("context", ""))
 
     async def forget(self, run_id: str) -> RunEntry:
-        """Take a run that was refused off the list. Raises `RunConflict` for any other."""
+        """Delete a run that was refused. Raises `RunConflict` for any other."""
         store, entry = await self._locate(run_id)
         if entry.status not in get_args(RefusalStatus) or entry.cost_usd != 0:
             raise RunConflict(f"Run {run_id} is {entry.status}, and only a refused run can be deleted.")
@@ -268,7 +312,7 @@ async def _check_names(request: Request, job: Job[Request]) -> None:
 async def open_host(
     runtime: Runtime, limits: QueueLimits | None = None, on_result: OnResult | None = None
 ) -> AsyncIterator[Host]:
-    """Open a host, and resume the project's interrupted runs. Leaving suspends those still going."""
+    """Open a host, and resume the project's interrupted runs. Leaving suspends those still running."""
     async with open_background() as nursery:
         queue = Queue(limits or QueueLimits())
         manager = RunManager(services_of(runtime), queue, nursery, on_result)

@@ -1,4 +1,4 @@
-"""This module follows a run that a host owns, from its entry in the queue to its result."""
+"""Follows a run that a host owns, from its entry in the queue to its result."""
 
 import logging
 
@@ -54,7 +54,7 @@ class HostedRun:
         except MootError as error:
             return self.run.job.empty_result("failed", str(error))
         except Exception as error:  # A fault in one run's last step must not end the host's other runs.
-            logger.exception("run broke down", extra={"fields": {"runId": self.run.id}})
+            logger.exception("run crashed", extra={"fields": {"runId": self.run.id}})
             self.stored.release()
             return self.run.job.empty_result("failed", describe_crash(error))
         finally:

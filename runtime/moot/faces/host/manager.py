@@ -1,4 +1,4 @@
-"""This module starts a host's runs, takes over interrupted ones, and suspends them when the host stops."""
+"""Starts a host's runs, takes over interrupted ones, and suspends them when the host stops."""
 
 import logging
 from collections.abc import Callable
@@ -26,16 +26,16 @@ OnResult = Callable[[RunResult], None]
 
 @dataclass(frozen=True)
 class ResumeFailure:
-    """Records why a run could not be resumed. The cause may pass, as when a model server starts late."""
+    """Why a run could not be resumed. The cause may be temporary, as when a model server starts late."""
 
     reason: str
     plan: RunPlan | None = None
-    """What it lacked approval for."""
+    """The plan that it needs approval for."""
     failed_at: float = field(default_factory=trio.current_time)
 
 
 class RunManager:
-    """Owns the tasks of the runs that are queued or going in this process, which are in `live`."""
+    """Owns the tasks of the runs that are queued or running in this process, which are in `live`."""
 
     def __init__(
         self, services: Services, queue: Queue, nursery: trio.Nursery, on_result: OnResult | None
@@ -71,7 +71,7 @@ class RunManager:
         return self._resume_failures[run_id].reason if run_id in self._resume_failures else None
 
     def awaited_plan(self, run_id: str) -> RunPlan | None:
-        """Return the plan whose approval would let an interrupted run go on."""
+        """Return the plan that must be approved before an interrupted run can continue."""
         return self._resume_failures[run_id].plan if run_id in self._resume_failures else None
 
     def may_retry_resume(self, run_id: str) -> bool:
@@ -82,7 +82,7 @@ class RunManager:
     async def resume(self, run_id: str, *, to_cancel: bool = False) -> None:
         """Take over an interrupted run, unless another process is quicker."""
         async with self._claiming:
-            if self.draining or run_id in self.live or is_part(run_id):  # A part goes on with its whole.
+            if self.draining or run_id in self.live or is_part(run_id):  # A task resumes with its campaign.
                 return
             try:
                 with trio.CancelScope(shield=True):

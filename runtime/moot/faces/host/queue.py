@@ -1,4 +1,4 @@
-"""This module decides who runs next. Each kind of run has a lane, within which the clients take turns."""
+"""Decides who runs next. Each kind of run has a lane, within which the clients take turns."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class QueueFull(MootError):
 
 @dataclass(frozen=True, kw_only=True)
 class QueueLimits:
-    """These limits bound how many runs a host takes on."""
+    """How many runs a host takes on."""
 
     running: int = 32
     """How many councils and plan arenas run at once."""
@@ -58,7 +58,7 @@ class Lane:
         capacity = self._max_waiting * (1 if client in self._lines else 2)
         if self.running >= self._slots and self.waiting >= capacity:
             raise QueueFull(
-                f"The queue is full: {self.running} such runs are going and {self.waiting} are waiting. "
+                f"The queue is full: {self.running} such runs are running and {self.waiting} are waiting. "
                 "Send the request again later."
             )
 

@@ -1,4 +1,4 @@
-"""A run's questions for the user, held until a call that waits for the run can put them."""
+"""A run's questions for the user, held until a call that waits for the run can ask them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,16 +9,16 @@ from moot.faces.mcp.caller import Caller
 from moot.runs.approval import ApprovalRequest, Approver, ask
 
 # A run that waits for an answer holds a place in the queue.
-PATIENCE_SECONDS = 300
+MAX_ANSWER_SECONDS = 300
 
 
 class Consent:
-    """`approve` is the run's approver. `ahead` is the host's own, which is what `--yes` gives."""
+    """`approve` is the run's approver. `preapproval` is the host's own, which is what `--yes` gives."""
 
-    def __init__(self, ahead: Approver | None, *, can_ask: bool) -> None:
+    def __init__(self, preapproval: Approver | None, *, can_ask: bool) -> None:
         self.declined = False
         """Whether the user said no, as opposed to nothing."""
-        self._ahead = ahead
+        self._preapproval = preapproval
         self._can_ask = can_ask
         self._question: ApprovalRequest | None = None
         self._answered = trio.Event()
@@ -30,21 +30,21 @@ class Consent:
         return self._question is not None
 
     async def approve(self, request: ApprovalRequest) -> bool:
-        if self._ahead and await ask(self._ahead, request):
+        if self._preapproval and await ask(self._preapproval, request):
             return True
         if not self._can_ask:
             return False
         self._answered, self._answer = trio.Event(), None
         self._set_question(request)
         try:
-            with trio.move_on_after(PATIENCE_SECONDS):
+            with trio.move_on_after(MAX_ANSWER_SECONDS):
                 await self._answered.wait()
         finally:
             self._set_question(None)
         self.declined = self._answer is False
         return bool(self._answer)
 
-    async def put_to(self, caller: Caller) -> None:
+    async def ask_through(self, caller: Caller) -> None:
         """Ask what is waiting to be asked. If the call ends first, the question waits for the next."""
         while (question := self._question) and caller.can_ask:
             with self.until_changed():

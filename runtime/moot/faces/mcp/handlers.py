@@ -7,8 +7,7 @@ import trio
 from mcp.types import CallToolResult
 
 from moot.errors import MootError
-from moot.faces.host.host import Host
-from moot.faces.host.views import Pending
+from moot.faces.host.host import Host, Pending
 from moot.faces.mcp.caller import Caller
 from moot.faces.mcp.consent import Consent
 from moot.faces.mcp.pending import PendingRun, PendingRuns, is_worth_joining
@@ -27,7 +26,7 @@ PREFLIGHT_SECONDS = 3
 HEARTBEAT_SECONDS = 10
 
 _JOINED = (
-    "This call repeated one whose result had not been collected, so it joined that run and started no other."
+    "An identical earlier call had not collected its result, so this call joined that run and started none."
 )
 
 
@@ -59,7 +58,7 @@ class ToolHandlers:
             except MootError:
                 self._pending.close(pending_run)
                 raise
-        return self._hand_over(
+        return self._reply(
             await self._follow(pending_run.run_id, pending_run.consent, deadline, caller), pending_run, note
         )
 
@@ -76,11 +75,11 @@ class ToolHandlers:
     async def fetch(self, run_id: str, seconds: float, caller: Caller) -> CallToolResult:
         pending_run = self._pending.of_run(run_id) or PendingRun(_no_questions(), run_id)
         state = await self._follow(run_id, pending_run.consent, trio.current_time() + seconds, caller)
-        return self._hand_over(state, pending_run)
+        return self._reply(state, pending_run)
 
     async def cancel(self, run_id: str) -> CallToolResult:
         pending_run = self._pending.of_run(run_id) or PendingRun(_no_questions(), run_id)
-        return self._hand_over(await self._host.cancel(run_id), pending_run)
+        return self._reply(await self._host.cancel(run_id), pending_run)
 
     async def _pending_run_for(self, request: Request, caller: Caller) -> PendingRun:
         text = to_json(request)
@@ -118,7 +117,7 @@ class ToolHandlers:
         await caller.report(heartbeat)
         until, seen = max(deadline, trio.current_time() + PREFLIGHT_SECONDS), 0
         while True:
-            await consent.put_to(caller)
+            await consent.ask_through(caller)
             page = None
             with consent.until_changed():
                 seconds = min(HEARTBEAT_SECONDS, until - trio.current_time())
@@ -136,7 +135,7 @@ class ToolHandlers:
             if not page.events:
                 await caller.report(heartbeat)
 
-    def _hand_over(
+    def _reply(
         self, state: Pending | RunResult, pending_run: PendingRun, note: str | None = None
     ) -> CallToolResult:
         if isinstance(state, Pending):

@@ -10,12 +10,12 @@ import secrets
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from moot.faces.host.views import Pending
+from moot.faces.host.host import Pending
 from moot.faces.mcp.consent import Consent
 from moot_actors.kernel.results import RunResult
 
-MOST_REMEMBERED = 1_024
-# After this long, the same words may be about other code.
+MAX_PENDING_RUNS = 1_024
+# After this long, the same question may be about other code.
 FRESH_FOR = timedelta(minutes=10)
 
 
@@ -29,7 +29,7 @@ class PendingRun:
 
 
 class PendingRuns:
-    """By the JSON of their requests."""
+    """The runs whose results have not been collected, by the JSON of their requests."""
 
     def __init__(self) -> None:
         self._open: dict[str, PendingRun] = {}
@@ -39,7 +39,7 @@ class PendingRuns:
 
     def add(self, request: str, pending_run: PendingRun) -> PendingRun:
         self._open[_fingerprint(request)] = pending_run
-        if len(self._open) > MOST_REMEMBERED:
+        if len(self._open) > MAX_PENDING_RUNS:
             del self._open[next(iter(self._open))]
         return pending_run
 
@@ -62,5 +62,5 @@ def is_worth_joining(state: Pending | RunResult, now: datetime) -> bool:
 
 
 def _fingerprint(request: str) -> str:
-    # A host that is local-only writes so into what it stores.
+    # A local-only host sets `localOnly` in the requests that it stores.
     return hashlib.sha256(ascii(json.loads(request) | {"localOnly": None}).encode()).hexdigest()

@@ -4,7 +4,7 @@ import json
 
 from mcp.types import CallToolResult, TextContent
 
-from moot.faces.host.views import Pending
+from moot.faces.host.host import Pending
 from moot.reports.render import render
 from moot.reports.text import printable
 from moot.state.results import to_json
@@ -22,8 +22,8 @@ _ADVICE: dict[Status, str] = {
         "client that supports elicitation, run the same kind of council or arena once in a terminal in this "
         "project, or add that flag to the command that starts Moot's server."
     ),
-    "disabled": "Ask the user. For an arena, enableIfDisabled stands in for the flag.",
-    "insufficient_members": "Here it is `providers` that names them. Without it, Moot chooses.",
+    "disabled": "Ask the user. For an arena, pass enableIfDisabled in place of the flag.",
+    "insufficient_members": "In this tool, `providers` or `members` names them. Without those, Moot chooses.",
     "context_rejected": (
         "This tool takes no such flags: send the part that matters, or make several calls with a part each."
     ),
@@ -31,7 +31,7 @@ _ADVICE: dict[Status, str] = {
 
 
 def result_reply(result: RunResult, *, declined: bool = False, note: str | None = None) -> CallToolResult:
-    """A refusal or a shortfall is a result like any other, and not an error."""
+    """A refusal or a failed run is a result like any other, and not an error."""
     message = _DECLINED if declined else f"{result.message} {_ADVICE.get(result.status, '')}".strip()
     result = result.model_copy(update={"message": message, "notes": [*result.notes, *filter(None, [note])]})
     # A client may show its model only the structure, and move a large one out of the model's sight.

@@ -1,11 +1,20 @@
-"""The SDK's server, with Moot's tools and prompts."""
+"""The MCP server, over standard input and output or over Streamable HTTP."""
 
 import logging
+import signal
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from importlib.metadata import version
+from typing import Any, cast
 
+import trio
 from mcp import MCPError, types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
+from mcp.server.stdio import stdio_server
+from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
+from starlette.types import ASGIApp
 
 from moot.errors import MootError, UsageError
 from moot.faces.host.host import Host
@@ -47,9 +56,9 @@ def make_server(host: Host) -> Server[object]:
         except MootError as error:
             return error_reply(str(error))
         except Exception as error:  # The SDK would say only that the tool failed.
-            logger.exception("the %s tool broke down", params.name)
+            logger.exception("the %s tool crashed", params.name)
             return error_reply(
-                f"Moot broke down: {describe_crash(error)}. `moot runs` shows what had started."
+                f"Internal error in Moot: {describe_crash(error)}. `moot runs` shows what had started."
             )
 
     async def list_prompts(context: Context, params: object) -> types.ListPromptsResult:
@@ -85,3 +94,38 @@ async def _perform(
     if isinstance(call.operation, Action):
         return await tool_handlers.perform(call.operation, call.request, call.wait_seconds, caller)
     return await tool_handlers.start(call.request, call.wait_seconds, caller)
+
+
+@asynccontextmanager
+async def open_mcp_app(host: Host) -> AsyncIterator[ASGIApp]:
+    """An app for one route. It checks no token, `Host` or `Origin`: whoever mounts it must."""
+    sessions = StreamableHTTPSessionManager(make_server(host))
+    async with sessions.run():
+        yield StreamableHTTPASGIApp(sessions)
+
+
+async def serve_stdio(host: Host) -> None:
+    """Returns when the client closes standard input or stops reading, or at SIGINT or SIGTERM."""
+    server = make_server(host)
+
+    async def converse() -> None:
+        try:
+            async with stdio_server(cast(Any, _lines())) as (incoming, outgoing):
+                await server.run(incoming, outgoing, server.create_initialization_options())
+        except* BrokenPipeError:
+            pass
+        nursery.cancel_scope.cancel()
+
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(converse)
+            await anext(signals)
+            nursery.cancel_scope.cancel()
+
+
+async def _lines() -> AsyncIterator[str]:
+    """The SDK's own reader cannot be cancelled, so a signal would wait for the client's next line."""
+    # Not `sys.stdin`, whose lock the abandoned thread would still hold when Python shuts down.
+    wire = open(sys.stdin.fileno(), encoding="utf-8", errors="replace", closefd=False)  # noqa: ASYNC230, SIM115
+    while line := await trio.to_thread.run_sync(wire.readline, abandon_on_cancel=True):
+        yield line

@@ -1,4 +1,4 @@
-"""These are the routes under /v1. Each translates between HTTP and the host, and decides nothing itself."""
+"""The routes under /v1. Each translates between HTTP and the host, and decides nothing itself."""
 
 import operator
 from collections.abc import AsyncIterator
@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from moot.errors import MootError
-from moot.faces.host.host import Host
+from moot.faces.host.host import EventPage, Host, Pending, RunPrompt
 from moot.faces.host.submissions import (
     MAX_WAIT_SECONDS,
     Channel,
@@ -21,7 +21,6 @@ from moot.faces.host.submissions import (
     submission_model,
 )
 from moot.faces.host.uploads import FilteredFiles, Uploads, filter_uploads
-from moot.faces.host.views import EventPage, Pending, RunPrompt
 from moot.faces.server.endpoints import (
     EVENT_STREAM,
     Endpoint,
@@ -43,7 +42,7 @@ from moot_actors.kernel.results import RunPlan
 from moot_records import Record
 
 HEARTBEAT_SECONDS = 15
-LAST_EVENT_NUMBER = 2**31
+MAX_EVENT_NUMBER = 2**31
 
 JSON = "application/json"
 _REPORT_TYPES: dict[Format, str] = {
@@ -59,7 +58,7 @@ _OPERATION_IDS = {"apply": "apply_patch", "undo": "undo_run", "runs": "list_runs
 
 
 class SubmitHeaders(Record):
-    """These headers may come with a new run."""
+    """The optional headers of a new run."""
 
     idempotency_key: str | None = Field(None, alias="Idempotency-Key", min_length=1, max_length=255)
     """The same key and request give the same run, for as long as that run is kept."""
@@ -77,23 +76,23 @@ class Accepted(Record):
 
 
 class StatusQuery(Record):
-    """This query may come with a request for a run's state."""
+    """The query of a request for a run's state."""
 
     wait_seconds: float = Field(default=0, ge=0, le=MAX_WAIT_SECONDS)
     """Wait up to this long for the result."""
 
 
 class EventsQuery(Record):
-    """This query says where a stream of events starts."""
+    """Where a stream of events starts."""
 
-    after: int = Field(default=0, ge=0, le=LAST_EVENT_NUMBER)
+    after: int = Field(default=0, ge=0, le=MAX_EVENT_NUMBER)
     """The id of the last event that was seen."""
 
 
 class EventsHeaders(Record):
     """A client that reconnects to a stream of events sends these headers."""
 
-    after: int | None = Field(None, alias="Last-Event-ID", ge=0, le=LAST_EVENT_NUMBER)
+    after: int | None = Field(None, alias="Last-Event-ID", ge=0, le=MAX_EVENT_NUMBER)
     """Takes the place of `after`."""
 
 
@@ -107,7 +106,7 @@ class Approval(Record):
 
 
 class ReportQuery(Record):
-    """This query chooses a report's format."""
+    """A report's format."""
 
     format: Literal["html", "markdown", "sarif"] = "html"
 
@@ -253,7 +252,7 @@ class Api:
         return json_response(await self._host.prompt(request.path_params["id"]))
 
     async def delete_run(self, request: Request) -> Response:
-        """Take a refused run off the list."""
+        """Delete a run that was refused."""
         return json_response(await self._host.forget(request.path_params["id"]))
 
     async def get_modes(self, request: Request) -> Response:

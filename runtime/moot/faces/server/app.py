@@ -1,18 +1,17 @@
-"""This module puts the API, the page and MCP into one ASGI application, behind the guards."""
+"""Puts the API, the web page and MCP into one ASGI application, behind the guards."""
 
 import functools
 import logging
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Literal, cast
 
-import trio
 from starlette.applications import Starlette
-from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp
 
 from moot.errors import MootError, StateError
 from moot.faces.host.host import Draining, Host
@@ -20,15 +19,24 @@ from moot.faces.server.api import JSON, Api
 from moot.faces.server.endpoints import Endpoint, json_response
 from moot.faces.server.errors import HttpError, response_for
 from moot.faces.server.guards import Guards
-from moot.faces.server.metrics import MEDIA_TYPE, Metrics
+from moot.faces.server.monitoring import MEDIA_TYPE, Metrics, RequestLog
 from moot.faces.server.openapi import Json, openapi_document
-from moot.faces.server.page import page_routes
 from moot_records import Record
 
 logger = logging.getLogger("moot.faces.server")
 
-_EVERY_RESPONSE = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-_POLLED = ("/healthz", "/metrics")
+
+_PAGE_FOLDER = Path(__file__).with_name("static")
+_PAGE_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_NOTHING = "default-src 'none'; base-uri 'none'; form-action 'none'"
+# Trusted types with no policy: the browser refuses to turn any string into markup.
+_PAGE_POLICY = (
+    f"{_NOTHING}; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; frame-src 'self'; "
+    "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+)
+# A report carries its own styles, which `srcdoc` would put under the page's policy. So it is written into
+# an empty document that has a policy of its own, where no script runs and nothing loads.
+_FRAME_POLICY = f"{_NOTHING}; style-src 'unsafe-inline'; frame-ancestors 'self'; sandbox allow-same-origin"
 
 
 class Health(Record):
@@ -65,11 +73,11 @@ def make_app(host: Host, mcp: ASGIApp, metrics: Metrics, token: str, names: Iter
         Endpoint("GET", "/openapi.json", get_openapi, {JSON: dict}),
     ]
     app = Starlette(
-        routes=[*_routes(endpoints), *page_routes(), Route("/mcp", mcp, methods=["GET", "POST", "DELETE"])],
+        routes=[*_routes(endpoints), *_page_routes(), Route("/mcp", mcp, methods=["GET", "POST", "DELETE"])],
         exception_handlers={MootError: _on_moot_error, HTTPException: _on_no_route, Exception: _on_crash},
     )
     app.router.redirect_slashes = False
-    return _RequestLog(Guards(app, token, names), metrics)
+    return RequestLog(Guards(app, token, names), metrics)
 
 
 def _routes(endpoints: list[Endpoint]) -> list[Route]:
@@ -101,48 +109,27 @@ async def _on_no_route(request: Request, error: Exception) -> Response:
 
 
 async def _on_crash(request: Request, error: Exception) -> Response:
-    return response_for(HttpError("internal", "This is a fault in Moot. The server's log says where."))
+    return response_for(
+        HttpError("internal", "Internal error in Moot. The server's log has the stack trace.")
+    )
 
 
-class _RequestLog:
-    """Logs and counts each request by its route's pattern, since a path or a query can hold anything."""
+def _page_routes() -> list[Route]:
+    """The page's files hold nothing of the project, so they need no token. They are read now."""
+    files = (file for file in sorted(_PAGE_FOLDER.iterdir()) if file.suffix in _PAGE_TYPES)
+    return [_file_route("/" if file.name == "index.html" else f"/page/{file.name}", file) for file in files]
 
-    def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
-        self._app = app
-        self._metrics = metrics
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            await send({"type": "websocket.close"})
-            return
-        began = trio.current_time()
+def _file_route(path: str, file: Path) -> Route:
+    content = file.read_bytes()
+    headers = {
+        "Content-Security-Policy": _FRAME_POLICY if file.name == "frame.html" else _PAGE_POLICY,
+        "Cache-Control": "no-cache",
+        "Referrer-Policy": "no-referrer",
+        "X-Content-Type-Options": "nosniff",
+    }
 
-        async def observe(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                headers = MutableHeaders(scope=message)
-                for name, value in _EVERY_RESPONSE.items():
-                    headers.setdefault(name, value)
-                self._record(scope, message["status"], trio.current_time() - began)
-            await send(message)
+    async def send(request: Request) -> Response:
+        return Response(content, headers=headers, media_type=_PAGE_TYPES[file.suffix])
 
-        try:
-            await self._app(scope, receive, observe)
-        except Exception:
-            logger.exception("request failed")
-
-    def _record(self, scope: Scope, status: int, seconds: float) -> None:
-        route = scope["route"].path if "route" in scope else "none"
-        self._metrics.count_request(route, status)
-        if route in _POLLED and status == 200:
-            return
-        fields = {
-            "route": route,
-            "status": status,
-            "durationMs": round(seconds * 1_000),
-            "peer": scope["client"][0],
-        }
-        if "route" in scope and status != 405:
-            fields["method"] = scope["method"]
-        if status < 400 and (run_id := scope["path_params"].get("id")):
-            fields["runId"] = run_id
-        logger.info("request", extra={"fields": fields})
+    return Route(path, send)

@@ -1,4 +1,4 @@
-"""This module accepts connections, and gives each to hypercorn's handler of one connection.
+"""Accepts connections, and gives each to hypercorn's handler of one connection.
 
 `hypercorn.trio.serve` would let an exception in one connection (a malformed HTTP/2 upgrade is enough) end all
 of them, and would wait for ever on a client that has stopped reading. So the accept loop is here. Hypercorn

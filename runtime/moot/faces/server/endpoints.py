@@ -1,4 +1,4 @@
-"""This module keeps a route with its description, so that the OpenAPI document cannot drift from it."""
+"""Keeps a route with its description, so that the OpenAPI document cannot drift from it."""
 
 import json
 from collections.abc import Awaitable, Callable, Mapping

@@ -1,4 +1,4 @@
-"""This module turns an error into an HTTP response. A run that is refused or fails is a result instead."""
+"""Turns an error into an HTTP response. A run that is refused or fails is a result instead."""
 
 import json
 from typing import Literal

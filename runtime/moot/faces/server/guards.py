@@ -1,4 +1,4 @@
-"""This module checks each request's Host, Origin, token and size before a route sees it."""
+"""Checks each request's Host, Origin, token and size before a route sees it."""
 
 import hashlib
 import hmac

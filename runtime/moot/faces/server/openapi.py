@@ -1,4 +1,4 @@
-"""This module makes the OpenAPI document from the endpoints and the models that they read and return."""
+"""Makes the OpenAPI document from the endpoints and the models that they read and return."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

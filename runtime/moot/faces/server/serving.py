@@ -1,4 +1,4 @@
-"""This module runs a server: it listens, resumes interrupted runs, serves, and drains on a signal."""
+"""Runs a server: it listens, resumes interrupted runs, serves, and drains on a signal."""
 
 import logging
 import os
@@ -14,10 +14,10 @@ import trio
 from moot.errors import UsageError
 from moot.faces.host.host import Host, open_host
 from moot.faces.host.queue import QueueLimits
-from moot.faces.mcp.http import open_mcp_app
+from moot.faces.mcp.server import open_mcp_app
 from moot.faces.server.app import make_app
 from moot.faces.server.connections import listen, serve_connections
-from moot.faces.server.metrics import Metrics
+from moot.faces.server.monitoring import Metrics
 from moot.runtime import Runtime, services_of
 
 logger = logging.getLogger("moot.faces.server")

@@ -1,7 +1,10 @@
-"""The screen: it keeps the armed mode, and hands each draft to the work modes' rules."""
+"""The screen: it keeps the selected work mode, and routes each draft by that mode's rules."""
 
 import asyncio
+import signal
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -12,14 +15,14 @@ from textual.containers import HorizontalGroup
 from textual.widgets import Static
 
 from moot.errors import MootError, UsageError
-from moot.faces.tui import palette
+from moot.faces.tui import drawing
 from moot.faces.tui.chat import Chat
 from moot.faces.tui.commands import COMMANDS, ENSEMBLES, ensemble_request, help_blocks
 from moot.faces.tui.dialogs import AUTOMATIC, ModePicker, Picker, specialist_picker
 from moot.faces.tui.footer import Footer
-from moot.faces.tui.link import Link, RequestMaker
+from moot.faces.tui.link import Link, RequestMaker, open_link
 from moot.faces.tui.patches import PatchScreen
-from moot.faces.tui.prompt import PromptInput
+from moot.faces.tui.prompt import PromptInput, keep_pastes_whole
 from moot.modes.availability import (
     Blocked,
     Mode,
@@ -40,8 +43,8 @@ RECHECK_SECONDS = 1.0
 
 _PLACEHOLDERS: dict[Mode, str] = {
     "agent": "Give the agent a task, or type / for a command",
-    "council": "Ask the council. Begin with --diff or --file PATH to give it evidence",
-    "arena": "Set the arena a task. Begin with --mode implement for patches",
+    "council": "Ask the council. Start with --diff or --file PATH to give it evidence",
+    "arena": "Give the arena a task. Start with --mode implement for patches",
 }
 
 
@@ -60,8 +63,8 @@ class MootApp(App[None]):
 
     def __init__(self, link: Link, project: Path) -> None:
         super().__init__()
-        self.register_theme(palette.THEME)
-        self.theme, self.ansi_theme_dark = palette.THEME.name, palette.NAMED_COLOURS
+        self.register_theme(drawing.THEME)
+        self.theme, self.ansi_theme_dark = drawing.THEME.name, drawing.NAMED_COLOURS
         self._link = link
         self._work_modes = modes_being_checked()
         self._config_error: str | None = None
@@ -70,7 +73,7 @@ class MootApp(App[None]):
         self._unconfirmed: tuple[Mode, str] | None = None
         """The mode and draft of a send that may yet be refused."""
         self._specialist: Specialist | None = None
-        self._objection: str | None = None
+        self._problem: str | None = None
         """Why the draft was not sent. It stands until the draft or the modes change."""
         self.chat, self.prompt, self.footer = Chat(link, project), PromptInput(), Footer()
         self._banner, self._hint = Static(id="banner"), Static(id="hint")
@@ -94,7 +97,7 @@ class MootApp(App[None]):
             except MootError as problem:
                 modes, error = modes_without_config(), str(problem)
             if (modes, error) != (self._work_modes, self._config_error):
-                self._work_modes, self._config_error, self._objection = modes, error, None
+                self._work_modes, self._config_error, self._problem = modes, error, None
                 self._draw()
                 for screen in self.screen_stack:
                     if isinstance(screen, ModePicker):
@@ -104,7 +107,7 @@ class MootApp(App[None]):
     def on_prompt_input_sent(self, sent: PromptInput.Sent) -> None:
         routed = route_text(sent.text, self._work_modes[self._armed])
         if isinstance(routed, Blocked):
-            self._object(f"Not sent. {routed.reason}")
+            self._show_problem(f"Not sent. {routed.reason}")
             return
         name, rest = slash_command(routed) or ("", routed)
         try:
@@ -120,7 +123,7 @@ class MootApp(App[None]):
             else:
                 self._send(sent.text, routed, "agent", self._agent_request(routed))
         except UsageError as error:
-            self._object(str(error))
+            self._show_problem(str(error))
         else:
             self.prompt.accept(sent.text)
 
@@ -134,11 +137,11 @@ class MootApp(App[None]):
         if self._unconfirmed:
             self.prompt.give_back(self._unconfirmed[1])
         self._unconfirmed = None
-        self._object(None)
+        self._show_problem(None)
 
     def on_text_area_changed(self) -> None:
-        if self._objection:
-            self._object(None)
+        if self._problem:
+            self._show_problem(None)
 
     def on_prompt_input_paged(self, paged: PromptInput.Paged) -> None:
         (self.chat.scroll_page_up if paged.up else self.chat.scroll_page_down)(animate=False)
@@ -150,13 +153,13 @@ class MootApp(App[None]):
         try:
             self._perform(name, "")
         except UsageError as error:
-            self._object(str(error))
+            self._show_problem(str(error))
 
     def action_cancel(self) -> None:
         self.chat.cancel()
 
     def action_interrupt(self) -> None:
-        """Ctrl+C takes the smallest step that there is to take."""
+        """Ctrl+C does the least drastic thing that applies: copy, close, cancel, clear or quit."""
         if selected := self.screen.get_selected_text() or self.prompt.selected_text:
             self.copy_to_clipboard(selected)
             self.screen.clear_selection()
@@ -196,7 +199,7 @@ class MootApp(App[None]):
             "report": self._show_report,
             "undo": self._undo,
             "trust": self._ask_for_trust,
-            "new": self._begin_anew,
+            "new": self._new_chat,
             "help": lambda: self.chat.write(help_blocks()),
             "quit": self.exit,
         }
@@ -205,7 +208,7 @@ class MootApp(App[None]):
     def _arm(self, mode: str | None) -> None:
         if mode:
             self._armed = cast(Mode, mode)
-            self._object(None)
+            self._show_problem(None)
 
     def _specialise(self, name: str | None) -> None:
         if name:
@@ -228,26 +231,26 @@ class MootApp(App[None]):
     def _undo(self) -> None:
         self._require_idle()
         if not self.chat.undoable:
-            raise UsageError("The agent has changed no file in this chat that is left to put back.")
+            raise UsageError("There are no changes by the agent to undo in this chat.")
         self.chat.undo()
 
     def _ask_for_trust(self) -> None:
         self._require_idle()
         if self._work_modes.untrusted is None:
-            raise UsageError("Nothing here is waiting for your trust.")
+            raise UsageError("This project has no untrusted config.")
         self.chat.ask_for_trust()
 
-    def _begin_anew(self) -> None:
+    def _new_chat(self) -> None:
         self._require_idle()
-        self.chat.begin_anew()
+        self.chat.start_new_chat()
         self._arm("agent")
 
     def _require_idle(self) -> None:
         if self.chat.busy:
-            raise UsageError("A run is under way. Wait for it, or cancel it with Esc.")
+            raise UsageError("A run is in progress. Wait for it, or cancel it with Esc.")
 
-    def _object(self, reason: str | None) -> None:
-        self._objection = reason
+    def _show_problem(self, reason: str | None) -> None:
+        self._problem = reason
         self._draw()
 
     def _draw(self) -> None:
@@ -258,12 +261,28 @@ class MootApp(App[None]):
         self._banner.display = bool(banner)
         self._banner.set_class(self._config_error is not None, "broken")
         self._banner.update(Text(printable(banner or "")))
-        line = self._objection or hint(armed, has_sent=armed.mode in self._sent_in)
+        line = self._problem or hint(armed, has_sent=armed.mode in self._sent_in)
         self._hint.display = bool(line)
-        self._hint.set_classes("objection" if self._objection else "blocked" if armed.blocked else "")
+        self._hint.set_classes("objection" if self._problem else "blocked" if armed.blocked else "")
         self._hint.update(Text(one_line(line or "")))
         self.prompt.placeholder = _PLACEHOLDERS[armed.mode]
         posture = self._work_modes.posture
         if posture and self.chat.conversation.private:
             posture = posture.model_copy(update={"local_only": True})
         self.footer.show(armed.chip, self._specialist, posture, has_patches=self.chat.last_arena is not None)
+
+
+def launch(opening: AbstractAsyncContextManager[Runtime], project: Path, *, yes: bool) -> int:
+    """Returns the exit code. However it ends, a run that is still going is cancelled and stored."""
+
+    async def main() -> int:
+        async with open_link(opening, yes=yes) as link:
+            app = MootApp(link, project)
+            for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+                leave = partial(app.exit, return_code=128 + number)
+                asyncio.get_running_loop().add_signal_handler(number, leave)
+            await app.run_async()
+        return app.return_code or 0
+
+    keep_pastes_whole()
+    return asyncio.run(main())

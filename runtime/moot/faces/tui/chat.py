@@ -56,12 +56,12 @@ class Chat(VerticalScroll, can_focus=False):
         yield self._entries
 
     def on_mount(self) -> None:
-        self.begin_anew()
+        self.start_new_chat()
 
     def watch_virtual_size(self) -> None:
         self.call_after_refresh(self._scroll_to_report)
 
-    def begin_anew(self) -> None:
+    def start_new_chat(self) -> None:
         self.conversation, self.last_result, self.last_arena = Conversation(), None, None
         self.undoable = []
         self._entries.remove_children()
@@ -115,14 +115,14 @@ class Chat(VerticalScroll, can_focus=False):
         self.anchor()
         dialog = None
         try:
-            async for news in self._link.follow(action):
-                if isinstance(news, UserQuestion):
-                    dialog = self._ask(news)
-                elif isinstance(news, RunResult):
-                    self._conclude(turn, news)
+            async for update in self._link.follow(action):
+                if isinstance(update, UserQuestion):
+                    dialog = self._ask(update)
+                elif isinstance(update, RunResult):
+                    self._conclude(turn, update)
                 else:
-                    turn.show(news)
-                    if isinstance(news, RunStarted):
+                    turn.show(update)
+                    if isinstance(update, RunStarted):
                         self.post_message(self.Started())
         except MootError as error:
             turn.fail(str(error))

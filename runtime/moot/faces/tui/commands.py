@@ -27,18 +27,18 @@ COMMANDS = {
     "report": "Show the last run's whole report",
     "undo": "Put back the files that the agent's last turn changed",
     "trust": "Read the project's config, and decide whether to trust it",
-    "new": "Begin a new chat, in Agent mode",
+    "new": "Start a new chat, in Agent mode",
     "help": "Show this (F1)",
-    "quit": "Leave (Ctrl+Q)",
+    "quit": "Quit (Ctrl+Q)",
 }
 _KEYS = {
     "Enter": "Send",
-    "Ctrl+J": "Begin a new line",
+    "Ctrl+J": "Start a new line",
     "Tab": "Complete a command",
     "Up, Down": "Bring back what you sent",
     "PgUp, PgDn": "Scroll",
     "Esc": "Cancel the run, and keep what it has",
-    "Ctrl+C": "Copy; else close or cancel; else clear the draft; else leave",
+    "Ctrl+C": "Copy, close, cancel, clear the draft or quit: the first that applies",
 }
 
 ENSEMBLES = ("council", "arena", "campaign")
@@ -120,7 +120,7 @@ def help_blocks() -> Iterator[Block]:
     yield Heading(2, "Evidence and options")
     yield Paragraph(
         "Members see only what you give them. Put `--diff` (uncommitted changes), `--diff=main` or "
-        "`--file PATH` before the question, in an armed mode too."
+        "`--file PATH` before the question, also when that mode is selected."
     )
     for tool in ENSEMBLES:
         yield Paragraph([f"/{tool} takes ", codes(_options(tool)), "."], "quiet")

@@ -17,7 +17,7 @@ from textual.widgets import Button, OptionList, Static
 from textual.widgets.option_list import Option
 
 from moot.faces.tui import drawing
-from moot.faces.tui.palette import QUIET
+from moot.faces.tui.drawing import QUIET
 from moot.modes.agent.instructions import specialist_brief
 from moot.modes.availability import Mode, WorkMode, WorkModes
 from moot.reports.text import one_line, printable

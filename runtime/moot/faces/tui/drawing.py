@@ -1,4 +1,4 @@
-"""Reports, replies and patches as rich text.
+"""The colours, and reports, replies and patches as rich text.
 
 Every string goes through `printable` into a `Text`, so none is taken for markup, an escape or a link.
 """
@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from rich import box, table
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.segment import Segment
+from rich.terminal_theme import TerminalTheme
 from rich.text import Text
+from textual.color import Color
+from textual.theme import Theme
 
-from moot.faces.tui.palette import QUIET
 from moot.reports import document
 from moot.reports.document import (
     Beside,
@@ -29,6 +31,35 @@ from moot.reports.document import (
     Table,
 )
 from moot.reports.text import printable
+
+# The colours are given twice: for Textual's style sheet, and for the names that rich text uses.
+_BACKGROUND, _FOREGROUND, _GREY = "#16181d", "#dcdfe4", "#8b93a1"
+_RED, _GREEN, _YELLOW = "#f2777a", "#8fd19e", "#f0c674"
+_BLUE, _MAGENTA, _CYAN = "#7aa9f7", "#c9a0f5", "#7fd0d8"
+
+THEME = Theme(
+    name="moot",
+    primary=_BLUE,
+    accent=_MAGENTA,
+    success=_GREEN,
+    warning=_YELLOW,
+    error=_RED,
+    foreground=_FOREGROUND,
+    background=_BACKGROUND,
+    surface="#1f232b",
+    panel="#2b303b",
+    variables={"text-muted": _GREY},
+)
+
+_NAMED = [Color.parse(colour).rgb for colour in (_RED, _GREEN, _YELLOW, _BLUE, _MAGENTA, _CYAN, _FOREGROUND)]
+NAMED_COLOURS = TerminalTheme(
+    background=Color.parse(_BACKGROUND).rgb,
+    foreground=Color.parse(_FOREGROUND).rgb,
+    normal=[Color.parse(_BACKGROUND).rgb, *_NAMED],
+    bright=[Color.parse(_GREY).rgb, *_NAMED],
+)
+QUIET = "bright_black"
+
 
 TONES: dict[document.Tone, str] = {
     "plain": "",

@@ -1,4 +1,4 @@
-"""The bottom line: the armed mode, the specialist, and what the agent may do."""
+"""The bottom line: the selected mode, the specialist, and what the agent may do."""
 
 from rich.text import Text
 from textual.app import ComposeResult

@@ -1,4 +1,4 @@
-"""The way from the screen, which runs on asyncio, to the runtime on its trio thread."""
+"""Connects the screen, which runs on asyncio, to the runtime on its trio thread."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -30,7 +30,7 @@ class UserQuestion:
     answer: Future[bool] = field(default_factory=Future)
 
 
-News = Event | UserQuestion | RunResult
+Update = Event | UserQuestion | RunResult
 PendingRun = Callable[[Runtime, Approver, OnEvent], Awaitable[RunResult | None]]
 
 
@@ -42,12 +42,12 @@ class Link:
     def call(self, call: Callable[[Runtime], Awaitable[T]]) -> asyncio.Future[T]:
         return asyncio.wrap_future(self._thread.submit(call))
 
-    async def follow(self, action: PendingRun) -> AsyncIterator[News]:
+    async def follow(self, action: PendingRun) -> AsyncIterator[Update]:
         """Its events and questions in order, then its result if it has one. Raises what it raises."""
-        loop, queue = asyncio.get_running_loop(), asyncio.Queue[News | None]()
+        loop, queue = asyncio.get_running_loop(), asyncio.Queue[Update | None]()
 
-        def tell(news: News) -> None:
-            loop.call_soon_threadsafe(queue.put_nowait, news)
+        def tell(update: Update) -> None:
+            loop.call_soon_threadsafe(queue.put_nowait, update)
 
         async def approve(request: ApprovalRequest) -> bool:
             if self._yes and approve_runs(request):
@@ -60,14 +60,14 @@ class Link:
 
         outcome = self.call(lambda runtime: action(runtime, approve, tell))
         outcome.add_done_callback(lambda _: queue.put_nowait(None))
-        while news := await queue.get():
-            yield news
+        while update := await queue.get():
+            yield update
         if result := outcome.result():
             yield result
 
 
 def run_request(build: RequestMaker, conversation: Conversation, stop: Future[None]) -> PendingRun:
-    """Settling `stop` cancels the run, which still gives its partial result."""
+    """Completing the future `stop` cancels the run, which still gives its partial result."""
 
     async def action(runtime: Runtime, approve: Approver, on_event: OnEvent) -> RunResult:
         handle = None

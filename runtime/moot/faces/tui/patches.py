@@ -8,7 +8,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from moot.faces.tui import drawing
-from moot.faces.tui.palette import QUIET
+from moot.faces.tui.drawing import QUIET
 from moot.reports import document
 from moot.reports.document import Bullets, Code, joined
 from moot.reports.views.common import status_mark
@@ -19,6 +19,13 @@ from moot_records.wording import count
 
 def patches_of(result: RunResult) -> list[Contestant]:
     return [entry for entry in result.contestants if entry.diff] if isinstance(result, ArenaResult) else []
+
+
+def _objection(entry: Contestant) -> str | None:
+    """Return what speaks against applying a patch. Passing the checks is not enough: it must be accepted."""
+    if entry.verification != "pass":
+        return entry.verification
+    return None if entry.decision in (None, "accepted") else str(entry.decision).replace("_", " ")
 
 
 class PatchScreen(ModalScreen[str]):
@@ -54,22 +61,25 @@ class PatchScreen(ModalScreen[str]):
         facts: list[document.Text | None] = [
             [f"{self._place + 1}/{len(self._patches)} ", Code(entry.id)],
             status_mark(entry.verification),
+            _objection(entry) if entry.verification == "pass" else None,
             "winner" if entry.id == self._winner else None,
             f"{count(len(entry.changed_files), 'file')}, +{entry.added_lines} -{entry.removed_lines}",
         ]
         self._write("contestant", drawing.line(joined(facts, " · "), "bold"))
-        self.query_one("#reasons", Static).update(drawing.page([Bullets(entry.reasons)]))
+        reasons = list(dict.fromkeys([*entry.decision_reasons, *entry.reasons]))
+        self.query_one("#reasons", Static).update(drawing.page([Bullets(reasons)]))
         self._write("patch", drawing.patch(entry.diff or ""))
         self._write("keys", Text.styled("a apply · ← → other patches · ↑ ↓ scroll · Esc back", QUIET))
         self.query_one(VerticalScroll).scroll_home(animate=False)
 
     def action_apply(self) -> None:
         entry = self._patches[self._place]
-        if entry.verification == "pass" or self._warned:
+        objection = _objection(entry)
+        if objection is None or self._warned:
             self.dismiss(entry.id)
         else:
             self._warned = True
-            warning = f"Its verdict is {entry.verification}. Press a again to apply it all the same."
+            warning = f"Its verdict is {objection}. Press a again to apply it anyway."
             self._write("keys", Text.styled(warning, "yellow"))
 
     def _write(self, part: str, text: Text) -> None:

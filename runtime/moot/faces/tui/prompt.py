@@ -1,14 +1,21 @@
-"""Where the user types."""
+"""The box where the user types and pastes."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from textual import events
+from textual._xterm_parser import XTermParser
 from textual.binding import Binding
+from textual.drivers import linux_driver
 from textual.message import Message
 from textual.widgets import TextArea
 
 from moot.faces.tui.commands import completion
 from moot.reports.text import printable
+
+_START, _END = "\x1b[200~", "\x1b[201~"
+_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~])?")
 
 
 class PromptInput(TextArea):
@@ -97,3 +104,34 @@ class PromptInput(TextArea):
     def _show(self, text: str) -> None:
         self.text = text
         self.move_cursor(self.document.end)
+
+
+class PasteParser(XTermParser):
+    """Holds a paste back until it ends, and takes the escape codes out of it.
+
+    Textual treats what follows an escape character in a paste as keystrokes, so a line break in a coloured
+    log would send half a prompt.
+    """
+
+    _pasted: str | None = None
+    _tail = ""
+    """The last characters passed on, since a marker can be split between two reads."""
+
+    def feed(self, data: str) -> Iterable[Message]:
+        if not data:
+            yield from super().feed(data)
+        while data:
+            if self._pasted is None:
+                seen = self._tail + data
+                head, marker, data = seen.partition(_START)
+                yield from super().feed((head + marker)[len(self._tail) :])
+                self._tail, self._pasted = ("", "") if marker else (seen[1 - len(_START) :], None)
+            else:
+                text, marker, data = (self._pasted + data).partition(_END)
+                self._pasted = None if marker else text
+                if marker:
+                    yield from super().feed(_ESCAPES.sub("", text) + marker)
+
+
+def keep_pastes_whole() -> None:
+    vars(linux_driver)["XTermParser"] = PasteParser  # The driver offers no way to give it a parser.

@@ -9,7 +9,7 @@ from textual.containers import VerticalGroup
 from textual.widgets import Static
 
 from moot.faces.tui import drawing
-from moot.faces.tui.palette import QUIET
+from moot.faces.tui.drawing import QUIET
 from moot.reports import document
 from moot.reports.document import Block, Code, Paragraph, joined
 from moot.reports.live import describe_event
@@ -67,13 +67,13 @@ class Turn(VerticalGroup):
             case RunStarted(tool="run"):
                 self._agents, self._doing = event.members, "The agent is working"
             case RunStarted(tool="campaign"):
-                self._doing = "The campaign is at work"
+                self._doing = "The campaign is running"
             case TaskChanged(state="running"):
                 self._doing = one_line(describe_event(event) or "")
             case TaskChanged():
                 self._note(describe_event(event) or "")
             case RunStarted():
-                self._doing = f"The {event.tool} has {count(len(event.members), 'member')} at work"
+                self._doing = f"The {event.tool} has {count(len(event.members), 'member')} working"
                 self._to_board(event)
             case TextStreamed() if event.member in self._agents:
                 if self._reply is None:

@@ -64,7 +64,7 @@ async def test_run_result_puts_the_question_of_a_run_that_was_queued(
 
 
 async def test_a_question_that_nobody_answers_frees_its_run(project, config, panel, mode, monkeypatch):
-    monkeypatch.setattr(consent, "PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr(consent, "MAX_ANSWER_SECONDS", 0.2)
     user, ended = User("away"), []
     async with connected(project, config, yes=False, mode=mode, user=user, on_result=ended.append) as client:
         # A client that puts the question itself waits for its user, however the run ends.

@@ -30,7 +30,7 @@ async def test_a_reply_streams_and_escape_keeps_what_had_come(tmp_path, configur
         await terminal.sees("The first half is here")
         await terminal.send("And another thing")
         assert (terminal.hint, terminal.draft) == (
-            "A run is under way. Wait for it, or cancel it with Esc.",
+            "A run is in progress. Wait for it, or cancel it with Esc.",
             "And another thing",
         )
         await terminal.press("escape")

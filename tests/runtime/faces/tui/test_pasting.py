@@ -1,7 +1,7 @@
 import pytest
 from textual import events
 
-from moot.faces.tui.pasting import PasteParser
+from moot.faces.tui.prompt import PasteParser
 
 TYPED = "a\x1b[200~\x1b[31mFAILED\x1b[0m\rnext\x1b\rlast\x1b[201~b"
 

@@ -11,7 +11,7 @@ const WORDS = {
   local_unavailable: "no local model",
   no_base_commit: "no commit yet",
   not_git: "not a git repository",
-  ok: "done", // A council that found a grave fault is "ok" too.
+  ok: "done", // A council that found a high-severity fault is "ok" too.
   pending: "not done yet",
   sandbox_unavailable: "no sandbox",
   spend_exhausted: "spend cap reached",

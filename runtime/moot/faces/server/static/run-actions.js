@@ -3,6 +3,7 @@ import { post } from "./api.js";
 import { TOOL_NAMES, byId, dollars, element, setProblem, setText } from "./dom.js";
 
 const VERDICTS = { pass: "passed", fail: "failed", unknown: "not verified", changed_checks: "changed the checks" };
+const DECISIONS = { needs_review: "passed, but needs review", rejected: "passed, but rejected" };
 
 export function notify(message, state = "ok", code = undefined) {
   setProblem(byId("run-notice"), message, code);
@@ -68,7 +69,8 @@ export function offerApply({ runId, winner, applied, contestants }, onDone) {
   byId("apply").className = isWinner ? "primary" : "";
   offer("apply", () => {
     const [dialog, choice] = [byId("confirm"), byId("confirm-patch")];
-    const label = ({ id, verification }) => `${id} · ${id === winner ? "winner" : VERDICTS[verification]}`;
+    const verdict = ({ verification, decision }) => (verification === "pass" && DECISIONS[decision]) || VERDICTS[verification];
+    const label = (patch) => `${patch.id} · ${patch.id === winner ? "winner" : verdict(patch)}`;
     choice.replaceChildren(...patches.map((patch) => new Option(label(patch), patch.id)));
     byId("confirm-no").onclick = () => dialog.close();
     offer("confirm-yes", async () => {
