@@ -1,4 +1,4 @@
-"""The manual's reference page, made from the declarations of the commands and the config."""
+"""The manual's reference page, made from the operations, the commands and the config's schema."""
 
 import json
 from collections import defaultdict
@@ -8,10 +8,19 @@ from typing import Any
 import click
 
 from moot.faces.cli import moot as root
+from moot.faces.host.submissions import submission_model
+from moot.faces.server.api import route_of
+from moot.operations import load
+from moot.registry import OPERATIONS
 
 _OPENING = """# Reference
 
 `scripts/schemas` writes this page from the code. `moot COMMAND --help` says more about a command.
+"""
+_OTHER_FACES = """## Python, HTTP and MCP
+
+A Python method and an MCP tool have the command's name. Each argument means what its flag does. Over HTTP,
+a run's id is in the path, and `POST /v1/runs` takes the operation's name as `tool`.
 """
 _KEYS = """## Config keys
 
@@ -22,7 +31,7 @@ _FEWEST_SHARING = 3
 
 def page(config_schema: dict[str, Any]) -> str:
     keys = _sections(config_schema, config_schema["$defs"], "")
-    return "\n".join([_OPENING, *_commands(), _KEYS, *keys])
+    return "\n".join([_OPENING, *_commands(), *_other_faces(), _KEYS, *keys])
 
 
 def _commands() -> Iterator[str]:
@@ -48,6 +57,28 @@ def _commands() -> Iterator[str]:
     yield "## Shared flags\n"
     for names, lines in shared.items():
         yield f"For {names}:\n\n{''.join(lines)}"
+
+
+def _other_faces() -> Iterator[str]:
+    yield _OTHER_FACES
+    rows = ["| Operation | Python arguments | HTTP | MCP tool | HTTP and MCP arguments |", "| --- " * 5 + "|"]
+    for name, faces in OPERATIONS.items():
+        operation = load(name)
+        python = [each.name for each in operation.parameters("python")] if "python" in faces else []
+        remote = submission_model(name, "mcp").model_fields.values() if faces & {"http", "mcp"} else []
+        cells = [
+            f"`{name}`",
+            _names(python) if "python" in faces else "no",
+            f"`{' '.join(route_of(operation))}`" if "http" in faces else "no",
+            "yes" if "mcp" in faces else "no",
+            _names([str(field.alias) for field in remote]),
+        ]
+        rows.append(f"| {' | '.join(cells)} |")
+    yield "\n".join(rows) + "\n"
+
+
+def _names(names: list[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
 
 
 def _flags(command: click.Command) -> Iterator[str]:

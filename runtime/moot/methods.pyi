@@ -39,6 +39,7 @@ class AsyncMethods(Generic[Handle]):
         split: bool = False,
         fact_check: bool | None = None,
         explore: bool = False,
+        thorough: bool = False,
         since: str | None = None,
         members: Iterable[str | Model | Member] | None = (),
         context: str | None = '',
@@ -64,13 +65,14 @@ class AsyncMethods(Generic[Handle]):
             split: Review in parts, each within the limit on the context, even if all of it would fit in one.
             fact_check: Check each finding against the repository. By default, as in the config.
             explore: Let the members read and search the repository.
-            since: The id of an earlier council. Review only what is new since then, and follow up its findings.
+            thorough: Also send narrow reviewers through the repository. What they find counts only once it is confirmed.
+            since: An earlier council's id or saved .json result. Review only what is new, and follow up its findings.
             members: Who takes part, each as `provider/model`. By default, Moot chooses.
             context: Text that every member gets unchanged.
             files: Files to add to the context. On the command line, `-` is standard input.
             diff: Add the changes since the merge base with this revision. If it is empty, add the uncommitted ones.
             exclude: Files to leave out, written as in a .gitignore.
-            max_context: The limit on the context in characters, if not the config's.
+            max_context: The limit on the context in characters, if not the config's. A council counts only your own text.
             dry_run: Show the plan and its estimated cost, and call no model.
             local_only: Send text to local models only. False does not turn off the host's or the config's setting.
             effort: How hard models think.
@@ -133,7 +135,7 @@ class AsyncMethods(Generic[Handle]):
             files: Files to add to the context. On the command line, `-` is standard input.
             diff: Add the changes since the merge base with this revision. If it is empty, add the uncommitted ones.
             exclude: Files to leave out, written as in a .gitignore.
-            max_context: The limit on the context in characters, if not the config's.
+            max_context: The limit on the context in characters, if not the config's. A council counts only your own text.
             dry_run: Show the plan and its estimated cost, and call no model.
             local_only: Send text to local models only. False does not turn off the host's or the config's setting.
             effort: How hard models think.
@@ -193,7 +195,7 @@ class AsyncMethods(Generic[Handle]):
             files: Files to add to the context. On the command line, `-` is standard input.
             diff: Add the changes since the merge base with this revision. If it is empty, add the uncommitted ones.
             exclude: Files to leave out, written as in a .gitignore.
-            max_context: The limit on the context in characters, if not the config's.
+            max_context: The limit on the context in characters, if not the config's. A council counts only your own text.
             dry_run: Show the plan and its estimated cost, and call no model.
             local_only: Send text to local models only. False does not turn off the host's or the config's setting.
             effort: How hard models think.
@@ -388,6 +390,7 @@ class BlockingMethods(Generic[Handle]):
         split: bool = False,
         fact_check: bool | None = None,
         explore: bool = False,
+        thorough: bool = False,
         since: str | None = None,
         members: Iterable[str | Model | Member] | None = (),
         context: str | None = '',
@@ -413,13 +416,14 @@ class BlockingMethods(Generic[Handle]):
             split: Review in parts, each within the limit on the context, even if all of it would fit in one.
             fact_check: Check each finding against the repository. By default, as in the config.
             explore: Let the members read and search the repository.
-            since: The id of an earlier council. Review only what is new since then, and follow up its findings.
+            thorough: Also send narrow reviewers through the repository. What they find counts only once it is confirmed.
+            since: An earlier council's id or saved .json result. Review only what is new, and follow up its findings.
             members: Who takes part, each as `provider/model`. By default, Moot chooses.
             context: Text that every member gets unchanged.
             files: Files to add to the context. On the command line, `-` is standard input.
             diff: Add the changes since the merge base with this revision. If it is empty, add the uncommitted ones.
             exclude: Files to leave out, written as in a .gitignore.
-            max_context: The limit on the context in characters, if not the config's.
+            max_context: The limit on the context in characters, if not the config's. A council counts only your own text.
             dry_run: Show the plan and its estimated cost, and call no model.
             local_only: Send text to local models only. False does not turn off the host's or the config's setting.
             effort: How hard models think.
@@ -482,7 +486,7 @@ class BlockingMethods(Generic[Handle]):
             files: Files to add to the context. On the command line, `-` is standard input.
             diff: Add the changes since the merge base with this revision. If it is empty, add the uncommitted ones.
             exclude: Files to leave out, written as in a .gitignore.
-            max_context: The limit on the context in characters, if not the config's.
+            max_context: The limit on the context in characters, if not the config's. A council counts only your own text.
             dry_run: Show the plan and its estimated cost, and call no model.
             local_only: Send text to local models only. False does not turn off the host's or the config's setting.
             effort: How hard models think.
@@ -542,7 +546,7 @@ class BlockingMethods(Generic[Handle]):
             files: Files to add to the context. On the command line, `-` is standard input.
             diff: Add the changes since the merge base with this revision. If it is empty, add the uncommitted ones.
             exclude: Files to leave out, written as in a .gitignore.
-            max_context: The limit on the context in characters, if not the config's.
+            max_context: The limit on the context in characters, if not the config's. A council counts only your own text.
             dry_run: Show the plan and its estimated cost, and call no model.
             local_only: Send text to local models only. False does not turn off the host's or the config's setting.
             effort: How hard models think.

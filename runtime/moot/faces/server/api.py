@@ -31,7 +31,7 @@ from moot.faces.server.endpoints import (
 )
 from moot.faces.server.errors import Code, HttpError
 from moot.modes.availability import WorkModes
-from moot.operations import Action, load
+from moot.operations import Action, AnyOperation, load
 from moot.registry import offered_by
 from moot.reports.render import Format, render
 from moot.state.results import to_json
@@ -111,6 +111,14 @@ class ReportQuery(Record):
     format: Literal["html", "markdown", "sarif"] = "html"
 
 
+def route_of(operation: AnyOperation) -> tuple[str, str]:
+    """Return its method and path. One that takes a run's id is served under that run."""
+    if operation.starts_run:
+        return "POST", "/v1/runs"
+    folder = "/v1/runs/{id}" if "run_id" in operation.request.model_fields else "/v1"
+    return "GET" if operation.read_only else "POST", f"{folder}/{operation.name}"
+
+
 class Api:
     """Holds the handlers of the routes under /v1. Their docstrings go into the OpenAPI document."""
 
@@ -169,7 +177,6 @@ class Api:
         ]
 
     def _endpoint_of(self, action: Action[Any, Any], run_state: Any) -> Endpoint:
-        """An operation that takes a run's id is served under that run, and any other under /v1."""
         channel: Channel = "query" if action.read_only else "body"
         model = submission_model(action.name, channel)
 
@@ -183,15 +190,14 @@ class Api:
 
         perform.__name__ = _OPERATION_IDS.get(action.name, action.name)
         perform.__doc__ = action.help.partition("\n")[0]
-        folder = "/v1/runs/{id}" if "run_id" in action.request.model_fields else "/v1"
-        path = f"{folder}/{action.name}"
+        method, path = route_of(action)
         returns = {JSON: run_state if action.result is StoredRun else action.result}
         if action.read_only:
-            return Endpoint("GET", path, perform, returns, query=model)
+            return Endpoint(method, path, perform, returns, query=model)
         needs_body = any(field.is_required() for field in model.model_fields.values())
         errors: tuple[Code, ...] = ("conflict", "draining")
         return Endpoint(
-            "POST", path, perform, returns, body=model, body_is_required=needs_body, errors=errors
+            method, path, perform, returns, body=model, body_is_required=needs_body, errors=errors
         )
 
     async def submit_run(self, request: Request) -> Response:

@@ -129,3 +129,17 @@ async def test_a_queued_run_is_running_to_its_caller_and_a_full_queue_is_an_erro
         panel.held.clear()
         await call(client, "run_result", runId=second["runId"])
         assert (await call(client, "council", question="Third?"))["status"] == "ok"
+
+
+async def test_the_same_call_about_a_changed_file_does_not_join_the_older_run(project, config, panel):
+    panel.held = {"c"}
+    async with connected(project, config) as client:
+        ids = []
+        for text in ("x = 1", "x = 1", "x = 2"):
+            (project / "a.py").write_text(text)
+            ids.append(
+                (await call(client, "council", question="Safe?", files=["a.py"], waitSeconds=0))["runId"]
+            )
+        listed = await call(client, "runs", limit=5)
+    assert ids[0] == ids[1] != ids[2]
+    assert [run["runId"] for run in listed["runs"]] == [ids[2], ids[0]]

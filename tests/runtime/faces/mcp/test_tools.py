@@ -6,6 +6,8 @@ from mcp import MCPError
 
 from moot.faces.host.host import Host
 from moot.faces.mcp import handlers as tool_handlers
+from support.arenas import IDLE, calc_repo
+from support.arenas import write_config as write_arena_config
 from support.mcp_clients import Progress, call, complaint, connected
 from support.product import write_config
 
@@ -101,7 +103,7 @@ async def test_wrong_arguments_are_errors_that_name_the_cause(project, config, p
     assert panel.asked == []
 
 
-async def test_a_broken_config_is_named_and_can_be_mended_without_a_restart(project, config, provider):
+async def test_a_broken_config_is_named_and_can_be_fixed_without_a_restart(project, config, provider):
     config.write_text('{"modes": {"counsil": {}}}')
     async with connected(project, config) as client:
         assert "counsil" in await complaint(client, "council", question="Safe?")
@@ -133,3 +135,18 @@ async def test_the_prompts_carry_the_users_words_as_they_are(project):
     }
     assert "\nIs {subject} safe?\n" in council.messages[0].content.text
     assert "just been working on" in arena.messages[0].content.text
+
+
+async def test_a_patch_reaches_the_calling_model_without_its_secrets(tmp_path):
+    password = "plum-orchard-7741-ladder"
+    repo = calc_repo(tmp_path, **{"db.py": f"connect('{password}')\n"})
+    (repo / ".env").write_text(f"DB_PASSWORD={password}\n")
+    config = write_arena_config(tmp_path, {"a": "echo 'close()' >> db.py", "b": IDLE}, verify=["true"])
+    async with connected(repo, config) as client:
+        arena = await call(
+            client, "arena", task="Close it.", mode="implement", repairRounds=0, waitSeconds=120
+        )
+        reply = await client.call_tool("diff", {"runId": arena["runId"], "contestant": "a/x"})
+    for patch in (reply.content[0].text, reply.structured_content["patch"]):
+        assert "+close()" in patch
+        assert "connect('[withheld-secret-" in patch

@@ -258,3 +258,25 @@ def test_the_log_and_the_metrics_count_runs_and_hold_none_of_their_text(server, 
     assert {"run accepted", "run finished", "request"} <= set(said)
     for secret in ("rivate", "leaks", TOKEN, "dummy-key"):
         assert secret not in server.log_text() + metrics
+
+
+def test_a_stored_runs_operations_are_routes_under_it(server, finished):
+    run = f"/v1/runs/{finished}"
+    assert server.client.post(f"{run}/dismiss", json={"finding": "I1"}).json()["id"] == "I1"
+    assert server.client.post(f"{run}/dismiss", json={"finding": "I1", "undo": True}).status_code == 200
+    assert cause(server.client.post(f"{run}/dismiss")) == (422, "invalid")
+    assert cause(server.client.post(f"{run}/resume")) == (409, "conflict")
+    assert cause(server.client.get("/v1/runs/last/diff")) == (404, "not_found")
+    assert {each["member"] for each in server.client.get("/v1/ledger").json()["members"]} == {
+        "mock/a",
+        "mock/b",
+    }
+
+
+def test_a_cancelled_run_is_resumed_and_a_check_is_a_run(server):
+    run_id = server.submit(question="Hang again")
+    assert server.client.post(f"/v1/runs/{run_id}/cancel").json()["status"] == "cancelled"
+    assert server.client.post(f"/v1/runs/{run_id}/resume").json()["status"] in ("queued", "running")
+    assert server.client.post(f"/v1/runs/{run_id}/cancel").json()["status"] == "cancelled"
+    checked = server.result(server.submit("check", base="HEAD", dryRun=True))
+    assert checked["plan"]["commands"] == ["grep -q 42 answer"]

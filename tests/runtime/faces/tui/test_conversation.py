@@ -183,6 +183,8 @@ async def test_a_patch_is_read_and_applied_with_a_key(tmp_path):
         await terminal.press("a")
         await terminal.sees("Its verdict is fail. Press a again")
         await terminal.press("left", "a")
+        await terminal.sees("Its verdict is needs review. Press a again")  # No model could examine it.
+        await terminal.press("a")
         await terminal.sees("Applied the patch of")
     source = (repo / "calc.py").read_text()
     assert "a + b" in source
