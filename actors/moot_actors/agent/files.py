@@ -15,7 +15,7 @@ import trio
 from pydantic import Field
 
 from moot_actors.agent.assignment import Assignment
-from moot_actors.agent.overwriting import overwrite_problem
+from moot_actors.agent.overwriting import overwrite_problem, unread_text
 from moot_actors.agent.reading import (
     MAX_MATCH_CHARACTERS,
     FileArguments,
@@ -168,7 +168,10 @@ async def _write(arguments: WriteArguments, assignment: Assignment) -> str:
     if before.startswith(codecs.BOM_UTF8):
         data = codecs.BOM_UTF8 + data.removeprefix(codecs.BOM_UTF8)
     await _save(assignment.sandbox, path, data, before)
-    return f"Wrote {len(data):,} bytes to {path}."
+    wrote = f"Wrote {len(data):,} bytes to {path}."
+    if data != before and (old := unread_text(assignment, path, before)) is not None:
+        return f"{wrote} You had not read the file. Put back whatever is still needed of its old text:\n{old}"
+    return wrote
 
 
 READING_TOOLS = reading_tools({"workspace": _WorkspaceFiles()})

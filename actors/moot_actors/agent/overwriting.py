@@ -1,5 +1,7 @@
 """Whether `write` may replace a file: only if the model has seen exactly what the file holds now.
 
+The exception is a short file that the model has not looked at. It is shown the old text with the result.
+
 What the model has seen is worked out from the conversation itself. So the answer stays right after a summary,
 a resume or a change of model, and there is no second record that could disagree with it.
 """
@@ -19,6 +21,7 @@ from moot_sandbox.secrets.filter import PLACEHOLDER_NAME, ForeignPlaceholder
 
 # Stands for a line that was not shown whole. No text file contains it.
 _UNSEEN = "\0"
+MAX_ECHOED_BYTES = 1_000
 _READ_OR_EDIT = "Use edit to change part of it. To replace all of it, read all of it first."
 
 
@@ -37,6 +40,8 @@ def overwrite_problem(assignment: Assignment, path: str, data: bytes, content: s
 
     lines, seen = split_lines(text), _lines_seen(assignment.conversation, assignment.sandbox.cwd, path)
     if seen is None:
+        if unread_text(assignment, path, data) is not None:
+            return None
         return f"it exists, and its text is not in this conversation. {_READ_OR_EDIT}"
     if _UNSEEN in seen:
         if max(map(len, lines)) > max_line_length(result_limit(assignment.member)):
@@ -54,6 +59,23 @@ def overwrite_problem(assignment: Assignment, path: str, data: bytes, content: s
     if PAGE_NOTICE.search(content) and not PAGE_NOTICE.search(text):
         return "the new text contains a page notice of read, which is not part of the file. Leave it out."
     return None
+
+
+def unread_text(assignment: Assignment, path: str, data: bytes) -> str | None:
+    """Return the text of a short file that the model has not looked at, if a result can show all of it."""
+    conversation, name = assignment.conversation, Path(path).name
+    if not 0 < len(data) <= MAX_ECHOED_BYTES:
+        return None
+    for result in conversation:
+        # A command or a search may have shown a part of the file, which the model then takes for the whole.
+        if not isinstance(result, ToolResult) or result.call.name not in ("bash", "search"):
+            continue
+        if name in result.call.arguments + result.text:
+            return None
+    if _lines_seen(conversation, assignment.sandbox.cwd, path) is not None:
+        return None
+    text = data.decode("utf-8-sig", errors="replace")
+    return text if assignment.run.secrets.hide_file(path, text) == text else None
 
 
 def _is_current(assignment: Assignment, path: str, shown: str, text: str) -> bool:

@@ -59,9 +59,10 @@ REFUSED = {
     "utf-16": ("text\n".encode("utf-16"), [READ], "not a text file"),
     "mixed line endings": (b"a\r\nb\n", [READ], "mixes LF and CRLF"),
     "dropped secret": (f"key = '{TOKEN}'\n".encode(), [READ], "drops the secret"),
-    "never read": (b"old\n", [], "not in this conversation"),
+    "never read, with a secret": (f"key = '{TOKEN}'\n".encode(), [], "not in this conversation"),
+    "never read": (b"old\n" * 251, [], "not in this conversation"),
     "only searched": (b"old\n", [call("search", pattern="old")], "not in this conversation"),
-    "only edited": (b"old\n", [edit("old", "old")], "not in this conversation"),
+    "only edited": (LONG, [edit("line 7\n", "x\n")], "not in this conversation"),
     "another file read": (b"old\n", [bash("cp f g"), call("read", path="g")], "not in this conversation"),
 }
 
@@ -107,8 +108,14 @@ async def test_a_file_that_changed_after_it_was_read_is_not_replaced(sandbox, fi
     assert file.read_text() == (sandbox.cwd / "copy").read_text()
 
 
-async def test_a_read_in_the_same_reply_has_not_been_seen_yet(sandbox, file):
+async def test_a_short_file_that_was_never_read_is_replaced_and_its_old_text_shown(sandbox, file):
     file.write_text("old\n")
+    result = await work(sandbox, WRITE)
+    assert (file.read_text(), result.text.endswith("its old text:\nold\n")) == ("new\n", True)
+
+
+async def test_a_read_in_the_same_reply_has_not_been_seen_yet(sandbox, file):
+    file.write_text("old\n" * 300)
     assert (await work(sandbox, together(READ, WRITE))).is_error
 
 
@@ -120,7 +127,7 @@ async def test_a_page_notice_is_not_written_into_the_file(sandbox, file):
 
 
 async def test_a_summary_is_not_a_view_of_the_file(sandbox, file):
-    file.write_text("old\n")
+    file.write_text("old\n" * 300)
     result = await work(sandbox, READ, ModelError("too_large", "too long"), "I read f.", WRITE)
     assert "not in this conversation" in result.text
 
