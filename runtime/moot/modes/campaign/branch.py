@@ -31,7 +31,7 @@ class BranchUnavailable(Exception):
 @dataclass
 class CampaignBranch:
     checkout: UserCheckout
-    """Its commit is the campaign's base."""
+    """Its commit is the campaign's base commit."""
     name: str
     run_id: str
     environ: Mapping[str, str]
@@ -48,16 +48,28 @@ class CampaignBranch:
         root = self.checkout.root
         checked = await git_text(root, "check-ref-format", "--branch", self.name, ok=(0, 128, 129))
         if checked != self.name:
-            raise UsageError(f"--branch {self.name!r} is not a name that git allows.")
+            raise UsageError(f"--branch {self.name!r} is not a valid branch name.")
         for other in (await git_text(root, "for-each-ref", "--format=%(refname)", "refs/heads")).split("\n"):
             if f"{other}/".startswith(f"{self._ref}/") or self._ref.startswith(f"{other}/"):
                 taken = other.removeprefix("refs/heads/")
-                raise UsageError(f"There is a branch {taken} already. Name a new one with --branch.")
+                raise UsageError(f"A branch named {taken} already exists. Choose another with --branch.")
 
     async def create(self) -> None:
-        """Create the branch at the base commit, unless it exists."""
-        if await self.current_commit() is None:
+        """Create the branch at the base commit, unless this run already has.
+
+        Raises `BranchUnavailable` if someone else has taken the name, as while the approval was pending.
+        """
+        if (commit := await self.current_commit()) is None:
             await self._move(self.checkout.commit, "")
+        elif commit != self.checkout.commit and not await self._has_moved_it():
+            raise BranchUnavailable(
+                f"A branch named {self.name} was created outside this campaign. Rename or delete it."
+            )
+
+    async def _has_moved_it(self) -> bool:
+        reflog = await git_text(self.checkout.root, "log", "--walk-reflogs", "--format=%gs", self._ref, "--")
+        # Release 0.1.0 wrote the message without the run's id.
+        return not {self._reflog_message, "moot campaign"}.isdisjoint(reflog.split("\n"))
 
     async def remove_stale_lock(self) -> None:
         lock = self.checkout.git_dir / f"{self._ref}.lock"

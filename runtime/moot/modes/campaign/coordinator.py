@@ -58,14 +58,16 @@ class Campaign:
 
     async def run(self) -> None:
         await self.branch.remove_stale_lock()
-        if not self._landed_commits():
-            await self.branch.create()
         try:
+            if not self._landed_commits():
+                await self.branch.create()
             await self._look_at_branch()
             for number in self._records:
                 if number not in self._waiting:
                     self._tell(number)
             await self._work_through_tasks()
+        except BranchUnavailable as error:
+            self._stopped = str(error)
         finally:
             # The result of a cancelled campaign must match the branch too.
             with trio.move_on_after(_MAX_LAST_LOOK_SECONDS, shield=True):

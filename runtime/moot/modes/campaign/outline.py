@@ -17,14 +17,16 @@ from markdown_it.token import Token
 # These bound the parser's memory. A list of 1,000 detailed tasks stays well below them.
 MAX_LINES = 400_000
 MAX_TOKENS = 200_000
+MAX_NESTING = 30
 MAX_LABEL_WORDS = 5
 
 _BOLD_HEADING_LEVEL = 7
 _FRONT_MATTER = re.compile(r"(--- *\n(?=[\w-]+:)|\+\+\+ *\n).*?\n(---|\.\.\.|\+\+\+) *(\n|\Z)", re.DOTALL)
+_MAY_HAVE_CODE = re.compile(r"```|~~~| {4}|\t")
 _MARKER = r"(?:[-*+]|\d{1,9}[.)])"
 _MARKERS = re.compile(rf"\s*(?:{_MARKER}(?:\s+|$))+")
 _BOX = re.compile(r"\[(\s*+(?:[xX]+|[^\]\s\d]\ufe0f?)?\s*+)\](?![(\[:])|([☐☑☒])\ufe0f?")
-_PASTED_BULLET = re.compile(r"^(\s*)(?:[•◦▪‣●]\s|[-*+]\u00a0|(?=[☐☑☒]))")
+_PASTED_BULLET = re.compile(r"^(\s*)(?:[•◦▪‣●]\s|(?=[☐☑☒]))")
 _CODE_SPAN_OR_COMMENT = re.compile(r"`[^`]*`|<!--")
 _SUMMARY = re.compile(r"^(\s*)(?:<details[^<>]*>\s*)?<summary>(.*)</summary>$")
 _LAYOUT_TAGS = re.compile(r"\s*(?:</?(?:details|div|br|p)\b[^<>]*>\s*)+")
@@ -33,7 +35,7 @@ _BOXED_ITEM = re.compile(rf"\s*{_MARKER}\s+\[[ xX]?\](?![(\[:])")
 _TYPOS = {
     rf"\s*{_MARKER}\[.?\](?![(\[])": "needs a space before its checkbox",
     r"\s*\[ ?\]\s+\S|\[[xX]\]\s+\S": "has a checkbox but no bullet",
-    r"\s*[–—_=>]?\\?[-*+]?\s*\\\[.?\\?\]|\s*(?:[–—]|--|\\-)\s*\[.?\]": "has a mistyped bullet or checkbox",
+    r"\s*+\\?[-*+]?\s*\\\[.?\\?\]|\s*(?:[–—]|--|\\-)\s*\[.?\]": "has a mistyped bullet or checkbox",
     rf"\s*{_MARKER}\s+(?:\[[ xX]?\s[^\]]*$|[ xX]?\]\s|\([ xX]\)\s|\{{[ xX]\}}\s)": "has a mistyped checkbox",
     r"-[^\W\d]\w\w|\d{1,3}[.)][^\W\d]\w": "needs a space after its bullet or number",
     r"\s*\|(?:[^|]*\|)*?\s*(?:- )?\[ ?\]": "has a checkbox in a table, and tables are not read as tasks",
@@ -81,7 +83,7 @@ class Outline:
     def __init__(self, text: str) -> None:
         text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
         if text.count("\n") > MAX_LINES:
-            raise LineError(MAX_LINES + 1, "is past the most lines that a list can have. Split the list.")
+            raise LineError(MAX_LINES + 1, f"is past the limit of {MAX_LINES:,} lines. Split the list.")
         if front_matter := _FRONT_MATTER.match(text):
             text = "\n" * front_matter[0].count("\n") + text[front_matter.end() :]
         self._lines = [line.rstrip() for line in textwrap.dedent(text).split("\n")]
@@ -89,7 +91,8 @@ class Outline:
         self._code: set[int] = set()
         self.root = Block("heading", 0, 0, len(self._lines))
 
-        self._find_code(_parse(self._lines, strictly=True))
+        if _MAY_HAVE_CODE.search(text):
+            self._find_code(_parse(self._lines, strictly=True))
         self._remove_html()
         self._refuse_typos()
         self._nest(_parse(self._with_items_unindented(), strictly=False))
@@ -121,12 +124,12 @@ class Outline:
                 raise LineError(start + 1, "opens a code block that is never closed.")
 
     def _remove_html(self) -> None:
-        """Remove comments and layout tags, and turn a word processor's bullets into Markdown's."""
+        """Remove comments and layout tags, and normalise the bullets and spaces of pasted text."""
         comment_start: int | None = None
         for index, written in enumerate(self._lines):
             if index in self._code and comment_start is None:
                 continue
-            line, position = written, 0
+            line, position = written.replace("\u00a0", " ").lstrip("\u200b\ufeff"), 0
             if comment_start is not None:
                 _, closed, line = line.partition("-->")
                 comment_start = None if closed else comment_start
@@ -184,6 +187,8 @@ class Outline:
                 (items or headings)[-1].children.append(block)
                 if block.kind != "text":
                     (items if block.kind == "item" else headings).append(block)
+                if len(items) > MAX_NESTING:
+                    raise LineError(block.line, f"is nested more than {MAX_NESTING} levels deep.")
             for parent in (*headings, *items):
                 parent.end = max(parent.end, block.end)
 
@@ -252,7 +257,7 @@ class Outline:
 
 def _parse(lines: list[str], *, strictly: bool) -> list[Token]:
     """A strict parse finds the code. The other finds lists, also after an HTML tag or deeply indented."""
-    parser = MarkdownIt("commonmark", {"html": strictly, "maxNesting": 60})
+    parser = MarkdownIt("commonmark", {"html": strictly, "maxNesting": 2 * MAX_NESTING})
     parser.disable(["inline", "reference"] if strictly else ["inline", "reference", "code"])
     parser.block.ruler.before("table", "limit", _stop_at_token_limit)
     return parser.parse("\n".join(lines))
@@ -260,9 +265,7 @@ def _parse(lines: list[str], *, strictly: bool) -> list[Token]:
 
 def _stop_at_token_limit(state: StateBlock, line: int, end: int, silent: bool) -> bool:
     if len(state.tokens) > MAX_TOKENS:
-        raise LineError(
-            line + 1, "is past the most items and paragraphs that a list can have. Split the list."
-        )
+        raise LineError(line + 1, "is past the limit on items and paragraphs. Split the list.")
     return False
 
 

@@ -22,7 +22,7 @@ MAX_YAML_VALUES = 100_000
 
 _LIST_KEYS = ("tasks", "name", "title", "context")
 _JSON_START = re.compile(r'\s*(?:\{|\[\s*[{"])')
-_JSON_SPACE = re.compile(r"\s*")
+_JSON_SPACE = re.compile(r"(?:\s|//.*)*+")
 
 Entries = Iterable[tuple[int, Any]]
 """Each task as it was written, with its line number."""
@@ -50,13 +50,11 @@ class TaskList:
 def read_tasks(path: Path) -> TaskList:
     """Return the tasks that are still to do. Raises `UsageError`, which names the line."""
     text, suffix = _read_text(path), path.suffix.lower()
+    is_yaml = suffix in (".yaml", ".yml")
+    if not (is_yaml or suffix in (".json", ".jsonl", ".ndjson") or _JSON_START.match(text)):
+        return markdown_tasks(text, str(path))
     try:
-        if suffix in (".yaml", ".yml"):
-            listed = _yaml_tasks(text)
-        elif suffix in (".json", ".jsonl", ".ndjson") or _JSON_START.match(text):
-            listed = _json_tasks(text)
-        else:
-            return markdown_tasks(text, str(path))
+        listed = _yaml_tasks(text) if is_yaml else _json_tasks(text)
     except (LineError, UsageError) as error:
         raise UsageError(f"{path}: {error}") from None
     if not listed.tasks:

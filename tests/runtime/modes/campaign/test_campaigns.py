@@ -150,7 +150,7 @@ async def test_a_branch_that_the_user_has_checked_out_is_not_moved(scene):
     run_git(scene.repo, "switch", "main")
     scene.server.script = scene.crew
     assert ((await scene.resume()).status, scene.crew.started["Add b"]) == ("ok", 2)
-    with pytest.raises(moot.UsageError, match="a branch work already"):
+    with pytest.raises(moot.UsageError, match="named work already exists"):
         await scene.run(adding("c"), branch="work")
 
 

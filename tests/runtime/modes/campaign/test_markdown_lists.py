@@ -13,6 +13,7 @@ LISTS = {
     "numbered boxes": "1. [ ] Fix A\n2. [x] Fix C\n10. [ ] Fix B\n",
     "sloppy boxes": "- [x]Fix C\n- [x ] Fix C\n- [X]\u00a0Fix C\n- [] Fix A\n-   [ ]Fix B\n- [ ]\n",
     "pasted from a word processor": "•\tFix A\n• Fix B\n",
+    "pasted from a web page": "-\u00a0Fix A\n\u200b- Fix B\n##\u00a0Out\u00a0of\u00a0scope\n- Fix C\n",
     "unicode boxes": "☐ Fix A\n☑ Fix C\n- ☐ Fix B\n",
     "all indented": "    - Fix A\n    - Fix B\n",
     "typed with tabs": "Tasks:\n\t- Fix A\n\t- Fix B\n",

@@ -44,6 +44,7 @@ OWN_OPTIONS = [
         ("t.jsonl", "\ufeff// Ours\r\n" + "\r\n\r\n".join(map(json.dumps, OWN_OPTIONS))),
         ("t.txt", "\n".join(map(json.dumps, OWN_OPTIONS))),
         ("t.json", json.dumps(OWN_OPTIONS, indent="\t")),
+        ("t.json", "// Ours\n" + json.dumps(OWN_OPTIONS).replace("}, ", "}, // first\n")),
         ("t", json.dumps(OWN_OPTIONS)),
         (
             "t.YML",
@@ -80,6 +81,7 @@ def test_a_finished_task_keeps_its_number_and_blocks_nothing(tmp_path):
         ("t.md", "Only prose.\n", "no task to do"),
         ("t.md", "- [x] Done\n", "no task to do"),
         ("t.md", "- a\n" * 1_001, "over 1,000 tasks"),
+        ("t.md", "".join("  " * depth + "- a\n" for depth in range(40)), "line 31 is nested"),
         ("t.md", b"- a\n- caf\xe9\n", "line 2 is not UTF-8"),
         ("t.md", "\n" * 400_001, "line 400001 is past"),
         ("t.md", '{"task": "a"}\n{"task":\n', "line 2 is not JSON"),

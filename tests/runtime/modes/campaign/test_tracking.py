@@ -213,6 +213,20 @@ async def test_a_deleted_branch_can_be_restored_reworded_and_resumed(crew):
     assert crew.started["Add a"] == 2
 
 
+async def test_a_branch_that_the_user_makes_during_the_approval_is_left_alone(crew):
+    def approve(request):
+        user_runs(crew.repo, "git switch -c work; git commit --allow-empty -m Mine; git switch main")
+        return True
+
+    async with moot.open_runtime(
+        crew.repo.parent / "moot.json", project=crew.repo, approve=approve
+    ) as runtime:
+        result = await runtime.campaign([adding("a")], branch="work")
+
+    assert (statuses(result), subjects(crew.repo, "work")) == (["pending"], ["Mine"])
+    assert "created outside this campaign" in result.stopped
+
+
 async def test_a_cancelled_campaign_matches_its_branch_too(crew):
     crew.hangs = True
 
