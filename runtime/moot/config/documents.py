@@ -1,4 +1,4 @@
-"""Parsed JSON, before it is validated, and the paths of keys in it."""
+"""A config file's parsed JSON before it is validated: key paths, overlays and `${NAME}` variables."""
 
 import json
 import re
@@ -8,9 +8,12 @@ from typing import Any
 Document = Mapping[str, Any]
 KeyPath = tuple[str | int, ...]
 
+# `${NAME}` in a string reads the environment, and `$${NAME}` is the literal text.
+_REFERENCE = re.compile(r"\$(?P<escaped>\$?)\{(?P<name>[A-Za-z_][A-Za-z0-9_]*)\}")
+
 
 def show_key(path: KeyPath) -> str:
-    """Spell a path as `modes.arena.setup[0]`, quoting whatever is not a plain name."""
+    """Format a path as `modes.arena.setup[0]`, quoting whatever is not a plain name."""
     steps = (
         f".{step}" if isinstance(step, str) and re.fullmatch(r"[\w$-]+", step) else f"[{json.dumps(step)}]"
         for step in path
@@ -55,3 +58,20 @@ def strings(value: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:
     elif isinstance(value, dict | list):
         for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
             yield from strings(inner, (*path, key))
+
+
+def references(value: Any) -> Iterator[tuple[KeyPath, str]]:
+    """The name of each variable that is read anywhere in the value, with the path that reads it."""
+    for path, text in strings(value):
+        yield from ((path, match["name"]) for match in _REFERENCE.finditer(text) if not match["escaped"])
+
+
+def expand(value: Any, variables: Mapping[str, str]) -> Any:
+    """A copy with every reference replaced. A variable's value is not expanded again."""
+    if isinstance(value, str):
+        return _REFERENCE.sub(lambda m: m[0][1:] if m["escaped"] else variables[m["name"]], value)
+    if isinstance(value, list):
+        return [expand(item, variables) for item in value]
+    if isinstance(value, dict):
+        return {key: expand(item, variables) for key, item in value.items()}
+    return value

@@ -33,7 +33,7 @@ def enable_arena(loaded: LoadedConfig) -> Path:
     tokens = [token for token in _TOKEN.finditer(text) if not token["comment"]]
     edited = _set_true(text, tokens, _KEY)
     if parse(path, edited) != wanted:
-        raise ConfigError(f"{path}: modes.arena.enabled: cannot be set safely; set it to true by hand")
+        raise ConfigError(f"{path}: modes.arena.enabled: cannot be edited safely; set it to true yourself")
     # Python's "utf-16" writes this machine's byte order, whichever it read.
     is_big_endian = data.startswith(codecs.BOM_UTF16_BE)
     encoded = (

@@ -16,6 +16,20 @@ class UnknownKey:
     meant: str | None
     known: tuple[str, ...]
 
+    @property
+    def is_respelling(self) -> bool:
+        """Whether it differs from a known key only in case, dashes or underscores."""
+        return _letters(str(self.path[-1])) in map(_letters, self.known)
+
+    @property
+    def surely_meant_section(self) -> str | None:
+        """The first part of `meant`, if the match is close: "providers" is a typo, and "notes" is not."""
+        if self.meant is None:
+            return None
+        parts = self.meant.split(".")
+        similarity = difflib.SequenceMatcher(a=_letters(str(self.path[-1])), b=_letters(parts[-1])).ratio()
+        return parts[0] if similarity >= 0.8 else None
+
     def __str__(self) -> str:
         known = ", ".join(self.known)
         advice = f'did you mean "{self.meant}"?' if self.meant else f"the keys here are {known}"
@@ -58,5 +72,19 @@ def _keys_of(annotation: Any) -> dict[str, Any]:
 
 
 def _meant(key: str, keys: Mapping[str, Any]) -> str | None:
-    one_level_down = (f"{name}.{key}" for name, annotation in keys.items() if key in _keys_of(annotation))
-    return next(one_level_down, None) or nearest(key, keys)
+    return _find_deeper(key, keys) or nearest(key, keys)
+
+
+def _find_deeper(key: str, keys: Mapping[str, Any]) -> str | None:
+    """Return the path of a key that was put in the wrong section, such as `modes.budget.maxSpendUsd`."""
+    for name, annotation in keys.items():
+        if key in _keys_of(annotation):
+            return f"{name}.{key}"
+    for name, annotation in keys.items():
+        if below := _find_deeper(key, _keys_of(annotation)):
+            return f"{name}.{below}"
+    return None
+
+
+def _letters(key: str) -> str:
+    return key.lower().replace("_", "").replace("-", "")

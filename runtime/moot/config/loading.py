@@ -17,7 +17,7 @@ from moot.config.validation import validate
 @dataclass(frozen=True, kw_only=True)
 class LoadedConfig:
     config: Config
-    """With all of the project's file. Where `trust` is set, act on this only once that is given."""
+    """Includes the whole project file. If `trust` is set, use this only after the user has trusted it."""
     without_untrusted: Config
     """Without the parts in `trust`, so always safe to act on."""
     trust: Trust | None
@@ -36,7 +36,7 @@ def load_config(
     `path`, else `MOOT_CONFIG`, names one trusted file to use alone. The files are read on every call; while
     they and their variables are unchanged, the same object is returned.
     """
-    own = theirs = None
+    own = projects = None
     if named := path or environ.get("MOOT_CONFIG"):
         editable = named_path(named)
         own = read_file(editable)
@@ -45,9 +45,9 @@ def load_config(
         if os.path.lexists(user):
             own = read_file(user)
         if os.path.isfile(editable) and not (own and editable.samefile(user)):  # noqa: PTH113
-            theirs = read_file(editable)
-    names = {name for file in (own, theirs) if file for name in file.variables}
-    return _combine(own, theirs, editable, frozenset((name, environ.get(name, "")) for name in names))
+            projects = read_file(editable)
+    names = {name for file in (own, projects) if file for name in file.variables}
+    return _combine(own, projects, editable, frozenset((name, environ.get(name, "")) for name in names))
 
 
 def load_mapping(project: Path, given: Mapping[str, object], environ: Mapping[str, str]) -> LoadedConfig:

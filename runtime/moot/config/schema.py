@@ -31,7 +31,7 @@ class ModelLimit(Record):
 
 
 class ModelCost(Record):
-    """In USD a million tokens."""
+    """In USD per million tokens."""
 
     input: v.Usd
     """For the prompt."""
@@ -49,7 +49,7 @@ class ModelConfig(Record):
     limit: ModelLimit = Field(default_factory=ModelLimit)
     cost: ModelCost | None = None
     family: v.Text | None = None
-    """Its maker, where neither the provider nor the model's id shows that."""
+    """The model's maker, if the provider and the model's id do not show it."""
 
 
 class ProviderOptions(Record):
@@ -84,7 +84,7 @@ class ProviderConfig(Record):
     local: bool | None = None
     """Whether text stays on your own machines. Null is false, even on loopback, but true for Ollama."""
     max_concurrent: v.Count | None = None
-    """Calls at once, over all runs. Null is 64, or 1 for a local provider."""
+    """The limit on concurrent calls, over all runs. Null is 64, or 1 for a local provider."""
     command: tuple[v.Argument, ...] = ()
     """The program and its arguments. A known CLI needs this only if it is not on PATH."""
     env: tuple[v.VariableName, ...] = ()
@@ -111,7 +111,7 @@ class HybridConfig(Record):
     prefer_local_when_available: bool = True
     """Whether a single agent runs on the local provider when that has a model."""
     escalate_on_high_complexity: bool = True
-    """Whether a task of high complexity goes to the cloud all the same."""
+    """Whether a task of high complexity goes to the cloud anyway."""
     local_provider_id: v.ProviderId = Field(default="ax-engine", alias="localProviderID")
     """If there is none by this id, the first provider that is local."""
 
@@ -136,11 +136,11 @@ class CouncilConfig(Record):
     adaptive: bool = False
     """Whether to start with two members, and add more only while they disagree."""
     matching: Literal["model", "local"] = "model"
-    """What decides that two findings are one issue: one more call, or their words alone."""
+    """How duplicate findings are merged: by one more model call, or locally by their wording."""
     straggler_grace_ms: v.Delay | None = None
-    """How much longer to wait once quorum is in. Null waits for every member."""
+    """How much longer to wait once a quorum has answered. Null waits for every member."""
     hedge_after_ms: v.Delay | Literal["auto", False] | None = "auto"
-    """How long before a second request is raced. `auto` races long silences; null or false, none."""
+    """When a silent request is sent a second time. `auto` adapts the wait; null or false turns it off."""
     standby: bool = False
     """Whether a spare member replaces one that failed."""
     exclude: tuple[v.Text, ...] = ()
@@ -172,7 +172,7 @@ class WorkersConfig(Record):
     namespace: v.Text = "default"
     """The Temporal namespace."""
     tls: TlsConfig | None = None
-    """Null connects in the clear; `{}` uses TLS with the system's authorities."""
+    """Null connects without encryption; `{}` uses TLS with the system's authorities."""
     local: bool = False
     """Whether the server and its workers are all your own machines, so that a local-only run may use them."""
     timeout_ms: Annotated[v.Milliseconds, Field(ge=2_000)] = 20_000
@@ -197,9 +197,9 @@ class ArenaConfig(VerificationOptions):
     verify_timeout_ms: v.Milliseconds | None = None
     """A fixed time limit for each check. Null gives the base an hour, and derives a patch's from its time."""
     reasoning_timeout_scale: v.Factor | None = None
-    """Null is the council's."""
+    """Null uses the council's value."""
     member_timeout_ms: Mapping[v.MemberId, v.Milliseconds] = {}
-    """As the council's, which applies to members that are not named here."""
+    """Deadlines by `provider/model` or `provider`. Members not named here use the council's entries."""
     setup: tuple[v.ShellCommand, ...] = ()
     """Shell commands that prepare a worktree."""
     verify: tuple[v.ShellCommand, ...] | None = None
@@ -218,9 +218,9 @@ class BudgetConfig(Record):
     max_estimated_usd: v.Usd | None = None
     """Caps a run's worst case, before it starts."""
     estimated_usd_per_member: v.Usd | None = None
-    """What a call counts as in that worst case. Null uses the models' prices."""
+    """The cost of one call in that estimate. Null uses the models' prices."""
     max_spend_usd: v.Usd | None = None
-    """Caps what a run really spends."""
+    """Caps what a run actually spends."""
     max_daily_usd: v.Usd | None = None
     """Caps what all runs of the last 24 hours spend."""
 
@@ -235,9 +235,9 @@ class ModesConfig(Record):
     max_context_chars: v.Count = 24_000
     """In UTF-16 code units. A longer context is refused, never shortened."""
     max_prompt_bytes: v.Count = 128_000
-    """The most UTF-8 in one whole prompt."""
+    """The limit on one whole prompt, in UTF-8 bytes."""
     bytes_per_token: v.Factor = 1
-    """For checking a prompt against a model's window. The default is too few on purpose."""
+    """For checking a prompt against a model's window. The default overestimates tokens on purpose."""
     stall_timeout_ms: v.Milliseconds = 120_000
     """Output that stops for this long is retried."""
     ensemble_ledger: bool = True

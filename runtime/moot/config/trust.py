@@ -16,10 +16,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from moot.config.documents import Document, KeyPath, show_key
+from moot.config.documents import Document, KeyPath, references, show_key
 from moot.config.files import ConfigFile
 from moot.config.schema import LOCAL_SERVERS, Config, ProviderConfig
-from moot.config.variables import references
 
 Harmless = Callable[[Any, Any, Config], bool]
 """Takes the project's value, the user's own value, which differs, and the user's whole config."""

@@ -1,4 +1,4 @@
-"""From documents to a `Config`, or to one message that names the file, the key and the cause."""
+"""Validate documents as a `Config`. An error is one message that names the file, the key and the cause."""
 
 import functools
 import os
@@ -9,10 +9,19 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from moot.config.documents import Document, KeyPath, depth_held, overlay, show_key, strings, without
+from moot.config.documents import (
+    Document,
+    KeyPath,
+    depth_held,
+    expand,
+    overlay,
+    references,
+    show_key,
+    strings,
+    without,
+)
 from moot.config.files import ConfigFile
 from moot.config.schema import Config
-from moot.config.variables import expand, references
 from moot.errors import ConfigError
 
 _CAUSES = {
@@ -51,14 +60,14 @@ def validate(files: Sequence[ConfigFile], variables: Mapping[str, str]) -> Confi
 def _providers_with_unset_variables(
     document: Document, files: Sequence[ConfigFile], variables: Mapping[str, str]
 ) -> dict[str, str]:
-    """Why each cannot be used. Only a provider may lack a variable, since a run can do without it."""
+    """Return why each cannot be used. Only a provider may lack a variable, since a run can do without it."""
     reasons: dict[str, str] = {}
     for path, name in references(document):
         if variables.get(name):
             continue
         reason = f"{_locate(path, files)}: reads ${{{name}}}, which is not set"
         if path[0] != "provider" or len(path) < 3:
-            raise ConfigError(f"{reason}; set it, or write $${{{name}}} for that text itself")
+            raise ConfigError(f"{reason}; set it, or write $${{{name}}} for the literal text")
         reasons.setdefault(str(path[1]), reason)
     return reasons
 

@@ -65,11 +65,11 @@ Factor = Annotated[float, Field(gt=0, le=100), _NUMBER]
 Usd = Annotated[Decimal, Field(ge=0, le=1_000_000_000), _NUMBER]
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-Argument = Annotated[str, _matching(r"[^\0]*", "should not hold a null character")]
+Argument = Annotated[str, _matching(r"[^\0]*", "should not contain a null character")]
 ShellCommand = Annotated[str, _matching(r"\s*[^\s\0][^\0]*", "should be a shell command")]
 Url = Annotated[str, AfterValidator(_check_url)]
 Address = Annotated[str, _matching(r"[\w.:\[\]-]+:\d{1,5}", "should be host:port")]
-HeaderName = Annotated[str, _matching(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", "is not a header name")]
+HeaderName = Annotated[str, _matching(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+", "is not a valid header name")]
 HeaderValue = Annotated[SecretStr, AfterValidator(_check_header_value)]
 VariableName = Annotated[
     str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "should be a variable's name, without its value")
@@ -79,6 +79,6 @@ PROVIDER_ID = r"[\w.@+:-]+"
 MODEL_ID = r"[^\s\x00-\x1f\x7f-\x9f]+(?: [^\s\x00-\x1f\x7f-\x9f]+)*"
 MEMBER_ID = rf"{PROVIDER_ID}(?:/{MODEL_ID})?"
 
-ProviderId = Annotated[str, _matching(PROVIDER_ID, "a provider's id has no slash or space")]
-ModelId = Annotated[str, _matching(MODEL_ID, "a model's id is one line, with no space around it")]
+ProviderId = Annotated[str, _matching(PROVIDER_ID, "a provider's id cannot contain a slash or a space")]
+ModelId = Annotated[str, _matching(MODEL_ID, "a model's id must be one line, with no space around it")]
 MemberId = Annotated[str, _matching(MEMBER_ID, "should be provider/model, or a provider's id")]

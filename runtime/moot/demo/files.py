@@ -1,4 +1,4 @@
-"""This module writes the demo's repository and config."""
+"""Create the demo's repository and config."""
 
 import json
 import shutil

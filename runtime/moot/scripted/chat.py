@@ -1,4 +1,4 @@
-"""This module is the server side of OpenAI's Chat Completions."""
+"""The server side of OpenAI's Chat Completions."""
 
 from moot.scripted.script import Call, Json, Message
 from moot.scripted.wire import (

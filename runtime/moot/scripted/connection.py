@@ -1,4 +1,4 @@
-"""This module serves one HTTP/1.1 connection, with the control over bytes that faults need."""
+"""One HTTP/1.1 connection, with byte-level control for simulating faults."""
 
 import socket
 import struct
@@ -13,7 +13,7 @@ from moot.scripted.wire import encode
 
 @dataclass(frozen=True)
 class HttpRequest:
-    """Holds a whole request. The names of its headers are in lower case."""
+    """A whole request, with header names in lower case."""
 
     target: str
     headers: Mapping[str, str]
@@ -55,7 +55,7 @@ class HttpConnection:
         self._unsent += self._http.send(h11.Response(status_code=status, headers=list(fields.items())))
 
     async def write(self, data: bytes, *, last: bool = False) -> None:
-        """Each piece is an HTTP chunk, so the client sees it apart however TCP joins them."""
+        """Each piece is an HTTP chunk, so the client reads it separately even if TCP joins them."""
         start = 0
         while start < len(data):
             end = start + self._piece_size() if self._piece_size else len(data)

@@ -1,4 +1,4 @@
-"""This module turns a script's action into bytes on a connection."""
+"""Turn a script's action into bytes on a connection."""
 
 from dataclasses import dataclass, replace
 

@@ -1,4 +1,4 @@
-"""These are the values that a script is given and may return, whatever the wire format."""
+"""The values that a script receives and returns, in any wire format."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
@@ -18,7 +18,7 @@ class Call:
     arguments: Json | str = field(default_factory=dict)
     """A string is sent as it stands, so it can be malformed."""
     id: str = ""
-    """Made up if empty."""
+    """Generated if empty."""
 
 
 @dataclass(frozen=True)

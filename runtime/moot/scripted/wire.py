@@ -1,4 +1,4 @@
-"""This module defines what the scripted provider needs of a wire format."""
+"""The interface between the scripted provider and a wire format."""
 
 import json
 import re
@@ -16,7 +16,7 @@ _PIECES = 4
 
 @dataclass(frozen=True)
 class ParsedBody:
-    """Holds what a request's body says, whatever its format."""
+    """What a request's body says, whatever its format."""
 
     system: str
     messages: Sequence[Message]
@@ -27,7 +27,7 @@ class ParsedBody:
 
 @dataclass(frozen=True)
 class Completion:
-    """Holds an answer with its ids and usage filled in."""
+    """An answer with its ids and usage filled in."""
 
     id: str
     model: str

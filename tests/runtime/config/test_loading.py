@@ -159,7 +159,7 @@ def test_paths_are_relative_to_the_file_that_sets_them(load, project, user_file,
         ({"modes": {"arena": {"workers": {}}}}, "modes.arena.workers.address: is required"),
         ({"modes": {"arena": {"workers": {"address": "h:1", "tls": {"keyFile": "k"}}}}}, "go together"),
         ({"modes": None}, "modes: should be an object"),
-        ({"provider": {"a/b": {}}}, 'provider["a/b"]: a provider\'s id has no slash'),
+        ({"provider": {"a/b": {}}}, 'provider["a/b"]: a provider\'s id cannot contain a slash'),
         ({"provider": {"a\x1b[2J": {}}}, r'provider["a\u001b[2J"]'),
         ({"provider": {"x": {"kind": "command"}}}, 'provider.x: kind "command" needs "command"'),
         ({"provider": {"x": {"command": ["x"]}}}, 'provider.x: "command" needs "kind"'),
@@ -172,8 +172,8 @@ def test_paths_are_relative_to_the_file_that_sets_them(load, project, user_file,
         (f'{{\n"model": {SECRET}}}', "is not valid JSON: line 2"),
         ('{"discover": true, "discover": false}', "discover"),
         (" \n", "is empty; write {} for the defaults"),
-        (r'{"model": "\ud83d"}', "only half of a character"),
-        ("[]", "should hold one JSON object"),
+        (r'{"model": "\ud83d"}', "an unpaired surrogate"),
+        ("[]", "should contain one JSON object"),
         pytest.param("[" * 5000, "nested too deeply", id="deep"),
         (b'{\n"model": "\xe9"}', "line 2 is not UTF-8"),
         pytest.param(" " * (MAX_BYTES + 1), "is larger than 128 KiB", id="large"),
@@ -195,16 +195,35 @@ def test_a_mistake_in_the_users_file_is_not_blamed_on_the_project(load, user_fil
 
 
 def test_an_unknown_section_is_a_warning(load):
-    loaded = load({"$schema": "x", "smallModel": "a/b", "unconnected": {"a": "b"}})
-    assert len(loaded.warnings) == 2
+    loaded = load({"$schema": "x", "smallModel": "a/b", "unconnected": {"a": "b"}, "notes": ""})
+    assert len(loaded.warnings) == 3
     assert 'did you mean "small_model"' in loaded.warnings[0]
     assert loaded.config.unconnected == {}
 
 
-@pytest.mark.parametrize("key", ["localonly", "local_only", "isolaton", "autonomy", "discovery"])
+@pytest.mark.parametrize(
+    "key",
+    [
+        "localonly",
+        "local_only",
+        "isolaton",
+        "autonomy",
+        "discovery",
+        "providers",
+        "Modes",
+        "budget",
+        "maxSpendUsd",
+    ],
+)
 def test_a_misspelt_safeguard_is_an_error(load, key):
     with pytest.raises(ConfigError, match=f"{key}: unknown key; did you mean"):
         load({key: True})
+
+
+@pytest.mark.parametrize("content", [{"localonly": True}, {"modes": {"budget": {"maxSpendUSD": 1}}}])
+def test_a_miscased_safeguard_is_an_error_in_ax_codes_file_too(load, content):
+    with pytest.raises(ConfigError, match="unknown key; did you mean"):
+        load(content, name="ax-code.json")
 
 
 def test_a_later_format_asks_for_an_upgrade(load):
