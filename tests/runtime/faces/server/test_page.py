@@ -513,9 +513,11 @@ def test_a_campaigns_progress_is_shown(page, tmp_path):
     crew = Crew()
     with ScriptedProvider(lambda request: Hang() if "Add b" in request.text else crew(request)) as provider:
         (config := tmp_path / "moot.json").write_text(json.dumps(campaign_config(provider)))
-        with serving(campaign_repo(tmp_path), config, "--yes") as server:
+        with serving(campaign_repo(tmp_path), config) as server:
             visit(page, server)
             send(page, "/campaign " + "".join(f"- {adding(name)}\n" for name in "ab"))
+            expect(page.locator("#plan")).to_contain_text("1. Add a 2. Add b")
+            page.locator("#approve").click()
             expect(page.locator("#progress")).to_contain_text("1 of 2 tasks done · $0.05")
             expect(row(page, "Add a")).to_contain_text("landed")
             page.get_by_role("button", name="Cancel run").click()
