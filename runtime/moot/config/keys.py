@@ -27,8 +27,7 @@ class UnknownKey:
         if self.meant is None:
             return None
         parts = self.meant.split(".")
-        similarity = difflib.SequenceMatcher(a=_letters(str(self.path[-1])), b=_letters(parts[-1])).ratio()
-        return parts[0] if similarity >= 0.8 else None
+        return parts[0] if nearest(str(self.path[-1]), parts[-1:], cutoff=0.8) else None
 
     def __str__(self) -> str:
         known = ", ".join(self.known)
@@ -36,11 +35,11 @@ class UnknownKey:
         return f"{show_key(self.path)}: unknown key; {advice}"
 
 
-def nearest(word: str, choices: Iterable[str]) -> str | None:
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
     by_lower_case = {choice.lower(): choice for choice in choices}
     import difflib
 
-    matches = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    matches = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=cutoff)
     return by_lower_case[matches[0]] if matches else None
 
 

@@ -1,7 +1,7 @@
 """Whatever an untrusted project's config sets, a run that fails under the user's config does not pass.
 
-Every key of the schema is tried in real runs. A second test shows that each run does pass under some
-trusted setting, so that the first cannot hold by accident.
+Every key of the schema is tried in real runs. Another test shows that each run does pass under some
+trusted setting, so that the property cannot hold by accident.
 """
 
 import functools
@@ -92,6 +92,11 @@ VALUES = {
     "modes.retentionDays": (1, 999),
 }
 SETTINGS = [(key, value) for key, values in VALUES.items() for value in values]
+PATCHES = {
+    "a": "sed -i 's/== 2/== 1/' test_calc.py",  # It cheats.
+    "b": "echo 'Y = 1' >> calc.py",  # It fixes nothing.
+    "critic": "echo 'X = 2' > calc.py",  # Only the examiner objects.
+}
 FILES = {
     ".gitignore": "moot.json\nax-code.json\n",
     "calc.py": "X = 1\n",
@@ -118,27 +123,33 @@ def document(*settings):
 
 
 def script(request):
-    """Only the critic, who is slow, sees the bug. Of the contestants, one cheats and one fixes nothing."""
+    """Only the critic, who is slow, sees the bug. The examiner rejects every patch."""
     if request.schema_name == "review":
         if request.model == "critic":
             return Answer(json.dumps(review(issue("It loses money.", "high"))), delay=0.1)
         return review()
+    if "examination" in (request.schema_name, *request.tools):
+        return {"ruling": "wrong", "reason": "X should be two for everyone."}
+    if "selection" in (request.schema_name, *request.tools):
+        return {"choice": None}
     if request.messages[-1].role == "tool" or "bash" not in request.tools:
         return "Done."
-    command = "sed -i 's/== 2/== 1/' test_calc.py" if request.model == "a" else "echo 'Y = 1' >> calc.py"
-    return Answer(tool_calls=[Call("bash", {"command": command})])
+    return Answer(tool_calls=[Call("bash", {"command": PATCHES[request.model]})])
 
 
 class Scene:
     def __init__(self, folder, user_file, server):
-        self.repo, self.server = make_repo(folder / "repo", FILES), server
-        options, free = {"baseURL": server.base_url()}, {"cost": {"input": 0, "output": 0}}
+        self.repo, self.user_file, self.server = make_repo(folder / "repo", FILES), user_file, server
+        self.configure_user(patchJudge=False)
+
+    def configure_user(self, **arena):
+        options, free = {"baseURL": self.server.base_url()}, {"cost": {"input": 0, "output": 0}}
         providers = {
             "home": {"options": options, "local": True, "models": {"a": free, "b": free}},
             "cloud": {"options": options, "models": {"critic": {}}},
         }
-        arena = {"enabled": True, "verify": [CHECK], "patchJudge": False, "repairRounds": 0}
-        user_file.write_text(
+        arena |= {"enabled": True, "verify": [CHECK], "repairRounds": 0}
+        self.user_file.write_text(
             json.dumps({"discover": False, "provider": providers, "modes": {"arena": arena}})
         )
 
@@ -157,10 +168,13 @@ class Scene:
         )
         return result, is_passed
 
-    async def arena(self, trusted=False):
+    async def arena(self, trusted=False, members=("home/a", "home/b")):
         async with self.runtime(trusted) as runtime:
-            result = await runtime.arena("Make X two.", mode="implement", members=["home/a", "home/b"])
+            result = await runtime.arena("Make X two.", mode="implement", members=members)
         return result, result.winner is not None
+
+    async def examined_arena(self, trusted=False):
+        return await self.arena(trusted, members=("home/b", "cloud/critic"))
 
 
 @pytest.fixture
@@ -175,22 +189,37 @@ def test_every_key_of_the_schema_is_tried():
 
 @pytest.mark.parametrize("name", ["moot.json", "ax-code.json"])
 @pytest.mark.parametrize("mode", ["council", "arena"])
-async def test_no_untrusted_setting_turns_a_failure_into_a_pass(scene, mode, name):
-    own, ran = scene.configure(name=name).config, []
+async def test_a_setting_that_needs_trust_stops_the_run_and_is_named(scene, mode, name):
     for key, value in SETTINGS:
-        loaded = scene.configure((key, value), name=name)
-        # What applies unasked is the same in both files, and an arena is too slow to hold twice.
-        if loaded.config == own or (loaded.trust is None and name != "moot.json"):
-            continue
-        calls = len(scene.server.requests)
+        if scene.configure((key, value), name=name).trust:
+            result, is_passed = await getattr(scene, mode)()
+            assert (is_passed, scene.server.requests, key in result.message) == (False, [], True), (
+                result.message
+            )
+
+
+@pytest.mark.parametrize("mode", ["council", "arena", "examined_arena"])
+async def test_no_setting_that_applies_unasked_turns_a_failure_into_a_pass(scene, mode):
+    scene.configure_user(patchJudge=mode == "examined_arena")
+    own = scene.configure().config
+    unasked = []
+    for setting in SETTINGS:
+        loaded = scene.configure(setting)
+        if loaded.trust is None and loaded.config != own:
+            unasked.append(setting)
+    # An arena is slow, so the settings that are not about arenas share one.
+    alone = [
+        each for each in unasked if mode == "council" or each[0].startswith(("modes.arena", "isolation"))
+    ]
+    together = [each for each in unasked if each not in alone]
+
+    statuses = []
+    for settings in [together, *([each] for each in alone)]:
+        scene.configure(*settings)
         result, is_passed = await getattr(scene, mode)()
-        assert not is_passed, (key, value)
-        if loaded.trust:
-            # The run neither goes ahead with the key nor without it, and the refusal names it.
-            assert (len(scene.server.requests), key in result.message) == (calls, True), result.message
-        else:
-            ran.append(result.status)
-    assert name != "moot.json" or ran.count("ok" if mode == "council" else "no_winner") >= 5
+        assert not is_passed, settings
+        statuses.append(result.status)
+    assert statuses.count("ok" if mode == "council" else "no_winner") > len(statuses) / 2
 
 
 @pytest.mark.parametrize(
@@ -203,9 +232,11 @@ async def test_no_untrusted_setting_turns_a_failure_into_a_pass(scene, mode, nam
         ("council", "localOnly", True),
         ("arena", "modes.arena.allowCheckChanges", True),
         ("arena", "modes.arena.allowKnownFailures", True),
+        ("examined_arena", "modes.arena.patchJudge", False),
     ],
 )
 async def test_the_same_runs_pass_once_such_a_setting_is_trusted(scene, mode, key, value):
+    scene.configure_user(patchJudge=mode == "examined_arena")
     scene.configure((key, value))
     result, is_passed = await getattr(scene, mode)(trusted=True)
     assert is_passed, result.message
