@@ -46,6 +46,10 @@ _LAUNCHER = re.compile(
     r"|c8|nyc|(uvx|uv run)( --(with|python|group|extra|from) \S+| -\S+)*|(pipenv|rye) run"
     r"|(npm|pnpm|yarn|bundle) (exec|dlx)( --)?|cross-env( \w+=\S*)*|sudo|python[\d.]*|node(?! --test)) "
 )
+_DOWNLOADS_THE_TOOL = re.compile(
+    r"""^(uvx|pipx run|(pnpm|yarn) dlx)"""
+    r"""( --(with|python|from|spec) ("[^"]*"|\$\(.*?\)|\$\{\{.*?\}\}|\S+)| -\S+)* """
+)
 _TASK_RUNNER = re.compile(r"(npm|pnpm|yarn|bun|make|just|task|rake|tox|nox|mvn|gradle)w?")
 _TAKES_A_VALUE = {"-C", "-f", "-j", "--filter", "--prefix", "--workspace", "--python", "-pl"}
 _NAMED_LIKE_A_CHECK = re.compile(
@@ -100,7 +104,8 @@ def uncovered_steps(files: Files, checks: Iterable[CheckSpec]) -> list[Uncovered
         for folder, command in _simple_commands(script, start):
             if not _is_covered(files, folder, command, covered):
                 covered.update(_uses(folder, command))  # Each is named once.
-                whole = command if folder == "." else f"cd {shlex.quote(folder)} && {command}"
+                offline = _DOWNLOADS_THE_TOOL.sub("", command)
+                whole = offline if folder == "." else f"cd {shlex.quote(folder)} && {offline}"
                 steps.append(UncoveredStep(workflow=workflow, job=job, command=whole))
     return steps
 
@@ -178,6 +183,8 @@ def _uses(folder: str, command: str) -> list[_Use]:
         is_script = "/" in program or is_code(program)
         is_check = is_script and _NAMED_LIKE_A_CHECK.search(posixpath.basename(program))
         return [_Use(folder, posixpath.normpath(program))] if is_check else []
+    if runner[1] in ("tox", "nox") and "doctest" in words:
+        return [_Use(folder, "session doctest")]
     words = words[: words.index("--")] if "--" in words else words
     pairs = zip(["", *words], words, strict=False)
     tasks = [word for before, word in pairs if before not in _TAKES_A_VALUE and not re.search("^-|=", word)]

@@ -4,15 +4,19 @@ import json
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 from moot_sandbox.check_records import CheckSpec, Hook, numbered
+from moot_sandbox.confinement.process import Completed
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.ecosystems.pre_commit import CONFIG, INDEX_VARIABLE, configured_hooks
 from moot_sandbox.ecosystems.project import Files, read_table
 from moot_sandbox.git.program import split_paths
 
+MAX_CONFIG_CHARACTERS = 20_000
+MAX_FORMATTED_FILES = 1_000
 MAX_FORMATTER_SECONDS = 120
 MAX_FORMATTING_ROUNDS = 3
 """One hook's fix can give an earlier hook something to do."""
@@ -92,15 +96,17 @@ def _detect_hooks(files: Files) -> list[CheckSpec]:
     entries = [
         (repository, hook)
         for repository, hook in configured_hooks(files)
-        if _counts(repository, hook, settings)
+        if _runs_as_a_check(repository, hook, settings)
     ]
     names = numbered(f"pre-commit {hook['id']}" for _, hook in entries)
     checks = []
     for name, (repository, hook) in zip(names, entries, strict=True):
-        alone = {**settings, "repos": [{**repository, "hooks": [hook]}]}
+        config = _as_json({**settings, "repos": [{**repository, "hooks": [hook]}]})
+        if config is None:
+            continue
         takes_files = hook.get("pass_filenames", True)
         described = Hook(
-            config=json.dumps(alone, default=str, ensure_ascii=False),
+            config=config,
             direct_command=_direct_command(repository, hook, settings),
             may_format=bool(takes_files or re.search("fmt|format", hook["id"])),
         )
@@ -120,39 +126,67 @@ async def apply_formatters(checks: Sequence[CheckSpec], sandbox: Sandbox, base: 
     What they cannot fix is left for the checks to report. Their changes to any other file are undone.
     """
     scripts = [_script(check.hook) for check in checks if check.hook and check.hook.may_format]
-    if not scripts:
-        return False
     offline = replace(sandbox, network=False)
-
-    async def shell(script: str, *arguments: str) -> bytes:
-        return (
-            await offline.run(["sh", "-c", script, "sh", *arguments], timeout=MAX_FORMATTER_SECONDS)
-        ).stdout
-
-    async def changed_files(which: str) -> tuple[list[str], list[str]]:
-        tracked = await shell('git diff --name-only --no-renames -z --diff-filter="$1" "$2" --', which, base)
-        return split_paths(tracked), split_paths(await shell("git ls-files -z --others --exclude-standard"))
-
-    tracked, untracked = await changed_files("AM")
-    if not (paths := [f"./{path}" for path in (*tracked, *untracked)]):
+    patch = await _changed_files(offline, base) if scripts else None
+    # A huge patch is mostly generated or installed files, and its paths would not fit on a command line.
+    if patch is None or not 0 < len(patch.present) <= MAX_FORMATTED_FILES:
         return False
-    deleted_or_retyped, _ = await changed_files("DT")
-    original = latest = await shell('cksum "$@"', *paths)
+    paths = [f"./{path}" for path in sorted(patch.present)]
+    original = latest = (await _shell(offline, 'cksum "$@"', *paths)).stdout
     for _ in range(MAX_FORMATTING_ROUNDS):
         for script in scripts:
-            await shell(script, *paths)
-        previous, latest = latest, await shell('cksum "$@"', *paths)
+            await _shell(offline, script, *paths)
+        previous, latest = latest, (await _shell(offline, 'cksum "$@"', *paths)).stdout
         if latest == previous:
             break
-    tracked_now, untracked_now = await changed_files("MDT")
-    if others := set(tracked_now) - {*tracked, *deleted_or_retyped}:
-        await shell('git --literal-pathspecs restore "$@"', f"--source={base}", "--", *others)
-    if litter := set(untracked_now) - set(untracked):
-        await shell('rm -f -- "$@"', *litter)
+    if now := await _changed_files(offline, base):
+        if others := now.tracked - patch.tracked - patch.untracked:
+            await _shell(offline, 'git --literal-pathspecs restore "$@"', f"--source={base}", "--", *others)
+        if litter := now.untracked - patch.untracked - patch.tracked:
+            await _shell(offline, 'rm -f -- "$@"', *litter)
     return latest != original
 
 
-def _counts(repository: Mapping[str, Any], hook: Mapping[str, Any], settings: Mapping[str, Any]) -> bool:
+@dataclass(frozen=True)
+class _ChangedFiles:
+    tracked: set[str]
+    untracked: set[str]
+    present: set[str]
+    """All but the deleted ones."""
+
+
+async def _changed_files(sandbox: Sandbox, base: str) -> _ChangedFiles | None:
+    """Return None if git fails, since a wrong list would have the contestant's own work undone."""
+    diff = await _shell(sandbox, 'git diff --name-status --no-renames -z "$1" --', base)
+    others = await _shell(sandbox, "git ls-files -z --others --exclude-standard")
+    if not (diff.ok and others.ok):
+        return None
+    fields, untracked = split_paths(diff.stdout), set(split_paths(others.stdout))
+    statuses = dict(zip(fields[1::2], fields[::2], strict=True))
+    return _ChangedFiles(
+        set(statuses), untracked, untracked | {path for path in statuses if statuses[path] != "D"}
+    )
+
+
+async def _shell(sandbox: Sandbox, script: str, *arguments: str) -> Completed:
+    return await sandbox.run(["sh", "-c", script, "sh", *arguments], timeout=MAX_FORMATTER_SECONDS)
+
+
+def _as_json(config: object) -> str | None:
+    """Return None for what is no real config: YAML's aliases can make a small file huge or circular."""
+    text = ""
+    with suppress(TypeError, ValueError, RecursionError):
+        for piece in json.JSONEncoder(default=str, ensure_ascii=False).iterencode(config):
+            text += piece
+            if len(text) > MAX_CONFIG_CHARACTERS:
+                return None
+        return text
+    return None
+
+
+def _runs_as_a_check(
+    repository: Mapping[str, Any], hook: Mapping[str, Any], settings: Mapping[str, Any]
+) -> bool:
     stages = hook.get("stages") or settings.get("default_stages") or ["pre-commit"]
     is_about_code = repository.get("repo") != "meta" and hook.get("id") != "no-commit-to-branch"
     runs_on_commit = isinstance(stages, list) and ("pre-commit" in stages or "commit" in stages)
@@ -186,7 +220,7 @@ def _direct_command(
         other_types = [_FILE_TYPES[name] for name in hook.get("exclude_types", [])]
     except (AttributeError, KeyError, TypeError, ValueError):  # An unknown file type, or a malformed hook.
         return None
-    if "script" in hook.get("language", ""):
+    if hook.get("language") in ("script", "unsupported_script"):
         program = f"./{program}"
     included = [*types, any_type or ("" if types else usual_files), hook.get("files"), settings.get("files")]
     excluded = [*other_types, hook.get("exclude"), settings.get("exclude")]

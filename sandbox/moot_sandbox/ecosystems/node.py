@@ -187,7 +187,7 @@ def _workspaces(files: Files) -> list[str]:
 
     def is_listed(folder: str) -> bool:
         listed = False
-        for glob in map(str, globs):
+        for glob in (each for each in globs if isinstance(each, str)):
             pattern = posixpath.normpath(glob.removeprefix("!"))
             if fnmatchcase(folder, pattern) and ("**" in pattern or folder.count("/") == pattern.count("/")):
                 listed = not glob.startswith("!")

@@ -26,7 +26,7 @@ class PreCommit(Ecosystem):
     toolchain = Toolchain(programs=["pre-commit"])
 
     def recipe_commands(self, files: Files) -> Iterator[str]:
-        return (str(hook.get("entry", "")) for _, hook in configured_hooks(files))
+        return (hook["entry"] for _, hook in configured_hooks(files) if isinstance(hook.get("entry"), str))
 
     def outside_programs(self, project: Project) -> Iterator[Path]:
         for folder in _installed_hooks(project):
@@ -41,7 +41,7 @@ class PreCommit(Ecosystem):
 def configured_hooks(files: Files) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     """Yield each hook's entry in the config, after that of its repository."""
     for repository in tables_in(read_table(files, CONFIG).get("repos")):
-        for hook in tables_in(repository.get("hooks")):
+        for hook in tables_in(repository.get("hooks")) if isinstance(repository.get("repo"), str) else ():
             yield repository, hook
 
 

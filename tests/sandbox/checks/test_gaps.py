@@ -40,7 +40,7 @@ def uncovered(files, steps, on="push", more_checks=()):
         (PYTHON, "A=1 coverage run -m pytest # flake8\nruff --version\necho 'x; pylint'", []),
         (PYTHON, "poetry run flake8 \\\n  src && flake8 tests", ["poetry run flake8 src"]),
         (PYTHON, "pytest --doctest-modules", ["pytest --doctest-modules"]),
-        (PYTHON, "tox -e py312,mypy; nox -s docs; uvx nox -s lint", ["uvx nox -s lint"]),
+        (PYTHON, "tox -e py312,mypy; nox -s docs; uvx nox -s lint", ["nox -s lint"]),
         (PYTHON, "bash ci/run_tests.sh; ./ci/publish.sh", ["bash ci/run_tests.sh"]),
         (PYTHON, "cd web && npm ci && npm test", ["cd web && npm test"]),
         (NODE, "npm ci\nnpm run build\nnpm test\nnpm run all\nnpx vitest", []),

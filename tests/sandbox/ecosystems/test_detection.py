@@ -6,6 +6,7 @@ import re
 import pytest
 
 from moot_sandbox.checks.detection import detect_build, detect_checks, given_checks
+from moot_sandbox.checks.hooks import with_hooks
 from moot_sandbox.checks.paths import check_scripts, role_of
 from moot_sandbox.ecosystems.registry import ECOSYSTEMS
 
@@ -230,3 +231,24 @@ def test_yarn_runs_each_workspace_itself_after_those_that_it_needs():
     }
 
     assert commands_for(files) == ["cd ./p/b && yarn run test", "cd ./p/a && yarn run test"]
+
+
+def test_hooks_that_run_on_a_commit_become_checks_and_malformed_ones_are_skipped():
+    config = """\ufeff# Hooks\r
+repos:\r
+- {repo: meta, hooks: [{id: check-hooks-apply}]}
+- repo: r
+  hooks:
+  - {id: ruff}
+  - {id: ruff, args: 5, language: [1]}
+  - {id: message, stages: [commit-msg]}
+  - {id: no-commit-to-branch}
+  - &loop {id: circular, args: [*loop]}
+  - not a table
+"""
+    files = encoded({".pre-commit-config.yaml": config, "ruff.toml": ""})
+
+    checks = with_hooks(detect_checks(files), files)
+
+    assert [check.name for check in checks] == ["pre-commit ruff", "pre-commit ruff (2)"]
+    assert [check.name for check in detect_checks(files)] == ["ruff"]

@@ -168,3 +168,22 @@ def test_unittests_skips_are_found_behind_printed_lines_and_in_subtests():
 
     assert tests.skipped == ["t.T.test_a", "t.T.test_b[(n=1)]", "unittest.loader._FailedTest.u"]
     assert tests.passed == ["t.T.test_b", "t.T.test_c"]
+
+
+def test_ctest_and_bun_tell_failures_from_skips_and_files_that_do_not_load():
+    ctest = read_single_tests(
+        "1/5 Test #1: a b ..........   Passed    0.00 sec\n"
+        "2/5 Test #2: crash ........***Exception: SegFault  0.01 sec\n"
+        "3/5 Test #3: absent .......***Not Run   0.00 sec\n"
+        "4/5 Test #4: off ..........***Not Run (Disabled)   0.00 sec\n"
+        "5/5 Test #5: later ........***Skipped   0.00 sec\n"
+    )
+    bun = read_single_tests(
+        "a.test.ts:\n(fail) c > adds [2.35ms]\n(pass) c > doubles\n(skip) later\n\nb.test.ts:\n\n"
+        "# Unhandled error between tests\n1 tests failed:\n(fail) c > adds [2.35ms]\n\n 1 pass\n"
+        "Ran 4 tests across 2 files. [28.00ms]\n"
+    )
+
+    assert (ctest.passed, ctest.failed, ctest.skipped) == (["a b"], ["crash", "absent"], ["off", "later"])
+    assert (bun.passed, bun.skipped) == (["a.test.ts::c > doubles"], ["a.test.ts::later"])
+    assert (bun.failed, bun.unloaded) == (["a.test.ts::c > adds", "b.test.ts"], ["b.test.ts"])

@@ -85,7 +85,8 @@ def check_findings(check: Check, where: str = "") -> Iterator[Block]:
         "Flaky, not counted": check.flaky,
     }
     tests: list[Text] = [[f"{name}: ", _some(names)] for name, names in lists.items() if names]
-    if check.status == "pass" and not tests:
+    is_left_out = check.status == "unavailable" and not check.counted  # A note says why.
+    if is_left_out or (check.status == "pass" and not tests):
         return
     outcome = joined([status_mark(check.status), None if tests else check.detail], " · ")
     yield Paragraph([Label("Check"), " ", Code(check.name), f"{where}: ", outcome])

@@ -258,7 +258,9 @@ class Verifier:
         if not self.policy.checks:
             return PatchChecks(CheckReport())
         self._identities[patch.commit] = patch.identity
-        job = CheckJob(commit=patch.commit, policy=self.policy)
+        absent_hooks = [run.spec for run in baseline.runs if run.spec.hook and run.status == "unavailable"]
+        checks = [spec for spec in self.policy.checks if spec not in absent_hooks]
+        job = CheckJob(commit=patch.commit, policy=self.policy.model_copy(update={"checks": checks}))
         own = await self._check_steadily(job, baseline)
         overlays = overlays_to_restore(patch, self.base, baseline)
         so_far = verify(patch, baseline, PatchChecks(own), self.policy)
