@@ -29,6 +29,10 @@ class PerRun:
 class VerificationOptions(Record):
     """Each field is a key under `modes.arena`. Its description is also the help of its flag."""
 
+    adaptive: Annotated[bool, PerRun(remote=bool)] = Field(
+        default=False,
+        description="Start one contestant. The others join only if its patch is not accepted.",
+    )
     cross_tests: bool = Field(
         default=True, description="Run each contestant's new tests on the other patches."
     )

@@ -56,6 +56,7 @@ VALUES = {
     "modes.council.standby": ON_OFF,
     "modes.council.exclude": (["*"],),
     "modes.arena.enabled": ON_OFF,
+    "modes.arena.adaptive": ON_OFF,
     "modes.arena.crossTests": ON_OFF,
     "modes.arena.patchJudge": ON_OFF,
     "modes.arena.repairRounds": (0, 5),

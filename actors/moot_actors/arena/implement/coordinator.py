@@ -1,5 +1,6 @@
 """The implement arena's coordinator: contestants and checks, then the judge, the examiner and repair."""
 
+import itertools
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ from moot_actors.kernel.results import Status
 from moot_actors.kernel.supervision import Crashed, Report, Supervisor
 from moot_actors.verdict.decide import Accepted, Rejected
 from moot_actors.verdict.evidence import Examined, Missing
+from moot_records.wording import listed
 
 Answer = Work | CheckReport | Verified
 Errand = Callable[[], Awaitable[Answer]]
@@ -62,8 +64,10 @@ class ImplementArena:
         self._seats = {seat.id: seat for seat in seating.contestants}
         self._blinder = Blinder(seat.member for seat in seating.contestants)
         self._verifier = Verifier(run, executor, contest.base, contest.policy)
-        self._history: dict[str, list[Submission]] = {seat: [] for seat in self._seats}
-        self._errands = {seat: self._enter(seat, 0) for seat in self._seats}
+        self._history: dict[str, list[Submission]] = {}
+        """Each seat's submissions. A seat that has not joined an adaptive arena is not here."""
+        starters = self._waiting[:1] if contest.policy.adaptive else self._waiting
+        self._errands = {seat: self._enter(seat) for seat in starters}
         self._unverified: dict[str, Patch] = {}
         self._baseline: CheckReport | None = None
         self._unusable: str | None = None
@@ -80,14 +84,13 @@ class ImplementArena:
         await self._discard_worktrees()
 
     async def _hold_rounds(self) -> None:
-        last_round = self._contest.policy.repair_rounds
         actors = Supervisor[Errand, Answer]()
         try:
             async with self._executor.open(), actors:
                 for name in (BASELINE, *self._seats):
                     actors.spawn(name, lambda errand: errand())
                 actors.ask(BASELINE, self._verifier.check_base)
-                for round in range(last_round + 1):
+                for round in itertools.count():
                     await self._compete(actors)
                     if self._unusable:
                         break
@@ -97,7 +100,7 @@ class ImplementArena:
                     await self._cross_test()
                     await self._consult_judges(round)
                     await self._examine_in_order()
-                    if round == last_round or not self._begin_repair(round + 1):
+                    if not self._begin_next_round():
                         break
         finally:
             for report in actors.unread():
@@ -129,9 +132,15 @@ class ImplementArena:
             judge=self._judge,
         )
 
-    def _enter(self, seat_id: str, round: int, repair: Repair | None = None) -> Errand:
+    @property
+    def _waiting(self) -> list[str]:
+        return [seat for seat in self._seats if seat not in self._history]
+
+    def _enter(self, seat_id: str, repair: Repair | None = None, forerunner: Repair | None = None) -> Errand:
+        """`repair` is the seat's own earlier patch, and `forerunner` the first of an adaptive arena."""
         contest, seat = self._contest, self._seats[seat_id]
-        start, guidance = None, GUIDANCE
+        history = self._history.setdefault(seat_id, [])
+        round, start, guidance = len(history), None, GUIDANCE
         if repair:
             start = repair.submission.patch.commit
         elif contest.start:
@@ -149,8 +158,12 @@ class ImplementArena:
             policy=contest.policy.visible,
         )
         refines = repair is not None and isinstance(repair.decision, Accepted)
-        self._history[seat_id].append(Submission(round, unfinished(job, "cancelled", "cancelled"), refines))
-        find_guidance = partial(repair.guidance, self._verifier) if repair else None
+        history.append(Submission(round, unfinished(job, "cancelled", "cancelled"), refines))
+        find_guidance = None
+        if repair:
+            find_guidance = partial(repair.guidance, self._verifier)
+        elif forerunner:
+            find_guidance = partial(forerunner.guidance_for_rival, self._verifier, guidance)
         return partial(work_once, self._run, self._executor, job, self._take_work, find_guidance)
 
     async def _compete(self, actors: Supervisor[Errand, Answer]) -> None:
@@ -275,12 +288,18 @@ class ImplementArena:
         seating = self._seating
         if seating.judges:
             return sorted(seating.examiners or seating.judges, key=lambda seat: seat.member.id == author)
-        return [self._stand_in(seating.examiners, standings, author)]
+        first = self._stand_in(seating.examiners, standings, author)
+        others = [
+            seat for seat in seating.examiners or seating.contestants if seat.member.id != first.member.id
+        ]
+        has_entered = any(self._seats[seat].member.id == first.member.id for seat in self._history)
+        # Nothing shows yet that a member who is still waiting can be reached.
+        return [first] if has_entered else [first, self._stand_in(others, standings, author)]
 
     def _stand_in(self, seats: Sequence[Seat], standings: Standings, author: str | None = None) -> Seat:
-        """Prefer one that has just worked, then one that wrote none of the patches, then one with tools."""
+        """Prefer one that has not failed, then one that wrote none of the patches, then one with tools."""
         finished = [seat for seat, each in standings.submissions.items() if each.work.status == "ok"]
-        working = {self._seats[seat].member.id for seat in finished}
+        working = {self._seats[seat].member.id for seat in (*finished, *self._waiting)}
         authors = {self._seats[seat].member.id for seat in standings.contenders}
         return min(
             seats or self._seating.contestants,
@@ -292,21 +311,31 @@ class ImplementArena:
             ),
         )
 
-    def _begin_repair(self, round: int) -> bool:
-        """Set the next round's errands, and tell whether there are any."""
+    def _begin_next_round(self) -> bool:
+        """Set the errands of those who repair and those who join, and tell whether there are any."""
         standings = self._standings()
         self._errands = {}
         for seat in self._seats_to_repair(standings):
-            if not self._pay_for_repair(seat, standings):
-                self._run.note(f"{seat} had no round of repair: {NO_ROOM}.")
+            if len(self._history[seat]) > self._contest.policy.repair_rounds:
                 continue
-            submission = standings.submissions[seat]
-            verdict, examined = standings.verdict(submission), standings.examined(submission)
-            repair = Repair(submission, verdict, standings.decisions[seat], examined)
-            self._errands[seat] = self._enter(seat, round, repair)
+            if self._pay_for_repair(seat, standings):
+                self._errands[seat] = self._enter(seat, repair=_repair_of(seat, standings))
+            else:
+                self._run.note(f"{seat} had no round of repair: {NO_ROOM}.")
+        for seat in self._seats_to_join(standings):
+            forerunner = _repair_of(next(iter(self._seats)), standings)
+            self._errands[seat] = self._enter(seat, forerunner=forerunner)
         if self._errands and not standings.has_accepted and self._judge.status == "ok":
             self._judge, self._ruling = Judge(status="skipped"), Ruling()
         return bool(self._errands)
+
+    def _seats_to_join(self, standings: Standings) -> list[str]:
+        if standings.has_accepted or self._spend_exhausted:
+            return []
+        if self._waiting and self._no_examiner:
+            self._run.note(f"{listed(self._waiting)} did not join, since no patch could be examined.")
+            return []
+        return self._waiting
 
     def _seats_to_repair(self, standings: Standings) -> list[str]:
         # With no examiner, no repaired patch could be accepted. In an open dispute, repair would push a
@@ -350,7 +379,8 @@ class ImplementArena:
     def _standings(self) -> Standings:
         why = "a better-ranked patch was accepted first" if self._decided else "the run ended first"
         not_examined = self._no_examiner or Missing(why=why)
-        return Standings(self._contest, self._history, dict(self._examinations), not_examined, self._ruling)
+        history = {seat: list(submissions) for seat, submissions in self._history.items()}
+        return Standings(self._contest, history, dict(self._examinations), not_examined, self._ruling)
 
     @property
     def _spend_exhausted(self) -> bool:
@@ -362,6 +392,14 @@ class ImplementArena:
         if not self._decided:
             return "cancelled", f"{tally(standings)} What each had written is on its branch."
         message = describe_outcome(standings, self._baseline or CheckReport())
+        if self._waiting and standings.has_accepted:
+            message += f" There was no need for {listed(self._waiting)}."
         if self._spend_exhausted:
             return "spend_exhausted", f"{message} The spend cap was reached."
         return "ok" if standings.winner else "no_winner", message
+
+
+def _repair_of(seat: str, standings: Standings) -> Repair:
+    submission = standings.submissions[seat]
+    verdict, examined = standings.verdict(submission), standings.examined(submission)
+    return Repair(submission, verdict, standings.decisions[seat], examined)

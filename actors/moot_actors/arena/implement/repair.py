@@ -1,14 +1,23 @@
-"""What a contestant is told in a round of repair. It never learns of a rival's work or a hidden test."""
+"""What a contestant is told about an earlier patch. It never sees a rival's code or a hidden test."""
 
 from dataclasses import dataclass
 
 from moot_actors.arena.implement.contest import GUIDANCE, ReviewedPatch, Submission
+from moot_actors.arena.implement.patches.hunks import read_diff
+from moot_actors.arena.implement.patches.patch import Patch
 from moot_actors.arena.implement.verification.verdict import Verdict
 from moot_actors.arena.implement.verification.verifier import Verifier
 from moot_actors.calls.prompts import fenced
 from moot_actors.verdict.decide import Accepted, Decision
 from moot_actors.verdict.evidence import Examined
 
+# Shorter lines, such as `return x`, give nothing away, and would match ordinary words.
+MIN_REVEALING_CHARS = 12
+
+_RIVAL_FAILED = (
+    "Someone else has tried this task, and their patch was not accepted. It is not in this folder, and "
+    "you will not see it. Write your own, and avoid what was found in theirs:"
+)
 _REJECTED = (
     "Your earlier patch for this task is already applied in this folder, and it was not accepted. "
     "Continue from it, and fix what is wrong. Fix the cause, not just the example. This is what was found:"
@@ -39,11 +48,24 @@ class Repair:
         findings = verifier.run.secrets.hide_output("\n".join(found), "the findings for a round of repair")
         return f"{GUIDANCE}\n\n{opening}\n{fenced('FINDINGS', findings)}"
 
-    async def _check_findings(self, verifier: Verifier) -> list[str]:
+    async def guidance_for_rival(self, verifier: Verifier, usual: str) -> str:
+        """Return the `usual` guidance and what was wrong with this patch, for one who joins an arena later.
+
+        The output of commands is left out, since a traceback quotes the patch.
+        """
+        if self.submission.verified is None:
+            return usual
+        found = await self._check_findings(verifier, for_author=False)
+        found += self._examiners_findings(for_author=False)
+        findings = _without_source("\n".join(found), self.submission.patch)
+        findings = verifier.run.secrets.hide_output(findings, "the findings for a later contestant")
+        return f"{usual}\n\n{_RIVAL_FAILED}\n{fenced('FINDINGS', findings)}"
+
+    async def _check_findings(self, verifier: Verifier, *, for_author: bool = True) -> list[str]:
         if isinstance(self.decision, Accepted):
             return []
         patch, verdict = self.submission.patch, self.verdict
-        found = list(patch.flags)
+        found = list(patch.flags) if for_author else []
         if verdict.at_best.verification == "pass":
             found += self.decision.reasons
         if verdict.verification == "pass":
@@ -57,20 +79,35 @@ class Repair:
                 return [*found, _HIDDEN]
         found += verdict.reasons
         for check in verdict.checks:
-            if check.counted and check.status != "pass" and check.output_tail:
+            if for_author and check.counted and check.status != "pass" and check.output_tail:
                 found.append(f"\nThe output of {check.name} ends:\n{check.output_tail}")
         return found
 
-    def _examiners_findings(self) -> list[str]:
+    def _examiners_findings(self, *, for_author: bool = True) -> list[str]:
         if self.examined is None:
             return []
         examination = self.examined.examination
         found = [f"Not met: {each.text}" for each in examination.requirements if not each.met]
         found += [f"Fault: {fault}" for fault in examination.faults]
         if self.examined.reproduced:
-            found.append(f"\nThis script fails on your patch:\n{examination.counterexample}")
-            found.append(f"\nIts output:\n{self.examined.replay_output}")
+            whose = "your" if for_author else "their"
+            found.append(f"\nThis script fails on {whose} patch:\n{examination.counterexample}")
+            if for_author:
+                found.append(f"\nIts output:\n{self.examined.replay_output}")
         return found
+
+
+def _without_source(text: str, patch: Patch) -> str:
+    """Remove the patch's own lines of source, which an examiner or a compiler may have quoted."""
+    tests = {file.path for file in patch.files if file.role == "test"}
+    added = set()
+    for file in read_diff(patch.diff):
+        if file.path not in tests:
+            added.update(line.strip() for line in file.texts("+"))
+    for line in sorted(added, key=lambda line: (-len(line), line)):
+        if len(line) >= MIN_REVEALING_CHARS:
+            text = text.replace(line, "[a line of their patch]")
+    return text
 
 
 def review_guidance(reviewed: ReviewedPatch) -> str:

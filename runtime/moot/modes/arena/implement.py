@@ -32,7 +32,7 @@ from moot_actors.arena.implement.coordinator import ImplementArena, Seating
 from moot_actors.arena.implement.jobs import Executor
 from moot_actors.arena.implement.local_executor import LocalExecutor
 from moot_actors.arena.implement.verification.verifier import Recheck, Verifier
-from moot_actors.arena.policy import EarlierTask
+from moot_actors.arena.policy import EarlierTask, chosen_options
 from moot_actors.arena.results import ArenaResult
 from moot_actors.calls.budget import EXAMINATION_CALLS, IMPLEMENT_CALLS, Pricing, implement_workload, usd
 from moot_actors.calls.members import Member, Seat
@@ -88,7 +88,8 @@ class ImplementJob(Job[ArenaRequest]):
         request = self.request
         self._checkout = checkout = await find_start(self, request.base, request.include_uncommitted)
         workload = implement_workload()
-        self._seats = await choose_seats(self, self.roster, workload, implement_timeout)
+        adaptive = chosen_options(self.config.modes.arena, request)["adaptive"]
+        self._seats = await choose_seats(self, self.roster, workload, implement_timeout, adaptive=adaptive)
         self._judges = await self._choose_judges()
         self._contest = self._define_contest(checkout, await trio.to_thread.run_sync(self._checks, checkout))
         preflight.require_prompt_fits(

@@ -56,14 +56,22 @@ async def choose_seats(
     roster: Roster,
     workload: Workload,
     timeout: Callable[[Member, ModesConfig], Timeout],
+    *,
+    adaptive: bool = False,
 ) -> list[Seat]:
-    """Return at least two contestants, within the cap on contestants and within the budget."""
+    """Return the contestants, within the cap on them and the budget. Only an adaptive arena may have one."""
     cap, attempts = job.config.modes.arena.max_contestants, job.request.attempts
     members = roster.within_cap(await roster.candidates(job.request.mode), cap, CAP_KEY)
     if attempts > 1 and len(members) * attempts > cap:
         job.run.note(f"{len(members) * attempts} attempts were cut to the cap of {cap} ({CAP_KEY}).")
-    members = preflight.within_budget(job, (members * attempts)[:cap], workload)
-    await roster.require_two(members, cap, CAP_KEY, "One model can also compete with itself: --attempts 2. ")
+    members = preflight.within_budget(job, (members * attempts)[:cap], workload, fewest=1 if adaptive else 2)
+    if not adaptive:
+        hint = "One model can also compete with itself: --attempts 2. "
+        if job.request.mode == "implement":
+            hint += "With --adaptive, one is enough. "
+        await roster.require_two(members, cap, CAP_KEY, hint)
+    elif not members:
+        raise Refused("insufficient_members", "No member is available. `moot doctor` shows what was found.")
     return seated(members, lambda member: timeout(member, job.config.modes))
 
 
