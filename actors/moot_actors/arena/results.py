@@ -140,6 +140,8 @@ class Contestant(MemberOutcome):
     """The patch for reading; a long one is cut, and says so. The branch has all of it."""
     summary: str | None = None
     """The agent's closing words."""
+    warnings: list[str] = []
+    """What those words warn of, such as a test that it could not run."""
     transcript: list[TranscriptEntry] = []
 
 
@@ -174,6 +176,12 @@ class ArenaResult(EnsembleResult):
     """What the winner's decision rests on."""
     no_examiner: Missing | None = None
     """Set if a patch was left unexamined because the examiner failed or was skipped."""
+    declined: Literal["needs_answer", "already_done"] | None = None
+    """Set if no contestant has a patch, and one asked a question or the examiner found the task done."""
+    questions: list[str] = []
+    """What contestants asked instead of writing a patch."""
+    base_examination: Examination | None = None
+    """The examiner's findings on a claim that the task is already done."""
     applied: list[str] = []
     """The contestants whose patches `moot apply` has brought in since."""
     contestants: list[Contestant] = []

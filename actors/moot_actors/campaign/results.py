@@ -1,13 +1,16 @@
 """What a campaign returns."""
 
+import shlex
 from typing import Literal
+
+from pydantic import ValidationInfo, field_validator
 
 from moot_actors.kernel.results import Cost, EnsembleResult
 from moot_actors.verdict.decide import DecisionName
 from moot_actors.verdict.evidence import Evidence, Examination, Verification
 from moot_records import Record
 
-TaskStatus = Literal["landed", "held", "failed", "blocked", "pending"]
+TaskStatus = Literal["landed", "already_done", "held", "needs_answer", "failed", "blocked", "pending"]
 
 
 class BestAttempt(Record):
@@ -20,12 +23,19 @@ class BestAttempt(Record):
     commit: str | None = None
 
 
+class PatchSize(Record):
+    files: int
+    added_lines: int
+    removed_lines: int
+
+
 class TaskResult(Record):
     id: str
     title: str
     status: TaskStatus = "pending"
     """`held` if its patch needs your review, and `blocked` if a task that it waits for did not land.
-    `pending` if the campaign ended before it."""
+    `needs_answer` if its contestants asked `questions` instead of writing a patch, and `already_done` if the
+    examiner confirmed that the branch needed no change. `pending` if the campaign ended before it."""
     commit: str | None = None
     run_id: str | None = None
     """Its last arena, which `moot show` prints."""
@@ -41,6 +51,28 @@ class TaskResult(Record):
     """Why it landed, or why it did not."""
     best_attempt: BestAttempt | None = None
     notes: list[str] = []
+    summary: str = ""
+    """What its patch does, in one sentence."""
+    size: PatchSize | None = None
+    passed_checks: list[str] = []
+    fixed_tests: list[str] = []
+    """The first few tests that fail without its patch and pass with it."""
+    warnings: list[str] = []
+    """What the patch's author warned of in its last message."""
+    last_message: str = ""
+    """All of that message."""
+    questions: list[str] = []
+    """What contestants asked instead of writing a patch. Another contestant may still have written one."""
+    why_unsigned: str | None = None
+    """Set if your git signs commits, and could not sign this one."""
+    issue: int | None = None
+    """The GitHub issue that it fixes."""
+    command: str | None = None
+    """The one command that acts on it."""
+
+    @property
+    def is_done(self) -> bool:
+        return self.status in ("landed", "already_done")
 
 
 class CampaignResult(EnsembleResult):
@@ -51,5 +83,30 @@ class CampaignResult(EnsembleResult):
     base_commit: str | None = None
     stopped: str | None = None
     """Why it ended early. Once that is fixed, `moot resume` continues it."""
+    is_running: bool = False
+    """Whether this is the report so far, of a campaign that is still at work."""
+    waiting: str | None = None
+    """What a running campaign is waiting for."""
+    continue_command: str | None = None
+    """The command that continues it on the same branch, once you have edited its tasks."""
     tasks: list[TaskResult] = []
     """In the order given."""
+
+    @field_validator("tasks")
+    @classmethod
+    def _with_commands(cls, tasks: list[TaskResult], info: ValidationInfo) -> list[TaskResult]:
+        run_id, continue_command = info.data.get("run_id", ""), info.data.get("continue_command")
+        return [
+            task.model_copy(update={"command": _command_for(task, run_id, continue_command)})
+            for task in tasks
+        ]
+
+
+def _command_for(task: TaskResult, run_id: str, continue_command: str | None) -> str | None:
+    if task.status == "landed" and task.commit:
+        return f"git show {task.commit[:12]}"
+    if task.status == "held":
+        return shlex.join(["moot", "accept", run_id, *(["--"] if task.id.startswith("-") else []), task.id])
+    if task.status == "needs_answer" and continue_command:
+        return continue_command
+    return f"moot show {task.run_id}" if task.run_id else None

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from moot_actors.arena.results import ArenaResult
-from moot_actors.campaign.results import BestAttempt, TaskStatus
+from moot_actors.arena.results import ArenaResult, Contestant
+from moot_actors.campaign.results import BestAttempt, PatchSize, TaskStatus
 from moot_actors.verdict.decide import NeedsReview, Rejected
 from moot_actors.verdict.evidence import Missing, PatchEvidence
 
 # An outage will not pass by itself, while hard tasks may well come in a row.
 MAX_OUTAGES = 3
 MAX_LOSSES = 5
+MAX_FIXED_TESTS = 5
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Cause:
 
 
 class NotLanded(Exception):
-    """A task has ended without landing. It has no `cause` if it only waits for the user to read its patch."""
+    """A task has ended without landing. It has no `cause` if it waits for the user, or needs no change."""
 
     def __init__(self, reason: str, cause: Cause | None, status: TaskStatus = "failed") -> None:
         super().__init__(reason)
@@ -34,6 +35,13 @@ class NotLanded(Exception):
 def without_a_winner(arena: ArenaResult) -> NotLanded:
     if arena.status not in ("ok", "no_winner"):
         return NotLanded(arena.message, Cause(arena.status, is_outage=arena.status != "context_rejected"))
+    if arena.declined == "already_done":
+        found = arena.base_examination.reason if arena.base_examination else ""
+        return NotLanded(
+            f"The examiner confirmed that it is already done. {found}".strip(), None, "already_done"
+        )
+    if arena.declined == "needs_answer":
+        return NotLanded(f"It needs your answer: {arena.questions[0]}", None, "needs_answer")
     failures = [each for each in arena.contestants if each.status not in ("ok", "timeout")]
     if len(failures) == len(arena.contestants):
         kinds = " ".join(sorted({each.error_kind or each.status for each in failures}))
@@ -73,6 +81,26 @@ def best_attempt(arena: ArenaResult) -> BestAttempt | None:
         branch=best.branch,
         commit=best.commit,
     )
+
+
+def arena_fields(arena: ArenaResult) -> dict[str, object]:
+    """Return the fields of a `TaskResult` that an arena settles even if it has no winner."""
+    return {"questions": arena.questions, "examination": arena.base_examination}
+
+
+def patch_fields(author: Contestant) -> dict[str, object]:
+    """Return the fields of a `TaskResult` that describe this contestant's patch."""
+    examination, files = author.examination, len(author.changed_files)
+    return {
+        "evidence": author.evidence,
+        "examination": examination,
+        "summary": examination.summary if examination else "",
+        "size": PatchSize(files=files, added_lines=author.added_lines, removed_lines=author.removed_lines),
+        "passed_checks": [check.name for check in author.checks if check.counted and check.status == "pass"],
+        "fixed_tests": [test for check in author.checks for test in check.fixed][:MAX_FIXED_TESTS],
+        "warnings": author.warnings,
+        "last_message": author.summary or "",
+    }
 
 
 def hopeless_streak(causes: Sequence[Cause | None]) -> int:

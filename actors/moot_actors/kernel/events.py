@@ -66,7 +66,9 @@ class TaskChanged(BaseEvent):
     number: int
     """Its place in the list, from 1."""
     title: str
-    state: Literal["running", "landed", "held", "failed", "blocked", "pending"]
+    state: Literal[
+        "running", "landed", "already_done", "held", "needs_answer", "failed", "blocked", "pending"
+    ]
     detail: str = ""
     done: int
     total: int

@@ -12,6 +12,11 @@ _SURROGATES = re.compile(r"[\ud800-\udfff]")
 _UNSAFE = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff\U000e0000-\U000e007f]"
 )
+_CLOSES_AN_ISSUE = re.compile(
+    r"\b((?:clos|fix|resolv)(?:e|es|ed)?:?\s*)(?=\\?(?:[\w.-]+/[\w.-]+)?#\d|GH-\d|https?://\S+/\d)", re.I
+)
+_MENTION = re.compile(r"(?<![\w`])@[A-Za-z0-9][\w/-]*")
+_SKIPS_CI = re.compile(r"\[((?:skip|no) (?:ci|actions)|(?:ci|actions) skip)\]", re.I)
 
 
 def printable(text: str) -> str:
@@ -24,6 +29,16 @@ def one_line(text: str, limit: int | None = None) -> str:
     """`printable` on a single line, cut with an ellipsis to `limit` characters."""
     line = " ".join(printable(text).split())
     return line if limit is None or len(line) <= limit else line[: limit - 1].rstrip() + "…"
+
+
+def without_closing_keywords(text: str) -> str:
+    """Turn "fixes #12" into "fixes ticket #12", which closes nothing on GitHub."""
+    return _CLOSES_AN_ISSUE.sub(lambda match: f"{match[1].rstrip()} ticket ", text)
+
+
+def inert(text: str) -> str:
+    """Text for a commit message or a title that closes no issue, mentions no one and skips no CI run."""
+    return _SKIPS_CI.sub(r"(\1)", _MENTION.sub(r"`\g<0>`", without_closing_keywords(text)))
 
 
 def printable_json(value: object) -> str:

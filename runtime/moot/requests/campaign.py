@@ -27,6 +27,8 @@ class CampaignTask(AcceptanceOptions, Overrides):
     context: Annotated[Text, REMOTE] = ""
     members: tuple[Words, ...] = ()
     verify: tuple[Words, ...] | None = None
+    issue: int | None = Field(default=None, ge=1)
+    """The number of the GitHub issue that it fixes. Its commit and its pull request close that issue."""
 
     @model_validator(mode="before")
     @classmethod

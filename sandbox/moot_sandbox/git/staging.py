@@ -110,11 +110,12 @@ async def object_sizes(root: Path, ids: Iterable[str]) -> list[int]:
 
 
 async def make_commit(
-    root: Path, tree: str, parent: str, message: str, identity: Mapping[str, str] = IDENTITY
+    root: Path, tree: str, parent: str, message: str, env: Mapping[str, str] = IDENTITY, *, sign: bool = False
 ) -> str:
-    """No branch moves, no hook runs, and nothing is signed."""
+    """No branch moves, and no hook runs. `env` names the author and the committer."""
     text = f"{message}\n".replace("\0", "").encode(errors="replace")
-    return await git_text(root, "commit-tree", "--no-gpg-sign", "-p", parent, tree, stdin=text, env=identity)
+    signing = "-S" if sign else "--no-gpg-sign"
+    return await git_text(root, "commit-tree", signing, "-p", parent, tree, stdin=text, env=env)
 
 
 async def edit_tree(

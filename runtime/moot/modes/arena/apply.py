@@ -1,6 +1,5 @@
 """Bring one contestant's patch into the checkout. Whatever stops it leaves the checkout as it was."""
 
-import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -8,6 +7,7 @@ from typing import cast
 import trio
 
 from moot.errors import Refused, UsageError
+from moot.modes.arena.commits import UsersCommit, commit_as_user, describe_change
 from moot.modes.arena.setting_up import isolation_report, workspaces_for
 from moot.modes.arena.starting import uncommitted_paths
 from moot.providers.meter import RunMeter
@@ -100,15 +100,18 @@ class _Application:
             if not combination.changes:
                 return self.amend(message=f"The checkout has the patch of {chosen.id} already.")
             await self._require_no_overwrite(checkout, combination)
-            identity = await landing.users_identity(checkout, self.services.environ)
-            message = _commit_message(arena, chosen)
-            combined = await make_commit(checkout.root, combination.tree, checkout.commit, message, identity)
+            made = await self._make_commit(arena, chosen, checkout, combination.tree, for_user=commit)
+            combined = made.id
             if verify:
                 await self._verify(arena, chosen, checkout, combined)
                 await self._require_no_overwrite(await self._inspect(), combination)
             elif checkout.commit != arena.base_commit:
                 self.note("The checkout has changed since the arena, and the combination was not checked.")
             await landing.land(checkout, combination, combined if commit else None)
+        if made.why_unsigned:
+            self.note(
+                f"The commit is not signed: {made.why_unsigned}. `git commit --amend --no-edit` signs it."
+            )
         files = [readable(change.path) for change in combination.changes]
         how = f"committed as {combined[:12]}" if commit else "staged, not committed"
         return self.amend(
@@ -116,6 +119,21 @@ class _Application:
             changed_files=files,
             commit=combined if commit else None,
         )
+
+    async def _make_commit(
+        self, arena: ArenaResult, chosen: Contestant, checkout: UserCheckout, tree: str, *, for_user: bool
+    ) -> UsersCommit:
+        if not for_user:  # It is only for the checks.
+            return UsersCommit(await make_commit(checkout.root, tree, checkout.commit, "Check"))
+        message = await describe_change(
+            checkout,
+            tree,
+            checkout.commit,
+            task=arena.task,
+            summary=chosen.examination.summary if chosen.examination else "",
+            trailers={"Moot-Run": arena.run_id, "Moot-Contestant": chosen.id},
+        )
+        return await commit_as_user(checkout, self.services.environ, tree, checkout.commit, message)
 
     async def _apply_to_files(
         self, arena: ArenaResult, chosen: Contestant, checkout: UserCheckout, verify: bool
@@ -222,13 +240,6 @@ def _choose(arena: ArenaResult, named: str | None) -> Contestant:
     if chosen := named or arena.winner:
         return by_id[chosen]
     raise Refused("no_winner", f"Run {arena.run_id} has no winner. `--contestant ID` applies a patch anyway.")
-
-
-def _commit_message(arena: ArenaResult, chosen: Contestant) -> str:
-    task = arena.task.strip()
-    subject = one_line(task.partition("\n")[0], 72)
-    body = [] if subject == task else [textwrap.shorten(task, 2000)]
-    return "\n\n".join([subject, *body, f"Moot-Run: {arena.run_id}\nMoot-Contestant: {chosen.id}"])
 
 
 def _context_for_checks(services: Services, run_id: str) -> RunContext:

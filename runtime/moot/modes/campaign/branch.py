@@ -2,7 +2,6 @@
 
 import os
 import re
-import textwrap
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,16 +9,14 @@ from dataclasses import dataclass, field
 import trio
 
 from moot.errors import UsageError
-from moot.reports.text import one_line, printable
+from moot.modes.arena.commits import UsersCommit, commit_as_user, describe_change
+from moot.requests.campaign import CampaignTask
 from moot_actors.verdict.decide import Accepted
 from moot_sandbox.git import landing
 from moot_sandbox.git.branches import checked_out_at
 from moot_sandbox.git.program import IDENTITY, GitError, git, git_text, resolve
-from moot_sandbox.git.staging import make_commit
 from moot_sandbox.git.user_checkout import UserCheckout
 
-_MAX_SUBJECT = 72
-_MAX_BODY = 4_000
 # The files in which a rebase lists the branches that it will move.
 _REBASED_REFS = ("rebase-merge/head-name", "rebase-merge/update-refs", "rebase-apply/head-name")
 
@@ -113,16 +110,15 @@ class CampaignBranch:
     async def combine(self, tip: str, base: str, commit: str) -> landing.Combination:
         return await landing.combine(self.checkout.model_copy(update={"commit": tip}), base, commit)
 
-    async def make_commit(self, tree: str, tip: str, number: int, task: str, facts: Mapping[str, str]) -> str:
+    async def make_commit(
+        self, tree: str, tip: str, number: int, task: CampaignTask, summary: str, facts: Mapping[str, str]
+    ) -> UsersCommit:
         """Return a task's commit, which is on no branch yet."""
-        title, _, detail = printable(task).strip().partition("\n")
-        subject = one_line(title, _MAX_SUBJECT)
-        body = [] if subject == title.strip() else [textwrap.fill(title[:_MAX_BODY], _MAX_SUBJECT)]
         trailers = {**facts, "Moot-Campaign": self.run_id, "Moot-Task": str(number)}
-        closing = "\n".join(f"{name}: {one_line(value)}" for name, value in trailers.items())
-        message = "\n\n".join(filter(None, [subject, *body, detail.strip("\n")[:_MAX_BODY], closing]))
-        identity = await landing.users_identity(self.checkout, self.environ)
-        return await make_commit(self.checkout.root, tree, tip, message, identity)
+        message = await describe_change(
+            self.checkout, tree, tip, task=task.task, summary=summary, trailers=trailers, issue=task.issue
+        )
+        return await commit_as_user(self.checkout, self.environ, tree, tip, message)
 
     async def advance(self, accepted: Accepted, commit: str) -> bool:
         """Move it to a commit of exactly what was accepted, and tell whether it was still at that base."""

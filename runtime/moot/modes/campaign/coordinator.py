@@ -88,13 +88,14 @@ class Campaign:
     def result(self) -> CampaignResult:
         tasks = [self._result_of(number) for number in self._records]
         landed = sum(task.status == "landed" for task in tasks)
-        stopped = self._stopped if landed < len(tasks) else None
+        is_finished = all(task.is_done for task in tasks)
+        stopped = None if is_finished else self._stopped
         message = f"{landed} of {count(len(tasks), 'task')} landed on {self.branch.name}."
         if held := sum(task.status == "held" for task in tasks):
             message += f" {held} {'is' if held == 1 else 'are'} held for your review."
         return CampaignResult(
             run_id=self.context.id,
-            status="ok" if landed == len(tasks) else "incomplete",
+            status="ok" if is_finished else "incomplete",
             message=f"{message} It stopped early. {stopped}" if stopped else message,
             title=self.request.title,
             branch=self.branch.name,
@@ -108,6 +109,7 @@ class Campaign:
         """A record says how a task ended. The branch says whether it is still landed, and as which commit."""
         result = self._records[number].result
         position = self._positions.tasks.get(number)
+        result = result.model_copy(update={"issue": self.request.tasks[number - 1].issue})
         return position.describe(result) if position else result
 
     def _landed_commits(self) -> dict[int, str]:
@@ -152,7 +154,7 @@ class Campaign:
             if any(other in self._waiting or other in self._working for other in others):
                 continue
             self._waiting.remove(number)
-            missing = [each for each in map(self._result_of, others) if each.status != "landed"]
+            missing = [each for each in map(self._result_of, others) if not each.is_done]
             if not missing:
                 return number
             blocked = {

@@ -23,7 +23,7 @@ from moot_actors.kernel.results import RunPlan, Status
 from moot_sandbox.git.program import list_paths, resolve
 
 MAX_SHOWN_TITLE = 200
-_WORDS = {"task", "id", "after", "context"}
+_WORDS = {"task", "id", "after", "context", "issue"}
 
 
 class CampaignJob(Job[CampaignRequest]):

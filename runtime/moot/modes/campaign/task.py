@@ -22,7 +22,15 @@ from moot_actors.arena.implement.verification.verifier import Recheck
 from moot_actors.arena.policy import EarlierTask, overrides_in
 from moot_actors.arena.results import ArenaResult, Contestant
 from moot_actors.campaign.results import TaskResult
-from moot_actors.campaign.rules import Cause, NotLanded, best_attempt, not_accepted, without_a_winner
+from moot_actors.campaign.rules import (
+    Cause,
+    NotLanded,
+    arena_fields,
+    best_attempt,
+    not_accepted,
+    patch_fields,
+    without_a_winner,
+)
 from moot_actors.kernel.journal import Step
 from moot_actors.kernel.results import RunResult
 from moot_actors.verdict.decide import Accepted, Decision, decide
@@ -126,6 +134,7 @@ class TaskRun:
         """Return an accepted patch, or None if a stored arena named its winner without deciding on it."""
         arena = await self._contest(name, await self.branch.tip())
         self._amend(run_id=arena.run_id, best_attempt=best_attempt(arena) or self.result.best_attempt)
+        self._amend(**arena_fields(arena))
         if arena.winner is None:
             raise without_a_winner(arena)
         if arena.winner_evidence is None:
@@ -212,7 +221,10 @@ class TaskRun:
             "Moot-Contestant": candidate.winner.id,
             "Moot-Evidence": self.result.reason,
         }
-        commit = await self.branch.make_commit(combination.tree, tip, self.number, self.task.task, facts)
+        summary = self.result.examination.summary if self.result.examination else ""
+        made = await self.branch.make_commit(combination.tree, tip, self.number, self.task, summary, facts)
+        commit = made.id
+        self._amend(why_unsigned=made.why_unsigned)
         if tip != candidate.evidence.base:
             checks = await self._check_combination(f"{name}v{tip[:10]}", candidate, tip, commit)
             candidate = candidate.with_evidence(base=tip, tree=combination.tree, checks=checks)
@@ -275,9 +287,8 @@ class TaskRun:
             run_id=candidate.arena.run_id,
             best_attempt=best_attempt(candidate.arena),
             winner=winner.id,
-            evidence=winner.evidence,
             decision=decision.name,
-            examination=winner.examination,
+            **patch_fields(winner),
             reason="; ".join(decision.reasons),
         )
 

@@ -48,6 +48,8 @@ _TONES: dict[str, Tone] = {
     "unsure": "warning",
     "needs_review": "warning",
     "held": "warning",
+    "needs_answer": "warning",
+    "already_done": "good",
     "pending": "quiet",
     "blocked": "warning",
     "cancelled": "warning",
