@@ -13,7 +13,7 @@ from moot.modes.campaign.branch import BranchUnavailable, CampaignBranch
 from moot.modes.campaign.tracking import Positions, find_positions
 from moot.scripted import Hang, ScriptedProvider
 from moot_sandbox.git.user_checkout import inspect_checkout
-from support.campaigns import Crew, adding, campaign_config, campaign_repo, subjects
+from support.campaigns import PASSING, Crew, adding, campaign_config, campaign_repo, subjects
 from support.repos import commit, make_repo, run_git
 
 TASKS = {
@@ -188,9 +188,14 @@ def statuses(result):
 
 async def test_a_task_that_is_reset_away_during_the_run_is_not_landed_and_blocks_others(crew):
     crew.script = "git branch -f work main; git branch -m work renamed"
+    # The tests of a task that is gone must not hold the others back.
+    first = {
+        "task": adding("a"),
+        "acceptanceFiles": [{"path": "test_hid.py", "content": PASSING.format("import a")}],
+    }
     async with crew.runtime() as runtime:
         result = await runtime.campaign(
-            [adding("a"), adding("b"), {"task": adding("c"), "after": 1}], branch="work"
+            [first, adding("b"), {"task": adding("c"), "after": 1}], branch="work"
         )
 
     assert (result.status, statuses(result)) == ("incomplete", ["failed", "landed", "blocked"])
