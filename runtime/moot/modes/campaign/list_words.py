@@ -15,12 +15,15 @@ def _any_of(phrases: str) -> str:
 
 
 _OUT_OF_SCOPE = _any_of(
-    "out of scope, not in scope, non goals?, (wont|will not) (do|fix), wontfix, not (now|planned|doing)"
+    """out of scope, not in scope, non goals?, (wont|will not) (do|fix), wontfix, not (now|planned|doing),
+    not (for|in|part of) this (sprint|release|milestone|pr|round|batch), not going to do"""
 )
 _DONE = _any_of("done, completed?, finished, shipped, merged, fixed, resolved, closed, archived?")
-_DONE_WHEN = _any_of(r"tasks, items, work, so far, already, today, yesterday, (this|last) \w+, in v?[\d ]+")
+_DONE_WHEN = _any_of(
+    r"tasks, items, work, so far, already, today, yesterday, (this|last) \w+, (in|on|since) .+, v?[\d ]+"
+)
 _DROPPED = _any_of(
-    """(do not|dont)( (do|touch|change|start|implement|work on))?( (these|this|yet|now|the following))*,
+    """(please )?(do not|dont)( (do|touch|change|start|implement))?( (these|this|yet|now|the following))*,
     donts, not (yet|to do|included|for now), never, cancell?ed, dropped, rejected, abandoned, skip(ped)?,
     ignored?, excluded, exclusions, deferred, postponed, parked, parking lot, on hold, blocked, icebox,
     (future )?ideas, future( work)?, someday( maybe)?, maybe( later)?"""
@@ -55,6 +58,12 @@ _SECTION_NAMES: dict[Meaning, str] = {
     "tasks": "(the |open )?(tasks?( list)?|to ?dos?( list)?|(action|work) items|actions)",
     "work": _WORK,
 }
+# No list of names is complete. With one of these words, an unknown name may mean anything but "do these".
+_DOUBTFUL_WORDS = _any_of(
+    """not, no, never, dont, wont, avoid, without, leave, skip, ignore, except, wait(ing)?, hold, maybe, done,
+    completed?, finished, already, previous(ly)?, old, obsolete, review, remember, mind, goals?, requirements,
+    rules, notes$, notes (on|about|from|for), scope"""
+)
 _DONE_MARK = re.compile(
     r"^(?:[✅✓✔]|\[(?i:done)\]|(?i:done):|DONE\b)|(?:[✅✓✔]\ufe0f?|[(\[](?i:done|completed)[)\]]|"
     r"\s[-–—]\s(?i:done)|\sDONE)[.!]?$"
@@ -125,6 +134,11 @@ def _section_meaning(title: str) -> Meaning | None:
     if re.search(rf"\b(?:{_OUT_OF_SCOPE})\b", _plain_words(title)):
         return "dropped"
     return "done" if re.search(r"\balready (?:done|completed|fixed)$", name) else None
+
+
+def may_not_be_work(title: str) -> bool:
+    """Tell whether the name of a list leaves a doubt that its items are to be done."""
+    return re.search(rf"\b{_DOUBTFUL_WORDS}\b", _plain_words(title)) is not None
 
 
 def is_instruction(title: str) -> bool:

@@ -5,7 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from moot.modes.campaign.list_words import is_instruction, is_numbered_task, meaning, names_a_file
+from moot.modes.campaign.list_words import (
+    is_instruction,
+    is_numbered_task,
+    may_not_be_work,
+    meaning,
+    names_a_file,
+)
 from moot.modes.campaign.outline import MAX_LABEL_WORDS, Block, LineError, Outline
 
 Style = Literal["checkboxes", "items", "headings"]
@@ -64,9 +70,11 @@ class MarkdownList:
         if not listing:
             return "headings"
         if self._has_a_tasks_section(listing):
+            self._refuse_doubtful_lists(listing)
             return "items"
         votes = dict(reversed(list(self._votes(root))))
         if "headings" not in votes and "unclear" not in votes:
+            self._refuse_doubtful_lists(listing)
             return "items"
         if "headings" in votes and "items" not in votes:
             return "headings"
@@ -132,6 +140,20 @@ class MarkdownList:
                     problem = f"is ambiguous: it is a list item outside the tasks at line {named[0].line}."
                     raise LineError(item.line, f"{problem} {_USE_CHECKBOXES}")
         return True
+
+    def _refuse_doubtful_lists(self, listing: list[Block]) -> None:
+        """Among several lists, one under "Things to avoid" is neither surely tasks nor surely context."""
+        labels = [child for section in listing for child in section.children if child.kind == "label"]
+        lists = [each for each in (*listing, *labels) if any(child.kind == "item" for child in each.children)]
+        candidates = [each for each in lists if meaning(each) not in _NOT_WORK or each is self._title]
+        if len(candidates) < 2:
+            return
+        for block in (*self._sections(self._outline.root), *labels):
+            is_unknown = block is not self._title and meaning(block) is None
+            has_a_list = any(block.start <= each.start < block.end for each in candidates)
+            if is_unknown and may_not_be_work(block.title) and has_a_list:
+                problem = "is ambiguous: it is not clear whether the items below it are to be done."
+                raise LineError(block.line, f"{problem} {_USE_CHECKBOXES}")
 
     def _meaning(self, block: Block) -> str | None:
         found = meaning(block)

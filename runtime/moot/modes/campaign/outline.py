@@ -27,6 +27,7 @@ _MARKER = r"(?:[-*+]|\d{1,9}[.)])"
 _MARKERS = re.compile(rf"\s*(?:{_MARKER}(?:\s+|$))+")
 _BOX = re.compile(r"\[(\s*+(?:[xX]+|[^\]\s\d]\ufe0f?)?\s*+)\](?![(\[:])|([☐☑☒])\ufe0f?")
 _PASTED_BULLET = re.compile(r"^(\s*)(?:[•◦▪‣●]\s|(?=[☐☑☒]))")
+_STRUCK_BULLET = re.compile(rf"^(\s*)~~({_MARKER}\s+)")
 _CODE_SPAN_OR_COMMENT = re.compile(r"`[^`]*`|<!--")
 _SUMMARY = re.compile(r"^(\s*)(?:<details[^<>]*>\s*)?<summary>(.*)</summary>$")
 _LAYOUT_TAGS = re.compile(r"\s*(?:</?(?:details|div|br|p)\b[^<>]*>\s*)+")
@@ -37,6 +38,7 @@ _TYPOS = {
     r"\s*\[ ?\]\s+\S|\[[xX]\]\s+\S": "has a checkbox but no bullet",
     r"\s*+\\?[-*+]?\s*\\\[.?\\?\]|\s*(?:[–—]|--|\\-)\s*\[.?\]": "has a mistyped bullet or checkbox",
     rf"\s*{_MARKER}\s+(?:\[[ xX]?\s[^\]]*$|[ xX]?\]\s|\([ xX]\)\s|\{{[ xX]\}}\s)": "has a mistyped checkbox",
+    rf"\s*{_MARKER}\s+[*_]+\[[ xX]?\]\s": "has its checkbox inside emphasis",
     r"-[^\W\d]\w\w|\d{1,3}[.)][^\W\d]\w": "needs a space after its bullet or number",
     r"\s*\|(?:[^|]*\|)*?\s*(?:- )?\[ ?\]": "has a checkbox in a table, and tables are not read as tasks",
 }
@@ -141,6 +143,7 @@ class Outline:
                     comment_start = None if closed else index
             if summary := _SUMMARY.match(line):
                 line = f"{summary[1]}**{re.sub('<[^<>]*>', '', summary[2]).strip()}**"
+            line = _STRUCK_BULLET.sub(r"\1\2~~", line)
             line = "" if _LAYOUT_TAGS.fullmatch(line) else _PASTED_BULLET.sub(r"\1- ", line).rstrip()
             if written and not line:
                 self._hidden.add(index)

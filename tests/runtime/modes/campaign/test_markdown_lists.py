@@ -14,6 +14,11 @@ LISTS = {
     "sloppy boxes": "- [x]Fix C\n- [x ] Fix C\n- [X]\u00a0Fix C\n- [] Fix A\n-   [ ]Fix B\n- [ ]\n",
     "pasted from a word processor": "•\tFix A\n• Fix B\n",
     "pasted from a web page": "-\u00a0Fix A\n\u200b- Fix B\n##\u00a0Out\u00a0of\u00a0scope\n- Fix C\n",
+    "a message": "Please do these:\n\n1. Fix A\n2. Fix B\n\nPlease don't:\n- touch billing\n\nThanks\n",
+    "dated sections": "## Backend\n- Fix A\n- Fix B\n## Done 2026-01-03\n- Fix C\n## Done in May\n- Fix D\n",
+    "boxes for another time": "- [ ] Fix A\n- [ ] Fix B\n## Not for this sprint\n- [ ] Fix C\n",
+    "one list under a warning": "Do these, and do not add packages:\n- Fix A\n- Fix B\n",
+    "a struck bullet": "- Fix A\n- Fix B\n~~- Fix C~~\n",
     "unicode boxes": "☐ Fix A\n☑ Fix C\n- ☐ Fix B\n",
     "all indented": "    - Fix A\n    - Fix B\n",
     "typed with tabs": "Tasks:\n\t- Fix A\n\t- Fix B\n",
@@ -162,6 +167,11 @@ def test_text_that_only_looks_like_markup_is_kept(text, expected):
         ("- [x] Fix C\n- Fix A\n", "no task to do. Only open checkboxes.*: 2"),
         ("## Goal\nSpeed.\n## Fix A\nIt is slow.\n", "line 1 is ambiguous: a heading of one word"),
         ("## Tasks\n- Fix A\n## Checklist\n- [ ] I read the guide\n", "line 4 is ambiguous"),
+        ("Please do these:\n- Fix A\n\nThings you must not do:\n- Fix C\n", "line 4 is ambiguous"),
+        ("- Fix A\n## Avoid\n### Database\n- Fix C\n", "line 2 is ambiguous"),
+        ("# Sprint\n## Goals\n- Be fast\n## Backend\n- Fix A\n", "line 2 is ambiguous"),
+        ("## Tasks\n- Fix A\n### Waiting for design\n- Fix C\n", "line 3 is ambiguous"),
+        ("- [ ] Fix A\n- **[ ] Fix B**\n", "line 2 has its checkbox inside"),
         ("# Ideas\n- Fix C\n", "no task to do.*: 2"),
         ("## Describe the bug\nIt breaks.\n## Steps to reproduce\n1. Open it\n", "no task to do"),
     ],
@@ -182,6 +192,7 @@ def test_a_task_keeps_its_detail_as_written():
         "Fix B\nthat is misspelt",
         "Fix C\n\twith a tab\n```\ncode\n```",
     ]
+    assert markdown_tasks(LISTS["a struck bullet"]).tasks[1].task == "Fix B"
     assert markdown_tasks(LISTS["headings with files"]).tasks[0].task == "Fix A\n- `src/a.py`\n- tests/"
 
 
