@@ -16,6 +16,7 @@ from moot.errors import UsageError
 from moot.operations import AnyOperation, Parameter, load, parameters_of
 from moot.registry import offered_by
 from moot.requests import MAX_NAMED, Arguments, Name, R
+from moot.state.stored_run import StoredRun
 from moot_records import Record
 
 MAX_WAIT_SECONDS = 3_600
@@ -79,7 +80,7 @@ def submission_model(name: str, channel: Channel) -> type[Record]:
     if "members" in fields:
         about = "The same as `members`, in parts. Leave both out unless the user named models."
         fields["providers"] = list[ProviderChoice], Field(default=[], max_length=MAX_NAMED, description=about)
-    if operation.interactive:
+    if operation.starts_run or operation.result is StoredRun:
         fields["wait_seconds"] = float, wait_field(channel)
     return _model(operation.request, fields, channel)
 
