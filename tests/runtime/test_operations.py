@@ -12,6 +12,7 @@ import pytest
 from pydantic.alias_generators import to_camel
 
 import moot
+from moot import api
 from moot.errors import UsageError
 from moot.faces.cli import moot as root
 from moot.faces.host.submissions import read_submission, submission_model
@@ -91,14 +92,26 @@ def test_a_method_has_its_requests_signature(runtime):
     assert inspect.iscoroutinefunction(runtime.arena) == (runtime is not moot.BlockingRuntime)
 
 
-def test_a_council_imports_no_other_mode(tmp_path):
-    program = """
-import json, sys
+BY_COMMAND = """
 from moot.faces.cli import moot
 moot(["council", "Safe?", "--yes", "--config", "moot.json"], standalone_mode=False)
 import moot.reports.terminal
-print(json.dumps(list(sys.modules)))
 """
+FROM_PYTHON = """
+import moot
+with moot.open_blocking_runtime("moot.json", approve=moot.approve_all) as runtime:
+    print(moot.render(runtime.council("Safe?")))
+"""
+
+
+def test_the_names_that_are_imported_lazily_are_the_public_ones():
+    assert moot.__all__ == sorted(api.__all__)
+    assert all(getattr(moot, name) is getattr(api, name) for name in api.__all__)
+
+
+@pytest.mark.parametrize("program", [BY_COMMAND, FROM_PYTHON], ids=["command", "python"])
+def test_a_council_imports_no_other_mode(tmp_path, program):
+    program += "import json, sys; print(json.dumps(list(sys.modules)))"
     with ScriptedProvider(lambda request: review()) as server:
         write_config(tmp_path / "moot.json", server)
         done = subprocess.run(

@@ -2,18 +2,20 @@
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from moot.bridges.thread import BridgedHandle, RuntimeThread
 from moot.methods import BlockingMethods
 from moot.operations import AnyOperation
 from moot.requests import Request
 from moot.runs.approval import Approver
-from moot.runs.conversation import Conversation
 from moot.runs.handle import RunHandle
 from moot.runtime import Runtime, open_runtime
 from moot_actors.kernel.events import Event, OnEvent
 from moot_actors.kernel.results import RunResult
+
+if TYPE_CHECKING:
+    from moot.runs.conversation import Conversation
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -79,7 +81,7 @@ class BlockingRuntime(BlockingMethods[BlockingHandle]):
         *,
         on_event: OnEvent | None = None,
         approve: Approver | None = None,
-        conversation: Conversation | None = None,
+        conversation: "Conversation | None" = None,
     ) -> BlockingHandle:
         """As `Runtime.start`."""
         handle = self._thread.call(

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from moot.bridges.callers_loop import CallersLoop
 from moot.bridges.thread import BridgedHandle, RuntimeThread
@@ -11,11 +11,13 @@ from moot.methods import AsyncMethods
 from moot.operations import AnyOperation
 from moot.requests import Request
 from moot.runs.approval import Approver
-from moot.runs.conversation import Conversation
 from moot.runs.handle import RunHandle
 from moot.runtime import Runtime, open_runtime
 from moot_actors.kernel.events import Event, OnEvent
 from moot_actors.kernel.results import RunResult
+
+if TYPE_CHECKING:
+    from moot.runs.conversation import Conversation
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -79,7 +81,7 @@ class AsyncioRuntime(AsyncMethods[AsyncioHandle]):
         *,
         on_event: OnEvent | None = None,
         approve: Approver | None = None,
-        conversation: Conversation | None = None,
+        conversation: "Conversation | None" = None,
     ) -> AsyncioHandle:
         """As `Runtime.start`."""
         adapted = self._callers.adapt({"on_event": on_event, "approve": approve})

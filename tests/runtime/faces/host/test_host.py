@@ -26,6 +26,7 @@ from moot.state.stored_run import StoredRun
 from support.models import review
 from support.product import write_config
 from support.sandboxes import until
+from support.state import new_run
 
 SAFE = CouncilRequest(question="Safe?")
 ONE_AT_A_TIME = QueueLimits(running=1)
@@ -205,6 +206,17 @@ async def test_a_plan_that_changed_after_it_was_shown_needs_approval_again(hosti
             await host.approve(run_id, shown)
         await host.approve(run_id, again.plan)
         assert await outcome(host, run_id) == "ok"
+
+
+async def test_a_key_holds_for_a_request_that_an_earlier_release_wrote_with_fewer_fields(hosting):
+    async with hosting() as host:
+        run = new_run(
+            "earlier", project=host.services.project, request='{"question": "Safe?", "tool": "council"}'
+        )
+        (await host.services.state.store.begin_once(run, "key")).release()
+        assert await host.submit(CouncilRequest(question="Safe?"), idempotency_key="key") == "earlier"
+        with pytest.raises(RunConflict):
+            await host.submit(CouncilRequest(question="Another?"), idempotency_key="key")
 
 
 async def test_an_approval_sends_the_files_as_they_were_when_it_was_asked_for(hosting, provider):
