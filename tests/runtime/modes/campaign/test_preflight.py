@@ -7,6 +7,7 @@ import pytest
 import moot
 from moot.scripted import ScriptedProvider
 from support.campaigns import Crew, campaign_config, campaign_repo
+from support.mcp_clients import User, call, connected
 from support.product import moot_json
 from support.serving import serving
 
@@ -62,6 +63,16 @@ async def test_a_later_task_that_cannot_fit_is_refused_before_any_work(project, 
             ["Add a", {"task": "Add b", "context": "x" * 8_000}, last], context=context
         )
     assert (result.status, result.message.startswith("Task 3: ")) == ("context_rejected", True)
+
+
+async def test_an_mcp_client_is_shown_the_tasks_and_a_long_context_is_refused(project):
+    user, tasks = User("decline"), ["Round totals", "Add a tip"]
+    async with connected(project, project.parent / "moot.json", yes=False, user=user) as client:
+        await call(client, "campaign", tasks=tasks)
+        refused = await call(client, "campaign", tasks=tasks, context="word " * 5_000)
+    (question,) = user.questions
+    assert "Task 1. Round totals\nTask 2. Add a tip" in question
+    assert refused["status"] == "context_rejected"
 
 
 def test_prose_that_no_task_has_room_for_is_refused(project):
