@@ -62,7 +62,7 @@ REFUSED = {
     "never read, with a secret": (f"key = '{TOKEN}'\n".encode(), [], "not in this conversation"),
     "never read": (b"old\n" * 251, [], "not in this conversation"),
     "only searched": (b"old\n", [call("search", pattern="old")], "not in this conversation"),
-    "only edited": (LONG, [edit("line 7\n", "x\n")], "not in this conversation"),
+    "only edited": (LONG, [edit("line 7\n", "line 7\n")], "not in this conversation"),
     "another file read": (b"old\n", [bash("cp f g"), call("read", path="g")], "not in this conversation"),
 }
 
