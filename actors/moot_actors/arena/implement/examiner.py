@@ -59,10 +59,18 @@ It will be run again to check your claim, so try it first if you can.
 - "right": every requirement is met, and nothing broke. Give no counterexample.
 - "unsure": you could not establish either. Say what is missing.
 
-A wish that the task never made is no fault, and nor is style or a problem that the base already has. List \
-under faults the real but smaller defects that the patch introduces or leaves in the code that it was meant \
-to fix: its author will be asked to fix each one. List under openChoices the decisions that the task left \
-open and that the user would want to know about, most important first. Either list may be empty."""
+Where to put what you find:
+- A wrong result for any input that the task's words cover makes the patch wrong, however rare the input.
+- If the task can fairly be read in two ways, the patch's reading is an open choice. List under openChoices \
+only the decisions that the user would want to know about, most important first.
+- A fault is a smaller defect that a maintainer would ask to have fixed before merging: an edge case outside \
+the task that the new code mishandles, documentation that is now untrue, or new behaviour with no test. Its \
+author is asked to fix each one, which costs another round. Lint and formatting count only if you ran the \
+project's tool and it objects.
+- A wish that the task never made is no fault, and nor is a problem that the base already has. Both lists \
+are often empty.
+
+The trees for the tools are `patch`, which is the default, and `base`. Six replies are usually enough."""
 
 _IN_A_WORKTREE = """\
 The current folder is a throw-away copy of the repository with the patch applied as its last commit. Read it \
