@@ -10,6 +10,7 @@ from benchmarks import (
     applying,
     arena,
     bad_input,
+    callers,
     calls,
     campaign,
     faults,
@@ -26,6 +27,7 @@ BENCHMARKS = {
     "racing": faults.measure_racing,
     "startup": startup.measure,
     "calls": calls.measure,
+    "callers": callers.measure,
     "arena": arena.measure,
     "history": history.measure,
     "cancel": arena.measure_cancel,
@@ -50,6 +52,7 @@ def main() -> None:
     )
     parser.add_argument("--cases", type=Path, metavar="FOLDER", help="labelled councils, for grouping")
     parser.add_argument("--pools", type=Path, metavar="PATH", help="labelled patches, for selection")
+    parser.add_argument("--repository", type=Path, action="append", help="a git repository, for callers")
     parser.add_argument("--peers", action="store_true", help="install the peers, and measure them too")
     parser.add_argument("--write", action="store_true", help="rewrite the figures in the manual")
     options = parser.parse_args()
@@ -63,6 +66,8 @@ def main() -> None:
         available["selection"] = partial(selection.measure, options.pools)
     if options.cases:
         available["grouping"] = partial(grouping.measure, options.cases)
+    if options.repository:
+        available["callers"] = partial(callers.measure, options.repository)
     if options.peers:
         available["peers"] = peers.measure
     if unknown := set(options.names) - set(available):

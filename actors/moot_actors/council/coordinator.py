@@ -1,4 +1,4 @@
-"""The council's coordinator: it decides on expansion, debate and the end from what it has heard."""
+"""The council's coordinator: it decides from the answers whether to add a member, debate or stop."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
@@ -71,7 +71,7 @@ class Council:
                 self._state.chairman = await self._chair(panel, self._state.findings())
 
     def result(self) -> CouncilResult:
-        """From what has been heard, so also after a cancel."""
+        """Return the result from the answers so far, so also after a cancel."""
         families = {self._seats[member].member.family for member in self._state.reviews}
         return self._state.result(self._run.id, len(families))
 
@@ -102,7 +102,7 @@ class Council:
             if fits and self._rules.headroom.take(spare.member, sizes):
                 return spare
             self._run.note(
-                f"{spare.id} could not stand in: no room in {'the budget' if fits else 'its window'}."
+                f"{spare.id} could not stand in: no room in {'the budget' if fits else 'its context window'}."
             )
         return None
 
@@ -133,7 +133,7 @@ class Council:
         }
         for seat in seats:
             if problem := self._run.prompts.problem(prompts[seat.id].size, [seat.member]):
-                self._run.note(f"Debate round {number} was not held: {problem}.")
+                self._run.note(f"Debate round {number} was skipped: {problem}.")
                 return False
         round = Round("debate", number, lambda seat: prompts[seat.id])
         council_state.rounds.append(round)
@@ -170,13 +170,11 @@ class Council:
         task = ClerkTask(
             council_state.issue_index.wordings, self._blinder, self._run.random(f"clerk {number}")
         )
-        seat = self._steadiest_seat()
+        seat = self._last_working_seat()
         if obstacle := self._obstacle(seat, task.prompt):
             return Clerk(status="skipped", error=obstacle)
         if not self._rules.headroom.take(seat.member, [task.prompt.size]):
-            return Clerk(
-                status="skipped", error="no room is left in the budget (modes.budget.maxEstimatedUsd)"
-            )
+            return Clerk(status="skipped", error="the budget is used up (modes.budget.maxEstimatedUsd)")
         outcome = await panel.ask_one(seat, "clerk", task.prompt, number)
         if outcome.value is None:
             return Clerk(status="failed", member=seat.id, error=outcome.error)
@@ -194,7 +192,7 @@ class Council:
             council_state.attempted,
             self._blinder,
         )
-        seat = self._steadiest_seat()
+        seat = self._last_working_seat()
         if obstacle := self._obstacle(seat, prompt):
             self._run.note(f"The chairman was skipped: {obstacle}")
             return Chairman(status="skipped", error=obstacle)
@@ -205,8 +203,8 @@ class Council:
             return Chairman(status="failed", member=seat.id, error=outcome.error)
         return Chairman(status="ok", member=seat.id, **dict(outcome.value))
 
-    def _steadiest_seat(self) -> Seat:
-        """The first member that answered in the latest round in which any did."""
+    def _last_working_seat(self) -> Seat:
+        """Return the first member that answered in the last round that had an answer."""
         return self._seats[next(member for round in reversed(self._state.rounds) for member in round.answers)]
 
     def _obstacle(self, seat: Seat, prompt: Prompt[Any]) -> str | None:

@@ -47,7 +47,7 @@ _PREEXISTING = (
     "the base, and quote a faulty line that is in both versions. If the change makes an old fault worse or "
     "newly reachable, or sets out to fix it and fails, it is confirmed.\n"
 )
-# Of a prompt's room, so that some is left for what the checker reads.
+# The share of a prompt that the diff may take. The rest is for what the checker reads.
 _SHARE_OF_EVIDENCE = 0.5
 _MIN_EVIDENCE_BYTES_PER_FINDING = 3_000
 _NEAR_LINES = 150
@@ -182,7 +182,7 @@ class FactChecking:
         return f"{line}\n  at {' '.join(finding.location.split())}" if finding.location else line
 
     async def _named_files(self, findings: Sequence[Finding]) -> list[str]:
-        """Return each file that a finding names. Of one that is very long, the lines around the places."""
+        """Return each file that a finding names. A very long one is cut to the lines near them."""
         places = [finding.place for finding in findings if finding.place]
         texts = []
         for path in dict.fromkeys(place.path for place in places):
@@ -243,7 +243,7 @@ def _quotes_code(path: str, text: str, quote: str) -> bool:
 
 
 def _is_in(quote: str, text: str) -> bool:
-    """Layout plays no part. A quote of one word must be a whole word there."""
+    """Whitespace is ignored. A quote of one word must be a whole word there."""
     if re.fullmatch(r"\w+", quote.strip()):
         return quote.strip() in re.findall(r"\w+", text)
     return bool(re.search(r"\w", quote)) and _squeezed(quote) in _squeezed(text)

@@ -38,7 +38,7 @@ class FollowUp:
                 self._checker, self._checks = await checking.check(to_check)
 
     def added_to(self, council: CouncilResult) -> CouncilResult:
-        """Return the result with what has been learnt so far, so also after a cancel."""
+        """Return the result with what has been learned so far, so also after a cancel."""
         if self._findings is None:
             return council
         before = {each.fingerprint: each for each in self.earlier if each.is_followed}

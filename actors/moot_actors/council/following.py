@@ -12,7 +12,7 @@ from moot_actors.council.results import EarlierFinding, FactCheck, Finding, seve
 
 
 def with_fingerprints(findings: Sequence[Finding]) -> list[Finding]:
-    """Give each a fingerprint of its file and its words. The number of its line plays no part."""
+    """Give each a fingerprint of its file and its words. Its line number is ignored."""
     marked, taken = [], set()
     for finding in findings:
         words = re.findall(r"\w+", re.sub(r"(?i)\blines? \d+(-\d+)?", "", finding.summary.casefold()))
@@ -78,7 +78,7 @@ def stronger(now: Finding, before: Finding) -> Finding:
 
 @dataclass(frozen=True, kw_only=True)
 class Followed:
-    """An earlier finding, and what a later review learnt of it. It is open unless something shows a fix."""
+    """An earlier finding, and what a later review learned of it. It is open unless something shows a fix."""
 
     before: Finding
     now: Finding

@@ -1,6 +1,6 @@
-"""Noticing a finding that quotes code which its author was never shown.
+"""Detect a finding that quotes code which its author was never shown.
 
-The mark casts doubt on a finding, so every doubtful case is settled in the finding's favour.
+The mark casts doubt on a finding, so a borderline case is not marked.
 """
 
 import re
@@ -24,7 +24,7 @@ _NOT_A_QUOTE_AFTER = re.compile(
     r"\b(?:instead|would|missing|absent|never|not (?:called|used|set|defined))\b", re.I
 )
 _CLAUSE_CHARACTERS = 120
-_MAX_QUOTES = 20
+MAX_QUOTES = 20
 
 
 def is_ungrounded(source: Source, context: str) -> bool:
@@ -57,7 +57,7 @@ def _quotes(summary: str) -> list[str]:
     if not "".join(filter(str.isalpha, prose)).isascii():
         return []  # A quote is told from a remedy by English words.
     quotes = []
-    for match in list(_QUOTE.finditer(summary))[:_MAX_QUOTES]:
+    for match in list(_QUOTE.finditer(summary))[:MAX_QUOTES]:
         before = _SENTENCE_END.split(prose[: match.start()])[-1][-_CLAUSE_CHARACTERS:]
         after = _SENTENCE_END.split(prose[match.end() :])[0].split()[:3]
         if not _NOT_A_QUOTE_BEFORE.search(before) and not _NOT_A_QUOTE_AFTER.search(" ".join(after)):

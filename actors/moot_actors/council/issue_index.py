@@ -22,7 +22,7 @@ class Wording(NamedTuple):
 
 @dataclass(frozen=True)
 class IssueIndex:
-    """Withdrawn wordings stay on it, so that a reworded finding is grouped with its old self."""
+    """Withdrawn wordings stay in it, so that a reworded finding is grouped with its old self."""
 
     raised: Mapping[tuple[str, Wording], tuple[int, Source]] = field(default_factory=dict)
     """For each member and wording, the round in which it was first raised."""

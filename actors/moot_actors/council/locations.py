@@ -1,4 +1,4 @@
-"""Reading the free text in which a member says where a finding is."""
+"""Parse the free text in which a member says where a finding is."""
 
 import re
 from dataclasses import dataclass

@@ -12,7 +12,7 @@ from moot_sandbox.git.reading import CodeTree
 from moot_sandbox.secrets.filter import SecretFilter
 from moot_sandbox.syntax.meaning import without_comments
 
-SHOWN_LINES = 6
+MAX_SHOWN_LINES = 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,13 +63,13 @@ class PlaceFinder:
     async def _candidates(self, named: str) -> list[str]:
         named, paths = posixpath.normpath(named.strip()), await self.tree.paths()
         ending = [path for path in paths if f"/{path}".endswith(f"/{named}")]
-        for_sure = (posixpath.normpath(f"{self.prefix}/{named}").lstrip("/"), named)
+        literal = (posixpath.normpath(f"{self.prefix}/{named}").lstrip("/"), named)
         # Members copy a diff's a/ and b/, and some make up the folder that the repository lies in.
         longer = sorted((path for path in paths if named.endswith(f"/{path}")), key=len)[-1:]
         if not (named.startswith(("/", "a/", "b/"))):
             longer = []
         shown = [path for path in ending if path in self.spans]
-        exact = [path for path in dict.fromkeys(for_sure) if path in ending]
+        exact = [path for path in dict.fromkeys(literal) if path in ending]
         return [path for path in shown if path in exact][:1] or shown or exact[:1] or ending or longer
 
     async def _place(self, path: str, rows: tuple[int, int] | None) -> CodePlace | None:
@@ -83,7 +83,7 @@ class PlaceFinder:
             path=readable(path),
             first=first,
             last=last,
-            code="\n".join(line[:400] for line in lines[first - 1 : min(last, first + SHOWN_LINES - 1)]),
+            code="\n".join(line[:400] for line in lines[first - 1 : min(last, first + MAX_SHOWN_LINES - 1)]),
             in_diff=any(start <= first and last <= end for start, end in self.spans.get(path, ())),
         )
 
@@ -96,6 +96,8 @@ def _stripped(path: str, lines: Sequence[str]) -> list[str]:
 
 
 def with_place(finding: Finding, place: CodePlace) -> Finding:
-    rows = f":{place.first}" + f"-{place.last}" * (place.last != place.first) if place.first else ""
+    rows = f":{place.first}" if place.first else ""
+    if place.last != place.first:
+        rows += f"-{place.last}"
     rest = "" if place.first else parse_location(finding.location).rest.strip(" :,")
     return finding.model_copy(update={"place": place, "location": f"{place.path}{rows} {rest}".strip()})

@@ -38,7 +38,7 @@ class Source(Record):
 
 
 class Rejection(Record):
-    """A member's reason, in a debate, for not holding another's finding."""
+    """A member's reason, in a debate, for disagreeing with another's finding."""
 
     member: str
     reason: str
@@ -79,7 +79,7 @@ class Finding(Record):
     support: int
     """The distinct members that raised it."""
     attempted: int
-    """What support is shown against."""
+    """How many members were asked."""
     first_round_support: int
     """Support before any debate, which alone was independent."""
     members: list[str]
@@ -173,13 +173,15 @@ class ReviewPass(Record):
 
 
 class Reviewed(Record):
-    """What a later review with `--since` need not read again."""
+    """What a later review with `--since` does not need to read again."""
 
     base: str
     hunks: list[str]
-    """A digest of each."""
+    """A digest of each hunk."""
     head: str | None = None
     """The commit that was checked out."""
+    thorough: bool = False
+    """Whether the passes of `--thorough` have read these hunks too."""
     files: dict[str, str] = {}
     """A digest of each changed file's diff."""
 
@@ -212,7 +214,7 @@ class Clerk(Record):
 
 
 class Part(Record):
-    """One of the scoped councils of a split diff."""
+    """The council of one part of a split diff."""
 
     number: int
     hunks: list[str]
@@ -298,7 +300,7 @@ class CouncilResult(EnsembleResult):
 
     @property
     def lacks_quorum(self) -> bool:
-        """Tell whether it, or any part of it, heard fewer members than quorum."""
+        """Tell whether it, or any part of it, had too few answers for a quorum."""
         return self.low_coverage or any(part.low_coverage for part in self.parts)
 
 

@@ -1,4 +1,4 @@
-"""A large diff reviewed by several scoped councils at once, with one result."""
+"""Review a large diff in parts, with a council for each part, and merge their results."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -83,7 +83,7 @@ def _in_part(member: str, number: int) -> str:
 
 
 def merge(results: Sequence[CouncilResult], scopes: Sequence[Scope]) -> CouncilResult:
-    """One result that claims no more than the weakest part does."""
+    """Return one result that claims no more than the weakest part does."""
     parts = [
         Part(
             number=number,
@@ -110,7 +110,7 @@ def merge(results: Sequence[CouncilResult], scopes: Sequence[Scope]) -> CouncilR
             "low_coverage": any(part.low_coverage for part in parts),
             "members": _members(parts),
             "findings": in_report_order(_joined(findings, weakest.successful_members)),
-            "clerk": max((r.clerk for r in results), key=_clerk_trouble),
+            "clerk": max((r.clerk for r in results), key=_clerk_failure_rank),
             "debate": max((r.debate for r in results), key=lambda debate: debate.rounds_run),
             "chairman": _chairman([result.chairman for result in results]),
             "parts": parts,
@@ -146,7 +146,7 @@ def _joined(findings: Sequence[Finding], successes: int) -> Iterator[Finding]:
         )
 
 
-def _clerk_trouble(clerk: Clerk) -> tuple[bool, ...]:
+def _clerk_failure_rank(clerk: Clerk) -> tuple[bool, ...]:
     return bool(clerk.error), clerk.status in ("failed", "skipped"), clerk.status == "ok"
 
 
@@ -165,7 +165,7 @@ def _verdict(parts: Sequence[Part]) -> tuple[Status, str]:
 
 
 def _members(parts: Sequence[Part]) -> list[CouncilMember]:
-    """Each member at its worst: its first failure, else its slowest part."""
+    """Return each member's first failure, or else its slowest part."""
     worst: dict[str, CouncilMember] = {}
     for part in parts:
         for member in part.members:

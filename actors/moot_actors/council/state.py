@@ -1,4 +1,4 @@
-"""What a council has heard so far, and the result that follows from it."""
+"""A council's answers so far, and the result that follows from them."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -32,7 +32,7 @@ class CouncilState:
     debate: Debate = field(default_factory=Debate)
     chairman: Chairman = field(default_factory=Chairman)
     chairman_unaffordable: bool = False
-    _clerk_has_ruled: bool = False
+    _clerk_has_grouped: bool = False
 
     @property
     def attempted(self) -> int:
@@ -45,6 +45,7 @@ class CouncilState:
 
     @property
     def held(self) -> list[Source]:
+        """The findings in each member's latest answer."""
         return [
             issue.by(member, self.blinder.restore)
             for member, review in self.reviews.items()
@@ -67,13 +68,13 @@ class CouncilState:
 
     def regroup(self, groups: Iterable[Iterable[Wording]]) -> None:
         self.issue_index = self.issue_index.grouped(groups)
-        self._clerk_has_ruled = True
+        self._clerk_has_grouped = True
 
     def findings(self) -> list[Finding]:
-        """What the clerk has not grouped is grouped by its words."""
+        """Return the findings now. Those that the clerk has not grouped are grouped by their words."""
         self.enter_new_wordings()
         if self.issue_index.has_new_wordings:
-            self.issue_index = self.issue_index.grouped_locally(keep_issues=self._clerk_has_ruled)
+            self.issue_index = self.issue_index.grouped_locally(keep_issues=self._clerk_has_grouped)
         evidence = (
             ""
             if self.brief.explores
@@ -129,9 +130,12 @@ class CouncilState:
         if self.spend_exhausted:
             return "spend_exhausted", f"The spend cap was reached. {answered}."
         if successes < 2:
-            return "incomplete", f"{answered}, and agreement takes at least two."
+            return "incomplete", f"{answered}, and agreement needs at least two."
         if self.debate.stop_reason == "prompt_too_large":
-            return "incomplete", f"{answered}, but the next debate round did not fit; the last one stands."
+            return (
+                "incomplete",
+                f"{answered}, but the debate stopped early because its next prompt was too large.",
+            )
         if successes < needed:
             return "ok", f"Low coverage: {answered}, and consensus needs a quorum of {needed}."
         return "ok", f"{answered}."

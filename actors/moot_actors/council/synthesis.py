@@ -1,4 +1,4 @@
-"""The state of a council told without names: to its members for a debate, and to its chairman."""
+"""The prompts for a debate round and for the chairman. Both list the findings without their authors."""
 
 from collections.abc import Sequence
 from typing import Annotated

@@ -14,7 +14,15 @@ from moot.evidence.content import (
     is_named_as_binary,
     may_be_code,
 )
-from moot.evidence.items import SECRET_FILE, Item, SizeLimits, max_bytes, too_much, with_account, with_hunks
+from moot.evidence.items import (
+    SECRET_FILE,
+    Item,
+    SizeLimits,
+    max_bytes,
+    not_shown,
+    with_hunks,
+    with_lock_summary,
+)
 from moot.evidence.notebooks import AS_CELLS, ONLY_OUTPUTS, cell_sources, is_notebook
 from moot_sandbox.git.changes import (
     LINK,
@@ -55,11 +63,11 @@ class CheckoutEvidence:
     is_excluded: Callable[[str], bool]
 
     async def batches(self, revision: str | None) -> Iterator[list[Change]]:
-        """The changes, a few at a time, so that a caller who has too much can stop. Raises `GitError`."""
+        """The changes, a few at a time, so that a caller can stop at its limit. Raises `GitError`."""
         changes = await list_changes(self.root, revision)
-        return _batches([part for change in changes for part in self._unmasked(change)])
+        return _batches([part for change in changes for part in self._split_if_unexcluded(change)])
 
-    def _unmasked(self, change: Change) -> list[Change]:
+    def _split_if_unexcluded(self, change: Change) -> list[Change]:
         """A file that moves out of an excluded place has never been read, so it counts as new."""
         if change.old and self.is_excluded(change.old.path) and not self.is_excluded(change.path):
             return [Change(change.old, None), replace(change, old=None)]
@@ -81,7 +89,7 @@ class CheckoutEvidence:
         for (change, texts), each in zip(pending.items(), hunks, strict=True):
             found[change] = with_hunks(texts.item, each.decode(errors="replace"), self.limits)
         items = (found[change] for change in changes)
-        return [item for item in items if isinstance(item, Item) and _tells_something(item)]
+        return [item for item in items if isinstance(item, Item) and _is_a_change(item)]
 
     async def _without_reading(self, change: Change) -> Item | None:
         item, new = _bare_item(change), change.new
@@ -92,7 +100,7 @@ class CheckoutEvidence:
             )
             if self.is_excluded(change.path) or self.is_excluded(f"{change.path}/"):
                 return item.left_out_as_asked()
-            return too_much(item, "it is a submodule or another repository")
+            return not_shown(item, "it is a submodule or another repository")
         largest = max(version.size for version in change.versions)
         is_excluded = self.is_excluded(change.path)
         if not is_excluded and largest <= max_bytes(change.path):
@@ -104,7 +112,9 @@ class CheckoutEvidence:
         start = read_start(self.root, new, SAMPLE_BYTES) if new and new.on_disk else b""
         if is_binary(start) and not may_be_code(change.path, start):
             return item.noting(_BINARY)
-        return too_much(item, f"it has {largest:,} bytes, and the limit is {max_bytes(change.path) >> 20} MB")
+        return not_shown(
+            item, f"it has {largest:,} bytes, and the limit is {max_bytes(change.path) >> 20} MB"
+        )
 
     def _from_contents(self, change: Change, old: bytes, new: bytes) -> Item | _Texts:
         item = _bare_item(change)
@@ -138,8 +148,8 @@ class CheckoutEvidence:
         paths = (version.path for version in reversed(change.versions))
         if secret := next(filter(self.secrets.is_secret_file, paths), None):
             if max(len(old), len(new)) > self.limits.share:
-                return too_much(item, SECRET_FILE)
-            # The user's own untracked settings are no part of what will be merged.
+                return not_shown(item, SECRET_FILE)
+            # The user's own untracked settings are not part of what will be merged.
             if change.new and not (change.untracked and _holds_only_values(new)):
                 item = replace(item, unread=SECRET_FILE)
             old, new = (self.secrets.hide_file(readable(secret), text) for text in (old, new))
@@ -150,8 +160,8 @@ class CheckoutEvidence:
             if old == new:
                 return item.noting(ONLY_OUTPUTS)
             item = item.noting(AS_CELLS)
-        if accounted := with_account(item, old, new, self.limits):
-            return accounted
+        if summarised := with_lock_summary(item, old, new, self.limits):
+            return summarised
         for text in (old, new):  # A hunk may begin inside a key.
             self.secrets.known.add_private_keys(text)
         return _Texts(item, old, new) if old and new else with_hunks(item, _whole(old, new), self.limits)
@@ -188,8 +198,8 @@ def _bare_item(change: Change) -> Item:
     return item
 
 
-def _tells_something(item: Item) -> bool:
-    """Git also lists a file that was only touched."""
+def _is_a_change(item: Item) -> bool:
+    """Git also lists a file of which only the timestamp changed."""
     return item.kind != "modified" or bool(item.notes or item.body)
 
 

@@ -1,4 +1,4 @@
-"""Telling text from other content, and turning it into lines."""
+"""Tell text from binary content, and decode it."""
 
 import codecs
 import re
@@ -9,7 +9,7 @@ SAMPLE_BYTES = 8_192
 _UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _UTF32_MARKS = (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)
 _NOT_TEXT = re.compile("[\0-\x08\x0e-\x1a\x1c-\x1f\ufffd]")
-_MOST_NOT_TEXT = 0.05
+MAX_SHARE_NOT_TEXT = 0.05
 # These are mostly text, but not text that anyone meant to have reviewed.
 _CONTAINER = re.compile(rb"SQLite format 3\0|.{257}ustar[ \0]", re.DOTALL)
 _OPENS_AS_TEXT = re.compile(rb"#!|<\?php|[\t -~]{8,}\r?\n")
@@ -32,7 +32,7 @@ _SOURCE, _BINARY = frozenset(_SOURCE_NAMES.split()), frozenset(_BINARY_NAMES.spl
 
 
 def encoding_of(data: bytes) -> str:
-    """A mark in front of plain ASCII is not believed: a shell would run that text all the same."""
+    """A UTF-16 mark before plain ASCII is ignored, since a shell would still run that text."""
     if data.startswith(_UTF32_MARKS):
         return "utf-32"
     if data.startswith(_UTF16_MARKS) and not _ASCII_WORDS.search(data):
@@ -41,26 +41,28 @@ def encoding_of(data: bytes) -> str:
 
 
 def is_binary(data: bytes) -> bool:
-    """It takes a NUL, and more than stray ones: many, or much else that no text holds."""
+    """Binary data has many NULs, or a NUL and many other control bytes. A stray NUL is still text."""
     if b"\0" not in data:
         return False
     sample = data[:SAMPLE_BYTES].decode(encoding_of(data), errors="replace")
     runs = len(re.findall("\0+", sample))
     rest = sample.replace("\0", "")
-    return runs > max(2, _MOST_NOT_TEXT * len(rest)) or not _is_words(rest) or bool(_CONTAINER.match(data))
+    return (
+        runs > max(2, MAX_SHARE_NOT_TEXT * len(rest)) or not _is_words(rest) or bool(_CONTAINER.match(data))
+    )
 
 
 def may_be_code(path: str, data: bytes) -> bool:
-    """Of binary content. Interpreters put up with it in a comment, or after the last command."""
+    """Tell whether binary content could run. Interpreters allow it in a comment or at the end."""
     if _ending(path) in _SOURCE or is_named_as_binary(path):
         return _ending(path) in _SOURCE
-    # The second is UTF-16 without its mark.
+    # Dropping the NULs reveals UTF-16 that has no byte-order mark.
     words = data[:SAMPLE_BYTES].replace(b"\0", b"").decode(errors="replace")
     return bool(_OPENS_AS_TEXT.match(data)) or _is_words(words)
 
 
 def _is_words(text: str) -> bool:
-    return bool(text) and len(_NOT_TEXT.findall(text)) <= _MOST_NOT_TEXT * len(text)
+    return bool(text) and len(_NOT_TEXT.findall(text)) <= MAX_SHARE_NOT_TEXT * len(text)
 
 
 def is_lfs_pointer(data: bytes) -> bool:

@@ -32,7 +32,7 @@ class Item:
     notes: tuple[str, ...] = ()
     """What changed that the body does not show."""
     body: str = ""
-    form: Literal["lines", "hunks", "account"] = "hunks"
+    form: Literal["lines", "hunks", "summary"] = "hunks"
     """The body is a whole text, the hunks of a unified diff, or words about the change."""
     unread: str | None = None
     """Why members cannot see text of this file."""
@@ -68,7 +68,7 @@ class SizeLimits:
     file: int
     """The largest diff of one file."""
     total: int
-    """From here on, input is refused without being numbered."""
+    """Larger input is refused before it is numbered."""
 
     @property
     def share(self) -> int:
@@ -106,8 +106,8 @@ def with_hunks(item: Item, hunks: str, limits: SizeLimits) -> Item:
     """The item with these hunks, or left out if they would keep the rest of a change from review."""
     item = replace(item, body=hunks)
     if reason := _obstacle(item, limits):
-        return too_much(item, reason)
-    # These lines only give the place. Each is dropped whole, since the filter would not know half a secret.
+        return not_shown(item, reason)
+    # A long context line or heading is dropped whole, since the filter would not recognise half a secret.
     hunks = re.sub(rf"\n [^\n]{{{limits.line},}}+", "\n [a long line, not shown]", hunks)
     return replace(item, body=_HEADING.sub(_unless_cut, f"\n{hunks}")[1:])
 
@@ -116,28 +116,28 @@ def _unless_cut(heading: re.Match[str]) -> str:
     return heading[1] if len(heading[2].encode()) >= _HEADING_CUT else heading[0]
 
 
-def too_much(item: Item, reason: str) -> Item:
-    """That a file was deleted says all there is to say of it."""
+def not_shown(item: Item, reason: str) -> Item:
+    """Leave out a file that cannot be shown. A deleted one counts as reviewed without its content."""
     if item.kind == "deleted":
         return replace(item, body="").noting(f"its content is not shown: {reason}")
     return item.left_out(reason)
 
 
-def with_account(item: Item, old: str, new: str, limits: SizeLimits) -> Item | None:
-    """The item with an account of its change, if it is a lock file and there is one."""
+def with_lock_summary(item: Item, old: str, new: str, limits: SizeLimits) -> Item | None:
+    """Return the item with a summary of its change, if it is a lock file that can be summarised."""
     if not is_lock_file(item.path):
         return None
-    from moot.evidence.locks.account import account_for
+    from moot.evidence.locks.changes import summarise_change
 
-    account = account_for(item.path, old, new, limits.share)
-    if account is None or any(len(line) > limits.line for line in account.lines):
+    summary = summarise_change(item.path, old, new, limits.share)
+    if summary is None or any(len(line) > limits.line for line in summary.lines):
         return None
-    remark = f"{item.path} was given as an account of its packages, versions and sources."
-    if account.unlisted:
-        remark += f" It counts {account.unlisted:,} of the packages without naming them."
-    lines = (line if line.isprintable() else repr(line) for line in account.lines)
+    remark = f"{item.path} was shown as a summary of its packages, versions and sources."
+    if summary.unlisted:
+        remark += f" It counts {summary.unlisted:,} of the packages without naming them."
+    lines = (line if line.isprintable() else repr(line) for line in summary.lines)
     body = "".join(f"{line}\n" for line in lines)
-    return replace(item, body=body, form="account", remark=remark).noting("a lock file; this is what changed")
+    return replace(item, body=body, form="summary", remark=remark).noting("a lock file; this is what changed")
 
 
 def _obstacle(item: Item, limits: SizeLimits) -> str | None:
@@ -145,7 +145,7 @@ def _obstacle(item: Item, limits: SizeLimits) -> str | None:
     if size > limits.file:
         return f"its diff has about {size:,} characters"
     if size > limits.share and is_lock_file(item.path):
-        return "it is a lock file with a long diff that no account explains"
+        return "it is a lock file with a long diff that could not be summarised"
     if long := re.search(rf"\n[-+][^\n]{{{limits.line},}}+", hunks):
         return f"it is minified, or has a line of {len(long[0]) - 2:,} characters"
     is_dense = len(hunks) > max(limits.line, _MINIFIED_LINE * hunks.count("\n"))
@@ -162,7 +162,7 @@ def number(item: Item) -> str:
     notes, lines = list(item.notes), []
     if item.form == "lines":
         lines = _number_lines(lines_of(item.body))
-    elif item.form == "account":
+    elif item.form == "summary":
         lines = [f"| {line}" for line in lines_of(item.body)]
     else:
         hunks, rest = read_hunks(item.body)

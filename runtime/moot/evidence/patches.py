@@ -14,9 +14,9 @@ from moot.evidence.items import (
     SECRET_FILE,
     Item,
     SizeLimits,
-    too_much,
-    with_account,
+    not_shown,
     with_hunks,
+    with_lock_summary,
 )
 from moot.evidence.locks.formats import is_lock_file
 from moot.evidence.sections import header_field, lines_of, path_in, read_hunks
@@ -99,20 +99,20 @@ class SavedPatch:
         if self.is_excluded(item.path):
             return item.left_out_as_asked()
         if found["submodule"] or re.search(r"^(?:index|new file) .* 160000\s*$", header, re.MULTILINE):
-            return too_much(item, "it is a submodule")
+            return not_shown(item, "it is a submodule")
         is_binary = found["binary"] or re.search(r"^(?:Binary files |GIT binary patch)", header, re.MULTILINE)
         if is_binary or (len(hunks) < 1_000 and is_lfs_pointer(_side(hunks, "+").encode())):
             if is_named_as_binary(item.path):
                 return item.noting("binary: the content is not shown")
-            return too_much(item, "the patch lacks its content, which may be text")
+            return not_shown(item, "the patch lacks its content, which may be text")
         paths = (item.path, header_field(header, "rename from"), header_field(header, "copy from"))
         for path in filter(None, paths):
             self.secrets.known.add_tracked_file(path, hunks)
         if hunks and (secret := next(filter(self.secrets.is_secret_file, filter(None, paths)), None)):
             return self._without_values(item, secret, hunks)
         sides = self._whole_sides(item, header, hunks) if is_lock_file(item.path) else None
-        if sides and (accounted := with_account(item, *sides, self.limits)):
-            return accounted
+        if sides and (summarised := with_lock_summary(item, *sides, self.limits)):
+            return summarised
         item = with_hunks(item, hunks, self.limits)
         if item.size <= self.limits.total:
             _learn_unmarked_keys(self.secrets, item.body)
@@ -126,7 +126,7 @@ class SavedPatch:
 
     def _without_values(self, item: Item, secret: str, hunks: str) -> Item:
         if len(hunks) > self.limits.share:
-            return too_much(item, SECRET_FILE)
+            return not_shown(item, SECRET_FILE)
         # What follows a hunk's counts is a line of the file too.
         pieces = re.split(r"(?m)^(@@+ [-+\d, ]+ @@+|\\ No newline at end of file).*", hunks)
         pieces[::2] = (self.secrets.hide_file(secret, piece) for piece in pieces[::2])

@@ -1,4 +1,4 @@
-"""Dividing a context that is too large for one council, by file, then by hunk, then by line."""
+"""Divide a context that is too large for one council, by file, then by hunk, then by line."""
 
 import re
 from collections import defaultdict
@@ -109,7 +109,7 @@ def _divide_hunk(path: str, hunk: Hunk, allowance: _Allowance) -> list[Hunk]:
 def _runs(
     items: Iterable[Item], text_of: Callable[[Item], str], allowance: _Allowance
 ) -> Iterator[tuple[Item, ...]]:
-    """Adjacent items, as many at a time as fit. Each fits alone."""
+    """Adjacent items, as many at a time as fit. Each must fit alone."""
     run: list[Item] = []
     left = allowance
     for item in items:

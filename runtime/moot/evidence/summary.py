@@ -6,10 +6,10 @@ from moot_sandbox.secrets.found import Withheld
 
 
 class Excess(Record):
-    """Input that was so far over the limit that no context was made of it."""
+    """Input that was so far over the limit that reading stopped."""
 
     characters: int
-    """Up to where reading stopped."""
+    """How many had been read by then."""
     limit: int
     sha256: str
     largest: list[tuple[str, int]]

@@ -71,9 +71,9 @@ async def with_evidence(request: R, services: Services, stdin: BinaryIO | None =
         earlier = await earlier_review(services, request)
         if earlier.reviewed is None:
             raise UsageError(f"--since: run {earlier.run_id} did not finish a review of a diff.")
-        sources = replace(
-            sources, diff=request.diff or earlier.reviewed.base, reviewed=set(earlier.reviewed.hunks)
-        )
+        is_as_thorough = earlier.reviewed.thorough or not request.thorough
+        reviewed = set(earlier.reviewed.hunks if is_as_thorough else ())
+        sources = replace(sources, diff=request.diff or earlier.reviewed.base, reviewed=reviewed)
         if not names_a_file(request):
             request = request.model_copy(update={"since": earlier.run_id})
     # Preflight refuses the run if what a project's file excludes is not trusted.

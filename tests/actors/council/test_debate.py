@@ -122,10 +122,10 @@ async def test_what_the_clerk_joined_stays_joined_when_it_fails_later(autojump_c
     assert [(f.id, f.support, f.first_round_support) for f in result.findings] == [("I1", 2, 2), ("I2", 1, 1)]
 
 
-async def test_a_grave_finding_that_one_member_lacks_is_debated_and_its_reason_is_shown(autojump_clock):
-    grave = review(issue("The lock is never released.", "high"))
+async def test_a_severe_finding_that_one_member_lacks_is_debated_and_its_reason_is_shown(autojump_clock):
+    severe = review(issue("The lock is never released.", "high"))
     rejecting = {**review(), "rejections": [{"id": "I1", "reason": "The block releases it."}]}
-    members = models(grave, grave, [review(), rejecting])
+    members = models(severe, severe, [review(), rejecting])
 
     result = await hold(members, debate_rounds=2)
 

@@ -64,7 +64,7 @@ async def test_a_member_that_repeats_itself_supports_once(autojump_clock):
     assert tiers(result) == [("singleton", 1)]
 
 
-async def test_a_finding_takes_its_gravest_source_and_keeps_every_wording(autojump_clock):
+async def test_a_finding_takes_its_highest_severity_and_keeps_every_wording(autojump_clock):
     said = [issue("The config fetch has no timeout", "low"), issue("No timeout on the config fetch", "high")]
     [finding] = (await hold(models(*map(review, said)))).findings
     assert (finding.severity, finding.summary) == ("high", "No timeout on the config fetch")
@@ -114,9 +114,9 @@ async def test_an_adaptive_council_adds_one_at_a_time_until_quorum(autojump_cloc
 
 
 async def test_an_adaptive_council_grows_while_dissent_is_material(autojump_clock):
-    grave = review("The file handle leaks", issue("SQL injection in search", "high"))
-    assert (await hold(models(LEAK, grave, grave, LEAK), adaptive=True)).attempted_members == 3
-    assert (await hold(models(LEAK, grave, LEAK, LEAK), adaptive=True)).attempted_members == 4
+    severe = review("The file handle leaks", issue("SQL injection in search", "high"))
+    assert (await hold(models(LEAK, severe, severe, LEAK), adaptive=True)).attempted_members == 3
+    assert (await hold(models(LEAK, severe, LEAK, LEAK), adaptive=True)).attempted_members == 4
 
 
 async def test_a_caller_can_pass_the_thresholds(autojump_clock):

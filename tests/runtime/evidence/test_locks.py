@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from moot.evidence.locks.account import account_for
+from moot.evidence.locks.changes import summarise_change
 
 PYTHON_FILE = '{{ url = "https://{host}/a1/left_pad-{version}.tar.gz", hash = "sha256:{hash}", size = 9 }}'
 TARBALL = "https://{host}/left-pad/-/left-pad-{version}.tgz"
@@ -61,7 +61,7 @@ def lock(path, **changes):
 
 
 def told(path, old, new, room=10_000):
-    return "\n".join(account_for(path, old, new, room).lines)
+    return "\n".join(summarise_change(path, old, new, room).lines)
 
 
 @each_format
@@ -118,8 +118,8 @@ def test_what_is_not_routine_shows_beside_an_upgrade(before, after):
 
 @each_format
 def test_there_is_no_account_of_what_cannot_be_read_or_explained(path):
-    assert account_for(path, lock(path), "<<<<<<< HEAD\n", 10_000) is None
-    assert account_for(path, lock(path), lock(path) + "\n", 10_000) is None
+    assert summarise_change(path, lock(path), "<<<<<<< HEAD\n", 10_000) is None
+    assert summarise_change(path, lock(path), lock(path) + "\n", 10_000) is None
 
 
 def test_a_new_address_for_the_same_package_version_and_hash_shows():
@@ -128,5 +128,5 @@ def test_a_new_address_for_the_same_package_version_and_hash_shows():
 
 def test_a_package_added_to_an_existing_file_is_always_named():
     many = "".join(PACKAGE.replace("left-pad", f"p{n}").format(version="1") for n in range(100))
-    account = account_for("uv.lock", lock("uv.lock"), lock("uv.lock") + many, 0)
+    account = summarise_change("uv.lock", lock("uv.lock"), lock("uv.lock") + many, 0)
     assert (account.unlisted, "\n".join(account.lines).count(" 1")) == (0, 100)

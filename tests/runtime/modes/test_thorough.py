@@ -94,3 +94,13 @@ async def test_a_diff_that_fills_the_prompt_is_divided_for_the_passes(scene):
 async def test_it_cannot_go_without_the_fact_check(scene):
     with pytest.raises(moot.UsageError, match="needs the fact check"):
         await scene.council(thorough=True, fact_check=False)
+
+
+async def test_a_later_review_skips_only_what_the_passes_have_read_too(scene):
+    await scene.council()
+    asked = []
+    for _ in range(2):
+        await scene.council(thorough=True, since="last")
+        asked.append(len(passes_asked(scene)))
+
+    assert asked == [len(PASSES), 0]

@@ -1,4 +1,4 @@
-"""Deciding, without a model, which findings are one issue."""
+"""Decide, without a model, which findings are one issue."""
 
 import heapq
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""A council's preflight."""
+"""A council's job: its preflight checks, and the steps of the review that follows."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from moot_actors.council.exploring import ThoroughReview
     from moot_actors.council.follow_up import FollowUp
 
-# Of a part's prompt, kept free for the findings that a debate round adds.
+# The share of a part's prompt that is kept free for the findings that a debate round adds.
 DEBATE_SHARE = 0.25
 CAP_KEY = "modes.council.maxMembers"
 
@@ -40,6 +40,7 @@ class _Review:
     follow_up: "FollowUp | None"
     evidence: EvidenceSummary
     earlier_files: Mapping[str, str]
+    is_thorough: bool
 
     async def run(self) -> None:
         if not isinstance(self.council, CouncilResult):
@@ -54,6 +55,8 @@ class _Review:
         result = self.follow_up.added_to(heard) if self.follow_up else heard
         # A later review skips what is recorded here, so a gap in this review must not be recorded as done.
         reviewed = self.evidence.reviewed
+        if reviewed and self.is_thorough:
+            reviewed = reviewed.model_copy(update={"thorough": True})
         if reviewed and (not heard.is_complete or heard.members_with_full_lists()):
             reviewed = reviewed.model_copy(update={"hunks": []})
         if reviewed and self.earlier_files and result.fact_checker.status in ("failed", "skipped"):
@@ -118,6 +121,7 @@ class CouncilJob(Job[CouncilRequest]):
             else None,
             follow_up=repository.follow_up(seats, self._scopes) if repository else None,
             evidence=self.evidence,
+            is_thorough=self.request.thorough,
             earlier_files=repository.earlier_files if repository else {},
         )
 

@@ -1,6 +1,6 @@
 """What changed between two versions of a lock file.
 
-A field is left unsaid only where it is known to be routine and its package is new or has a new version.
+A field is omitted only where it is known to be routine and its package is new or has a new version.
 """
 
 import re
@@ -28,7 +28,7 @@ _URL = re.compile(r"((?:\w+\+)?https?://[^/?#\s]+)([^?\s]*)")
 # Anyone can publish there, so the host does not say whose package it is.
 _FORGE = re.compile(r"git|bitbucket|amazonaws|googleapis")
 _COMMENT = re.compile(r"^[ \t]*(#.*?)\r?$", re.MULTILINE)
-_LONGEST_NAME = 200
+MAX_NAME_CHARACTERS = 200
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,10 @@ class _Package:
     unusual: frozenset[tuple[str, str]]
 
 
-def account_for(path: str, old_text: str, new_text: str, room: int) -> LockSummary | None:
+def summarise_change(path: str, old_text: str, new_text: str, room: int) -> LockSummary | None:
     """None if either side cannot be read, or nothing explains the change.
 
-    Lists of routine packages take about `room` characters. Everything else is always told.
+    Lists of routine packages take about `room` characters. Everything else is always listed.
     """
     old, new = (read_lock(path, text) if text else Lock() for text in (old_text, new_text))
     if old is None or new is None or not (old.packages or new.packages):
@@ -60,11 +60,11 @@ def account_for(path: str, old_text: str, new_text: str, room: int) -> LockSumma
         lock.rest.update(("comment", comment) for comment in _COMMENT.findall(text))
     lines: list[str] = []
     lists: dict[str, list[str]] = defaultdict(list)
-    gone, come = _only_in(old, new), _only_in(new, old)
-    for name, packages in come.items():
+    gone, arrived = _only_in(old, new), _only_in(new, old)
+    for name, packages in arrived.items():
         before = gone.pop(name, [])
         for package in packages:
-            lines += _arrival(name, package, before, lists)
+            lines += _describe_new(name, package, before, lists)
     lists["removed"] = [
         f"{name} {package.version}" for name, packages in gone.items() for package in packages
     ]
@@ -110,7 +110,7 @@ def _source(name: str, version: str, address: str) -> str:
         repository = github[1] or github[2]
         return f"https://github.com/{'(its own name)' if repository.lower() == name else repository}"
     url = _URL.fullmatch(address)
-    if not url or _FORGE.search(url[1]) or ".." in url[2] or len(name + version) > _LONGEST_NAME:
+    if not url or _FORGE.search(url[1]) or ".." in url[2] or len(name + version) > MAX_NAME_CHARACTERS:
         return address
     path, file = _folded(url[2].partition("#")[0]), _folded(f"{name.rpartition('/')[2]}-{version}")
     if "/-/" in url[2]:  # An npm registry, where the folder says whose package it is.
@@ -123,7 +123,9 @@ def _folded(text: str) -> str:
     return text.lower().replace("_", "-").replace(".", "-")
 
 
-def _arrival(name: str, now: _Package, before: list[_Package], lists: dict[str, list[str]]) -> Iterator[str]:
+def _describe_new(
+    name: str, now: _Package, before: list[_Package], lists: dict[str, list[str]]
+) -> Iterator[str]:
     origin = f" from {_all(now.sources)}" if now.sources else ""
     if not before:
         remark = f" ({_all(f'{key} = {value}' for key, value in now.unusual)})" if now.unusual else ""
@@ -185,7 +187,7 @@ def _all(values: Iterable[str]) -> str:
 
 
 def _lists(lists: dict[str, list[str]], room: int, always: str | None) -> tuple[list[str], int]:
-    """The short lists come first, so that a rare source is never what goes unnamed."""
+    """The short lists come first, so that a rare source is always named."""
     lines = []
     unlisted: Counter[str] = Counter()
     for title, items in sorted(lists.items(), key=lambda entry: (len(entry[1]), entry[0])):
