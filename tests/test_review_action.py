@@ -109,7 +109,7 @@ def test_a_lost_summary_repeats_no_thread_and_a_copy_by_someone_else_is_not_beli
 
 
 def test_a_refused_comment_loses_neither_itself_nor_the_others(github, scene):
-    github.push("topic", {"src/big.py": "x = 1\n"})
+    github.push("topic", {"src/big.py": "x = 1\n", "moot.json": "{ not JSON"})
     github.collapsed = {"src/big.py"}
     scene.issues["c"] = [issue("The name is vague.", "low", "big.py:1")]
 

@@ -146,6 +146,12 @@ def test_removing_evidence_never_turns_the_gate_to_passed():
         if checker == "ok" and not any(each.fact_check for each in less):
             checker = dice.choice(["ok", "failed", "skipped"])
         more = dice.choice([{}, {}, {}, {"clerk": Clerk(status="failed")}, {"left_out": [UNREAD]}])
+        if "clerk" in more:  # No two wordings are seen as one issue.
+            less = [
+                raised(1, each.severity, "unclear", attempted=attempted, missing=missing) for each in less
+            ]
+        if "left_out" in more or attempted - missing < quorum(attempted):  # No one was there to see them.
+            less = []
         result = reviewed(*less, checker=checker, attempted=attempted, missing=missing, **more)
 
         assert apply_gate(result, bar).outcome != "passed", (bar, claims, missing)
