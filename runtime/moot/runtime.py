@@ -243,8 +243,8 @@ async def open_runtime(
 
     `config` names one file to use in place of the user's and the project's; it is read afresh for every run.
     It may also be a mapping with what such a file would hold.
-    `approve` is asked about a tool's first use; without it such a run is refused. `environ` stands in for the
-    process's variables where keys and programs are looked up. Leaving cancels the runs that are still going.
+    `approve` is asked about a tool's first use; without it such a run is refused. `environ` replaces the
+    process's variables where keys and programs are looked up. Leaving cancels unfinished runs.
     """
     environ = os.environ if environ is None else environ
     folder = Path(project or Path.cwd()).resolve()

@@ -25,7 +25,7 @@ def _count(name: str, default: int, least: int, meaning: str) -> click.Option:
         _count("--max-running", QueueLimits.running, 1, "Councils and plan arenas at once."),
         _count("--max-arenas", QueueLimits.arenas, 1, "Implement arenas at once."),
         _count("--max-queued", QueueLimits.queued, 0, "Runs of each kind that may wait."),
-        _count("--drain-seconds", 30, 0, "How long running runs may go on after SIGTERM."),
+        _count("--drain-seconds", 30, 0, "How long running runs may continue after SIGTERM."),
         *runtime_options(),
     ],
 )

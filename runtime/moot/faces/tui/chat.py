@@ -1,4 +1,4 @@
-"""The conversation: its turns, and the one action that may be under way."""
+"""The conversation: its turns, and the one action that may be in progress."""
 
 from collections.abc import Iterable
 from concurrent.futures import Future

@@ -7,12 +7,14 @@ import pytest
 import trio
 
 import moot
+from moot.errors import UsageError
 from moot.faces.host import manager
 from moot.faces.host.host import open_host
 from moot.faces.host.hosted_run import HostedRun
 from moot.faces.host.queue import QueueLimits
 from moot.modes.council.job import CouncilJob
 from moot.operations import load
+from moot.operations.resume import ResumeRequest
 from moot.operations.runs import RunsRequest
 from moot.requests.agent import AgentRequest
 from moot.requests.arena import ArenaRequest
@@ -217,6 +219,34 @@ async def test_a_key_holds_for_a_request_that_an_earlier_release_wrote_with_fewe
         assert await host.submit(CouncilRequest(question="Safe?"), idempotency_key="key") == "earlier"
         with pytest.raises(RunConflict):
             await host.submit(CouncilRequest(question="Another?"), idempotency_key="key")
+
+
+@pytest.mark.parametrize("run_store", [True, False])
+async def test_an_agent_runs_once_it_is_approved_and_a_remote_caller_cannot_repeat_it(
+    hosting, config, provider, run_store
+):
+    write_config(config, provider, model="mock/a", modes={"runStore": run_store})
+    provider.script = lambda request: "Done."
+    async with hosting(approve=None) as host:
+        run_id = await host.submit(AgentRequest(text="Look."))
+        assert await outcome(host, run_id) == "approval_required"
+        await host.approve(run_id)
+        assert (await host.wait(run_id, 60)).text == "Done."
+        with pytest.raises(UsageError, match="repeat its commands" if run_store else "runStore"):
+            await host.perform(load("resume"), ResumeRequest(run_id=run_id))
+
+
+async def test_a_resumed_run_keeps_the_files_that_it_began_with(hosting, hanging, provider):
+    hanging.add("c")
+    async with hosting() as host:
+        (notes := host.services.project / "notes.txt").write_text("first draft")
+        run_id = await host.submit(CouncilRequest(question="Safe?", files=["notes.txt"]))
+        await until(lambda: calls(provider)["c"])
+    notes.write_text("later edit")
+    hanging.clear()
+    async with hosting() as restarted:
+        assert await outcome(restarted, run_id) == "ok"
+    assert not any("later edit" in request.text for request in provider.requests)
 
 
 async def test_an_approval_sends_the_files_as_they_were_when_it_was_asked_for(hosting, provider):

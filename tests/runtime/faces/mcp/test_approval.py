@@ -5,6 +5,7 @@ import pytest
 from moot.faces.host.queue import QueueLimits
 from moot.faces.mcp import consent
 from moot.faces.mcp import handlers as tool_handlers
+from support.arenas import calc_repo
 from support.mcp_clients import PROTOCOLS, User, call, connected, give_up
 
 pytestmark = pytest.mark.parametrize("mode", PROTOCOLS)
@@ -94,6 +95,14 @@ async def test_turning_arenas_on_is_put_to_the_user_in_spite_of_yes(project, con
         assert (declined["status"], arenas_are_on(config)) == ("approval_required", False)
         accepted = await call(client, "arena", task="Fix it.", enableIfDisabled=True)
     assert (accepted["status"], arenas_are_on(config)) == ("ok", True)
+    assert f"Turns arenas on in: {config}" in user.questions[0]
+
+
+async def test_a_campaign_asks_the_user_too_before_it_turns_arenas_on(tmp_path, config, mode):
+    user = User("decline")
+    async with connected(calc_repo(tmp_path / "repo"), config, mode=mode, user=user) as client:
+        declined = await call(client, "campaign", tasks=["Fix it."], enableIfDisabled=True)
+    assert (declined["status"], arenas_are_on(config)) == ("approval_required", False)
     assert f"Turns arenas on in: {config}" in user.questions[0]
 
 
