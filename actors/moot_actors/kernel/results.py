@@ -109,6 +109,8 @@ class RunPlan(Record):
     max_calls: int | None = None
     estimated_usd: float | None = None
     """The worst case, or null if it is unknown."""
+    likely_usd: float | None = None
+    """What its implement arenas will probably cost, going by earlier ones. Null without that history."""
 
 
 class ContextAdmission(Record):

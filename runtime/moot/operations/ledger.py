@@ -10,18 +10,37 @@ from moot.reports.document import Block, Code, Paragraph, Table, Text
 from moot.requests import Arguments
 from moot.state.ledger import read_ledger
 from moot.state.ledger_summary import LedgerSummary, MemberSummary, summarise
+from moot.state.patch_ledger import PatchSummary
 from moot_records.wording import count, dollars, duration
 
 
 class LedgerRequest(Arguments):
-    """Show each member's success rate, latency and cost."""
+    """Show each member's success rate, latency and cost, and how its patches have done."""
 
 
 async def _summary(request: LedgerRequest, call: Call) -> LedgerSummary:
-    return summarise(await trio.to_thread.run_sync(read_ledger, call.state.folder))
+    await call.state.patch_ledger.flush()
+    content = await trio.to_thread.run_sync(read_ledger, call.state.folder)
+    return summarise(content, call.state.patch_ledger.history())
 
 
 def _report(summary: LedgerSummary) -> Iterator[Block]:
+    yield from _calls(summary)
+    if summary.patches:
+        yield Paragraph(f"Patches in the last {count(summary.arenas, 'implement arena')}:")
+        header = ["Member", "Entered", "Accepted", "Not examined", "Won", "Cost per accepted patch"]
+        yield Table(header, [_patch_row(each) for each in summary.patches])
+
+
+def _patch_row(patches: PatchSummary) -> list[Text]:
+    cost = "unknown" if patches.accepted else "-"
+    if patches.usd_per_accepted is not None:
+        cost = dollars(patches.usd_per_accepted)
+    counts = (patches.entered, patches.accepted, patches.unexamined, patches.won)
+    return [Code(patches.member), *(f"{number:,}" for number in counts), cost]
+
+
+def _calls(summary: LedgerSummary) -> Iterator[Block]:
     if summary.unreadable_lines:
         yield Paragraph(f"Left out: {count(summary.unreadable_lines, 'line')} that could not be read.")
     if summary.since is None:

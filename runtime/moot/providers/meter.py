@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import trio
@@ -76,6 +77,8 @@ class RunMeter:
         finally:
             outcome = _outcome(generation, error)
             charge = charge_for(generation, interrupted=outcome in ("timeout", "cancelled"))
+            if charge and generation.step.phase in ("judge", "examine"):
+                charge = replace(charge, is_for_judging=True)
             self.account.settle(reservation, charge)
             self._tell_gates(generation, attempt, outcome, error)
             self._record(generation, attempt, outcome, charge)

@@ -72,6 +72,13 @@ class RunSpend:
         """Return the cost of the whole run, or of one member's part in it."""
         return cost_of([charge for charge in self._charges if member in (None, charge.member)])
 
+    def usd_as_contestant(self, member: str) -> float | None:
+        own = [charge for charge in self._charges if charge.member == member and not charge.is_for_judging]
+        return cost_of(own).usd
+
+    def judging_usd(self) -> float | None:
+        return cost_of([charge for charge in self._charges if charge.is_for_judging]).usd
+
     async def reserve(self, generation: Generation) -> Reservation | None:
         """Reserve the call's worst case, pausing the deadline while waiting. Raises `ModelError`."""
         price = generation.member.price

@@ -71,4 +71,5 @@ def describe_plan(plan: RunPlan) -> list[str]:
         *([f"Isolation: {plan.isolation}"] if plan.isolation else []),
         *([f"Reviewed in: {plan.parts} parts"] if plan.parts > 1 else []),
         f"Estimated cost: {estimate}",
+        *([] if plan.likely_usd is None else [f"Likely cost of the arenas: ${plan.likely_usd:.2f}"]),
     ]

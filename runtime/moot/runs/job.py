@@ -130,6 +130,10 @@ class Job(ABC, Generic[R]):
     def empty_result(self, status: Status, message: str) -> RunResult:
         """Return the result of a run that was refused, crashed or was cancelled before it began."""
 
+    def learn(self, result: RunResult) -> None:
+        """Record how the members did in a run that has finished."""
+        self.services.state.memory.learn(result)
+
     def own_fields(self) -> dict[str, object]:
         """Return the fields that preflight adds to every result of this job."""
         return {}

@@ -164,7 +164,7 @@ class Run:
             self._coordinator = job.coordinator()
             await self._coordinator.run()
         result = self._coordinator.result()
-        job.services.state.memory.learn(result)
+        job.learn(result)
         return result
 
     @property
@@ -174,7 +174,9 @@ class Run:
     def _plan_has_changed(self) -> bool:
         """Whether the user approved this very run, and was shown another plan than it has now."""
         shown = approved_plan(self._stored) if self._stored and not self._earlier_start else None
-        if shown is None or shown == self._plan:
+        # The likely cost moves with every arena that ends, and is no part of what is approved.
+        likely = {"likely_usd": self._plan.likely_usd if self._plan else None}
+        if shown is None or shown.model_copy(update=likely) == self._plan:
             return False
         self.job.run.note("The plan changed after it was approved.")
         return True

@@ -10,6 +10,7 @@ from moot.state.database import Database
 from moot.state.decisions import Approvals, Dismissals
 from moot.state.ledger import Ledger
 from moot.state.memory import OutcomeMemory
+from moot.state.patch_ledger import PatchLedger
 from moot.state.spending import Spending
 from moot.state.store import RunStore, TransientStore
 from moot.state.tables import MIGRATIONS, STORE_FILE
@@ -30,6 +31,7 @@ class State:
         self.store = RunStore(writer, Database(folder / STORE_FILE, MIGRATIONS))
         self.transient = TransientStore(writer)
         self.ledger = Ledger(writer, folder)
+        self.patch_ledger = PatchLedger(writer, folder)
         self.memory = OutcomeMemory(writer, folder)
         self.dismissals = Dismissals(writer, folder)
         self.approvals = Approvals(writer, folder)

@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Literal
 
 from moot.state.ledger import LedgerContent, LedgerLine
+from moot.state.patch_ledger import PatchHistory, PatchSummary
 from moot_records import Record
 
 
@@ -34,9 +35,13 @@ class LedgerSummary(Record):
     unreadable_lines: int
     members: list[MemberSummary]
     """The most called first."""
+    arenas: int = 0
+    """The number of implement arenas behind `patches`."""
+    patches: list[PatchSummary] = []
+    """The member with the most wins first."""
 
 
-def summarise(content: LedgerContent) -> LedgerSummary:
+def summarise(content: LedgerContent, history: PatchHistory) -> LedgerSummary:
     by_member = defaultdict(list)
     for line in content.lines:
         by_member[line.member].append(line)
@@ -45,6 +50,8 @@ def summarise(content: LedgerContent) -> LedgerSummary:
         since=min((line.time for line in content.lines), default=None),
         unreadable_lines=content.unreadable,
         members=sorted(members, key=lambda member: (-member.calls, member.member)),
+        arenas=len(history.arenas),
+        patches=sorted(history.by_member.values(), key=lambda each: (-each.won, each.member)),
     )
 
 

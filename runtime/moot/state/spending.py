@@ -62,6 +62,8 @@ class Charge:
     cached_tokens: int = 0
     saved_usd: Decimal = Decimal(0)
     """Neither of these two is stored, so a resumed run shows only what it has saved since."""
+    is_for_judging: bool = False
+    """Whether a judge or an examiner made the call. It is not stored either."""
 
 
 @dataclass(kw_only=True)

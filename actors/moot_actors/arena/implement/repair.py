@@ -100,7 +100,7 @@ class Repair:
 def _without_source(text: str, patch: Patch) -> str:
     """Remove the patch's own lines of source, which an examiner or a compiler may have quoted."""
     tests = {file.path for file in patch.files if file.role == "test"}
-    added = set()
+    added: set[str] = set()
     for file in read_diff(patch.diff):
         if file.path not in tests:
             added.update(line.strip() for line in file.texts("+"))

@@ -36,7 +36,7 @@ from moot_actors.arena.policy import EarlierTask, chosen_options
 from moot_actors.arena.results import ArenaResult
 from moot_actors.calls.budget import EXAMINATION_CALLS, IMPLEMENT_CALLS, Pricing, implement_workload, usd
 from moot_actors.calls.members import Member, Seat
-from moot_actors.kernel.results import IsolationReport, RunPlan, Status
+from moot_actors.kernel.results import IsolationReport, RunPlan, RunResult, Status
 from moot_sandbox.check_records import CheckSpec
 from moot_sandbox.confinement.policy import Mechanism
 from moot_sandbox.git.trees import Trees
@@ -103,8 +103,13 @@ class ImplementJob(Job[ArenaRequest]):
         if self.attached.must_examine and policy.patch_judge:
             plan = self._set_aside_for_examiner(plan)
         isolation = describe_isolation(self._isolation_report(mechanism))
+        history = self.services.state.patch_ledger.history()
         return plan.model_copy(
-            update={"commands": [*plan.commands, *policy.approvals], "isolation": isolation}
+            update={
+                "commands": [*plan.commands, *policy.approvals],
+                "isolation": isolation,
+                "likely_usd": history.likely_usd([seat.member for seat in self._seats], adaptive=adaptive),
+            }
         )
 
     async def write_inputs(self) -> None:
@@ -193,6 +198,12 @@ class ImplementJob(Job[ArenaRequest]):
         return LocalExecutor(
             self.run, self._workspaces, resolve, baseline_memory(self.services, self._workspaces.checkout)
         )
+
+    def learn(self, result: RunResult) -> None:
+        super().learn(result)
+        if self.config.modes.ensemble_ledger and isinstance(result, ArenaResult):
+            account = self.meter.account
+            self.services.state.patch_ledger.add(result, account.usd_as_contestant, account.judging_usd())
 
     def empty_result(self, status: Status, message: str) -> ArenaResult:
         return empty_arena_result(self, status, message)

@@ -62,6 +62,8 @@ async def choose_seats(
     """Return the contestants, within the cap on them and the budget. Only an adaptive arena may have one."""
     cap, attempts = job.config.modes.arena.max_contestants, job.request.attempts
     members = roster.within_cap(await roster.candidates(job.request.mode), cap, CAP_KEY)
+    if adaptive and not job.request.members:
+        members = job.services.state.patch_ledger.history().cheapest_first(members)
     if attempts > 1 and len(members) * attempts > cap:
         job.run.note(f"{len(members) * attempts} attempts were cut to the cap of {cap} ({CAP_KEY}).")
     members = preflight.within_budget(job, (members * attempts)[:cap], workload, fewest=1 if adaptive else 2)

@@ -92,6 +92,8 @@ class CampaignJob(Job[CampaignRequest]):
             if (options := task.model_dump_json(exclude=_WORDS)) not in by_options:
                 by_options[options] = await self._rehearse(arena_request(request, task, base), f"Task {id}: ")
             plans.append(by_options[options])
+        likely = [plan.likely_usd for plan in plans if plan.likely_usd is not None]
+        likely_usd = sum(likely) if len(likely) == len(plans) else None
         self._reviewers: list[str] = []
         if request.review:
             # One model may compete with itself, but a review needs a second one.
@@ -116,6 +118,7 @@ class CampaignJob(Job[CampaignRequest]):
                 ],
                 "max_calls": sum(plan.max_calls or 0 for plan in plans),
                 "estimated_usd": estimate,
+                "likely_usd": likely_usd,
             }
         )
 

@@ -205,6 +205,7 @@ def plan_facts(plan: RunPlan) -> list[Text]:
         "Isolation": plan.isolation,
         "Reviewed in": f"{plan.parts} parts" if plan.parts > 1 else None,
         "Worst case": joined([calls, estimate]),
+        "Likely cost of the arenas": None if plan.likely_usd is None else dollars(plan.likely_usd),
     }
     return [[Label(f"{name}:"), " ", value] for name, value in facts.items() if value]
 

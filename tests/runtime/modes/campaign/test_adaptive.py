@@ -1,5 +1,8 @@
 """Adaptive arenas and campaigns, with real git and sandboxes."""
 
+import pytest
+
+import moot
 from support.arenas import FIX, by_name, calc_repo, run_arena
 from support.campaigns import adding, statuses
 
@@ -19,3 +22,26 @@ async def test_one_who_joins_cannot_find_the_first_patch_in_git(tmp_path):
     result = await run_arena(calc_repo(tmp_path), {"a": first, "b": second}, config=config, adaptive=True)
 
     assert (result.winner, by_name(result)["b"].summary.strip()) == ("b/x", "0")
+
+
+async def test_the_ledger_counts_patches_and_gives_the_next_campaign_its_order_and_likely_cost(scene):
+    tasks = [adding("a"), adding("b")]
+    assert (await scene.run(*tasks, adaptive=True, dry_run=True)).plan.likely_usd is None
+    rulings = iter(["wrong", "right"])
+    scene.crew.examine = lambda request: {"ruling": next(rulings)}
+
+    await scene.run(adding("a", "echo $RANDOM$RANDOM > a.txt"), adaptive=True)
+
+    async with scene.runtime() as runtime:
+        ledger = await runtime.ledger()
+    dry = await scene.run(*tasks, adaptive=True, dry_run=True)
+    # Each member also examined once, which is no part of the cost of its patch.
+    assert [(p.member, p.entered, p.accepted, p.won, p.usd_per_accepted) for p in ledger.patches] == [
+        ("mock/b", 1, 1, 1, 0.02),
+        ("mock/a", 1, 0, 0, None),
+    ]
+    assert dry.plan.members == ["mock/b", "mock/a"]
+    assert dry.plan.likely_usd == pytest.approx(2 * (0.02 + 0.02 / 3 + 0.02))
+    assert "Likely cost of the arenas" in moot.render(dry)
+    named = await scene.run(*tasks, adaptive=True, dry_run=True, members=["mock/a", "mock/b"])
+    assert named.plan.members == ["mock/a", "mock/b"]

@@ -48,6 +48,7 @@ export function askApproval({ runId, tool, mode, status, plan }) {
     Isolation: plan.isolation,
     "Reviewed in": plan.parts > 1 ? `${plan.parts} parts` : "",
     "Estimated cost": plan.estimatedUsd === null ? "unknown" : `at most ${dollars(plan.estimatedUsd)}`,
+    "Likely cost of the arenas": plan.likelyUsd == null ? "" : dollars(plan.likelyUsd),
   }).filter(([, value]) => value);
   byId("plan").replaceChildren(...facts.flatMap(([name, value]) => [element("dt", "", name), element("dd", "", value)]));
   setText(byId("approve"), status === "interrupted" ? "Approve and go on" : "Approve and send");
