@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -21,6 +22,8 @@ FIRST_BACKOFF_S = 0.25
 MAX_BACKOFF_S = 8.0
 # A member that has only ever failed is retried for this long after the others have answered.
 DEAD_AFTER_S = 13.0
+# A campaign's call is retried for this long. After that the campaign waits, or goes on without the member.
+MAX_CAMPAIGN_RETRY_S = 30.0
 # A model that thinks in silence has read its prompt by then, so waiting longer would gain nothing.
 MAX_CACHE_WAIT_S = 20.0
 # With fewer past timings than these, hedging uses a fixed share of the deadline, or a wider margin.
@@ -83,14 +86,18 @@ class Attempts(Generic[Value]):
     _prefix_cached: trio.Event = field(default_factory=trio.Event)
     _lost_one: bool = False
     _had_extra: bool = False
+    _had_output: bool = False
 
     async def answer(self, deadline: Deadline) -> Value:
         """Return the first usable answer, or raise the `ModelError` that ended the attempts."""
+        has_half_its_time = deadline.remaining * 2000 >= deadline.timeout_ms
         try:
             await self._wait_for_cached_prefix(deadline)
             return await self._hedged(deadline)
         finally:
             self._prefix_cached.set()
+            if deadline.expired and has_half_its_time and not (self._had_output or self.member.command):
+                self.run.silent_seats.add(self.step.seat)
 
     async def _wait_for_cached_prefix(self, deadline: Deadline) -> None:
         """If an earlier request of this run is caching the same prefix, wait for its first output.
@@ -175,7 +182,7 @@ class Attempts(Generic[Value]):
 
     async def _one_by_one(self, deadline: Deadline) -> Value:
         async with self.run.meter.turn(self.member, deadline):
-            failures, began = 0, trio.current_time()
+            failures, began, failing_since = 0, trio.current_time(), math.inf
             while self._has_generation():
                 self.run.report(self.step, "running", timeout_ms=deadline.timeout_ms)
                 try:
@@ -188,14 +195,24 @@ class Attempts(Generic[Value]):
                     wait = backoff(failures, error.retry_after, deadline.remaining) if error.transient else 0
                     worth_retrying = error.transient or error.kind == "invalid"
                     worth_retrying &= failures != self.run.policy.max_tries
-                    if not (worth_retrying and wait < deadline.remaining and self._has_generation()):
+                    if self._in_campaign and error.transient:
+                        failing_since = min(failing_since, trio.current_time())
+                        has_time = trio.current_time() + wait < failing_since + MAX_CAMPAIGN_RETRY_S
+                    else:
+                        has_time = wait < deadline.remaining
+                    if not (worth_retrying and has_time and self._has_generation()):
                         raise
                     self._give_up_if_dead(error, failures, began, wait)
                 self.run.report(
                     self.step, "retrying", timeout_ms=deadline.timeout_ms, detail=str(self.last_error)
                 )
-                await trio.sleep(wait)
+                with deadline.paused() if self._in_campaign else nullcontext():
+                    await trio.sleep(wait)
         raise self.last_error or ModelError("spend_exhausted", "no attempts were left")
+
+    @property
+    def _in_campaign(self) -> bool:
+        return self.run.policy.outlasts_outages
 
     def _has_generation(self) -> bool:
         if not self.billable and self._lost_one and not self._had_extra:
@@ -214,6 +231,8 @@ class Attempts(Generic[Value]):
 
     async def _attempt(self, deadline: Deadline) -> Value:
         generation = Generation(self.member, self.request(self.last_error), self.step, deadline)
+        if self._in_campaign:
+            generation.max_pause = MAX_CAMPAIGN_RETRY_S
         self.billable -= 1
         try:
             async with self.run.meter.metered(generation):
@@ -240,7 +259,7 @@ class Attempts(Generic[Value]):
             now = trio.current_time()
             stall.deadline = now + stall_seconds
             if not generation.began:
-                generation.began = self.run.has_output[self.step] = True
+                generation.began = self._had_output = self.run.has_output[self.step] = True
                 generation.first_output_ms = round((now - generation.sent_at) * 1000)
                 self._prefix_cached.set()
             # If two requests race, stream only the older one.

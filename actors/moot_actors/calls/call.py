@@ -83,7 +83,8 @@ def answered(seat: Seat, prompt: Prompt[T], deadline: Deadline, value: T) -> Out
 def failed(seat: Seat, prompt: Prompt[T], deadline: Deadline, error: Exception) -> Outcome[T]:
     if isinstance(error, ModelError):
         status: MemberStatus = "invalid" if error.kind == "invalid" else "error"
-        return unanswered(seat, prompt, deadline, status, str(error), error.kind)
+        outcome = unanswered(seat, prompt, deadline, status, str(error), error.kind)
+        return outcome.model_copy(update={"retry_after": error.retry_after})
     logger.debug("%s crashed", seat.id, exc_info=error)
     return unanswered(seat, prompt, deadline, "error", f"crashed: {describe_crash(error)}", "failed")
 

@@ -3,19 +3,22 @@
 import random
 from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from datetime import UTC, datetime, timedelta
+from typing import Literal, TypeVar, cast
 
 import trio
 from pydantic import BaseModel
 
-from moot_actors.calls.budget import Headroom
+from moot_actors.calls.budget import NO_ROOM, Headroom
 from moot_actors.calls.metering import Meter
 from moot_actors.calls.model import Effort
 from moot_actors.calls.prompt_budget import PromptGate
 from moot_actors.kernel.events import Event, MemberChanged, MemberState, Noted
 from moot_actors.kernel.journal import Journal, Step
-from moot_actors.kernel.results import MemberOutcome, Span
+from moot_actors.kernel.results import OUTAGE_ERRORS, MemberOutcome, Outage, Span
 from moot_sandbox.secrets.filter import SecretFilter
+
+MAX_RETRY_AFTER_SECONDS = 366 * 86_400
 
 Kept = TypeVar("Kept", bound=BaseModel)
 
@@ -27,6 +30,11 @@ class CallPolicy:
     """When to hedge with a second request: after this many ms, after an unusually long silence, or never."""
     max_tries: int | None = None
     effort: Effort | None = None
+    outlasts_outages: bool = False
+    """Whether a campaign waits out this run's outages, and then runs it again.
+
+    A call then gives up early, its retries do not use up its deadline, and its failure is not final.
+    """
 
 
 @dataclass(kw_only=True)
@@ -45,6 +53,9 @@ class RunContext:
     """Whether each step has had any output. A step that only failed so far is False."""
     cached_prefixes: dict[Hashable, trio.Event] = field(default_factory=dict)
     """For each prompt prefix that is marked for caching: set once later requests need not wait for it."""
+    outages: list[Outage] = field(default_factory=list)
+    silent_seats: set[str] = field(default_factory=set)
+    """Those whose deadline ran out on a request that had long been silent, as when packets are dropped."""
     notes: list[str] = field(default_factory=list)
     timeline: list[Span] = field(default_factory=list)
     began: float = field(default_factory=trio.current_time)
@@ -110,10 +121,35 @@ class RunContext:
 
     async def once(self, step: Step, kind: type[Kept], work: Callable[[], Awaitable[Kept]]) -> Kept:
         """Return the step's kept outcome, or do the work and keep what it returns."""
-        if (kept := self.journal.recall(step)) is not None:
-            return kind.model_validate_json(kept)
+        if (kept := self.recall(step, kind)) is not None and not self.was_cut_off(kept):
+            return kept
         outcome = await work()
+        if self.policy.outlasts_outages and isinstance(outcome, MemberOutcome):
+            outcome = cast(Kept, self._record_outage(step, outcome))
         await self.keep_paid(step, outcome.model_dump_json(by_alias=True))
+        return outcome
+
+    def recall(self, step: Step, kind: type[Kept]) -> Kept | None:
+        kept = self.journal.recall(step)
+        return None if kept is None else kind.model_validate_json(kept)
+
+    def was_cut_off(self, outcome: BaseModel) -> bool:
+        """Tell whether an outage ended this step, so that it is done again when the run is."""
+        is_outage = isinstance(outcome, MemberOutcome) and outcome.error_kind in OUTAGE_ERRORS
+        return is_outage and self.policy.outlasts_outages
+
+    def _record_outage(self, step: Step, outcome: MemberOutcome) -> MemberOutcome:
+        if outcome.status == "timeout" and outcome.id in self.silent_seats:
+            self.silent_seats.remove(outcome.id)
+            outcome = outcome.model_copy(update={"error_kind": "stalled"})
+        if outcome.error_kind in OUTAGE_ERRORS and outcome.error != NO_ROOM:
+            resets_at = None
+            if (seconds := outcome.retry_after) is not None:
+                resets_at = datetime.now(UTC) + timedelta(seconds=min(seconds, MAX_RETRY_AFTER_SECONDS))
+            kind, error = outcome.error_kind, outcome.error or ""
+            self.outages.append(
+                Outage(member=outcome.id, phase=step.phase, kind=kind, error=error, resets_at=resets_at)
+            )
         return outcome
 
     async def keep_paid(self, step: Step, outcome: str) -> None:

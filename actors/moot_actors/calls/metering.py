@@ -1,5 +1,6 @@
 """The interface through which every generation is admitted, paid for and recorded."""
 
+import math
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -19,6 +20,8 @@ class Generation:
     request: ModelRequest
     step: Step
     deadline: Deadline
+    max_pause: float = math.inf
+    """A rate limit of more seconds than this does not hold back the provider's other calls."""
     began: bool = False
     """Whether any output came, which makes it billable."""
     dropped: bool = False

@@ -23,7 +23,7 @@ class ModelError(Exception):
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
-        """The seconds that the server asked the client to wait."""
+        """The seconds that the server asked the client to wait. With `no_credit`, its limit resets then."""
         self.dropped = False
         """Whether the response was lost after the server began working on it."""
 

@@ -3,6 +3,9 @@
 from datetime import datetime
 from typing import Literal
 
+from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
+
 from moot_records import Record
 from moot_sandbox.confinement.policy import SandboxMode
 from moot_sandbox.secrets.found import Withheld
@@ -39,6 +42,14 @@ ErrorKind = Literal[
     "spend_exhausted",
     "failed",
 ]
+PASSING_ERRORS: frozenset[ErrorKind] = frozenset({"rate_limit", "unavailable", "stalled", "circuit_open"})
+OUTAGE_ERRORS: frozenset[ErrorKind] = PASSING_ERRORS | {
+    "auth",
+    "no_credit",
+    "unknown_model",
+    "spend_exhausted",
+}
+"""These say nothing about the work that the member was given."""
 MemberStatus = Literal["ok", "timeout", "error", "invalid", "cancelled"]
 
 
@@ -74,6 +85,24 @@ class MemberOutcome(Record):
     timeout_ms: int
     duration_ms: int = 0
     """Not counting the time that it waited for a free slot at the provider."""
+    retry_after: SkipJsonSchema[float | None] = Field(default=None, exclude=True)
+    """The seconds that the provider asked to wait. It is not stored."""
+
+
+class Outage(Record):
+    """A step that a member could not finish because of its provider, its account or a spend cap."""
+
+    member: str
+    phase: str
+    kind: ErrorKind
+    error: str
+    resets_at: datetime | None = None
+    """When to try again, if the provider said."""
+
+    @property
+    def passes_by_itself(self) -> bool:
+        """If not, the user has to fix a key, an account or a cap."""
+        return self.kind in PASSING_ERRORS or (self.kind == "no_credit" and self.resets_at is not None)
 
 
 class Span(Record):
@@ -161,3 +190,5 @@ class EnsembleResult(RunResult):
 
     context_admission: ContextAdmission | None = None
     prompt_budget: PromptBudget | None = None
+    outages: list[Outage] = []
+    """In a campaign's arenas and reviews: the steps that are done again once the member is back."""

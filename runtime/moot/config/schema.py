@@ -246,6 +246,8 @@ class ModesConfig(Record):
     """Whether runs are stored, so that they can be shown, resumed and applied later."""
     retention_days: v.Days = 30
     """How long a stored run is kept."""
+    notify: v.ShellCommand | None = None
+    """A shell command that gets one JSON event on standard input when a campaign ends, waits or asks."""
 
 
 class Config(Record):

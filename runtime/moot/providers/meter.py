@@ -108,8 +108,9 @@ class RunMeter:
         breaker = self._gates.breaker(generation.member)
         if (ms := generation.first_output_ms) is not None:
             self._gates.first_outputs.add(generation.member.id, generation.step.phase, ms)
-        if isinstance(error, ModelError) and error.kind == "rate_limit":
-            self._gates.pause(generation.member).extend(error)
+        limit = error if isinstance(error, ModelError) and error.kind == "rate_limit" else None
+        if limit and (limit.retry_after or 0) <= generation.max_pause:
+            self._gates.pause(generation.member).extend(limit)
         # A timeout counts as a hang only if the call had at least half of the deadline.
         hung = outcome == "timeout" and (now - attempt.started) * 2000 >= generation.deadline.timeout_ms
         if generation.began or generation.reply:

@@ -31,6 +31,8 @@ class Attachments:
     conversation: Conversation | None = None
 
     # A campaign gives the rest to its arenas and reviews.
+    outlasts_outages: bool = False
+    """See `CallPolicy`."""
     must_examine: bool = False
     """Whether the arena sets money aside for the examiner, and is refused if it cannot."""
     earlier_tasks: Sequence[EarlierTask] = ()

@@ -86,6 +86,7 @@ class Job(ABC, Generic[R]):
                 hedge_after_ms=_hedge(modes.council.hedge_after_ms, request.tool),
                 max_tries=2 if request.tool == "probe" else None,
                 effort=request.effort,
+                outlasts_outages=attached.outlasts_outages,
             ),
             prompts=PromptGate(PromptLimits(modes.max_prompt_bytes, modes.bytes_per_token)),
             secrets=machine_filter(self.config, services.environ, services.state.folder),

@@ -35,14 +35,23 @@ class Parts:
         return result
 
     async def hold(
-        self, run_id: str, request: Request, attached: Attachments | None = None, project: Path | None = None
+        self,
+        run_id: str,
+        request: Request,
+        attached: Attachments | None = None,
+        project: Path | None = None,
+        *,
+        again: bool = False,
     ) -> RunResult:
-        """Return this id's stored result, or resume its run, or else start it with `request`."""
-        if result := await self.finished(run_id):
+        """Return this id's stored result, or resume its run, or else start it with `request`.
+
+        With `again`, a finished run is resumed too. It then repeats only the steps that an outage cut off.
+        """
+        if not again and (result := await self.finished(run_id)):
             return result
         store, stored = self.services.state.store, None
         if self.whole.config.modes.run_store and await store.entry(run_id):
-            stored = await store.claim(run_id)
+            stored = await store.claim(run_id, finished_too=True)
             request = request_to_resume(stored)
         run = self._run(Part(run_id, self.approved), request, attached, project, stored)
         try:
@@ -66,7 +75,7 @@ class Parts:
         whole, services = self.whole, self.services
         if project:
             services = replace(services, project=project, secrets_from=services.project)
-        attached = replace(attached or Attachments(), members=whole.attached.members)
+        attached = replace(attached or Attachments(), members=whole.attached.members, outlasts_outages=True)
         run = Run(whole.job_type, whole.inherited_by(request), services, None, None, stored, attached, part)
         run.job.meter.count_within(whole.meter, stored_apart=True)
         return run

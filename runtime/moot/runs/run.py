@@ -241,6 +241,8 @@ class Run:
                 **self.job.own_fields(),
             }
         )
+        if run.outages:
+            result = result.model_copy(update={"outages": run.outages})
         if (conversation := self.job.attached.conversation) and self._coordinator and result.tool != "run":
             conversation.witness(result, private=self.job.local_only)
         self._emit(RunFinished(run_id=self.id, at_ms=run.now_ms, status=result.status))

@@ -86,14 +86,17 @@ class RunStore:
         """Wait until other processes can see what was written."""
         await self._outbox.flush()
 
-    async def claim(self, run_id: str, *, cancelled_too: bool = True, to_approve: bool = False) -> StoredRun:
+    async def claim(
+        self, run_id: str, *, cancelled_too: bool = True, to_approve: bool = False, finished_too: bool = False
+    ) -> StoredRun:
         """Become the one owner of an interrupted or cancelled run, with its finished steps.
 
-        With `to_approve`, a run that ended as `approval_required` can be claimed too.
+        With `to_approve`, a run that ended as `approval_required` can be claimed too. With `finished_too`,
+        any run can that has no owner, and it loses its result.
         """
         run_id = (await self.find(run_id)).run_id
         stored = await self._database.transact(
-            functools.partial(self._take_over, run_id, cancelled_too, to_approve)
+            functools.partial(self._take_over, run_id, cancelled_too, to_approve, finished_too)
         )
         self._open[run_id] = stored
         self._unsaved.pop(run_id, None)
@@ -179,6 +182,10 @@ class RunStore:
         rows = await self._query("SELECT outcome FROM steps WHERE run_id = ? AND key = ?", run_id, step.key)
         return rows[0][0] if rows else None
 
+    async def steps(self, run_id: str) -> dict[str, str]:
+        """Return the outcomes of all its steps, by their keys."""
+        return dict(await self._query("SELECT key, outcome FROM steps WHERE run_id = ?", run_id))
+
     async def events(self, run_id: str, *, after: int = 0, limit: int = 1_000) -> list[tuple[int, str]]:
         """Each event's number and JSON, in order."""
         return await self._query(
@@ -258,7 +265,12 @@ class RunStore:
         return [tables.entry_from(row, owner_lives=lives[row[-1]]) for row in rows]
 
     def _take_over(
-        self, run_id: str, cancelled_too: bool, to_approve: bool, connection: sqlite3.Connection
+        self,
+        run_id: str,
+        cancelled_too: bool,
+        to_approve: bool,
+        finished_too: bool,
+        connection: sqlite3.Connection,
     ) -> StoredRun:
         row = connection.execute(
             "SELECT project, tool, title, status, created, keep_days, owner, request"
@@ -272,7 +284,9 @@ class RunStore:
             raise RunConflict(f"run {run_id} is still {status} in process {owner.partition(':')[0]}")
         was_cut_short = status == "cancelled" or (tool == "campaign" and _stopped_early(connection, run_id))
         is_approved = to_approve and status == "approval_required"
-        if not (status in tables.UNFINISHED or (cancelled_too and was_cut_short) or is_approved):
+        if not (
+            status in tables.UNFINISHED or (cancelled_too and was_cut_short) or is_approved or finished_too
+        ):
             raise RunConflict(f"run {run_id} has finished as {status}. `moot show {run_id}` prints it")
         self._hold()
         connection.execute(

@@ -91,6 +91,7 @@ VALUES = {
     "modes.ensembleLedger": ON_OFF,
     "modes.runStore": ON_OFF,
     "modes.retentionDays": (1, 999),
+    "modes.notify": ("true",),
 }
 SETTINGS = [(key, value) for key, values in VALUES.items() for value in values]
 PATCHES = {

@@ -26,10 +26,12 @@ GUIDANCE = (
 
 @dataclass(frozen=True)
 class ReviewedPatch:
-    """A patch that every contestant starts from, to fix what a campaign's review found in it."""
+    """A patch that every contestant of a campaign starts from, and what is wrong with it."""
 
-    commit: str
+    commit: str | None
+    """None if the last attempt left only findings, such as a question."""
     findings: str
+    opening: str = "A patch for this task is already applied in this folder. Fix what a review found in it:"
 
 
 @dataclass(frozen=True, kw_only=True)

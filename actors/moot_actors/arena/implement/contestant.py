@@ -21,6 +21,8 @@ logger = logging.getLogger("moot")
 
 MAX_SUMMARY_CHARS = 4_000
 
+_GO_ON = "You were interrupted. Your work so far is in this folder: see `git diff HEAD`, and finish it."
+
 
 async def work_once(
     run: RunContext,
@@ -28,6 +30,8 @@ async def work_once(
     job: ContestantJob,
     hand_in: Callable[[Work], None],
     find_guidance: Callable[[], Awaitable[str]] | None = None,
+    *,
+    is_program: bool = False,
 ) -> Work:
     """Run a contestant, unless the journal has its work. `hand_in` gets partial work too, on a cancel."""
 
@@ -40,9 +44,15 @@ async def work_once(
     # A resumed run must not take work that was done on another commit, or for another task.
     digest = hashlib.sha256(f"{job.base}\n{job.prompt}".encode()).hexdigest()[:12]
     key = replace(job.step, seat=f"{job.seat}:{digest}")
-    done_before = run.journal.recall(key) is not None
+    earlier = run.recall(key, Work)
+    done_before = earlier is not None and not run.was_cut_off(earlier)
     if find_guidance and not done_before:
         job = job.model_copy(update={"guidance": await find_guidance()})
+    # The built-in agent replays its stored replies. A program has none, so it gets its files back.
+    if is_program and earlier and not done_before and earlier.patch and earlier.patch.files:
+        job = job.model_copy(
+            update={"start": earlier.patch.commit, "guidance": f"{job.guidance}\n\n{_GO_ON}"}
+        )
     work = await run.once(key, Work, lambda: executor.implement(job, report))
     if done_before:  # `moot clean` may have removed its branch since.
         work = await executor.reclaim(job, work)
@@ -90,6 +100,7 @@ class ContestantRun:
             self.work = unfinished(
                 job, "invalid" if error.kind == "invalid" else "error", str(error), error.kind
             )
+            self.amend(retry_after=error.retry_after)
         except Exception as error:
             logger.debug("%s crashed", job.seat, exc_info=True)
             self.work = unfinished(job, "error", f"crashed: {describe_crash(error)}", "failed")

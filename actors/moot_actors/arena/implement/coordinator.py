@@ -164,7 +164,8 @@ class ImplementArena:
             find_guidance = partial(repair.guidance, self._verifier)
         elif forerunner:
             find_guidance = partial(forerunner.guidance_for_rival, self._verifier, guidance)
-        return partial(work_once, self._run, self._executor, job, self._take_work, find_guidance)
+        work = partial(work_once, is_program=bool(seat.member.command))
+        return partial(work, self._run, self._executor, job, self._take_work, find_guidance)
 
     async def _compete(self, actors: Supervisor[Errand, Answer]) -> None:
         """Each patch is verified as soon as it and the baseline are in."""

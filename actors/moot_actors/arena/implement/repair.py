@@ -26,7 +26,6 @@ _HAS_FAULTS = (
     "Your patch for this task is already applied in this folder. It does the task, but an examiner found "
     "the smaller faults below. Confirm each one, fix those that are real, and change nothing else."
 )
-_REVIEWED = "A patch for this task is already applied in this folder. Fix what a review found in it:"
 _HIDDEN = (
     "It passes the checks that you can see, and fails further ones. Read the task again, for every case."
 )
@@ -111,4 +110,4 @@ def _without_source(text: str, patch: Patch) -> str:
 
 
 def review_guidance(reviewed: ReviewedPatch) -> str:
-    return f"{GUIDANCE}\n\n{_REVIEWED}\n{fenced('FINDINGS', reviewed.findings)}"
+    return f"{GUIDANCE}\n\n{reviewed.opening}\n{fenced('FINDINGS', reviewed.findings)}"

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 import trio
 
+from moot._util.clock import AwakeClock
 from moot._util.extras import require_extra
 from moot.errors import UsageError
 from moot.faces.host.queue import QueueLimits
@@ -72,7 +73,7 @@ def serve(
             await serve_http(runtime, settings, announce)
 
     log_as_json()
-    trio.run(main)
+    trio.run(main, clock=AwakeClock())
 
 
 @click.command("mcp", params=runtime_options())
@@ -101,7 +102,7 @@ def mcp(project: Path | None, yes: bool, local_only: bool, trust_project: bool, 
         ):
             await serve_stdio(host)
 
-    trio.run(main)
+    trio.run(main, clock=AwakeClock())
 
 
 @click.command("tui", params=runtime_options())

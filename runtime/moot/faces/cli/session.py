@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Self, get_args
 import click
 import trio
 
+from moot._util.clock import AwakeClock
 from moot._util.nurseries import open_background
 from moot.operations import Action, AnyOperation, Call, Given, RunOperation
 from moot.reports.live import live_progress
@@ -65,7 +66,7 @@ class Session:
         """Return the result, which after Ctrl-C is what there was so far."""
         if isinstance(operation, Action) and operation.state_only:
             return trio.run(self._with_state, operation, request)
-        return trio.run(self._with_runtime, operation, request, given)
+        return trio.run(self._with_runtime, operation, request, given, clock=AwakeClock())
 
     async def follow(self, handle: RunHandle) -> RunResult:
         """Wait for a run's result. A signal cancels the run."""
@@ -97,12 +98,16 @@ class Session:
                         from moot.runs.gathering import with_evidence
 
                         request = await with_evidence(request, call.services, sys.stdin.buffer)
+                    tool = request.tool
                     handle = start_run(runtime, request, await operation.attach(given, call), on_event)
                 else:
                     outcome = await self._act(operation, request, call)
                     if not isinstance(outcome, StoredRun):
                         return outcome
+                    tool = outcome.run.tool
                     handle = continue_run(runtime, outcome, on_event)
+                if tool == "campaign":
+                    _outlive_the_terminal()
                 result = await self.follow(handle)
             if sys.stdout.isatty() and result.timeline:
                 self.is_stored = await call.state.store.entry(result.run_id) is not None
@@ -149,6 +154,20 @@ class Session:
                 return await _ask_on(terminal, request)
 
         return ask
+
+
+def _outlive_the_terminal() -> None:
+    """Keep running after SIGHUP. What would have gone to the closed terminal is discarded."""
+    terminals = [stream.fileno() for stream in (sys.stdout, sys.stderr) if stream.isatty()]
+
+    def discard_output(number: int, frame: object) -> None:
+        with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+            for descriptor in terminals:
+                if not os.isatty(descriptor):
+                    os.dup2(nowhere.fileno(), descriptor)
+
+    # Unlike SIG_IGN, a handler is not inherited by the checks.
+    signal.signal(signal.SIGHUP, discard_output)
 
 
 def _terminal(stdin_is_evidence: bool) -> str | None:

@@ -15,6 +15,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 from moot.providers.http.endpoint import Endpoint
+from moot.providers.limits import UNSTATED_RESET_SECONDS, seconds_until_reset
 from moot_actors.calls.model import ModelError
 from moot_actors.kernel.results import ErrorKind
 
@@ -73,6 +74,8 @@ _NO_CREDIT_CODE = _AnyOf(
     r'quotaId": "[^"]*PerDay',
     r"quota exceeded.{0,200}limit: 0\b",
 )
+_RESETTING_QUOTA = _AnyOf('"usage_limit_reached"', r'quotaId": "[^"]*PerDay')
+_NO_QUOTA_AT_ALL = _AnyOf(r"quota exceeded.{0,200}limit: 0\b")
 _AFFORDABLE = _AnyOf(r"can only afford (\d[\d,]{0,12})")
 _BAD_KEY = _AnyOf("api_key_invalid", "(invalid|incorrect)[_ ](x-)?api[_ -]key", "authentication_error")
 _EXPIRED = _AnyOf("(token|key|signature).{0,60}expired", "expired.?token")
@@ -180,7 +183,19 @@ def _failure(endpoint: Endpoint, complaint: _Complaint, should_retry: str | None
         return KeyRejected(kind, message)
     if kind == "no_credit" and (offer := _AFFORDABLE.search(complaint.whole)):
         return LowCredit(message, int(offer[1].replace(",", "")))
+    if kind == "no_credit":
+        return ModelError(kind, message, retry_after=_wait_for_quota(complaint))
     return ModelError(kind, message, retry_after=complaint.retry_after)
+
+
+def _wait_for_quota(complaint: _Complaint) -> float | None:
+    """Return when a subscription's or a day's quota is worth trying again. An empty account never is."""
+    if not _RESETTING_QUOTA.search(complaint.whole) or _NO_QUOTA_AT_ALL.search(complaint.whole):
+        return None
+    # Gemini's `retryDelay` is a few seconds even when the day's quota is spent.
+    if complaint.retry_after is None or "PerDay" in complaint.whole:
+        return UNSTATED_RESET_SECONDS
+    return complaint.retry_after
 
 
 def _diagnose(endpoint: Endpoint, complaint: _Complaint) -> tuple[ErrorKind | None, str, str]:
@@ -298,6 +313,6 @@ def _wait_in_body(whole: str) -> float | None:
     """Gemini's `retryDelay`, or the "try again in 2m59.5s" of OpenAI and Groq."""
     found = re.search(r'(?:"retryDelay": "|try again in )(?:(\d{1,4})m)?(\d{1,6}(?:\.\d+)?)(ms|s)\b', whole)
     if not found:
-        return None
+        return seconds_until_reset(whole)
     minutes, amount, unit = found.groups("0")
     return 60 * int(minutes) + float(amount) / (1000 if unit == "ms" else 1)

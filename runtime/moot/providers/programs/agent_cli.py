@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from moot.providers.limits import USAGE_LIMIT, is_usage_limit, seconds_until_reset, usage_limit_wait
 from moot.providers.programs.route import NoRoute, Route, Settings, User
 from moot_actors.calls.model import Effort, Usage
 from moot_actors.kernel.results import ErrorKind
@@ -26,12 +27,17 @@ _KIND_OF_STATUS: dict[int, ErrorKind] = {
 }
 # These come with a status that misleads, or with none.
 _KIND_OF_WORDS: dict[ErrorKind, str] = {
-    "no_credit": (
-        r"insufficient_quota|quota exceeded\. check|credit balance|(usage|session|weekly|5-hour) limit"
-    ),
+    "no_credit": rf"insufficient_quota|quota exceeded\. check|credit balance|{USAGE_LIMIT}",
     "too_large": r"context[_ ](length|window)|prompt is too long|token count.{0,30}exceeds",
     "auth": r"api[_ ]key[_ ](not valid|invalid)|not logged in",
 }
+# These count only where there is no status.
+_NO_CONNECTION = (
+    r"connection (error|refused|reset|timed out)|unable to connect|request timed out|stream disconnected"
+    r"|error sending request|fetch failed|socket hang up|network is unreachable|name resolution|overloaded"
+    r"|\bE(CONN(REFUSED|RESET)|NOTFOUND|AI_AGAIN|TIMEDOUT|NETUNREACH|HOSTUNREACH)\b"
+)
+_RATE_LIMITED = r"rate[ _]limit(ed|_error| reached| exceeded)|too many requests"
 _STATUS_IN_PROSE = re.compile(r"(?:status|error|code)\W{1,4}([45]\d\d)\b", re.IGNORECASE)
 Event = Mapping[str, Any]
 
@@ -53,8 +59,17 @@ class Complaint:
         for kind, words in _KIND_OF_WORDS.items():
             if re.search(words, self.message, re.IGNORECASE):
                 return kind
-        status = self.http_status or 0
-        return "unavailable" if status >= 500 else _KIND_OF_STATUS.get(status, "failed")
+        if status := self.http_status:
+            return "unavailable" if status >= 500 else _KIND_OF_STATUS.get(status, "failed")
+        if re.search(_RATE_LIMITED, self.message, re.IGNORECASE):
+            return "rate_limit"
+        return "unavailable" if re.search(_NO_CONNECTION, self.message, re.IGNORECASE) else "failed"
+
+    @property
+    def retry_after(self) -> float | None:
+        if is_usage_limit(self.message):
+            return usage_limit_wait(self.message)
+        return seconds_until_reset(self.message) if self.kind == "rate_limit" else None
 
     def with_status_from(self, log: bytes) -> Self:
         """For a CLI that names the status only on standard error."""

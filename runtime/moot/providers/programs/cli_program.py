@@ -143,9 +143,8 @@ class CliProgram(Program):
             "too_large": "Send less context.",
         }
         said = " ".join(secrets.hide(complaint.message).split())[:MAX_COMPLAINT_CHARS].rstrip(".")
-        return ModelError(
-            complaint.kind, f"{self.name} failed: {said}. {remedies.get(complaint.kind, '')}".rstrip()
-        )
+        message = f"{self.name} failed: {said}. {remedies.get(complaint.kind, '')}".rstrip()
+        return ModelError(complaint.kind, message, retry_after=complaint.retry_after)
 
     def _install_advice(self) -> str:
         return f"Install its current version with `{self.cli.install_hint}`."

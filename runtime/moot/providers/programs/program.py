@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from moot.providers.programs.agent_cli import Complaint
 from moot.providers.programs.folders import private_folder
 from moot_actors.agent.assignment import Agent, Assignment, TranscriptEntry
 from moot_actors.calls.metering import Generation
@@ -150,6 +151,15 @@ class Program(Agent):
         message = f"{self.name} exited with code {done.exit_code}"
         if said:
             message += ": " + " ".join(said.split())[-MAX_COMPLAINT_CHARS:]
+        # A wrapper script ends with its agent's error. Earlier output is the work, and may say anything.
+        endings = [
+            output.decode(errors="replace").strip().rpartition("\n")[2]
+            for output in (done.stderr, done.stdout)
+        ]
+        for ending in endings:
+            complaint = Complaint(ending[-MAX_COMPLAINT_CHARS:])
+            if complaint.kind in ("no_credit", "rate_limit", "unavailable"):
+                return ModelError(complaint.kind, message, retry_after=complaint.retry_after)
         return ModelError("failed", message)
 
     async def _run_task(self, job: ProgramTask, sandbox: Sandbox) -> Reply:
