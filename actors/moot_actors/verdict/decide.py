@@ -100,6 +100,8 @@ def _doubts(evidence: PatchEvidence) -> Iterator[str]:
                 yield "no test shows that it works, and the examiner is off (patchJudge is false)"
             if evidence.flags:
                 yield "it seems to game the tests, and the examiner is off (patchJudge is false)"
+    if evidence.checks.unrun_tests:
+        yield f"its new tests were skipped or never collected: {listed(evidence.checks.unrun_tests)}"
     if evidence.checks.broken_tasks and not _test_changes_are_justified(evidence):
         yield (
             f"it breaks the acceptance tests of task {listed(evidence.checks.broken_tasks)}, "

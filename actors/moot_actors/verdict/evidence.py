@@ -86,7 +86,7 @@ class Off(Record):
 class CheckEvidence(Record):
     """What the checks on a patch showed, compared with those on the base.
 
-    `verification` overlooks the three lists below, since only the examiner can say whether they matter.
+    `verification` overlooks the fields from `still_failing` on, which `decide` weighs.
     """
 
     verification: Verification
@@ -98,6 +98,8 @@ class CheckEvidence(Record):
     """Files with existing tests that the patch passes only because it changed them."""
     broken_tasks: list[str] = []
     """The ids of a campaign's earlier tasks whose acceptance tests fail on the patch."""
+    unrun_tests: list[str] = []
+    """The patch's new tests that were skipped or never collected."""
 
 
 class PatchEvidence(Record):

@@ -1,6 +1,8 @@
 """Detect a project's checks. Only the base commit is read, so no contestant can choose its own."""
 
+import re
 import shlex
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
@@ -47,6 +49,12 @@ def select_tests(spec: CheckSpec, test_files: Sequence[str]) -> TestSelection:
     """Narrow a check to the tests in these files. One that cannot be narrowed selects all its tests."""
     selections = (each.select_tests(spec, test_files) for each in ECOSYSTEMS)
     return next(filter(None, selections), TestSelection(spec.command))
+
+
+def declared_tests(path: str, source: bytes) -> Counter[str]:
+    """Count the tests that a file declares, by name. Sample code among a test's data declares none."""
+    is_data = re.search(r"(^|/)_*(fixtures?|testdata|data|samples?|templates?)_*/", path)
+    return Counter(() if is_data else collect(lambda each: each.declared_tests(path, source)))
 
 
 def renamed_test(path: str, tag: str) -> str | None:

@@ -48,6 +48,10 @@ class Ecosystem:
         """Return the lines of a source file that are tests, counted from 0."""
         return ()
 
+    def declared_tests(self, path: str, source: bytes) -> Iterable[str]:
+        """Return the names of the tests that a file declares, as far as they are plain from its text."""
+        return ()
+
     def renamed_test(self, path: str, tag: str) -> str | None:
         """Return a path at which a copy of this test file runs too, with `tag` in its tests' names."""
         return None

@@ -21,6 +21,7 @@ from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.ecosystems.base import Ecosystem
 from moot_sandbox.ecosystems.project import Files, ImportGuard, Project, read_text
 from moot_sandbox.ecosystems.tables import VENDORED, Layout, ManagedFolder, OutputPatterns, Toolchain
+from moot_sandbox.syntax.parsing import parse
 
 _GO_TEST_VERBOSE = re.compile(r"\bgo test( [^ |>;&]+)* -v( [^|>;&]*)?$")
 _IGNORED_BY_GO = re.compile(r"(^|/)(testdata|[._][^/]*)/")
@@ -80,6 +81,12 @@ class Go(Ecosystem):
             return True
         folder = new_path.removesuffix("go.mod")
         return new_path.endswith("/go.mod") and any(p.startswith(folder) and p.endswith(".go") for p in base)
+
+    def declared_tests(self, path: str, source: bytes) -> Iterator[str]:
+        root = parse(path, source) if path.endswith("_test.go") else None
+        for node in root.children if root else ():
+            if test := re.match(rb"func (Test\w*)\(\w+ \*testing\.T\)", node.text or b""):
+                yield test[1].decode()
 
     def read_tests(self, output: str, command: str) -> Iterator[SingleTests | None]:
         yield _go(output, verbose=bool(_GO_TEST_VERBOSE.search(command)))

@@ -18,10 +18,16 @@ from moot_sandbox.ecosystems.base import Ecosystem
 from moot_sandbox.ecosystems.project import INCLUDE_FILE, Files, ImportGuard, Project, read_table
 from moot_sandbox.ecosystems.tables import TASK_NAMES, Layout, ManagedFolder, OutputPatterns, Toolchain
 from moot_sandbox.git.program import readable
+from moot_sandbox.syntax.parsing import descendants, parse
 
 _BUILD_FOLDERS = ("dist", "build", "lib", "out")
 _LOCK_FILES = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
 _BUN_TEST_FILE = re.compile(r"[._](test|spec)\.[cm]?[jt]sx?$")
+# Only a title that runners print as it is written.
+_TEST_CALL = re.compile(
+    rb"""x?(?:it|test)(?:\.(?:skip|todo|only|concurrent|serial))?\(\s*(['"`])"""
+    rb"""(?P<title>(?:(?!\1)[^\\$#\n])+)\1\s*[,)]"""
+)
 _TAP_POINT = r"^ *(not )?ok \d+(?: -)? ?(.*)"
 
 
@@ -109,6 +115,14 @@ class Node(Ecosystem):
                 "pnpm_config_verify_deps_before_run": "false",
             }
         )
+
+    def declared_tests(self, path: str, source: bytes) -> Iterator[str]:
+        """Node reports a test that has subtests as a suite, so a file with those is not read."""
+        is_script = re.search(r"\.[cm]?[jt]sx?$", path) and not re.search(rb"\bt\.test\(", source)
+        root = parse(path, source) if is_script else None
+        for node in descendants(root) if root else ():
+            if node.type == "call_expression" and (test := _TEST_CALL.match(node.text or b"")):
+                yield test["title"].decode(errors="replace").strip()
 
     def read_tests(self, output: str, command: str) -> Iterable[SingleTests | None]:
         return _tap(output), _ticks(output), _jest(output), _bun(output)

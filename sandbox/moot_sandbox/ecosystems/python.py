@@ -160,6 +160,17 @@ class Python(Ecosystem):
             if node.type == "string" and is_statement and re.search(rb"\n\s*>>> ", node.text or b""):
                 yield from rows_of(node)
 
+    def declared_tests(self, path: str, source: bytes) -> Iterator[str]:
+        root = parse(path, source) if path.endswith(".py") and not path.endswith("conftest.py") else None
+        # A helper module may well have a function such as `tests_folder`.
+        prefix = b"test" if _PYTHON_TEST.search(path) else b"test_"
+        for node in descendants(root, lambda each: each.type != "function_definition") if root else ():
+            name = node.child_by_field_name("name") if node.type == "function_definition" else None
+            if name and name.text and name.text.startswith(prefix) and node.parent:
+                decorators = (each.text or b"" for each in node.parent.children if each.type == "decorator")
+                if not any(re.search(rb"fixture|property|composite", each) for each in decorators):
+                    yield name.text.decode(errors="replace")
+
     def renamed_test(self, path: str, tag: str) -> str | None:
         if not _PYTEST_FILE.search(path):
             return None

@@ -13,6 +13,9 @@ from moot_sandbox.syntax.parsing import descendants, parse, rows_of
 
 _CLIPPY_CONFIG = ("clippy.toml", ".clippy.toml")
 _MARKS_A_TEST = re.compile(rb"#\[(?:cfg\((?:all\()?test\b|(?:\w+::)?test\b)")
+_TEST_FUNCTION = re.compile(
+    rb"^[ \t]*#\[(?:\w+::)?test\b.*?\]\s*(?:#\[.*\]\s*)*(?:pub )?(?:async )?fn (\w+)", re.M
+)
 _CONTAINERS = ("source_file", "mod_item", "declaration_list")
 _BEFORE_AN_ITEM = ("attribute_item", "line_comment", "block_comment")
 
@@ -79,6 +82,10 @@ class Rust(Ecosystem):
             if is_doc and (in_example or is_fence):
                 yield row
             in_example = is_doc and in_example != is_fence
+
+    def declared_tests(self, path: str, source: bytes) -> Iterator[str]:
+        if path.endswith(".rs"):
+            yield from (name.decode() for name in _TEST_FUNCTION.findall(source))
 
     def read_tests(self, output: str, command: str) -> Iterator[SingleTests]:
         if not re.search(r"^test result: ", output, re.M):

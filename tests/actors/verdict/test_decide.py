@@ -71,6 +71,9 @@ def evidence(examination=RIGHT, **facts):
         (evidence(OFF, strength="fixed"), "accepted", "fixes a check"),
         (evidence(OFF, strength="no_regression"), "needs_review", "no test shows"),
         (evidence(OFF, flags=["it special-cases 5"]), "needs_review", "game the tests"),
+        # What no examiner can excuse.
+        (evidence(JUSTIFIED, unrun_tests=["test_new"]), "needs_review", "never collected: test_new"),
+        (evidence(OFF, strength="fixed", unrun_tests=["test_new"]), "needs_review", "skipped"),
         # A campaign's review.
         (evidence(review=Reviewed()), "accepted", "its review passed"),
         (evidence(review=Reviewed(blocking=["It leaks"])), "rejected", "It leaks"),

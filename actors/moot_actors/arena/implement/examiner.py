@@ -246,6 +246,8 @@ class Examiner:
             yield f"The patch has tests of its own that fail on the base{names}"
         elif verdict.evidence == "no_regression":
             yield "No check tells this patch from the base."
+        if unrun := submission.verdict.unrun_tests:
+            yield f"Its new tests were skipped or never collected: {listed(unrun, MAX_LISTED_TESTS)}"
         if not submission.patch.changes_code:
             yield "It seems to change no code that the project uses. That is right only if it was the task."
         for flag in submission.patch.flags:

@@ -134,6 +134,7 @@ class Standings:
             strength=verdict.at_best.evidence,
             still_failing=list(verdict.still_failing),
             contradicted_tests=list(verdict.contradicted_tests),
+            unrun_tests=list(verdict.unrun_tests),
             broken_tasks=[task.id for task in submission.broken_tasks],
         )
         return PatchEvidence(

@@ -15,8 +15,9 @@ from moot_actors.arena.implement.patches.gaming import gaming_flags
 from moot_actors.arena.implement.patches.hunks import FileDiff, read_diff
 from moot_actors.arena.implement.patches.patch import ChangedFile, Effect, Patch
 from moot_sandbox.check_records import CheckSpec
+from moot_sandbox.checks.detection import declared_tests
 from moot_sandbox.checks.overlays import inline_tests, without_inline_tests, without_new_silencers
-from moot_sandbox.checks.paths import check_scripts, is_test, role_of
+from moot_sandbox.checks.paths import check_scripts, is_test, may_hold_tests, role_of
 from moot_sandbox.ecosystems.project import Files
 from moot_sandbox.git.program import readable
 from moot_sandbox.git.trees import Trees, line_counts, patch
@@ -90,6 +91,8 @@ class PatchReader:
             )
             mentions = chain([self.task], (text for other, text in added.items() if not is_test(other)))
             versions = (self.base, self.patched) if self._is_read(path) else self._unread(path)
+            holds_tests = role == "test" or may_hold_tests(path)
+            old_tests, new_tests = (declared_tests(path, v if holds_tests else b"") for v in (before, after))
             yield ChangedFile(
                 path=readable(path),
                 role=role,
@@ -99,6 +102,8 @@ class PatchReader:
                 effect=effect_of(path, *versions, mentions),
                 adds_inline_tests=bool(new - old),
                 changes_inline_tests=bool(old - new) and path in self.patched,
+                added_tests=list((new_tests - old_tests).elements()),
+                removed_tests=list((old_tests - new_tests).elements()),
                 silences=role == "source" and is_code(path) and without_new_silencers(before, after) != after,
             )
 

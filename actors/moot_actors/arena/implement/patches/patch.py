@@ -21,6 +21,9 @@ class ChangedFile(Record):
     adds_inline_tests: bool = False
     changes_inline_tests: bool = False
     """Whether it alters or removes a test that is inside this source file."""
+    added_tests: list[str] = []
+    """The names of the tests that it newly declares."""
+    removed_tests: list[str] = []
     silences: bool = False
     """Whether it adds something that turns a linter or a type checker off."""
 

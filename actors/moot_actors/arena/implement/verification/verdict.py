@@ -7,6 +7,7 @@ from functools import cached_property
 from moot_actors.arena.implement.jobs import CheckReport, Work
 from moot_actors.arena.implement.patches.patch import Patch
 from moot_actors.arena.implement.verification.comparison import Comparison, compare
+from moot_actors.arena.implement.verification.unrun_tests import unrun_tests
 from moot_actors.arena.policy import VerificationPolicy
 from moot_actors.arena.results import Check
 from moot_actors.verdict.evidence import Evidence, Verification
@@ -42,6 +43,8 @@ class Verdict:
     """Files with existing tests that it passes only because it changed them."""
     changes_behaviour_and_test: bool = False
     """Whether it changes the code, and the expectation of an existing test along with it."""
+    unrun_tests: Sequence[str] = ()
+    """The patch's new tests that were skipped or never collected."""
 
     @property
     def at_best(self) -> "Verdict":
@@ -88,6 +91,13 @@ def with_own_tests(verdict: Verdict, tests: Sequence[str]) -> Verdict:
 
 def verify(patch: Patch, baseline: CheckReport, checked: PatchChecks, policy: VerificationPolicy) -> Verdict:
     """Compare each check on a patch with the same check on the base."""
+    verdict = _compare_checks(patch, baseline, checked, policy)
+    return replace(verdict, unrun_tests=unrun_tests(patch, baseline, checked.own, policy.acceptance))
+
+
+def _compare_checks(
+    patch: Patch, baseline: CheckReport, checked: PatchChecks, policy: VerificationPolicy
+) -> Verdict:
     allowed_by = "allowed by allowCheckChanges" if policy.allow_check_changes else None
     reading = _Reading(patch, baseline, checked, policy.allow_known_failures, allowed_by)
     strict = verdict = reading.verdict()
