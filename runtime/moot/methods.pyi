@@ -93,6 +93,7 @@ class AsyncMethods(Generic[Handle]):
         strategy: Literal['verify_first', 'diversity', 'hybrid_score'] | None = None,
         attempts: int = 1,
         enable_if_disabled: bool = False,
+        adaptive: bool | None = None,
         repair_rounds: int | None = None,
         allow_check_changes: bool | None = None,
         allow_known_failures: bool | None = None,
@@ -126,6 +127,7 @@ class AsyncMethods(Generic[Handle]):
             strategy: How to order contestants that verified equally well, if not as in the config.
             attempts: How many contestants each model provides.
             enable_if_disabled: Turn arenas on in the config, once the run is approved.
+            adaptive: Start one contestant. The others join only if its patch is not accepted.
             repair_rounds: Rounds in which contestants fix what the checks or the examiner found.
             allow_check_changes: The task is to change the tests, so a patch's own version counts.
             allow_known_failures: Tests that fail on the base may still fail, with no ruling by the examiner.
@@ -154,6 +156,7 @@ class AsyncMethods(Generic[Handle]):
         strategy: Literal['verify_first', 'diversity', 'hybrid_score'] | None = None,
         attempts: int = 1,
         enable_if_disabled: bool = False,
+        adaptive: bool | None = None,
         repair_rounds: int | None = None,
         allow_check_changes: bool | None = None,
         allow_known_failures: bool | None = None,
@@ -186,6 +189,7 @@ class AsyncMethods(Generic[Handle]):
             strategy: How to order contestants that verified equally well, if not as in the config.
             attempts: How many contestants each model provides.
             enable_if_disabled: Turn arenas on in the config, once the run is approved.
+            adaptive: Start one contestant. The others join only if its patch is not accepted.
             repair_rounds: Rounds in which contestants fix what the checks or the examiner found.
             allow_check_changes: The task is to change the tests, so a patch's own version counts.
             allow_known_failures: Tests that fail on the base may still fail, with no ruling by the examiner.
@@ -376,7 +380,7 @@ class AsyncMethods(Generic[Handle]):
     async def ledger(
         self,
     ) -> LedgerSummary:
-        """Show each member's success rate, latency and cost.
+        """Show each member's success rate, latency and cost, and how its patches have done.
         """
 
 class BlockingMethods(Generic[Handle]):
@@ -444,6 +448,7 @@ class BlockingMethods(Generic[Handle]):
         strategy: Literal['verify_first', 'diversity', 'hybrid_score'] | None = None,
         attempts: int = 1,
         enable_if_disabled: bool = False,
+        adaptive: bool | None = None,
         repair_rounds: int | None = None,
         allow_check_changes: bool | None = None,
         allow_known_failures: bool | None = None,
@@ -477,6 +482,7 @@ class BlockingMethods(Generic[Handle]):
             strategy: How to order contestants that verified equally well, if not as in the config.
             attempts: How many contestants each model provides.
             enable_if_disabled: Turn arenas on in the config, once the run is approved.
+            adaptive: Start one contestant. The others join only if its patch is not accepted.
             repair_rounds: Rounds in which contestants fix what the checks or the examiner found.
             allow_check_changes: The task is to change the tests, so a patch's own version counts.
             allow_known_failures: Tests that fail on the base may still fail, with no ruling by the examiner.
@@ -505,6 +511,7 @@ class BlockingMethods(Generic[Handle]):
         strategy: Literal['verify_first', 'diversity', 'hybrid_score'] | None = None,
         attempts: int = 1,
         enable_if_disabled: bool = False,
+        adaptive: bool | None = None,
         repair_rounds: int | None = None,
         allow_check_changes: bool | None = None,
         allow_known_failures: bool | None = None,
@@ -537,6 +544,7 @@ class BlockingMethods(Generic[Handle]):
             strategy: How to order contestants that verified equally well, if not as in the config.
             attempts: How many contestants each model provides.
             enable_if_disabled: Turn arenas on in the config, once the run is approved.
+            adaptive: Start one contestant. The others join only if its patch is not accepted.
             repair_rounds: Rounds in which contestants fix what the checks or the examiner found.
             allow_check_changes: The task is to change the tests, so a patch's own version counts.
             allow_known_failures: Tests that fail on the base may still fail, with no ruling by the examiner.
@@ -727,5 +735,5 @@ class BlockingMethods(Generic[Handle]):
     def ledger(
         self,
     ) -> LedgerSummary:
-        """Show each member's success rate, latency and cost.
+        """Show each member's success rate, latency and cost, and how its patches have done.
         """
