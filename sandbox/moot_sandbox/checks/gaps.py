@@ -40,7 +40,9 @@ _TOOL = re.compile(
 _SAME_TOOL = {"cargo nextest": "cargo test", "ruff": "ruff check", "ruff-check": "ruff check"}
 _SAME_TOOL |= {"ruff-format": "ruff format", "go-fmt": "gofmt"}
 # With one of these, a tool runs tests or code that it otherwise would not.
-_WIDENS_A_RUN = re.compile(r"(?<= )(-race|--all-features|--doctest-\w+|(--?tags|--features)[ =]\S+)")
+_WIDENS_A_RUN = re.compile(
+    r"(?<= )(-race|--(all|no-default)-features|--doctest-\w+|(--?tags|--features)[ =]\S+)"
+)
 _LAUNCHER = re.compile(
     r"(\S*/)?(python[\d.]*( -[A-Za-ln-z]\w*| -[WX] \S+)* -\w*m|coverage run( -\S+)*? -m|npx( -\S+)*|bunx"
     r"|c8|nyc|(uvx|uv run)( --(with|python|group|extra|from) \S+| -\S+)*|(pipenv|rye) run"
@@ -122,7 +124,7 @@ def _ci_steps(files: Files) -> Iterator[tuple[str, str, str, str]]:
                 continue
             defaults = _table(workflow, "defaults", "run") | _table(job, "defaults", "run")
             for step in tables_in(job.get("steps")):
-                folder = "".join(_strings((defaults | step).get("working-directory"))) or "."
+                folder = _enter(".", "".join(_strings((defaults | step).get("working-directory"))))
                 action = "".join(_strings(step.get("uses"))).partition("@")[0]
                 yield path, str(name), folder, "".join(_strings(step.get("run"))) or _ACTIONS.get(action, "")
     for name, job in read_table(files, ".gitlab-ci.yml").items():
@@ -147,12 +149,14 @@ def _simple_commands(script: str, folder: str) -> Iterator[tuple[str, str]]:
     for part in re.findall(quoted_or_plain, code):
         command = re.sub(r"^(then|else|do|if|!) ", "", " ".join(part.split()))
         if entered := re.fullmatch(r"(?:cd|pushd) (.+)", command):
-            target = entered[1].strip("'\"")
-            # A build folder is not part of the project, and its name does not matter.
-            if not re.search(r"\$|(^|/)_?build", target):
-                folder = posixpath.join(folder, target)
+            folder = _enter(folder, entered[1].strip("'\""))
         elif command:
             yield posixpath.normpath(folder), command
+
+
+def _enter(folder: str, target: str) -> str:
+    """A build folder is not part of the project, so a command there counts as run in the folder above."""
+    return folder if re.search(r"\$|(^|/)_?build", target) else posixpath.join(folder, target)
 
 
 def _bare(command: str) -> str:
@@ -222,6 +226,8 @@ def _all_uses(files: Files, folder: str, command: str, depth: int = 0) -> Iterat
 def _is_covered(files: Files, folder: str, command: str, covered: set[_Use], depth: int = 0) -> bool:
     """Tell whether all that a command tests or lints is covered. That holds too if it does neither."""
     for use in set(_uses(folder, command)) - covered:
+        if use.name in ("make test", "make check") and _Use(folder, "ctest") in covered:
+            continue  # In a CMake project, these targets run CTest.
         runner, _, task = use.name.partition(" ")
         recipe = _recipe(files, use) if depth < MAX_RECIPE_DEPTH else []
         if any(_checks_something(each.name) for inner in recipe for each in _all_uses(files, *inner)):
@@ -232,8 +238,6 @@ def _is_covered(files: Files, folder: str, command: str, covered: set[_Use], dep
                 return False
         elif runner == "session" and _Use(folder, task.replace("pre-commit", "pre-commit run")) in covered:
             continue
-        elif use.name in ("make test", "make check") and _Use(folder, "ctest") in covered:
-            continue  # CMake generates these targets.
         elif _checks_something(use.name):
             return False
     return True

@@ -14,6 +14,7 @@ import trio
 from moot_sandbox.check_records import CheckRun, Obstacle
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.ecosystems.project import INCLUDE_FILE
+from moot_sandbox.ecosystems.registry import ECOSYSTEMS
 from moot_sandbox.git.program import git_head, readable
 
 MAX_OF_A_KIND = 3
@@ -79,8 +80,9 @@ async def find_obstacles(runs: Sequence[CheckRun], around: Surroundings) -> list
     """Return what kept these checks from passing, as far as their output shows."""
     failed = [run for run in runs if run.status != "pass" and (run.spec.essential or run.spec.builds)]
     lines = [line for run in failed for line in run.clues]
+    downloads = list(filter(None, (each.missing_download(run) for run in failed for each in ECOSYSTEMS)))
     if not lines:
-        return []
+        return downloads
     kinds = (
         await _ports(lines, around),
         _variables(lines, around),
@@ -88,7 +90,8 @@ async def find_obstacles(runs: Sequence[CheckRun], around: Surroundings) -> list
         _programs(lines, around),
     )
     found = [each for kind in kinds for each in list(dict.fromkeys(kind))[:MAX_OF_A_KIND]]
-    if around.sandbox.mechanism.confines and any(map(_OFFLINE.search, lines)):
+    found += downloads
+    if not downloads and around.sandbox.mechanism.confines and any(map(_OFFLINE.search, lines)):
         remedy = "Download what they need in modes.arena.setup, or leave those tests out with --verify."
         found.append(
             Obstacle(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from moot_sandbox.check_records import CheckSpec, SingleTests
+from moot_sandbox.check_records import CheckRun, CheckSpec, Obstacle, SingleTests
 from moot_sandbox.confinement.policy import Grant, Mount
 from moot_sandbox.ecosystems.project import Dependency, Files, ImportGuard, Project, TestSelection
 from moot_sandbox.ecosystems.tables import Layout, OutputPatterns, Toolchain
@@ -92,6 +92,10 @@ class Ecosystem:
         """Tell whether a command that succeeded with no test report should have given one."""
         return False
 
+    def missing_download(self, run: CheckRun) -> Obstacle | None:
+        """Say how to fetch its dependencies, if a check failed because they have not been downloaded."""
+        return None
+
     def is_dependency(self, ignored: Path, commands: Sequence[str]) -> bool:
         """Tell whether the `commands` need an ignored path that `layout.installed` does not name."""
         return False
@@ -99,7 +103,7 @@ class Ecosystem:
     def outside_dependencies(
         self, root: Path, found: Sequence[Dependency], environ: Mapping[str, str]
     ) -> Iterable[Dependency]:
-        """Return dependencies that are kept outside the checkout, given those `found` within it."""
+        """Return dependencies that are not an ignored path of the checkout, given those `found` that are."""
         return ()
 
     def relocated_script(self, script: bytes) -> bytes:

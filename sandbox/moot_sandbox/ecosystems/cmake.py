@@ -3,13 +3,13 @@
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from moot_sandbox.check_records import CheckSpec, SingleTests, numbered
+from moot_sandbox.check_records import CheckRun, CheckSpec, Obstacle, SingleTests, numbered
 from moot_sandbox.ecosystems.base import Ecosystem
-from moot_sandbox.ecosystems.project import Files, read_text
+from moot_sandbox.ecosystems.project import Dependency, Files, read_text
 from moot_sandbox.ecosystems.tables import VENDORED, Layout, OutputPatterns, Toolchain
 
 _STRING = r'"(?:\\[\s\S]|[^"\\])*+"'
@@ -31,6 +31,11 @@ _SPECIAL_OPTION = re.compile(
 _CTEST_RESULT = re.compile(
     r"^ *\d+/\d+ Test +#\d+: (.+?) \.*(?: +|\*\*\*)(Passed|[A-Z].*?) +[\d.]+ sec$", re.M
 )
+# FetchContent cannot download in a check, so it gets the sources that the user's own build has downloaded.
+_LINK_DOWNLOADS = (
+    'mkdir -p "$TMPDIR/cmake/_deps" && '
+    """find "$PWD" -maxdepth 4 -path '*/_deps/*-src' -prune -exec ln -sfn {} "$TMPDIR/cmake/_deps/" ';' && """
+)
 
 
 class CMake(Ecosystem):
@@ -44,6 +49,7 @@ class CMake(Ecosystem):
         cannot_start=[
             r" +(Could NOT find|No CMAKE_\w+_COMPILER could be found).*",
             r"-- Configuring incomplete, errors occurred!",
+            r"CMake Generate step failed.*",
         ]
     )
     toolchain = Toolchain(programs=["cmake", "ctest", "ninja"], variables=["CC", "CXX", "CMAKE_PREFIX_PATH"])
@@ -52,10 +58,13 @@ class CMake(Ecosystem):
         commands = list(_reachable_commands(files, "CMakeLists.txt", frozenset(), set()))
         if any(each.adds_tests for each in commands):
             options = "".join(f" -D{name}=ON" for name in _options_for_tests(commands))
+            prepare = ""
+            if any(each.name.startswith("fetchcontent_") for each in commands):
+                prepare, options = _LINK_DOWNLOADS, f"{options} -DFETCHCONTENT_FULLY_DISCONNECTED=ON"
             # The build is outside the source tree, so that it never ends up in a patch or in a checkout.
             command = (
-                f'cmake -S . -B "$TMPDIR/cmake"{options} && cmake --build "$TMPDIR/cmake" -j 2 '
-                '&& (cd "$TMPDIR/cmake" && ctest --output-on-failure)'
+                f'{prepare}cmake -S . -B "$TMPDIR/cmake"{options} && cmake --build "$TMPDIR/cmake" '
+                '-j 2 && (cd "$TMPDIR/cmake" && ctest --output-on-failure)'
             )
             yield CheckSpec(name="ctest", kind="test", command=command)
 
@@ -79,6 +88,27 @@ class CMake(Ecosystem):
             else:
                 failed.append(name)
         yield SingleTests(passed=passed, failed=failed, skipped=skipped)
+
+    def missing_download(self, run: CheckRun) -> Obstacle | None:
+        if run.status != "unavailable" or not run.spec.command.startswith(_LINK_DOWNLOADS):
+            return None
+        options = "".join(re.findall(r" -D(?!FETCHCONTENT)\w+=ON", run.spec.command))
+        return Obstacle(
+            kind="network",
+            cause="The project uses FetchContent, which cannot download in a check.",
+            remedy=f"Run `cmake -B build{options}` once, and the checks will use what it downloads.",
+            certain=False,
+        )
+
+    def outside_dependencies(
+        self, root: Path, found: Sequence[Dependency], environ: Mapping[str, str]
+    ) -> Iterator[Dependency]:
+        """Yield the sources that FetchContent has downloaded, without the build folder around them."""
+        for pattern in ("*/_deps/*-src", "*/*/_deps/*-src") if (root / "CMakeLists.txt").exists() else ():
+            for source in sorted(root.glob(pattern)):
+                path = source.relative_to(root)
+                if source.resolve() == source and not any(path.is_relative_to(each.path) for each in found):
+                    yield Dependency(str(path), source)
 
     def installed_with(self, program: Path) -> Sequence[Path]:
         prefix = program.parent.parent
@@ -137,7 +167,9 @@ def _test_commands(text: str) -> Counter[tuple[str, str]]:
     return Counter(
         (name, " ".join(words))
         for name, words in _parse(text)
-        if "test" in name or (name == "set_property" and words[:1] == ["TEST"])
+        if "test" in name
+        or name == "fetchcontent_declare"
+        or (name == "set_property" and words[:1] == ["TEST"])
     )
 
 
@@ -166,8 +198,12 @@ def _reachable_commands(
 
 
 def _variables(condition: list[str], *, negated: bool) -> set[str]:
-    after = zip(["", *condition], condition, strict=False)
-    return {word.strip("${}") for before, word in after if (before == "NOT") == negated}
+    """Return the variables that a condition tests for true, or for false. Of alternatives, one is enough."""
+    pairs = zip(["", *condition], condition, strict=False)
+    names = [word.strip("${}") for before, word in pairs if (before == "NOT") == negated]
+    if "OR" in condition and "AND" not in condition and not negated:
+        return {next((name for name in names if "TEST" in name.upper()), names[0])}
+    return set(names)
 
 
 def _options_for_tests(commands: Sequence[_Command]) -> list[str]:

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Self
 
-from moot_sandbox.check_records import CheckSpec, SingleTests
+from moot_sandbox.check_records import CheckRun, CheckSpec, Obstacle, SingleTests
 from moot_sandbox.confinement.host import home_folder, read_only
 from moot_sandbox.confinement.policy import Grant, Mount
 from moot_sandbox.confinement.sandbox import Sandbox
@@ -90,6 +90,13 @@ class Go(Ecosystem):
 
     def read_tests(self, output: str, command: str) -> Iterator[SingleTests | None]:
         yield _go(output, verbose=bool(_GO_TEST_VERBOSE.search(command)))
+
+    def missing_download(self, run: CheckRun) -> Obstacle | None:
+        before, found, _ = run.spec.command.partition("go test ")
+        if not found or not any(re.search(r'\.(zip|mod|info)": dial tcp', line) for line in run.clues):
+            return None
+        cause = f"`{run.spec.name}` needs Go modules that have not been downloaded."
+        return Obstacle(kind="network", cause=cause, remedy=f"Run `{before}go mod download` once.")
 
     def installed_with(self, program: Path) -> Sequence[Path]:
         """Go compiles its library from the sources beside it."""
@@ -216,7 +223,7 @@ def _go(output: str, *, verbose: bool) -> SingleTests | None:
     verbose = verbose and bool(re.search(r"^ok {2}\t|^FAIL\t\S+ \[(build|setup) failed\]", output, re.M))
     if not verbose and not re.search(r"^=== RUN ", output, re.M):
         # Without -v, all that can be told is that no package has a test.
-        untested = re.search(r"\t\[no test files\]$", output, re.M)
+        untested = re.search(r"\t\[no test files\]$|^no packages to test$", output, re.M)
         return SingleTests() if untested and not re.search(r"^(ok|FAIL)\s", output, re.M) else None
     verdicts: list[tuple[str, bool]] = []
     in_package: list[tuple[str, bool]] = []

@@ -174,6 +174,7 @@ def commands_for(files):
         ('option(X_TESTS "a (b)" OFF)\r\nIF (X_TESTS)\r\n add_subdirectory(tests)\r\nENDIF()', ["X_TESTS"]),
         ('option(X_TESTS "" ${TOP})\nif(NOT X_TESTS)\nreturn()\nendif()\nadd_test(a a)', ["X_TESTS"]),
         ('option(UTILS "")\noption(DOCS "")\nif(UTILS)\nadd_test(a a)\nendif()', ["UTILS"]),
+        ('option(ALL "")\noption(TESTS "")\nif(ALL OR TESTS)\nadd_test(a a)\nendif()', ["TESTS"]),
         ('option(ZIP "")\nif(ZIP)\nfind_package(ZLIB)\nadd_test(a a)\nendif()', []),
         ('option(FUZZ_TESTS "")\nif(FUZZ_TESTS)\nadd_test(a a)\nendif()', []),
         ('option(TINY "")\nif(TINY)\nmessage(a)\nelse()\ngtest_discover_tests(a)\nendif()', []),

@@ -109,6 +109,7 @@ def test_a_go_package_that_does_not_build_or_runs_no_test_is_named():
     assert read_single_tests(unbuilt, command="go test -v ./...").unloaded == ["ex/g"]
     assert read_single_tests(silent, command="go test -v ./...").skipped == ["ex/g"]
     assert read_single_tests(GO + silent, command="make test").skipped == ["ex/g"]
+    assert read_single_tests("no packages to test\n", command="go test -v ./...").executed == 0
     for quiet in ("go test ./...", "go test -v ./... | tail -1", "go test ./... && ls -v"):
         assert read_single_tests(unbuilt + silent, command=quiet) is None
 

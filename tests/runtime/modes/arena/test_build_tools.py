@@ -5,9 +5,10 @@ import os
 import subprocess
 
 import pytest
+import trio
 
 from moot_sandbox.confinement import mechanisms
-from support.arenas import by_name, run_arena, verdicts
+from support.arenas import by_name, open_arena_runtime, run_arena, verdicts, write_config
 from support.repos import commit, make_repo, write
 from support.sandboxes import real_mechanism
 from support.toolchains import NODE_TOOLS
@@ -55,6 +56,30 @@ async def test_the_real_c_tests_run_and_not_the_demo_target(tmp_path, build):
     assert [name[-3:] for name in (*check.fixed, *check.broke)] == ["add", "one"]
 
 
+@pytest.mark.needs("cmake")
+async def test_fetch_content_uses_what_the_users_own_build_has_downloaded(tmp_path):
+    framework = make_repo(
+        tmp_path / "unit", {"CMakeLists.txt": "add_custom_target(unit)\nadd_test(fetched true)"}
+    )
+    fetch = f"FetchContent_Declare(Unit GIT_REPOSITORY {framework} GIT_TAG HEAD)"
+    fetch += "\nFetchContent_MakeAvailable(Unit)"
+    own = "add_test(own true)\nget_target_property(name unit NAME)\n"
+    start = "cmake_minimum_required(VERSION 3.14)\nproject(a NONE)\nenable_testing()\ninclude(FetchContent)"
+    files = {
+        ".gitignore": "build\n",
+        "CMakeLists.txt": f"{start}\n{fetch}\n{own}",
+    }
+    repo = make_repo(tmp_path / "p", files)
+
+    async with open_arena_runtime(repo, write_config(tmp_path, {})) as runtime:
+        before = await runtime.check()
+        await trio.run_process(["cmake", "-B", "build/debug"], cwd=repo, capture_stdout=True)
+        result = await runtime.check()
+
+    assert (before.status, "Run `cmake -B build` once" in before.message) == ("checks_unavailable", True)
+    assert (result.status, result.checks[0].tests_run) == ("ok", 2)
+
+
 @pytest.mark.needs("go")
 @pytest.mark.parametrize(("mechanism", "workspace"), [("bubblewrap", False), ("landlock", True)])
 async def test_a_nested_go_module_is_tested_with_its_replacement_beside_the_checkout(
@@ -84,6 +109,22 @@ async def test_a_nested_go_module_is_tested_with_its_replacement_beside_the_chec
 
     assert verdicts(result) == {"fine": "pass", "breaks": "fail"}
     assert [name for check in by_name(result)["breaks"].checks for name in check.broke] == ["sub.TestOne"]
+
+
+@pytest.mark.needs("go")
+async def test_a_nested_module_whose_dependencies_were_never_downloaded_is_named(tmp_path):
+    files = {
+        "sub/go.mod": "module sub\ngo 1.19\nrequire x.test/lib v1.0.0\n",
+        "sub/go.sum": "".join(f"x.test/lib v1.0.0{part} h1:{'A' * 43}=\n" for part in ("", "/go.mod")),
+        "sub/s_test.go": 'package sub\nimport _ "x.test/lib"\n',
+    }
+    await real_mechanism("bubblewrap")
+
+    async with open_arena_runtime(make_repo(tmp_path / "p", files), write_config(tmp_path, {})) as runtime:
+        result = await runtime.check()
+
+    assert result.status == "checks_unavailable"
+    assert "Run `cd ./sub && go mod download` once." in result.message
 
 
 @pytest.mark.needs("node_tools")
