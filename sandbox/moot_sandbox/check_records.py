@@ -1,4 +1,8 @@
-"""Records of a check and its outcome. Results hold these, so they import no ecosystem."""
+"""Records of a check and its outcome. Results hold these, so they import no ecosystem.
+
+A `CheckSpec` is a command, and a `CheckRun` is one run of it. An arena gathers a commit's runs in
+`CommitChecks`. Users see each run as a `Check`, and the result of `moot check` as a `CheckResult`.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -32,7 +36,7 @@ class Hook(Record):
 
 
 class CheckSpec(Record):
-    """A command to run as a check. `CheckRun` is the outcome of running it once."""
+    """A command to run as a check."""
 
     name: str
     """Unique among a run's checks."""
@@ -88,8 +92,11 @@ class SingleTests(Record):
     @classmethod
     def of(cls, verdicts: Sequence[tuple[str, bool]]) -> Self:
         """Sort tests, each given with whether it passed, into the passed and the failed."""
-        named = list(zip(numbered(name for name, _ in verdicts), (ok for _, ok in verdicts), strict=True))
-        return cls(passed=[n for n, ok in named if ok], failed=[n for n, ok in named if not ok])
+        passed: list[str] = []
+        failed: list[str] = []
+        for name, (_, has_passed) in zip(numbered(name for name, _ in verdicts), verdicts, strict=True):
+            (passed if has_passed else failed).append(name)
+        return cls(passed=passed, failed=failed)
 
     @property
     def executed(self) -> int:
@@ -108,7 +115,7 @@ class Obstacle(Record):
     cause: str
     remedy: str
     certain: bool = True
-    """Whether it was seen to be there outside the sandbox. If not, the failure may be the task."""
+    """Whether it exists outside the sandbox. If not, the failure may be what the task is to fix."""
 
 
 class UncoveredStep(Record):

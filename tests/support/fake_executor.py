@@ -5,7 +5,7 @@ from contextlib import nullcontext
 import trio
 
 from moot_actors.arena.implement.contestant import ContestantRun
-from moot_actors.arena.implement.jobs import CheckJob, CheckReport, ContestantJob
+from moot_actors.arena.implement.jobs import CheckJob, CommitChecks, ContestantJob
 from moot_actors.arena.implement.patches.patch import ChangedFile, Patch
 from moot_sandbox.check_records import CheckRun, CheckSpec, SingleTests
 
@@ -27,7 +27,7 @@ def exited(status, spec=TESTS, **more):
 
 
 def report(*runs, **more):
-    return CheckReport(runs=list(runs), **more)
+    return CommitChecks(runs=list(runs), **more)
 
 
 def make_patch(commit="patch", lines=2, *, edits=(), adds=(), like=None, effect="code", **more):
@@ -108,7 +108,7 @@ class FakeExecutor:
         answer = self.checking(job)
         if any(map(job.suspects, answer.runs)):
             answer = answer.model_copy(update={"reruns": self.checking(job).runs})
-        return CheckReport.model_validate_json(answer.model_dump_json())
+        return CommitChecks.model_validate_json(answer.model_dump_json())
 
     def open(self):
         return nullcontext()

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field
 
 from moot.errors import MootError
 from moot.state.spending import Charge
-from moot_actors.arena.implement.jobs import CheckJob, CheckReport, ContestantJob, Work
+from moot_actors.arena.implement.jobs import CheckJob, CommitChecks, ContestantJob, Work
 from moot_actors.calls.context import CallPolicy
 from moot_actors.calls.members import Limits, Price
 from moot_actors.calls.model import ModelRequest, Reply
@@ -196,7 +196,7 @@ class TaskOutcome(Record):
     work: Work | None = None
     snapshot: ObjectId | None = None
     """The work's commit, which has been sent as a file unless it is the base."""
-    report: CheckReport | None = None
+    report: CommitChecks | None = None
     reply: Reply | None = None
     charges: dict[int, Charge | None] = {}
     """What each reserved generation cost, in case a `SettleRequest` did not arrive."""

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from moot_actors.arena.implement.jobs import CheckJob, CheckReport
+from moot_actors.arena.implement.jobs import CheckJob, CommitChecks
 
 KEPT_SECONDS = 24 * 3_600
 BUILD_KEPT_SECONDS = 7 * 24 * 3_600
@@ -39,14 +39,14 @@ class BaselineMemory:
     def build(self) -> Path:
         return self._own / "build"
 
-    def recall(self, job: CheckJob, environment: str) -> CheckReport | None:
+    def recall(self, job: CheckJob, environment: str) -> CommitChecks | None:
         with suppress(OSError, ValueError):
             file = self._file(job, environment)
             if self.recalls and time.time() - file.stat().st_mtime < KEPT_SECONDS:
-                return CheckReport.model_validate_json(file.read_bytes())
+                return CommitChecks.model_validate_json(file.read_bytes())
         return None
 
-    def keep(self, job: CheckJob, environment: str, report: CheckReport) -> None:
+    def keep(self, job: CheckJob, environment: str, report: CommitChecks) -> None:
         """Keep it, unless a failure may be due to something that the digest does not cover."""
         statuses = {run.status for run in report.runs if run.spec.essential}
         may_pass_later = report.obstacles or report.setup_failure or statuses - {"pass", "fail"}

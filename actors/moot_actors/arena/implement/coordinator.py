@@ -9,7 +9,7 @@ from functools import partial
 from moot_actors.arena.implement.contest import GUIDANCE, Contest, Submission
 from moot_actors.arena.implement.contestant import unfinished, work_once
 from moot_actors.arena.implement.examiner import MAX_EXAMINATION_STEPS, Examiner
-from moot_actors.arena.implement.jobs import CheckReport, ContestantJob, Executor, Work
+from moot_actors.arena.implement.jobs import CommitChecks, ContestantJob, Executor, Work
 from moot_actors.arena.implement.judge import PatchJudges, Ruling
 from moot_actors.arena.implement.outcome import describe_outcome, tally
 from moot_actors.arena.implement.patches.patch import Patch
@@ -29,7 +29,7 @@ from moot_actors.verdict.decide import Accepted, Rejected
 from moot_actors.verdict.evidence import Examined, Missing
 from moot_records.wording import listed
 
-Answer = Work | CheckReport | Verified
+Answer = Work | CommitChecks | Verified
 Errand = Callable[[], Awaitable[Answer]]
 """A seat's actor runs one errand at a time, and reports its answer or its crash."""
 
@@ -69,7 +69,7 @@ class ImplementArena:
         starters = self._waiting[:1] if contest.policy.adaptive else self._waiting
         self._errands = {seat: self._enter(seat) for seat in starters}
         self._unverified: dict[str, Patch] = {}
-        self._baseline: CheckReport | None = None
+        self._baseline: CommitChecks | None = None
         self._unusable: str | None = None
         self._judge = Judge(status="skipped" if contest.policy.patch_judge else "disabled")
         self._ruling = Ruling()
@@ -186,7 +186,7 @@ class ImplementArena:
     def _hear(self, report: Report[Answer]) -> None:
         seat = report.actor
         match report.outcome:
-            case CheckReport() as baseline:
+            case CommitChecks() as baseline:
                 self._baseline, self._unusable = baseline, why_unusable(baseline, self._contest.policy)
                 for note in baseline_notes(baseline):
                     if note not in (self._unusable or ""):
@@ -392,7 +392,7 @@ class ImplementArena:
             return "checks_unavailable", self._unusable
         if not self._decided:
             return "cancelled", f"{tally(standings)} What each had written is on its branch."
-        message = describe_outcome(standings, self._baseline or CheckReport())
+        message = describe_outcome(standings, self._baseline or CommitChecks())
         if self._waiting and standings.has_accepted:
             message += f" There was no need for {listed(self._waiting)}."
         if self._spend_exhausted:

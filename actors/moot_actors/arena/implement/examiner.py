@@ -14,7 +14,7 @@ from moot_actors.agent.reading import tree_tools
 from moot_actors.agent.role import Answer, Role
 from moot_actors.agent.tool import Arguments, Tool, ToolError, clip
 from moot_actors.arena.implement.contest import Contest, Submission
-from moot_actors.arena.implement.jobs import CheckReport, ContestantJob, Work
+from moot_actors.arena.implement.jobs import CommitChecks, ContestantJob, Work
 from moot_actors.arena.implement.verification.verifier import Verifier
 from moot_actors.calls.blinding import Blinder
 from moot_actors.calls.budget import IMPLEMENT_CALLS, NO_ROOM, Headroom
@@ -145,11 +145,11 @@ class Examiner:
 
         return Tool("run", RunArguments, run)
 
-    async def _probe(self, commit: str, command: str) -> CheckReport:
+    async def _probe(self, commit: str, command: str) -> CommitChecks:
         try:
             return await self.verifier.probe(commit, command)
         except Exception as error:
-            return CheckReport(setup_failure=describe_crash(error))
+            return CommitChecks(setup_failure=describe_crash(error))
 
     async def _ask_program(self, seat: Seat, commit: str, text: str, step: Step) -> Outcome[Examination]:
         """An agent program has tools of its own, so it works in a worktree that is then thrown away."""

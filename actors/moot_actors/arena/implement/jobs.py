@@ -98,7 +98,9 @@ class CheckJob(Record):
         return [name for name in run.failed_tests if name not in known]
 
 
-class CheckReport(Record):
+class CommitChecks(Record):
+    """The runs of all the checks on one commit."""
+
     runs: list[CheckRun] = []
     reruns: list[CheckRun] = []
     """Of the checks with suspects, in the same worktree."""
@@ -134,7 +136,7 @@ class Executor(Protocol):
     async def implement(self, job: ContestantJob, salvage: Callable[[Work], None]) -> Work:
         """Run one contestant. If this is cancelled, `salvage` first gets the partial work."""
 
-    async def check(self, job: CheckJob) -> CheckReport:
+    async def check(self, job: CheckJob) -> CommitChecks:
         """Run checks on exactly the job's files, in a worktree of their own."""
 
     def tree(self, commit: str) -> CodeTree:

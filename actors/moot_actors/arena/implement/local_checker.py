@@ -10,7 +10,7 @@ import trio
 
 from moot_actors.agent.tool import clip
 from moot_actors.arena.implement.baseline_memory import BaselineMemory
-from moot_actors.arena.implement.jobs import CheckJob, CheckReport
+from moot_actors.arena.implement.jobs import CheckJob, CommitChecks
 from moot_actors.arena.implement.verification.verifier import BASELINE
 from moot_actors.arena.policy import VerificationPolicy
 from moot_actors.calls.context import RunContext
@@ -52,7 +52,7 @@ class LocalChecker:
     _baseline_seconds: float = 0
     _one_tree: trio.Lock = field(default_factory=trio.Lock)
 
-    async def check(self, job: CheckJob) -> CheckReport:
+    async def check(self, job: CheckJob) -> CommitChecks:
         if not (job.is_baseline and self.baselines):
             return await self._check_unhindered(job)
         environment = await trio.to_thread.run_sync(environment_digest, await self.workspaces.config())
@@ -77,7 +77,7 @@ class LocalChecker:
                 await learn_secret_files(self.run.secrets.known, workspace.path, is_worktree=True)
                 self._knows_the_base = commit == self.workspaces.checkout.commit
 
-    async def _check_unhindered(self, job: CheckJob) -> CheckReport:
+    async def _check_unhindered(self, job: CheckJob) -> CommitChecks:
         report = await self._check(job)
         if self.workspaces.mechanism.has_namespaces or not any(run.port_taken for run in report.runs):
             return report
@@ -85,7 +85,7 @@ class LocalChecker:
         await wait_for_contestants()
         return await self._check(job)
 
-    async def _check(self, job: CheckJob) -> CheckReport:
+    async def _check(self, job: CheckJob) -> CommitChecks:
         policy, secrets = job.policy, self.run.secrets
         async with self._turn(policy):
             commit = await lay(self.workspaces.checkout, job.commit, job.all_overlays)
@@ -97,16 +97,16 @@ class LocalChecker:
                 if self._build:
                     await workspace.start_from_build(self._build)
                 if failure := await set_up(workspace, policy, secrets):
-                    return CheckReport(setup_failure=failure, secrets=secrets.withheld)
+                    return CommitChecks(setup_failure=failure, secrets=secrets.withheld)
                 await self._rebuild(workspace, policy)
                 async with serving(workspace.sandbox, policy.services, policy.host_ports) as served:
                     if failure := service_failure(served, secrets):
-                        return CheckReport(setup_failure=failure, secrets=secrets.withheld)
+                        return CommitChecks(setup_failure=failure, secrets=secrets.withheld)
                     if job.probe is not None:
                         hide = partial(secrets.hide_output, where="the output of an examiner's command")
                         command = workspace.localised(job.probe)
                         probe = await run_probe(command, served.sandbox, self._probe_timeout_ms(policy), hide)
-                        return CheckReport(probe=probe, secrets=secrets.withheld)
+                        return CommitChecks(probe=probe, secrets=secrets.withheld)
                     report = await self._report(job, workspace, served.sandbox)
                 # What was built beside the acceptance tests may hold them.
                 if self._build and job.is_baseline and not policy.acceptance:
@@ -126,7 +126,7 @@ class LocalChecker:
     def _build(self) -> Path | None:
         return self.baselines.build if self.baselines else None
 
-    async def _report(self, job: CheckJob, workspace: Workspace, sandbox: Sandbox) -> CheckReport:
+    async def _report(self, job: CheckJob, workspace: Workspace, sandbox: Sandbox) -> CommitChecks:
         async def run_all(specs: Sequence[CheckSpec]) -> list[CheckRun]:
             runs = []
             for spec in specs:
@@ -157,7 +157,7 @@ class LocalChecker:
                 f"{list_paths(unbuilt)} was built from source that this commit changes, and was not rebuilt. "
                 "Put the command that builds it in modes.arena.setup."
             )
-        return CheckReport(
+        return CommitChecks(
             runs=[run.model_copy(update={"clues": []}) for run in runs],
             reruns=[run.model_copy(update={"clues": []}) for run in reruns],
             import_doubt=doubt,

@@ -12,7 +12,7 @@ from moot_actors.agent.assignment import own_agent
 from moot_actors.agent.builtin import BuiltinAgent
 from moot_actors.arena.implement.baseline_memory import BaselineMemory
 from moot_actors.arena.implement.contestant import ContestantRun
-from moot_actors.arena.implement.jobs import CheckJob, CheckReport, ContestantJob, Work
+from moot_actors.arena.implement.jobs import CheckJob, CommitChecks, ContestantJob, Work
 from moot_actors.arena.implement.local_checker import LocalChecker, anonymous_commit, service_failure, set_up
 from moot_actors.arena.implement.patches.describing import describe_patch
 from moot_actors.arena.implement.patches.patch import Patch
@@ -60,7 +60,7 @@ class LocalExecutor:
             raise
         return attempt.work
 
-    async def check(self, job: CheckJob) -> CheckReport:
+    async def check(self, job: CheckJob) -> CommitChecks:
         return await self._checker.check(job)
 
     @cached_property

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from moot_actors.arena.implement.jobs import CheckReport
+from moot_actors.arena.implement.jobs import CommitChecks
 from moot_actors.arena.implement.patches.patch import Patch
 from moot_actors.arena.implement.standings import Standings
 from moot_actors.arena.implement.verification.verdict import forfeit
@@ -25,7 +25,7 @@ def tally(standings: Standings) -> str:
     return f"{finished} of {len(submissions)} contestants finished and {passed} passed."
 
 
-def describe_outcome(standings: Standings, baseline: CheckReport) -> str:
+def describe_outcome(standings: Standings, baseline: CommitChecks) -> str:
     if (winner := standings.winner) is None:
         return f"{tally(standings)} {_why_no_winner(standings, baseline)}"
     decision = standings.decisions[winner]
@@ -35,7 +35,7 @@ def describe_outcome(standings: Standings, baseline: CheckReport) -> str:
     return f"Needs review: {why}. {tally(standings)} {winner} wins, but read its patch before you merge it."
 
 
-def _why_no_winner(standings: Standings, baseline: CheckReport) -> str:
+def _why_no_winner(standings: Standings, baseline: CommitChecks) -> str:
     if disputes := standings.open_disputes:
         return _describe_dispute(disputes, standings.submissions[disputes[0]].patch)
     causes = [*_rejections(standings), *_check_failures(standings, baseline)]
@@ -54,7 +54,7 @@ def _rejections(standings: Standings) -> Iterator[str]:
         yield f"{listed(seats)} passed, but {clip(reason, MAX_REASON_CHARS)}."
 
 
-def _check_failures(standings: Standings, baseline: CheckReport) -> Iterator[str]:
+def _check_failures(standings: Standings, baseline: CommitChecks) -> Iterator[str]:
     verdicts = {seat: standings.verdict(each) for seat, each in standings.submissions.items()}
     if known := [seat for seat, verdict in verdicts.items() if verdict.only_known_failures]:
         if any(verdicts[seat].if_excused for seat in known):

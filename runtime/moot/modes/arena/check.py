@@ -16,7 +16,7 @@ from moot.modes.arena.starting import find_start
 from moot.requests.arena import CheckRequest
 from moot.runs.job import Coordinator, Job
 from moot.state.files import make_private_folder
-from moot_actors.arena.implement.jobs import CheckReport
+from moot_actors.arena.implement.jobs import CommitChecks
 from moot_actors.arena.implement.local_executor import LocalExecutor
 from moot_actors.arena.implement.verification.baseline import baseline_checks, baseline_notes, why_unusable
 from moot_actors.arena.implement.verification.verifier import Verifier
@@ -76,7 +76,7 @@ class _Baseline:
         self._verifier = verifier
         self._checkout = checkout
         self._uncovered: list[UncoveredStep] = []
-        self._report = CheckReport()
+        self._report = CommitChecks()
         self._outcome: tuple[Status, str] = "cancelled", "The checks had not finished."
 
     async def run(self) -> None:
@@ -91,7 +91,7 @@ class _Baseline:
                 self._verifier.run.note(note)
         self._uncovered = await trio.to_thread.run_sync(self._compare_with_ci, report)
 
-    def _compare_with_ci(self, report: CheckReport) -> list[UncoveredStep]:
+    def _compare_with_ci(self, report: CommitChecks) -> list[UncoveredStep]:
         """An optional check that could not start covers nothing. An essential one is an error already."""
         skipped = {
             run.spec.name for run in report.runs if run.status == "unavailable" and not run.spec.essential
@@ -111,7 +111,7 @@ class _Baseline:
             uncovered=self._uncovered,
         )
 
-    def _judge(self, report: CheckReport) -> tuple[Status, str]:
+    def _judge(self, report: CommitChecks) -> tuple[Status, str]:
         if problem := why_unusable(report, self._verifier.policy) or report.import_doubt:
             return "checks_unavailable", problem
         if not report.runs:

@@ -12,7 +12,7 @@ from moot.workers import messages as m
 from moot.workers.coordinator.scheduler import JobScheduler, PendingJob
 from moot.workers.messages import WorkerError
 from moot_actors.arena.implement.contestant import ContestantRun
-from moot_actors.arena.implement.jobs import CheckJob, CheckReport, ContestantJob, Work
+from moot_actors.arena.implement.jobs import CheckJob, CommitChecks, ContestantJob, Work
 from moot_actors.arena.implement.local_executor import LocalExecutor
 from moot_actors.calls.model import ModelError, ModelRequest, Reply
 from moot_sandbox.git.program import GitError
@@ -54,7 +54,7 @@ class RemoteExecutor:
                 return outcome.work
             return await self._import_work(job, outcome.work, pending)
 
-    async def check(self, job: CheckJob) -> CheckReport:
+    async def check(self, job: CheckJob) -> CommitChecks:
         with _scratch() as folder:
             task = m.CheckTask(project=self.project, job=job)
             outcome = await self.scheduler.execute(PendingJob(task=task, folder=folder))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from moot_actors.arena.implement.jobs import CheckReport
+from moot_actors.arena.implement.jobs import CommitChecks
 from moot_actors.arena.implement.patches.describing import PatchReader
 from moot_actors.arena.implement.verification.unrun_tests import unrun_tests
 from moot_sandbox.check_records import CheckRun, CheckSpec, Overlay, SingleTests
@@ -34,7 +34,7 @@ def test_declared_tests(path, source, names):
 
 def report(tests):
     spec = CheckSpec(name="test", kind="test", command="test")
-    return CheckReport(runs=[CheckRun(spec=spec, status="pass", tests=tests and SingleTests(**tests))])
+    return CommitChecks(runs=[CheckRun(spec=spec, status="pass", tests=tests and SingleTests(**tests))])
 
 
 def unrun(files, before, after, hidden=None):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from moot_actors.arena.implement.jobs import CheckReport
+from moot_actors.arena.implement.jobs import CommitChecks
 from moot_actors.arena.implement.verification.comparison import describe, newly_failing, shown_alone
 from moot_actors.arena.policy import VerificationPolicy
 from moot_actors.arena.results import Check
@@ -15,7 +15,7 @@ _REMEDY = (
 )
 
 
-def why_unusable(baseline: CheckReport, policy: VerificationPolicy) -> str | None:
+def why_unusable(baseline: CommitChecks, policy: VerificationPolicy) -> str | None:
     """Why no patch could be verified, so that the run should stop."""
     if baseline.setup_failure:
         return f"Setup failed on the base commit: {baseline.setup_failure}"
@@ -37,7 +37,7 @@ def why_unusable(baseline: CheckReport, policy: VerificationPolicy) -> str | Non
     return None
 
 
-def with_acceptance(visible: CheckReport, whole: CheckReport) -> CheckReport:
+def with_acceptance(visible: CommitChecks, whole: CommitChecks) -> CommitChecks:
     """Mark in the base's `whole` report what the acceptance tests add to the `visible` one."""
     runs, signs = [], []
     for run in whole.runs:
@@ -62,7 +62,7 @@ def _counts(run: CheckRun) -> tuple[int, int]:
     return (run.tests.executed, len(run.tests.failed)) if run.tests else (0, 0)
 
 
-def baseline_notes(baseline: CheckReport) -> Iterator[str]:
+def baseline_notes(baseline: CommitChecks) -> Iterator[str]:
     yield from baseline.notes
     yield from map(_told, baseline.obstacles)
     if baseline.import_doubt:
@@ -90,7 +90,7 @@ def baseline_notes(baseline: CheckReport) -> Iterator[str]:
             yield " ".join(filter(None, [found, _withheld(baseline)]))
 
 
-def baseline_checks(baseline: CheckReport) -> list[Check]:
+def baseline_checks(baseline: CommitChecks) -> list[Check]:
     return [
         shown_alone(run, counted=run.spec.essential or run.status != "unavailable") for run in baseline.runs
     ]
@@ -100,7 +100,7 @@ def _told(obstacle: Obstacle) -> str:
     return f"{obstacle.cause} {obstacle.remedy}"
 
 
-def _withheld(baseline: CheckReport) -> str:
+def _withheld(baseline: CommitChecks) -> str:
     if not baseline.withheld:
         return ""
     return (

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
-from moot_actors.arena.implement.jobs import CheckReport
+from moot_actors.arena.implement.jobs import CommitChecks
 from moot_actors.arena.implement.patches.patch import Patch
 from moot_actors.arena.implement.verification.comparison import newly_failing
 from moot_actors.arena.ranking import near_duplicates
@@ -33,7 +33,7 @@ class AuthoredTests:
 
 
 def fail_to_pass_tests(
-    author: str, patch: Patch, baseline: CheckReport, on_patch: CheckReport, on_base: CheckReport
+    author: str, patch: Patch, baseline: CommitChecks, on_patch: CommitChecks, on_base: CommitChecks
 ) -> AuthoredTests | None:
     """Return the author's tests that fail on the base and pass on its patch, or None if there are none.
 
@@ -52,7 +52,7 @@ def fail_to_pass_tests(
     return AuthoredTests(author, patch, by_check, all(named)) if by_check else None
 
 
-def passes(tests: AuthoredTests, baseline: CheckReport, report: CheckReport) -> bool:
+def passes(tests: AuthoredTests, baseline: CommitChecks, report: CommitChecks) -> bool:
     """Tell whether an author's tests passed in `report`, their run on another patch."""
     for check, names in tests.by_check.items():
         if (run := report.run_of(check)) is None:
@@ -133,7 +133,7 @@ class Batch:
                 overlays.append(Overlay(source=patch.commit, paths=patch.inline_tests, take="inline_tests"))
         return [overlay for overlay in overlays if overlay.paths or overlay.copies]
 
-    def part_of(self, author: str, report: CheckReport) -> CheckReport:
+    def part_of(self, author: str, report: CommitChecks) -> CommitChecks:
         """Return the batch's report as if the author's files had run under their own names."""
         if (tag := self.tags.get(author)) is None:
             return report

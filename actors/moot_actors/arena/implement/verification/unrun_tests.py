@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from moot_actors.arena.implement.jobs import CheckReport
+from moot_actors.arena.implement.jobs import CommitChecks
 from moot_actors.arena.implement.patches.patch import Patch
 from moot_sandbox.check_records import Overlay, SingleTests
 
 
-def unrun_tests(patch: Patch, baseline: CheckReport, own: CheckReport, hidden: Overlay | None) -> list[str]:
+def unrun_tests(patch: Patch, baseline: CommitChecks, own: CommitChecks, hidden: Overlay | None) -> list[str]:
     """Return their names. The acceptance tests, `hidden`, replace the patch's files at their paths."""
     files = [file for file in patch.files if not (hidden and file.path in hidden.paths)]
     added = Counter(name for file in files for name in file.added_tests)

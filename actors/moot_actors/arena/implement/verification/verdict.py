@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from moot_actors.arena.implement.jobs import CheckReport, Work
+from moot_actors.arena.implement.jobs import CommitChecks, Work
 from moot_actors.arena.implement.patches.patch import Patch
 from moot_actors.arena.implement.verification.comparison import Comparison, compare
 from moot_actors.arena.implement.verification.unrun_tests import unrun_tests
@@ -19,8 +19,8 @@ from moot_sandbox.check_records import Overlay
 class PatchChecks:
     """The checks on one patch."""
 
-    own: CheckReport
-    restored: CheckReport | None = None
+    own: CommitChecks
+    restored: CommitChecks | None = None
     """With the tests and their configuration as in the base."""
 
 
@@ -60,7 +60,7 @@ def forfeit(work: Work) -> Verdict | None:
     return None if has_patch else Verdict("fail", ["changed nothing"])
 
 
-def overlays_to_restore(patch: Patch, base: str, baseline: CheckReport) -> list[Overlay]:
+def overlays_to_restore(patch: Patch, base: str, baseline: CommitChecks) -> list[Overlay]:
     """Return what to put back as in the base for a second verification, or nothing if none is needed.
 
     New tests are removed too. They may need fixtures that are put back, and merely loading one can make a
@@ -89,14 +89,14 @@ def with_own_tests(verdict: Verdict, tests: Sequence[str]) -> Verdict:
     return replace(verdict, evidence="tested", reasons=[reason, *verdict.reasons[1:]])
 
 
-def verify(patch: Patch, baseline: CheckReport, checked: PatchChecks, policy: VerificationPolicy) -> Verdict:
+def verify(patch: Patch, baseline: CommitChecks, checked: PatchChecks, policy: VerificationPolicy) -> Verdict:
     """Compare each check on a patch with the same check on the base."""
     verdict = _compare_checks(patch, baseline, checked, policy)
     return replace(verdict, unrun_tests=unrun_tests(patch, baseline, checked.own, policy.acceptance))
 
 
 def _compare_checks(
-    patch: Patch, baseline: CheckReport, checked: PatchChecks, policy: VerificationPolicy
+    patch: Patch, baseline: CommitChecks, checked: PatchChecks, policy: VerificationPolicy
 ) -> Verdict:
     allowed_by = "allowed by allowCheckChanges" if policy.allow_check_changes else None
     reading = _Reading(patch, baseline, checked, policy.allow_known_failures, allowed_by)
@@ -129,7 +129,7 @@ class _Reading:
     """One reading of a patch's checks, which overlooks what its last three fields allow."""
 
     patch: Patch
-    baseline: CheckReport
+    baseline: CommitChecks
     checked: PatchChecks
     allow_known_failures: bool
     changes_allowed_by: str | None
@@ -274,7 +274,7 @@ class _Reading:
         is_excused = bool(failed) and self.excused_failures.issuperset(failed)
         return check.fails_acceptance or not (self.allow_known_failures or is_excused)
 
-    def _compared(self, report: CheckReport) -> list[Comparison]:
+    def _compared(self, report: CommitChecks) -> list[Comparison]:
         return [compare(base, run) for base in self.baseline.runs if (run := report.run_of(base.spec.name))]
 
 

@@ -10,7 +10,7 @@ from typing import Self
 
 import trio
 
-from moot_actors.arena.implement.jobs import CheckJob, CheckReport, Executor
+from moot_actors.arena.implement.jobs import CheckJob, CommitChecks, Executor
 from moot_actors.arena.implement.patches.describing import describe_patch
 from moot_actors.arena.implement.patches.patch import Patch
 from moot_actors.arena.implement.verification.baseline import why_unusable, with_acceptance
@@ -82,7 +82,7 @@ class Verifier:
     """By commit. Jobs that differ only in commits with the same files are one job."""
     _locks: dict[str, trio.Lock] = field(default_factory=lambda: defaultdict(trio.Lock))
 
-    async def check_base(self) -> CheckReport:
+    async def check_base(self) -> CommitChecks:
         """Return the baseline, and report its progress."""
         with self._progress(Step(BASELINE, "verify")) as conclude:
             baseline = await self.baseline()
@@ -90,7 +90,7 @@ class Verifier:
             return baseline
 
     async def check_entry(
-        self, seat: str, round: int, patch: Patch, baseline: CheckReport, earlier: Sequence[EarlierTask]
+        self, seat: str, round: int, patch: Patch, baseline: CommitChecks, earlier: Sequence[EarlierTask]
     ) -> Verified:
         """Verify a contestant's patch, and report its progress."""
         with self._progress(Step(seat, "verify", round)) as conclude:
@@ -102,12 +102,12 @@ class Verifier:
                 verdict = with_own_tests(verdict, tests.names)
             return Verified(verdict, tests, await self.broken_tasks(patch.commit, earlier))
 
-    async def baseline(self) -> CheckReport:
+    async def baseline(self) -> CommitChecks:
         """Failures run twice: a test that failed by chance would make any patch look like a fix."""
         if not self.policy.checks and not self.policy.setup:
-            return CheckReport()
+            return CommitChecks()
         report = await self._check_steadily(
-            CheckJob(commit=self.base, policy=self.policy, is_baseline=True), CheckReport()
+            CheckJob(commit=self.base, policy=self.policy, is_baseline=True), CommitChecks()
         )
         if not self.policy.acceptance or report.setup_failure:
             return report
@@ -118,7 +118,7 @@ class Verifier:
         """Return the verifier whose findings a contestant may be told."""
         return replace(self, policy=self.policy.visible)
 
-    async def verdict(self, patch: Patch, baseline: CheckReport) -> tuple[Verdict, PatchChecks]:
+    async def verdict(self, patch: Patch, baseline: CommitChecks) -> tuple[Verdict, PatchChecks]:
         checked = await self._check_patch(patch, baseline)
         return verify(patch, baseline, checked, self.policy), checked
 
@@ -141,7 +141,7 @@ class Verifier:
         return verdict
 
     async def _authored_tests(
-        self, author: str, patch: Patch, baseline: CheckReport, checked: PatchChecks
+        self, author: str, patch: Patch, baseline: CommitChecks, checked: PatchChecks
     ) -> AuthoredTests | None:
         """Find the patch's own tests that fail on the base."""
         if not patch.written_tests:
@@ -149,7 +149,7 @@ class Verifier:
         on_base = await self._check_steadily(self._tests_on(None, Batch.of(author, patch)), baseline)
         return fail_to_pass_tests(author, patch, baseline, checked.own, on_base)
 
-    async def probe(self, commit: str, command: str) -> CheckReport:
+    async def probe(self, commit: str, command: str) -> CommitChecks:
         """Run an examiner's command on a commit, in the checks' environment but with no hidden test."""
         return await self._check(CheckJob(commit=commit, policy=self.policy.visible, probe=command))
 
@@ -165,7 +165,7 @@ class Verifier:
                     broken.append(task)
         return broken
 
-    async def _run_acceptance(self, commit: str, tasks: Sequence[EarlierTask]) -> CheckReport:
+    async def _run_acceptance(self, commit: str, tasks: Sequence[EarlierTask]) -> CommitChecks:
         by_command = {spec.command: spec for task in tasks for spec in task.checks}
         checks = [
             spec.model_copy(update={"name": f"{spec.name} {number}"})
@@ -173,10 +173,10 @@ class Verifier:
         ]
         policy = self.policy.model_copy(update={"checks": checks, "acceptance": None})
         job = CheckJob(commit=commit, overlays=[task.acceptance for task in tasks], policy=policy)
-        return await self._check_steadily(job, CheckReport())
+        return await self._check_steadily(job, CommitChecks())
 
     async def cross_test(
-        self, authored: Sequence[AuthoredTests], patches: Mapping[str, Patch], baseline: CheckReport
+        self, authored: Sequence[AuthoredTests], patches: Mapping[str, Patch], baseline: CommitChecks
     ) -> dict[str, list[CrossTest]]:
         """Return, for each seat, how its patch did under the tests of each other author."""
         passed: dict[tuple[str, str], bool] = {}
@@ -212,8 +212,8 @@ class Verifier:
         return results
 
     async def _run_batches(
-        self, batches: Mapping[str, Sequence[Batch]], patches: Mapping[str, Patch], baseline: CheckReport
-    ) -> dict[str, list[CheckReport]]:
+        self, batches: Mapping[str, Sequence[Batch]], patches: Mapping[str, Patch], baseline: CommitChecks
+    ) -> dict[str, list[CommitChecks]]:
         """Run each seat's batches on its patch, side by side. A seat whose jobs crash is left out."""
         reports = {}
 
@@ -254,9 +254,9 @@ class Verifier:
             )
             self.run.report_end(step, outcome, conclusions[0] if conclusions else None)
 
-    async def _check_patch(self, patch: Patch, baseline: CheckReport) -> PatchChecks:
+    async def _check_patch(self, patch: Patch, baseline: CommitChecks) -> PatchChecks:
         if not self.policy.checks:
-            return PatchChecks(CheckReport())
+            return PatchChecks(CommitChecks())
         self._identities[patch.commit] = patch.identity
         absent_hooks = [run.spec for run in baseline.runs if run.spec.hook and run.status == "unavailable"]
         checks = [spec for spec in self.policy.checks if spec not in absent_hooks]
@@ -287,7 +287,7 @@ class Verifier:
             policy=self.policy.model_copy(update={"checks": checks, "acceptance": None}),
         )
 
-    async def _check_steadily(self, job: CheckJob, baseline: CheckReport) -> CheckReport:
+    async def _check_steadily(self, job: CheckJob, baseline: CommitChecks) -> CommitChecks:
         """Have each check with a newly failing test run twice, to tell a flaky test from a broken one."""
         known = {run.spec.name: run.failed_tests for run in baseline.runs}
         limits = {run.spec.name: limit_for_patch(run) for run in baseline.runs if self.policy.derives_limits}
@@ -303,13 +303,15 @@ class Verifier:
             runs.append(steady.model_copy(update={"unstable": unstable}))
         return report.model_copy(update={"runs": runs, "reruns": []})
 
-    async def _check(self, job: CheckJob) -> CheckReport:
+    async def _check(self, job: CheckJob) -> CommitChecks:
         described = re.sub(
             r"\w+", lambda word: self._identities.get(word[0], word[0]), repr(job.model_dump())
         )
         digest = hashlib.sha256(described.encode()).hexdigest()[:16]
         async with self._locks[digest]:
-            report = await self.run.once(Step(digest, "check"), CheckReport, lambda: self.executor.check(job))
+            report = await self.run.once(
+                Step(digest, "check"), CommitChecks, lambda: self.executor.check(job)
+            )
         self.run.secrets.record(report.secrets)
         return report
 
@@ -328,11 +330,11 @@ def _in_groups_that_share_no_file(tasks: Sequence[EarlierTask]) -> list[list[Ear
     return [group for _, group in groups]
 
 
-def _all_pass(report: CheckReport) -> bool:
+def _all_pass(report: CommitChecks) -> bool:
     return bool(report.runs) and all(run.status == "pass" and not run.found_no_test for run in report.runs)
 
 
-def _got_worse(before: CheckReport, after: CheckReport) -> bool:
+def _got_worse(before: CommitChecks, after: CommitChecks) -> bool:
     for base in before.runs:
         run = after.run_of(base.spec.name)
         if run is None or compare(base, run).finding in ("failed", "tests_vanished"):
