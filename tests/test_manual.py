@@ -84,6 +84,8 @@ def play_any_role(request):
         return DemoScript()(request) if request.model != "cedar" else review()
     if "selection" in asked:
         return {"choice": "P1", "reason": "It does the task."}
+    if "examination" in asked:
+        return {"ruling": "right"}
     command = adding(f"part{len(request.messages[0].text)}").partition("DO: ")[2]
     return (
         "Done."

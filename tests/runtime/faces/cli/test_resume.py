@@ -83,7 +83,8 @@ def test_a_killed_arena_is_finished_on_its_own_commit(server, hanging, tmp_path)
     hanging.clear()
     code, result = moot_json("resume", "last", cwd=repo)
     assert (code, result["winner"], result["baseCommit"]) == (0, "mock/c", base)
-    assert Counter(request.model for request in server.requests) == {"a": 2, "b": 2, "c": 3}
+    contestants = Counter(request.model for request in server.requests if "bash" in request.tools)
+    assert contestants == {"a": 2, "b": 2, "c": 3}
 
 
 def test_a_killed_agent_is_not_run_again(server, tmp_path):
