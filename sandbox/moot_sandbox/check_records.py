@@ -150,6 +150,8 @@ class CheckRun(Record):
     flaky: list[str] = []
     """Tests that failed, and passed when run again. They are among the passed."""
     output_tail: str = ""
+    reused_packages: int = 0
+    """How many of a workspace's packages were not run, because they have passed on the same inputs."""
     required: list[str] | None = None
     """On the base: the failures that acceptance tests add. It is empty if they fail with no names."""
 

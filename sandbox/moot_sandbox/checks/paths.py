@@ -63,6 +63,11 @@ def role_of(path: str, base: Files, patched: Files, scripts: frozenset[str]) -> 
     return "source"
 
 
+def is_self_contained(test_file: str, base: Files, patched: Files) -> bool:
+    """Tell whether the change to a test file leaves the tests in all other files as they were."""
+    return any(each.is_self_contained(test_file, base, patched) for each in ECOSYSTEMS)
+
+
 def is_test(path: str) -> bool:
     """Tell whether a file is a test or a test's data, by its path."""
     return bool(_TEST.search(path))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from moot_sandbox.check_records import CheckRun, CheckSpec, Obstacle, SingleTests
 from moot_sandbox.confinement.policy import Grant, Mount
-from moot_sandbox.ecosystems.project import Dependency, Files, ImportGuard, Project, TestSelection
+from moot_sandbox.ecosystems.project import Dependency, Files, ImportGuard, Package, Project, TestSelection
 from moot_sandbox.ecosystems.tables import Layout, OutputPatterns, Toolchain
 
 
@@ -79,6 +79,14 @@ class Ecosystem:
     def select_tests(self, spec: CheckSpec, test_files: Sequence[str]) -> TestSelection | None:
         """Narrow the check to the tests in these files, or return None if that cannot be done."""
         return None
+
+    def packages_of(self, spec: CheckSpec, files: Files) -> Iterable[Package]:
+        """Return all of a workspace's packages, if their commands together do exactly what the check does."""
+        return ()
+
+    def is_self_contained(self, test_file: str, base: Files, patched: Files) -> bool:
+        """Tell whether the change to a test file leaves the tests in all other files as they were."""
+        return False
 
     def read_tests(self, output: str, command: str) -> Iterable[SingleTests | None]:
         """Return what each of its runners printed of single tests; None stands for one that did not run."""

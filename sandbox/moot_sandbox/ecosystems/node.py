@@ -10,12 +10,22 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from moot_sandbox.check_records import CheckSpec, SingleTests
 from moot_sandbox.confinement.policy import Grant, Mount
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.ecosystems.base import Ecosystem
-from moot_sandbox.ecosystems.project import INCLUDE_FILE, Files, ImportGuard, Project, read_table
+from moot_sandbox.ecosystems.project import (
+    INCLUDE_FILE,
+    Files,
+    ImportGuard,
+    Package,
+    Project,
+    TestSelection,
+    read_table,
+    read_text,
+)
 from moot_sandbox.ecosystems.tables import TASK_NAMES, Layout, ManagedFolder, OutputPatterns, Toolchain
 from moot_sandbox.git.program import readable
 from moot_sandbox.syntax.parsing import descendants, parse
@@ -28,6 +38,18 @@ _TEST_CALL = re.compile(
     rb"""x?(?:it|test)(?:\.(?:skip|todo|only|concurrent|serial))?\(\s*(['"`])"""
     rb"""(?P<title>(?:(?!\1)[^\\$#\n])+)\1\s*[,)]"""
 )
+_TEST_FILE = re.compile(r"[._-](test|spec)\.[cm]?[jt]sx?$")
+_RUNS_THE_TEST_SCRIPT = re.compile(r"(npm|pnpm|yarn|bun) run test|(npm|pnpm|yarn) test")
+_RUNS_EVERY_PACKAGE = re.compile(
+    r"npm (run )?test( --if-present)? (--workspaces|-ws)( --if-present)?"
+    r"|npm (--workspaces|-ws)( --if-present)? (run )?test( --if-present)?"
+    r"|pnpm (-r|--recursive)( --no-bail)?( --if-present)? (run )?test"
+)
+_RUNS_ONE_PACKAGE = re.compile(r"cd \./([\w@./-]+) && (yarn|bun) run test")
+# Package managers may read other globs differently, and then run a package that Moot does not know of.
+_SIMPLE_GLOB = re.compile(r"[\w@./-]*?((^|/)\*\*?)?/?")
+_RUNNER_THAT_TAKES_FILES = re.compile(r"(node --test|jest|vitest( run)?)( --[\w-]+=\S+)*")
+_ONLY_RUNS_TESTS = re.compile(r"(node|jest|vitest|mocha|ava|tap|tape|uvu|bun test)( [^;&|]*)?")
 _TAP_POINT = r"^ *(not )?ok \d+(?: -)? ?(.*)"
 
 
@@ -85,7 +107,10 @@ class Node(Ecosystem):
         for kind, scripts in TASK_NAMES.items():
             for script in scripts:
                 if commands := _script_commands(files, script):
-                    yield from (CheckSpec(name=name, kind=kind, command=commands[name]) for name in commands)
+                    own = str(read_table(files, "package.json", "scripts").get(script))
+                    takes_files = script == "test" and bool(_RUNNER_THAT_TAKES_FILES.fullmatch(own))
+                    for name, command in commands.items():
+                        yield CheckSpec(name=name, kind=kind, command=command, takes_files=takes_files)
                     break
 
     def guess_checks(self, files: Files) -> Iterator[CheckSpec]:
@@ -123,6 +148,36 @@ class Node(Ecosystem):
         for node in descendants(root) if root else ():
             if node.type == "call_expression" and (test := _TEST_CALL.match(node.text or b"")):
                 yield test["title"].decode(errors="replace").strip()
+
+    def select_tests(self, spec: CheckSpec, test_files: Sequence[str]) -> TestSelection | None:
+        code = [path for path in test_files if re.search(r"\.[cm]?[jt]sx?$", path)]
+        # Runners read a file's name as a pattern.
+        are_plain = all(_TEST_FILE.search(path) and re.fullmatch(r"\w[\w./-]*", path) for path in code)
+        if not (spec.takes_files and _RUNS_THE_TEST_SCRIPT.fullmatch(spec.command) and code and are_plain):
+            return None
+        separator = " --" if spec.command.startswith("npm") else ""
+        return TestSelection(f"{spec.command}{separator} {shlex.join(code)}")
+
+    def packages_of(self, spec: CheckSpec, files: Files) -> Iterable[Package]:
+        command, scripts = spec.command, read_table(files, "package.json", "scripts")
+        if _RUNS_THE_TEST_SCRIPT.fullmatch(command) and not {"pretest", "posttest"} & scripts.keys():
+            command = str(scripts.get("test"))
+        only = _RUNS_ONE_PACKAGE.fullmatch(command)
+        if not (only or _RUNS_EVERY_PACKAGE.fullmatch(command)) or not _has_plain_workspaces(files):
+            return ()
+        manifests = {folder: read_table(files, f"{folder}/package.json") for folder in _workspaces(files)}
+        tested = [
+            each for each in manifests if "test" in read_table(files, f"{each}/package.json", "scripts")
+        ]
+        if only:
+            commands = {only[1]: command} if only[1] in tested else {}
+        elif command.startswith("npm") and "--if-present" not in command and len(tested) < len(manifests):
+            commands = {}  # The command then fails for the lack of a script.
+        else:
+            commands = {
+                each: f"cd {shlex.quote(f'./{each}')} && {command.split()[0]} run test" for each in tested
+            }
+        return [_package(folder, manifests, commands.get(folder)) for folder in manifests] if commands else ()
 
     def read_tests(self, output: str, command: str) -> Iterable[SingleTests | None]:
         return _tap(output), _ticks(output), _jest(output), _bun(output)
@@ -190,18 +245,45 @@ def _script_commands(files: Files, script: str) -> dict[str, str]:
     }
 
 
-def _workspaces(files: Files) -> list[str]:
-    """Return the folders of the workspace's packages, each after the packages that it depends on."""
+def _has_plain_workspaces(files: Files) -> bool:
+    """Tell whether the globs alone say which packages there are."""
+    settings = read_text(files, ".npmrc") + read_text(files, "pnpm-workspace.yaml")
+    if re.search(r"include-?workspace-?root|^workspace\b|^filter", settings, re.I | re.M):
+        return False
+    globs = _workspace_globs(files)
+    return all(_SIMPLE_GLOB.fullmatch(glob) and posixpath.normpath(glob)[0] != "." for glob in globs)
+
+
+def _package(folder: str, manifests: Mapping[str, Mapping[str, Any]], command: str | None) -> Package:
+    scripts = manifests[folder].get("scripts")
+    scripts = scripts if isinstance(scripts, dict) else {}
+    words = set(re.findall(r"[\w@./-]+", " ".join(map(str, scripts.values()))))
+    uses = []
+    for other, manifest in manifests.items():
+        name, programs = str(manifest.get("name")), manifest.get("bin")
+        if words & {name, name.rpartition("/")[2], *(programs if isinstance(programs, dict) else ())}:
+            uses.append(other)
+    only_tests = _ONLY_RUNS_TESTS.fullmatch(str(scripts.get("test")))
+    may_build = not only_tests or "pretest" in scripts or "posttest" in scripts
+    return Package(folder, str(manifests[folder].get("name", "")), command, uses, may_build)
+
+
+def _workspace_globs(files: Files) -> list[str]:
     declared = read_table(files, "package.json").get("workspaces")
     globs = declared.get("packages") if isinstance(declared, dict) else declared
     if "pnpm-workspace.yaml" in files:
         globs = read_table(files, "pnpm-workspace.yaml").get("packages", ["**"])
-    if not isinstance(globs, list):
+    return [each for each in globs if isinstance(each, str)] if isinstance(globs, list) else []
+
+
+def _workspaces(files: Files) -> list[str]:
+    """Return the folders of the workspace's packages, each after the packages that it depends on."""
+    if not (globs := _workspace_globs(files)):
         return []
 
     def is_listed(folder: str) -> bool:
         listed = False
-        for glob in (each for each in globs if isinstance(each, str)):
+        for glob in globs:
             pattern = posixpath.normpath(glob.removeprefix("!"))
             if fnmatchcase(folder, pattern) and ("**" in pattern or folder.count("/") == pattern.count("/")):
                 listed = not glob.startswith("!")

@@ -51,6 +51,25 @@ class TestSelection:
     name_prefixes: tuple[str, ...] = ("",)
     """The name of each selected test starts with one of these."""
 
+    @property
+    def names_files(self) -> bool:
+        """Whether a test's name tells which file it is in."""
+        return "" not in self.name_prefixes
+
+
+@dataclass(frozen=True)
+class Package:
+    """One package of a workspace, and its share of a check."""
+
+    folder: str
+    name: str
+    command: str | None
+    """None if the check runs nothing in it."""
+    uses: Sequence[str] = ()
+    """The folders of packages that it needs, beside those that its files name or reach by a path."""
+    may_build: bool = False
+    """Whether the command may write files that other packages need."""
+
 
 class ImportGuard:
     """Makes sure that checks run a worktree's code. It is immutable, and shared by a run's worktrees."""

@@ -11,7 +11,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import platformdirs
 
@@ -40,6 +40,16 @@ _LINKED_FOLDER = re.compile(r"""^/.*\S|(?<=['"])/[^'"\n]+""", re.M)
 _PYTHON_TEST = re.compile(r"(^|/)(test[^/]*|[^/]*_test)\.py$")
 _NAMES_PYTEST = re.compile(r"(^|/)(pyproject\.toml|setup\.(cfg|py)|tox\.ini)$|requirements.*\.(txt|in)$")
 _PYTEST_FILE = re.compile(r"(^|/)(test_[^/]*|[^/]*_test)\.py$")
+_PLAIN_PYTEST = re.compile(r"(python3? -m )?pytest( -[qv]+)*")
+_PLAIN_UNITTEST = re.compile(r"python3? -m unittest( discover)?( -[qv])?( -s [\w./-]+)?")
+_TEST_SUPPORT = re.compile(r"test.*\.py$")
+# A line that runs on import, other than a definition, or that changes something outside its test.
+_REACHES_OTHER_TESTS = re.compile(
+    r"^(?!(def|async def|class|import|from) |[\s@#)]|$)"
+    r"|(?<![\w.])(?!self\.)\w+(\.\w+)+(\[.*\])? *[-+|]?=(?!=)"
+    r"|(?<!monkeypatch\.)\b(setattr|delattr|chdir)\(|\b(global|exec|autouse|__dict__)\b"
+    r"|\bsys\.(modules|path)\b|\bos\.environ\b|\.start\(\)|\bscope *="
+)
 _RUNS_PYTEST = re.compile(r"(^|/bin/|&& |-m |run )pytest( |$)")
 # The base environment's table in tox.ini, tox.toml and pyproject.toml. tox ignores the other two names.
 _TOX_TABLES = ("testenv", "env_run_base", "tool.tox.env_run_base")
@@ -208,9 +218,24 @@ class Python(Ecosystem):
         return f'export PYTEST_ADDOPTS="$PYTEST_ADDOPTS --maxfail=1"; {command}' if has_failures else None
 
     def select_tests(self, spec: CheckSpec, test_files: Sequence[str]) -> TestSelection | None:
-        files = [path for path in test_files if spec.takes_files and _PYTEST_FILE.search(path)]
+        if _PLAIN_UNITTEST.fullmatch(spec.command):
+            modules = [PurePosixPath(path).stem for path in test_files if _PYTHON_TEST.search(path)]
+            patterns = shlex.join(word for module in modules for word in ("-k", f"{module}."))
+            return TestSelection(f"{spec.command} {patterns}") if modules else None
+        takes_files = _PLAIN_PYTEST.fullmatch(spec.command) or (spec.takes_files and "pytest" in spec.command)
+        files = [path for path in test_files if takes_files and _PYTEST_FILE.search(path)]
         command = f"{spec.command} {shlex.join(f'./{path}' for path in files)}"
         return TestSelection(command, tuple(f"{path}::" for path in files)) if files else None
+
+    def is_self_contained(self, test_file: str, base: Files, patched: Files) -> bool:
+        if not _PYTEST_FILE.search(test_file):
+            return False
+        before, after = (Counter(read_text(files, test_file).splitlines()) for files in (base, patched))
+        if any(map(_REACHES_OTHER_TESTS.search, (before - after) + (after - before))):
+            return False
+        mention = re.compile(rb"\b%s\b" % re.escape(os.fsencode(PurePosixPath(test_file).stem)))
+        others = (path for path in patched if path != test_file and _TEST_SUPPORT.search(path))
+        return not any(mention.search(patched[path]) for path in others)
 
     def read_tests(self, output: str, command: str) -> Iterator[SingleTests | None]:
         yield _unittest(output)

@@ -78,6 +78,8 @@ class CheckJob(Record):
     """The base's failing tests, by check. If given, a check in which another test fails is run again."""
     limits: dict[str, TimeLimit] = {}
     """By check, as derived from the baseline."""
+    rerun: int = 0
+    """Above 0, the checks run even if this tree has been checked, and the result is not remembered."""
     probe: str | None = None
     """An examiner's command, which is run in place of the checks."""
 

@@ -1,6 +1,6 @@
 """Run check jobs on this machine, each in a worktree and a sandbox of its own."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,7 +9,7 @@ from pathlib import Path
 import trio
 
 from moot_actors.agent.tool import clip
-from moot_actors.arena.implement.baseline_memory import BaselineMemory
+from moot_actors.arena.implement.check_memory import CheckMemory, uses_the_host
 from moot_actors.arena.implement.jobs import CheckJob, CommitChecks
 from moot_actors.arena.implement.verification.verifier import BASELINE
 from moot_actors.arena.policy import VerificationPolicy
@@ -20,6 +20,7 @@ from moot_sandbox.checks.gaps import weak_evidence
 from moot_sandbox.checks.obstacles import Surroundings, find_obstacles
 from moot_sandbox.checks.output import plain_text
 from moot_sandbox.checks.overlays import lay
+from moot_sandbox.checks.packages import combine, divide
 from moot_sandbox.checks.running import run_check, run_probe, with_first_failure
 from moot_sandbox.checks.scheduling import (
     MIN_PATCH_LIMIT,
@@ -29,7 +30,7 @@ from moot_sandbox.checks.scheduling import (
 )
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.ecosystems.registry import ECOSYSTEMS
-from moot_sandbox.git.program import list_paths
+from moot_sandbox.git.program import git_text, list_paths
 from moot_sandbox.git.staging import make_commit
 from moot_sandbox.git.trees import Trees
 from moot_sandbox.git.user_checkout import UserCheckout
@@ -44,7 +45,9 @@ from moot_sandbox.workspace.services import Served, serving
 class LocalChecker:
     run: RunContext
     workspaces: Workspaces
-    baselines: BaselineMemory | None = None
+    memory: CheckMemory | None = None
+    _environment_digest: str | None = None
+    _base_is_sound: bool = False
     _knows_the_base: bool = False
     _learning: trio.Lock = field(default_factory=trio.Lock)
     _last_seconds: float | None = None
@@ -53,16 +56,37 @@ class LocalChecker:
     _one_tree: trio.Lock = field(default_factory=trio.Lock)
 
     async def check(self, job: CheckJob) -> CommitChecks:
-        if not (job.is_baseline and self.baselines):
-            return await self._check_unhindered(job)
-        environment = await trio.to_thread.run_sync(environment_digest, await self.workspaces.config())
-        if report := self.baselines.recall(job, environment):
+        commit = await lay(self.workspaces.checkout, job.commit, job.all_overlays)
+        if self.memory is None or job.probe is not None or job.rerun:
+            return await self._check_unhindered(job, commit)
+        tree = await git_text(self.workspaces.checkout.root, "rev-parse", f"{commit}^{{tree}}")
+        key = self.memory.key(tree, job.policy, await self._environment())
+        if job.is_baseline:  # Contestants' deadlines also grow while another task runs this baseline.
+            self._baseline_began = trio.current_time()
+        longest_ms = sum(job.limit_of(spec.name).total_ms for spec in job.policy.checks)
+        async with self.memory.after_twin(key, longest_ms / 1000):
+            if report := await trio.to_thread.run_sync(self.memory.recall, key, job):
+                report = await self._as_baseline(report) if job.is_baseline else report
+            else:
+                report = await self._check_unhindered(job, commit)
+                keep = partial(self.memory.keep, key, job, report, base_is_sound=self._base_is_sound)
+                await trio.to_thread.run_sync(keep)
+        if job.is_baseline:
             self._note_baseline_time(report.runs)
-            note = "The baseline is from an earlier run on this commit. `moot check` runs it again."
-            return report.model_copy(update={"notes": [*report.notes, note]})
-        report = await self._check_unhindered(job)
-        await trio.to_thread.run_sync(self.baselines.keep, job, environment, report)
+            self._base_is_sound = not report.obstacles
         return report
+
+    async def _as_baseline(self, report: CommitChecks) -> CommitChecks:
+        """Complete a remembered report, which may be from when these files were a patch."""
+        weak = await trio.to_thread.run_sync(self._weak_evidence, report.runs)
+        note = "The baseline is from an earlier run on the same files. `moot check` runs it again."
+        return report.model_copy(update={"weak_evidence": weak, "notes": [*report.notes, note]})
+
+    async def _environment(self) -> str:
+        if self._environment_digest is None:
+            config = await self.workspaces.config()
+            self._environment_digest = await trio.to_thread.run_sync(environment_digest, config)
+        return self._environment_digest
 
     @property
     def baseline_seconds(self) -> float:
@@ -77,18 +101,18 @@ class LocalChecker:
                 await learn_secret_files(self.run.secrets.known, workspace.path, is_worktree=True)
                 self._knows_the_base = commit == self.workspaces.checkout.commit
 
-    async def _check_unhindered(self, job: CheckJob) -> CommitChecks:
-        report = await self._check(job)
+    async def _check_unhindered(self, job: CheckJob, commit: str) -> CommitChecks:
+        """`commit` has the job's overlays."""
+        report = await self._check(job, commit)
         if self.workspaces.mechanism.has_namespaces or not any(run.port_taken for run in report.runs):
             return report
         # Loopback is shared, so the port may have been held by a contestant that ran the tests.
         await wait_for_contestants()
-        return await self._check(job)
+        return await self._check(job, commit)
 
-    async def _check(self, job: CheckJob) -> CommitChecks:
+    async def _check(self, job: CheckJob, commit: str) -> CommitChecks:
         policy, secrets = job.policy, self.run.secrets
         async with self._turn(policy):
-            commit = await lay(self.workspaces.checkout, job.commit, job.all_overlays)
             if job.probe is not None:
                 commit = await anonymous_commit(self.workspaces.checkout, commit)
             async with self.workspaces.throwaway(commit) as workspace:
@@ -107,7 +131,7 @@ class LocalChecker:
                         command = workspace.localised(job.probe)
                         probe = await run_probe(command, served.sandbox, self._probe_timeout_ms(policy), hide)
                         return CommitChecks(probe=probe, secrets=secrets.withheld)
-                    report = await self._report(job, workspace, served.sandbox)
+                    report = await self._report(job, commit, workspace, served.sandbox)
                 # What was built beside the acceptance tests may hold them.
                 if self._build and job.is_baseline and not policy.acceptance:
                     await workspace.keep_build(self._build)
@@ -124,16 +148,21 @@ class LocalChecker:
 
     @property
     def _build(self) -> Path | None:
-        return self.baselines.build if self.baselines else None
+        return self.memory.build if self.memory else None
 
-    async def _report(self, job: CheckJob, workspace: Workspace, sandbox: Sandbox) -> CommitChecks:
+    async def _report(
+        self, job: CheckJob, commit: str, workspace: Workspace, sandbox: Sandbox
+    ) -> CommitChecks:
         async def run_all(specs: Sequence[CheckSpec]) -> list[CheckRun]:
             runs = []
             for spec in specs:
                 hide = partial(self.run.secrets.hide_output, where=f"the output of the check {spec.name}")
                 command = workspace.localised(spec.command)
                 limit, on_progress = job.limit_of(spec.name), self._show_progress if job.is_baseline else None
-                run = await run_check(spec, sandbox, limit, command, hide, on_progress)
+                run_command = partial(run_check, spec, sandbox, hide=hide, on_progress=on_progress)
+                run = await self._by_package(job, commit, spec, run_command) or await run_command(
+                    limit, command
+                )
                 if job.is_baseline:
                     run = await with_first_failure(run, sandbox, limit, command, hide)
                 runs.append(run)
@@ -167,6 +196,41 @@ class LocalChecker:
             notes=list(workspace.notes),
             secrets=self.run.secrets.withheld,
         )
+
+    async def _by_package(
+        self,
+        job: CheckJob,
+        commit: str,
+        spec: CheckSpec,
+        run_command: Callable[[TimeLimit, str], Awaitable[CheckRun]],
+    ) -> CheckRun | None:
+        """Run the packages of a workspace that have not passed on the same inputs. None if it is not one."""
+        memory = self.memory
+        if (
+            memory is None
+            or job.rerun
+            or uses_the_host(job.policy)
+            or (await self.workspaces.config()).absent
+        ):
+            return None
+        if not (packages := await divide(self.workspaces.checkout, commit, spec)):
+            return None
+        builds = job.policy.model_copy(update={"checks": [each for each in job.policy.checks if each.builds]})
+        environment = await self._environment()
+        keys = {each: memory.key(f"{each.inputs} {each.command}", builds, environment) for each in packages}
+        passed = {each: run for each in packages if (run := memory.recall_package(keys[each]))}
+        builders = {folder for each in packages if each not in passed for folder in each.built_first}
+        passed = {each: run for each, run in passed.items() if each.folder not in builders}
+        limit, runs = job.limit_of(spec.name), []
+        for package in packages:
+            if (run := passed.get(package)) is None:
+                run = await run_command(limit, package.command)
+                memory.keep_package(keys[package], run)
+                limit = limit.model_copy(update={"total_ms": max(1, limit.total_ms - run.duration_ms)})
+            runs.append(run)
+            if run.status == "timeout":
+                break
+        return combine(spec, runs, reused=len(passed))
 
     def _probe_timeout_ms(self, policy: VerificationPolicy) -> int:
         if not policy.derives_limits:

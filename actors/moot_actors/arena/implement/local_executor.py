@@ -10,7 +10,7 @@ import trio
 
 from moot_actors.agent.assignment import own_agent
 from moot_actors.agent.builtin import BuiltinAgent
-from moot_actors.arena.implement.baseline_memory import BaselineMemory
+from moot_actors.arena.implement.check_memory import CheckMemory
 from moot_actors.arena.implement.contestant import ContestantRun
 from moot_actors.arena.implement.jobs import CheckJob, CommitChecks, ContestantJob, Work
 from moot_actors.arena.implement.local_checker import LocalChecker, anonymous_commit, service_failure, set_up
@@ -40,7 +40,7 @@ class LocalExecutor:
     run: RunContext
     workspaces: Workspaces
     resolve_member: Callable[[str], Awaitable[Member]] = _no_member
-    baselines: BaselineMemory | None = None
+    memory: CheckMemory | None = None
 
     def open(self) -> AbstractAsyncContextManager[None]:
         return self.workspaces.shared.kept()
@@ -65,7 +65,7 @@ class LocalExecutor:
 
     @cached_property
     def _checker(self) -> LocalChecker:
-        return LocalChecker(self.run, self.workspaces, self.baselines)
+        return LocalChecker(self.run, self.workspaces, self.memory)
 
     def tree(self, commit: str) -> CodeTree:
         return CommitTree(self.workspaces.checkout.root, commit)

@@ -44,9 +44,8 @@ class AcceptanceTests:
     def check(self, checks: Sequence[CheckSpec]) -> list[CheckSpec]:
         """Return a check that names their files, since a project's own settings may skip them."""
         paths = list(map(readable, self.contents))
-        narrowed = (
-            command for spec in checks if (command := select_tests(spec, paths).command) != spec.command
-        )
+        selections = (select_tests(spec, paths) for spec in checks if spec.takes_files)
+        narrowed = (selection.command for selection in selections if selection.names_files)
         return [CheckSpec(name="acceptance", kind="test", command=each, hidden=True) for each in narrowed][:1]
 
     async def store(self, checkout: UserCheckout) -> Overlay:

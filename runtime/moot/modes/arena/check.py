@@ -3,7 +3,7 @@
 import trio
 
 from moot.modes.arena.setting_up import (
-    baseline_memory,
+    check_memory,
     checks_of,
     describe_isolation,
     isolation_report,
@@ -60,8 +60,8 @@ class BaselineJob(Job[CheckRequest]):
     def coordinator(self) -> Coordinator:
         make_private_folder(self.services.state.folder)
         checkout = self._workspaces.checkout
-        memory = baseline_memory(self.services, checkout, recalls=False)
-        executor = LocalExecutor(self.run, self._workspaces, baselines=memory)
+        memory = check_memory(self.services, checkout, recalls=False)
+        executor = LocalExecutor(self.run, self._workspaces, memory=memory)
         return _Baseline(Verifier(self.run, executor, checkout.commit, self._policy), checkout)
 
     def own_fields(self) -> dict[str, object]:

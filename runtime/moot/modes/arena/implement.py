@@ -11,7 +11,7 @@ from moot.errors import Refused
 from moot.modes.arena.acceptance import AcceptanceTests, read_acceptance
 from moot.modes.arena.job import choose_seats, empty_arena_result, require_arenas_enabled, strategy_of
 from moot.modes.arena.setting_up import (
-    baseline_memory,
+    check_memory,
     checks_of,
     describe_isolation,
     isolation_report,
@@ -196,7 +196,7 @@ class ImplementJob(Job[ArenaRequest]):
 
         make_private_folder(self.services.state.folder)
         return LocalExecutor(
-            self.run, self._workspaces, resolve, baseline_memory(self.services, self._workspaces.checkout)
+            self.run, self._workspaces, resolve, check_memory(self.services, self._workspaces.checkout)
         )
 
     def learn(self, result: RunResult) -> None:

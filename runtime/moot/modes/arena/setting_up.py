@@ -8,7 +8,7 @@ from moot.config.schema import ArenaConfig
 from moot.errors import Refused, UsageError
 from moot.runs.services import Services
 from moot.state.files import require_writable
-from moot_actors.arena.implement.baseline_memory import BaselineMemory
+from moot_actors.arena.implement.check_memory import CheckMemory
 from moot_actors.arena.policy import VerificationPolicy, chosen_options
 from moot_actors.kernel.results import IsolationReport
 from moot_sandbox.check_records import CheckSpec
@@ -76,8 +76,8 @@ def workspaces_for(
         raise UsageError(str(error)) from None
 
 
-def baseline_memory(services: Services, checkout: UserCheckout, *, recalls: bool = True) -> BaselineMemory:
-    return BaselineMemory(services.state.folder / "baselines", checkout.root, recalls)
+def check_memory(services: Services, checkout: UserCheckout, *, recalls: bool = True) -> CheckMemory:
+    return CheckMemory(services.state.folder / "baselines", checkout.root, recalls)
 
 
 def isolation_report(

@@ -26,6 +26,8 @@ class ChangedFile(Record):
     removed_tests: list[str] = []
     silences: bool = False
     """Whether it adds something that turns a linter or a type checker off."""
+    is_self_contained: bool = False
+    """Whether it is a test file whose change cannot affect the tests in other files."""
 
 
 class Patch(Record):

@@ -143,7 +143,9 @@ def describe(run: CheckRun) -> str:
     if run.found_no_test:
         return "executed no test"
     if run.status == "pass":
-        return f"{count(run.tests.executed, 'test')} passed" if run.tests else "passed"
+        passed = f"{count(run.tests.executed, 'test')} passed" if run.tests else "passed"
+        reused = f" (not run again: {count(run.reused_packages, 'unaffected package')})"
+        return passed + reused if run.reused_packages else passed
     if run.tests and not run.tests.failed:
         return f"{run.cause}, after {count(run.tests.executed, 'test')} passed"
     names = f": {listed(run.failed_tests)}" if run.failed_tests else ""

@@ -22,6 +22,7 @@ from moot_actors.arena.implement.verification.cross_tests import (
     gather,
     passes,
 )
+from moot_actors.arena.implement.verification.restored_tests import narrow_restored_tests
 from moot_actors.arena.implement.verification.verdict import (
     PatchChecks,
     Verdict,
@@ -267,9 +268,13 @@ class Verifier:
         may_be_excused = so_far.only_known_failures and self.policy.patch_judge
         if not overlays or (so_far.verification == "fail" and not may_be_excused):
             return PatchChecks(own)
-        return PatchChecks(
-            own, await self._check_steadily(job.model_copy(update={"overlays": overlays}), baseline)
-        )
+        restoring = job.model_copy(update={"overlays": overlays})
+        if narrowed := narrow_restored_tests(patch, overlays, own, baseline):
+            policy = self.policy.model_copy(update={"checks": narrowed.checks})
+            narrow = await self._check_steadily(restoring.model_copy(update={"policy": policy}), baseline)
+            if restored := narrowed.completed(narrow):
+                return PatchChecks(own, restored)
+        return PatchChecks(own, await self._check_steadily(restoring, baseline))
 
     def _tests_on(self, patch: Patch | None, batch: Batch) -> CheckJob:
         specs = [spec for spec in self.policy.checks if (spec.essential or spec.builds) and not spec.hidden]
