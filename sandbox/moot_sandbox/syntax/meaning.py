@@ -45,7 +45,7 @@ _DIRECTIVES = _by_file_type(
         r"^# ?(?:type:(?!\s*ignore)|cython:|distutils:).*|coding[:=]\s*[\w.-]+": "py pyi pyx",
         r"^///\s*<.*|^//[#@] *source.*|[#@]__[A-Z_]+__|\b(?:webpack|turbopack)[A-Z]\w*:.*"
         r"|@(?:jsx\w*|flow|ts-check|vite-ignore|(?:jest|vitest)-environment\S*|internal|ngInject|import)\b.*"
-        r"|@(?:type|typedef|param|returns?|template|satisfies|property|extends) *\{.*\}": _JAVASCRIPT,
+        r"|@(?:type|typedef|param|returns?|template|satisfies|property|extends) *\{.{0,300}\}": _JAVASCRIPT,
         r"\\u+000[aAdD].*|@deprecated\b|^//(?:DEPS|JAVA|SOURCES)\b.*": "java",
         r"<auto-?generated": "cs",
         r"^# *(?:syntax|escape|check) *=.*": "dockerfile",
@@ -65,6 +65,7 @@ _READS_DOCSTRINGS = re.compile(
     rb"__doc__|\bgetdoc\(|^\s*(?:import|from) (?:click|typer|docopt|fire|ply|fastapi)\b", re.M
 )
 _READS_DOC_COMMENTS = re.compile(rb"\b(?:clap|structopt|argh|displaydoc|schemars|utoipa|pyo3)\b")
+_IMPORTS_C = re.compile(rb'^[ \t]*(?:import[ \t(]*)?"C"', re.M)
 _SCRIPT_METADATA = re.compile(r"^# /// \w+\n(?:#.*\n)+", re.M)
 
 _ONE_LINE_STRING = r"""(?:"(?:\\.|[^"\\\n])*"?|'(?:\\.|[^'\\\n]){0,200}')"""
@@ -143,60 +144,50 @@ def _syntax_tree(path: str, source: bytes) -> Hashable | None:
     if root is None or root.has_error:
         return None
     keeps_doc_comments = path.endswith(".rs") and bool(_READS_DOC_COMMENTS.search(source))
+    code_comments = _where_comments_are_code(path, source)
     parts: list[Hashable] = []
+    optional_commas: set[int] = set()
     for node in descendants(root, lambda each: not _is_comment(each) and "string" not in each.type):
         text = source[node.start_byte : node.end_byte]
         if _is_comment(node):
-            if _is_go_code(path, node) or (keeps_doc_comments and node.child_by_field_name("doc")):
+            if node.start_byte in code_comments or (keeps_doc_comments and node.child_by_field_name("doc")):
                 parts.append(text)
             else:
                 parts += _directives(path, text.decode(errors="replace"))
         elif "string" in node.type or (not node.child_count and node != root):
-            if not _is_trailing_comma(node):
+            if node.id not in optional_commas:
                 parts.append(text)
-        else:
+        elif code := [child for child in node.children if not _is_comment(child)]:
+            if comma := _trailing_comma(node, code):
+                optional_commas.add(comma.id)
             # The number of children fixes the tree's shape, which indentation or a line break can change.
-            children = sum(not _is_comment(each) and not _is_trailing_comma(each) for each in node.children)
-            parts.append((node.type, children, *_text_between_children(node, source)) if children else None)
-    return tuple(filter(None, parts))
+            parts.append((node.type, len(code) - bool(comma), *_text_between_children(node, source)))
+    return tuple(parts)
 
 
 def _is_comment(node: Node) -> bool:
     return node.type.endswith("comment")
 
 
-def _next_code(node: Node) -> Node | None:
-    following = node.next_sibling
-    while following and _is_comment(following):
-        following = following.next_sibling
-    return following
+def _where_comments_are_code(path: str, source: bytes) -> range:
+    """Cgo compiles the comments above `import "C"`, and a Go example's comments hold its expected output."""
+    if path.endswith("_test.go") and b"func Example" in source:
+        return range(source.index(b"func Example"), len(source))
+    imports = list(_IMPORTS_C.finditer(source)) if path.endswith(".go") else []
+    return range(imports[-1].start() if imports else 0)
 
 
-def _is_go_code(path: str, comment: Node) -> bool:
-    """Cgo compiles the comment above `import "C"`, and an example's last comment is its expected output."""
-    if not path.endswith(".go"):
-        return False
-    following = _next_code(comment)
-    if following and following.type.startswith("import") and b'"C"' in (following.text or b""):
-        return True
-    inside = comment.parent
-    while inside and inside.type != "function_declaration":
-        inside = inside.parent
-    return inside is not None and (inside.text or b"").startswith(b"func Example")
-
-
-def _is_trailing_comma(node: Node) -> bool:
-    """Tell whether this is a comma before a closing bracket that could be left out."""
-    if node.type != "," or node.parent is None:
-        return False
-    before, after, container = node.prev_sibling, _next_code(node), node.parent.type
-    if before is None or not before.is_named or _is_comment(before):  # `[a, ,]` has a hole
-        return False
-    if after is None or after.type not in (")", "]", "}", ">") or container in ("subscript", "array_pattern"):
-        return False
-    if after.type != ")" or re.search("argument|parameters|parameter_list", container):
-        return True
-    return sum(child.type == "," for child in node.parent.children) > 1  # `(a,)` is a tuple, and `(a)` is not
+def _trailing_comma(container: Node, code: list[Node]) -> Node | None:
+    """Return the comma before the closing bracket among a node's children, if it could be left out."""
+    if len(code) < 3 or container.type in ("subscript", "array_pattern"):
+        return None
+    *others, last_item, comma, closer = code
+    if comma.type != "," or closer.type not in (")", "]", "}", ">") or not last_item.is_named:
+        return None  # Without an item before it, as in `[a, ,]`, a comma makes a hole.
+    is_call_or_signature = re.search("argument|parameters|parameter_list", container.type)
+    if closer.type == ")" and not is_call_or_signature and not any(each.type == "," for each in others):
+        return None  # `(a,)` is a tuple, and `(a)` is not.
+    return comma
 
 
 def _text_between_children(node: Node, source: bytes) -> Iterator[Hashable]:
@@ -221,9 +212,9 @@ def _code_lines(path: str, source: bytes) -> Hashable | None:
         verbatim.extend(_directives(path, found[0]))
         return "\n" if "\n" in found[0] else " "
 
+    if _where_comments_are_code(path, source):
+        return source
     text = source.decode(errors="surrogateescape")
-    if path.endswith(".go") and 'import "C"' in text:
-        return text
     code = re.sub(f"(?P<string>{_ANY_STRING})|{comment or '(?!)'}", blank_comment, text, flags=re.M)
     # A backslash continues its line only if nothing follows it, and onto the next line even if that is blank.
     continuations = re.findall(r"\\[ \t]*\r?\n(?:\s*\n)?", code)
