@@ -27,7 +27,10 @@ def adding(name, more="true"):
 
 
 class Crew:
-    """Contestants run the command after `DO:`, or after `REPAIR:` once a review has found something."""
+    """Contestants run the command after `DO:`, or after `REPAIR:` once a review has found something.
+
+    Their last message is what follows `SAY:`.
+    """
 
     def __init__(self):
         self.fact_status = "confirmed"
@@ -52,7 +55,8 @@ class Crew:
             return {"groups": [["F1", "F2"]]}
         if request.messages[-1].role == "tool":
             self.finished += 1
-            return Answer("Done.", usage=USAGE)
+            said = re.search(r"^SAY: (.*)", request.messages[0].text, re.M)
+            return Answer(said[1] if said else "Done.", usage=USAGE)
         word = "REPAIR" if "a review found" in request.text else "DO"
         command = re.search(rf"^{word}: (.*)", request.text, re.M)
         self.started[request.messages[0].text.split("\n")[1]] += 1

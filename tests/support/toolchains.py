@@ -41,6 +41,8 @@ TOOLCHAINS = {
     "cmake": {"CMake": "cmake --version && ctest --version", "make": "make --version", **_C},
     "gcc": _C,
     "go": {"Go": "go version", "Go's standard library and vet": "go list testing && go tool -n vet"},
+    "gpg": {"gpg and its agent": "gpg --version && gpg-agent --version"},
+    "ssh-keygen": {"OpenSSH's ssh-keygen": "command -v ssh-keygen"},
     "gradle": {
         "Gradle in .cache/gradle": f"test -x '{GRADLE}/gradle'",
         **_JDK,

@@ -5,10 +5,14 @@ from typing import Literal
 
 from pydantic import ValidationInfo, field_validator
 
-from moot_actors.kernel.results import Cost, EnsembleResult
+from moot_actors.kernel.journal import Step
+from moot_actors.kernel.results import Cost, EnsembleResult, Status
 from moot_actors.verdict.decide import DecisionName
 from moot_actors.verdict.evidence import Evidence, Examination, Verification
 from moot_records import Record
+
+REPORT_SO_FAR = Step("campaign", "report")
+"""Where the journal of a running campaign has its `CampaignResult`, for `moot show`."""
 
 TaskStatus = Literal["landed", "already_done", "held", "needs_answer", "failed", "blocked", "pending"]
 
@@ -65,6 +69,8 @@ class TaskResult(Record):
     """What contestants asked instead of writing a patch. Another contestant may still have written one."""
     why_unsigned: str | None = None
     """Set if your git signs commits, and could not sign this one."""
+    after: list[str] = []
+    """The ids of the tasks that it waits for."""
     issue: int | None = None
     """The GitHub issue that it fixes."""
     command: str | None = None
@@ -100,6 +106,30 @@ class CampaignResult(EnsembleResult):
             task.model_copy(update={"command": _command_for(task, run_id, continue_command)})
             for task in tasks
         ]
+
+
+class PullRequest(Record):
+    branch: str
+    commit: str
+    base: str
+    tasks: list[str]
+    """The ids of the landed tasks that it has."""
+    title: str
+    body: str
+    url: str | None = None
+    is_new: bool = True
+    """False if it was open already."""
+
+
+class PublishResult(Record):
+    version: Literal[1] = 1
+    run_id: str
+    """The campaign's."""
+    status: Status
+    message: str
+    dry_run: bool = False
+    notes: list[str] = []
+    pull_requests: list[PullRequest] = []
 
 
 def _command_for(task: TaskResult, run_id: str, continue_command: str | None) -> str | None:

@@ -1,17 +1,26 @@
 """What becomes of a task whose patch was not accepted, and when a campaign gives up."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from moot_actors.arena.results import ArenaResult, Contestant
-from moot_actors.campaign.results import BestAttempt, PatchSize, TaskStatus
+from moot_actors.campaign.results import BestAttempt, PatchSize, TaskResult, TaskStatus
 from moot_actors.verdict.decide import NeedsReview, Rejected
 from moot_actors.verdict.evidence import Missing, PatchEvidence
+from moot_records.wording import count
 
 # An outage will not pass by itself, while hard tasks may well come in a row.
 MAX_OUTAGES = 3
 MAX_LOSSES = 5
 MAX_FIXED_TESTS = 5
+
+_TALLIED: dict[TaskStatus, tuple[str, str]] = {
+    "needs_answer": ("needs your answer", "need your answer"),
+    "held": ("is held for your review", "are held for your review"),
+    "already_done": ("was already done", "were already done"),
+    "failed": ("failed", "failed"),
+}
 
 
 @dataclass(frozen=True)
@@ -101,6 +110,15 @@ def patch_fields(author: Contestant) -> dict[str, object]:
         "warnings": author.warnings,
         "last_message": author.summary or "",
     }
+
+
+def tally(tasks: Sequence[TaskResult], branch: str) -> str:
+    counts = Counter(task.status for task in tasks)
+    sentences = [f"{counts['landed']} of {count(len(tasks), 'task')} landed on {branch}."]
+    for status, (singular, plural) in _TALLIED.items():
+        if number := counts[status]:
+            sentences.append(f"{number} {singular if number == 1 else plural}.")
+    return " ".join(sentences)
 
 
 def hopeless_streak(causes: Sequence[Cause | None]) -> int:

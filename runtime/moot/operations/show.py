@@ -9,11 +9,12 @@ from moot.reports.document import Block, Code, Heading, Listing, Paragraph
 from moot.reports.markdown import to_markdown, with_exhibits
 from moot.reports.render import report_blocks
 from moot.requests import Arguments, Option, RunId
-from moot.state.results import parse_result
+from moot.state.results import parse_result, report_so_far
 from moot.state.tables import RunEntry
 from moot_actors.agent.assignment import TranscriptEntry
 from moot_actors.agent.results import AgentResult
 from moot_actors.arena.results import ArenaResult
+from moot_actors.campaign.results import CampaignResult
 from moot_actors.kernel.results import RunResult
 from moot_records import Record
 
@@ -48,6 +49,8 @@ class UnfinishedRun(RunEntry):
 
     version: Literal[1] = 1
     message: str
+    so_far: CampaignResult | None = None
+    """A campaign's report up to now."""
 
 
 Shown = RunResult | Transcript | UnfinishedRun
@@ -60,7 +63,9 @@ async def _show(request: ShowRequest, call: Call) -> Shown:
         message = f"Run {entry.run_id} has no result: it is {entry.status}."
         if entry.status == "interrupted" and entry.tool != "run":
             message += f" `moot resume {entry.run_id}` finishes it."
-        return UnfinishedRun(**dict(entry), message=message)
+        return UnfinishedRun(
+            **dict(entry), message=message, so_far=await report_so_far(call.state.store, entry)
+        )
     result = parse_result(entry.tool, stored)
     return result if request.transcript is None else _transcript(result, request.transcript)
 
@@ -81,7 +86,7 @@ def _transcript(result: RunResult, name: str) -> Transcript:
 
 def _view(shown: Shown) -> Iterable[Block]:
     if isinstance(shown, UnfinishedRun):
-        return [Paragraph(shown.message)]
+        return report_blocks(shown.so_far) if shown.so_far else [Paragraph(shown.message)]
     return _transcript_report(shown) if isinstance(shown, Transcript) else report_blocks(shown)
 
 

@@ -121,10 +121,17 @@ Block = (
 
 
 @dataclass(frozen=True)
+class Lines:
+    """One entry with several parts. Each begins a line, and all but the first are indented."""
+
+    parts: Sequence[Text]
+
+
+@dataclass(frozen=True)
 class Entries:
     """Entries of one kind. In a terminal verdict, those that do not fit are only counted."""
 
-    entries: Sequence[Text]
+    entries: Sequence[Text | Lines]
     lines_each: int = 1
     """An entry is wrapped to so many lines, and cut there."""
     bullet: str = ""
@@ -134,6 +141,8 @@ class Entries:
     """Whether a blank line comes before it."""
     gives_way: bool = False
     """Whether it gets only the lines that the other groups do not need."""
+    title: Text = ""
+    """It is shown above the entries, if there are any."""
 
 
 _BACKTICKED = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")

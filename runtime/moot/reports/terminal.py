@@ -1,11 +1,12 @@
 """Drawing a verdict so that it fits one screen."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 import click
 
-from moot.reports.document import Code, Entries, Label, Mark, Text, pieces
+from moot.reports.document import Code, Entries, Label, Lines, Mark, Text, pieces
 from moot.reports.text import width
 from moot.reports.views.screen import verdict_entries
 from moot_actors.kernel.results import RunResult
@@ -29,20 +30,25 @@ Cell = tuple[str, str]
 def to_terminal(result: RunResult, columns: int = MAX_COLUMNS, *, colour: bool = True) -> str:
     columns = max(20, min(columns, MAX_COLUMNS))
     groups = [group for group in verdict_entries(result) if group.entries]
-    drawn = [[_wrap(entry, group, columns) for entry in group.entries[:MAX_LINES]] for group in groups]
+    drawn = [[_draw(entry, group, columns) for entry in group.entries[:MAX_LINES]] for group in groups]
+    titles = [_wrap(group.title, Entries([], 2), columns) if group.title else [] for group in groups]
+    shares = _share_out(groups, drawn, MAX_LINES - sum(map(len, titles)))
     lines: list[list[Cell]] = []
-    for group, entries, shown in zip(groups, drawn, _share_out(groups, drawn), strict=True):
+    for group, title, entries, shown in zip(groups, titles, drawn, shares, strict=True):
         lines += [[]] if lines and group.set_off else []
+        lines += title
         lines += [line for entry in entries[:shown] for line in entry]
         if rest := len(group.entries) - shown:
             lines.append([(character, "quiet") for character in f"… and {rest:,} {group.noun}"[:columns]])
     return "".join(_styled(line, colour) + "\n" for line in lines)
 
 
-def _share_out(groups: Sequence[Entries], drawn: Sequence[Sequence[Sequence[object]]]) -> list[int]:
+def _share_out(
+    groups: Sequence[Entries], drawn: Sequence[Sequence[Sequence[object]]], height: int
+) -> list[int]:
     """Return how many entries of each group are shown. The groups take turns while there are lines."""
     shown = [0] * len(groups)
-    free = MAX_LINES - sum(1 + group.set_off for group in groups)
+    free = height - sum(1 + group.set_off for group in groups)
 
     def grow(index: int) -> bool:
         nonlocal free
@@ -56,8 +62,9 @@ def _share_out(groups: Sequence[Entries], drawn: Sequence[Sequence[Sequence[obje
         return True
 
     for _ in range(3):
-        for index in range(len(groups)):
-            grow(index)
+        for index, group in enumerate(groups):
+            if not (group.gives_way and group.title):  # Its title shows that it is there.
+                grow(index)
     for gives_way in (False, True):
         indexes = [index for index, group in enumerate(groups) if group.gives_way == gives_way]
         while sum(map(grow, indexes)):
@@ -75,6 +82,14 @@ def _cells(text: Text) -> Iterator[Cell]:
                 yield from ((character, style) for character in piece.text.replace("\t", " "))
             case _:
                 yield from ((character, "") for character in piece)
+
+
+def _draw(entry: Text | Lines, group: Entries, columns: int) -> list[list[Cell]]:
+    if not isinstance(entry, Lines):
+        return _wrap(entry, group, columns)
+    first, *others = entry.parts
+    indented = (line for part in others for line in _wrap(part, replace(group, bullet="  "), columns))
+    return [*_wrap(first, group, columns), *indented]
 
 
 def _wrap(text: Text, group: Entries, columns: int) -> list[list[Cell]]:

@@ -1,5 +1,6 @@
 """What the contestants are asked to do, and what each has handed in so far."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -12,15 +13,23 @@ from moot_actors.arena.policy import EarlierTask, VerificationPolicy
 from moot_actors.arena.results import CrossTest, Strategy
 from moot_actors.calls.prompts import with_context
 
+_WORKPLACE = "Do this in the current folder, which is your own copy of the repository."
 _RULES = (
-    "Do this in the current folder, which is your own copy of the repository. No one can answer questions.\n"
     "Whatever you leave there is your patch, committed or not, so remove your scratch files.\n"
     "Keep the change focused, and where you can, add a test that fails without it."
 )
 GUIDANCE = (
     "Your patch will be examined against every requirement of the task. Passing the checks is not enough.\n"
     "If the task changes behaviour that an existing test pins, change that test too, and say why.\n"
-    "Do not special-case the tests' values or silence a linter. If you cannot do the task, change nothing."
+    "Do not special-case the tests' values or silence a linter. If you cannot do the task, change nothing.\n"
+    "No one can answer while you work, so settle small doubts yourself. You may decline in two cases, by "
+    "changing nothing and beginning your last message with one of these:\n"
+    "- `QUESTION:` if the task can be read in very different ways, the code does not say which is meant, "
+    "and a guess would probably be thrown away. Ask what you need to know, and name the options.\n"
+    "- `ALREADY DONE:` if you have checked that the code already does all of it. Say where, and how you "
+    "checked.\n"
+    "Otherwise end your last message with a line that begins with `WARNING:` for each thing that the user "
+    "must know before merging, such as a test that you could not run. If there is nothing, leave it out."
 )
 
 
@@ -51,7 +60,19 @@ class Contest:
 
     @property
     def prompt(self) -> str:
-        rules, checks = [_RULES], self.policy.visible.checks
+        return self._prompt_with(_WORKPLACE)
+
+    @property
+    def work_key(self) -> str:
+        """A resumed run must not take work that was done on another commit, or for another task.
+
+        Stored runs have this hash of the prompt as it was first worded, so what it hashes must not change.
+        """
+        prompt = self._prompt_with(f"{_WORKPLACE} No one can answer questions.")
+        return hashlib.sha256(f"{self.base}\n{prompt}".encode()).hexdigest()[:12]
+
+    def _prompt_with(self, opening: str) -> str:
+        rules, checks = [opening, _RULES], self.policy.visible.checks
         if self.folder:
             rules.append(f"The task was given in {self.folder}/, so its paths may be relative to that.")
         if not self.policy.allow_check_changes:

@@ -1,6 +1,5 @@
 """One agent's work within its deadline."""
 
-import hashlib
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
@@ -28,6 +27,7 @@ async def work_once(
     run: RunContext,
     executor: Executor,
     job: ContestantJob,
+    work_key: str,
     hand_in: Callable[[Work], None],
     find_guidance: Callable[[], Awaitable[str]] | None = None,
     *,
@@ -41,9 +41,7 @@ async def work_once(
         run.report_end(job.step, work)
 
     run.report(job.step, "waiting", timeout_ms=job.timeout.ms)
-    # A resumed run must not take work that was done on another commit, or for another task.
-    digest = hashlib.sha256(f"{job.base}\n{job.prompt}".encode()).hexdigest()[:12]
-    key = replace(job.step, seat=f"{job.seat}:{digest}")
+    key = replace(job.step, seat=f"{job.seat}:{work_key}")
     earlier = run.recall(key, Work)
     done_before = earlier is not None and not run.was_cut_off(earlier)
     if find_guidance and not done_before:

@@ -11,7 +11,7 @@ from moot_actors.arena.implement.contestant import unfinished, work_once
 from moot_actors.arena.implement.examiner import MAX_EXAMINATION_STEPS, Examiner
 from moot_actors.arena.implement.jobs import CommitChecks, ContestantJob, Executor, Work
 from moot_actors.arena.implement.judge import PatchJudges, Ruling
-from moot_actors.arena.implement.outcome import describe_outcome, tally
+from moot_actors.arena.implement.outcome import DoneClaim, declined, describe_outcome, tally
 from moot_actors.arena.implement.patches.patch import Patch
 from moot_actors.arena.implement.repair import Repair, review_guidance
 from moot_actors.arena.implement.standings import Standings
@@ -75,6 +75,7 @@ class ImplementArena:
         self._ruling = Ruling()
         self._examinations: dict[str, Examined | Missing] = {}
         self._no_examiner: Missing | None = None
+        self._claim: DoneClaim | None = None
         self._decided = False
 
     async def run(self) -> None:
@@ -100,6 +101,7 @@ class ImplementArena:
                     await self._cross_test()
                     await self._consult_judges(round)
                     await self._examine_in_order()
+                    await self._examine_claim()
                     if not self._begin_next_round():
                         break
         finally:
@@ -126,6 +128,9 @@ class ImplementArena:
             decision=decision if is_decided else None,
             winner_evidence=standings.evidence(winner) if winner else None,
             no_examiner=self._no_examiner,
+            declined=declined(standings, self._claim) if is_decided else None,
+            questions=standings.questions,
+            base_examination=self._claim.examination if self._claim else None,
             contestants=standings.contestants(),
             baseline=baseline_checks(self._baseline) if self._baseline else [],
             obstacles=self._baseline.obstacles if self._baseline else [],
@@ -165,7 +170,7 @@ class ImplementArena:
         elif forerunner:
             find_guidance = partial(forerunner.guidance_for_rival, self._verifier, guidance)
         work = partial(work_once, is_program=bool(seat.member.command))
-        return partial(work, self._run, self._executor, job, self._take_work, find_guidance)
+        return partial(work, self._run, self._executor, job, contest.work_key, self._take_work, find_guidance)
 
     async def _compete(self, actors: Supervisor[Errand, Answer]) -> None:
         """Each patch is verified as soon as it and the baseline are in."""
@@ -260,6 +265,29 @@ class ImplementArena:
             if isinstance(found, Missing):
                 self._no_examiner = found
 
+    async def _examine_claim(self) -> None:
+        """If no one has a patch and someone says that none is needed, have the examiner check that."""
+        standings = self._standings()
+        if self._claim or standings.has_patch or not (claims := standings.done_claims):
+            return
+        seat, claim = next(iter(claims.items()))
+        baseline = self._baseline or CommitChecks()
+        if any(run.required is not None for run in baseline.runs):
+            self._claim = DoneClaim(seat, doubt="the acceptance tests fail on the base")
+        elif not self._contest.policy.patch_judge:
+            self._claim = DoneClaim(seat, doubt="the examiner is off (patchJudge is false)")
+        else:
+            seats = self._examiners(standings, self._seats[seat].member.id)
+            found = await self._examiner.examine_base(claim, baseline, seats)
+            self._claim = DoneClaim.judged(seat, found)
+            if isinstance(found, Missing):
+                self._no_examiner = found
+
+    @property
+    def _examiner(self) -> Examiner:
+        weak = self._baseline.weak_evidence if self._baseline else []
+        return Examiner(self._run, self._contest, self._verifier, self._blinder, self._headroom, weak)
+
     @property
     def _refinement(self) -> Submission | None:
         return next((each[-1] for each in self._history.values() if each[-1].refines), None)
@@ -275,10 +303,8 @@ class ImplementArena:
             )
 
     async def _examine(self, submission: Submission, standings: Standings) -> Examined | Missing:
-        weak = self._baseline.weak_evidence if self._baseline else []
-        examiner = Examiner(self._run, self._contest, self._verifier, self._blinder, self._headroom, weak)
         author = self._seats[submission.work.id].member.id
-        found = await examiner.examine(
+        found = await self._examiner.examine(
             submission, self._examiners(standings, author), len(self._examinations)
         )
         self._examinations[submission.patch.identity] = found
@@ -331,7 +357,7 @@ class ImplementArena:
         return bool(self._errands)
 
     def _seats_to_join(self, standings: Standings) -> list[str]:
-        if standings.has_accepted or self._spend_exhausted:
+        if standings.has_accepted or self._spend_exhausted or (self._claim and self._claim.is_confirmed):
             return []
         if self._waiting and self._no_examiner:
             self._run.note(f"{listed(self._waiting)} did not join, since no patch could be examined.")
@@ -392,7 +418,7 @@ class ImplementArena:
             return "checks_unavailable", self._unusable
         if not self._decided:
             return "cancelled", f"{tally(standings)} What each had written is on its branch."
-        message = describe_outcome(standings, self._baseline or CommitChecks())
+        message = describe_outcome(standings, self._baseline or CommitChecks(), self._claim)
         if self._waiting and standings.has_accepted:
             message += f" There was no need for {listed(self._waiting)}."
         if self._spend_exhausted:

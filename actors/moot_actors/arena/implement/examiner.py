@@ -72,6 +72,18 @@ are often empty.
 
 The trees for the tools are `patch`, which is the default, and `base`. Six replies are usually enough."""
 
+BASE_INSTRUCTIONS = """\
+Someone was given a task, changed nothing, and claims that the repository already does it. If you rule that \
+right, the task is closed with no one else looking. There is no patch: you see the repository as it is.
+
+List the task's requirements: what it states, and what it clearly implies. Check each one in the code, and \
+run the task's own examples if you can. The claim may tell you where to look, but it proves nothing.
+
+Your ruling:
+- "right": you saw for yourself that every requirement is already met. Give no counterexample.
+- "wrong": some requirement is not met, or only in some of the places or cases that the task covers.
+- "unsure": you could not establish either. Failing to reproduce a bug does not show that it is fixed."""
+
 _IN_A_WORKTREE = """\
 The current folder is a throw-away copy of the repository with the patch applied as its last commit. Read it \
 and run commands there as you need; nothing that you change is kept. `git checkout HEAD~1` gives the base."""
@@ -112,6 +124,39 @@ class Examiner:
             self.run.note(f"The examiner {seat.id} gave no ruling: {outcome.error}")
         return _missing(outcome)
 
+    async def examine_base(
+        self, claim: str, baseline: CommitChecks, seats: Sequence[Seat]
+    ) -> Examined | Missing:
+        """Rule on a claim that the task is already done. Without reading the code, no one can confirm it."""
+        contest, base = self.contest, self.contest.base
+        sections = [
+            with_context("Task", contest.task, contest.context),
+            fenced("CLAIM", self._without_names(claim)),
+        ]
+        failing = [
+            name
+            for run in baseline.runs
+            if run.status == "fail"
+            for name in run.failed_tests or [run.spec.name]
+        ]
+        if failing and not contest.policy.acceptance:
+            sections.append(fenced("FAILING NOW", listed(failing, MAX_LISTED_TESTS)))
+        text = "\n\n".join(sections)
+        for seat in seats:
+            step = Step(seat.id, PHASE)
+            if seat.member.command:
+                outcome = await self._ask_program(seat, base, BASE_INSTRUCTIONS, text, step)
+            else:
+                role = self._role(seat, base, BASE_INSTRUCTIONS)
+                inquiry = Inquiry(
+                    run=self.run, seat=seat, step=step, role=role, text=text, requires_tools=True
+                )
+                outcome = await inquiry.answer()
+            if outcome.value:
+                return Examined(examiner=seat.id, examination=outcome.value)
+            self.run.note(f"The examiner {seat.id} gave no ruling: {outcome.error}")
+        return _missing(outcome)
+
     async def _ask(self, seat: Seat, submission: Submission, step: Step) -> Outcome[Examination]:
         text, is_whole = await trio.to_thread.run_sync(self._prompt_text, seat, submission)
         if not is_whole:
@@ -120,18 +165,21 @@ class Examiner:
             )
         commit = submission.patch.commit
         if seat.member.command:
-            return await self._ask_program(seat, commit, text, step)
+            return await self._ask_program(seat, commit, f"{INSTRUCTIONS}\n\n{_IN_A_WORKTREE}", text, step)
+        role = self._role(seat, commit, INSTRUCTIONS)
+        inquiry = Inquiry(
+            run=self.run, seat=seat, step=step, role=role, text=text, requires_tools=not is_whole
+        )
+        return await inquiry.answer()
+
+    def _role(self, seat: Seat, commit: str, instructions: str) -> Role[Examination]:
         executor = self.verifier.executor
         trees = {"patch": executor.tree(commit), "base": executor.tree(self.contest.base)}
         tools = [*tree_tools(trees, self.blinder.hide_in_code), self._run_tool(commit)]
         limits = inquiry_limits(self.headroom, seat.member, max_steps=MAX_EXAMINATION_STEPS)
         if 0 < limits.max_steps < MIN_STEPS_FOR_TOOLS:
             self.run.note(f"The examiner could not read or run the code: {NO_ROOM}.")
-        role = Role(INSTRUCTIONS, tools, ANSWER, limits)
-        inquiry = Inquiry(
-            run=self.run, seat=seat, step=step, role=role, text=text, requires_tools=not is_whole
-        )
-        return await inquiry.answer()
+        return Role(instructions, tools, ANSWER, limits)
 
     def _run_tool(self, commit: str) -> Tool[RunArguments, TurnContext]:
         async def run(arguments: RunArguments, context: TurnContext) -> str:
@@ -151,9 +199,11 @@ class Examiner:
         except Exception as error:
             return CommitChecks(setup_failure=describe_crash(error))
 
-    async def _ask_program(self, seat: Seat, commit: str, text: str, step: Step) -> Outcome[Examination]:
+    async def _ask_program(
+        self, seat: Seat, commit: str, instructions: str, text: str, step: Step
+    ) -> Outcome[Examination]:
         """An agent program has tools of its own, so it works in a worktree that is then thrown away."""
-        prompt = ANSWER.prompt(f"{INSTRUCTIONS}\n\n{_IN_A_WORKTREE}", text)
+        prompt = ANSWER.prompt(instructions, text)
         job = ContestantJob(
             seat=seat.id,
             member=seat.member.id,

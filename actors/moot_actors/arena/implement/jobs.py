@@ -27,7 +27,7 @@ class ContestantJob(Record):
     base: str
     task: str = ""
     prompt: str
-    """What the work is for. Work that was done for another prompt is never taken in its place."""
+    """What the work is for."""
     guidance: str = ""
     """This follows the prompt, and says how to go about it."""
     round: int = 0

@@ -3,19 +3,53 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
 
 from moot_actors.arena.implement.jobs import CommitChecks
 from moot_actors.arena.implement.patches.patch import Patch
 from moot_actors.arena.implement.standings import Standings
-from moot_actors.arena.implement.verification.verdict import forfeit
 from moot_actors.calls.replies import clip
 from moot_actors.verdict.decide import Accepted
+from moot_actors.verdict.evidence import Examination, Examined, Missing
 from moot_records.wording import listed
 
 MAX_DISPUTED_LINES = 6
 MAX_REASON_CHARS = 400
 
 _ALLOW_CHANGES = "use --allow-check-changes (allowCheckChanges)."
+
+
+@dataclass(frozen=True)
+class DoneClaim:
+    """A contestant says that the base already does the task. Only the examiner can confirm that."""
+
+    seat: str
+    doubt: str | None
+    examination: Examination | None = None
+
+    @classmethod
+    def judged(cls, seat: str, found: Examined | Missing) -> "DoneClaim":
+        if isinstance(found, Missing):
+            return cls(seat, f"it was not examined: {found.why}")
+        examination = found.examination
+        unmet = [requirement.text for requirement in examination.requirements if not requirement.met]
+        if examination.ruling == "right" and not unmet and not examination.counterexample:
+            return cls(seat, None, examination)
+        why = clip(unmet[0] if unmet else examination.reason, MAX_REASON_CHARS).rstrip(".")
+        return cls(seat, "the examiner did not confirm it" + (f": {why}" if why else ""), examination)
+
+    @property
+    def is_confirmed(self) -> bool:
+        return self.doubt is None
+
+
+def declined(standings: Standings, claim: DoneClaim | None) -> Literal["needs_answer", "already_done"] | None:
+    if standings.has_patch:
+        return None
+    if claim and claim.is_confirmed:
+        return "already_done"
+    return "needs_answer" if standings.questions else None
 
 
 def tally(standings: Standings) -> str:
@@ -25,9 +59,15 @@ def tally(standings: Standings) -> str:
     return f"{finished} of {len(submissions)} contestants finished and {passed} passed."
 
 
-def describe_outcome(standings: Standings, baseline: CommitChecks) -> str:
+def describe_outcome(standings: Standings, baseline: CommitChecks, claim: DoneClaim | None) -> str:
+    match declined(standings, claim):
+        case "already_done":
+            return "Already done: the examiner confirmed that the base commit needs no change."
+        case "needs_answer":
+            return "Needs your answer: no contestant wrote a patch. Add it to the task, and run that."
     if (winner := standings.winner) is None:
-        return f"{tally(standings)} {_why_no_winner(standings, baseline)}"
+        unconfirmed = f" {claim.seat} says that it is already done, but {claim.doubt}." if claim else ""
+        return f"{tally(standings)} {_why_no_winner(standings, baseline)}{unconfirmed}"
     decision = standings.decisions[winner]
     if isinstance(decision, Accepted):
         return f"{tally(standings)} {winner} wins, and its patch is accepted."
@@ -39,7 +79,7 @@ def _why_no_winner(standings: Standings, baseline: CommitChecks) -> str:
     if disputes := standings.open_disputes:
         return _describe_dispute(disputes, standings.submissions[disputes[0]].patch)
     causes = [*_rejections(standings), *_check_failures(standings, baseline)]
-    if all(forfeit(each.work) for each in standings.submissions.values()):
+    if not standings.has_patch:
         causes.append("No contestant finished with a patch.")
     return " ".join(["No winner.", *(causes or ["No patch passed the checks."])])
 

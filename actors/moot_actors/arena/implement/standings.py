@@ -8,6 +8,7 @@ from typing import Literal, get_args
 
 from moot_actors.arena.implement.contest import Contest, Submission
 from moot_actors.arena.implement.judge import Ruling
+from moot_actors.arena.implement.last_message import decline_in, questions_in, warnings_in
 from moot_actors.arena.implement.patches.patch import Patch
 from moot_actors.arena.implement.patches.scoring import Score, score_patches
 from moot_actors.arena.implement.verification.cross_tests import authors_satisfied, distinct_authors
@@ -54,6 +55,20 @@ class Standings:
     @property
     def has_accepted(self) -> bool:
         return any(isinstance(decision, Accepted) for decision in self.decisions.values())
+
+    @property
+    def has_patch(self) -> bool:
+        return not all(forfeit(each.work) for each in self.submissions.values())
+
+    @property
+    def questions(self) -> list[str]:
+        return questions_in(each.work for each in self.submissions.values())
+
+    @property
+    def done_claims(self) -> dict[str, str]:
+        """Return, by seat, why each says that the task is already done."""
+        declines = {seat: decline_in(each.work) for seat, each in self.submissions.items()}
+        return {seat: each.text for seat, each in declines.items() if each and each.kind == "already_done"}
 
     @cached_property
     def submissions(self) -> dict[str, Submission]:
@@ -234,6 +249,8 @@ class Standings:
     def _reasons(self, seat: str) -> Iterator[str]:
         submission, decision = self.submissions[seat], self.decisions[seat]
         verdict = self.verdict(submission)
+        if decline := decline_in(submission.work):
+            yield f"{'asks' if decline.kind == 'question' else 'says it is already done'}: {decline.text}"
         yield from verdict.reasons
         if verdict.at_best.verification == "pass" and not isinstance(decision, Accepted):
             lead = "cannot win" if isinstance(decision, Rejected) else "needs review"
@@ -283,6 +300,7 @@ class Standings:
             evidence=verdict.evidence,
             cross_tests=submission.cross_tests,
             flags=patch.flags if patch else [],
+            warnings=_warnings(submission, history) if files else [],
             dispute=self._dispute(submission),
             changed_assertions=(patch.changed_assertions or None) if patch else None,
             rounds=[self._round(each) for each in history] if len(history) > 1 else [],
@@ -307,3 +325,9 @@ class Standings:
             branch=patch.branch if patch else None,
             commit=patch.commit if patch else None,
         )
+
+
+def _warnings(submission: Submission, history: Sequence[Submission]) -> list[str]:
+    """A revision only fixes small faults, so what its author warned of just before still holds."""
+    first = submission.round - 1 if submission.refines else submission.round
+    return warnings_in("\n".join(each.work.summary or "" for each in history[first : submission.round + 1]))

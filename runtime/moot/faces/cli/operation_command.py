@@ -67,6 +67,8 @@ class OperationCommand(click.Command):
 
     def _print(self, result: Any, given: Given, *, is_stored: bool) -> None:
         format = given["format"]
+        if format != "json":  # A campaign has a report before it has a result.
+            result = getattr(result, "so_far", None) or result
         text = self.operation.text(result, given) if self.operation.text and format != "json" else None
         if isinstance(text, bytes):
             _print_patch(text)

@@ -25,7 +25,7 @@ from moot.runs.job import Job
 from moot.runs.resuming import has_started, record_approved_plan
 from moot.runs.run import new_run
 from moot.runtime import Runtime, services_of
-from moot.state.results import parse_result
+from moot.state.results import parse_result, report_so_far
 from moot.state.store import RunConflict, RunStore, UnknownRun
 from moot.state.stored_run import StoredRun
 from moot.state.tables import RunEntry
@@ -168,6 +168,9 @@ class Host:
         if entry.finished_at and (result := await store.result(run_id)):
             return parse_result(entry.tool, result)
         return _pending(entry, self._manager.resume_failure(run_id), self._manager.awaited_plan(run_id))
+
+    async def report_so_far(self, run_id: str) -> RunResult | None:
+        return await report_so_far(*await self._locate(run_id))
 
     async def wait(self, run_id: str, seconds: float) -> Pending | RunResult:
         """Return the result, or the state when the time is up. Cancelling the wait leaves the run running."""

@@ -231,11 +231,15 @@ class Api:
         )
 
     async def get_report(self, request: Request) -> Response:
-        """The report of a run that has a result."""
+        """The report of a run that has a result, or of a campaign so far."""
         format = parameters(ReportQuery, request.query_params).format
         result = await self._host.status(request.path_params["id"])
         if isinstance(result, Pending):
-            raise HttpError("conflict", f"Run {result.run_id} is {result.status}, so it has no report yet.")
+            if (so_far := await self._host.report_so_far(result.run_id)) is None:
+                raise HttpError(
+                    "conflict", f"Run {result.run_id} is {result.status}, so it has no report yet."
+                )
+            result = so_far
         headers = {"Content-Security-Policy": _REPORT_POLICY}
         return Response(render(result, format), headers=headers, media_type=_REPORT_TYPES[format])
 

@@ -15,12 +15,11 @@ from moot.runs.parts import Parts
 from moot.state.results import to_json
 from moot.state.tables import PART_MARK
 from moot_actors.calls.context import RunContext
-from moot_actors.campaign.results import CampaignResult, TaskResult
-from moot_actors.campaign.rules import Cause, NotLanded, hopeless_streak
+from moot_actors.campaign.results import REPORT_SO_FAR, CampaignResult, TaskResult
+from moot_actors.campaign.rules import Cause, NotLanded, hopeless_streak, tally
 from moot_actors.kernel.events import TaskChanged
 from moot_actors.kernel.journal import Step
 from moot_records import Record
-from moot_records.wording import count
 from moot_sandbox.errors import SandboxError
 
 _POSITIONS = Step("branch", "positions")
@@ -81,6 +80,7 @@ class Campaign:
                     self._working.add(ready)
                     nursery.start_soon(self._work_on, ready)
                 elif self._working:
+                    await self._keep_report()
                     await self._changed.wait()
                     self._changed = trio.Event()
                     await self._look_at_branch()
@@ -90,9 +90,7 @@ class Campaign:
         landed = sum(task.status == "landed" for task in tasks)
         is_finished = all(task.is_done for task in tasks)
         stopped = None if is_finished else self._stopped
-        message = f"{landed} of {count(len(tasks), 'task')} landed on {self.branch.name}."
-        if held := sum(task.status == "held" for task in tasks):
-            message += f" {held} {'is' if held == 1 else 'are'} held for your review."
+        message = tally(tasks, self.branch.name)
         return CampaignResult(
             run_id=self.context.id,
             status="ok" if is_finished else "incomplete",
@@ -105,11 +103,20 @@ class Campaign:
             notes=self._branch_notes() if landed else [],
         )
 
+    async def _keep_report(self) -> None:
+        so_far = {
+            "is_running": True,
+            "cost": self.parts.whole.meter.cost(),
+            "duration_ms": self.context.now_ms,
+        }
+        await self.context.journal.keep(REPORT_SO_FAR, to_json(self.result().model_copy(update=so_far)))
+
     def _result_of(self, number: int) -> TaskResult:
         """A record says how a task ended. The branch says whether it is still landed, and as which commit."""
         result = self._records[number].result
         position = self._positions.tasks.get(number)
-        result = result.model_copy(update={"issue": self.request.tasks[number - 1].issue})
+        task = self.request.tasks[number - 1]
+        result = result.model_copy(update={"issue": task.issue, "after": list(task.after)})
         return position.describe(result) if position else result
 
     def _landed_commits(self) -> dict[int, str]:

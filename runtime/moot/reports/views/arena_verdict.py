@@ -3,7 +3,19 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from moot.reports.document import Block, Bullets, Code, Entries, Heading, Label, Mark, Text, codes, joined
+from moot.reports.document import (
+    Block,
+    Bullets,
+    Code,
+    Entries,
+    Heading,
+    Label,
+    Mark,
+    Paragraph,
+    Text,
+    codes,
+    joined,
+)
 from moot.reports.views.common import failed_role, failures, opening, request, status_mark
 from moot_actors.arena.results import ArenaResult, Contestant
 from moot_records.wording import count
@@ -75,7 +87,9 @@ def why_it_won(winner: Contestant, result: ArenaResult) -> Iterator[Text]:
 
 
 def left_for_the_user(winner: Contestant) -> Iterator[Text]:
-    """Yield the first of the faults that remain in the winner's patch, and of the choices that it made."""
+    """Yield the winner's warnings, and the first of its remaining faults and of the choices that it made."""
+    for warning in winner.warnings:
+        yield [Mark("Its author warns:", "warning"), " ", warning]
     if (found := winner.examination) is None:
         return
     for label, entries, limit in (
@@ -91,7 +105,14 @@ def some(names: list[str], most: int) -> Text:
     return [codes(names[:most]), f" and {len(names) - most:,} more" if names[most:] else ""]
 
 
+def declines(result: ArenaResult) -> Iterator[Text]:
+    yield from ([Mark("Question:", "warning"), " ", question] for question in result.questions)
+    if result.declined == "already_done" and result.base_examination:
+        yield [Label("Examiner:"), " ", result.base_examination.reason]
+
+
 def arena_verdict(result: ArenaResult) -> Iterator[Entries]:
+    yield Entries(list(declines(result)), lines_each=6, noun="more questions")
     if (winner := winner_of(result)) and result.mode == "implement":
         yield Entries(list(why_it_won(winner, result)), lines_each=2)
         yield Entries(list(left_for_the_user(winner)), lines_each=2, set_off=False, gives_way=True)
@@ -140,7 +161,7 @@ def arena_opening(name: str, result: ArenaResult, verdict: Sequence[Block] = ())
         result,
         failures(result.contestants) + judge,
         asked=request("Task:", result.task),
-        verdict=verdict,
+        verdict=[*map(Paragraph, declines(result)), *verdict],
     )
 
 

@@ -20,6 +20,8 @@ from moot_records.wording import count, dollars, duration
 def verdict_entries(result: RunResult) -> Iterator[Entries]:
     is_unrun = result.dry_run or was_refused(result)
     state: Text = [": ", status_mark(result.status)] if result.status != "ok" else ""
+    if getattr(result, "is_running", False):
+        state = ": still running"
     name = "Agent" if result.tool == "run" else result.tool.capitalize()
     about = getattr(result, "question", "") or getattr(result, "task", "") or getattr(result, "title", "")
     yield Entries([joined([[Label(name), state], about], " · ")])

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from moot.reports.document import Code, Entries, Label, Mark, Text, joined
+from moot.reports.document import Code, Entries, Label, Text, joined
 from moot.reports.views.arena_verdict import arena_steps, arena_verdict, some
-from moot.reports.views.campaign import next_steps, remaining_faults
+from moot.reports.views.campaign import campaign_verdict, campaign_warnings, next_steps
 from moot.reports.views.common import (
     failed_role,
     status_mark,
@@ -13,7 +13,7 @@ from moot_actors.agent.results import AgentResult
 from moot_actors.arena.results import ApplyResult, ArenaResult, CheckResult
 from moot_actors.campaign.results import CampaignResult
 from moot_actors.kernel.results import RunResult
-from moot_records.wording import count, duration
+from moot_records.wording import duration
 
 
 def own_entries(result: RunResult) -> Iterator[Entries]:
@@ -21,7 +21,7 @@ def own_entries(result: RunResult) -> Iterator[Entries]:
         case ArenaResult():
             yield from arena_verdict(result)
         case CampaignResult():
-            yield from _campaign(result)
+            yield from campaign_verdict(result)
         case AgentResult():
             yield Entries(result.text.strip().splitlines(), 12, noun="more lines", gives_way=True)
             yield Entries(
@@ -41,28 +41,12 @@ def own_entries(result: RunResult) -> Iterator[Entries]:
             yield Entries(checks, 2, noun="more checks")
 
 
-def _campaign(result: CampaignResult) -> Iterator[Entries]:
-    missed: list[Text] = [
-        [status_mark(task.status), f" {task.id}. {task.title[:60]}: ", task.reason]
-        for task in result.tasks
-        if task.status in ("held", "failed", "blocked")
-    ]
-    yield Entries(missed, 2, noun="more did not land")
-    landed: list[Text] = [
-        [status_mark("landed"), " ", Code(task.commit[:7]), f" {task.title}"]
-        for task in result.tasks
-        if task.commit
-    ]
-    yield Entries(landed, noun="more landed", gives_way=True)
-    yield Entries(list(remaining_faults(result)), 2, "! ", "more faults", gives_way=True)
-    if pending := sum(task.status == "pending" for task in result.tasks):
-        yield Entries([Mark(f"Not done yet: {count(pending, 'task')}.", "warning")], set_off=False)
-
-
 def own_warnings(result: RunResult) -> Iterator[Text]:
     """An arena's contestants have their own lines."""
     if isinstance(result, ArenaResult):
         yield from failed_role("judge", result.judge.member, result.judge.error, result)
+    if isinstance(result, CampaignResult):
+        yield from campaign_warnings(result)
 
 
 def own_steps(result: RunResult) -> list[tuple[str, str]]:

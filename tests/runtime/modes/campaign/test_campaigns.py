@@ -195,3 +195,12 @@ def test_over_http(scene):
         assert (result["status"], server.status(result["tasks"][0]["runId"])) == ("ok", "ok")
         loosening = {"tool": "campaign", "tasks": [{"task": "a", "verify": ["true"]}]}
         assert server.client.post("/v1/runs", json=loosening).is_client_error
+
+
+async def test_the_report_says_why_a_commit_is_not_signed(scene):
+    for key, value in {"commit.gpgSign": "true", "gpg.program": "false"}.items():
+        run_git(scene.repo, "config", key, value)
+    result = await scene.run(adding("a"))
+
+    assert statuses(result) == ["landed"]
+    assert "1 commit could not be signed" in moot.render(result)
