@@ -19,6 +19,7 @@ OPERATIONS: dict[str, set[Face]] = {
     "run": {"cli", "python", "http"},
     "resume": EVERYWHERE,
     "apply": {"cli", "python", "http"},
+    "publish": {"cli"},  # Only a person may push and post.
     "undo": {"cli", "python", "http"},
     "dismiss": {"cli", "python", "http"},
     "clean": {"cli", "python", "http"},

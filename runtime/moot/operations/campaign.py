@@ -39,10 +39,18 @@ def _job(request: CampaignRequest, services: "Services") -> "type[Job[Any]]":
 
 
 def _read_tasks(given: Given, caller: Caller, project: Path) -> Given:
-    """The tasks may come as a file, as Markdown text, or as any iterable."""
+    """The tasks may come as a file, as Markdown text, as any iterable, or from GitHub."""
     from moot.modes.campaign.task_file import markdown_tasks, read_tasks
 
     tasks, markdown = given.get("tasks"), given.get("markdown", "")
+    if label := given.get("issues"):
+        from moot.modes.campaign.github import issue_tasks
+
+        if tasks or markdown.strip():
+            raise UsageError("Give either tasks or a label of issues, not both.")
+        return issue_tasks(project, str(label)).added_to(given)
+    if caller == "cli" and tasks is None:
+        raise UsageError("Give a task file, or --issues LABEL.")
     if caller == "remote" and bool(tasks) == bool(markdown.strip()):
         raise UsageError("Give the tasks either as tasks or as markdown.")
     if markdown.strip():

@@ -68,12 +68,14 @@ class CampaignRequest(CheckOptions, ContestOptions, EnsembleRequest):
             cli=Path,
             python=str | os.PathLike[str] | Iterable[str | Mapping[str, Any] | CampaignTask],
             remote=Annotated[list[Words | CampaignTask], Field(max_length=MAX_TASKS)],
-            defaults={"remote": []},
+            defaults={"remote": [], "cli": None, "python": ()},
             for_agents="In order. The first line of each is its commit's subject. Each must make sense on "
             "its own.",
         ),
     ] = Field(min_length=1, max_length=MAX_TASKS)
     """The tasks. On the command line and in Python, this may be a task file."""
+    issues: Annotated[Words | None, Option(metavar="LABEL", remote=Name)] = None
+    """Take the tasks from the open GitHub issues with this label, through `gh`."""
     name: Annotated[Text, REMOTE] = ""
     """What to call the campaign, if not as its task file does."""
     branch: Annotated[Words | None, Option(metavar="NAME")] = None

@@ -11,8 +11,8 @@ from moot_records import Record, storable
 
 
 class ApprovalRequest(Record):
-    kind: Literal["run", "trust", "action"]
-    """A tool's first use in a project, a project's own config, or one step of an agent."""
+    kind: Literal["run", "trust", "action", "publish"]
+    """A tool's first use in a project, a project's own config, one step of an agent, or `moot publish`."""
     tool: Tool
     project: str
     question: str
@@ -46,7 +46,7 @@ def approve_all(request: ApprovalRequest) -> bool:
 
 def approve_runs(request: ApprovalRequest) -> bool:
     """What `--yes` does. An agent that must ask before it acts still has to."""
-    return request.kind == "run"
+    return request.kind in ("run", "publish")
 
 
 async def ask(approver: Approver, request: ApprovalRequest) -> bool:

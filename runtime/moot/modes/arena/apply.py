@@ -17,11 +17,12 @@ from moot.runs.services import Services
 from moot.state.results import parse_result
 from moot.state.tables import RunEntry
 from moot_actors.arena.implement.local_executor import LocalExecutor
+from moot_actors.arena.implement.verification.verdict import Verdict
 from moot_actors.arena.implement.verification.verifier import Recheck, Verifier
 from moot_actors.arena.results import ApplyResult, ArenaResult, Contestant
 from moot_actors.calls.context import RunContext
 from moot_actors.kernel.journal import MemoryJournal
-from moot_actors.kernel.results import Status
+from moot_actors.kernel.results import IsolationReport, Status
 from moot_records.wording import count
 from moot_sandbox.confinement.mechanisms import choose_mechanism
 from moot_sandbox.errors import SandboxUnavailable
@@ -210,18 +211,7 @@ class _Application:
     async def _verify(
         self, arena: ArenaResult, chosen: Contestant, checkout: UserCheckout, combined: str
     ) -> None:
-        if not (arena.terms and arena.terms.checks):
-            raise Refused(
-                "checks_unavailable", "The arena had no checks, so there is nothing to verify with."
-            )
-        mechanism = await choose_mechanism(arena.terms.isolation.mode)
-        workspaces = workspaces_for(self.services, arena.run_id, checkout, arena.terms, mechanism)
-        run = _context_for_checks(self.services, arena.run_id)
-        verifier = Verifier(run, LocalExecutor(run, workspaces), checkout.commit, arena.terms)
-        verdict = await verifier.recheck(Recheck.of(combined, chosen), checkout)
-        if isinstance(verdict, str):
-            raise Refused("checks_unavailable", verdict)
-        isolation = isolation_report(arena.terms, mechanism)
+        verdict, isolation = await recheck_commit(self.services, arena, chosen, checkout, combined)
         self.amend(verification=verdict.verification, checks=list(verdict.checks), isolation=isolation)
         if verdict.verification != "pass":
             raise Refused("failed", f"The combined tree did not pass: {'; '.join(verdict.reasons)}.")
@@ -229,6 +219,23 @@ class _Application:
         unseen = await landing.not_as_in(checkout, combined)
         if own := [path for path in unseen if path not in checkout.config_paths]:
             self.note(f"The checks did not see your uncommitted changes: {list_paths(own)}.")
+
+
+async def recheck_commit(
+    services: Services, arena: ArenaResult, chosen: Contestant, checkout: UserCheckout, combined: str
+) -> tuple[Verdict, IsolationReport]:
+    """Run an arena's checks on a commit that has its patch on top of `checkout.commit`. Raises `Refused`."""
+    if not (arena.terms and arena.terms.checks):
+        raise Refused("checks_unavailable", "The arena had no checks, so there is nothing to verify with.")
+    mechanism = await choose_mechanism(arena.terms.isolation.mode)
+    workspaces = workspaces_for(services, arena.run_id, checkout, arena.terms, mechanism)
+    run = _context_for_checks(services, arena.run_id)
+    verifier = Verifier(run, LocalExecutor(run, workspaces), checkout.commit, arena.terms)
+    verdict = await verifier.recheck(Recheck.of(combined, chosen), checkout)
+    if isinstance(verdict, str):
+        raise Refused("checks_unavailable", verdict)
+    isolation = isolation_report(arena.terms, mechanism)
+    return verdict, isolation
 
 
 def _choose(arena: ArenaResult, named: str | None) -> Contestant:
