@@ -15,6 +15,7 @@ from moot_actors.kernel.events import OnEvent
 _OPENING = "# `scripts/schemas` writes this file from moot/operations. Do not edit it."
 _HELPERS = """
 Handle = TypeVar("Handle")
+Value = TypeVar("Value", bound=BaseModel)
 
 def signature_of(operation: AnyOperation) -> Signature: ...
 def docstring_of(operation: AnyOperation) -> str: ...
@@ -30,12 +31,28 @@ def stubs() -> str:
     return "\n".join([_OPENING, "", *imports, _HELPERS, *body])
 
 
+def _overloads(signature: inspect.Signature) -> list[inspect.Signature]:
+    """With a schema, an agent's result has a `value` of that type."""
+    if "schema" not in signature.parameters:
+        return [signature]
+
+    def variant(returned: Any, **schema: Any) -> inspect.Signature:
+        parameters = {**signature.parameters, "schema": signature.parameters["schema"].replace(**schema)}
+        return inspect.Signature(list(parameters.values()), return_annotation=returned)
+
+    return [
+        variant("AgentResult[Value]", annotation="type[Value]", default=inspect.Parameter.empty),
+        variant(signature.return_annotation, annotation=NoneType),
+    ]
+
+
 class _Writer:
     """Writes types as source, and collects the imports that they need."""
 
     def __init__(self) -> None:
         self.imports: dict[str, set[str]] = defaultdict(set)
-        self.imports["typing"] = {"Any", "Generic", "Literal", "TypeVar"}
+        self.imports["typing"] = {"Any", "Generic", "Literal", "TypeVar", "overload"}
+        self.imports["pydantic"] = {"BaseModel"}
         self.imports["inspect"] = {"Signature"}
         self.imports["moot.operations"] = {"AnyOperation"}
         self.imports["moot_actors.kernel.events"] = {"OnEvent"}
@@ -46,11 +63,15 @@ class _Writer:
         for name in offered_by("python"):
             operation = load(name)
             signature = signature_of(operation)
-            yield f"    {keyword} {name}("
-            yield from (f"        {each}," for each in self._parameters(signature))
-            yield f"    ) -> {self._type(signature.return_annotation)}:"
             docstring = docstring_of(operation).replace("\\", "\\\\")
-            yield textwrap.indent(f'"""{docstring}\n"""', " " * 8)
+            overloads = _overloads(signature)
+            for each in overloads:
+                if len(overloads) > 1:
+                    yield "    @overload"
+                yield f"    {keyword} {name}("
+                yield from (f"        {parameter}," for parameter in self._parameters(each))
+                yield f"    ) -> {self._type(each.return_annotation)}:"
+                yield textwrap.indent(f'"""{docstring}\n"""', " " * 8)
         yield ""
 
     def _parameters(self, signature: inspect.Signature) -> Iterator[str]:
@@ -67,6 +88,12 @@ class _Writer:
         origin, arguments = get_origin(kind), get_args(kind)
         if kind is NoneType:
             return "None"
+        if isinstance(kind, str):
+            return kind
+        if kind is ...:
+            return "..."
+        if isinstance(kind, list):
+            return f"[{', '.join(map(self._type, kind))}]"
         if kind == OnEvent:
             return "OnEvent"
         if isinstance(kind, TypeVar):

@@ -4,8 +4,9 @@ from moot.bridges.blocking import BlockingHandle, BlockingRuntime, open_blocking
 from moot.bridges.for_asyncio import AsyncioHandle, AsyncioRuntime, open_asyncio_runtime
 from moot.errors import ConfigError, MootError, StateError, UsageError
 from moot.modes.arena.clean import Cleaning
-from moot.operations.diff import Patch
+from moot.operations.diff import RunDiff
 from moot.operations.show import Transcript, UnfinishedRun
+from moot.own_code import CheckFunction, Patch, Tool
 from moot.reports.render import render
 from moot.requests.agent import AgentRequest
 from moot.requests.arena import AcceptanceFile, ArenaRequest, CheckRequest
@@ -67,6 +68,7 @@ __all__ = [
     "CampaignResult",
     "CampaignTask",
     "Check",
+    "CheckFunction",
     "CheckRequest",
     "CheckResult",
     "Cleaning",
@@ -98,6 +100,7 @@ __all__ = [
     "ProbeResult",
     "Proposal",
     "Reply",
+    "RunDiff",
     "RunEntry",
     "RunFinished",
     "RunHandle",
@@ -111,6 +114,7 @@ __all__ = [
     "TaskResult",
     "TextStreamed",
     "Thresholds",
+    "Tool",
     "ToolCall",
     "ToolResult",
     "ToolUsed",

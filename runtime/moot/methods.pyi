@@ -1,11 +1,12 @@
 # `scripts/schemas` writes this file from moot/operations. Do not edit it.
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from inspect import Signature
 from moot.modes.arena.clean import Cleaning
 from moot.operations import AnyOperation
-from moot.operations.diff import Patch
+from moot.operations.diff import RunDiff
 from moot.operations.show import Transcript, UnfinishedRun
+from moot.own_code import Patch, Tool
 from moot.requests.arena import AcceptanceFile
 from moot.requests.campaign import CampaignTask
 from moot.runs.conversation import Conversation
@@ -21,9 +22,11 @@ from moot_actors.council.tiers import Thresholds
 from moot_actors.kernel.events import OnEvent
 from moot_actors.kernel.results import RunResult
 from os import PathLike
-from typing import Any, Generic, Literal, TypeVar
+from pydantic import BaseModel
+from typing import Any, Generic, Literal, TypeVar, overload
 
 Handle = TypeVar("Handle")
+Value = TypeVar("Value", bound=BaseModel)
 
 def signature_of(operation: AnyOperation) -> Signature: ...
 def docstring_of(operation: AnyOperation) -> str: ...
@@ -86,11 +89,12 @@ class AsyncMethods(Generic[Handle]):
         mode: Literal['plan', 'implement'] = 'plan',
         from_run: str | None = None,
         include_uncommitted: bool = False,
-        verify: Sequence[str] | None = None,
+        verify: Iterable[str | Callable[[Patch], Awaitable[str | None] | str | None]] | None = None,
         base: str | None = None,
         acceptance: Sequence[str] = (),
         acceptance_files: Sequence[AcceptanceFile] = (),
         strategy: Literal['verify_first', 'diversity', 'hybrid_score'] | None = None,
+        judges: Iterable[str | Model | Member] | None = (),
         attempts: int = 1,
         enable_if_disabled: bool = False,
         adaptive: bool | None = None,
@@ -108,6 +112,7 @@ class AsyncMethods(Generic[Handle]):
         local_only: bool = False,
         effort: Literal['fast', 'balanced', 'deep', 'max'] | None = None,
         sandbox: Literal['workspace-write', 'read-only', 'full-access'] | None = None,
+        tools: Iterable[Tool | Callable[..., Any]] | None = None,
         on_event: OnEvent | None = None,
     ) -> ArenaResult:
         """Have several models plan or implement a task, and rank them.
@@ -120,11 +125,12 @@ class AsyncMethods(Generic[Handle]):
             mode: Propose plans, or write code.
             from_run: The id of a council, whose confirmed findings are added to the task.
             include_uncommitted: Start from the working tree as it is, untracked files included.
-            verify: Shell commands to run as the checks, in place of those that Moot detects.
+            verify: Shell commands to run as the checks, in place of those that Moot detects. In Python, functions in this list are further checks.
             base: Start from this commit, whatever state the checkout is in.
             acceptance: Files or folders of tests that a patch must pass, and that no contestant sees.
             acceptance_files: More hidden tests, given by their text.
             strategy: How to order contestants that verified equally well, if not as in the config.
+            judges: Who ranks and examines the patches, if not as in the config.
             attempts: How many contestants each model provides.
             enable_if_disabled: Turn arenas on in the config, once the run is approved.
             adaptive: Start one contestant. The others join only if its patch is not accepted.
@@ -142,6 +148,7 @@ class AsyncMethods(Generic[Handle]):
             local_only: Send text to local models only. False does not turn off the host's or the config's setting.
             effort: How hard models think.
             sandbox: What agents and checks may write, if not as in the config.
+            tools: Your own functions for the built-in agent to call. Their signatures and docstrings are the schemas.
         """
     async def campaign(
         self,
@@ -151,9 +158,10 @@ class AsyncMethods(Generic[Handle]):
         branch: str | None = None,
         parallel: int = 1,
         review: bool = False,
-        verify: Sequence[str] | None = None,
+        verify: Iterable[str | Callable[[Patch], Awaitable[str | None] | str | None]] | None = None,
         base: str | None = None,
         strategy: Literal['verify_first', 'diversity', 'hybrid_score'] | None = None,
+        judges: Iterable[str | Model | Member] | None = (),
         attempts: int = 1,
         enable_if_disabled: bool = False,
         adaptive: bool | None = None,
@@ -171,6 +179,7 @@ class AsyncMethods(Generic[Handle]):
         local_only: bool = False,
         effort: Literal['fast', 'balanced', 'deep', 'max'] | None = None,
         sandbox: Literal['workspace-write', 'read-only', 'full-access'] | None = None,
+        tools: Iterable[Tool | Callable[..., Any]] | None = None,
         on_event: OnEvent | None = None,
     ) -> CampaignResult:
         """Work through a list of tasks, and land each on a new branch.
@@ -184,9 +193,10 @@ class AsyncMethods(Generic[Handle]):
             branch: The new branch to land on. By default, it is named after the run.
             parallel: How many tasks are worked on at once.
             review: Have a council review each winner, and send its confirmed findings back for repair.
-            verify: Shell commands to run as the checks, in place of those that Moot detects.
+            verify: Shell commands to run as the checks, in place of those that Moot detects. In Python, functions in this list are further checks.
             base: Start from this commit, whatever state the checkout is in.
             strategy: How to order contestants that verified equally well, if not as in the config.
+            judges: Who ranks and examines the patches, if not as in the config.
             attempts: How many contestants each model provides.
             enable_if_disabled: Turn arenas on in the config, once the run is approved.
             adaptive: Start one contestant. The others join only if its patch is not accepted.
@@ -204,14 +214,15 @@ class AsyncMethods(Generic[Handle]):
             local_only: Send text to local models only. False does not turn off the host's or the config's setting.
             effort: How hard models think.
             sandbox: What agents and checks may write, if not as in the config.
+            tools: Your own functions for the built-in agent to call. Their signatures and docstrings are the schemas.
         """
     async def check(
         self,
         *,
+        verify: Sequence[str] | None = None,
         effort: Literal['fast', 'balanced', 'deep', 'max'] | None = None,
         dry_run: bool = False,
         include_uncommitted: bool = False,
-        verify: Sequence[str] | None = None,
         base: str | None = None,
         local_only: bool = False,
         sandbox: Literal['workspace-write', 'read-only', 'full-access'] | None = None,
@@ -223,26 +234,65 @@ class AsyncMethods(Generic[Handle]):
         fixes it.
 
         Args:
+            verify: Shell commands to run as the checks, in place of those that Moot detects.
             effort: It has no effect, since no model is called.
             dry_run: Show the commands, and run none of them.
             include_uncommitted: Start from the working tree as it is, untracked files included.
-            verify: Shell commands to run as the checks, in place of those that Moot detects.
             base: Start from this commit, whatever state the checkout is in.
             local_only: Send text to local models only. False does not turn off the host's or the config's setting.
             sandbox: What agents and checks may write, if not as in the config.
         """
+    @overload
     async def run(
         self,
         text: str,
         *,
-        model: str | None = None,
+        model: str | Model | Member | None = None,
         complexity: Literal['low', 'medium', 'high'] | None = None,
         specialist: Literal['architect', 'security', 'debug', 'performance', 'devops', 'test'] | None = None,
-        verify: bool = False,
+        verify: bool | Iterable[str | Callable[[Patch], Awaitable[str | None] | str | None]] | None = False,
         local_only: bool = False,
         effort: Literal['fast', 'balanced', 'deep', 'max'] | None = None,
         sandbox: Literal['workspace-write', 'read-only', 'full-access'] | None = None,
+        schema: type[Value],
         conversation: Conversation | None = None,
+        tools: Iterable[Tool | Callable[..., Any]] | None = None,
+        on_event: OnEvent | None = None,
+    ) -> AgentResult[Value]:
+        """Have one agent work here, on a local or a cloud model.
+
+        It changes your files in place, inside a sandbox, and `moot undo` puts them back. In the `read-only`
+        sandbox it changes none. If `modes.default` is `council` or `arena` and no model is named, that mode gets
+        the text instead.
+
+        Args:
+            text: The task.
+            model: Use this `provider/model`, whatever the placement rules say.
+            complexity: How demanding the task is.
+            specialist: The role for the agent to take.
+            verify: Run the project's checks afterwards, and give the agent its failures. In Python, this may be a list of commands and functions to run instead.
+            local_only: Send text to local models only. False does not turn off the host's or the config's setting.
+            effort: How hard models think.
+            sandbox: What agents and checks may write, if not as in the config.
+            schema: A pydantic model for the agent's answer, which becomes the result's `value`.
+            conversation: Runs that share a conversation each continue from the last.
+            tools: Your own functions for the built-in agent to call. Their signatures and docstrings are the schemas.
+        """
+    @overload
+    async def run(
+        self,
+        text: str,
+        *,
+        model: str | Model | Member | None = None,
+        complexity: Literal['low', 'medium', 'high'] | None = None,
+        specialist: Literal['architect', 'security', 'debug', 'performance', 'devops', 'test'] | None = None,
+        verify: bool | Iterable[str | Callable[[Patch], Awaitable[str | None] | str | None]] | None = False,
+        local_only: bool = False,
+        effort: Literal['fast', 'balanced', 'deep', 'max'] | None = None,
+        sandbox: Literal['workspace-write', 'read-only', 'full-access'] | None = None,
+        schema: None = None,
+        conversation: Conversation | None = None,
+        tools: Iterable[Tool | Callable[..., Any]] | None = None,
         on_event: OnEvent | None = None,
     ) -> AgentResult | CouncilResult | ArenaResult:
         """Have one agent work here, on a local or a cloud model.
@@ -256,16 +306,22 @@ class AsyncMethods(Generic[Handle]):
             model: Use this `provider/model`, whatever the placement rules say.
             complexity: How demanding the task is.
             specialist: The role for the agent to take.
-            verify: Run the project's checks afterwards, and give the agent its failures.
+            verify: Run the project's checks afterwards, and give the agent its failures. In Python, this may be a list of commands and functions to run instead.
             local_only: Send text to local models only. False does not turn off the host's or the config's setting.
             effort: How hard models think.
             sandbox: What agents and checks may write, if not as in the config.
+            schema: A pydantic model for the agent's answer, which becomes the result's `value`.
             conversation: Runs that share a conversation each continue from the last.
+            tools: Your own functions for the built-in agent to call. Their signatures and docstrings are the schemas.
         """
     async def resume(
         self,
         run_id: str,
         *,
+        members: Iterable[str | Model | Member] | None = None,
+        judges: Iterable[str | Model | Member] | None = None,
+        verify: Iterable[str | Callable[[Patch], Awaitable[str | None] | str | None]] | None = None,
+        tools: Iterable[Tool | Callable[..., Any]] | None = None,
         on_event: OnEvent | None = None,
     ) -> Handle:
         """Finish a run that crashed, was cancelled or stopped early.
@@ -274,6 +330,10 @@ class AsyncMethods(Generic[Handle]):
 
         Args:
             run_id: A run's id. On the command line and in Python, also the start of one, or `last`.
+            members: Your own models among the run's members.
+            judges: Your own models among its judges.
+            verify: Its check functions.
+            tools: Your own functions for the built-in agent to call. Their signatures and docstrings are the schemas.
         """
     async def apply(
         self,
@@ -281,7 +341,7 @@ class AsyncMethods(Generic[Handle]):
         *,
         contestant: str | None = None,
         commit: bool = False,
-        verify: bool = False,
+        verify: bool | Iterable[Callable[[Patch], Awaitable[str | None] | str | None]] = False,
     ) -> ApplyResult:
         """Bring the winner of an implement arena into this checkout.
 
@@ -291,7 +351,7 @@ class AsyncMethods(Generic[Handle]):
             run_id: An arena's id, the start of one, or `last`.
             contestant: Apply this contestant's patch, whether or not it won.
             commit: Commit the patch. Otherwise it is staged.
-            verify: First run the arena's checks on the combined tree.
+            verify: First run the arena's checks on the combined tree. If some were functions, give a list of them.
         """
     async def undo(
         self,
@@ -367,7 +427,7 @@ class AsyncMethods(Generic[Handle]):
         run_id: str,
         contestant: str | None = None,
         other: str | None = None,
-    ) -> Patch:
+    ) -> RunDiff:
         """Show a run's patch, or two patches against each other.
 
         For an arena it is the winner's patch by default. For an agent or a campaign, it is all that changed.
@@ -441,11 +501,12 @@ class BlockingMethods(Generic[Handle]):
         mode: Literal['plan', 'implement'] = 'plan',
         from_run: str | None = None,
         include_uncommitted: bool = False,
-        verify: Sequence[str] | None = None,
+        verify: Iterable[str | Callable[[Patch], Awaitable[str | None] | str | None]] | None = None,
         base: str | None = None,
         acceptance: Sequence[str] = (),
         acceptance_files: Sequence[AcceptanceFile] = (),
         strategy: Literal['verify_first', 'diversity', 'hybrid_score'] | None = None,
+        judges: Iterable[str | Model | Member] | None = (),
         attempts: int = 1,
         enable_if_disabled: bool = False,
         adaptive: bool | None = None,
@@ -463,6 +524,7 @@ class BlockingMethods(Generic[Handle]):
         local_only: bool = False,
         effort: Literal['fast', 'balanced', 'deep', 'max'] | None = None,
         sandbox: Literal['workspace-write', 'read-only', 'full-access'] | None = None,
+        tools: Iterable[Tool | Callable[..., Any]] | None = None,
         on_event: OnEvent | None = None,
     ) -> ArenaResult:
         """Have several models plan or implement a task, and rank them.
@@ -475,11 +537,12 @@ class BlockingMethods(Generic[Handle]):
             mode: Propose plans, or write code.
             from_run: The id of a council, whose confirmed findings are added to the task.
             include_uncommitted: Start from the working tree as it is, untracked files included.
-            verify: Shell commands to run as the checks, in place of those that Moot detects.
+            verify: Shell commands to run as the checks, in place of those that Moot detects. In Python, functions in this list are further checks.
             base: Start from this commit, whatever state the checkout is in.
             acceptance: Files or folders of tests that a patch must pass, and that no contestant sees.
             acceptance_files: More hidden tests, given by their text.
             strategy: How to order contestants that verified equally well, if not as in the config.
+            judges: Who ranks and examines the patches, if not as in the config.
             attempts: How many contestants each model provides.
             enable_if_disabled: Turn arenas on in the config, once the run is approved.
             adaptive: Start one contestant. The others join only if its patch is not accepted.
@@ -497,6 +560,7 @@ class BlockingMethods(Generic[Handle]):
             local_only: Send text to local models only. False does not turn off the host's or the config's setting.
             effort: How hard models think.
             sandbox: What agents and checks may write, if not as in the config.
+            tools: Your own functions for the built-in agent to call. Their signatures and docstrings are the schemas.
         """
     def campaign(
         self,
@@ -506,9 +570,10 @@ class BlockingMethods(Generic[Handle]):
         branch: str | None = None,
         parallel: int = 1,
         review: bool = False,
-        verify: Sequence[str] | None = None,
+        verify: Iterable[str | Callable[[Patch], Awaitable[str | None] | str | None]] | None = None,
         base: str | None = None,
         strategy: Literal['verify_first', 'diversity', 'hybrid_score'] | None = None,
+        judges: Iterable[str | Model | Member] | None = (),
         attempts: int = 1,
         enable_if_disabled: bool = False,
         adaptive: bool | None = None,
@@ -526,6 +591,7 @@ class BlockingMethods(Generic[Handle]):
         local_only: bool = False,
         effort: Literal['fast', 'balanced', 'deep', 'max'] | None = None,
         sandbox: Literal['workspace-write', 'read-only', 'full-access'] | None = None,
+        tools: Iterable[Tool | Callable[..., Any]] | None = None,
         on_event: OnEvent | None = None,
     ) -> CampaignResult:
         """Work through a list of tasks, and land each on a new branch.
@@ -539,9 +605,10 @@ class BlockingMethods(Generic[Handle]):
             branch: The new branch to land on. By default, it is named after the run.
             parallel: How many tasks are worked on at once.
             review: Have a council review each winner, and send its confirmed findings back for repair.
-            verify: Shell commands to run as the checks, in place of those that Moot detects.
+            verify: Shell commands to run as the checks, in place of those that Moot detects. In Python, functions in this list are further checks.
             base: Start from this commit, whatever state the checkout is in.
             strategy: How to order contestants that verified equally well, if not as in the config.
+            judges: Who ranks and examines the patches, if not as in the config.
             attempts: How many contestants each model provides.
             enable_if_disabled: Turn arenas on in the config, once the run is approved.
             adaptive: Start one contestant. The others join only if its patch is not accepted.
@@ -559,14 +626,15 @@ class BlockingMethods(Generic[Handle]):
             local_only: Send text to local models only. False does not turn off the host's or the config's setting.
             effort: How hard models think.
             sandbox: What agents and checks may write, if not as in the config.
+            tools: Your own functions for the built-in agent to call. Their signatures and docstrings are the schemas.
         """
     def check(
         self,
         *,
+        verify: Sequence[str] | None = None,
         effort: Literal['fast', 'balanced', 'deep', 'max'] | None = None,
         dry_run: bool = False,
         include_uncommitted: bool = False,
-        verify: Sequence[str] | None = None,
         base: str | None = None,
         local_only: bool = False,
         sandbox: Literal['workspace-write', 'read-only', 'full-access'] | None = None,
@@ -578,26 +646,65 @@ class BlockingMethods(Generic[Handle]):
         fixes it.
 
         Args:
+            verify: Shell commands to run as the checks, in place of those that Moot detects.
             effort: It has no effect, since no model is called.
             dry_run: Show the commands, and run none of them.
             include_uncommitted: Start from the working tree as it is, untracked files included.
-            verify: Shell commands to run as the checks, in place of those that Moot detects.
             base: Start from this commit, whatever state the checkout is in.
             local_only: Send text to local models only. False does not turn off the host's or the config's setting.
             sandbox: What agents and checks may write, if not as in the config.
         """
+    @overload
     def run(
         self,
         text: str,
         *,
-        model: str | None = None,
+        model: str | Model | Member | None = None,
         complexity: Literal['low', 'medium', 'high'] | None = None,
         specialist: Literal['architect', 'security', 'debug', 'performance', 'devops', 'test'] | None = None,
-        verify: bool = False,
+        verify: bool | Iterable[str | Callable[[Patch], Awaitable[str | None] | str | None]] | None = False,
         local_only: bool = False,
         effort: Literal['fast', 'balanced', 'deep', 'max'] | None = None,
         sandbox: Literal['workspace-write', 'read-only', 'full-access'] | None = None,
+        schema: type[Value],
         conversation: Conversation | None = None,
+        tools: Iterable[Tool | Callable[..., Any]] | None = None,
+        on_event: OnEvent | None = None,
+    ) -> AgentResult[Value]:
+        """Have one agent work here, on a local or a cloud model.
+
+        It changes your files in place, inside a sandbox, and `moot undo` puts them back. In the `read-only`
+        sandbox it changes none. If `modes.default` is `council` or `arena` and no model is named, that mode gets
+        the text instead.
+
+        Args:
+            text: The task.
+            model: Use this `provider/model`, whatever the placement rules say.
+            complexity: How demanding the task is.
+            specialist: The role for the agent to take.
+            verify: Run the project's checks afterwards, and give the agent its failures. In Python, this may be a list of commands and functions to run instead.
+            local_only: Send text to local models only. False does not turn off the host's or the config's setting.
+            effort: How hard models think.
+            sandbox: What agents and checks may write, if not as in the config.
+            schema: A pydantic model for the agent's answer, which becomes the result's `value`.
+            conversation: Runs that share a conversation each continue from the last.
+            tools: Your own functions for the built-in agent to call. Their signatures and docstrings are the schemas.
+        """
+    @overload
+    def run(
+        self,
+        text: str,
+        *,
+        model: str | Model | Member | None = None,
+        complexity: Literal['low', 'medium', 'high'] | None = None,
+        specialist: Literal['architect', 'security', 'debug', 'performance', 'devops', 'test'] | None = None,
+        verify: bool | Iterable[str | Callable[[Patch], Awaitable[str | None] | str | None]] | None = False,
+        local_only: bool = False,
+        effort: Literal['fast', 'balanced', 'deep', 'max'] | None = None,
+        sandbox: Literal['workspace-write', 'read-only', 'full-access'] | None = None,
+        schema: None = None,
+        conversation: Conversation | None = None,
+        tools: Iterable[Tool | Callable[..., Any]] | None = None,
         on_event: OnEvent | None = None,
     ) -> AgentResult | CouncilResult | ArenaResult:
         """Have one agent work here, on a local or a cloud model.
@@ -611,16 +718,22 @@ class BlockingMethods(Generic[Handle]):
             model: Use this `provider/model`, whatever the placement rules say.
             complexity: How demanding the task is.
             specialist: The role for the agent to take.
-            verify: Run the project's checks afterwards, and give the agent its failures.
+            verify: Run the project's checks afterwards, and give the agent its failures. In Python, this may be a list of commands and functions to run instead.
             local_only: Send text to local models only. False does not turn off the host's or the config's setting.
             effort: How hard models think.
             sandbox: What agents and checks may write, if not as in the config.
+            schema: A pydantic model for the agent's answer, which becomes the result's `value`.
             conversation: Runs that share a conversation each continue from the last.
+            tools: Your own functions for the built-in agent to call. Their signatures and docstrings are the schemas.
         """
     def resume(
         self,
         run_id: str,
         *,
+        members: Iterable[str | Model | Member] | None = None,
+        judges: Iterable[str | Model | Member] | None = None,
+        verify: Iterable[str | Callable[[Patch], Awaitable[str | None] | str | None]] | None = None,
+        tools: Iterable[Tool | Callable[..., Any]] | None = None,
         on_event: OnEvent | None = None,
     ) -> Handle:
         """Finish a run that crashed, was cancelled or stopped early.
@@ -629,6 +742,10 @@ class BlockingMethods(Generic[Handle]):
 
         Args:
             run_id: A run's id. On the command line and in Python, also the start of one, or `last`.
+            members: Your own models among the run's members.
+            judges: Your own models among its judges.
+            verify: Its check functions.
+            tools: Your own functions for the built-in agent to call. Their signatures and docstrings are the schemas.
         """
     def apply(
         self,
@@ -636,7 +753,7 @@ class BlockingMethods(Generic[Handle]):
         *,
         contestant: str | None = None,
         commit: bool = False,
-        verify: bool = False,
+        verify: bool | Iterable[Callable[[Patch], Awaitable[str | None] | str | None]] = False,
     ) -> ApplyResult:
         """Bring the winner of an implement arena into this checkout.
 
@@ -646,7 +763,7 @@ class BlockingMethods(Generic[Handle]):
             run_id: An arena's id, the start of one, or `last`.
             contestant: Apply this contestant's patch, whether or not it won.
             commit: Commit the patch. Otherwise it is staged.
-            verify: First run the arena's checks on the combined tree.
+            verify: First run the arena's checks on the combined tree. If some were functions, give a list of them.
         """
     def undo(
         self,
@@ -722,7 +839,7 @@ class BlockingMethods(Generic[Handle]):
         run_id: str,
         contestant: str | None = None,
         other: str | None = None,
-    ) -> Patch:
+    ) -> RunDiff:
         """Show a run's patch, or two patches against each other.
 
         For an arena it is the winner's patch by default. For an agent or a campaign, it is all that changed.

@@ -17,12 +17,13 @@ from moot._util.user_folders import named_path
 from moot.config.loading import load_mapping
 from moot.errors import UsageError
 from moot.methods import AsyncMethods
-from moot.operations import AnyOperation, Call, RunOperation, job_type
+from moot.operations import AnyOperation, Call, RunOperation, job_type, load
+from moot.own_code import OwnCode, OwnModel, take_own_code
 from moot.providers.http.clients import ClientPool
 from moot.registry import OPERATIONS
-from moot.requests import FanOutRequest, Members, Request, make_request
+from moot.requests import Checks, FanOutRequest, Members, Request, Tools, make_request
 from moot.runs.approval import Approver, ask, trust_request
-from moot.runs.attachments import Attachments, as_member
+from moot.runs.attachments import Attachments
 from moot.runs.handle import RunHandle
 from moot.runs.resuming import request_to_resume, services_to_resume
 from moot.runs.run import Run
@@ -30,7 +31,6 @@ from moot.runs.services import Services
 from moot.state.folder import open_state, state_folder
 from moot.state.results import parse_result
 from moot.state.stored_run import StoredRun
-from moot_actors.calls.members import Member
 from moot_actors.calls.model import Effort
 from moot_actors.kernel.events import OnEvent
 from moot_actors.kernel.results import RunResult
@@ -59,6 +59,20 @@ class FanOutOptions(TypedDict, total=False):
     exclude: Sequence[str]
 
 
+class StartOptions(TypedDict, total=False):
+    """What `start` takes beside a request. Ids and commands given here replace the request's."""
+
+    on_event: OnEvent | None
+    approve: Approver | None
+    conversation: "Conversation | None"
+    members: Members
+    model: str | OwnModel | None
+    judges: Members
+    tools: Tools
+    verify: Checks
+    schema: type[BaseModel] | None
+
+
 class Runtime(AsyncMethods[RunHandle]):
     """Serves many runs at once. Make one with `open_runtime`.
 
@@ -81,20 +95,22 @@ class Runtime(AsyncMethods[RunHandle]):
         quorum: int | None = None,
         instructions: str = "",
         timeout_ms: int | None = None,
+        tools: Tools = None,
         on_event: OnEvent | None = None,
         **options: Unpack[FanOutOptions],
     ) -> "FanOutResult[T]":
         """Ask several models for a reply of your own schema, as a council asks for reviews."""
-        if not (isinstance(schema, type) and issubclass(schema, BaseModel)) or schema is BaseModel:
+        if schema is None:
             raise UsageError("schema must be a subclass of pydantic.BaseModel.")
         fields = {"prompt": prompt, "quorum": quorum, "instructions": instructions, "timeout_ms": timeout_ms}
-        result = await self._fan_out({**fields, **options, "members": members}, on_event, schema)
+        own = {"members": members, "tools": tools, "schema": schema}
+        result = await self._fan_out({**fields, **options, **own}, on_event)
         return cast("FanOutResult[T]", result)
 
     async def probe(self, *, members: Members = (), on_event: OnEvent | None = None) -> "ProbeResult":
         """Make one tiny structured call and one tool call to each member, named or chosen by Moot."""
         fields = {"tool": "probe", "prompt": "Do they work?", "members": members}
-        return cast("ProbeResult", await self._fan_out(fields, on_event, BaseModel))
+        return cast("ProbeResult", await self._fan_out(fields, on_event))
 
     async def result(self, run_id: str = "last") -> RunResult:
         """Return a stored run's result. Raises `UsageError` if there is no such run, or it has none yet."""
@@ -110,20 +126,19 @@ class Runtime(AsyncMethods[RunHandle]):
 
         return await stored_conversation(self._services.state.store, self._services.project, run_id)
 
-    def start(
-        self,
-        request: Request,
-        *,
-        on_event: OnEvent | None = None,
-        approve: Approver | None = None,
-        conversation: "Conversation | None" = None,
-    ) -> RunHandle:
+    def start(self, request: Request, **options: Unpack[StartOptions]) -> RunHandle:
         """Start a run that outlives its caller, though not the runtime. `approve` replaces the runtime's."""
         if not isinstance(request, Request) or request.tool not in OPERATIONS:
             raise UsageError(
                 "request must be a CouncilRequest, ArenaRequest, CampaignRequest or AgentRequest."
             )
-        return self._launch(self._new_run(request, Attachments(conversation=conversation), on_event, approve))
+        on_event, approve = options.pop("on_event", None), options.pop("approve", None)
+        conversation = options.pop("conversation", None)
+        fields, own = _take_own_code(load(request.tool), options)
+        if fields:
+            request = make_request(type(request), **{**dict(request), **fields})
+        attached = Attachments(own=own, conversation=conversation)
+        return self._launch(self._new_run(request, attached, on_event, approve))
 
     async def modes(self) -> "WorkModes":
         """Which of Agent, Council and Arena can be used now. Nothing untrusted is contacted to find out."""
@@ -156,20 +171,20 @@ class Runtime(AsyncMethods[RunHandle]):
         if isinstance(operation, RunOperation):
             if not given.get("dry_run"):  # So that `last` is not an older run if an argument is wrong.
                 call.state.store.note_attempt(call.project, operation.name)
-            given, own_members = _with_member_ids(given)
+            given, own = _take_own_code(operation, given)
             request = await operation.read_request(given, call)
-            attached = replace(await operation.attach(given, call), members=own_members)
+            attached = replace(await operation.attach(given, call), own=own)
             return await self._new_run(request, attached, on_event).conduct()
+        given, own = _take_own_code(operation, given)
+        call.runtime_services = replace(self._services, check_functions=own.checks)
         result = await operation.handler(await operation.read_request(given, call), call)
         if isinstance(result, StoredRun):
-            return continue_run(self, result, on_event)
+            return continue_run(self, result, on_event, own)
         return operation.to_python(result) if operation.to_python else result
 
-    async def _fan_out(
-        self, given: dict[str, Any], on_event: OnEvent | None, schema: type[BaseModel]
-    ) -> RunResult:
-        given, own_members = _with_member_ids(given)
-        attached = Attachments(schema=schema, members=own_members)
+    async def _fan_out(self, given: dict[str, Any], on_event: OnEvent | None) -> RunResult:
+        given, own = take_own_code(given)
+        attached = Attachments(own=own)
         return await self._new_run(make_request(FanOutRequest, **given), attached, on_event).conduct()
 
     def _new_run(
@@ -194,17 +209,16 @@ class Runtime(AsyncMethods[RunHandle]):
             handle.cancel()
 
 
-def _with_member_ids(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Member]]:
-    """Drop arguments that are None, and swap the caller's own models for ids. Also return those models."""
-    given = {name: value for name, value in given.items() if value is not None}
-    if "members" not in given:
-        return given, {}
-    if isinstance(given["members"], str):
-        raise UsageError("members must be a list of ids, not one string.")
-    members = [member if isinstance(member, str) else as_member(member) for member in given["members"]]
-    ids = [member if isinstance(member, str) else member.id for member in members]
-    own = {member.id: member for member in members if isinstance(member, Member)}
-    return {**given, "members": ids}, own
+def _take_own_code(operation: AnyOperation, given: Mapping[str, Any]) -> tuple[dict[str, Any], OwnCode]:
+    """A tool or a check that the operation has no use for must be refused, and not dropped."""
+    fields, own = take_own_code(given)
+    accepted = {each.name for each in operation.parameters("python")}
+    if operation.name == "check" and own.checks:
+        raise UsageError("check runs on the base commit, so a check function would have no patch.")
+    for name in ("tools", "schema", "verify"):
+        if given.get(name) and name not in accepted:
+            raise UsageError(f"{operation.name} takes no {name}.")
+    return fields, own
 
 
 # These three are for Moot's own faces. They are not methods, since the methods of a runtime are public.
@@ -218,11 +232,21 @@ def start_run(runtime: Runtime, request: Request, attached: Attachments, on_even
     return runtime._launch(runtime._new_run(request, attached, on_event))
 
 
-def continue_run(runtime: Runtime, stored: StoredRun, on_event: OnEvent | None) -> RunHandle:
+def continue_run(
+    runtime: Runtime, stored: StoredRun, on_event: OnEvent | None, own: OwnCode | None = None
+) -> RunHandle:
     """Continue a run that the caller has claimed. If that raises, the run is left to be resumed."""
     try:
         services = services_to_resume(stored, runtime._services)
-        run = Run(job_type, request_to_resume(stored), services, services.approver, on_event, stored)
+        run = Run(
+            job_type,
+            request_to_resume(stored),
+            services,
+            services.approver,
+            on_event,
+            stored,
+            Attachments(own=own or OwnCode()),
+        )
     except BaseException:
         stored.release()
         raise

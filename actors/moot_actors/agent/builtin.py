@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import trio
 from pydantic import Field
@@ -13,7 +13,7 @@ from pydantic import Field
 from moot_actors.agent.assignment import Agent, Assignment
 from moot_actors.agent.files import EDIT, MAX_FILE_BYTES, READING_TOOLS, WRITE
 from moot_actors.agent.history import History, result_limit
-from moot_actors.agent.role import Role, run_role
+from moot_actors.agent.role import Answer, Role, run_role
 from moot_actors.agent.shell import BASH
 from moot_actors.agent.tool import AnyTool, Arguments, Tool, clip
 from moot_actors.calls.model import ModelError
@@ -26,6 +26,7 @@ RULES_FILE = "AGENTS.md"
 MAX_HELPERS = 6
 
 CHANGING_TOOLS: tuple[AnyTool, ...] = (EDIT, WRITE, BASH)
+FILE_TOOLS = (*READING_TOOLS, *CHANGING_TOOLS)
 
 INSTRUCTIONS = (
     "You are a software engineer working in a project's folder, the workspace. Look before you change "
@@ -38,12 +39,13 @@ INSTRUCTIONS = (
 @dataclass(frozen=True, kw_only=True)
 class BuiltinAgent(Agent):
     instructions: str = INSTRUCTIONS
-    tools: Sequence[AnyTool] = (*READING_TOOLS, *CHANGING_TOOLS)
+    tools: Sequence[AnyTool] = FILE_TOOLS
+    answer: Answer[Any] | None = None
 
     async def work(self, assignment: Assignment, history: History | None = None) -> str:
         """Take one turn, after those in `history`, and return its final reply. Raises `ModelError`."""
         instructions = self.instructions + _project_rules(assignment)
-        return await run_role(Role(instructions, self.tools), assignment, history)
+        return await run_role(Role(instructions, self.tools, self.answer), assignment, history)
 
 
 def _project_rules(assignment: Assignment) -> str:

@@ -1,6 +1,8 @@
 """What a single agent's run returns."""
 
-from typing import Literal
+from typing import Any, Generic, Literal
+
+from typing_extensions import TypeVar
 
 from moot_actors.agent.assignment import TranscriptEntry
 from moot_actors.calls.model import Effort
@@ -11,6 +13,9 @@ from moot_sandbox.check_records import CheckStatus
 Placement = Literal["local", "cloud"]
 Complexity = Literal["low", "medium", "high"]
 Specialist = Literal["architect", "security", "debug", "performance", "devops", "test"]
+
+
+Value = TypeVar("Value", default=Any)
 
 
 class NestedRun(Record):
@@ -31,7 +36,7 @@ class AgentCheck(Record):
     output_tail: str = ""
 
 
-class AgentResult(RunResult):
+class AgentResult(RunResult, Generic[Value]):
     tool: Literal["run"] = "run"
     placement: Placement | None = None
     """Where `model` runs. Null if the run was refused before one was chosen."""
@@ -41,6 +46,8 @@ class AgentResult(RunResult):
     """Why that model was chosen, one sentence for each decision."""
     text: str = ""
     """The agent's final reply."""
+    value: Value | None = None
+    """That reply as the caller's `schema`, if one was given. A stored result has it as a dict."""
     changed_files: list[str] = []
     """What it added, changed or deleted, relative to the project. `moot undo` restores these."""
     diff: str = ""

@@ -66,6 +66,8 @@ class Answer(Generic[T]):
     schema: type[T]
     check: Callable[[T], None] | None = None
     """Raises `ValueError` for an answer that fits the schema and makes no sense. The model tries again."""
+    alone: bool = False
+    """Whether to refuse an answer that comes with other calls. They are never run, and may have mattered."""
 
     @classmethod
     def of(cls, prompt: Prompt[T]) -> "Answer[T]":
@@ -201,6 +203,8 @@ class _Turn:
         if (answer := self.role.answer) is None:
             return True
         try:
+            if answer.alone and len(reply.tool_calls) > 1:
+                raise ModelError("invalid", "the answer must be the only call of its reply, so none was run")
             answer.parse(final)
         except ModelError as error:
             self._count_unusable(str(error))
@@ -208,6 +212,7 @@ class _Turn:
             results = [ToolResult(call, advice, is_error=True) for call in reply.tool_calls]
             self.history.messages += results or [UserMessage(advice)]
             return False
+        self.history.messages += [ToolResult(call, "Your answer was taken.") for call in reply.tool_calls]
         return True
 
     def _count_unusable(self, problem: str) -> None:

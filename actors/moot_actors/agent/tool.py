@@ -13,6 +13,9 @@ from moot_actors.calls.model import ToolCall, ToolSpec
 from moot_records import Record
 from moot_records.schemas import flatten
 
+TOOL_NAME = r"[A-Za-z0-9_-]{1,64}"
+"""What every provider accepts."""
+
 
 class ToolError(Exception):
     """The tool did not do what was asked. The message goes to the model, which may try something else."""
@@ -31,6 +34,16 @@ class Arguments(Record):
         return " ".join(str(value) for _, value in self)
 
 
+class RawArguments(Arguments):
+    """The arguments of a tool that has a schema of its own, and checks them itself."""
+
+    values: dict[str, Any]
+
+    @property
+    def summary(self) -> str:
+        return json.dumps(self.values, ensure_ascii=False)
+
+
 Given = TypeVar("Given", bound=Arguments)
 Context = TypeVar("Context", bound=TurnContext)
 
@@ -43,9 +56,13 @@ class Tool(Generic[Given, Context]):
     arguments: type[Given]
     use: Callable[[Given, Context], Awaitable[str]]
     """Returns the text for the model, or raises `ToolError`. The loop hides secrets in it and shortens it."""
+    own_spec: ToolSpec | None = None
+    """For a tool that takes `RawArguments`."""
 
     @property
     def spec(self) -> ToolSpec:
+        if self.own_spec:
+            return self.own_spec
         parameters = plain_schema(self.arguments.model_json_schema())
         description = inspect.cleandoc(parameters.pop("description", ""))
         parameters.pop("additionalProperties", None)
@@ -72,11 +89,17 @@ def read_call(call: ToolCall, tools: Sequence[AnyTool]) -> tuple[AnyTool, Argume
         raise MalformedCall(f"The arguments of {tool.name} are not valid JSON: {error}") from None
     if not isinstance(given, dict):
         raise MalformedCall(f"The arguments of {tool.name} must be a JSON object.")
+    if tool.own_spec:
+        return tool, RawArguments(values=given)
     try:
         return tool, tool.arguments.model_validate({k: v for k, v in given.items() if v is not None})
     except ValidationError as error:
-        problems = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5])
-        raise MalformedCall(f"Wrong arguments for {tool.name}. {problems}") from None
+        raise wrong_arguments(tool.name, error) from None
+
+
+def wrong_arguments(tool: str, error: ValidationError) -> MalformedCall:
+    problems = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5])
+    return MalformedCall(f"Wrong arguments for {tool}. {problems}")
 
 
 def clip(text: str, limit: int, dropped: int = 0) -> str:

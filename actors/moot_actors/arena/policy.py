@@ -77,6 +77,8 @@ class VerificationPolicy(VerificationOptions):
     """A run's options and commands. The result keeps it, so `moot apply --verify` runs what was approved."""
 
     checks: list[CheckSpec] = []
+    functions: list[str] = []
+    """The names of the checks that are functions of a host program."""
     setup: list[str] = []
     """These run first in each worktree, with the network."""
     timeout_ms: int = 300_000
@@ -92,6 +94,10 @@ class VerificationPolicy(VerificationOptions):
         """Return the policy as contestants may know it, which is without the acceptance tests."""
         checks = [check for check in self.checks if not check.hidden]
         return self.model_copy(update={"checks": checks, "acceptance": None})
+
+    @property
+    def has_checks(self) -> bool:
+        return bool(self.checks or self.functions)
 
     @property
     def commands(self) -> list[str]:

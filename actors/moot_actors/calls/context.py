@@ -1,7 +1,7 @@
 """What every actor in a run shares."""
 
 import random
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Literal, TypeVar, cast
@@ -21,6 +21,8 @@ from moot_sandbox.secrets.filter import SecretFilter
 MAX_RETRY_AFTER_SECONDS = 366 * 86_400
 
 Kept = TypeVar("Kept", bound=BaseModel)
+PatchCheck = Callable[[str, str], Awaitable[object]]
+"""A host program's check, which takes the base and the commit of a patch."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +51,8 @@ class RunContext:
     secrets: SecretFilter = field(default_factory=SecretFilter)
     """All that is gathered for a model passes through it."""
     headroom: Headroom = field(default_factory=Headroom)
+    check_functions: Mapping[str, PatchCheck] = field(default_factory=dict)
+    """By the names in `VerificationPolicy.functions`."""
     has_output: dict[Step, bool] = field(default_factory=dict)
     """Whether each step has had any output. A step that only failed so far is False."""
     cached_prefixes: dict[Hashable, trio.Event] = field(default_factory=dict)

@@ -8,7 +8,7 @@ from pydantic import Field
 from moot_actors.calls.call import Outcome
 from moot_actors.calls.context import RunContext
 from moot_actors.calls.members import Seat
-from moot_actors.calls.panel import Round, StragglerPolicy, open_panel
+from moot_actors.calls.panel import Explore, Round, StragglerPolicy, open_panel
 from moot_actors.calls.prompts import Prompt, T
 from moot_actors.kernel.results import EnsembleResult, Status
 
@@ -27,8 +27,15 @@ class FanOutResult(EnsembleResult, Generic[T]):
 
 class FanOut(Generic[T]):
     def __init__(
-        self, run: RunContext, prompt: Prompt[T], seats: Sequence[Seat], quorum: int, grace_ms: int | None
+        self,
+        run: RunContext,
+        prompt: Prompt[T],
+        seats: Sequence[Seat],
+        quorum: int,
+        grace_ms: int | None,
+        explore: Explore | None = None,
     ) -> None:
+        self._explore = explore
         self._run = run
         self._reply = prompt.reply
         self._seats = seats
@@ -37,7 +44,7 @@ class FanOut(Generic[T]):
         self._round = Round("fan_out", 0, lambda _: prompt)
 
     async def run(self) -> None:
-        async with open_panel(self._run) as panel:
+        async with open_panel(self._run, self._explore) as panel:
             await panel.ask(self._round, self._seats, self._stragglers)
 
     def result(self) -> FanOutResult[T]:

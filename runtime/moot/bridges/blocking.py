@@ -2,20 +2,16 @@
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
 
 from moot.bridges.thread import BridgedHandle, RuntimeThread
 from moot.methods import BlockingMethods
 from moot.operations import AnyOperation
 from moot.requests import Request
-from moot.runs.approval import Approver
 from moot.runs.handle import RunHandle
-from moot.runtime import Runtime, open_runtime
-from moot_actors.kernel.events import Event, OnEvent
+from moot.runtime import Runtime, StartOptions, open_runtime
+from moot_actors.kernel.events import Event
 from moot_actors.kernel.results import RunResult
-
-if TYPE_CHECKING:
-    from moot.runs.conversation import Conversation
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -75,20 +71,9 @@ class BlockingRuntime(BlockingMethods[BlockingHandle]):
     modes = _blocking(Runtime.modes)
     trust = _blocking(Runtime.trust)
 
-    def start(
-        self,
-        request: Request,
-        *,
-        on_event: OnEvent | None = None,
-        approve: Approver | None = None,
-        conversation: "Conversation | None" = None,
-    ) -> BlockingHandle:
+    def start(self, request: Request, **options: Unpack[StartOptions]) -> BlockingHandle:
         """As `Runtime.start`."""
-        handle = self._thread.call(
-            lambda runtime: runtime.start(
-                request, on_event=on_event, approve=approve, conversation=conversation
-            )
-        )
+        handle = self._thread.call(lambda runtime: runtime.start(request, **options))
         return BlockingHandle(self._thread, handle)
 
     def _perform(self, operation: AnyOperation, given: dict[str, Any]) -> Any:

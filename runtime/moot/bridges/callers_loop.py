@@ -4,14 +4,16 @@ import asyncio
 import contextvars
 import inspect
 import logging
-from collections.abc import Coroutine, Mapping
+from collections.abc import Coroutine, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import wraps
 from typing import Any, TypeVar
 
 import trio
 
 from moot.bridges.thread import when_done
+from moot.own_code import Tool, finish_own, start_own
 from moot.runs.approval import ApprovalRequest, Approver, approve_all, approve_runs, ask
 from moot_actors.calls.members import Member
 from moot_actors.calls.model import Model, ModelError, ModelRequest, OnOutput, Reply
@@ -37,9 +39,35 @@ class CallersLoop:
         # What is of the wrong kind is left for the runtime to refuse.
         if options.get("on_event") and not inspect.iscoroutinefunction(options["on_event"]):
             adapted["on_event"] = self._listener(options["on_event"])
-        if options.get("members") and not isinstance(options["members"], str):
-            adapted["members"] = [self._member(each) for each in options["members"]]
+        if options.get("model"):
+            adapted["model"] = self._member(options["model"])
+        lists = {
+            "members": self._member,
+            "judges": self._member,
+            "tools": self._tool,
+            "verify": self._function,
+        }
+        for name, adapt in lists.items():
+            if isinstance(given := options.get(name), Iterable) and not isinstance(given, str):
+                adapted[name] = [adapt(each) for each in given]
         return adapted
+
+    def _tool(self, given: Any) -> Any:
+        if isinstance(given, Tool):
+            return replace(given, function=self._function(given.function))
+        return self._function(given)
+
+    def _function(self, given: Any) -> Any:
+        """Wrap a tool or a check. A plain one runs in a thread, and may still return a coroutine."""
+        if not callable(given):
+            return given
+
+        @wraps(given, updated=())
+        async def on_loop(*args: Any, **kwargs: Any) -> Any:
+            result = await start_own(given, *args, **kwargs)
+            return await self.run(finish_own(result)) if inspect.isawaitable(result) else result
+
+        return on_loop
 
     def approver(self, approve: Approver) -> Approver:
         async def on_loop(request: ApprovalRequest) -> bool:
@@ -48,8 +76,8 @@ class CallersLoop:
         return approve if approve in (approve_all, approve_runs) else on_loop
 
     async def run(self, work: Coroutine[Any, Any, T]) -> T:
-        """From trio, await `work` on the loop. A cancel is passed on."""
-        future = self.context.copy().run(asyncio.run_coroutine_threadsafe, work, self.loop)
+        """From trio, await `work` on the loop, with this task's context variables. A cancel is passed on."""
+        future = asyncio.run_coroutine_threadsafe(work, self.loop)
         done = trio.Event()
         when_done(future, done.set)
         try:

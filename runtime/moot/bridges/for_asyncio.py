@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
 
 from moot.bridges.callers_loop import CallersLoop
 from moot.bridges.thread import BridgedHandle, RuntimeThread
@@ -12,12 +12,9 @@ from moot.operations import AnyOperation
 from moot.requests import Request
 from moot.runs.approval import Approver
 from moot.runs.handle import RunHandle
-from moot.runtime import Runtime, open_runtime
-from moot_actors.kernel.events import Event, OnEvent
+from moot.runtime import Runtime, StartOptions, open_runtime
+from moot_actors.kernel.events import Event
 from moot_actors.kernel.results import RunResult
-
-if TYPE_CHECKING:
-    from moot.runs.conversation import Conversation
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -75,19 +72,10 @@ class AsyncioRuntime(AsyncMethods[AsyncioHandle]):
     modes = _for_asyncio(Runtime.modes)
     _trust = _for_asyncio(Runtime.trust)
 
-    def start(
-        self,
-        request: Request,
-        *,
-        on_event: OnEvent | None = None,
-        approve: Approver | None = None,
-        conversation: "Conversation | None" = None,
-    ) -> AsyncioHandle:
+    def start(self, request: Request, **options: Unpack[StartOptions]) -> AsyncioHandle:
         """As `Runtime.start`."""
-        adapted = self._callers.adapt({"on_event": on_event, "approve": approve})
-        handle = self._thread.call(
-            lambda runtime: runtime.start(request, conversation=conversation, **adapted)
-        )
+        adapted = self._callers.adapt(options)
+        handle = self._thread.call(lambda runtime: runtime.start(request, **adapted))
         return AsyncioHandle(self._thread, handle)
 
     async def trust(self, approve: Approver) -> bool:

@@ -1,5 +1,6 @@
 """The thread on which a bridged runtime lives."""
 
+import contextvars
 import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
@@ -26,10 +27,13 @@ class RuntimeThread:
         self._opened.result()
 
     def submit(self, call: Callable[[Runtime], Awaitable[T]]) -> Future[T]:
-        """Cancelling the future cancels the call. Once the thread is closing, it comes back cancelled."""
+        """Cancelling the future cancels the call. Once the thread is closing, it comes back cancelled.
+
+        The call gets the caller's context variables, which hold the current span of a trace.
+        """
         future: Future[T] = Future()
         try:
-            self._token.run_sync_soon(self._begin, call, future)
+            self._token.run_sync_soon(contextvars.copy_context().run, self._begin, call, future)
         except trio.RunFinishedError:
             future.cancel()
         return future

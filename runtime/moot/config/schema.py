@@ -5,7 +5,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator, model_validator
+from pydantic import (
+    Field,
+    SecretStr,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 from pydantic.json_schema import SkipJsonSchema
 
 from moot.config import values as v
@@ -104,6 +111,37 @@ class ProviderConfig(Record):
             raise ValueError('kind "command" needs "command": the program and its arguments, as a list')
         if self.command and not self.is_program:
             raise ValueError('"command" needs "kind": "command", or the kind of a known agent program')
+        return self
+
+
+class McpServerConfig(Record):
+    """An MCP server whose tools the built-in agent may call. It runs outside the sandbox."""
+
+    type: Literal["stdio", "http"] | None = None
+    """Optional, since `command` or `url` already says which it is."""
+    command: v.ShellCommand | None = None
+    """The program to start, in the project's folder."""
+    args: tuple[v.Argument, ...] = ()
+    """Its arguments."""
+    env: Mapping[v.VariableName, SecretStr] = {}
+    """Its variables. Of yours it gets only HOME, LOGNAME, PATH, SHELL, TERM and USER."""
+    url: v.Url | None = None
+    """The address of a Streamable HTTP server, in place of `command`."""
+    headers: Mapping[v.HeaderName, v.HeaderValue] = {}
+    """Sent with every request to `url`."""
+    tools: tuple[v.Text, ...] | None = None
+    """The tools to offer. Null is all of them."""
+    auto_approve: bool | tuple[v.Text, ...] = False
+    """The tools that may be called without asking, or true for all. A read-only tool never asks."""
+    local: bool = False
+    """Whether what it receives stays on your own machines, so that a local-only run may use it."""
+    enabled: bool = True
+    """Whether it is used."""
+
+    @model_validator(mode="after")
+    def _one_transport(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError('needs either "command" or "url"')
         return self
 
 
@@ -257,6 +295,8 @@ class Config(Record):
     """Whether to look for API keys, local servers and agent programs."""
     provider: Mapping[v.ProviderId, ProviderConfig] = {}
     """By id, in order of preference."""
+    mcp_servers: Mapping[v.ProviderId, McpServerConfig] = {}
+    """By name."""
     model: v.MemberId | None = None
     """Pins the single agent's model."""
     small_model: v.MemberId | None = Field(default=None, alias="small_model")

@@ -19,6 +19,7 @@ from typing import Any
 from moot.config.documents import Document, KeyPath, references, show_key
 from moot.config.files import ConfigFile
 from moot.config.schema import LOCAL_SERVERS, Config, ProviderConfig
+from moot_sandbox.secrets.settings import secrets_among
 
 Harmless = Callable[[Any, Any, Config], bool]
 """Takes the project's value, the user's own value, which differs, and the user's whole config."""
@@ -143,7 +144,7 @@ def _settings(section: Document, path: tuple[str, ...] = ()) -> Iterator[tuple[t
 
 
 def _needs_trust(path: tuple[str, ...], written: Any, user: Config, overlaid: Config) -> bool:
-    if path[0] == "provider" or any(references(written)):
+    if path[0] in ("provider", "mcpServers") or any(references(written)):
         return True
     own, project = _value_at(path, user), _value_at(path, overlaid)
     if project == own:
@@ -160,6 +161,10 @@ def _value_at(path: tuple[str, ...], config: Config) -> Any:
 
 
 def _line(path: tuple[str, ...], written: Any, user: Config) -> str:
+    if path[0] == "mcpServers":
+        line = f"mcpServers = {json.dumps({name: _server_shown(each) for name, each in written.items()})}"
+        names = dict.fromkeys(name for _, name in references(written))
+        return f"{line}; reads {', '.join(names)}" if names else line
     if path[0] != "provider":
         return f"{show_key(path)} = {json.dumps(written, default=float)}"
     line = f"{show_key(path)} = {json.dumps(_without_secrets(written), default=float)}"
@@ -179,5 +184,22 @@ def _without_secrets(provider: Document) -> Document:
     if "apiKeyCommand" in options:  # It runs outside the sandbox, so the user must see it.
         shown["apiKeyCommand"] = options["apiKeyCommand"]
     if isinstance(url := options.get("baseURL"), str):
-        shown["baseURL"] = re.sub(r"(?<=://)[^/?#\\]*@|[?#].*", "", url, flags=re.DOTALL)
+        shown["baseURL"] = _url_shown(url)
     return {**provider, "options": shown}
+
+
+def _server_shown(server: Document) -> Document:
+    """Its variables are shown unless they are secrets, since one such as NODE_OPTIONS can run anything."""
+    shown = dict(server)
+    if "url" in shown:
+        shown["url"] = _url_shown(str(shown["url"]))
+    if isinstance(headers := shown.get("headers"), dict):
+        shown["headers"] = dict.fromkeys(headers, "(hidden)")
+    if isinstance(env := shown.get("env"), dict):
+        secrets = set(secrets_among(env))
+        shown["env"] = {name: "(hidden)" if value in secrets else value for name, value in env.items()}
+    return shown
+
+
+def _url_shown(url: str) -> str:
+    return re.sub(r"(?<=://)[^/?#\\]*@|[?#].*", "", url, flags=re.DOTALL)

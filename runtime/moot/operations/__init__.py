@@ -80,6 +80,7 @@ class Parameter:
     """One field of a request, as one kind of caller sees it."""
 
     name: str
+    field_name: str
     owner: type[Record]
     field: FieldInfo
     option: Option
@@ -106,7 +107,7 @@ class Parameter:
     @property
     def help(self) -> str:
         """This reads the request's source, so ask for it only when it is shown."""
-        text = self.field.description or field_docstrings(self.owner).get(self.name, "")
+        text = self.field.description or field_docstrings(self.owner).get(self.field_name, "")
         return " ".join(text.split())
 
 
@@ -122,7 +123,7 @@ def parameters_of(model: type[Record], caller: Caller) -> list[Parameter]:
         marks = [mark for mark in field.metadata if isinstance(mark, Option)]
         option = marks[-1] if marks else Option()
         if getattr(option, caller) is not False:
-            parameters.append(Parameter(name, model, field, option, caller))
+            parameters.append(Parameter(option.keyword or name, name, model, field, option, caller))
     return parameters
 
 

@@ -1,9 +1,10 @@
 """`moot apply`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Annotated
 
 from moot.operations import Action, Call
+from moot.own_code import CheckFunction
 from moot.reports.document import Block, Bullets, Code, Heading, Paragraph
 from moot.reports.views.checks import check_findings
 from moot.reports.views.common import closing, opening
@@ -23,8 +24,8 @@ class ApplyRequest(Arguments):
     """Apply this contestant's patch, whether or not it won."""
     commit: Annotated[bool, REMOTE] = False
     """Commit the patch. Otherwise it is staged."""
-    verify: Annotated[bool, REMOTE] = False
-    """First run the arena's checks on the combined tree."""
+    verify: Annotated[bool, Option(python=bool | Iterable[CheckFunction], remote=True)] = False
+    """First run the arena's checks on the combined tree. If some were functions, give a list of them."""
 
 
 async def _apply(request: ApplyRequest, call: Call) -> ApplyResult:
@@ -35,7 +36,11 @@ async def _apply(request: ApplyRequest, call: Call) -> ApplyResult:
         run_id=run_id, status="cancelled", message="Cancelled. Nothing was applied."
     )
     return await apply_run(
-        call.services, run_id, contestant=request.contestant, commit=request.commit, verify=request.verify
+        call.services,
+        run_id,
+        contestant=request.contestant,
+        commit=request.commit,
+        verify=request.verify or bool(call.services.check_functions),
     )
 
 

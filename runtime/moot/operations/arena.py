@@ -10,7 +10,7 @@ from moot.operations import Given, RunOperation
 from moot.reports.document import Block
 from moot.reports.views.implement_arena import implement_report
 from moot.reports.views.plan_arena import plan_report
-from moot.requests import Caller
+from moot.requests import Caller, ToolsOption
 from moot.requests.arena import ArenaRequest
 from moot_actors.arena.results import ArenaResult
 
@@ -72,6 +72,7 @@ OPERATION = RunOperation(
     result=ArenaResult,
     handler=_job,
     view=_view,
+    extras=ToolsOption,
     prepare=_default_to_findings,
     for_agents=_FOR_AGENTS,
 )

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from moot.errors import UsageError
 from moot.operations import Given, RunOperation
 from moot.reports.views.campaign import campaign_report
-from moot.requests import Caller, Option, Text
+from moot.requests import Caller, Option, Text, ToolsOption
 from moot.requests.campaign import MAX_TASKS, CampaignRequest
 from moot_actors.campaign.results import CampaignResult
-from moot_records import Record
 
 if TYPE_CHECKING:
     from moot.runs.job import Job
@@ -27,7 +26,7 @@ and can take hours: tell the user the `runId`, and call `run_result` with it lat
 """
 
 
-class CampaignExtras(Record):
+class CampaignExtras(ToolsOption):
     markdown: Annotated[Text, Option(cli=False, python=False, remote=True)] = ""
     """The tasks as a Markdown list, in place of `tasks`."""
 

@@ -40,7 +40,7 @@ class DiffRequest(Arguments):
     """A second contestant, to compare with the first."""
 
 
-class Patch(Record):
+class RunDiff(Record):
     version: Literal[1] = 1
     run_id: str
     patch: str
@@ -48,7 +48,7 @@ class Patch(Record):
     and MCP it has no secrets and no binary data."""
 
 
-async def _diff(request: DiffRequest, call: Call) -> Patch:
+async def _diff(request: DiffRequest, call: Call) -> RunDiff:
     entry = await call.state.store.find(request.run_id, call.project)
     stored = await call.state.store.result(entry.run_id)
     if stored is None:
@@ -58,7 +58,7 @@ async def _diff(request: DiffRequest, call: Call) -> Patch:
     patch = await _patch(parse_result(entry.tool, stored), names, Path(entry.project), binary=not is_remote)
     if is_remote:
         patch = hide_diff(await call.services.secret_filter(), patch)
-    return Patch(run_id=entry.run_id, patch=patch)
+    return RunDiff(run_id=entry.run_id, patch=patch)
 
 
 async def _patch(result: RunResult, names: list[str], project: Path, *, binary: bool) -> str:
@@ -99,10 +99,10 @@ def _known(arena: ArenaResult) -> str:
     return ", ".join(f"{each.id} ({each.rank})" for each in arena.contestants) or "none"
 
 
-def _as_bytes(result: Patch, given: Given) -> bytes:
+def _as_bytes(result: RunDiff, given: Given) -> bytes:
     return result.patch.encode(errors="surrogateescape")
 
 
 OPERATION = Action(
-    name="diff", request=DiffRequest, result=Patch, handler=_diff, text=_as_bytes, read_only=True
+    name="diff", request=DiffRequest, result=RunDiff, handler=_diff, text=_as_bytes, read_only=True
 )

@@ -1,8 +1,10 @@
 """`moot resume`."""
 
+from typing import Annotated, Any
+
 from moot.errors import UsageError
 from moot.operations import Action, Call
-from moot.requests import Arguments, RunId
+from moot.requests import Arguments, Checks, Members, Option, RunId, ToolsOption
 from moot.state.stored_run import StoredRun
 
 
@@ -14,6 +16,17 @@ class ResumeRequest(Arguments):
 
     run_id: RunId
     """A run's id. On the command line and in Python, also the start of one, or `last`."""
+
+
+class ResumeExtras(ToolsOption):
+    """A run that was started with its caller's own code needs it again. Ids and commands are stored."""
+
+    members: Annotated[Any, Option(cli=False, python=Members)] = None
+    """Your own models among the run's members."""
+    judges: Annotated[Any, Option(cli=False, python=Members)] = None
+    """Your own models among its judges."""
+    verify: Annotated[Any, Option(cli=False, python=Checks)] = None
+    """Its check functions."""
 
 
 async def _claim(request: ResumeRequest, call: Call) -> StoredRun:
@@ -29,6 +42,7 @@ OPERATION = Action(
     request=ResumeRequest,
     result=StoredRun,
     handler=_claim,
+    extras=ResumeExtras,
     interactive=True,
     formats=("html",),
 )

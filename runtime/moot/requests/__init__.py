@@ -12,8 +12,9 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Validat
 
 from moot.errors import UsageError
 from moot.evidence.summary import EvidenceSummary
+from moot.own_code import CheckFunction, OwnModel, OwnNames, OwnTool
 from moot_actors.calls.members import Member
-from moot_actors.calls.model import Effort, Model
+from moot_actors.calls.model import Effort
 from moot_actors.kernel.results import Tool
 from moot_records import Record
 from moot_sandbox.confinement.policy import SandboxMode
@@ -43,6 +44,8 @@ class Option:
     """Makes it positional, under this name. With `NAME...`, the command runs once for each value."""
     positional_in_python: bool = False
     """For a field that is a flag on the command line."""
+    keyword: str | None = None
+    """Its name in Python, if pydantic does not allow a field to have that."""
     flags: tuple[str, ...] = ()
     """Its flags, if not the field's name with dashes."""
     metavar: str | None = None
@@ -75,6 +78,12 @@ def _not_blank(text: str) -> str:
     return text
 
 
+def _refuse_own_code(given: object) -> object:
+    if callable(given) or hasattr(given, "generate") or isinstance(given, Member):
+        raise ValueError("is your own code, which a request cannot hold. Pass it to `start` as a keyword")
+    return given
+
+
 def _as_revision(given: object) -> object:
     if isinstance(given, bool):
         return "" if given else None
@@ -83,19 +92,27 @@ def _as_revision(given: object) -> object:
 
 Text = Annotated[str, AfterValidator(_encodable)]
 Words = Annotated[Text, AfterValidator(_not_blank), Field(json_schema_extra={"pattern": r"\S"})]
+IdOrCommand = Annotated[Words, BeforeValidator(_refuse_own_code)]
 Diff = Annotated[Text | None, BeforeValidator(_as_revision)]
 # A remote caller's names and lists of names are bounded.
 Name = Annotated[str, Field(min_length=1, max_length=300)]
 Names = Annotated[list[Name], Field(max_length=MAX_NAMED)]
 Paths = Annotated[list[Name], Field(max_length=1_000)]
 RunId = Annotated[str, Option(argument="RUN", completes="runs", remote=True)]
-Members = Iterable[str | Model | Member] | None
+Members = Iterable[str | OwnModel] | None
+Tools = Iterable[OwnTool] | None
+Checks = Iterable[str | CheckFunction] | None
 
 
 class Arguments(Record):
     """The base of every operation's request."""
 
     model_config = ConfigDict(extra="forbid")
+
+
+class ToolsOption(Record):
+    tools: Annotated[Any, Option(cli=False, python=Tools)] = None
+    """Your own functions for the built-in agent to call. Their signatures and docstrings are the schemas."""
 
 
 class Request(Arguments):
@@ -114,6 +131,8 @@ class Request(Arguments):
     """What agents and checks may write, if not as in the config."""
     remote: Annotated[bool, INTERNAL] = False
     """Set by Moot for a caller over HTTP or MCP, whose paths must lie within the project."""
+    own: Annotated[OwnNames | None, INTERNAL] = None
+    """Set by Moot: the Python caller's own code, without which the run must not be resumed."""
 
     @property
     def title(self) -> str:
@@ -125,7 +144,7 @@ class EnsembleRequest(Request):
     """The base of the requests that go to several models."""
 
     members: Annotated[
-        tuple[Words, ...],
+        tuple[IdOrCommand, ...],
         Option(flags=("-m", "--member"), metavar="ID", completes="members", python=Members, remote=Names),
     ] = ()
     """Who takes part, each as `provider/model`. By default, Moot chooses."""

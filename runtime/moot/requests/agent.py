@@ -2,7 +2,8 @@
 
 from typing import Annotated, Literal
 
-from moot.requests import REMOTE, Name, Option, Request, Words
+from moot.own_code import OwnModel
+from moot.requests import REMOTE, Checks, IdOrCommand, Name, Option, Request, Words
 from moot_actors.agent.results import Complexity, Specialist
 
 
@@ -17,14 +18,20 @@ class AgentRequest(Request):
     tool: Literal["run"] = "run"
     text: Annotated[Words, Option(argument="TEXT", remote=True)]
     """The task."""
-    model: Annotated[Words | None, Option(metavar="ID", completes="members", remote=Name)] = None
+    model: Annotated[
+        IdOrCommand | None,
+        Option(metavar="ID", completes="members", python=str | OwnModel | None, remote=Name),
+    ] = None
     """Use this `provider/model`, whatever the placement rules say."""
     complexity: Annotated[Complexity | None, REMOTE] = None
     """How demanding the task is."""
     specialist: Annotated[Specialist | None, REMOTE] = None
     """The role for the agent to take."""
-    verify: Annotated[bool, REMOTE] = False
-    """Run the project's checks afterwards, and give the agent its failures."""
+    verify: Annotated[bool | tuple[IdOrCommand, ...], Option(cli=bool, python=bool | Checks, remote=bool)] = (
+        False
+    )
+    """Run the project's checks afterwards, and give the agent its failures. In Python, this may be a list of
+    commands and functions to run instead."""
 
     @property
     def title(self) -> str:

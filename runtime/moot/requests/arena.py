@@ -8,7 +8,10 @@ from moot.requests import (
     MAX_SEATS,
     REMOTE,
     Arguments,
+    Checks,
     EnsembleRequest,
+    IdOrCommand,
+    Members,
     Name,
     Names,
     Option,
@@ -56,8 +59,9 @@ else:
 class CheckOptions(Arguments):
     """These say what is checked, and on which commit."""
 
-    verify: Annotated[tuple[Words, ...] | None, Option(metavar="COMMAND")] = None
-    """Shell commands to run as the checks, in place of those that Moot detects."""
+    verify: Annotated[tuple[IdOrCommand, ...] | None, Option(metavar="COMMAND", python=Checks)] = None
+    """Shell commands to run as the checks, in place of those that Moot detects. In Python, functions
+    in this list are further checks."""
     base: Annotated[Words | None, Option(metavar="REV", remote=Name)] = None
     """Start from this commit, whatever state the checkout is in."""
 
@@ -93,6 +97,10 @@ class ContestOptions(Overrides):
 
     strategy: Annotated[Strategy | None, REMOTE] = None
     """How to order contestants that verified equally well, if not as in the config."""
+    judges: Annotated[
+        tuple[IdOrCommand, ...], Option(flags=("--judge",), metavar="ID", completes="members", python=Members)
+    ] = ()
+    """Who ranks and examines the patches, if not as in the config."""
     attempts: Annotated[int, REMOTE] = Field(default=1, ge=1, le=MAX_SEATS)
     """How many contestants each model provides."""
     enable_if_disabled: Annotated[
@@ -114,6 +122,8 @@ class CheckRequest(StartOptions, Request):
     """
 
     tool: Literal["check"] = "check"
+    verify: Annotated[tuple[Words, ...] | None, Option(metavar="COMMAND")] = None
+    """Shell commands to run as the checks, in place of those that Moot detects."""
     effort: Annotated[Effort | None, Option(cli=False)] = None
     """It has no effect, since no model is called."""
     dry_run: Annotated[bool, REMOTE] = False
@@ -154,6 +164,7 @@ class ArenaRequest(StartOptions, AcceptanceOptions, ContestOptions, EnsembleRequ
     def _plans_are_not_checked(self) -> Self:
         about_checks = (
             self.verify,
+            self.judges,
             self.base,
             self.include_uncommitted,
             self.acceptance,

@@ -107,6 +107,9 @@ class Job(ABC, Generic[R]):
 
     async def gather(self) -> None:
         """Read the findings, diff and files that the request names into it, before preflight."""
+        self.attached.own.require(self.request.own)
+        if self.attached.own.names != self.request.own:
+            self.request = self.request.model_copy(update={"own": self.attached.own.names})
         if getattr(self.request, "from_run", None):
             from moot.runs.earlier import with_findings
 
@@ -122,6 +125,10 @@ class Job(ABC, Generic[R]):
 
     async def write_inputs(self) -> None:
         """Write what the coordinator needs but preflight may not write, since it precedes the approval."""
+
+    def connections(self) -> AbstractAsyncContextManager[None]:
+        """Return what must be open while the coordinator is made and runs."""
+        return nullcontext()
 
     @abstractmethod
     def coordinator(self) -> Coordinator:
@@ -219,6 +226,9 @@ class Job(ABC, Generic[R]):
         return ApprovalRequest(
             kind=kind, tool=self.request.tool, project=project, question=question, details=details
         )
+
+    async def ask_about_action(self, question: str, details: list[str]) -> bool:
+        return await self.ask_user(self.approval_request("action", question, details))
 
     async def ask_user(self, request: ApprovalRequest) -> bool:
         """Return the user's answer, or False if there is no approver."""

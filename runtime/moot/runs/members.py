@@ -33,7 +33,7 @@ class Roster:
         named: dict[str, Member] = {}
         for name in names:
             try:
-                member = self.job.attached.members.get(name) or await catalog.named(name)
+                member = self.job.attached.own.models.get(name) or await catalog.named(name)
             except NotConnected as reason:
                 self.job.run.note(f"{name} was left out: {reason}")
                 continue

@@ -75,7 +75,17 @@ class Parts:
         whole, services = self.whole, self.services
         if project:
             services = replace(services, project=project, secrets_from=services.project)
-        attached = replace(attached or Attachments(), members=whole.attached.members, outlasts_outages=True)
-        run = Run(whole.job_type, whole.inherited_by(request), services, None, None, stored, attached, part)
+        attached = replace(attached or Attachments(), own=whole.attached.own, outlasts_outages=True)
+        # A part is approved with the whole, so its approver is asked only about calls of tools.
+        run = Run(
+            whole.job_type,
+            whole.inherited_by(request),
+            services,
+            whole.approver,
+            None,
+            stored,
+            attached,
+            part,
+        )
         run.job.meter.count_within(whole.meter, stored_apart=True)
         return run

@@ -13,6 +13,7 @@ import trio
 
 from moot.config.schema import Config
 from moot.errors import MootError, Refused, UsageError
+from moot.own_code import OwnCode
 from moot.requests import FanOutRequest, Request
 from moot.runs.approval import Approver
 from moot.runs.attachments import Attachments
@@ -92,16 +93,15 @@ class Run:
         self._plan: RunPlan | None = None
         self._coordinator: Coordinator | None = None
         notes: list[str] = []
-        # A stored request has been routed.
-        if request.tool == "run" and not stored:
+        # A stored request has been routed, and only an agent can use the caller's own code.
+        attached = attached or Attachments()
+        if request.tool == "run" and not stored and attached.own == OwnCode():
             asked = cast("AgentRequest", request)
             request = route(asked, services.load_config().config)
             notes = routing_notes(asked, request)
         if not (stored or part or isinstance(request, FanOutRequest) or getattr(request, "dry_run", False)):
             services.state.store.note_attempt(services.project, request.tool)
-        self.job = job_type(request, services)(
-            request, services, self.id, approver, self._emit, attached or Attachments()
-        )
+        self.job = job_type(request, services)(request, services, self.id, approver, self._emit, attached)
         self.job.run.notes += notes
         self.job.job_type = job_type
 
@@ -159,7 +159,7 @@ class Run:
             await self._stored.settle()
         run.began = trio.current_time()
         self._emit(RunStarted(run_id=self.id, at_ms=0, tool=job.request.tool, members=self._plan.members))
-        async with job.backlog_slot:
+        async with job.backlog_slot, job.connections():
             await job.write_inputs()
             self._coordinator = job.coordinator()
             await self._coordinator.run()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from moot.config.loading import LoadedConfig, load_config
 from moot.config.schema import Config
+from moot.own_code import CheckFunction
 from moot.providers.catalog import Catalog
 from moot.providers.gate import Gates
 from moot.providers.http.clients import ClientPool
@@ -37,6 +38,8 @@ class Services:
     """If set, it is used in place of the config files."""
     secrets_from: Path | None = None
     """The user's own checkout, where `project` is a copy of it."""
+    check_functions: Mapping[str, CheckFunction] = field(default_factory=dict)
+    """The caller's own, for an operation such as `apply` that repeats an earlier run's checks."""
     _catalogs: dict[bool, tuple[Config, Catalog]] = field(default_factory=dict)
 
     def load_config(self) -> LoadedConfig:
@@ -78,6 +81,9 @@ def credentials(config: Config, environ: Mapping[str, str]) -> Iterator[str]:
         headers = {name: value.get_secret_value() for name, value in options.headers.items()}
         key = options.api_key.get_secret_value() if options.api_key else None
         yield from secrets_among(headers, {"key": key, "url": options.base_url})
+    for server in config.mcp_servers.values():
+        values = {name: value.get_secret_value() for name, value in {**server.env, **server.headers}.items()}
+        yield from secrets_among(values, {"url": server.url})
 
 
 def _salt(path: Path) -> bytes:

@@ -13,6 +13,7 @@ import trio
 
 from moot_sandbox.checkpoint.entries import Copies, PathChange, PathState, enclosing, is_folder
 from moot_sandbox.git.program import GitError, git, readable
+from moot_sandbox.git.trees import MAX_DIFFED_BYTES
 from moot_sandbox.secrets.filter import SecretFilter
 from moot_sandbox.secrets.names import is_secret_file
 
@@ -70,9 +71,7 @@ async def unified_diff(
             hunks = await _hunks(*texts)
             if len(hunks) > space:
                 raise _NotShown("the diff is too long")
-            if hunks:
-                old, new = old if change.before else "/dev/null", new if change.after else "/dev/null"
-                part += f"--- {old}\n+++ {new}\n{hunks}"
+            part += _with_header(path, change, hunks)
         except (_NotShown, GitError, OSError) as reason:
             part += f"Not shown: {reason}\n"
         parts.append(part)
@@ -80,6 +79,27 @@ async def unified_diff(
     if len(files) > len(parts):
         parts.append(f"Not shown: {len(files) - len(parts):,} more files\n")
     return "".join(parts)
+
+
+async def whole_diff(files: dict[str, PathChange], copies: Copies) -> str:
+    """Return the diff with nothing hidden or cut. A file that is binary or was not copied is only named."""
+    parts = []
+    for path, change in files.items():
+        old, new = _quoted(f"a/{path}"), _quoted(f"b/{path}")
+        parts.append(f"diff --git {old} {new}\n{_modes(change)}")
+        try:
+            hunks = await _hunks(*(_text(entry, copies, MAX_DIFFED_BYTES) for entry in change))
+        except _NotShown as reason:
+            parts.append(f"Not shown: {reason}\n")
+        else:
+            parts.append(_with_header(path, change, hunks))
+    return "".join(parts)
+
+
+def _with_header(path: str, change: PathChange, hunks: str) -> str:
+    old = _quoted(f"a/{path}") if change.before else "/dev/null"
+    new = _quoted(f"b/{path}") if change.after else "/dev/null"
+    return f"--- {old}\n+++ {new}\n{hunks}" if hunks else ""
 
 
 class _NotShown(Exception):
@@ -101,10 +121,10 @@ def _modes(change: PathChange) -> str:
     return f"new file mode {new}\n" if new else f"deleted file mode {old}\n"
 
 
-def _text(entry: PathState | None, copies: Copies) -> str:
+def _text(entry: PathState | None, copies: Copies, max_bytes: int = MAX_FILE_BYTES_SHOWN) -> str:
     if entry is None or entry.kind == "link":
         return readable(entry.content) if entry else ""
-    if entry.kind == "uncopied" or copies.path(entry).stat().st_size > MAX_FILE_BYTES_SHOWN:
+    if entry.kind == "uncopied" or copies.path(entry).stat().st_size > max_bytes:
         raise _NotShown("it is too large, generated, or not a regular file")
     content = copies.path(entry).read_bytes()
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

@@ -103,14 +103,14 @@ class _Files(Mapping[str, bytes]):
         return id if stat.S_ISREG(mode) else None
 
 
-async def patch(checkout: UserCheckout, old: str, new: str, *, max_bytes: int = 200_000) -> str:
+async def patch(checkout: UserCheckout, old: str, new: str, *, max_bytes: int | None = 200_000) -> str:
     """Return the diff for reading, not for applying. It omits huge files, and says so if it is cut."""
     # Dulwich's diff takes quadratic time, so git makes it.
     settings = (f"core.bigFileThreshold={MAX_DIFFED_BYTES}", "core.quotePath=false")
     diff = ("diff-tree", "-r", "--patch", "--find-renames", old, new, "--")
     printed = await git(checkout.root, *diff, settings=settings)
     text = printed[:max_bytes].decode(errors="replace")
-    if len(printed) > max_bytes:
+    if max_bytes is not None and len(printed) > max_bytes:
         text += f"\n[cut: {len(printed) - max_bytes:,} more bytes]\n"
     return text
 

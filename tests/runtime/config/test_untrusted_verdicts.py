@@ -28,6 +28,7 @@ VALUES = {
     "version": (1,),
     "discover": ON_OFF,
     "provider": ({"cloud": {"models": {"critic": {"limit": {"context": 1}}}}},),
+    "mcpServers": ({"files": {"command": "true"}},),
     "model": ("home/a",),
     "small_model": ("home/a",),
     "autoRoute": ON_OFF,

@@ -1,6 +1,6 @@
 """Doing an arena's jobs on this machine, in real worktrees and sandboxes."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +9,8 @@ from pathlib import Path
 import trio
 
 from moot_actors.agent.assignment import own_agent
-from moot_actors.agent.builtin import BuiltinAgent
+from moot_actors.agent.builtin import FILE_TOOLS, BuiltinAgent
+from moot_actors.agent.tool import AnyTool
 from moot_actors.arena.implement.check_memory import CheckMemory
 from moot_actors.arena.implement.contestant import ContestantRun
 from moot_actors.arena.implement.jobs import CheckJob, CommitChecks, ContestantJob, Work
@@ -41,6 +42,8 @@ class LocalExecutor:
     workspaces: Workspaces
     resolve_member: Callable[[str], Awaitable[Member]] = _no_member
     memory: CheckMemory | None = None
+    extra_tools: Sequence[AnyTool] = ()
+    """For the contestants that use the built-in agent."""
 
     def open(self) -> AbstractAsyncContextManager[None]:
         return self.workspaces.shared.kept()
@@ -117,7 +120,8 @@ class LocalExecutor:
                 return
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._allow_for_the_suite, attempt.deadline)
-                await attempt.make(own_agent(member) or BuiltinAgent(), member, served.sandbox)
+                agent = own_agent(member) or BuiltinAgent(tools=[*FILE_TOOLS, *self.extra_tools])
+                await attempt.make(agent, member, served.sandbox)
                 nursery.cancel_scope.cancel()
         if attempt.work.status == "ok" and not attempt.job.examines:
             base = self.workspaces.checkout.commit

@@ -1,9 +1,12 @@
 """One turn of the single agent: rate the task, place it, do it, and fall back if a local server fails."""
 
+import json
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from pydantic import BaseModel
 
 from moot.config.schema import ModesConfig
 from moot.modes.agent.complexity import rate_complexity
@@ -18,8 +21,9 @@ from moot.modes.agent.placement import (
     fail_fast_if_local,
     placement_of,
 )
-from moot.modes.agent.verifying import MAX_REPAIRS, repair_prompt, run_checks
+from moot.modes.agent.verifying import MAX_REPAIRS, call_functions, repair_prompt, run_checks
 from moot.modes.agent.workspace import AgentWorkspace
+from moot.own_code import CheckFunction
 from moot.requests.agent import AgentRequest
 from moot.runs.conversation import Conversation
 from moot.runs.members import implement_timeout
@@ -27,7 +31,8 @@ from moot_actors.agent.assignment import Agent, Assignment, TranscriptEntry, own
 from moot_actors.agent.builtin import CHANGING_TOOLS, BuiltinAgent
 from moot_actors.agent.files import READING_TOOLS
 from moot_actors.agent.results import AgentCheck, AgentResult, Complexity, Specialist
-from moot_actors.agent.tool import ToolError
+from moot_actors.agent.role import Answer
+from moot_actors.agent.tool import AnyTool, ToolError
 from moot_actors.calls.context import RunContext
 from moot_actors.calls.members import Member
 from moot_actors.calls.model import ModelError, Reply
@@ -49,6 +54,10 @@ class AgentCoordinator:
     ensembles: Ensembles
     conversation: Conversation
     checks: Sequence[CheckSpec] = ()
+    check_functions: Mapping[str, CheckFunction] = field(default_factory=dict)
+    extra_tools: Sequence[AnyTool] = ()
+    answer: Answer[BaseModel] | None = None
+    _value: BaseModel | None = None
     _checked: list[AgentCheck] = field(default_factory=list)
 
     _reasons: list[str] = field(default_factory=list)
@@ -84,7 +93,7 @@ class AgentCoordinator:
                 self._reasons.append(reason)
                 self.context.note(f"{reason} The failure: {outcome.error}")
                 await self._run_agent(choice.fallback, prompt, sandbox)
-            if self.checks:
+            if self.checks or self.check_functions:
                 await self._verify(sandbox)
 
     async def _verify(self, sandbox: Sandbox) -> None:
@@ -93,9 +102,10 @@ class AgentCoordinator:
                 return
             assignment, self._checked = self._assignment(self._member, "", sandbox, "verify"), []
             try:
-                self._checked = await run_checks(
-                    self.checks, assignment, self.guard, self.modes.arena.verify_timeout_ms
-                )
+                timeout_ms = self.modes.arena.verify_timeout_ms
+                # The functions come first, so that they do not see what the commands leave behind.
+                called = await call_functions(self.check_functions, assignment, self.guard, timeout_ms)
+                self._checked = [*await run_checks(self.checks, assignment, self.guard, timeout_ms), *called]
             except ModelError as error:
                 self._end(assignment, "error", error)
                 return
@@ -115,6 +125,7 @@ class AgentCoordinator:
             model=self._member and self._member.id,
             reasons=self._reasons,
             text=self._text,
+            value=self._value,
             changed_files=self.guard.recorder.changed_files,
             diff=self.guard.recorder.diff,
             uncovered=self.guard.recorder.uncovered,
@@ -136,7 +147,7 @@ class AgentCoordinator:
             return "approval_required", self.guard.blocked
         if outcome.status == "ok" and not (self._text.strip() or has_changed):
             return "failed", f"{outcome.id} gave an empty reply and changed no files."
-        if outcome.status == "ok" and self.checks:
+        if outcome.status == "ok" and (self.checks or self.check_functions):
             if not self._checked:
                 return "checks_unavailable", "The agent finished its turn, but no check was run."
             if failed := next((check for check in self._checked if check.status != "pass"), None):
@@ -183,12 +194,14 @@ class AgentCoordinator:
             implement_timeout(member, self.modes),
             self._assignment(member, prompt, sandbox, "agent"),
         )
-        self._member = member
+        self._member, self._value = member, None
         try:
             with assignment.deadline:
                 program = own_agent(member)
                 work = self._run_program(program, assignment) if program else self._run_built_in(assignment)
                 self._text = await work
+                if self.answer:
+                    self._value = self.answer.parse(self._text)
                 if not self._text.strip():
                     self.context.note(f"{member.id} ended its turn with an empty reply.")
                 return self._end(assignment, "ok")
@@ -218,7 +231,13 @@ class AgentCoordinator:
         changing = [tool for tool in CHANGING_TOOLS if isolation.mode != "read-only" or tool.name == "bash"]
         agent = BuiltinAgent(
             instructions=system_prompt(self._specialist, self.request.effort, isolation),
-            tools=[*READING_TOOLS, *map(self.guard.guarded, changing), *self.ensembles.tools],
+            tools=[
+                *READING_TOOLS,
+                *map(self.guard.guarded, changing),
+                *self.ensembles.tools,
+                *self.extra_tools,
+            ],
+            answer=self.answer,
         )
         text = await agent.work(assignment, self.conversation.history)
         for tool in sorted(self.ensembles.requested):
@@ -240,6 +259,11 @@ class AgentCoordinator:
         prompt = "\n\n".join(
             [*working_style(self._specialist, self.request.effort), history.messages[0].text]
         )
+        if self.answer:
+            schema = json.dumps(self.answer.spec.parameters)
+            prompt += (
+                f"\n\nEnd with a message that is one JSON object and nothing else. Its schema:\n{schema}"
+            )
         async with self.guard.changing(assignment, self.context.note) as guarded:
             text = await program.work(replace(guarded, prompt=prompt))
         history.messages.append(Reply(text))

@@ -7,13 +7,14 @@ from dataclasses import dataclass, field, replace
 from pydantic import Field
 
 from moot.errors import MootError
-from moot.modes.agent.guard import AskUser, request_permission
+from moot.modes.agent.guard import request_permission
 from moot.reports.render import render
 from moot.requests import make_request
 from moot.requests.arena import ArenaRequest
 from moot.requests.council import CouncilRequest
 from moot_actors.agent.assignment import Assignment
 from moot_actors.agent.builtin import TASK_PARALLEL, HelperArguments
+from moot_actors.agent.external import AskUser
 from moot_actors.agent.results import NestedRun
 from moot_actors.agent.tool import AnyTool, Arguments, Tool, ToolError, clip
 from moot_actors.arena.results import ArenaMode

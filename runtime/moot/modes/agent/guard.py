@@ -1,7 +1,7 @@
 """Asking permission for each change that the agent makes, and making sure that it can be undone."""
 
 import re
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,15 +9,13 @@ from functools import partial
 from moot.modes.agent.recorder import Recorder
 from moot.modes.agent.workspace import AgentWorkspace
 from moot_actors.agent.assignment import Assignment
+from moot_actors.agent.external import NOT_ALLOWED, AskUser
 from moot_actors.agent.files import EditArguments, WriteArguments
 from moot_actors.agent.reading import FileArguments
 from moot_actors.agent.shell import checked_argv
 from moot_actors.agent.tool import AnyTool, Arguments, ToolError
 
 _OTHER_BREAKS = re.compile(r"\r(?!\n)|[\v\f\x1c-\x1e\x85\u2028\u2029]")
-
-AskUser = Callable[[str, list[str]], Awaitable[bool]]
-"""Takes a question and the lines to show with it."""
 
 
 @dataclass
@@ -101,7 +99,7 @@ async def request_permission(ask: AskUser, assignment: Assignment, action: str, 
         if await ask(f"May the agent {action}?", details):
             return
     assignment.run.note(f"The agent was not given permission to {action}.")
-    raise ToolError("The user did not allow this. Do not try it another way; say what you would have done.")
+    raise ToolError(NOT_ALLOWED)
 
 
 def _describe(arguments: Arguments) -> tuple[str, list[str]]:

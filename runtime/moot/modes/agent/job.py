@@ -1,6 +1,7 @@
 """Preparing a single agent's run: its models, sandbox and checks."""
 
 import shlex
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 from typing import get_args
 
@@ -14,6 +15,7 @@ from moot.modes.agent.placement import PlacementOptions, choose
 from moot.modes.agent.recorder import Recorder
 from moot.modes.agent.verifying import checks_in
 from moot.modes.agent.workspace import AgentWorkspace, inspect_workspace
+from moot.modes.extending.toolbox import Toolbox, own_answer
 from moot.providers.catalog import Catalog, NotConnected, ProviderStatus
 from moot.providers.charges import cost_is_bounded
 from moot.requests.agent import AgentRequest
@@ -34,6 +36,8 @@ class AgentJob(Job[AgentRequest]):
     _workspace: AgentWorkspace
 
     async def prepare(self) -> RunPlan:
+        own = self.attached.own
+        self._answer = own_answer(own.schema) if own.schema else None
         self._options = options = await self._gather_options(await self.trusted_catalog())
         services = self.services
         try:
@@ -49,23 +53,29 @@ class AgentJob(Job[AgentRequest]):
         choices = [choose(options, complexity) for complexity in get_args(Complexity)]
         members = [member for choice in choices for member in (choice.member, choice.fallback) if member]
         self._checks = await self._find_checks() if self.request.verify else []
+        self._toolbox = Toolbox(self, with_servers=not all(member.command for member in members))
+        self._toolbox.disclose_programs(members)
         programs = (shlex.join(member.command) for member in members if member.command)
         isolation = self._workspace.report()
         network = "on" if isolation.network else "off"
-        return RunPlan(
+        plan = RunPlan(
             members=list(dict.fromkeys(member.id for member in members)),
             families=list(dict.fromkeys(member.family for member in members)),
             hosts=list(dict.fromkeys(member.host for member in members)),
             commands=[*dict.fromkeys(programs), *(check.command for check in self._checks)],
             isolation=f"{isolation.mode} ({isolation.mechanism}), network {network}",
         )
+        return self._toolbox.added_to(plan)
+
+    def connections(self) -> AbstractAsyncContextManager[None]:
+        return self._toolbox.open()
 
     def coordinator(self) -> AgentCoordinator:
         state, keep_days = self.services.state.folder, self.config.modes.retention_days
         guard = Guard(
             self._workspace,
             Recorder(self.run, self._workspace.protection, state, keep_days),
-            ask=None if self.config.autonomous else self._ask,
+            ask=None if self.config.autonomous else self.ask_about_action,
             has_user=self.approver not in (None, approve_runs),
         )
         return AgentCoordinator(
@@ -76,7 +86,12 @@ class AgentJob(Job[AgentRequest]):
             workspace=self._workspace,
             guard=guard,
             checks=self._checks,
-            ensembles=Ensembles(partial(run_nested, self), self._ask, ensembles_asked_for(self.request.text)),
+            check_functions=self.attached.own.checks,
+            extra_tools=self._toolbox.tools,
+            answer=self._answer,
+            ensembles=Ensembles(
+                partial(run_nested, self), self.ask_about_action, ensembles_asked_for(self.request.text)
+            ),
             conversation=self.attached.conversation or Conversation(),
         )
 
@@ -84,7 +99,8 @@ class AgentJob(Job[AgentRequest]):
         return AgentResult(run_id=self.run.id, status=status, message=message)
 
     async def _find_checks(self) -> list[CheckSpec]:
-        configured = self.config.modes.arena.verify
+        given = self.request.verify
+        configured = given if isinstance(given, tuple) else self.config.modes.arena.verify
         project, extra = self.services.project, self.config.modes.arena.extra_checks
         if not (checks := await trio.to_thread.run_sync(checks_in, project, configured, extra)):
             raise Refused(
@@ -128,7 +144,7 @@ class AgentJob(Job[AgentRequest]):
 
     async def _requested(self, catalog: Catalog, name: str) -> Member:
         try:
-            member = await catalog.named(name)
+            member = self.attached.own.models.get(name) or await catalog.named(name)
             problem = self._why_unusable(member)
         except NotConnected as reason:
             problem = str(reason)
@@ -151,6 +167,8 @@ class AgentJob(Job[AgentRequest]):
             return "it is not local, and this run is local-only."
         if self.caps.any and not cost_is_bounded(member):
             return "its cost cannot be bounded under a spend cap."
+        if member.command and self.attached.own.tools:
+            return "it is an agent program, which cannot call your own tools."
         return None
 
     def _is_allowed(self, member: Member) -> bool:
@@ -179,6 +197,3 @@ class AgentJob(Job[AgentRequest]):
         if self.config.modes.default == "local":
             message += ' modes.default is "local"; "hybrid" is the mode that falls back to the cloud.'
         return Refused(self._status_without_a_model, message)
-
-    async def _ask(self, question: str, details: list[str]) -> bool:
-        return await self.ask_user(self.approval_request("action", question, details))

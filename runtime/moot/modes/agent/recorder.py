@@ -10,11 +10,12 @@ import trio
 
 from moot.modes.agent.checkpoints import ProjectCheckpoints, expire
 from moot.modes.agent.protection import Protection
+from moot.own_code import Patch
 from moot.state.files import make_private_folder, unusable
 from moot_actors.calls.context import RunContext
 from moot_actors.calls.model import ModelError
 from moot_sandbox.checkpoint.coverage import Coverage
-from moot_sandbox.checkpoint.diffs import bulk_changed, changed_files, display_names, unified_diff
+from moot_sandbox.checkpoint.diffs import bulk_changed, changed_files, display_names, unified_diff, whole_diff
 from moot_sandbox.checkpoint.entries import PathState, differences, enclosing, is_folder
 from moot_sandbox.checkpoint.journal import Changes
 from moot_sandbox.checkpoint.scanning import Scanner, is_cache, status_of
@@ -76,6 +77,23 @@ class Recorder:
             finally:
                 with trio.CancelScope(shield=True):
                     await self._end_step(scanner, before)
+
+    async def patch(self) -> Patch:
+        """Return the changes so far for the caller's own checks: whole, and with no secret hidden."""
+        if self._failure:
+            raise self._failure
+        left_out = {*self._scope.ignored, *self._scope.generated}
+        files = {
+            path: change
+            for path, change in changed_files(self._changes.by_path).items()
+            if not enclosing(path, left_out) and "/.git/" not in path
+        }
+        deleted = [path for path, change in files.items() if change.after is None]
+        return Patch(await whole_diff(files, self._project.copies), list(files), deleted, self._content)
+
+    def _content(self, path: str) -> bytes | None:
+        file = Path(os.path.realpath(self._root / path))  # The agent may have made a link that leads outside.
+        return file.read_bytes() if file.is_relative_to(self._root) and file.is_file() else None
 
     async def finish(self) -> None:
         """Work out the changed files and their diff, even under cancellation."""

@@ -6,8 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from moot.modes.agent.guard import Guard
+from moot.own_code import CheckFunction, call_own
 from moot_actors.agent.assignment import Assignment
 from moot_actors.agent.results import AgentCheck
+from moot_actors.arena.implement.verification.functions import run_function_check
 from moot_actors.calls.prompts import fenced
 from moot_sandbox.check_records import CheckSpec, TimeLimit
 from moot_sandbox.checks.detection import detect_checks, with_given_checks
@@ -58,6 +60,21 @@ async def run_checks(
         checks.append(
             AgentCheck(command=spec.command, status=ran.status, detail=ran.cause, output_tail=ran.output_tail)
         )
+    return checks
+
+
+async def call_functions(
+    functions: Mapping[str, CheckFunction], assignment: Assignment, guard: Guard, timeout_ms: int | None
+) -> list[AgentCheck]:
+    """Run the caller's own checks on what the agent has changed so far."""
+
+    async def call(function: CheckFunction) -> object:
+        return await call_own(function, await guard.recorder.patch())
+
+    checks, limit_ms = [], timeout_ms or BASELINE_LIMIT.total_ms
+    for name, function in functions.items():
+        ran = await run_function_check(assignment.run, name, partial(call, function), limit_ms)
+        checks.append(AgentCheck(command=ran.command, status=ran.status, detail=ran.detail))
     return checks
 
 

@@ -10,6 +10,8 @@ from moot.errors import Refused, UsageError
 from moot.modes.arena.commits import UsersCommit, commit_as_user, describe_change
 from moot.modes.arena.setting_up import isolation_report, workspaces_for
 from moot.modes.arena.starting import uncommitted_paths
+from moot.modes.extending.checks import checks_on_commits
+from moot.own_code import OwnCode, OwnNames
 from moot.providers.meter import RunMeter
 from moot.providers.spend import SpendCaps
 from moot.reports.text import one_line
@@ -225,12 +227,15 @@ async def recheck_commit(
     services: Services, arena: ArenaResult, chosen: Contestant, checkout: UserCheckout, combined: str
 ) -> tuple[Verdict, IsolationReport]:
     """Run an arena's checks on a commit that has its patch on top of `checkout.commit`. Raises `Refused`."""
-    if not (arena.terms and arena.terms.checks):
+    if not (arena.terms and arena.terms.has_checks):
         raise Refused("checks_unavailable", "The arena had no checks, so there is nothing to verify with.")
+    OwnCode(checks=services.check_functions).require(OwnNames(checks=tuple(arena.terms.functions)))
+    terms = arena.terms.model_copy(update={"functions": list(services.check_functions)})
     mechanism = await choose_mechanism(arena.terms.isolation.mode)
     workspaces = workspaces_for(services, arena.run_id, checkout, arena.terms, mechanism)
     run = _context_for_checks(services, arena.run_id)
-    verifier = Verifier(run, LocalExecutor(run, workspaces), checkout.commit, arena.terms)
+    run.check_functions = checks_on_commits(services.check_functions, checkout)
+    verifier = Verifier(run, LocalExecutor(run, workspaces), checkout.commit, terms)
     verdict = await verifier.recheck(Recheck.of(combined, chosen), checkout)
     if isinstance(verdict, str):
         raise Refused("checks_unavailable", verdict)

@@ -1,13 +1,14 @@
 """An implement arena's preflight."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
 
 import trio
 
-from moot.errors import Refused
+from moot.errors import Refused, UsageError
 from moot.modes.arena.acceptance import AcceptanceTests, read_acceptance
 from moot.modes.arena.job import choose_seats, empty_arena_result, require_arenas_enabled, strategy_of
 from moot.modes.arena.setting_up import (
@@ -21,6 +22,8 @@ from moot.modes.arena.setting_up import (
     workspaces_for,
 )
 from moot.modes.arena.starting import find_start
+from moot.modes.extending.checks import checks_on_commits
+from moot.modes.extending.toolbox import Toolbox
 from moot.providers.charges import cost_is_bounded
 from moot.requests.arena import ArenaRequest
 from moot.runs import preflight
@@ -99,7 +102,10 @@ class ImplementJob(Job[ArenaRequest]):
         policy = self._contest.policy
         self._workspaces = workspaces_for(self.services, self.run.id, checkout, policy, mechanism)
         self._disclose(mechanism)
-        plan = preflight.make_plan(self, self._seats, workload, judges=self._judges)
+        self.run.check_functions = checks_on_commits(self.attached.own.checks, checkout)
+        self._toolbox = self._choose_tools()
+        self._toolbox.disclose_programs(seat.member for seat in self._seats)
+        plan = self._toolbox.added_to(preflight.make_plan(self, self._seats, workload, judges=self._judges))
         if self.attached.must_examine and policy.patch_judge:
             plan = self._set_aside_for_examiner(plan)
         isolation = describe_isolation(self._isolation_report(mechanism))
@@ -111,6 +117,12 @@ class ImplementJob(Job[ArenaRequest]):
                 "likely_usd": history.likely_usd([seat.member for seat in self._seats], adaptive=adaptive),
             }
         )
+
+    def connections(self) -> AbstractAsyncContextManager[None]:
+        return self._toolbox.open()
+
+    def _choose_tools(self) -> Toolbox:
+        return Toolbox(self, with_servers=not self.attached.recheck)
 
     async def write_inputs(self) -> None:
         if self._acceptance:
@@ -176,8 +188,12 @@ class ImplementJob(Job[ArenaRequest]):
     async def _choose_judges(self) -> list[Seat]:
         settings = self.config.modes.arena
         if not settings.patch_judge:
+            if self.request.judges:
+                raise UsageError("Judges were named, but modes.arena.patchJudge is false.")
             return []
-        if (names := self.earlier_judges) is not None or (names := list(settings.judges)):
+        if (names := self.earlier_judges) is not None or (
+            names := list(self.request.judges or settings.judges)
+        ):
             return self._as_judges(await self.roster.named(names))
         available = await self.possible_judges()
         if self.caps.any or self.headroom.usd is not None:
@@ -196,7 +212,11 @@ class ImplementJob(Job[ArenaRequest]):
 
         make_private_folder(self.services.state.folder)
         return LocalExecutor(
-            self.run, self._workspaces, resolve, check_memory(self.services, self._workspaces.checkout)
+            self.run,
+            self._workspaces,
+            resolve,
+            check_memory(self.services, self._workspaces.checkout),
+            self._toolbox.tools,
         )
 
     def learn(self, result: RunResult) -> None:
@@ -232,13 +252,13 @@ class ImplementJob(Job[ArenaRequest]):
 
     def _define_contest(self, checkout: UserCheckout, checks: list[CheckSpec]) -> Contest:
         request, settings = self.request, self.config.modes.arena
-
+        policy = policy_of(settings, request, checks, self.isolation)
         return Contest(
             task=request.task,
             context=request.context,
             folder=checkout.prefix,
             base=checkout.commit,
-            policy=policy_of(settings, request, checks, self.isolation),
+            policy=policy.model_copy(update={"functions": list(self.attached.own.checks)}),
             strategy=strategy_of(self),
             keep_worktrees=settings.keep_worktrees,
             records=self.services.state.memory.biases("implement"),

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from moot.config.schema import ModesConfig
-from moot.errors import Refused
+from moot.errors import Refused, UsageError
 from moot.requests.arena import ArenaRequest
 from moot.requests.campaign import CampaignRequest
 from moot.runs import preflight
@@ -20,6 +20,8 @@ CAP_KEY = "modes.arena.maxContestants"
 
 class PlanJob(Job[ArenaRequest]):
     async def prepare(self) -> RunPlan:
+        if self.attached.own.tools or self.attached.own.checks:
+            raise UsageError('A plan arena has no tools and runs no checks. Add mode="implement".')
         require_arenas_enabled(self)
         preflight.admit_context(self)
         size = proposal_prompt(self.request.task, self.request.context).size

@@ -9,6 +9,7 @@ from functools import cached_property
 
 from moot.errors import Refused, UsageError
 from moot.modes.arena.implement import ImplementJob, RecheckRun
+from moot.modes.extending.toolbox import Toolbox
 from moot.runs.members import Roster, by_family_first, implement_timeout
 from moot.runs.services import credentials
 from moot.workers import messages as m
@@ -60,7 +61,7 @@ class _WorkerRoster(Roster):
         note = self.job.run.note
         members: dict[str, Member] = {}
         for name in names:
-            if name in self.job.attached.members:
+            if name in self.job.attached.own.models:
                 note(f"{name} was left out: a model object cannot be sent to a worker.")
             elif (spec := self.directory.named(name)) is None:
                 note(f"{name} was left out: no worker has it. {self.directory.why_lacking(name)}")
@@ -112,13 +113,20 @@ class RemoteImplementJob(ImplementJob):
     def roster(self) -> "_WorkerRoster":
         return _WorkerRoster(self, self._discover_workers, self._member)
 
+    def _choose_tools(self) -> Toolbox:
+        if self.attached.own.tools:
+            raise UsageError("Contestants on workers (modes.arena.workers) cannot call your own tools.")
+        if any(server.enabled for server in self.config.mcp_servers.values()):
+            self.run.note("Contestants on workers do not get the tools of mcpServers.")
+        return Toolbox(self, with_servers=False)
+
     async def possible_judges(self) -> list[Member]:
         return [self._member(spec) for spec in self.roster.directory.specs()]
 
     @property
     def _names(self) -> list[str]:
         """Return the members that workers are asked for. With none, they offer all that they have."""
-        judges = self.earlier_judges or self.config.modes.arena.judges
+        judges = self.earlier_judges or self.request.judges or self.config.modes.arena.judges
         return [*self.request.members, *judges] if self.request.members else []
 
     def coordinator(self) -> "_RemoteArena":

@@ -109,7 +109,7 @@ def describe_isolation(report: IsolationReport) -> str:
 
 def setup_notes(policy: VerificationPolicy, mechanism: Mechanism, services: Services) -> list[str]:
     notes = mechanism.fallback_notes
-    if not policy.checks:
+    if not policy.has_checks:
         notes.append("No check was detected or given, so no patch can win. Name one with --verify.")
     elif not any(check.essential for check in policy.checks):
         notes.append("No tests were detected, so a pass does not test behaviour. Name them with --verify.")

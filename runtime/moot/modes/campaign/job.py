@@ -142,7 +142,7 @@ class CampaignJob(Job[CampaignRequest]):
             self.run.note(note)
         if result.status != "ok" or result.plan is None:
             raise Refused(result.status, f"{whose}{result.message}")
-        if request.tool == "arena" and not getattr(getattr(result, "terms", None), "checks", None):
+        if request.tool == "arena" and not getattr(getattr(result, "terms", None), "has_checks", None):
             raise Refused(
                 "checks_unavailable",
                 f"{whose}No check was detected, so nothing could land. Name one with --verify.",

@@ -51,7 +51,10 @@ def arena_request(campaign: CampaignRequest, task: CampaignTask, base: str) -> A
         verify=task.verify or campaign.verify,
         acceptance=task.acceptance,
         acceptance_files=task.acceptance_files,
-        **{name: getattr(campaign, name) for name in ("strategy", "attempts", "max_context", "remote")},
+        **{
+            name: getattr(campaign, name)
+            for name in ("strategy", "judges", "attempts", "max_context", "remote")
+        },
         **overrides_in(campaign) | overrides_in(task),
     )
 

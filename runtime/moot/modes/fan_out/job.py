@@ -2,9 +2,9 @@
 
 import re
 
-from pydantic import BaseModel, PydanticUserError
+from pydantic import BaseModel
 
-from moot.errors import Refused, UsageError
+from moot.errors import Refused
 from moot.requests import FanOutRequest
 from moot.runs import preflight
 from moot.runs.job import Job
@@ -22,14 +22,19 @@ PROBE_TIMEOUT_MS = 30_000
 
 class FanOutJob(Job[FanOutRequest]):
     async def prepare(self) -> RunPlan:
-        request = self.request
+        request, schema = self.request, self.attached.own.schema
+        assert schema
         self._prompt = Prompt(
-            name=re.sub(r"[^A-Za-z0-9_-]", "_", self.attached.schema.__name__)[:64],
-            reply=self.attached.schema,
+            name=re.sub(r"[^A-Za-z0-9_-]", "_", schema.__name__)[:64],
+            reply=schema,
             instructions=request.instructions,
             text=request.prompt + (f"\n\n{fenced('CONTEXT', request.context)}" if request.context else ""),
         )
-        _require_json_object(self._prompt)
+        self._explore = None
+        if self.attached.own.tools:
+            from moot.modes.fan_out.with_tools import exploring
+
+            self._explore = exploring(self, self._prompt)
         preflight.admit_context(self)
         members = await Roster(self).candidates("review")
         if not request.members:
@@ -48,12 +53,12 @@ class FanOutJob(Job[FanOutRequest]):
 
     async def approve(self, plan: RunPlan, *, ask_again: bool = False) -> None:
         # The caller's own objects are the caller's own code, so there is nothing to ask about them.
-        if any(seat.id not in self.attached.members for seat in self._seats):
+        if any(seat.id not in self.attached.own.models for seat in self._seats):
             await super().approve(plan)
 
     def coordinator(self) -> FanOut[BaseModel]:
         grace_ms = self.config.modes.council.straggler_grace_ms
-        return FanOut(self.run, self._prompt, self._seats, self._quorum, grace_ms)
+        return FanOut(self.run, self._prompt, self._seats, self._quorum, grace_ms, self._explore)
 
     def own_fields(self) -> dict[str, object]:
         return preflight.context_fields(self)
@@ -64,17 +69,6 @@ class FanOutJob(Job[FanOutRequest]):
     def _timeout(self, member: Member) -> Timeout:
         given = self.request.timeout_ms
         return Timeout(given, "timeout_ms") if given else council_timeout(member, self.config.modes)
-
-
-def _require_json_object(prompt: Prompt[BaseModel]) -> None:
-    """Raise `UsageError` for a schema that no reply could match, before any call is paid for."""
-    schema = prompt.reply
-    try:
-        kind = prompt.schema.json_schema.get("type", "object")
-    except PydanticUserError as error:
-        raise UsageError(f"schema {schema.__name__} has no JSON schema: {error.message}") from None
-    if kind != "object":
-        raise UsageError(f"schema {schema.__name__} is a JSON {kind}. Wrap it in a model with one field.")
 
 
 class ProbeJob(Job[FanOutRequest]):

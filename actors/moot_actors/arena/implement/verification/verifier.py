@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
 import trio
@@ -22,6 +23,7 @@ from moot_actors.arena.implement.verification.cross_tests import (
     gather,
     passes,
 )
+from moot_actors.arena.implement.verification.functions import run_function_check, with_function_checks
 from moot_actors.arena.implement.verification.restored_tests import narrow_restored_tests
 from moot_actors.arena.implement.verification.verdict import (
     PatchChecks,
@@ -31,7 +33,7 @@ from moot_actors.arena.implement.verification.verdict import (
     with_own_tests,
 )
 from moot_actors.arena.policy import EarlierTask, VerificationPolicy
-from moot_actors.arena.results import Contestant, CrossTest
+from moot_actors.arena.results import Check, Contestant, CrossTest
 from moot_actors.calls.context import RunContext
 from moot_actors.kernel.journal import Step
 from moot_actors.kernel.results import MemberOutcome, MemberStatus
@@ -121,7 +123,22 @@ class Verifier:
 
     async def verdict(self, patch: Patch, baseline: CommitChecks) -> tuple[Verdict, PatchChecks]:
         checked = await self._check_patch(patch, baseline)
-        return verify(patch, baseline, checked, self.policy), checked
+        verdict = verify(patch, baseline, checked, self.policy)
+        if functions := [await self._call_function(name, patch) for name in self.policy.functions]:
+            verdict = with_function_checks(verdict, functions, has_commands=bool(self.policy.checks))
+        return verdict, checked
+
+    async def _call_function(self, name: str, patch: Patch) -> Check:
+        """Only a result is journalled, so that a resume tries a function that raised again."""
+        step = Step(f"{name} {self.base} {patch.identity}", "function")
+        async with self._locks[step.key]:
+            if kept := self.run.journal.recall(step):
+                return Check.model_validate_json(kept)
+            call = partial(self.run.check_functions[name], self.base, patch.commit)
+            check = await run_function_check(self.run, name, call, self.policy.timeout_ms)
+            if check.status != "unavailable":
+                await self.run.keep_paid(step, check.model_dump_json())
+            return check
 
     async def recheck(
         self, recheck: Recheck, checkout: UserCheckout, earlier: Sequence[EarlierTask] = ()
@@ -145,7 +162,7 @@ class Verifier:
         self, author: str, patch: Patch, baseline: CommitChecks, checked: PatchChecks
     ) -> AuthoredTests | None:
         """Find the patch's own tests that fail on the base."""
-        if not patch.written_tests:
+        if not (patch.written_tests and self.policy.checks):
             return None
         on_base = await self._check_steadily(self._tests_on(None, Batch.of(author, patch)), baseline)
         return fail_to_pass_tests(author, patch, baseline, checked.own, on_base)
