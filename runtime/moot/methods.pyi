@@ -152,8 +152,9 @@ class AsyncMethods(Generic[Handle]):
         """
     async def campaign(
         self,
-        tasks: str | PathLike[str] | Iterable[str | Mapping[str, Any] | CampaignTask],
+        tasks: str | PathLike[str] | Iterable[str | Mapping[str, Any] | CampaignTask] = (),
         *,
+        issues: str | None = None,
         name: str = '',
         branch: str | None = None,
         parallel: int = 1,
@@ -189,6 +190,7 @@ class AsyncMethods(Generic[Handle]):
 
         Args:
             tasks: The tasks. On the command line and in Python, this may be a task file.
+            issues: Take the tasks from the open GitHub issues with this label, through `gh`.
             name: What to call the campaign, if not as its task file does.
             branch: The new branch to land on. By default, it is named after the run.
             parallel: How many tasks are worked on at once.
@@ -564,8 +566,9 @@ class BlockingMethods(Generic[Handle]):
         """
     def campaign(
         self,
-        tasks: str | PathLike[str] | Iterable[str | Mapping[str, Any] | CampaignTask],
+        tasks: str | PathLike[str] | Iterable[str | Mapping[str, Any] | CampaignTask] = (),
         *,
+        issues: str | None = None,
         name: str = '',
         branch: str | None = None,
         parallel: int = 1,
@@ -601,6 +604,7 @@ class BlockingMethods(Generic[Handle]):
 
         Args:
             tasks: The tasks. On the command line and in Python, this may be a task file.
+            issues: Take the tasks from the open GitHub issues with this label, through `gh`.
             name: What to call the campaign, if not as its task file does.
             branch: The new branch to land on. By default, it is named after the run.
             parallel: How many tasks are worked on at once.
