@@ -1,7 +1,7 @@
 """`moot show`."""
 
 from collections.abc import Iterable, Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 from moot.errors import UsageError
 from moot.operations import Action, Call, Exit, Given
@@ -9,12 +9,13 @@ from moot.reports.document import Block, Code, Heading, Listing, Paragraph
 from moot.reports.markdown import to_markdown, with_exhibits
 from moot.reports.render import report_blocks
 from moot.requests import Arguments, Option, RunId
-from moot.state.results import parse_result, report_so_far
+from moot.state.results import parse_result
+from moot.state.store import RunStore
 from moot.state.tables import RunEntry
 from moot_actors.agent.assignment import TranscriptEntry
 from moot_actors.agent.results import AgentResult
 from moot_actors.arena.results import ArenaResult
-from moot_actors.campaign.results import CampaignResult
+from moot_actors.campaign.results import REPORT_SO_FAR, CampaignResult
 from moot_actors.kernel.results import RunResult
 from moot_records import Record
 
@@ -68,6 +69,19 @@ async def _show(request: ShowRequest, call: Call) -> Shown:
         )
     result = parse_result(entry.tool, stored)
     return result if request.transcript is None else _transcript(result, request.transcript)
+
+
+async def report_so_far(store: RunStore, entry: RunEntry) -> CampaignResult | None:
+    """Return the latest report of a campaign that has no result yet."""
+    if (stored := await store.step(entry.run_id, REPORT_SO_FAR)) is None:
+        return None
+    report = cast(CampaignResult, parse_result(entry.tool, stored))
+    if entry.status != "interrupted":
+        return report
+    stopped = "It was interrupted."
+    return report.model_copy(
+        update={"is_running": False, "stopped": stopped, "message": f"{report.message} {stopped}"}
+    )
 
 
 def _transcript(result: RunResult, name: str) -> Transcript:

@@ -1,7 +1,6 @@
 """Results and events as stored text, and back."""
 
 import json
-from typing import TYPE_CHECKING, cast
 
 from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError
@@ -11,11 +10,6 @@ from moot.registry import OPERATIONS, load_entry
 from moot.reports.text import printable_json
 from moot_actors.kernel.results import RunResult
 from moot_records import Record
-
-if TYPE_CHECKING:
-    from moot.state.store import RunStore
-    from moot.state.tables import RunEntry
-    from moot_actors.campaign.results import CampaignResult
 
 
 def to_json(record: Record) -> str:
@@ -38,20 +32,3 @@ def parse_result(tool: str, stored: str) -> RunResult:
             f"the stored result cannot be read ({where}: {first['msg']}). "
             "It is damaged, or a newer Moot wrote it"
         ) from error
-
-
-async def report_so_far(store: "RunStore", entry: "RunEntry") -> "CampaignResult | None":
-    """Return the latest report of a campaign that has no result yet."""
-    if entry.tool != "campaign":
-        return None
-    from moot_actors.campaign.results import REPORT_SO_FAR
-
-    if (stored := await store.step(entry.run_id, REPORT_SO_FAR)) is None:
-        return None
-    report = cast("CampaignResult", parse_result(entry.tool, stored))
-    if entry.status != "interrupted":
-        return report
-    stopped = "It was interrupted."
-    return report.model_copy(
-        update={"is_running": False, "stopped": stopped, "message": f"{report.message} {stopped}"}
-    )

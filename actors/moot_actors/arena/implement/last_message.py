@@ -67,7 +67,8 @@ def questions_in(works: Iterable[Work]) -> list[str]:
 
 def warnings_in(message: str) -> list[str]:
     """Return what the message labels as a warning, and then the other sentences that read like one."""
-    labelled, unlabelled = [], []
+    labelled: list[str] = []
+    unlabelled: list[str] = []
     is_under_label = False
     for paragraph_line in _CODE_BLOCK.sub("", message.replace("\u2019", "'")).splitlines():
         if not (line := paragraph_line.strip()):

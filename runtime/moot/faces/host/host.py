@@ -17,6 +17,7 @@ from moot.faces.host.hosted_run import HostedRun
 from moot.faces.host.manager import OnResult, RunManager
 from moot.faces.host.queue import Queue, QueueLimits
 from moot.operations import Action, Call
+from moot.operations.show import report_so_far
 from moot.providers.connection import NotConnected
 from moot.requests import Request
 from moot.requests.agent import AgentRequest
@@ -25,7 +26,7 @@ from moot.runs.job import Job
 from moot.runs.resuming import has_started, record_approved_plan
 from moot.runs.run import new_run
 from moot.runtime import Runtime, services_of
-from moot.state.results import parse_result, report_so_far
+from moot.state.results import parse_result
 from moot.state.store import RunConflict, RunStore, UnknownRun
 from moot.state.stored_run import StoredRun
 from moot.state.tables import RunEntry

@@ -127,18 +127,11 @@ class _Publisher:
             raise Refused("failed", "GitHub cannot stack pull requests from a fork. Publish without --each.")
         secrets = await self.services.secret_filter()
         planned = []
-        left_out: dict[str, str] = {}  # By branch, the base that those stacked on it get instead.
-        for pull in pulls:
-            base = left_out.get(pull.base, pull.base)
-            if not await self._is_wanted(pull):
-                left_out[pull.branch] = base
-                continue
+        for pull in await self._still_wanted(pulls, each):
             await self._require_nothing_is_lost(pull)
             hidden = {"title": secrets.hide_output(pull.title), "body": secrets.hide_output(pull.body)}
             url = self._open.get(pull.branch, {}).get("html_url")
-            planned.append(
-                pull.model_copy(update={**hidden, "base": base, "url": url, "is_new": url is None})
-            )
+            planned.append(pull.model_copy(update={**hidden, "url": url, "is_new": url is None}))
         return planned
 
     async def require_approval(self, pulls: list[PullRequest]) -> None:
@@ -272,16 +265,28 @@ class _Publisher:
             )
         self.notes.append(f"{pull.branch} was rebuilt, so this replaces what Moot pushed there before.")
 
-    async def _is_wanted(self, pull: PullRequest) -> bool:
-        """Find its open pull request. One that was closed at this commit is not opened again."""
-        listing = self.target.repository.items("pulls", head=self.target.head(pull.branch), state="all")
-        earlier: list[Any] = await trio.to_thread.run_sync(lambda: list(listing))
-        if found := next((each for each in earlier if each["state"] == "open"), None):
-            self._open[pull.branch] = found
-        elif closed := next((each for each in earlier if each["head"]["sha"] == pull.commit), None):
-            self.notes.append(f"{pull.branch} is left out: {closed['html_url']} was merged or closed.")
-            return False
-        return True
+    async def _still_wanted(self, pulls: list[PullRequest], each: bool) -> list[PullRequest]:
+        """Find the open pull requests, and leave out what was merged or turned down on GitHub."""
+        wanted, turned_down = [], set()
+        merged_into: dict[str, str] = {}
+        for pull in pulls:
+            listing = self.target.repository.items("pulls", head=self.target.head(pull.branch), state="all")
+            earlier: list[Any] = await trio.to_thread.run_sync(list, listing)
+            if is_open := next((found for found in earlier if found["state"] == "open"), None):
+                self._open[pull.branch] = is_open
+            closed = {} if is_open else {found["head"]["sha"]: found for found in earlier}
+            # A task's commit is made anew when those below it are merged, but it is still the same task.
+            pushed = await resolve(self.checkout.root, self.target.record_of(pull.branch)) if each else None
+            base = merged_into.get(pull.base, pull.base)
+            if any(closed.get(commit, {}).get("merged_at") for commit in (pull.commit, pushed)):
+                merged_into[pull.branch] = base
+                self.notes.append(f"{pull.branch} is left out, since it was merged.")
+            elif pull.commit in closed or base in turned_down:
+                turned_down.add(pull.branch)
+                self.notes.append(f"{pull.branch} is left out, since it or a task that it needs was closed.")
+            else:
+                wanted.append(pull.model_copy(update={"base": base}))
+        return wanted
 
     async def _unmerged(self, tip: str) -> list[str]:
         commits = f"{self.target.base_commit}..{tip}"

@@ -106,7 +106,8 @@ def some(names: list[str], most: int) -> Text:
 
 
 def declines(result: ArenaResult) -> Iterator[Text]:
-    yield from ([Mark("Question:", "warning"), " ", question] for question in result.questions)
+    for question in result.questions:
+        yield [Mark("Question:", "warning"), " ", question]
     if result.declined == "already_done" and result.base_examination:
         yield [Label("Examiner:"), " ", result.base_examination.reason]
 

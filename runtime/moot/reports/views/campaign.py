@@ -123,7 +123,8 @@ def task_facts(task: TaskResult) -> Iterator[Text]:
                 f" ({count(more, 'lesser choice')} not shown)" if more else "",
             ]
         yield [Label("Evidence:"), " ", _evidence(task)]
-    yield from ([Label("Note:"), " ", note] for note in task.notes)
+    for note in task.notes:
+        yield [Label("Note:"), " ", note]
 
 
 def _why_held(task: TaskResult) -> str:
@@ -167,13 +168,16 @@ def _commands(task: TaskResult) -> Iterator[Text]:
 
 
 def _review_commands(task: TaskResult) -> Text:
-    best = task.best_attempt
-    read = (
-        [Label("Read:"), " ", Code(shlex.join(["moot", "diff", best.run_id, best.contestant]))]
-        if best
-        else []
-    )
-    return joined([read, [Label("Land:"), " ", Code(task.command or "")]], " · ")
+    land: Text = [Label("Land:"), " ", Code(task.command or "")]
+    if (best := task.best_attempt) is None:
+        return land
+    return [
+        Label("Read:"),
+        " ",
+        Code(shlex.join(["moot", "diff", best.run_id, best.contestant])),
+        " · ",
+        land,
+    ]
 
 
 def _how_to_answer(result: CampaignResult) -> Text:
@@ -186,7 +190,12 @@ def _how_to_answer(result: CampaignResult) -> Text:
 
 def _details(task: TaskResult) -> Folded:
     cost = "cost unknown" if task.cost.usd is None else dollars(task.cost.usd)
-    facts = [["Run ", Code(task.run_id or "")], task.winner, duration(task.duration_ms), cost]
+    facts: list[Text | None] = [
+        ["Run ", Code(task.run_id or "")],
+        task.winner,
+        duration(task.duration_ms),
+        cost,
+    ]
     blocks: list[Block] = [Paragraph(joined(facts, " · "), "quiet")]
     if task.examination and task.examination.reason:
         blocks.append(Paragraph([Label("Examiner:"), " ", task.examination.reason]))

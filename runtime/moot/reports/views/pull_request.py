@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from moot.reports.document import Block, Bullets, Code, Heading, Listing, Paragraph
+from moot.reports.document import Block, Bullets, Code, Heading, Listing, Paragraph, Text
 from moot.reports.markdown import to_markdown
 from moot.reports.text import without_closing_keywords
 from moot.reports.views.campaign import task_sections
@@ -54,7 +54,7 @@ def publish_report(result: PublishResult) -> Iterator[Block]:
     yield Paragraph(result.message)
     yield Bullets(result.notes)
     for pull in result.pull_requests:
-        where = [Code(pull.branch), " into ", Code(pull.base)]
+        where: Text = [Code(pull.branch), " into ", Code(pull.base)]
         if result.dry_run:
             yield Heading(2, pull.title)
             yield Paragraph(where)

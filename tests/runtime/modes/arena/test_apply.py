@@ -77,6 +77,17 @@ async def test_the_winner_is_staged_beside_other_work_and_can_then_be_committed(
     assert "already" in (await arena.refused(commit=True)).message
 
 
+async def test_a_commit_that_cannot_be_signed_is_made_with_a_note(tmp_path):
+    arena = await hold_arena(tmp_path)
+    for key, value in {"commit.gpgSign": "true", "gpg.program": "false"}.items():
+        run_git(arena.repo, "config", key, value)
+
+    result = await arena.apply(commit=True)
+
+    assert result.commit == run_git(arena.repo, "rev-parse", "HEAD")
+    assert result.notes[-1].startswith("The commit is not signed")
+
+
 async def test_a_patch_follows_later_commits_renames_and_rewritten_history(tmp_path):
     arena = await hold_arena(tmp_path)
     write(arena.repo, {"sum.txt": None, "the-sum.txt": f"wrong\n{LINES}later\n"})

@@ -124,6 +124,15 @@ async def test_an_agent_program_examines_in_a_worktree_that_is_thrown_away(tmp_p
     assert read_blob(repo, winner.commit, "calc.py") == CALC["calc.py"].replace("a - b", "a + b").encode()
 
 
+async def test_an_agent_program_confirms_on_the_base_that_the_task_is_done(tmp_path):
+    confirm = """echo '{"ruling": "right", "reason": "SEEN"}' | sed "s/SEEN/$(grep -c 'a - b' calc.py)/\""""
+    script = f'if grep -q "changed nothing, and claims"; then {confirm}; else echo "ALREADY DONE: see"; fi'
+
+    result = await run_arena(calc_repo(tmp_path), {"a": script, "b": script})
+
+    assert (result.declined, result.base_examination.reason) == ("already_done", "1")
+
+
 async def test_the_user_and_the_examiner_are_told_of_a_check_that_shows_no_test(tmp_path):
     repo, contestants = calc_repo(tmp_path), {"a": FIX, "b": FIX}
 

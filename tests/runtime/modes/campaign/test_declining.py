@@ -7,6 +7,7 @@ import pytest
 import moot
 from moot.reports.terminal import to_terminal
 from moot.scripted import Hang, Status
+from moot.scripted.script import Answer
 from support.campaigns import PASSING, adding, statuses, subjects
 from support.product import moot_json, run_moot
 from support.repos import write
@@ -99,3 +100,15 @@ def test_the_report_can_be_read_while_the_campaign_runs(scene):
     assert (as_json["status"], as_json["soFar"]["tasks"][0]["status"]) == ("running", "needs_answer")
     assert "Faster, or smaller?" in interrupted
     assert f"moot resume {run_id}" in interrupted
+
+
+async def test_a_question_is_passed_on_when_a_rival_writes_a_patch(scene):
+    def script(request):
+        is_contestant = "bash" in request.tools
+        return Answer("QUESTION: Which a?") if is_contestant and request.model == "b" else scene.crew(request)
+
+    scene.server.script = script
+    result = await scene.run(adding("a"))
+
+    assert statuses(result) == ["landed"]
+    assert "A contestant asked: Which a?" in to_terminal(result, colour=False)

@@ -176,7 +176,9 @@ async def test_each_stacks_a_task_only_on_those_that_it_needs(hub, scene):
     squashed = run_git(hub.remote, "commit-tree", "-p", "main", "-m", "Add a (#1)", "n-add-a^{tree}")
     run_git(hub.remote, "branch", "--force", "main", squashed)
     run_git(hub.remote, "branch", "-D", "n-add-a")
-    hub.set(pulls=[{**hub["pulls"][0], "state": "closed"}, *hub["pulls"][1:]])
+    hub.set(
+        pulls=[{**hub["pulls"][0], "state": "closed", "merged_at": "2026-01-01T00:00:00Z"}, *hub["pulls"][1:]]
+    )
     second = hub.publish("--each", "--yes")
 
     assert [each["commit"] for each in second["pullRequests"]] == [
@@ -190,6 +192,10 @@ async def test_each_joins_two_stacks_for_a_task_that_needs_both(hub, scene):
     hub.publish("--each", "--yes")
 
     assert [each["base"]["ref"] for each in hub["pulls"]] == ["main", "n-add-a", "n-add-b"]
+
+    hub.set(pulls=[hub["pulls"][0], {**hub["pulls"][1], "state": "closed"}, hub["pulls"][2]])
+    again = hub.publish("--each", "--dry-run")
+    assert [each["branch"] for each in again["pullRequests"]] == ["n-add-a"]
 
 
 def test_a_long_description_fits_and_keeps_outside_text_inert():
