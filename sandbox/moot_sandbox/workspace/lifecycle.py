@@ -13,6 +13,7 @@ from moot_sandbox.git.staging import PLAIN
 from moot_sandbox.locks import try_lock
 from moot_sandbox.workspace.files import delete
 from moot_sandbox.workspace.kept import WorkAtRisk, is_in_use
+from moot_sandbox.workspace.pool import give_back
 from moot_sandbox.workspace.side_work import rescue_side_work
 from moot_sandbox.workspace.snapshot import Snapshot
 from moot_sandbox.workspace.worktree_dir import Manifest, WorktreeDir
@@ -94,7 +95,7 @@ async def set_aside(worktree_dir: WorktreeDir, manifest: Manifest, branch: str) 
     return aside.tree
 
 
-async def remove_worktree(worktree: Path, *, even_in_use: bool = False) -> None:
+async def remove_worktree(worktree: Path, *, even_in_use: bool = False, to_pool: bool = False) -> None:
     """Delete a worktree that Moot made, and git's record of it. Its branch and its side work stay."""
     worktree_dir = WorktreeDir(worktree.parent)
     if worktree != worktree_dir.tree:
@@ -107,6 +108,8 @@ async def remove_worktree(worktree: Path, *, even_in_use: bool = False) -> None:
     rescue_side_work(worktree_dir)
     # The manifest goes first: a tree that is half deleted must never be taken for work to save.
     worktree_dir.forget()
+    if to_pool:
+        await give_back(worktree_dir)
     await delete(worktree_dir.folder)
     if manifest:
         await unlink_missing(manifest.root, worktree)

@@ -33,8 +33,8 @@ from moot_sandbox.workspace.lifecycle import (
     removed_on_failure,
     set_aside,
 )
+from moot_sandbox.workspace.pool import fill, give_back
 from moot_sandbox.workspace.provisioning import Provisioned, provision
-from moot_sandbox.workspace.reuse import stamps_of
 from moot_sandbox.workspace.shared import SharedFolder
 from moot_sandbox.workspace.snapshot import Draft, Snapshot, commit_tree, is_unsaved, save
 from moot_sandbox.workspace.worktree_dir import Manifest, WorktreeDir, slug
@@ -184,7 +184,7 @@ class Workspaces:
             with claimed(worktree_dir):
                 async with removed_on_failure(worktree_dir):
                     base = config.checkout.commit
-                    submodules = await check_out(config.checkout, base, worktree_dir, config.absent)
+                    submodules = await fill(config, base, worktree_dir, for_contestant=True) or Submodules()
                     provisioned = await provision(config, worktree_dir, base, shared, submodules)
                     manifest = _manifest(config, seat, branch).model_copy(
                         update={
@@ -226,17 +226,14 @@ class Workspaces:
             shared = await self.shared.files(config)
             with claimed(worktree_dir):
                 async with removed_on_failure(worktree_dir):
-                    began, submodules = trio.current_time(), Submodules()
-                    stamps = await shared.spare_trees.take(config.checkout, commit, worktree_dir)
-                    if stamps is None:
-                        submodules = await check_out(config.checkout, commit, worktree_dir, config.absent)
+                    began = trio.current_time()
+                    if submodules := await fill(config, commit, worktree_dir):
                         self.checkout_seconds = trio.current_time() - began
-                        stamps = await trio.to_thread.run_sync(stamps_of, worktree_dir.tree)
+                    submodules = submodules or Submodules()
                     provisioned = await provision(config, worktree_dir, commit, shared, submodules)
                 try:
                     yield Workspace(config, worktree_dir, provisioned)
-                    if not (config.absent or submodules.present or submodules.missing):
-                        shared.spare_trees.keep(worktree_dir, commit, stamps)
+                    await give_back(worktree_dir, provisioned.provided)
                 finally:
                     await discard(worktree_dir)
 

@@ -11,7 +11,6 @@ import trio
 from moot_sandbox.workspace.config import WorkspaceConfig
 from moot_sandbox.workspace.history import lend_history
 from moot_sandbox.workspace.lifecycle import claimed, discard, removed_on_failure
-from moot_sandbox.workspace.reuse import SpareTrees
 from moot_sandbox.workspace.worktree_dir import WorktreeDir
 
 
@@ -20,7 +19,6 @@ class SharedFiles:
     """The files that a run's worktrees share. No command can write to them."""
 
     folder: Path
-    spare_trees: SpareTrees
     objects: Path
     """The base's history, which every worktree's git folder uses as an alternate."""
     tags: bytes
@@ -58,6 +56,6 @@ class SharedFolder:
                     claim.enter_context(claimed(place))
                     async with removed_on_failure(place):
                         tags = await lend_history(config.checkout, place.state_folder, objects)
-                    self._files = SharedFiles(folder, SpareTrees(folder), objects, tags)
+                    self._files = SharedFiles(folder, objects, tags)
                     self._claim = claim.pop_all()
             return self._files

@@ -71,6 +71,11 @@ class WorktreeDir:
         return self.folder / "originals"
 
     @property
+    def pristine(self) -> Path:
+        """What the pool needs in order to reset the tree."""
+        return self.folder / "pristine"
+
+    @property
     def index(self) -> Path:
         """The tree as it was when the manifest was written."""
         return self.folder / "index"

@@ -85,7 +85,7 @@ class LocalExecutor:
 
     async def discard(self, worktree: str) -> bool:
         try:
-            await remove_worktree(Path(worktree))
+            await remove_worktree(Path(worktree), to_pool=True)
         except (GitError, OSError) as error:
             self.run.note(f"A worktree could not be removed: {error}")
             return False

@@ -25,6 +25,7 @@ from moot_sandbox.workspace.files import delete, disk_usage
 from moot_sandbox.workspace.history import history_folder
 from moot_sandbox.workspace.kept import is_in_use, keep_patch, save_edits
 from moot_sandbox.workspace.lifecycle import remove_worktree, unlink_missing
+from moot_sandbox.workspace.pool import empty_pool, pool_folder
 from moot_sandbox.workspace.side_work import side_work_folder
 from moot_sandbox.workspace.snapshot import is_unsaved, save
 from moot_sandbox.workspace.worktree_dir import WorktreeDir, run_of_branch
@@ -103,7 +104,7 @@ class Cleaner:
 
         spared = live | {each.run_id for each in worktrees if each.outcome != "freed"}
         deleted = await self._delete_branches(root, only, spared, worktrees) if root else []
-        cache_bytes = 0 if only else await self._free_history()
+        cache_bytes = 0 if only else await self._free_history() + await self._free_pool()
         return Cleaning(
             status="failed" if any(each.outcome == "kept" for each in worktrees) else "ok",
             dry_run=self.dry_run,
@@ -123,6 +124,17 @@ class Cleaner:
             with suppress(GitError):  # A run that is starting may be adding to it.
                 await delete(folder)
         self._notes.append("The total includes the cached git history, which the next arena packs again.")
+        return size
+
+    async def _free_pool(self) -> int:
+        """Delete the pooled worktrees, and return their size. Those in use are not in the pool."""
+        folder = pool_folder(self.state.folder)
+        if not any(folder.glob("*/*")):
+            return 0
+        size = await disk_usage(folder)
+        if not self.dry_run:
+            await empty_pool(self.state.folder)
+        self._notes.append("The total includes the pool of worktrees, which the next arena fills again.")
         return size
 
     async def _find(self, run: str) -> str:

@@ -45,3 +45,15 @@ async def test_the_ledger_counts_patches_and_gives_the_next_campaign_its_order_a
     assert "Likely cost of the arenas" in moot.render(dry)
     named = await scene.run(*tasks, adaptive=True, dry_run=True, members=["mock/a", "mock/b"])
     assert named.plan.members == ["mock/a", "mock/b"]
+
+
+async def test_clean_frees_the_pool_that_a_campaign_leaves(scene, home):
+    await scene.run(adding("a"), adaptive=True)
+    pool = home / ".local/state/moot/pool"
+
+    async with scene.runtime() as runtime:
+        assert (await runtime.clean(dry_run=True)).freed_bytes
+        assert list(pool.glob("*/*/tree/shared.py"))
+        await runtime.clean()
+
+    assert list(pool.glob("*/*")) == []
