@@ -41,11 +41,13 @@ from moot_actors.fan_out.probe import ProbeResult
 from moot_actors.kernel.events import (
     Event,
     MemberChanged,
+    ModelCalled,
     Noted,
     RunFinished,
     RunStarted,
     TaskChanged,
     TextStreamed,
+    ToolFinished,
     ToolUsed,
 )
 from moot_actors.kernel.results import Cost, RunPlan, RunResult
@@ -89,6 +91,7 @@ __all__ = [
     "Member",
     "MemberChanged",
     "Model",
+    "ModelCalled",
     "ModelError",
     "ModelRequest",
     "MootError",
@@ -116,6 +119,7 @@ __all__ = [
     "Thresholds",
     "Tool",
     "ToolCall",
+    "ToolFinished",
     "ToolResult",
     "ToolUsed",
     "Transcript",

@@ -37,6 +37,8 @@ from moot_actors.kernel.results import RunResult
 from moot_sandbox.confinement.policy import SandboxMode
 
 if TYPE_CHECKING:
+    from opentelemetry.trace import TracerProvider
+
     from moot.modes.availability import WorkModes
     from moot.runs.conversation import Conversation
     from moot_actors.fan_out.coordinator import FanOutResult
@@ -262,6 +264,8 @@ async def open_runtime(
     trust_project: bool = False,
     local_only: bool = False,
     environ: Mapping[str, str] | None = None,
+    tracer_provider: "TracerProvider | None" = None,
+    trace_content: bool = False,
 ) -> AsyncIterator[Runtime]:
     """Open a runtime for work in `project`, by default the current folder.
 
@@ -269,6 +273,8 @@ async def open_runtime(
     It may also be a mapping with what such a file would hold.
     `approve` is asked about a tool's first use; without it such a run is refused. `environ` replaces the
     process's variables where keys and programs are looked up. Leaving cancels unfinished runs.
+    Spans go to `tracer_provider`, or else to OpenTelemetry's global one. They hold prompts, replies and tool
+    results only with `trace_content`.
     """
     environ = os.environ if environ is None else environ
     folder = Path(project or Path.cwd()).resolve()
@@ -285,6 +291,8 @@ async def open_runtime(
             local_only=local_only,
             state=state,
             pool=pool,
+            tracer_provider=tracer_provider,
+            trace_content=trace_content,
         )
         async with open_background() as nursery:
             runtime = Runtime(services, nursery)

@@ -107,7 +107,8 @@ async def test_events_tell_the_whole_run_and_a_broken_listener_does_not_spoil_it
         result = await runtime.council("Safe?", members=members, on_event=events.append)
         assert (await runtime.council("Safe?", members=members, on_event=lambda _: 1 / 0)).status == "ok"
     assert (events[0].type, events[-1].type) == ("run_started", "run_finished")
-    assert [e.state for e in events if getattr(e, "member", "") == "p/a"] == ["waiting", "running", "ok"]
+    states = [e.state for e in events if e.type == "member_changed" and e.member == "p/a"]
+    assert states == ["waiting", "running", "ok"]
     assert {event.run_id for event in events} == {result.run_id}
 
 

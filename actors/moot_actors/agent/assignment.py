@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections import deque
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
@@ -42,6 +43,8 @@ class TurnContext:
     """Whether the work may be done again after a crash, in a fresh workspace."""
     shared: int = 0
     """How many characters at the start of `prompt` other prompts repeat, and so are worth caching."""
+    inbox: deque[str] = field(default_factory=deque)
+    """What the user has said since the turn began. The model is told before its next reply."""
     conversation: Sequence[Message] = ()
     """The messages so far. The loop fills this in for each tool call."""
 

@@ -1,6 +1,7 @@
 """The built-in agent: the role that works on files, the project's instructions for it, and its helpers."""
 
 import os
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -124,13 +125,14 @@ TASK_PARALLEL = Tool("task_parallel", HelperArguments, _ask_helpers)
 def _delegate(assignment: Assignment, name: str, task: str) -> Assignment:
     # Each has its own deadline, since a shared one would pause whenever any helper waited in a queue.
     deadline = Deadline(assignment.deadline.timeout_ms)
-    return replace(assignment, prompt=task, step=Step(name, _HELPER_PHASE), deadline=deadline, transcript=[])
+    step = Step(name, _HELPER_PHASE)
+    return replace(assignment, prompt=task, step=step, deadline=deadline, transcript=[], inbox=deque())
 
 
 async def _answer(assignment: Assignment) -> str:
     run, step = assignment.run, assignment.step
     try:
-        with assignment.deadline:
+        with run.tracer.member(step.seat, step.phase, step.round), assignment.deadline:
             answer = await _HELPER.work(assignment)
             run.report(step, "ok")
             return answer

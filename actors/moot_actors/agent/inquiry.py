@@ -1,6 +1,7 @@
 """Run a role that has a structured answer as one journalled step, whose failure is an outcome."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Generic
 
 import trio
@@ -102,8 +103,11 @@ class Inquiry(Generic[T]):
     async def _with_tools(self, deadline: Deadline) -> Outcome[T]:
         prompt = self._prompt(self.text)
         key = replace(journal_key(self.step, prompt), phase=f"{self.step.phase} with tools")
+        converse = partial(self._converse, prompt, deadline)
         try:
-            outcome = await self.run.once(key, outcome_type(prompt), lambda: self._converse(prompt, deadline))
+            outcome = await self.run.once(
+                key, outcome_type(prompt), lambda: self.run.traced(self.step, converse)
+            )
         except (trio.Cancelled, BaseExceptionGroup):
             self.run.report_end(self.step, unanswered(self.seat, prompt, deadline, "cancelled", "cancelled"))
             raise

@@ -15,8 +15,9 @@ from moot_actors.agent.history import as_json, reply_from
 from moot_actors.agent.tool import clip
 from moot_actors.calls.call import generate
 from moot_actors.calls.model import ModelRequest, OnOutput, Reply, ToolCall, ToolResult
-from moot_actors.kernel.events import TextStreamed, ToolUsed
+from moot_actors.kernel.events import TextStreamed, ToolFinished, ToolUsed
 from moot_actors.kernel.journal import Step
+from moot_actors.kernel.tracing import Attributes
 from moot_records import storable
 
 _ENTRY_CHARACTERS = 4_000
@@ -32,8 +33,8 @@ class Transcriber:
         self._seat = context.step.seat
         self._has_streamed = False
 
-    def prompted(self) -> None:
-        self._add("user", self._context.prompt)
+    def prompted(self, text: str) -> None:
+        self._add("user", text)
 
     def streamed(self, text: str) -> None:
         self._has_streamed = True
@@ -60,7 +61,27 @@ class Transcriber:
         )
 
     def answered(self, result: ToolResult) -> None:
-        self._add("result", result.text, storable(result.call.name[:_SUMMARY_CHARACTERS]))
+        tool = storable(result.call.name[:_SUMMARY_CHARACTERS])
+        self._add("result", result.text, tool)
+        self._run.emit(
+            ToolFinished(
+                run_id=self._run.id,
+                at_ms=self._run.now_ms,
+                member=self._seat,
+                tool=tool,
+                result=self._context.transcript[-1].text,
+                is_error=result.is_error,
+            )
+        )
+
+    def trace_content(self, result: ToolResult) -> Attributes:
+        def shown(text: str) -> str:
+            return clip(self._run.secrets.hide_output(storable(text), "a tool's result"), _ENTRY_CHARACTERS)
+
+        return {
+            "gen_ai.tool.call.arguments": shown(result.call.arguments),
+            "gen_ai.tool.call.result": shown(result.text),
+        }
 
     def _add(
         self, role: Literal["user", "assistant", "call", "result"], text: str, tool: str | None = None

@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Generic
 
 from moot_actors.agent.assignment import TurnContext
@@ -169,8 +170,9 @@ class _Turn:
 
     async def run(self) -> str:
         self.history.begin_turn(self.briefing, self.context.prompt)
-        self.transcriber.prompted()
+        self.transcriber.prompted(self.context.prompt)
         while self.steps < self.role.limits.max_steps:
+            self._read_inbox()
             reply = await self._next_reply()
             self.steps += 1
             self.transcriber.replied(reply.text)
@@ -190,6 +192,12 @@ class _Turn:
             elif self._accept(final, reply):
                 return storable(final)
         raise ModelError("failed", f"it had not finished after the limit of {self.steps} steps")
+
+    def _read_inbox(self) -> None:
+        while self.context.inbox:
+            text = self.context.inbox.popleft()
+            self.history.messages.append(UserMessage(text))
+            self.transcriber.prompted(text)
 
     def _final_text(self, reply: Reply) -> str | None:
         """Return what the reply offers as the answer, or None if it only calls tools."""
@@ -312,10 +320,14 @@ class _Turn:
             return ToolResult(call, _ANSWER_NOW, is_error=True)
         self.transcriber.using(tool.name, arguments.summary)
         context = replace(self.context, conversation=tuple(self.history.messages))
-        try:
-            return ToolResult(call, await tool.use(arguments, context))
-        except ToolError as error:
-            return ToolResult(call, str(error), is_error=True)
+        with context.run.tracer.tool(tool.name, storable(call.id)) as span:
+            try:
+                result = ToolResult(call, await tool.use(arguments, context))
+            except ToolError as error:
+                result = ToolResult(call, str(error), is_error=True)
+            span.set_content(partial(self.transcriber.trace_content, result))
+            span.end_as("tool_error" if result.is_error else "ok")
+            return result
 
     async def _send_result(self, result: ToolResult, notice: str) -> None:
         # Secrets are hidden first, so that no cut leaves half of one.

@@ -13,6 +13,7 @@ from moot_actors.calls.context import RunContext
 from moot_actors.calls.members import Member
 from moot_actors.calls.metering import Generation
 from moot_actors.calls.model import ModelError, ModelRequest, OnOutput, Reply
+from moot_actors.calls.observing import observed
 from moot_actors.kernel.deadline import Deadline
 from moot_actors.kernel.journal import Step
 
@@ -235,7 +236,7 @@ class Attempts(Generic[Value]):
             generation.max_pause = MAX_CAMPAIGN_RETRY_S
         self.billable -= 1
         try:
-            async with self.run.meter.metered(generation):
+            async with observed(self.run, generation):
                 generation.sent_at = trio.current_time()
                 self._in_flight.append(generation)
                 self._sent.set()

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from functools import partial
 from typing import Generic
 
 import trio
@@ -53,9 +54,10 @@ async def structured_call(
 ) -> Outcome[T]:
     """Ask within the seat's timeout, unless the journal has the outcome. A failure is an outcome too."""
     deadline = deadline or Deadline(seat.timeout.ms)
+    call = partial(_call, run, seat, step, prompt, deadline)
     try:
         outcome = await run.once(
-            journal_key(step, prompt), outcome_type(prompt), lambda: _call(run, seat, step, prompt, deadline)
+            journal_key(step, prompt), outcome_type(prompt), lambda: run.traced(step, call)
         )
     except (trio.Cancelled, BaseExceptionGroup):  # A race's or a program's nursery wraps the cancel.
         run.report_end(step, unanswered(seat, prompt, deadline, "cancelled", "cancelled"))

@@ -16,11 +16,13 @@ from moot_actors.calls.prompt_budget import PromptGate
 from moot_actors.kernel.events import Event, MemberChanged, MemberState, Noted
 from moot_actors.kernel.journal import Journal, Step
 from moot_actors.kernel.results import OUTAGE_ERRORS, MemberOutcome, Outage, Span
+from moot_actors.kernel.tracing import Tracer
 from moot_sandbox.secrets.filter import SecretFilter
 
 MAX_RETRY_AFTER_SECONDS = 366 * 86_400
 
 Kept = TypeVar("Kept", bound=BaseModel)
+Ended = TypeVar("Ended", bound=MemberOutcome)
 PatchCheck = Callable[[str, str], Awaitable[object]]
 """A host program's check, which takes the base and the commit of a patch."""
 
@@ -51,6 +53,7 @@ class RunContext:
     secrets: SecretFilter = field(default_factory=SecretFilter)
     """All that is gathered for a model passes through it."""
     headroom: Headroom = field(default_factory=Headroom)
+    tracer: Tracer = field(default_factory=Tracer)
     check_functions: Mapping[str, PatchCheck] = field(default_factory=dict)
     """By the names in `VerificationPolicy.functions`."""
     has_output: dict[Step, bool] = field(default_factory=dict)
@@ -108,6 +111,13 @@ class RunContext:
                 status=outcome.status,
             )
         )
+
+    async def traced(self, step: Step, work: Callable[[], Awaitable[Ended]]) -> Ended:
+        """Do one member's step within a span."""
+        with self.tracer.member(step.seat, step.phase, step.round) as span:
+            outcome = await work()
+            span.end_as(outcome.error_kind or outcome.status)
+            return outcome
 
     def others_answered_at(self, step: Step) -> float | None:
         """Return when the last other member of this round answered, or None while one still might."""

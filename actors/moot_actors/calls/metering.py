@@ -3,13 +3,14 @@
 import math
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from moot_actors.calls.members import Member
 from moot_actors.calls.model import ModelRequest, Reply
 from moot_actors.kernel.deadline import Deadline
 from moot_actors.kernel.journal import Step
+from moot_actors.kernel.results import Cost
 
 
 @dataclass(eq=False)
@@ -29,6 +30,9 @@ class Generation:
     reply: Reply | None = None
     sent_at: float = 0.0
     first_output_ms: int | None = None
+    outcome: str | None = None
+    """The meter sets this and `cost` when the generation ends."""
+    cost: Cost = field(default_factory=Cost)
 
 
 class Meter(Protocol):

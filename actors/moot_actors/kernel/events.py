@@ -15,6 +15,8 @@ class BaseEvent(Record):
     run_id: str
     at_ms: int
     """Since the run began."""
+    parent_id: str | None = None
+    """The campaign's id, in an event of one of its arenas or reviews. `run_id` is then that part's own."""
 
 
 class RunStarted(BaseEvent):
@@ -59,6 +61,31 @@ class ToolUsed(BaseEvent):
     summary: str
 
 
+class ToolFinished(BaseEvent):
+    """The built-in agent got the result of a call. A malformed call has no `ToolUsed` before this."""
+
+    type: Literal["tool_finished"] = "tool_finished"
+    member: str
+    tool: str
+    result: str
+    """Without secrets. Of a long one, the start and the end."""
+    is_error: bool
+
+
+class ModelCalled(BaseEvent):
+    """One request to a model has ended. A retry is another."""
+
+    type: Literal["model_called"] = "model_called"
+    member: str
+    phase: str
+    round: int = 0
+    outcome: str
+    """`ok`, `timeout`, `cancelled`, or the kind of error."""
+    duration_ms: int
+    cost: Cost
+    """Of this request alone, with its tokens."""
+
+
 class TaskChanged(BaseEvent):
     """A campaign's task has begun a step, or has ended."""
 
@@ -79,10 +106,19 @@ class TaskChanged(BaseEvent):
 class RunFinished(BaseEvent):
     type: Literal["run_finished"] = "run_finished"
     status: Status
+    cost: Cost = Cost.model_construct()
 
 
 Event = Annotated[
-    RunStarted | MemberChanged | Noted | TextStreamed | ToolUsed | TaskChanged | RunFinished,
+    RunStarted
+    | MemberChanged
+    | Noted
+    | TextStreamed
+    | ToolUsed
+    | ToolFinished
+    | ModelCalled
+    | TaskChanged
+    | RunFinished,
     Field(discriminator="type"),
 ]
 OnEvent = Callable[[Event], None]

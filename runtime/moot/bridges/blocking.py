@@ -8,7 +8,7 @@ from moot.bridges.thread import BridgedHandle, RuntimeThread
 from moot.methods import BlockingMethods
 from moot.operations import AnyOperation
 from moot.requests import Request
-from moot.runs.handle import RunHandle
+from moot.runs.handle import EventPage, RunHandle
 from moot.runtime import Runtime, StartOptions, open_runtime
 from moot_actors.kernel.events import Event
 from moot_actors.kernel.results import RunResult
@@ -48,13 +48,13 @@ class BlockingHandle(BridgedHandle):
 
     def events(self) -> Iterator[Event]:
         seen = 0
-        while more := self._events_after(seen):
-            seen += len(more)
-            yield from more
+        while (page := self._events_after(seen)).events:
+            seen = page.seen
+            yield from page.events
 
     __iter__ = events
 
-    def _events_after(self, seen: int) -> list[Event]:
+    def _events_after(self, seen: int) -> EventPage:
         return _wait_for(self._thread, lambda _: self._handle.events_after(seen))
 
 

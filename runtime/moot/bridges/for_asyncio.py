@@ -11,7 +11,7 @@ from moot.methods import AsyncMethods
 from moot.operations import AnyOperation
 from moot.requests import Request
 from moot.runs.approval import Approver
-from moot.runs.handle import RunHandle
+from moot.runs.handle import EventPage, RunHandle
 from moot.runtime import Runtime, StartOptions, open_runtime
 from moot_actors.kernel.events import Event
 from moot_actors.kernel.results import RunResult
@@ -47,14 +47,14 @@ class AsyncioHandle(BridgedHandle):
 
     async def events(self) -> AsyncIterator[Event]:
         seen = 0
-        while more := await self._events_after(seen):
-            seen += len(more)
-            for event in more:
+        while (page := await self._events_after(seen)).events:
+            seen = page.seen
+            for event in page.events:
                 yield event
 
     __aiter__ = events
 
-    async def _events_after(self, seen: int) -> list[Event]:
+    async def _events_after(self, seen: int) -> EventPage:
         return await asyncio.wrap_future(self._thread.submit(lambda _: self._handle.events_after(seen)))
 
 

@@ -103,6 +103,12 @@ class BridgedHandle:
         if not self.done:
             self._thread.call(lambda _: self._handle.cancel())
 
+    def send(self, text: str) -> None:
+        """As `RunHandle.send`."""
+        if self.done:  # The thread may be gone, and this only raises.
+            self._handle.send(text)
+        self._thread.call(lambda _: self._handle.send(text))
+
 
 def when_done(future: Future[Any], act: Callable[[], None]) -> None:
     """Have `act` run on this trio thread, whichever thread settles the future."""

@@ -11,7 +11,7 @@ import trio
 from moot.providers.breaker import BreakerAttempt
 from moot.providers.charges import charge_for, prompt_bytes, reported_usage
 from moot.providers.gate import Gates
-from moot.providers.spend import RunSpend, SpendCaps
+from moot.providers.spend import RunSpend, SpendCaps, cost_of
 from moot.state.ledger import Ledger, LedgerLine
 from moot.state.spending import Charge, Reservation, Spending
 from moot_actors.calls.members import Member
@@ -80,6 +80,7 @@ class RunMeter:
             if charge and generation.step.phase in ("judge", "examine"):
                 charge = replace(charge, is_for_judging=True)
             self.account.settle(reservation, charge)
+            generation.outcome, generation.cost = outcome, cost_of([charge] if charge else [])
             self._tell_gates(generation, attempt, outcome, error)
             self._record(generation, attempt, outcome, charge)
             del error  # Its traceback holds this frame.

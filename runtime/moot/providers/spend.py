@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 
 import trio
@@ -14,6 +14,8 @@ from moot_actors.calls.members import Member
 from moot_actors.calls.metering import Generation
 from moot_actors.calls.model import ModelError
 from moot_actors.kernel.results import Cost
+
+_SUMMED = ("counted_usd", "calls", "input_tokens", "output_tokens", "cached_tokens", "saved_usd")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +46,7 @@ class RunSpend:
         self._caps = caps
         self._spending = spending
         self._charges: list[Charge] = []
+        """Summed by kind, so that the list does not grow in a run that lasts for weeks."""
         self._total = _RunTotal()
         self._outer: RunSpend | None = None
 
@@ -64,7 +67,8 @@ class RunSpend:
 
     async def restore(self) -> None:
         charges = await self._spending.charges(self._run_id)
-        self._charges += charges
+        for charge in charges:
+            self._include(charge)
         if not self._outer:  # An outer run has already counted its parts' charges.
             self._total.spent += sum(charge.counted_usd for charge in charges)
 
@@ -122,10 +126,22 @@ class RunSpend:
         self._spending.settle(self._run_id, reservation, charge)
 
     def _add(self, charge: Charge) -> None:
-        self._charges.append(charge)
+        self._include(charge)
         self._total.spent += charge.counted_usd
         if self._outer:
-            self._outer._charges.append(charge)
+            self._outer._include(charge)
+
+    def _include(self, charge: Charge) -> None:
+        def kind(each: Charge) -> tuple[str, bool, bool]:
+            return each.member, each.is_for_judging, each.usd is None
+
+        for index, total in enumerate(self._charges):
+            if kind(total) == kind(charge):
+                sums = {name: getattr(total, name) + getattr(charge, name) for name in _SUMMED}
+                usd = None if total.usd is None or charge.usd is None else total.usd + charge.usd
+                self._charges[index] = replace(total, usd=usd, **sums)
+                return
+        self._charges.append(charge)
 
     async def _wait_for_run_cap(self, reservation: Reservation, kept: Decimal) -> None:
         cap = self._caps.run_usd

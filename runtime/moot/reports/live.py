@@ -35,6 +35,8 @@ def live_progress(stream: TextIO | None = None) -> Iterator[OnEvent]:
 
     def on_event(event: Event) -> None:
         nonlocal board, board_run, started
+        if event.parent_id:  # A campaign shows a line for each step of a task, and no more.
+            return
         started |= isinstance(event, RunStarted)
         if isinstance(event, RunFinished) and not started:
             return  # The refusal or error message is enough.

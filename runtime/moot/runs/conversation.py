@@ -4,6 +4,7 @@ import json
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar, get_args
 
@@ -14,6 +15,7 @@ from moot_actors.agent.history import History, as_json, history_from
 from moot_actors.calls.context import RunContext
 from moot_actors.kernel.journal import Step
 from moot_actors.kernel.results import RefusalStatus, RunResult
+from moot_records import storable
 
 REPORTS_KEPT = 3
 _STEP = Step("run", "conversation")
@@ -61,6 +63,26 @@ class Conversation:
             yield
         finally:
             self._busy = False
+
+
+@dataclass
+class Inbox:
+    """The messages that are sent to an agent while it works."""
+
+    unread: deque[str] = field(default_factory=deque)
+    is_closed: bool = False
+
+    def add(self, text: str) -> None:
+        if not isinstance(text, str) or not text.strip():
+            raise UsageError("The message is empty, or is not text.")
+        if self.is_closed:
+            raise UsageError("The agent has finished. To say more, run it again with the same conversation.")
+        self.unread.append(storable(text))
+
+    def take_all(self) -> str:
+        text = "\n\n".join(self.unread)
+        self.unread.clear()
+        return text
 
 
 async def stored_conversation(store: RunStore, project: Path, name: str) -> Conversation:

@@ -1,13 +1,25 @@
 """A handle on a run in the background."""
 
+from collections import deque
 from collections.abc import AsyncIterator
+from itertools import islice
+from typing import NamedTuple
 
 import trio
 
-from moot.errors import MootError
+from moot.errors import MootError, UsageError
 from moot.runs.run import Run
-from moot_actors.kernel.events import Event
+from moot_actors.kernel.events import Event, Noted
 from moot_actors.kernel.results import RunResult
+from moot_records.wording import count
+
+MAX_EVENTS_KEPT = 10_000
+
+
+class EventPage(NamedTuple):
+    events: list[Event]
+    seen: int
+    """What to pass to `events_after` next."""
 
 
 class RunHandle:
@@ -17,7 +29,8 @@ class RunHandle:
         self.run_id = run.id
         self._run: Run | None = run
         self._done = trio.Event()
-        self._events: list[Event] = []
+        self._events: deque[Event] = deque(maxlen=MAX_EVENTS_KEPT)
+        self._count = 0
         self._changed = trio.Event()
         run.listeners.append(self._keep)
         self._outcome: RunResult | MootError = MootError("the runtime was cancelled before the run ended")
@@ -31,6 +44,15 @@ class RunHandle:
         """Cancel the run. Its result is `cancelled`, and includes the work so far."""
         if self._run:
             self._run.cancel_scope.cancel()
+
+    def send(self, text: str) -> None:
+        """Tell a running agent something. It reads it at its next step. Raises `UsageError` if it cannot."""
+        self._running().job.send(text)
+
+    def _running(self) -> Run:
+        if self._run is None:
+            raise UsageError(f"Run {self.run_id} has ended.")
+        return self._run
 
     async def wait(self) -> None:
         """Cancelling the wait leaves the run going."""
@@ -50,22 +72,27 @@ class RunHandle:
     async def events(self) -> AsyncIterator[Event]:
         """Yield each event of the run, from the first, until it has ended. The run waits for no reader."""
         seen = 0
-        while more := await self.events_after(seen):
-            seen += len(more)
-            for event in more:
+        while (page := await self.events_after(seen)).events:
+            seen = page.seen
+            for event in page.events:
                 yield event
 
     def __aiter__(self) -> AsyncIterator[Event]:
         return self.events()
 
-    async def events_after(self, seen: int) -> list[Event]:
+    async def events_after(self, seen: int) -> EventPage:
         """Wait for events beyond the first `seen`, and return them. Once the run has ended there are none."""
-        while len(self._events) <= seen and not self.done:
+        while self._count <= seen and not self.done:
             await self._changed.wait()
-        return self._events[seen:]
+        events = list(islice(reversed(self._events), self._count - seen))[::-1]
+        if missed := self._count - seen - len(events):
+            text = f"This reader missed {count(missed, 'event')}. A handle keeps the last {len(events):,}."
+            events.insert(0, Noted(run_id=self.run_id, at_ms=events[0].at_ms, text=text))
+        return EventPage(events, self._count)
 
     def _keep(self, event: Event) -> None:
         self._events.append(event)
+        self._count += 1
         self._changed.set()
         self._changed = trio.Event()
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar, cast
 
-from moot.errors import Refused, StateError
+from moot.errors import Refused, StateError, UsageError
 from moot.evidence.summary import EvidenceSummary
 from moot.providers.catalog import Catalog
 from moot.providers.meter import RunMeter
@@ -81,6 +81,7 @@ class Job(ABC, Generic[R]):
             meter=self.meter,
             journal=MemoryJournal(),
             emit=emit,
+            tracer=services.tracer(),
             policy=CallPolicy(
                 stall_timeout_ms=modes.stall_timeout_ms,
                 hedge_after_ms=_hedge(modes.council.hedge_after_ms, request.tool),
@@ -141,6 +142,11 @@ class Job(ABC, Generic[R]):
     def learn(self, result: RunResult) -> None:
         """Record how the members did in a run that has finished."""
         self.services.state.memory.learn(result)
+
+    def send(self, text: str) -> None:
+        """Pass a message to the agent at its next step."""
+        # An arena's patches are examined against its task, which a message would change behind their back.
+        raise UsageError(f"Only a single agent takes messages, and this run is a {self.request.tool} run.")
 
     def own_fields(self) -> dict[str, object]:
         """Return the fields that preflight adds to every result of this job."""

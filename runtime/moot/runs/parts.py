@@ -12,6 +12,7 @@ from moot.runs.run import Part, Run
 from moot.runs.services import Services
 from moot.state.results import parse_result
 from moot.state.stored_run import StoredRun
+from moot_actors.kernel.events import Event
 from moot_actors.kernel.results import Cost, RunPlan, RunResult
 
 
@@ -64,6 +65,9 @@ class Parts:
         dry = request.model_copy(update={"dry_run": True})
         return await self._run(Part(self.whole.run.id, None), dry, attached).conduct()
 
+    def _pass_on(self, event: Event) -> None:
+        self.whole.run.emit(event.model_copy(update={"parent_id": self.whole.run.id}))
+
     def _run(
         self,
         part: Part,
@@ -82,7 +86,7 @@ class Parts:
             whole.inherited_by(request),
             services,
             whole.approver,
-            None,
+            None if getattr(request, "dry_run", False) else self._pass_on,
             stored,
             attached,
             part,

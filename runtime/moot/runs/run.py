@@ -22,9 +22,10 @@ from moot.runs.resuming import RunStart, approved_plan, record_gathered, record_
 from moot.runs.services import Services
 from moot.state.results import to_json
 from moot.state.stored_run import NewRun, StoredRun
-from moot_actors.kernel.events import Event, MemberChanged, OnEvent, RunFinished, RunStarted
+from moot_actors.kernel.events import Event, MemberChanged, ModelCalled, OnEvent, RunFinished, RunStarted
 from moot_actors.kernel.results import RunPlan, RunResult
 from moot_actors.kernel.supervision import describe_crash
+from moot_actors.kernel.tracing import Tracer
 from moot_sandbox.secrets.project import learn_secret_files
 
 if TYPE_CHECKING:
@@ -111,6 +112,14 @@ class Run:
 
     async def conduct(self) -> RunResult:
         """Raises only for wrong arguments, or because the calling task was cancelled."""
+        tracer = Tracer() if self._is_dry_run else self.job.run.tracer
+        with tracer.run(self.id, self.job.request.tool) as span:
+            result = await self._conduct()
+            span.set({"moot.cost.usd": result.cost.usd})
+            span.end_as(result.status)
+            return result
+
+    async def _conduct(self) -> RunResult:
         try:
             with self.cancel_scope:
                 result = await self._work()
@@ -245,7 +254,7 @@ class Run:
             result = result.model_copy(update={"outages": run.outages})
         if (conversation := self.job.attached.conversation) and self._coordinator and result.tool != "run":
             conversation.witness(result, private=self.job.local_only)
-        self._emit(RunFinished(run_id=self.id, at_ms=run.now_ms, status=result.status))
+        self._emit(RunFinished(run_id=self.id, at_ms=run.now_ms, status=result.status, cost=result.cost))
         # Breaks a cycle, so that the run is freed without a garbage collection.
         run.emit = lambda _: None
         if self._stored:
@@ -257,7 +266,7 @@ class Run:
         return result
 
     def _emit(self, event: Event) -> None:
-        if self._stored:
+        if self._stored and not event.parent_id:  # A part stores its own.
             self._stored.record(event)
         for listener in tuple(self.listeners):
             try:
@@ -271,7 +280,7 @@ async def run_nested(parent: Job[Any], request: Request) -> RunResult:
     """Run a request with its own preflight and approval, under the parent's privacy and spend cap."""
 
     def show_progress(event: Event) -> None:
-        if isinstance(event, MemberChanged):
+        if isinstance(event, MemberChanged | ModelCalled):
             parent.run.emit(event.model_copy(update={"run_id": parent.run.id, "at_ms": parent.run.now_ms}))
 
     nested = Run(

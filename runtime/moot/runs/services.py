@@ -1,12 +1,14 @@
 """What all the runs of one runtime share."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from moot.config.loading import LoadedConfig, load_config
 from moot.config.schema import Config
@@ -16,9 +18,13 @@ from moot.providers.gate import Gates
 from moot.providers.http.clients import ClientPool
 from moot.runs.approval import Approver
 from moot.state.folder import State
+from moot_actors.kernel.tracing import Tracer
 from moot_sandbox.secrets.filter import SecretFilter
 from moot_sandbox.secrets.project import learn_secret_files
 from moot_sandbox.secrets.settings import secrets_among
+
+if TYPE_CHECKING:
+    from opentelemetry.trace import TracerProvider
 
 _SALT_BYTES = 32
 
@@ -40,6 +46,8 @@ class Services:
     """The user's own checkout, where `project` is a copy of it."""
     check_functions: Mapping[str, CheckFunction] = field(default_factory=dict)
     """The caller's own, for an operation such as `apply` that repeats an earlier run's checks."""
+    tracer_provider: "TracerProvider | None" = None
+    trace_content: bool = False
     _catalogs: dict[bool, tuple[Config, Catalog]] = field(default_factory=dict)
 
     def load_config(self) -> LoadedConfig:
@@ -47,6 +55,14 @@ class Services:
 
     def with_config(self, loaded: LoadedConfig) -> "Services":
         return replace(self, fixed_config=loaded, _catalogs={})
+
+    def tracer(self) -> Tracer:
+        """A program that has not imported OpenTelemetry has no one to receive spans, and pays nothing."""
+        if "opentelemetry.trace" not in sys.modules:
+            return Tracer()
+        from moot.runs.telemetry import OpenTelemetryTracer
+
+        return OpenTelemetryTracer(self.tracer_provider, with_content=self.trace_content)
 
     def is_trusted(self, loaded: LoadedConfig) -> bool:
         if loaded.trust is None or self.trust_project:

@@ -51,7 +51,7 @@ async def work_once(
         job = job.model_copy(
             update={"start": earlier.patch.commit, "guidance": f"{job.guidance}\n\n{_GO_ON}"}
         )
-    work = await run.once(key, Work, lambda: executor.implement(job, report))
+    work = await run.once(key, Work, lambda: run.traced(job.step, lambda: executor.implement(job, report)))
     if done_before:  # `moot clean` may have removed its branch since.
         work = await executor.reclaim(job, work)
     report(work)

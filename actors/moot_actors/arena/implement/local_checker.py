@@ -160,9 +160,11 @@ class LocalChecker:
                 command = workspace.localised(spec.command)
                 limit, on_progress = job.limit_of(spec.name), self._show_progress if job.is_baseline else None
                 run_command = partial(run_check, spec, sandbox, hide=hide, on_progress=on_progress)
-                run = await self._by_package(job, commit, spec, run_command) or await run_command(
-                    limit, command
-                )
+                with self.run.tracer.check(self.run.secrets.known.hide(spec.name)) as span:
+                    by_package = await self._by_package(job, commit, spec, run_command)
+                    run = by_package or await run_command(limit, command)
+                    span.set({"moot.check.commit": commit, "moot.check.on_base": job.is_baseline})
+                    span.end_as(run.status)
                 if job.is_baseline:
                     run = await with_first_failure(run, sandbox, limit, command, hide)
                 runs.append(run)

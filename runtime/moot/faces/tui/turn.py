@@ -63,6 +63,8 @@ class Turn(VerticalGroup):
         self._draw()
 
     def show(self, event: Event) -> None:
+        if event.parent_id:
+            return
         match event:
             case RunStarted(tool="run"):
                 self._agents, self._doing = event.members, "The agent is working"

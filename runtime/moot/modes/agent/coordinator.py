@@ -4,6 +4,7 @@ import json
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -25,7 +26,7 @@ from moot.modes.agent.verifying import MAX_REPAIRS, call_functions, repair_promp
 from moot.modes.agent.workspace import AgentWorkspace
 from moot.own_code import CheckFunction
 from moot.requests.agent import AgentRequest
-from moot.runs.conversation import Conversation
+from moot.runs.conversation import Conversation, Inbox
 from moot.runs.members import implement_timeout
 from moot_actors.agent.assignment import Agent, Assignment, TranscriptEntry, own_agent
 from moot_actors.agent.builtin import CHANGING_TOOLS, BuiltinAgent
@@ -39,6 +40,7 @@ from moot_actors.calls.model import ModelError, Reply
 from moot_actors.kernel.deadline import Deadline
 from moot_actors.kernel.journal import Step
 from moot_actors.kernel.results import MemberOutcome, MemberStatus, Status
+from moot_records.wording import count
 from moot_sandbox.check_records import CheckSpec
 from moot_sandbox.confinement.sandbox import Sandbox
 
@@ -53,6 +55,7 @@ class AgentCoordinator:
     guard: Guard
     ensembles: Ensembles
     conversation: Conversation
+    inbox: Inbox
     checks: Sequence[CheckSpec] = ()
     check_functions: Mapping[str, CheckFunction] = field(default_factory=dict)
     extra_tools: Sequence[AnyTool] = ()
@@ -72,6 +75,11 @@ class AgentCoordinator:
         try:
             await self._take_turn()
         finally:
+            self.inbox.is_closed = True
+            if self.inbox.unread:
+                self.context.note(
+                    f"The agent stopped before it read {count(len(self.inbox.unread), 'message')}."
+                )
             await self.guard.recorder.finish()
             await self.conversation.keep(self.context)
 
@@ -93,12 +101,20 @@ class AgentCoordinator:
                 self._reasons.append(reason)
                 self.context.note(f"{reason} The failure: {outcome.error}")
                 await self._run_agent(choice.fallback, prompt, sandbox)
-            if self.checks or self.check_functions:
+            await self._verify(sandbox)
+            # A message that came during the last reply or the checks begins another turn.
+            while self.inbox.unread and self._member and self._has_finished_turn:
+                self._checked = []
+                await self._run_agent(self._member, self.inbox.take_all(), sandbox)
                 await self._verify(sandbox)
+
+    @property
+    def _has_finished_turn(self) -> bool:
+        return bool(self._outcome and self._outcome.status == "ok" and not self.guard.blocked)
 
     async def _verify(self, sandbox: Sandbox) -> None:
         for repairs in range(MAX_REPAIRS + 1):
-            if not (self._member and self._outcome and self._outcome.status == "ok") or self.guard.blocked:
+            if not (self._member and self._has_finished_turn and (self.checks or self.check_functions)):
                 return
             assignment, self._checked = self._assignment(self._member, "", sandbox, "verify"), []
             try:
@@ -187,9 +203,15 @@ class AgentCoordinator:
             deadline=Deadline(implement_timeout(member, self.modes).ms),
             run=self.context,
             transcript=self._transcript,
+            inbox=self.inbox.unread,
         )
 
     async def _run_agent(self, member: Member, prompt: str, sandbox: Sandbox) -> MemberOutcome:
+        return await self.context.traced(
+            Step(member.id, "agent"), partial(self._work, member, prompt, sandbox)
+        )
+
+    async def _work(self, member: Member, prompt: str, sandbox: Sandbox) -> MemberOutcome:
         timeout, assignment = (
             implement_timeout(member, self.modes),
             self._assignment(member, prompt, sandbox, "agent"),

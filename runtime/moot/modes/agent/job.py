@@ -2,7 +2,7 @@
 
 import shlex
 from contextlib import AbstractAsyncContextManager
-from functools import partial
+from functools import cached_property, partial
 from typing import get_args
 
 import trio
@@ -20,7 +20,7 @@ from moot.providers.catalog import Catalog, NotConnected, ProviderStatus
 from moot.providers.charges import cost_is_bounded
 from moot.requests.agent import AgentRequest
 from moot.runs.approval import approve_runs
-from moot.runs.conversation import Conversation
+from moot.runs.conversation import Conversation, Inbox
 from moot.runs.job import Job
 from moot.runs.run import run_nested
 from moot_actors.agent.assignment import own_agent
@@ -34,6 +34,13 @@ from moot_sandbox.errors import SandboxUnavailable
 class AgentJob(Job[AgentRequest]):
     _options: PlacementOptions
     _workspace: AgentWorkspace
+
+    @cached_property
+    def _inbox(self) -> Inbox:
+        return Inbox()
+
+    def send(self, text: str) -> None:
+        self._inbox.add(text)
 
     async def prepare(self) -> RunPlan:
         own = self.attached.own
@@ -85,6 +92,7 @@ class AgentJob(Job[AgentRequest]):
             options=self._options,
             workspace=self._workspace,
             guard=guard,
+            inbox=self._inbox,
             checks=self._checks,
             check_functions=self.attached.own.checks,
             extra_tools=self._toolbox.tools,

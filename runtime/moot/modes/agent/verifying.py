@@ -53,7 +53,9 @@ async def run_checks(
     for spec in specs:
         hide = partial(run.secrets.hide_output, where=f"the output of the check {spec.name}")
         async with guard.changing(assignment, run.note) as guarded:
-            ran = await run_check(spec, guarded.sandbox, limit, hide=hide)
+            with run.tracer.check(run.secrets.known.hide(spec.name)) as span:
+                ran = await run_check(spec, guarded.sandbox, limit, hide=hide)
+                span.end_as(ran.status)
         if ran.status == "unavailable" and not spec.essential:
             run.note(f"`{spec.command}` could not be run, and does not count: {ran.cause}")
             continue

@@ -16,6 +16,7 @@ from moot.providers.programs.folders import private_folder
 from moot_actors.agent.assignment import Agent, Assignment, TranscriptEntry
 from moot_actors.calls.metering import Generation
 from moot_actors.calls.model import Effort, ModelError, ModelRequest, OnOutput, Reply, UserMessage
+from moot_actors.calls.observing import observed
 from moot_actors.kernel.events import ToolUsed
 from moot_sandbox.confinement.host import home_folder, network_settings
 from moot_sandbox.confinement.policy import Grant, Isolation, Mount
@@ -130,7 +131,7 @@ class Program(Agent):
         record(TranscriptEntry(role="user", text=job.prompt))
         if job.effort and not self.takes_effort:
             run.note(f"{self.id} {_NO_EFFORT}.")
-        async with run.meter.turn(member, assignment.deadline), run.meter.metered(generation):
+        async with run.meter.turn(member, assignment.deadline), observed(run, generation):
             run.report(assignment.step, "running", timeout_ms=assignment.deadline.timeout_ms)
             generation.began = True
             generation.reply = await self._run_task(job, assignment.sandbox)

@@ -24,21 +24,9 @@ async def run_function_check(
 ) -> Check:
     """Only None passes. A function that raises, hangs or returns anything but text has not ruled at all."""
     began = run.now_ms
-    status: CheckStatus = "unavailable"
-    said = f"it did not return within {timeout_ms / 1000:g} s (modes.arena.verifyTimeoutMs)"
-    with trio.move_on_after(timeout_ms / 1000):
-        try:
-            returned = await call()
-        except Exception as error:
-            logger.debug("the check %s raised", name, exc_info=True)
-            said = f"it raised {describe_crash(error)}"
-        else:
-            if returned is None:
-                status, said = "pass", ""
-            elif isinstance(returned, str):
-                status, said = "fail", returned.strip() or "it gave no reason"
-            else:
-                said = f"it returned {type(returned).__name__}, and must return None or the reason to fail"
+    with run.tracer.check(name) as span:
+        status, said = await _rule(name, call, timeout_ms / 1000)
+        span.end_as(status)
     hidden = run.secrets.hide_output(storable(said), f"the result of the check {name}")
     detail = clip(hidden, MAX_REASON_CHARACTERS)
     if status == "unavailable":
@@ -51,6 +39,24 @@ async def run_function_check(
         detail=detail,
         duration_ms=run.now_ms - began,
     )
+
+
+async def _rule(name: str, call: Callable[[], Awaitable[object]], seconds: float) -> tuple[CheckStatus, str]:
+    with trio.move_on_after(seconds):
+        try:
+            returned = await call()
+        except Exception as error:
+            logger.debug("the check %s raised", name, exc_info=True)
+            return "unavailable", f"it raised {describe_crash(error)}"
+        if returned is None:
+            return "pass", ""
+        if isinstance(returned, str):
+            return "fail", returned.strip() or "it gave no reason"
+        return (
+            "unavailable",
+            f"it returned {type(returned).__name__}, and must return None or the reason to fail",
+        )
+    return "unavailable", f"it did not return within {seconds:g} s (modes.arena.verifyTimeoutMs)"
 
 
 def with_function_checks(verdict: Verdict, checks: Sequence[Check], *, has_commands: bool) -> Verdict:
