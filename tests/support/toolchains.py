@@ -16,6 +16,7 @@ POSTGRES = max(Path("/usr/lib/postgresql").glob("*/bin"), default=Path("/usr/lib
 GRADLE = Path(__file__).parents[2] / ".cache/gradle/bin"
 ACTIONLINT = Path(__file__).parents[2] / ".cache/actionlint/bin/actionlint"
 NODE_TOOLS = Path(__file__).parents[2] / ".cache/node/node_modules/.bin"
+PYTHON_TOOLS = Path(__file__).parents[2] / ".cache/python-tools/bin"
 DEBIAN_MAVEN = Path("/usr/share/maven-repo")
 MAVEN_PLUGINS = ("maven-resources-plugin", "maven-compiler-plugin", "maven-surefire-plugin")
 
@@ -65,6 +66,9 @@ TOOLCHAINS = {
     "postgresql": {
         "PostgreSQL's server": f"test -x {POSTGRES}/initdb && test -x {POSTGRES}/postgres",
         "psql": f"test -x {POSTGRES}/psql",
+    },
+    "python_tools": {
+        f"{name} in .cache/python-tools": f"'{PYTHON_TOOLS}/{name}' --version" for name in ("uv", "poetry")
     },
     "redis": {"redis-server": "redis-server --version", "redis-cli": "redis-cli --version"},
     "unshare": {"unshare, and the right to make namespaces": "unshare --map-root-user --net true"},

@@ -11,6 +11,7 @@ from moot_sandbox.check_records import CheckSpec, Overlay
 from moot_sandbox.confinement.policy import Isolation, Port, Service
 
 MAX_REPAIRS = 5
+_VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 _Repairs = Annotated[int, Field(ge=0, le=MAX_REPAIRS)]
 
 
@@ -61,8 +62,15 @@ class VerificationOptions(Record):
     host_ports: tuple[Port, ...] = Field(
         default=(), description="The loopback ports of this machine that contestants and checks may reach."
     )
-    env: tuple[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], ...] = Field(
+    env: tuple[_VariableName, ...] = Field(
         default=(), description="The names of your variables that contestants and checks get."
+    )
+    install_dependencies: Annotated[bool, PerRun()] = Field(
+        default=True,
+        description="Update the lock file of a patch that changes a manifest, and install its packages.",
+    )
+    install_env: tuple[_VariableName, ...] = Field(
+        default=(), description="The names of your variables that only the package manager gets."
     )
 
     @model_validator(mode="after")
@@ -81,6 +89,8 @@ class VerificationPolicy(VerificationOptions):
     """The names of the checks that are functions of a host program."""
     setup: list[str] = []
     """These run first in each worktree, with the network."""
+    install_dependencies: bool = False
+    """A stored run that does not say so was not approved for it."""
     timeout_ms: int = 300_000
     """No command on the base commit runs for longer."""
     derives_limits: bool = False
@@ -110,7 +120,12 @@ class VerificationPolicy(VerificationOptions):
     @property
     def approvals(self) -> list[str]:
         """Return a line for each thing that the user must approve."""
+        installing = [
+            "the project's package manager, if a patch changes dependencies (with the network)",
+            *(f"with your variable {name} for the package manager (installEnv)" for name in self.install_env),
+        ]
         return [
+            *(installing if self.install_dependencies else ()),
             *(f"{command} (setup, with the network)" for command in self.setup),
             *(f"{service.command} (a service on port {service.port})" for service in self.services),
             *(f"a forward to port {port} of this machine (hostPorts)" for port in self.host_ports),

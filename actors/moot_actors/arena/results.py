@@ -132,6 +132,8 @@ class Contestant(MemberOutcome):
     """What it changes in old tests, as a diff."""
     rounds: list[RepairRound] = []
     """Empty unless it had a round of repair."""
+    new_packages: list[str] = []
+    """The packages that its patch adds or changes the version of."""
     changed_files: list[str] = []
     added_lines: int = 0
     removed_lines: int = 0

@@ -61,6 +61,8 @@ class TaskResult(Record):
     passed_checks: list[str] = []
     fixed_tests: list[str] = []
     """The first few tests that fail without its patch and pass with it."""
+    new_packages: list[str] = []
+    """The packages that its patch adds or changes the version of."""
     warnings: list[str] = []
     """What the patch's author warned of in its last message."""
     last_message: str = ""

@@ -107,6 +107,7 @@ def patch_fields(author: Contestant) -> dict[str, object]:
         "size": PatchSize(files=files, added_lines=author.added_lines, removed_lines=author.removed_lines),
         "passed_checks": [check.name for check in author.checks if check.counted and check.status == "pass"],
         "fixed_tests": [test for check in author.checks for test in check.fixed][:MAX_FIXED_TESTS],
+        "new_packages": author.new_packages,
         "warnings": author.warnings,
         "last_message": author.summary or "",
     }

@@ -70,6 +70,10 @@ def unexcused_failures(evidence: PatchEvidence) -> list[str]:
     return failures
 
 
+def not_installed_reason(why: str) -> str:
+    return f"its dependencies could not be installed: {why}"
+
+
 def _objections(evidence: PatchEvidence, require_fix: bool) -> Iterator[str]:
     examined = evidence.examination
     if isinstance(examined, Examined):
@@ -100,6 +104,8 @@ def _doubts(evidence: PatchEvidence) -> Iterator[str]:
                 yield "no test shows that it works, and the examiner is off (patchJudge is false)"
             if evidence.flags:
                 yield "it seems to game the tests, and the examiner is off (patchJudge is false)"
+    if evidence.checks.not_installed:
+        yield not_installed_reason(evidence.checks.not_installed)
     if evidence.checks.unrun_tests:
         yield f"its new tests were skipped or never collected: {listed(evidence.checks.unrun_tests)}"
     if evidence.checks.broken_tasks and not _test_changes_are_justified(evidence):

@@ -100,6 +100,8 @@ class CheckEvidence(Record):
     """The ids of a campaign's earlier tasks whose acceptance tests fail on the patch."""
     unrun_tests: list[str] = []
     """The patch's new tests that were skipped or never collected."""
+    not_installed: str | None = None
+    """Why the patch was checked without the dependencies that it declares."""
 
 
 class PatchEvidence(Record):

@@ -115,7 +115,7 @@ class Node(Ecosystem):
 
     def guess_checks(self, files: Files) -> Iterator[CheckSpec]:
         """Bun has a test runner of its own, which needs no script."""
-        if _package_manager(files) == "bun" and any(map(_BUN_TEST_FILE.search, files)):
+        if package_manager(files) == "bun" and any(map(_BUN_TEST_FILE.search, files)):
             yield CheckSpec(name="bun test", kind="test", command="bun test")
 
     def detect_build(self, files: Files, ignored: Sequence[str]) -> Iterator[CheckSpec]:
@@ -165,7 +165,9 @@ class Node(Ecosystem):
         only = _RUNS_ONE_PACKAGE.fullmatch(command)
         if not (only or _RUNS_EVERY_PACKAGE.fullmatch(command)) or not _has_plain_workspaces(files):
             return ()
-        manifests = {folder: read_table(files, f"{folder}/package.json") for folder in _workspaces(files)}
+        manifests = {
+            folder: read_table(files, f"{folder}/package.json") for folder in workspace_folders(files)
+        }
         tested = [
             each for each in manifests if "test" in read_table(files, f"{each}/package.json", "scripts")
         ]
@@ -213,7 +215,7 @@ class _NodeImports(ImportGuard):
         return None
 
 
-def _package_manager(files: Files) -> str:
+def package_manager(files: Files) -> str:
     declared = str(read_table(files, "package.json").get("packageManager", "")).partition("@")[0]
     if declared in ("npm", "pnpm", "yarn", "bun"):
         return declared
@@ -228,11 +230,11 @@ def _script_commands(files: Files, script: str) -> dict[str, str]:
         # `npm init` writes a test script that only fails.
         return script in scripts and "no test specified" not in str(scripts[script])
 
-    manager = _package_manager(files)
+    manager = package_manager(files)
     name = f"{manager} {script}"
     if has_it("package.json"):
         return {name: f"{manager} run {script}"}
-    folders = [folder for folder in _workspaces(files) if has_it(f"{folder}/package.json")]
+    folders = [folder for folder in workspace_folders(files) if has_it(f"{folder}/package.json")]
     if not folders:
         return {}
     if manager == "pnpm":
@@ -276,7 +278,7 @@ def _workspace_globs(files: Files) -> list[str]:
     return [each for each in globs if isinstance(each, str)] if isinstance(globs, list) else []
 
 
-def _workspaces(files: Files) -> list[str]:
+def workspace_folders(files: Files) -> list[str]:
     """Return the folders of the workspace's packages, each after the packages that it depends on."""
     if not (globs := _workspace_globs(files)):
         return []

@@ -25,6 +25,8 @@ class Dependency:
     """Where it really is, which may be outside the user's checkout."""
     is_built: bool = False
     """Whether it was made from the checkout's own source, and so says nothing of a patch to that source."""
+    installed_in: tuple[Path, ...] = ()
+    """The worktree in which Moot installed it, by each path that it has had. Empty for the checkout's own."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -74,7 +74,11 @@ async def provide(
         places = dict.fromkeys([inside / dependency.path, *([] if source.is_relative_to(root) else [source])])
         return [Mount(source, "overlay", place) for place in places]
     await copy(source, target)
-    moves = {old: new for old, new in ((source, inside / dependency.path), (root, inside)) if old != new}
+    places_before = (
+        (source, inside / dependency.path),
+        *((each, inside) for each in (*dependency.installed_in, root)),
+    )
+    moves = {old: new for old, new in places_before if old != new}
     if moves and target.is_dir():
         await trio.to_thread.run_sync(_relocate, target, source, moves)
     return []

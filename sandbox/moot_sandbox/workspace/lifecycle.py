@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import trio
 from moot_sandbox.git.program import IDENTITY, GitError, git, git_text
 from moot_sandbox.git.staging import PLAIN
 from moot_sandbox.locks import try_lock
-from moot_sandbox.workspace.files import delete
+from moot_sandbox.workspace.files import delete, is_direct
 from moot_sandbox.workspace.kept import WorkAtRisk, is_in_use
 from moot_sandbox.workspace.pool import give_back
 from moot_sandbox.workspace.side_work import rescue_side_work
@@ -81,6 +81,18 @@ async def hand_over(worktree_dir: WorktreeDir, manifest: Manifest, snapshot: Sna
         worktree_dir.folder / "export",
         *worktree_dir.folder.glob("service-*"),
     )
+
+
+async def refresh(worktree_dir: WorktreeDir, snapshot: Snapshot, contents: Mapping[str, bytes]) -> None:
+    """Bring a worktree that was just handed over up to a new snapshot, which has these new contents."""
+    manifest, tree = worktree_dir.manifest(), worktree_dir.tree
+    if manifest is None or not manifest.saved:
+        return
+    for path, content in contents.items():
+        if is_direct(tree, path):
+            (tree / path).write_bytes(content)
+    await git(tree, "read-tree", snapshot.commit, settings=PLAIN)
+    worktree_dir.record(manifest.model_copy(update={"commit": snapshot.commit}))
 
 
 async def set_aside(worktree_dir: WorktreeDir, manifest: Manifest, branch: str) -> Path:

@@ -16,11 +16,13 @@ from moot_sandbox.confinement.process import Completed
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.git.branches import checked_out_at
 from moot_sandbox.git.program import IDENTITY, GitError, git, list_paths, resolve
+from moot_sandbox.git.staging import with_contents
 from moot_sandbox.git.user_checkout import UserCheckout
 from moot_sandbox.workspace.builds import keep_build, start_from_build
 from moot_sandbox.workspace.checkout import Submodules, check_out
 from moot_sandbox.workspace.config import WorkspaceConfig, survey
 from moot_sandbox.workspace.dependencies import withheld_paths
+from moot_sandbox.workspace.installing import Installation, Installer, InstallSettings
 from moot_sandbox.workspace.intent import watch_staging
 from moot_sandbox.workspace.kept import is_in_use
 from moot_sandbox.workspace.lifecycle import (
@@ -29,6 +31,7 @@ from moot_sandbox.workspace.lifecycle import (
     claimed,
     discard,
     hand_over,
+    refresh,
     remove_worktree,
     removed_on_failure,
     set_aside,
@@ -41,7 +44,14 @@ from moot_sandbox.workspace.worktree_dir import Manifest, WorktreeDir, slug
 
 
 class Workspace:
-    def __init__(self, config: WorkspaceConfig, worktree_dir: WorktreeDir, provisioned: Provisioned) -> None:
+    def __init__(
+        self,
+        config: WorkspaceConfig,
+        worktree_dir: WorktreeDir,
+        provisioned: Provisioned,
+        installation: Installation | None = None,
+    ) -> None:
+        self.installation = installation or Installation(config)
         self._config = config
         self._worktree_dir = worktree_dir
         self._provisioned = provisioned
@@ -127,6 +137,17 @@ class SeatWorkspace(Workspace):
             raise self._outcome
         return self._outcome
 
+    async def amend(self, contents: Mapping[str, bytes]) -> Snapshot:
+        """Add these files to the snapshot, on its branch and in its worktree."""
+        with trio.CancelScope(shield=True):
+            snapshot = await self.snapshot()
+            edited = await with_contents(self._manifest.root, snapshot.commit, contents)
+            draft = Draft(f"{edited}^{{tree}}", snapshot.notes, left_out=snapshot.left_out)
+            self._outcome = amended = await commit_tree(self._worktree_dir, self._manifest, draft)
+            with as_git_error():
+                await refresh(self._worktree_dir, amended, contents)
+        return amended
+
     async def _save(self) -> Snapshot:
         with trio.move_on_after(MAX_CLEANUP_SECONDS, shield=True):
             snapshot = await save(
@@ -158,9 +179,11 @@ class Workspaces:
     """The checks and setup that the user approved. The programs that they name are shown."""
     variables: Sequence[str] = ()
     """The names of the user's variables that are passed on."""
+    installs: InstallSettings = field(default_factory=InstallSettings)
     checkout_seconds: float = field(default=0, init=False)
     """How long it last took to write all the files for a check."""
     _config: WorkspaceConfig | None = field(default=None, init=False)
+    _installer: Installer | None = field(default=None, init=False)
     _surveying: trio.Lock = field(default_factory=trio.Lock, init=False)
 
     def __post_init__(self) -> None:
@@ -172,7 +195,7 @@ class Workspaces:
         self.shared = SharedFolder(self.folder)
 
     @asynccontextmanager
-    async def seat(self, seat: str) -> AsyncIterator[SeatWorkspace]:
+    async def seat(self, seat: str, installed_for: str | None = None) -> AsyncIterator[SeatWorkspace]:
         """Open a worktree of the base commit. The work of an earlier attempt is moved to its own branch."""
         config = await self.config()
         worktree_dir = WorktreeDir(self.folder.resolve() / slug(seat))
@@ -181,6 +204,7 @@ class Workspaces:
             notes = await self._clear(config, worktree_dir, branch)
         async with self.shared.kept():
             shared = await self.shared.files(config)
+            config = (await self.installation(installed_for or config.checkout.commit)).config
             with claimed(worktree_dir):
                 async with removed_on_failure(worktree_dir):
                     base = config.checkout.commit
@@ -218,12 +242,17 @@ class Workspaces:
         return snapshot
 
     @asynccontextmanager
-    async def throwaway(self, commit: str) -> AsyncIterator[Workspace]:
-        """Open a worktree with exactly that commit's files. Changes in it are discarded."""
+    async def throwaway(self, commit: str, installed_for: str | None = None) -> AsyncIterator[Workspace]:
+        """Open a worktree with exactly that commit's files. Changes in it are discarded.
+
+        It has the dependencies of the commit `installed_for`, which is by default the same.
+        """
         config = await self.config()
         worktree_dir = WorktreeDir(self.folder.resolve() / f"check.{secrets.token_hex(4)}")
         async with self.shared.kept():
             shared = await self.shared.files(config)
+            installation = await self.installation(installed_for or commit)
+            config = installation.config
             with claimed(worktree_dir):
                 async with removed_on_failure(worktree_dir):
                     began = trio.current_time()
@@ -232,10 +261,19 @@ class Workspaces:
                     submodules = submodules or Submodules()
                     provisioned = await provision(config, worktree_dir, commit, shared, submodules)
                 try:
-                    yield Workspace(config, worktree_dir, provisioned)
+                    yield Workspace(config, worktree_dir, provisioned, installation)
                     await give_back(worktree_dir, provisioned.provided)
                 finally:
                     await discard(worktree_dir)
+
+    async def installation(self, commit: str, *, relock: bool = False) -> Installation:
+        """Install the commit's dependencies if the checkout's differ. They last as long as `shared` does."""
+        config = await self.config()
+        async with self.shared.kept():
+            shared = await self.shared.files(config)
+            if self._installer is None or self._installer.shared is not shared:
+                self._installer = Installer(config, shared, self.installs)
+            return await self._installer.installation(commit, relock=relock)
 
     async def config(self) -> WorkspaceConfig:
         """Return what all these worktrees have in common. The first call computes it."""

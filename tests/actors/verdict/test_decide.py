@@ -74,6 +74,8 @@ def evidence(examination=RIGHT, **facts):
         # What no examiner can excuse.
         (evidence(JUSTIFIED, unrun_tests=["test_new"]), "needs_review", "never collected: test_new"),
         (evidence(OFF, strength="fixed", unrun_tests=["test_new"]), "needs_review", "skipped"),
+        (evidence(JUSTIFIED, not_installed="no network"), "needs_review", "not be installed: no network"),
+        (evidence(OFF, strength="fixed", not_installed="no uv"), "needs_review", "not be installed"),
         # A campaign's review.
         (evidence(review=Reviewed()), "accepted", "its review passed"),
         (evidence(review=Reviewed(blocking=["It leaks"])), "rejected", "It leaks"),

@@ -66,6 +66,8 @@ VALUES = {
     "modes.arena.requireFix": ON_OFF,
     "modes.arena.services": ([{"command": "true", "port": 1234}],),
     "modes.arena.hostPorts": ([1235],),
+    "modes.arena.installDependencies": ON_OFF,
+    "modes.arena.installEnv": (["CI"],),
     "modes.arena.env": (["CI"],),
     "modes.arena.maxContestants": FEW_MANY,
     "modes.arena.strategy": ("diversity", "hybrid_score"),

@@ -21,6 +21,8 @@ _RULES = (
 GUIDANCE = (
     "Your patch will be examined against every requirement of the task. Passing the checks is not enough.\n"
     "If the task changes behaviour that an existing test pins, change that test too, and say why.\n"
+    "If you need a new package, add its name and version to the manifest, and do not make tests skip without "
+    "it. It is installed, and the lock file is updated, before your patch is checked.\n"
     "Do not special-case the tests' values or silence a linter. If you cannot do the task, change nothing.\n"
     "No one can answer while you work, so settle small doubts yourself. You may decline in two cases, by "
     "changing nothing and beginning your last message with one of these:\n"

@@ -296,6 +296,10 @@ class Examiner:
             yield f"The patch has tests of its own that fail on the base{names}"
         elif verdict.evidence == "no_regression":
             yield "No check tells this patch from the base."
+        if packages := submission.patch.new_packages:
+            yield f"It adds these packages, which the task must justify: {listed(packages, MAX_LISTED_FILES)}"
+        if submission.verdict.not_installed:
+            yield "Its dependencies could not be installed, so your commands run without them."
         if unrun := submission.verdict.unrun_tests:
             yield f"Its new tests were skipped or never collected: {listed(unrun, MAX_LISTED_TESTS)}"
         if not submission.patch.changes_code:

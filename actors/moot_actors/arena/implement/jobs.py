@@ -82,6 +82,8 @@ class CheckJob(Record):
     """Above 0, the checks run even if this tree has been checked, and the result is not remembered."""
     probe: str | None = None
     """An examiner's command, which is run in place of the checks."""
+    installed_for: str | None = None
+    """The commit whose dependencies are installed, if not `commit`."""
 
     @property
     def all_overlays(self) -> list[Overlay]:
@@ -113,6 +115,10 @@ class CommitChecks(Record):
     """On the base: whether the acceptance tests made no difference to what was run."""
     import_doubt: str | None = None
     """Why the checks may have imported other code than this commit's."""
+    not_installed: str | None = None
+    """Why the commit's dependencies could not be installed."""
+    stale_locks: list[str] = []
+    """The lock files that do not match the manifests which the commit changes."""
     obstacles: list[Obstacle] = []
     """On the base: what the checks needed and the sandbox did not give."""
     weak_evidence: list[str] = []

@@ -57,10 +57,15 @@ class LocalChecker:
 
     async def check(self, job: CheckJob) -> CommitChecks:
         commit = await lay(self.workspaces.checkout, job.commit, job.all_overlays)
-        if self.memory is None or job.probe is not None or job.rerun:
+        if (
+            self.memory is None
+            or job.probe is not None
+            or job.rerun
+            or not (environment := await self._environment(job))
+        ):
             return await self._check_unhindered(job, commit)
         tree = await git_text(self.workspaces.checkout.root, "rev-parse", f"{commit}^{{tree}}")
-        key = self.memory.key(tree, job.policy, await self._environment())
+        key = self.memory.key(tree, job.policy, environment)
         if job.is_baseline:  # Contestants' deadlines also grow while another task runs this baseline.
             self._baseline_began = trio.current_time()
         longest_ms = sum(job.limit_of(spec.name).total_ms for spec in job.policy.checks)
@@ -82,11 +87,15 @@ class LocalChecker:
         note = "The baseline is from an earlier run on the same files. `moot check` runs it again."
         return report.model_copy(update={"weak_evidence": weak, "notes": [*report.notes, note]})
 
-    async def _environment(self) -> str:
+    async def _environment(self, job: CheckJob) -> str | None:
+        """Return a digest of what the job runs in, or None if its dependencies are not as declared."""
+        installation = await self.workspaces.installation(job.installed_for or job.commit)
+        if installation.problem or installation.stale_locks:
+            return None
         if self._environment_digest is None:
             config = await self.workspaces.config()
             self._environment_digest = await trio.to_thread.run_sync(environment_digest, config)
-        return self._environment_digest
+        return self._environment_digest + installation.identity
 
     @property
     def baseline_seconds(self) -> float:
@@ -115,7 +124,7 @@ class LocalChecker:
         async with self._turn(policy):
             if job.probe is not None:
                 commit = await anonymous_commit(self.workspaces.checkout, commit)
-            async with self.workspaces.throwaway(commit) as workspace:
+            async with self.workspaces.throwaway(commit, job.installed_for or job.commit) as workspace:
                 await self.learn_secrets(workspace, commit)
                 began = trio.current_time()
                 if self._build:
@@ -192,6 +201,8 @@ class LocalChecker:
             runs=[run.model_copy(update={"clues": []}) for run in runs],
             reruns=[run.model_copy(update={"clues": []}) for run in reruns],
             import_doubt=doubt,
+            not_installed=self._not_installed(workspace, job.policy),
+            stale_locks=list(workspace.installation.stale_locks),
             obstacles=obstacles,
             weak_evidence=weak,
             withheld=list(workspace.withheld),
@@ -218,7 +229,8 @@ class LocalChecker:
         if not (packages := await divide(self.workspaces.checkout, commit, spec)):
             return None
         builds = job.policy.model_copy(update={"checks": [each for each in job.policy.checks if each.builds]})
-        environment = await self._environment()
+        if not (environment := await self._environment(job)):
+            return None
         keys = {each: memory.key(f"{each.inputs} {each.command}", builds, environment) for each in packages}
         passed = {each: run for each in packages if (run := memory.recall_package(keys[each]))}
         builders = {folder for each in packages if each not in passed for folder in each.built_first}
@@ -233,6 +245,14 @@ class LocalChecker:
             if run.status == "timeout":
                 break
         return combine(spec, runs, reused=len(passed))
+
+    def _not_installed(self, workspace: Workspace, policy: VerificationPolicy) -> str | None:
+        leaves_it_to_setup = policy.setup and not policy.install_dependencies
+        if leaves_it_to_setup or not (problem := workspace.installation.problem):
+            return None
+        hidden = self.run.secrets.hide_output(problem, "the output of a package manager")
+        shown = clip(plain_text(hidden.encode(), str(workspace.sandbox.cwd)), 600)
+        return " ".join(shown.split()).rstrip(".")
 
     def _probe_timeout_ms(self, policy: VerificationPolicy) -> int:
         if not policy.derives_limits:

@@ -23,7 +23,7 @@ from moot_actors.kernel.deadline import Deadline
 from moot_actors.kernel.supervision import describe_crash
 from moot_sandbox.checks.hooks import apply_formatters
 from moot_sandbox.checks.scheduling import at_work, contestant_allowance
-from moot_sandbox.git.program import IDENTITY, GitError, git, resolve
+from moot_sandbox.git.program import IDENTITY, GitError, git, list_paths, resolve
 from moot_sandbox.git.reading import CodeTree, CommitTree
 from moot_sandbox.workspace.lifecycle import remove_worktree
 from moot_sandbox.workspace.opening import SeatWorkspace, Workspace, Workspaces
@@ -92,11 +92,22 @@ class LocalExecutor:
         return True
 
     async def _compete(self, attempt: ContestantRun, member: Member) -> None:
-        async with self.workspaces.seat(attempt.job.workspace) as workspace:
+        async with self.workspaces.seat(attempt.job.workspace, attempt.job.start) as workspace:
             try:
                 await self._work(attempt, member, workspace)
             finally:
                 await self._collect(attempt, workspace)
+            await self._update_lock_files(attempt, workspace)
+
+    async def _update_lock_files(self, attempt: ContestantRun, workspace: SeatWorkspace) -> None:
+        if attempt.work.status != "ok" or not (patch := attempt.work.patch):
+            return
+        installation = await self.workspaces.installation(patch.commit, relock=True)
+        if updates := installation.lock_updates:
+            await workspace.amend(updates)
+            await self._collect(attempt, workspace)
+            note = f"{attempt.job.seat}: Moot updated {list_paths(updates)} to match the patch's manifests."
+            attempt.amend(notes=[*attempt.work.notes, note])
 
     async def _examine(self, attempt: ContestantRun, member: Member) -> None:
         assert attempt.job.start

@@ -150,6 +150,7 @@ class Standings:
             still_failing=list(verdict.still_failing),
             contradicted_tests=list(verdict.contradicted_tests),
             unrun_tests=list(verdict.unrun_tests),
+            not_installed=verdict.not_installed,
             broken_tasks=[task.id for task in submission.broken_tasks],
         )
         return PatchEvidence(
@@ -234,6 +235,7 @@ class Standings:
                 -decision_rank,
                 submission.refines,
                 not (examined and examined.examination.ruling == "wrong"),
+                not (submission.verdict.unrun_tests or submission.verdict.not_installed),
                 self._votes(seat),
                 not self._changes_nothing(submission),
                 not (patch and patch.flags),
@@ -304,6 +306,7 @@ class Standings:
             dispute=self._dispute(submission),
             changed_assertions=(patch.changed_assertions or None) if patch else None,
             rounds=[self._round(each) for each in history] if len(history) > 1 else [],
+            new_packages=patch.new_packages if patch else [],
             changed_files=[file.path for file in files],
             added_lines=sum(file.added_lines for file in files),
             removed_lines=sum(file.removed_lines for file in files),

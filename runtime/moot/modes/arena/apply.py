@@ -31,6 +31,7 @@ from moot_sandbox.errors import SandboxUnavailable
 from moot_sandbox.git import landing
 from moot_sandbox.git.program import GitError, list_paths, readable, resolve
 from moot_sandbox.git.staging import make_commit
+from moot_sandbox.git.trees import Trees
 from moot_sandbox.git.user_checkout import (
     CheckoutRefused,
     UserCheckout,
@@ -39,6 +40,7 @@ from moot_sandbox.git.user_checkout import (
     working_index,
 )
 from moot_sandbox.locks import lock
+from moot_sandbox.packages.changes import dependency_changes, install_advice
 
 _WARNINGS: dict[str | None, str] = {"needs_review": "Needs review", "rejected": "Rejected in the arena"}
 
@@ -115,6 +117,7 @@ class _Application:
             self.note(
                 f"The commit is not signed: {made.why_unsigned}. `git commit --amend --no-edit` signs it."
             )
+        self._advise_install(checkout, checkout.commit, combined)
         files = [readable(change.path) for change in combination.changes]
         how = f"committed as {combined[:12]}" if commit else "staged, not committed"
         return self.amend(
@@ -122,6 +125,12 @@ class _Application:
             changed_files=files,
             commit=combined if commit else None,
         )
+
+    def _advise_install(self, checkout: UserCheckout, old: str, new: str) -> None:
+        with Trees(checkout) as trees:
+            changes = dependency_changes(trees.files(old), trees.files(new), trees.changed_paths(old, new))
+            if commands := list(install_advice(changes)):
+                self.note(f"The patch changes dependencies. To install them, run {' and '.join(commands)}.")
 
     async def _make_commit(
         self, arena: ArenaResult, chosen: Contestant, checkout: UserCheckout, tree: str, *, for_user: bool
@@ -159,6 +168,7 @@ class _Application:
             elif state != arena.base_commit:
                 self.note("Your files have changed since the arena, and the combination was not checked.")
             await landing.land_in_files(files, combination, index)
+        self._advise_install(checkout, arena.base_commit, chosen.commit)
         paths = [readable(change.path) for change in combination.changes]
         message = f"Applied the patch of {chosen.id}: {count(len(paths), 'file')}, not staged."
         return self.amend(message=message, changed_files=paths)

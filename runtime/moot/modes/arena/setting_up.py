@@ -21,6 +21,7 @@ from moot_sandbox.errors import SandboxUnavailable
 from moot_sandbox.git.program import GitError
 from moot_sandbox.git.trees import Trees
 from moot_sandbox.git.user_checkout import UserCheckout
+from moot_sandbox.workspace.installing import InstallSettings
 from moot_sandbox.workspace.opening import Workspaces
 
 
@@ -71,6 +72,7 @@ def workspaces_for(
             own_dependencies=bool(policy.setup),
             commands=policy.commands,
             variables=policy.env,
+            installs=InstallSettings(policy.install_dependencies, policy.install_env),
         )
     except GitError as error:
         raise UsageError(str(error)) from None

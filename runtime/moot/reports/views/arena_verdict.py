@@ -83,6 +83,8 @@ def why_it_won(winner: Contestant, result: ArenaResult) -> Iterator[Text]:
             Mark("It changes existing tests.", "warning"),
             " The examiner found that the task asks for that.",
         ]
+    if winner.new_packages:
+        yield [Mark("New packages:", "warning"), " ", some(winner.new_packages, MAX_FILES)]
     yield [Label("Patch:"), f" {patch_size(winner)}: ", some(winner.changed_files, MAX_FILES)]
 
 

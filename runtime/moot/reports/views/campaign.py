@@ -140,6 +140,8 @@ def _cautions(task: TaskResult) -> list[Text]:
     labelled = [("Its author warns:", warning) for warning in task.warnings]
     if task.status in ("landed", "held") and task.examination:
         labelled += [("Fault:", fault) for fault in task.examination.faults]
+    if task.status in ("landed", "held") and task.new_packages:
+        labelled.append(("New packages:", ", ".join(task.new_packages)))
     if task.status not in ("needs_answer", "already_done"):
         labelled += [("A contestant asked:", question) for question in task.questions]
     return [[Label(label), " ", text] for label, text in labelled]

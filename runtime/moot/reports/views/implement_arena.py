@@ -97,6 +97,8 @@ def _ranking(result: ArenaResult) -> Iterator[Block]:
 def _contestant(contestant: Contestant, result: ArenaResult) -> Iterator[Block]:
     yield from place(contestant, result)
     yield from passage(contestant.summary or "", [Label("In its own words:"), " "])
+    if contestant.new_packages:
+        yield Paragraph([Label("New packages:"), " ", codes(contestant.new_packages)])
     yield from examination_section(contestant)
     for check in contestant.checks:
         yield from check_findings(check)

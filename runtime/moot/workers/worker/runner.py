@@ -38,6 +38,7 @@ from moot_sandbox.git.transfer import pack_commit
 from moot_sandbox.git.trees import Trees
 from moot_sandbox.git.user_checkout import UserCheckout
 from moot_sandbox.secrets.known import KnownSecrets
+from moot_sandbox.workspace.installing import InstallSettings
 from moot_sandbox.workspace.opening import Workspaces
 
 EVENTS_PER_HEARTBEAT = 40
@@ -213,6 +214,9 @@ class JobRunner:
             environ=self.context.services.environ,
             own_dependencies=project.own_dependencies,
             variables=policy.env,
+            installs=InstallSettings(
+                policy.install_dependencies and own.install_dependencies, own.install_env
+            ),
         )
         return LocalExecutor(self._run, workspaces, self._member)
 

@@ -88,3 +88,20 @@ async def test_only_the_patch_whose_new_test_ran_is_accepted(tmp_path):
         assert by_name(result)[name].decision_reasons == [
             "its new tests were skipped or never collected: test_new"
         ]
+
+
+async def test_among_patches_that_need_review_one_whose_tests_ran_wins(tmp_path):
+    repo = calc_repo(tmp_path, **{"calc.py": "add = lambda a, b: a + b\ndouble = lambda a: 2 * a\n"})
+    test = "echo 'def test_new(): pass' > tests/{}.py"
+    # The larger patch would otherwise lose.
+    contestants = {
+        "misnamed": test.format("new"),
+        "runs": test.format("test_new") + "; seq 200 > tests/numbers.txt",
+    }
+
+    result = await run_arena(
+        repo, contestants, task="Add a test.", config={"patchJudge": False, "repairRounds": 0}
+    )
+
+    assert [each.decision for each in result.contestants] == ["needs_review", "needs_review"]
+    assert result.winner == "runs/x"

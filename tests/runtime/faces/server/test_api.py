@@ -279,4 +279,4 @@ def test_a_cancelled_run_is_resumed_and_a_check_is_a_run(server):
     assert server.client.post(f"/v1/runs/{run_id}/resume").json()["status"] in ("queued", "running")
     assert server.client.post(f"/v1/runs/{run_id}/cancel").json()["status"] == "cancelled"
     checked = server.result(server.submit("check", base="HEAD", dryRun=True))
-    assert checked["plan"]["commands"] == ["grep -q 42 answer"]
+    assert checked["plan"]["commands"][-1] == "grep -q 42 answer"

@@ -22,6 +22,7 @@ from moot_sandbox.ecosystems.project import Files
 from moot_sandbox.git.program import readable
 from moot_sandbox.git.trees import Trees, line_counts, patch
 from moot_sandbox.git.user_checkout import UserCheckout
+from moot_sandbox.packages.changes import new_packages
 from moot_sandbox.syntax.meaning import means_the_same
 from moot_sandbox.syntax.parsing import is_code, is_prose
 
@@ -76,6 +77,7 @@ class PatchReader:
             fingerprint=fingerprint((readable(path), *self._versions(path)) for path in source or files),
             footprint=footprint(each for each in code_hunks if files[code[each.path]].effect == "code"),
             flags=gaming_flags((each for each in code_hunks if is_code(each.path)), self._tests),
+            new_packages=new_packages(self.base, self.patched, self.counts),
             diff=self.diff[:_SHOWN_BYTES] + (f"\n[cut: {cut:,} more bytes]\n" if cut > 0 else ""),
             diff_is_cut=cut > 0,
             changed_assertions=self._changed_assertions(files),

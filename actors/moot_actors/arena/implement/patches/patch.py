@@ -42,6 +42,8 @@ class Patch(Record):
     footprint: Footprint = Footprint.model_construct()
     flags: list[str] = []
     """Each says how its source seems to game the tests."""
+    new_packages: list[str] = []
+    """The packages that it adds or changes the version of, with the indirect ones that a lock file names."""
     diff: str = ""
     """For reading; a long one is cut, and says so."""
     diff_is_cut: bool = False

@@ -10,6 +10,7 @@ from moot_actors.arena.implement.verification.comparison import Comparison, comp
 from moot_actors.arena.implement.verification.unrun_tests import unrun_tests
 from moot_actors.arena.policy import VerificationPolicy
 from moot_actors.arena.results import Check
+from moot_actors.verdict.decide import not_installed_reason
 from moot_actors.verdict.evidence import Evidence, Verification
 from moot_records.wording import count, listed
 from moot_sandbox.check_records import Overlay
@@ -45,6 +46,8 @@ class Verdict:
     """Whether it changes the code, and the expectation of an existing test along with it."""
     unrun_tests: Sequence[str] = ()
     """The patch's new tests that were skipped or never collected."""
+    not_installed: str | None = None
+    """Why it was checked without the dependencies that it declares."""
 
     @property
     def at_best(self) -> "Verdict":
@@ -91,8 +94,15 @@ def with_own_tests(verdict: Verdict, tests: Sequence[str]) -> Verdict:
 
 def verify(patch: Patch, baseline: CommitChecks, checked: PatchChecks, policy: VerificationPolicy) -> Verdict:
     """Compare each check on a patch with the same check on the base."""
-    verdict = _compare_checks(patch, baseline, checked, policy)
-    return replace(verdict, unrun_tests=unrun_tests(patch, baseline, checked.own, policy.acceptance))
+    own, verdict = checked.own, _compare_checks(patch, baseline, checked, policy)
+    if own.stale_locks:
+        verdict = Verdict(
+            "fail", [f"{listed(own.stale_locks)} is out of date with its manifest"], verdict.checks
+        )
+    if own.not_installed and verdict.at_best.verification != "pass":
+        verdict = replace(verdict, reasons=[*verdict.reasons, not_installed_reason(own.not_installed)])
+    unrun = unrun_tests(patch, baseline, own, policy.acceptance)
+    return replace(verdict, unrun_tests=unrun, not_installed=own.not_installed)
 
 
 def _compare_checks(

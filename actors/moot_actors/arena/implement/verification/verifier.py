@@ -38,6 +38,7 @@ from moot_actors.calls.context import RunContext
 from moot_actors.kernel.journal import Step
 from moot_actors.kernel.results import MemberOutcome, MemberStatus
 from moot_actors.kernel.supervision import describe_crash
+from moot_actors.verdict.decide import not_installed_reason
 from moot_records.wording import count, listed
 from moot_sandbox.check_records import Overlay
 from moot_sandbox.checks.detection import select_tests
@@ -149,6 +150,8 @@ class Verifier:
             return problem
         patch = await describe_patch(checkout, self.base, recheck.commit, "", self.policy.checks, "")
         verdict, _ = await self.verdict(patch, baseline)
+        if verdict.not_installed and verdict.at_best.verification == "pass":
+            return Verdict("unknown", [not_installed_reason(verdict.not_installed)], verdict.checks)
         if (recheck.excuses_known_failures or not verdict.still_failing) and (
             recheck.excuses_test_changes or not verdict.contradicted_tests
         ):
@@ -164,7 +167,10 @@ class Verifier:
         """Find the patch's own tests that fail on the base."""
         if not (patch.written_tests and self.policy.checks):
             return None
-        on_base = await self._check_steadily(self._tests_on(None, Batch.of(author, patch)), baseline)
+        job = self._tests_on(None, Batch.of(author, patch))
+        if patch.new_packages:  # A test that fails only for want of a package shows nothing.
+            job = job.model_copy(update={"installed_for": patch.commit})
+        on_base = await self._check_steadily(job, baseline)
         return fail_to_pass_tests(author, patch, baseline, checked.own, on_base)
 
     async def probe(self, commit: str, command: str) -> CommitChecks:
