@@ -75,6 +75,19 @@ class Overlay(Record):
     """More files of the source, each with the other path at which it is laid."""
 
 
+class Rerun(Record):
+    """A batch of repeated runs of one check. Its outcome must never come from a cache."""
+
+    tests: list[str]
+    alone: bool
+    """Whether only `tests` are run, and not the whole suite."""
+    times: int
+    until_passed: bool = False
+    """Whether to stop as soon as each of `tests` has passed."""
+    batch: int = 0
+    """Tells apart batches that are otherwise equal."""
+
+
 class SingleTests(Record):
     """A runner's results for individual tests. A skipped test, or an expected failure, was not executed."""
 
@@ -148,7 +161,9 @@ class CheckRun(Record):
     diagnostics: list[str] = []
     """Of a lint or type check, without line numbers, so that moved code reads the same."""
     flaky: list[str] = []
-    """Tests that failed, and passed when run again. They are among the passed."""
+    """Tests that both passed and failed on one tree. They are among the passed."""
+    fails_on_base_now: list[str] = []
+    """Failed tests that pass in the baseline, but failed every time they were rerun on the base."""
     output_tail: str = ""
     reused_packages: int = 0
     """How many of a workspace's packages were not run, because they have passed on the same inputs."""
@@ -162,6 +177,15 @@ class CheckRun(Record):
     @property
     def found_no_test(self) -> bool:
         return self.tests is not None and not self.tests.executed and not self.tests.failed
+
+    def with_failures(self, names: Sequence[str]) -> Self:
+        """Return the run as if these tests had failed in it too."""
+        if self.tests is None or not names:
+            return self
+        failed = list(dict.fromkeys([*self.tests.failed, *names]))
+        passed = [name for name in self.tests.passed if name not in names]
+        tests = self.tests.model_copy(update={"passed": passed, "failed": failed})
+        return self.model_copy(update={"tests": tests, "status": "fail", "cause": f"{len(failed)} failed"})
 
 
 class ProbeRun(Record):

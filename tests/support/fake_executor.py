@@ -8,6 +8,7 @@ from moot_actors.arena.implement.contestant import ContestantRun
 from moot_actors.arena.implement.jobs import CheckJob, CommitChecks, ContestantJob
 from moot_actors.arena.implement.patches.patch import ChangedFile, Patch
 from moot_sandbox.check_records import CheckRun, CheckSpec, SingleTests
+from moot_sandbox.checks.repeating import is_complete
 
 BASE = "base"
 TESTS = CheckSpec(name="tests", kind="test", command="run-tests")
@@ -73,6 +74,8 @@ class FakeTree:
 class FakeExecutor:
     """`checking(job)` gives a report or raises. Every job and answer goes through JSON, as to a worker."""
 
+    flaky_memory = None
+
     def __init__(self, run, agents, patches, checking, check_seconds=1):
         self.run = run
         self.agents = agents
@@ -103,11 +106,16 @@ class FakeExecutor:
 
     async def check(self, job):
         job = CheckJob.model_validate_json(job.model_dump_json())
-        self.checked.append(job)
-        await trio.sleep(self.check_seconds)
+        if not job.rerun:
+            self.checked.append(job)
+            await trio.sleep(self.check_seconds)
         answer = self.checking(job)
-        if any(map(job.suspects, answer.runs)):
-            answer = answer.model_copy(update={"reruns": self.checking(job).runs})
+        if job.rerun:
+            name = job.policy.checks[-1].name
+            reruns = [answer.run_of(name)]
+            while not is_complete(job.rerun, reruns):
+                reruns.append(self.checking(job).run_of(name))
+            answer = CommitChecks(reruns=reruns)
         return CommitChecks.model_validate_json(answer.model_dump_json())
 
     def open(self):

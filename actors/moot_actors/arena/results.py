@@ -157,6 +157,8 @@ class CheckResult(RunResult):
     obstacles: list[Obstacle] = []
     uncovered: list[UncoveredStep] = []
     """The test and lint commands of the project's CI that no check covers."""
+    flaky_tests: list[str] = []
+    """Tests that have both passed and failed on one base commit, in this run or in the last 30 days."""
     terms: VerificationPolicy | None = None
 
 

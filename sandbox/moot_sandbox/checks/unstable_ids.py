@@ -19,6 +19,8 @@ def function_of(test: str) -> str:
 def unstable_functions(run: CheckRun, again: CheckRun) -> list[str]:
     """Return the test functions whose ids differ between two runs of the same code."""
     one, other = _names(run), _names(again)
+    if other <= one:
+        return []
     return sorted({function_of(name) for name in one - other} & {function_of(name) for name in other - one})
 
 
@@ -31,6 +33,8 @@ def aligned(run: CheckRun, earlier: CheckRun | None, unstable: Collection[str]) 
         return function_of(name) if function_of(name) in unstable else _VOLATILE.sub("#", name)
 
     now, before = _names(run), _names(earlier)
+    if now <= before:
+        return run
     gone: dict[tuple[str, bool], list[str]] = defaultdict(list)
     for failed, names in ((True, earlier.tests.failed), (False, earlier.tests.passed)):
         for name in reversed(names):

@@ -88,6 +88,14 @@ class Ecosystem:
         """Tell whether the change to a test file leaves the tests in all other files as they were."""
         return False
 
+    def select_named_tests(self, spec: CheckSpec, tests: Sequence[str]) -> str | None:
+        """Return a command that runs these tests and few others, under the names that they have now."""
+        return None
+
+    def uncached_command(self, command: str) -> str:
+        """Return the command in a form that runs its tests even if they have passed before."""
+        return command
+
     def read_tests(self, output: str, command: str) -> Iterable[SingleTests | None]:
         """Return what each of its runners printed of single tests; None stands for one that did not run."""
         return ()

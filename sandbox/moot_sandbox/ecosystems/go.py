@@ -24,6 +24,8 @@ from moot_sandbox.ecosystems.tables import VENDORED, Layout, ManagedFolder, Outp
 from moot_sandbox.syntax.parsing import parse
 
 _GO_TEST_VERBOSE = re.compile(r"\bgo test( [^ |>;&]+)* -v( [^|>;&]*)?$")
+_GO_TEST = re.compile(r"\bgo test(?= [^'\"]*$)")
+_TEST_FUNCTION = re.compile(r"\.((?:Test|Example|Fuzz)\w*)(?:/|$)")
 _IGNORED_BY_GO = re.compile(r"(^|/)(testdata|[._][^/]*)/")
 _SAMPLES = re.compile(r"(^|/)(examples?|samples?|docs?|fixtures?|templates?|tests?)/")
 _LOCAL_PATH = re.compile(
@@ -87,6 +89,17 @@ class Go(Ecosystem):
         for node in root.children if root else ():
             if test := re.match(rb"func (Test\w*)\(\w+ \*testing\.T\)", node.text or b""):
                 yield test[1].decode()
+
+    def select_named_tests(self, spec: CheckSpec, tests: Sequence[str]) -> str | None:
+        functions = [_TEST_FUNCTION.search(name) for name in tests]
+        if not _GO_TEST.search(spec.command) or not all(functions):
+            return None
+        pattern = "|".join(dict.fromkeys(found[1] for found in functions if found))
+        return _GO_TEST.sub(f"go test -run '^({pattern})$'", spec.command)
+
+    def uncached_command(self, command: str) -> str:
+        """The variable reaches Go behind a script or Make, and does nothing elsewhere."""
+        return f'export GOFLAGS="$GOFLAGS -count=1"; {command}'
 
     def read_tests(self, output: str, command: str) -> Iterator[SingleTests | None]:
         yield _go(output, verbose=bool(_GO_TEST_VERBOSE.search(command)))

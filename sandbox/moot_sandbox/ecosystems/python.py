@@ -51,6 +51,7 @@ _REACHES_OTHER_TESTS = re.compile(
     r"|\bsys\.(modules|path)\b|\bos\.environ\b|\.start\(\)|\bscope *="
 )
 _RUNS_PYTEST = re.compile(r"(^|/bin/|&& |-m |run )pytest( |$)")
+_RUNS_UNITTEST = re.compile(r"-m unittest( [^;&|<>#\n]*)?$")
 # The base environment's table in tox.ini, tox.toml and pyproject.toml. tox ignores the other two names.
 _TOX_TABLES = ("testenv", "env_run_base", "tool.tox.env_run_base")
 _PASSED_TO_TOX = "PYTHONPATH,PYTEST_ADDOPTS,CI"
@@ -236,6 +237,19 @@ class Python(Ecosystem):
         mention = re.compile(rb"\b%s\b" % re.escape(os.fsencode(PurePosixPath(test_file).stem)))
         others = (path for path in patched if path != test_file and _TEST_SUPPORT.search(path))
         return not any(mention.search(patched[path]) for path in others)
+
+    def select_named_tests(self, spec: CheckSpec, tests: Sequence[str]) -> str | None:
+        """A test is selected with all its parameters, since their ids may change from run to run."""
+        functions = list(dict.fromkeys(re.split(r"\[| \(\d+\)$", name)[0] for name in tests))
+        if _RUNS_UNITTEST.search(spec.command) and all(re.fullmatch(r"[\w.]+", each) for each in functions):
+            return spec.command + "".join(f" -k {each}" for each in functions)
+        if not all(re.fullmatch(r".+\.py(::\w+)+", each) for each in functions):
+            return None
+        if spec.takes_files:
+            return f"{spec.command} {shlex.join(f'./{each}' for each in functions)}"
+        # The variable reaches pytest behind a script, tox or Make.
+        keywords = " or ".join(dict.fromkeys(each.rpartition("::")[2] for each in functions))
+        return f"export PYTEST_ADDOPTS=\"$PYTEST_ADDOPTS -k '{keywords}'\"; {spec.command}"
 
     def read_tests(self, output: str, command: str) -> Iterator[SingleTests | None]:
         yield _unittest(output)

@@ -3,7 +3,7 @@
 # ruff: noqa: SIM905 (a list of words reads better than a word a line)
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from moot_sandbox.check_records import CheckSpec, SingleTests
 from moot_sandbox.ecosystems.base import Ecosystem
@@ -86,6 +86,13 @@ class Rust(Ecosystem):
     def declared_tests(self, path: str, source: bytes) -> Iterator[str]:
         if path.endswith(".rs"):
             yield from (name.decode() for name in _TEST_FUNCTION.findall(source))
+
+    def select_named_tests(self, spec: CheckSpec, tests: Sequence[str]) -> str | None:
+        """Doctests, whose names have spaces, cannot be selected."""
+        is_plain = re.search(r"\bcargo test( [^;&|<>#\n]*)?$", spec.command) and " -- " not in spec.command
+        if not is_plain or not all(re.fullmatch(r"[\w:]+", name) for name in tests):
+            return None
+        return f"{spec.command} -- --exact {' '.join(tests)}"
 
     def read_tests(self, output: str, command: str) -> Iterator[SingleTests]:
         if not re.search(r"^test result: ", output, re.M):

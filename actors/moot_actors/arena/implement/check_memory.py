@@ -13,6 +13,7 @@ from typing import TypeVar
 
 import trio
 
+from moot_actors.arena.implement.flaky_memory import FlakyMemory
 from moot_actors.arena.implement.jobs import CheckJob, CommitChecks
 from moot_actors.arena.policy import VerificationPolicy
 from moot_records import Record
@@ -39,7 +40,7 @@ _Stored = TypeVar("_Stored", bound=Record)
 class _Entry(Record):
     report: CommitChecks
     suits_a_baseline: bool
-    """Whether each failure has been seen twice, and the sandbox was ruled out as its cause."""
+    """Whether the sandbox was ruled out as the cause of each failure."""
 
     def answers(self, job: CheckJob) -> bool:
         runs = self.report.runs
@@ -47,9 +48,7 @@ class _Entry(Record):
             return False
         if job.is_baseline:
             return self.suits_a_baseline
-        rerun = {run.spec.name for run in self.report.reruns}
-        lacks_a_rerun = any(job.suspects(run) and run.spec.name not in rerun for run in runs)
-        return not lacks_a_rerun and not uses_the_host(job.policy)
+        return not uses_the_host(job.policy)
 
 
 @dataclass(frozen=True)
@@ -64,6 +63,11 @@ class CheckMemory:
     @property
     def build(self) -> Path:
         return self._own / "build"
+
+    @property
+    def flaky(self) -> FlakyMemory:
+        """It is kept beside the results, since it outlives them."""
+        return FlakyMemory(self.folder.with_name("flaky") / f"{self._own.name}.json")
 
     @staticmethod
     def key(files: str, policy: VerificationPolicy, environment: str) -> str:
@@ -106,7 +110,7 @@ class CheckMemory:
             or any(run.status == "unavailable" for run in needed)
             or (failing and (job.policy.setup or uses_the_host(job.policy)))
         )
-        as_on_base = base_is_sound and all(run.failed_tests and not job.suspects(run) for run in failing)
+        as_on_base = base_is_sound and all(run.failed_tests and not job.new_failures(run) for run in failing)
         entry = _Entry(report=report, suits_a_baseline=job.is_baseline or not failing or as_on_base)
         self._write(key, None if may_pass_later else entry)
         with suppress(OSError):

@@ -8,13 +8,14 @@ from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
 from moot_actors.agent.assignment import TranscriptEntry
+from moot_actors.arena.implement.flaky_memory import FlakyMemory
 from moot_actors.arena.implement.patches.patch import Patch
 from moot_actors.arena.policy import VerificationPolicy
 from moot_actors.calls.members import Timeout
 from moot_actors.kernel.journal import Step
 from moot_actors.kernel.results import MemberOutcome
 from moot_records import Record
-from moot_sandbox.check_records import CheckRun, Obstacle, Overlay, ProbeRun, TimeLimit
+from moot_sandbox.check_records import CheckRun, Obstacle, Overlay, ProbeRun, Rerun, TimeLimit
 from moot_sandbox.checks.scheduling import BASELINE_LIMIT
 from moot_sandbox.git.reading import CodeTree
 from moot_sandbox.secrets.found import Withheld
@@ -74,12 +75,12 @@ class CheckJob(Record):
     overlays: list[Overlay] = []
     policy: VerificationPolicy
     is_baseline: bool = False
-    known_failures: dict[str, list[str]] | None = None
-    """The base's failing tests, by check. If given, a check in which another test fails is run again."""
+    known_failures: dict[str, list[str]] = {}
+    """The base's failing tests, by check."""
+    rerun: Rerun | None = None
+    """If set, the last check is repeated, after those before it have run once. This is never cached."""
     limits: dict[str, TimeLimit] = {}
     """By check, as derived from the baseline."""
-    rerun: int = 0
-    """Above 0, the checks run even if this tree has been checked, and the result is not remembered."""
     probe: str | None = None
     """An examiner's command, which is run in place of the checks."""
     installed_for: str | None = None
@@ -94,10 +95,7 @@ class CheckJob(Record):
             return self.limits.get(name, BASELINE_LIMIT)
         return TimeLimit(total_ms=self.policy.timeout_ms)
 
-    def suspects(self, run: CheckRun) -> list[str]:
-        """The failed tests that may be flaky."""
-        if self.known_failures is None:
-            return []
+    def new_failures(self, run: CheckRun) -> list[str]:
         known = set(self.known_failures.get(run.spec.name, ()))
         return [name for name in run.failed_tests if name not in known]
 
@@ -107,7 +105,7 @@ class CommitChecks(Record):
 
     runs: list[CheckRun] = []
     reruns: list[CheckRun] = []
-    """Of the checks with suspects, in the same worktree."""
+    """The runs that a job's `rerun` asked for, all in one worktree."""
     probe: ProbeRun | None = None
     setup_failure: str | None = None
     """If there is one, no check was run."""
@@ -138,6 +136,10 @@ class CommitChecks(Record):
 
 
 class Executor(Protocol):
+    @property
+    def flaky_memory(self) -> FlakyMemory | None:
+        """Return where the project's flaky tests are remembered, on the coordinator's machine."""
+
     def open(self) -> AbstractAsyncContextManager[None]:
         """Keep what one run's jobs share for as long as the block lasts."""
 

@@ -15,12 +15,13 @@ from moot_actors.arena.implement.verification.verifier import BASELINE
 from moot_actors.arena.policy import VerificationPolicy
 from moot_actors.calls.context import RunContext
 from moot_actors.kernel.journal import Step
-from moot_sandbox.check_records import CheckRun, CheckSpec, TimeLimit
+from moot_sandbox.check_records import CheckRun, CheckSpec, Rerun, TimeLimit
 from moot_sandbox.checks.gaps import weak_evidence
 from moot_sandbox.checks.obstacles import Surroundings, find_obstacles
 from moot_sandbox.checks.output import plain_text
 from moot_sandbox.checks.overlays import lay
 from moot_sandbox.checks.packages import combine, divide
+from moot_sandbox.checks.repeating import repeat, uncached
 from moot_sandbox.checks.running import run_check, run_probe, with_first_failure
 from moot_sandbox.checks.scheduling import (
     MIN_PATCH_LIMIT,
@@ -179,6 +180,9 @@ class LocalChecker:
                 runs.append(run)
             return runs
 
+        if job.rerun:
+            await run_all(job.policy.checks[:-1])
+            return await self._rerun(job, job.rerun, commit, workspace, sandbox)
         doubt = await workspace.import_doubt()
         if job.is_baseline:
             self._baseline_began = trio.current_time()
@@ -189,9 +193,6 @@ class LocalChecker:
             root, environ = self.workspaces.checkout.root, self.workspaces.environ
             around = Surroundings(root=root, environ=environ, sandbox=sandbox, withheld=workspace.withheld)
             obstacles = await find_obstacles(runs, around)
-        # Contestants are being paid for meanwhile, so a baseline that is of no use is not run again.
-        is_useless = any(each.certain for each in obstacles) and not job.policy.allow_known_failures
-        reruns = await run_all([run.spec for run in runs if job.suspects(run) and not is_useless])
         if unbuilt := [path for path in workspace.outdated if not (workspace.path / path).exists()]:
             doubt = (
                 f"{list_paths(unbuilt)} was built from source that this commit changes, and was not rebuilt. "
@@ -199,7 +200,6 @@ class LocalChecker:
             )
         return CommitChecks(
             runs=[run.model_copy(update={"clues": []}) for run in runs],
-            reruns=[run.model_copy(update={"clues": []}) for run in reruns],
             import_doubt=doubt,
             not_installed=self._not_installed(workspace, job.policy),
             stale_locks=list(workspace.installation.stale_locks),
@@ -219,15 +219,13 @@ class LocalChecker:
     ) -> CheckRun | None:
         """Run the packages of a workspace that have not passed on the same inputs. None if it is not one."""
         memory = self.memory
-        if (
-            memory is None
-            or job.rerun
-            or uses_the_host(job.policy)
-            or (await self.workspaces.config()).absent
-        ):
+        if memory is None or uses_the_host(job.policy) or (await self.workspaces.config()).absent:
             return None
         if not (packages := await divide(self.workspaces.checkout, commit, spec)):
             return None
+        if job.rerun:  # It is divided only so that its tests have the same names.
+            limit = job.limit_of(spec.name)
+            return combine(spec, [await run_command(limit, each.command) for each in packages], reused=0)
         builds = job.policy.model_copy(update={"checks": [each for each in job.policy.checks if each.builds]})
         if not (environment := await self._environment(job)):
             return None
@@ -253,6 +251,22 @@ class LocalChecker:
         hidden = self.run.secrets.hide_output(problem, "the output of a package manager")
         shown = clip(plain_text(hidden.encode(), str(workspace.sandbox.cwd)), 600)
         return " ".join(shown.split()).rstrip(".")
+
+    async def _rerun(
+        self, job: CheckJob, rerun: Rerun, commit: str, workspace: Workspace, sandbox: Sandbox
+    ) -> CommitChecks:
+        spec = job.policy.checks[-1]
+        hide = partial(self.run.secrets.hide_output, where=f"the output of the check {spec.name}")
+
+        async def run_uncached(limit: TimeLimit, command: str) -> CheckRun:
+            return await run_check(spec, sandbox, limit, uncached(command), hide)
+
+        async def run_command(command: str) -> CheckRun:
+            run = None if rerun.alone else await self._by_package(job, commit, spec, run_uncached)
+            run = run or await run_uncached(job.limit_of(spec.name), workspace.localised(command))
+            return run.model_copy(update={"clues": []})
+
+        return CommitChecks(reruns=await repeat(spec, rerun, run_command), secrets=self.run.secrets.withheld)
 
     def _probe_timeout_ms(self, policy: VerificationPolicy) -> int:
         if not policy.derives_limits:

@@ -13,6 +13,7 @@ from moot_actors.agent.builtin import FILE_TOOLS, BuiltinAgent
 from moot_actors.agent.tool import AnyTool
 from moot_actors.arena.implement.check_memory import CheckMemory
 from moot_actors.arena.implement.contestant import ContestantRun
+from moot_actors.arena.implement.flaky_memory import FlakyMemory
 from moot_actors.arena.implement.jobs import CheckJob, CommitChecks, ContestantJob, Work
 from moot_actors.arena.implement.local_checker import LocalChecker, anonymous_commit, service_failure, set_up
 from moot_actors.arena.implement.patches.describing import describe_patch
@@ -65,6 +66,10 @@ class LocalExecutor:
 
     async def check(self, job: CheckJob) -> CommitChecks:
         return await self._checker.check(job)
+
+    @property
+    def flaky_memory(self) -> FlakyMemory | None:
+        return self._checker.memory.flaky if self._checker.memory else None
 
     @cached_property
     def _checker(self) -> LocalChecker:

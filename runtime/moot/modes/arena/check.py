@@ -102,6 +102,7 @@ class _Baseline:
 
     def result(self) -> CheckResult:
         status, message = self._outcome
+        memory = self._verifier.executor.flaky_memory
         return CheckResult(
             run_id=self._verifier.run.id,
             status=status,
@@ -109,6 +110,7 @@ class _Baseline:
             checks=baseline_checks(self._report),
             obstacles=self._report.obstacles,
             uncovered=self._uncovered,
+            flaky_tests=sorted(memory.recall().last_seen) if memory else [],
         )
 
     def _judge(self, report: CommitChecks) -> tuple[Status, str]:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from moot.reports.document import Block, Code, Heading, Listing, Paragraph, Table, Text
+from moot.reports.document import Block, Bullets, Code, Heading, Listing, Paragraph, Table, Text
 from moot.reports.views.checks import check_findings
 from moot.reports.views.common import closing, opening, status_mark
 from moot_actors.arena.results import CheckResult
@@ -20,6 +20,10 @@ def check_report(result: CheckResult) -> Iterator[Block]:
         yield Table(["Command", "Status", "Outcome", "Time"], rows)
     for check in result.checks:
         yield from check_findings(check)
+    if result.flaky_tests:
+        yield Heading(2, "Flaky tests")
+        yield Paragraph("Each of these has both passed and failed on one commit, in the last 30 days.")
+        yield Bullets([Code(test) for test in result.flaky_tests])
     yield from _uncovered_steps(result)
     if result.base_commit and result.isolation:
         sandbox = f" · {result.isolation.mechanism}, {result.isolation.mode}"

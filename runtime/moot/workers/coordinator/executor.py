@@ -12,6 +12,7 @@ from moot.workers import messages as m
 from moot.workers.coordinator.scheduler import JobScheduler, PendingJob
 from moot.workers.messages import WorkerError
 from moot_actors.arena.implement.contestant import ContestantRun
+from moot_actors.arena.implement.flaky_memory import FlakyMemory
 from moot_actors.arena.implement.jobs import CheckJob, CommitChecks, ContestantJob, Work
 from moot_actors.arena.implement.local_executor import LocalExecutor
 from moot_actors.calls.model import ModelError, ModelRequest, Reply
@@ -61,6 +62,10 @@ class RemoteExecutor:
         if outcome.report is None:
             raise _failed(outcome)
         return outcome.report
+
+    @property
+    def flaky_memory(self) -> FlakyMemory | None:
+        return self.local.flaky_memory
 
     def open(self) -> AbstractAsyncContextManager[None]:
         return self.local.open()

@@ -1,6 +1,7 @@
 """The implement arena's coordinator, under the virtual clock."""
 
 import math
+from itertools import chain, repeat
 
 import pytest
 import trio
@@ -61,7 +62,7 @@ async def test_a_patch_is_verified_while_others_still_work_and_a_cancel_keeps_al
 
 async def test_a_verdict_that_arrives_with_the_cancel_is_kept(autojump_clock):
     def cancel_as_the_patch_is_checked(job):
-        if job.commit != BASE:
+        if job.commit != BASE and job.rerun:  # The rerun of the fixed test is its last job.
             scope.cancel()
         return every_patch_fixes(job)
 
@@ -124,11 +125,11 @@ async def test_a_resumed_run_repeats_only_what_was_cancelled(autojump_clock):
 
 async def test_a_test_that_passes_when_run_again_is_flaky_on_a_patch_and_on_the_base(autojump_clock):
     answers = {
-        BASE: [ran("old", "moody"), ran("old moody")],
-        "lucky": [ran("moody", "old"), ran("old moody")],
-        "wrong": [ran("moody", "old"), ran("moody", "old")],
+        BASE: chain([ran("old", "moody")], repeat(ran("old moody"))),
+        "lucky": chain([ran("moody", "old")], repeat(ran("old moody"))),
+        "wrong": repeat(ran("moody", "old")),
     }
-    stage = await Stage(prompt("lucky", "wrong"), lambda job: report(answers[job.commit].pop(0))).play()
+    stage = await Stage(prompt("lucky", "wrong"), lambda job: report(next(answers[job.commit]))).play()
 
     lucky, wrong = stage.places["lucky"], stage.places["wrong"]
     assert (lucky.verification, lucky.evidence, lucky.checks[0].flaky) == ("pass", "no_regression", ["old"])

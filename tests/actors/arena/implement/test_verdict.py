@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from moot_actors.arena.implement.patches.patch import ChangedFile
-from moot_actors.arena.implement.verification.comparison import without_flakes
+from moot_actors.arena.implement.verification.flakiness import without_flakes
 from moot_actors.arena.implement.verification.verdict import PatchChecks, overlays_to_restore, verify
 from moot_actors.arena.policy import VerificationPolicy
 from moot_sandbox.check_records import CheckRun, SingleTests
@@ -154,9 +154,8 @@ def test_nothing_is_known_where_imports_are_in_doubt(own):
 def test_a_flaky_test_does_not_hide_a_later_step_that_fails():
     lint_after_the_tests = ran("a b").model_copy(update={"status": "fail"})
 
-    assert without_flakes(ran("a", "b"), ["b"], lint_after_the_tests).status == "fail"
-    assert without_flakes(ran("a", "b"), ["b"], ran("b", "a")).status == "pass"
-    assert without_flakes(ran("a", "b"), ["b"], ran("a")).status == "fail"
+    assert without_flakes(ran("a", "b"), ["b"], [lint_after_the_tests]).status == "fail"
+    assert without_flakes(ran("a", "b"), ["b"], [ran("b", "a")]).status == "pass"
 
 
 def run_of(outcomes):

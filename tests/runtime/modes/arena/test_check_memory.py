@@ -8,7 +8,7 @@ from moot_actors.arena.implement.check_memory import CheckMemory
 from moot_actors.arena.implement.jobs import CheckJob
 from moot_actors.arena.implement.local_checker import LocalChecker
 from moot_actors.arena.policy import VerificationPolicy
-from moot_sandbox.check_records import CheckSpec, Obstacle, Overlay, TimeLimit
+from moot_sandbox.check_records import CheckSpec, Obstacle, Overlay, Rerun, TimeLimit
 from moot_sandbox.git.staging import with_contents
 from support.fake_executor import TESTS, exited, ran, report
 from support.models import make_run
@@ -39,8 +39,7 @@ HOST, SETUP = {"host_ports": (5432,)}, {"setup": ["install"]}
         pytest.param(KNOWING, FAILED, BASELINE, True, id="also with the failures that its base had"),
         pytest.param(PATCH, FAILED, BASELINE, False, id="not with a new failure"),
         pytest.param(KNOWING, report(exited("fail")), BASELINE, False, id="nor with an unnamed one"),
-        pytest.param(KNOWING, FAILED, PATCH, False, id="a suspect failure needs its rerun"),
-        pytest.param(PATCH, report(ran("", "old"), reruns=[ran("", "old")]), PATCH, True, id="it has one"),
+        pytest.param(KNOWING, FAILED, PATCH, True, id="a failure, which the verifier then reruns"),
         pytest.param(PATCH, report(exited("timeout")), PATCH, False, id="a timeout"),
         pytest.param(PATCH, report(exited("unavailable")), PATCH, False, id="could not start"),
         pytest.param(PATCH, report(exited("fail", port_taken=True)), PATCH, False, id="a port was taken"),
@@ -113,6 +112,6 @@ async def test_jobs_in_flight_share_one_run(project):
 
 async def test_a_rerun_is_run(project):
     await project.status()
-    await project.status(rerun=1)
+    await project.status(rerun=Rerun(tests=[], alone=False, times=1))
 
     assert project.runs == 2

@@ -50,8 +50,8 @@ class Comparison:
         loads_more = after.executed > before.executed
         loaded = [name for name in before.unloaded if loads_more and name not in after.failed]
         fixed = dict.fromkeys([*after.passing(before.failed), *loaded])
-        skipped = set(self._failures_skipped)
-        return [name for name in fixed if name not in skipped]
+        unproven = {*self._failures_skipped, *self.run.flaky}
+        return [name for name in fixed if name not in unproven]
 
     @property
     def _failures_skipped(self) -> list[str]:
@@ -67,6 +67,8 @@ class Comparison:
     def turned_green(self) -> bool:
         """A hook does not count, since it may have made the fix itself."""
         was_red = self.base.status in ("fail", "timeout") and not self.base.found_no_test
+        if self.base.failed_tests and set(self.base.failed_tests) <= set(self.run.flaky):
+            return False
         is_green = self.run.status == "pass" and self.finding == "passed"
         return was_red and is_green and not self._failures_skipped and not self.run.spec.hook
 
@@ -158,27 +160,9 @@ def newly_failing(base: CheckRun | None, run: CheckRun) -> list[str]:
     return [name for name in run.failed_tests if name not in known]
 
 
-def without_flakes(run: CheckRun, suspects: list[str], again: CheckRun) -> CheckRun:
-    """Count as passed those `suspects` that passed when the check was run again."""
-    if run.tests is None or again.tests is None or not (flaky := again.tests.passing(suspects)):
-        return run
-    failed = [name for name in run.tests.failed if name not in flaky]
-    # What follows the tests in a command ran only the second time, and may have failed there.
-    if not failed and again.status != "pass" and not again.failed_tests:
-        return again.model_copy(update={"flaky": flaky})
-    tests = SingleTests(
-        passed=run.tests.passed + flaky,
-        failed=failed,
-        unloaded=[name for name in run.tests.unloaded if name in failed],
-        skipped=run.tests.skipped,
-        unnamed_passes=run.tests.unnamed_passes,
-    )
-    status, cause = ("fail", f"{len(failed)} failed") if failed else ("pass", "")
-    return run.model_copy(update={"tests": tests, "flaky": flaky, "status": status, "cause": cause})
-
-
 def compare(base: CheckRun, run: CheckRun) -> Comparison:
     """Compare tests by their names, and a lint or type check by its diagnostics."""
+    base = base.with_failures(run.fails_on_base_now)
     judge = _compare_tests if run.spec.essential else _compare_diagnostics
     return Comparison(base, run, *judge(base, run))
 

@@ -11,11 +11,12 @@ from typing import Self
 
 import trio
 
+from moot_actors.arena.implement.flaky_memory import FlakyTests
 from moot_actors.arena.implement.jobs import CheckJob, CommitChecks, Executor
 from moot_actors.arena.implement.patches.describing import describe_patch
 from moot_actors.arena.implement.patches.patch import Patch
 from moot_actors.arena.implement.verification.baseline import why_unusable, with_acceptance
-from moot_actors.arena.implement.verification.comparison import compare, without_flakes
+from moot_actors.arena.implement.verification.comparison import compare
 from moot_actors.arena.implement.verification.cross_tests import (
     AuthoredTests,
     Batch,
@@ -24,6 +25,12 @@ from moot_actors.arena.implement.verification.cross_tests import (
     passes,
 )
 from moot_actors.arena.implement.verification.functions import run_function_check, with_function_checks
+from moot_actors.arena.implement.verification.reruns import (
+    FAILURE_RERUNS,
+    Differences,
+    Tree,
+    confirm_failures,
+)
 from moot_actors.arena.implement.verification.restored_tests import narrow_restored_tests
 from moot_actors.arena.implement.verification.verdict import (
     PatchChecks,
@@ -43,11 +50,13 @@ from moot_records.wording import count, listed
 from moot_sandbox.check_records import Overlay
 from moot_sandbox.checks.detection import select_tests
 from moot_sandbox.checks.scheduling import limit_for_patch
-from moot_sandbox.checks.unstable_ids import aligned, unstable_functions
+from moot_sandbox.checks.unstable_ids import aligned
 from moot_sandbox.git.user_checkout import UserCheckout
 
 # The name under which the base's checks report progress. No seat can have it: a member's id has a slash.
 BASELINE = "base commit"
+# A rival's tests only affect the ranking, so their failures need less confirmation.
+CROSS_TEST_RERUNS = 2
 
 
 @dataclass(frozen=True)
@@ -107,12 +116,14 @@ class Verifier:
             return Verified(verdict, tests, await self.broken_tasks(patch.commit, earlier))
 
     async def baseline(self) -> CommitChecks:
-        """Failures run twice: a test that failed by chance would make any patch look like a fix."""
+        """Failures are rerun, even stored ones: a chance failure would make any patch look like a fix."""
         if not self.policy.checks and not self.policy.setup:
             return CommitChecks()
         report = await self._check_steadily(
             CheckJob(commit=self.base, policy=self.policy, is_baseline=True), CommitChecks()
         )
+        if not self.policy.acceptance:
+            self._remember([name for run in report.runs for name in run.flaky])
         if not self.policy.acceptance or report.setup_failure:
             return report
         return with_acceptance(await self.visible.baseline(), report)
@@ -181,23 +192,26 @@ class Verifier:
         """Return the earlier tasks whose acceptance tests pass on the base and fail on this commit."""
         broken = []
         for group in _in_groups_that_share_no_file(earlier):
-            if _all_pass(await self._run_acceptance(commit, group)):
+            if _all_pass(await self._check(self._acceptance_job(commit, group))):
                 continue
             for task in group:
-                after = await self._run_acceptance(commit, [task])
-                if not _all_pass(after) and _got_worse(await self._run_acceptance(self.base, [task]), after):
+                job, on_base = self._acceptance_job(commit, [task]), self._acceptance_job(self.base, [task])
+                if _all_pass(await self._check(job)):
+                    continue
+                before = await self._check_steadily(on_base, CommitChecks())
+                after = await self._check_against_base(job, before, on_base, confirms_fixes=False)
+                if _got_worse(before, after):
                     broken.append(task)
         return broken
 
-    async def _run_acceptance(self, commit: str, tasks: Sequence[EarlierTask]) -> CommitChecks:
+    def _acceptance_job(self, commit: str, tasks: Sequence[EarlierTask]) -> CheckJob:
         by_command = {spec.command: spec for task in tasks for spec in task.checks}
         checks = [
             spec.model_copy(update={"name": f"{spec.name} {number}"})
             for number, spec in enumerate(by_command.values(), 1)
         ]
         policy = self.policy.model_copy(update={"checks": checks, "acceptance": None})
-        job = CheckJob(commit=commit, overlays=[task.acceptance for task in tasks], policy=policy)
-        return await self._check_steadily(job, CommitChecks())
+        return CheckJob(commit=commit, overlays=[task.acceptance for task in tasks], policy=policy)
 
     async def cross_test(
         self, authored: Sequence[AuthoredTests], patches: Mapping[str, Patch], baseline: CommitChecks
@@ -246,7 +260,9 @@ class Verifier:
             authors = sum(len(batch.patches) for batch in batches[seat])
             try:
                 with self._progress(Step(seat, "cross-tests")) as conclude:
-                    reports[seat] = [await self._check_steadily(job, baseline) for job in jobs]
+                    reports[seat] = [
+                        await self._check_steadily(job, baseline, CROSS_TEST_RERUNS) for job in jobs
+                    ]
                     conclude(f"ran the tests of {count(authors, 'author')}")
             except Exception as error:
                 self.run.note(f"The cross-tests of {seat} could not be run: {describe_crash(error)}")
@@ -285,8 +301,8 @@ class Verifier:
         absent_hooks = [run.spec for run in baseline.runs if run.spec.hook and run.status == "unavailable"]
         checks = [spec for spec in self.policy.checks if spec not in absent_hooks]
         job = CheckJob(commit=patch.commit, policy=self.policy.model_copy(update={"checks": checks}))
-        own = await self._check_steadily(job, baseline)
         overlays = overlays_to_restore(patch, self.base, baseline)
+        own = await self._check_against_base(job, baseline)
         so_far = verify(patch, baseline, PatchChecks(own), self.policy)
         may_be_excused = so_far.only_known_failures and self.policy.patch_judge
         if not overlays or (so_far.verification == "fail" and not may_be_excused):
@@ -294,10 +310,10 @@ class Verifier:
         restoring = job.model_copy(update={"overlays": overlays})
         if narrowed := narrow_restored_tests(patch, overlays, own, baseline):
             policy = self.policy.model_copy(update={"checks": narrowed.checks})
-            narrow = await self._check_steadily(restoring.model_copy(update={"policy": policy}), baseline)
+            narrow = await self._check_against_base(restoring.model_copy(update={"policy": policy}), baseline)
             if restored := narrowed.completed(narrow):
                 return PatchChecks(own, restored)
-        return PatchChecks(own, await self._check_steadily(restoring, baseline))
+        return PatchChecks(own, await self._check_against_base(restoring, baseline))
 
     def _tests_on(self, patch: Patch | None, batch: Batch) -> CheckJob:
         specs = [spec for spec in self.policy.checks if (spec.essential or spec.builds) and not spec.hidden]
@@ -315,21 +331,68 @@ class Verifier:
             policy=self.policy.model_copy(update={"checks": checks, "acceptance": None}),
         )
 
-    async def _check_steadily(self, job: CheckJob, baseline: CommitChecks) -> CommitChecks:
-        """Have each check with a newly failing test run twice, to tell a flaky test from a broken one."""
-        known = {run.spec.name: run.failed_tests for run in baseline.runs}
+    async def _check_steadily(
+        self, job: CheckJob, baseline: CommitChecks, times: int = FAILURE_RERUNS
+    ) -> CommitChecks:
+        """Run a job, and keep only those failures, beyond the baseline's, that happen every time."""
+        job, report = await self._first_run(job, baseline)
+        # Contestants are being paid for meanwhile, so a baseline that is of no use is not run again.
+        if job.is_baseline and why_unusable(report, job.policy):
+            return report
+        remembered, runs = await self._remembered(), []
+        for run in report.runs:
+            tree = Tree(self._check, job, report, run)
+            runs.append(await confirm_failures(tree, baseline.run_of(run.spec.name), remembered, times))
+        return report.model_copy(update={"runs": runs})
+
+    async def _check_against_base(
+        self,
+        job: CheckJob,
+        baseline: CommitChecks,
+        on_base: CheckJob | None = None,
+        *,
+        confirms_fixes: bool = True,
+    ) -> CommitChecks:
+        """Run a job on a patch, and rerun on both trees each test whose outcome is not the baseline's."""
+        job, report = await self._first_run(job, baseline)
+        on_base = on_base or CheckJob(commit=self.base, policy=job.policy, limits=job.limits)
+        remembered, runs = await self._remembered(), []
+        for run in report.runs:
+            if (base := baseline.run_of(run.spec.name)) is None:
+                runs.append(run)
+                continue
+            trees = Tree(self._check, job, report, run), Tree(self._check, on_base, report, run)
+            differences = Differences(*trees, base, remembered)
+            runs.append(await differences.settle(confirms_fixes=confirms_fixes))
+            if not on_base.all_overlays:  # The name of a hidden test is never stored.
+                self._remember(differences.flaky_on_base)
+        return report.model_copy(update={"runs": runs})
+
+    async def _first_run(self, job: CheckJob, baseline: CommitChecks) -> tuple[CheckJob, CommitChecks]:
+        """Return the job with its time limits, and its report with tests named as in the baseline."""
         limits = {run.spec.name: limit_for_patch(run) for run in baseline.runs if self.policy.derives_limits}
+        known = {run.spec.name: run.failed_tests for run in baseline.runs}
         job = job.model_copy(update={"known_failures": known, "limits": limits})
         report = await self._check(job)
         runs = []
         for run in report.runs:
             base = baseline.run_of(run.spec.name)
-            again = next((each for each in report.reruns if each.spec.name == run.spec.name), run)
-            unstable = [*unstable_functions(run, again), *(base.unstable if base else ())]
-            run = aligned(run, base, unstable)
-            steady = without_flakes(run, job.suspects(run), aligned(again, run, unstable))
-            runs.append(steady.model_copy(update={"unstable": unstable}))
-        return report.model_copy(update={"runs": runs, "reruns": []})
+            unstable = base.unstable if base else []
+            runs.append(aligned(run, base, unstable).model_copy(update={"unstable": unstable}))
+        return job, report.model_copy(update={"runs": runs})
+
+    async def _remembered(self) -> set[str]:
+        """Return the flaky tests of earlier runs. They are journalled, so that a resume decides alike."""
+        if (memory := self.executor.flaky_memory) is None:
+            return set()
+        step = Step("flaky tests", "check")
+        async with self._locks[step.seat]:
+            known = await self.run.once(step, FlakyTests, lambda: trio.to_thread.run_sync(memory.recall))
+        return set(known.last_seen)
+
+    def _remember(self, tests: Sequence[str]) -> None:
+        if memory := self.executor.flaky_memory:
+            memory.add(tests)
 
     async def _check(self, job: CheckJob) -> CommitChecks:
         described = re.sub(
