@@ -7,7 +7,7 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import trio
@@ -151,6 +151,9 @@ def measure_with_pytest() -> Table:
     )
     totals = Counter[str]()
     with project(providers, arena={"enabled": True, "patchJudge": False, "repairRounds": 0}) as within:
+        # The project has no environment of its own, so it uses the pytest that is installed beside Moot.
+        path = f"{MOOT.parent}:{within.environ['PATH']}"
+        within = replace(within, environ={**within.environ, "PATH": path})
         (within.folder / "source.py").write_text("BASE = 1\n")
         (within.folder / "test_suite.py").write_text(suite)
         (within.folder / "pytest.ini").write_text("[pytest]\naddopts = --disable-plugin-autoload --tb=line\n")
@@ -164,11 +167,11 @@ def measure_with_pytest() -> Table:
             require(len(result["contestants"]) == len(edits), f"an arena did not run: {result['message']}")
             for contestant in result["contestants"]:
                 ran = [check["testsRun"] for check in contestant["checks"]]
-                require(ran == [TESTS], f"pytest did not run the suite: {contestant['reasons']}")
+                require(ran == [TESTS], f"pytest did not run the suite: {result['message']}")
                 totals["false fixed"] += contestant["evidence"] == "fixed"
                 totals["failed"] += contestant["verification"] != "pass"
                 totals["met"] += bool(contestant["checks"][0]["flaky"])
-            print(dict(totals), file=sys.stderr)
+            print(f"so far: {dict(totals)}", file=sys.stderr)
     patches = REAL_ARENAS * len(edits)
     return Table(
         ["Arenas", "Patches on which a flaky test failed", "Called `fixed`", "Failed"],

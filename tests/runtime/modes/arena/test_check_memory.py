@@ -85,7 +85,8 @@ class Project:
         memory = CheckMemory(self.state / "baselines", self.repo)
         checker = LocalChecker(make_run(), await make_workspaces(self.repo, self.state), memory)
         job = CheckJob(commit=commit or self.base, policy=policy, **more)
-        return (await checker.check(job)).runs[0].status
+        checked = await checker.check(job)
+        return (checked.runs or checked.reruns)[0].status
 
 
 @pytest.fixture

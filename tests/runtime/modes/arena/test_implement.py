@@ -89,17 +89,19 @@ async def test_a_new_test_shows_up_the_patch_that_did_nothing(tmp_path):
     assert [(test.author, test.passed) for test in comment.cross_tests] == [("honest/x", False)]
 
 
-async def test_a_test_that_fails_once_and_then_passes_is_flaky(tmp_path):
-    moody = (
-        "import os, unittest\nclass Moody(unittest.TestCase):\n    def test_it(self):\n"
-        "        if os.path.exists('MARK') and not os.path.exists('tried'):\n"
-        "            os.mkdir('tried'); self.fail()\n"
-    )
-    repo = make_repo(tmp_path / "project", {"test_moody.py": moody})
+@pytest.mark.parametrize("verify", [None, ["python3 -m pytest -q"]])
+async def test_a_flaky_test_decides_nothing_and_is_remembered(verify, tmp_path):
+    moody = "import os\ndef test_moody():\n    if not os.path.exists('x'):\n        os.mkdir('x'); 1 / 0\n"
+    repo = calc_repo(tmp_path, **{"tests/test_moody.py": moody})
 
-    result = await run_arena(repo, {"a": "echo Notes > MARK", "b": IDLE}, task="Write MARK.")
+    result = await run_arena(repo, {"a": FIX, "b": IDLE}, verify=verify)
+    async with open_arena_runtime(repo, tmp_path / "moot.json") as runtime:
+        checked = await runtime.check(verify=["true"])
 
-    assert (result.winner, result.contestants[0].checks[0].flaky) == ("a/x", ["test_moody.Moody.test_it"])
+    (check,) = by_name(result)["a"].checks
+    assert (result.winner, check.fixed) == ("a/x", ["tests/test_calc.py::test_add"])
+    assert check.flaky == checked.flaky_tests == ["tests/test_moody.py::test_moody"]
+    assert "test_moody" in moot.render(checked)
 
 
 async def test_checks_import_the_contestants_code_from_an_editable_install(tmp_path):
