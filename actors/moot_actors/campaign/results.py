@@ -75,6 +75,8 @@ class TaskResult(Record):
     """The ids of the tasks that it waits for."""
     issue: int | None = None
     """The GitHub issue that it fixes."""
+    earlier: bool = False
+    """Whether an earlier run on this branch finished it."""
     command: str | None = None
     """The one command that acts on it."""
 
@@ -132,6 +134,29 @@ class PublishResult(Record):
     dry_run: bool = False
     notes: list[str] = []
     pull_requests: list[PullRequest] = []
+
+
+class LostTask(Record):
+    id: str
+    title: str
+    reason: str
+
+
+class BranchChange(Record):
+    """What `moot accept`, `moot drop` or `moot rebase` did."""
+
+    version: Literal[1] = 1
+    run_id: str
+    status: Status
+    """`incomplete` if the branch was rebuilt without some tasks. With any other but `ok`, it is unchanged."""
+    message: str
+    branch: str
+    tip: str | None = None
+    previous: str | None = None
+    """The ref that keeps the old tip of a rebuilt branch."""
+    lost: list[LostTask] = []
+    """The tasks that conflict or fail their checks on the rebuilt branch."""
+    notes: list[str] = []
 
 
 def _command_for(task: TaskResult, run_id: str, continue_command: str | None) -> str | None:

@@ -1,16 +1,19 @@
-"""What becomes of a task whose patch was not accepted, and when a campaign gives up."""
+"""What becomes of a task whose patch was not accepted, and when a campaign waits or gives up."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from moot_actors.arena.results import ArenaResult, Contestant
 from moot_actors.campaign.results import BestAttempt, PatchSize, TaskResult, TaskStatus
+from moot_actors.kernel.results import Outage
 from moot_actors.verdict.decide import NeedsReview, Rejected
 from moot_actors.verdict.evidence import Missing, PatchEvidence
+from moot_records import Record
 from moot_records.wording import count
 
-# An outage will not pass by itself, while hard tasks may well come in a row.
+# A broken machine or setup will not fix itself, while hard tasks may well come in a row.
 MAX_OUTAGES = 3
 MAX_LOSSES = 5
 MAX_FIXED_TESTS = 5
@@ -30,6 +33,20 @@ class Cause:
     kind: str
     is_outage: bool = False
     """Whether it lies in the providers, the checks or the machine, and not in the task."""
+
+
+SPEND_CAP = Cause("spend_exhausted", is_outage=True)
+
+
+class LastAttempt(Record):
+    """What a task that did not land leaves for its next try."""
+
+    commit: str | None = None
+    """A commit whose own change is the patch."""
+    findings: str
+    """What was wrong. Contestants read this, so it has nothing of the acceptance tests."""
+    was_removed: bool = False
+    """Whether it had landed, and the user took it off the branch."""
 
 
 class NotLanded(Exception):
@@ -92,6 +109,55 @@ def best_attempt(arena: ArenaResult) -> BestAttempt | None:
     )
 
 
+def last_attempt(arena: ArenaResult, also_wrong: Sequence[str] = ()) -> LastAttempt | None:
+    """Return the best patch of an arena that did not land, and what is known against it."""
+    findings = [*also_wrong, *(f"A contestant asked: {question}" for question in arena.questions)]
+    best = next((each for each in arena.contestants if each.changed_files), None)
+    if best and best.decision != "accepted":
+        if arena.terms and arena.terms.acceptance and best.verification != "pass":
+            findings.append(
+                "It fails checks, some of which you cannot see. Read the task again, for every case."
+            )
+        else:
+            findings += best.decision_reasons
+    if best and (examination := best.examination):
+        findings += [f"Not met: {each.text}" for each in examination.requirements if not each.met]
+        findings += [f"Fault: {fault}" for fault in examination.faults]
+    if not (best or findings):
+        return None
+    return LastAttempt(commit=best.commit if best else None, findings="\n".join(findings))
+
+
+def removed_by_user(commit: str) -> LastAttempt:
+    findings = "It had landed, and the user removed it from the branch. Do not hand in the same patch again."
+    return LastAttempt(commit=commit, findings=findings, was_removed=True)
+
+
+def absent_contestants(arena: ArenaResult) -> list[Outage]:
+    """Return the outages that kept contestants from finishing, in an arena that settled nothing."""
+    if arena.decision == "accepted" or arena.declined == "already_done":
+        return []
+    return _of_providers([each for each in arena.outages if each.phase in ("implement", "repair")])
+
+
+def outages_to_wait_for(arena: ArenaResult) -> list[Outage]:
+    """Return the outages that left an arena without any contestant, or without an examiner."""
+    if arena.status in ("insufficient_members", "local_unavailable"):
+        # They were all there when the campaign was approved, so a local server has gone away.
+        return [Outage(member="its members", phase="preflight", kind="unavailable", error=arena.message)]
+    if arena.decision == "accepted":
+        return []
+    examiners = _of_providers([each for each in arena.outages if each.phase.startswith("examine")])
+    if arena.no_examiner and examiners:
+        return examiners
+    absent = absent_contestants(arena)
+    return absent if {each.member for each in absent} >= {each.id for each in arena.contestants} else []
+
+
+def _of_providers(outages: Sequence[Outage]) -> list[Outage]:
+    return [outage for outage in outages if outage.kind != "spend_exhausted"]
+
+
 def arena_fields(arena: ArenaResult) -> dict[str, object]:
     """Return the fields of a `TaskResult` that an arena settles even if it has no winner."""
     return {"questions": arena.questions, "examination": arena.base_examination}
@@ -120,6 +186,19 @@ def tally(tasks: Sequence[TaskResult], branch: str) -> str:
         if number := counts[status]:
             sentences.append(f"{number} {singular if number == 1 else plural}.")
     return " ".join(sentences)
+
+
+def outcome_fields(tasks: list[TaskResult], branch: str, stopped: str | None) -> dict[str, Any]:
+    """Return the fields of a `CampaignResult` that follow from its tasks."""
+    is_finished = all(task.is_done for task in tasks)
+    stopped = None if is_finished else stopped
+    message = tally(tasks, branch) + (f" It stopped early. {stopped}" if stopped else "")
+    return {
+        "status": "ok" if is_finished else "incomplete",
+        "message": message,
+        "stopped": stopped,
+        "tasks": tasks,
+    }
 
 
 def hopeless_streak(causes: Sequence[Cause | None]) -> int:

@@ -91,10 +91,10 @@ class TaskChanged(BaseEvent):
 
     type: Literal["task_changed"] = "task_changed"
     number: int
-    """Its place in the list, from 1."""
+    """Its place in the list, from 1. A task keeps its number when the list is edited during the run."""
     title: str
     state: Literal[
-        "running", "landed", "already_done", "held", "needs_answer", "failed", "blocked", "pending"
+        "running", "waiting", "landed", "already_done", "held", "needs_answer", "failed", "blocked", "pending"
     ]
     detail: str = ""
     done: int

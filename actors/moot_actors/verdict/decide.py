@@ -47,7 +47,7 @@ def decide(evidence: PatchEvidence, *, require_fix: bool = False) -> Decision:
         return Rejected(evidence.checks.reasons)
     if objections := list(_objections(evidence, require_fix)):
         return Rejected(objections)
-    if doubts := list(_doubts(evidence)):
+    if evidence.settled_by is None and (doubts := list(_doubts(evidence))):
         return NeedsReview(doubts)
     return Accepted(evidence.base, evidence.tree, list(_grounds(evidence)))
 
@@ -135,7 +135,9 @@ def _grounds(evidence: PatchEvidence) -> Iterator[str]:
     yield "it passes the checks"
     if evidence.checks.strength in _STRENGTHS:
         yield _STRENGTHS[evidence.checks.strength]
-    if isinstance(evidence.examination, Examined):
+    if evidence.settled_by:
+        yield "you accepted it" if evidence.settled_by == "user" else "it had landed before"
+    elif isinstance(evidence.examination, Examined):
         yield "the examiner found it right"
     if isinstance(evidence.review, Reviewed):
         yield "its review passed"

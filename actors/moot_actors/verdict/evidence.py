@@ -116,3 +116,6 @@ class PatchEvidence(Record):
     """Whether a rival changes the code together with an existing test, and nothing says who is right."""
     examination: Annotated[Examined | Missing | Off, Field(discriminator="kind")]
     review: Annotated[Reviewed | Missing | Off, Field(discriminator="kind")] = Off.model_construct()
+    settled_by: Literal["user", "branch"] | None = None
+    """`user` if the user has read the patch and accepted it. `branch` if it has landed already,
+    and only moves to another base. Either settles doubts, and neither excuses a failing check."""

@@ -55,7 +55,10 @@ def _read_tasks(given: Given, caller: Caller, project: Path) -> Given:
     if markdown.strip():
         listed = markdown_tasks(markdown)
     elif isinstance(tasks, str | os.PathLike):
-        listed = read_tasks(project / tasks)
+        file = project / tasks
+        listed = read_tasks(file)
+        if file.is_file():  # A pipe cannot be read again.
+            given = {**given, "task_file": str(file.resolve())}
     elif isinstance(tasks, Iterable):
         # One more than the limit, so that an endless iterable is refused too.
         return {**given, "tasks": list(islice(tasks, MAX_TASKS + 1))}

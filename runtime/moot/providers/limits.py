@@ -66,7 +66,7 @@ def _moment(found: re.Match[str], now: datetime) -> datetime:
         days = (moment + timedelta(days=days) for days in (-1, 0, 1))
         return next(each for each in days if each > now - _LATE_RESET)
     month = _MONTHS.index(found["month"].lower()) + 1
-    year = int(found["year"] or now.year + (month < now.month - 6))
+    year = int(found["year"] or now.year + (month < now.month - 1))
     return moment.replace(year=year, month=month, day=int(found["day"]))
 
 

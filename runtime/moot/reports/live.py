@@ -81,7 +81,8 @@ def describe_event(event: Event) -> str | None:
             return f"{event.member} {event.tool}: {event.summary}"
         case TaskChanged():
             spent = dollars(event.cost.known_usd) if event.cost.usd is not None else "cost unknown"
-            how = event.detail if event.state == "running" else f"{event.state}: {event.detail}"
+            lead = {"running": "", "waiting": "waiting "}.get(event.state, f"{event.state}: ")
+            how = lead + event.detail
             task = f"task {event.number} ({one_line(event.title, 50)})"
             return f"{event.done}/{event.total} done, {spent} · {task} {how}"
         case Noted():

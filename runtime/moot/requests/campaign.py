@@ -1,18 +1,38 @@
 """The request of a campaign, with its tasks."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from moot.requests import INTERNAL, REMOTE, EnsembleRequest, Name, Option, Text, Words
 from moot.requests.arena import AcceptanceOptions, CheckOptions, ContestOptions, Overrides
 
 MAX_TASKS = 1_000
 MAX_PARALLEL = 16
+
+
+def moment_of(until: str, now: datetime) -> datetime:
+    """Return the moment that `--until` means. `now` is local time without a zone. Raises `ValueError`."""
+    text = "".join(until.lower().split())
+    span = re.fullmatch(
+        r"(?:(\d{1,3})d)?(?:(\d{1,4}(?:\.\d+)?)h)?(?:(\d{1,5})m(?:in)?)?(?:(\d{1,6})s)?", text
+    )
+    if span:
+        days, hours, minutes, seconds = map(float, span.groups("0"))
+        if length := timedelta(days=days, hours=hours, minutes=minutes, seconds=seconds):
+            return now.astimezone() + length
+    for form in ("%H:%M", "%I%p", "%I:%M%p"):
+        with suppress(ValueError):
+            today = datetime.combine(now, datetime.strptime(text, form).time())
+            return (today if today > now else today + timedelta(days=1)).astimezone()
+    raise ValueError("should be a time of day such as 07:00, or a span such as 8h or 1h30m")
 
 
 class CampaignTask(AcceptanceOptions, Overrides):
@@ -79,13 +99,27 @@ class CampaignRequest(CheckOptions, ContestOptions, EnsembleRequest):
     name: Annotated[Text, REMOTE] = ""
     """What to call the campaign, if not as its task file does."""
     branch: Annotated[Words | None, Option(metavar="NAME")] = None
-    """The new branch to land on. By default, it is named after the run."""
+    """The branch to land on. A campaign's branch is continued. By default, it is the one that this task file
+    was last run on, or else a new one."""
+    until: Annotated[Words | None, Option(metavar="TIME", remote=Name)] = None
+    """Start no task, and wait for no outage, after this: a local time such as 07:00, or a span such as 8h."""
     parallel: Annotated[int, REMOTE] = Field(default=1, ge=1, le=MAX_PARALLEL)
     """How many tasks are worked on at once."""
     review: Annotated[bool, REMOTE] = False
     """Have a council review each winner, and send its confirmed findings back for repair."""
     list_notes: Annotated[tuple[Text, ...], INTERNAL] = ()
     """Set by Moot: which items of the task file are not tasks."""
+    list_context: Annotated[Text, INTERNAL] = ""
+    """Set by Moot: the part of `context` that came from the task file."""
+    task_file: Annotated[str | None, INTERNAL] = None
+    """Set by Moot: the file that is read again for edits."""
+
+    @field_validator("until")
+    @classmethod
+    def _is_a_time(cls, given: str | None) -> str | None:
+        if given is not None:
+            moment_of(given, datetime.now())
+        return given
 
     @model_validator(mode="after")
     def _tasks_can_be_ordered(self) -> Self:

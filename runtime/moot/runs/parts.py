@@ -13,6 +13,7 @@ from moot.runs.services import Services
 from moot.state.results import parse_result
 from moot.state.stored_run import StoredRun
 from moot_actors.kernel.events import Event
+from moot_actors.kernel.journal import MemoryJournal
 from moot_actors.kernel.results import Cost, RunPlan, RunResult
 
 
@@ -25,6 +26,8 @@ class Parts:
     approved: RunPlan | None = None
     costs: dict[str, Cost] = field(default_factory=dict)
     """The cost of each part by its id, including parts that were cancelled."""
+    _journals: dict[str, MemoryJournal] = field(default_factory=dict)
+    """Those of the parts that may be held again, while there is no run store."""
 
     async def finished(self, run_id: str) -> RunResult | None:
         store = self.services.state.store
@@ -55,10 +58,16 @@ class Parts:
             stored = await store.claim(run_id, finished_too=True)
             request = request_to_resume(stored)
         run = self._run(Part(run_id, self.approved), request, attached, project, stored)
+        earlier = Cost()
+        if not self.whole.config.modes.run_store:
+            run.job.run.journal = self._journals.setdefault(run_id, MemoryJournal())
+            earlier = self.costs.get(run_id, earlier)
         try:
             return await run.conduct()
         finally:
-            self.costs[run_id] = run.job.meter.cost()
+            self.costs[run_id] = earlier + run.job.meter.cost()
+            if not run.job.run.outages:
+                self._journals.pop(run_id, None)
 
     async def rehearse(self, request: Request, attached: Attachments | None = None) -> RunResult:
         """Return the result of a dry run."""

@@ -173,7 +173,8 @@ class Run:
             self._coordinator = job.coordinator()
             await self._coordinator.run()
         result = self._coordinator.result()
-        job.learn(result)
+        if not run.outages:  # The run may be continued, and an outage says nothing of a member's work.
+            job.learn(result)
         return result
 
     @property

@@ -21,12 +21,14 @@ from moot.state.tables import RunEntry
 from moot_actors.arena.implement.local_executor import LocalExecutor
 from moot_actors.arena.implement.verification.verdict import Verdict
 from moot_actors.arena.implement.verification.verifier import Recheck, Verifier
+from moot_actors.arena.policy import VerificationPolicy
 from moot_actors.arena.results import ApplyResult, ArenaResult, Contestant
 from moot_actors.calls.context import RunContext
 from moot_actors.kernel.journal import MemoryJournal
 from moot_actors.kernel.results import IsolationReport, Status
 from moot_records.wording import count
 from moot_sandbox.confinement.mechanisms import choose_mechanism
+from moot_sandbox.confinement.policy import Mechanism
 from moot_sandbox.errors import SandboxUnavailable
 from moot_sandbox.git import landing
 from moot_sandbox.git.program import GitError, list_paths, readable, resolve
@@ -239,13 +241,7 @@ async def recheck_commit(
     """Run an arena's checks on a commit that has its patch on top of `checkout.commit`. Raises `Refused`."""
     if not (arena.terms and arena.terms.has_checks):
         raise Refused("checks_unavailable", "The arena had no checks, so there is nothing to verify with.")
-    OwnCode(checks=services.check_functions).require(OwnNames(checks=tuple(arena.terms.functions)))
-    terms = arena.terms.model_copy(update={"functions": list(services.check_functions)})
-    mechanism = await choose_mechanism(arena.terms.isolation.mode)
-    workspaces = workspaces_for(services, arena.run_id, checkout, arena.terms, mechanism)
-    run = _context_for_checks(services, arena.run_id)
-    run.check_functions = checks_on_commits(services.check_functions, checkout)
-    verifier = Verifier(run, LocalExecutor(run, workspaces), checkout.commit, terms)
+    verifier, mechanism = await verifier_for(services, arena.run_id, checkout, arena.terms)
     verdict = await verifier.recheck(Recheck.of(combined, chosen), checkout)
     if isinstance(verdict, str):
         raise Refused("checks_unavailable", verdict)
@@ -262,6 +258,19 @@ def _choose(arena: ArenaResult, named: str | None) -> Contestant:
     if chosen := named or arena.winner:
         return by_id[chosen]
     raise Refused("no_winner", f"Run {arena.run_id} has no winner. `--contestant ID` applies a patch anyway.")
+
+
+async def verifier_for(
+    services: Services, run_id: str, checkout: UserCheckout, terms: VerificationPolicy
+) -> tuple[Verifier, Mechanism]:
+    """Return a verifier of commits on the checkout's, for use outside a run. Raises `SandboxUnavailable`."""
+    OwnCode(checks=services.check_functions).require(OwnNames(checks=tuple(terms.functions)))
+    terms = terms.model_copy(update={"functions": list(services.check_functions)})
+    mechanism = await choose_mechanism(terms.isolation.mode)
+    workspaces = workspaces_for(services, run_id, checkout, terms, mechanism)
+    run = _context_for_checks(services, run_id)
+    run.check_functions = checks_on_commits(services.check_functions, checkout)
+    return Verifier(run, LocalExecutor(run, workspaces), checkout.commit, terms), mechanism
 
 
 def _context_for_checks(services: Services, run_id: str) -> RunContext:

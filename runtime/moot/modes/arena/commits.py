@@ -53,11 +53,19 @@ class UsersCommit:
 
 
 async def commit_as_user(
-    checkout: UserCheckout, environ: Mapping[str, str], tree: str, parent: str, message: str
+    checkout: UserCheckout,
+    environ: Mapping[str, str],
+    tree: str,
+    parent: str,
+    message: str,
+    author: Mapping[str, str] | None = None,
 ) -> UsersCommit:
-    """Make a commit that is on no branch yet. It is signed if `commit.gpgSign` is set."""
+    """Make a commit that is on no branch yet. It is signed if `commit.gpgSign` is set.
+
+    `author` has git's variables for a commit that keeps its earlier author.
+    """
     root, why_unsigned = checkout.root, None
-    identity = await landing.users_identity(checkout, environ)
+    identity = {**await landing.users_identity(checkout, environ), **(author or {})}
     if await git_text(root, "config", "--type=bool", "commit.gpgSign", ok=(0, 1)) == "true":
         why_unsigned = f"signing took over {MAX_SIGNING_SECONDS} s, so it probably waited for a passphrase"
         try:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -10,6 +10,8 @@ import trio
 
 from moot.errors import UsageError
 from moot.modes.arena.commits import UsersCommit, commit_as_user, describe_change
+from moot.modes.campaign.changelog import merge_changelogs
+from moot.modes.campaign.identity import trailer_key
 from moot.requests.campaign import CampaignTask
 from moot_actors.verdict.decide import Accepted
 from moot_sandbox.git import landing
@@ -19,6 +21,31 @@ from moot_sandbox.git.user_checkout import UserCheckout
 
 # The files in which a rebase lists the branches that it will move.
 _REBASED_REFS = ("rebase-merge/head-name", "rebase-merge/update-refs", "rebase-apply/head-name")
+
+
+_TASK_TRAILERS = re.compile(
+    # A squash puts several tasks' trailers in one message, and `merge --squash` indents them.
+    r"^(?: *Moot-Evidence: (?P<evidence>.*)\n)?(?: *Moot-Task-Key: (?P<key>\S+)\n)?"
+    r" *Moot-Campaign: (?P<run>\S+)\n *Moot-Task: (?P<number>\d+)$",
+    re.MULTILINE,
+)
+
+
+@dataclass(frozen=True)
+class TaskCommit:
+    """A task, as the trailers of a commit name it."""
+
+    commit: str
+    subject: str
+    run_id: str
+    number: int
+    key: str | None
+    """Release 0.1.0 wrote none."""
+    evidence: str
+
+    @property
+    def mark(self) -> tuple[str, int]:
+        return self.run_id, self.number
 
 
 class BranchUnavailable(Exception):
@@ -38,7 +65,9 @@ class CampaignBranch:
     """The commits that this process has moved the branch to."""
     last_seen: str | None = None
     """Its latest known commit, from which a deleted branch can be restored."""
-    _tasks_by_tip: dict[str, dict[int, str]] = field(default_factory=dict)
+    marks: Mapping[int, tuple[str, int]] = field(default_factory=dict)
+    """For the tasks that earlier runs landed: the run and the number that their trailers have."""
+    _tasks_by_tip: dict[str, list[TaskCommit]] = field(default_factory=dict)
 
     async def require_free_name(self) -> None:
         """Raise `UsageError` unless a branch of this name can be made."""
@@ -49,7 +78,10 @@ class CampaignBranch:
         for other in (await git_text(root, "for-each-ref", "--format=%(refname)", "refs/heads")).split("\n"):
             if f"{other}/".startswith(f"{self._ref}/") or self._ref.startswith(f"{other}/"):
                 taken = other.removeprefix("refs/heads/")
-                raise UsageError(f"A branch named {taken} already exists. Choose another with --branch.")
+                raise UsageError(
+                    f"A branch named {taken} already exists, and is not this campaign's. "
+                    "Choose another with --branch."
+                )
 
     async def create(self) -> None:
         """Create the branch at the base commit, unless this run already has.
@@ -102,19 +134,31 @@ class CampaignBranch:
 
     async def commit_of(self, number: int, tip: str) -> str | None:
         """Return the commit in the history of `tip` whose trailers name this task, if there is one."""
-        if self._tasks_by_tip.keys() != {tip}:
-            commits = await self._read_trailers(tip)
-            self._tasks_by_tip = {tip: commits}
-        return self._tasks_by_tip[tip].get(number)
+        mark = self.marks.get(number, (self.run_id, number))
+        return next((each.commit for each in await self.task_commits(tip) if each.mark == mark), None)
+
+    async def task_commits(self, tip: str) -> list[TaskCommit]:
+        """Return the tasks of any campaign between the base and `tip`, newest first."""
+        span = f"{self.checkout.commit}..{tip}"
+        if (found := self._tasks_by_tip.get(span)) is None:
+            found = await self._read_trailers(span)
+            self._tasks_by_tip = {span: found}
+        return found
 
     async def combine(self, tip: str, base: str, commit: str) -> landing.Combination:
-        return await landing.combine(self.checkout.model_copy(update={"commit": tip}), base, commit)
+        combination = await landing.combine(self.checkout.model_copy(update={"commit": tip}), base, commit)
+        return await merge_changelogs(self.checkout.root, combination, tip, base, commit)
 
     async def make_commit(
         self, tree: str, tip: str, number: int, task: CampaignTask, summary: str, facts: Mapping[str, str]
     ) -> UsersCommit:
         """Return a task's commit, which is on no branch yet."""
-        trailers = {**facts, "Moot-Campaign": self.run_id, "Moot-Task": str(number)}
+        trailers = {
+            **facts,
+            "Moot-Task-Key": trailer_key(task),
+            "Moot-Campaign": self.run_id,
+            "Moot-Task": str(number),
+        }
         message = await describe_change(
             self.checkout, tree, tip, task=task.task, summary=summary, trailers=trailers, issue=task.issue
         )
@@ -123,9 +167,7 @@ class CampaignBranch:
     async def advance(self, accepted: Accepted, commit: str) -> bool:
         """Move it to a commit of exactly what was accepted, and tell whether it was still at that base."""
         tip = accepted.base
-        found = await git_text(self.checkout.root, "rev-parse", f"{commit}^@", f"{commit}^{{tree}}")
-        if found.split() != [tip, accepted.tree]:
-            raise GitError(f"Commit {commit[:12]} is not the patch that was accepted, so it was not landed.")
+        await self._require_accepted(accepted, commit, tip)
         try:
             if await self.tip() != tip:
                 return False
@@ -136,6 +178,24 @@ class CampaignBranch:
             return False
         return True
 
+    async def rebuild(self, old_tip: str, onto: str, commits: Sequence[tuple[Accepted, str]]) -> str:
+        """Move it to a chain of accepted commits on `onto`. Return the ref that keeps its old tip."""
+        new_tip = onto
+        for accepted, commit in commits:
+            await self._require_accepted(accepted, commit, new_tip)
+            new_tip = commit
+        if await self.tip() != old_tip:
+            raise BranchUnavailable(f"The branch {self.name} was moved meanwhile. Try again.")
+        kept = f"refs/moot/previous/{self.run_id}/{old_tip[:12]}"
+        await git(self.checkout.root, "update-ref", kept, old_tip, env=IDENTITY)
+        await self._move(new_tip, old_tip)
+        return kept
+
+    async def _require_accepted(self, accepted: Accepted, commit: str, parent: str) -> None:
+        found = await git_text(self.checkout.root, "rev-parse", f"{commit}^@", f"{commit}^{{tree}}")
+        if accepted.base != parent or found.split() != [parent, accepted.tree]:
+            raise GitError(f"Commit {commit[:12]} is not the patch that was accepted, so it was not landed.")
+
     async def _move(self, new: str, old: str) -> None:
         with trio.CancelScope(shield=True):
             options = ("--create-reflog", "-m", self._reflog_message)
@@ -143,15 +203,15 @@ class CampaignBranch:
             self.landed_commits.add(new)
             self.last_seen = new
 
-    async def _read_trailers(self, tip: str) -> dict[int, str]:
-        campaign = f"Moot-Campaign: {self.run_id}"
-        options = ("--format=%B%x00", f"--grep={campaign}")
-        log = await git_text(self.checkout.root, "rev-list", *options, tip, f"^{self.checkout.commit}", "--")
-        commits: dict[int, str] = {}
-        for entry in log.split("\0"):
-            # A squash puts several tasks' trailers in one message, and `merge --squash` indents them.
-            for number in re.findall(rf"^ *{campaign}\n *Moot-Task: (\d+)$", entry, re.MULTILINE):
-                commits.setdefault(int(number), entry.split()[1])
+    async def _read_trailers(self, span: str) -> list[TaskCommit]:
+        options = ("--format=%s%n%B%x00", "--grep=Moot-Campaign: ")
+        log = await git_text(self.checkout.root, "rev-list", *options, span, "--")
+        commits = []
+        for entry in filter(str.strip, log.split("\0")):
+            header, subject, message = entry.lstrip().split("\n", 2)
+            for found in _TASK_TRAILERS.finditer(message):
+                task = (found["run"], int(found["number"]), found["key"], found["evidence"] or "")
+                commits.append(TaskCommit(header.split()[1], subject, *task))
         return commits
 
     async def _new_name(self) -> str | None:

@@ -1,255 +1,433 @@
 """A campaign's coordinator: which task is next, what became of each, and when to stop."""
 
+import os
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from pathlib import Path
 
 import trio
 
-from moot.errors import MootError
+from moot.errors import MootError, Refused
+from moot.modes.campaign.agenda import Agenda
 from moot.modes.campaign.branch import BranchUnavailable, CampaignBranch
-from moot.modes.campaign.task import TaskRun
-from moot.modes.campaign.tracking import Positions, find_positions
-from moot.requests.campaign import CampaignRequest
+from moot.modes.campaign.notify import Notification, notify
+from moot.modes.campaign.task import Superseded, TaskRun
+from moot.modes.campaign.task_file import NoTasks, read_tasks
+from moot.modes.campaign.tracking import find_positions
+from moot.modes.campaign.waiting import GaveUp, Wait, clock_time, describe, wall_clock
+from moot.requests import make_request
+from moot.requests.campaign import CampaignRequest, moment_of
 from moot.runs.parts import Parts
 from moot.state.results import to_json
 from moot.state.tables import PART_MARK
 from moot_actors.calls.context import RunContext
 from moot_actors.campaign.results import REPORT_SO_FAR, CampaignResult, TaskResult
-from moot_actors.campaign.rules import Cause, NotLanded, hopeless_streak, tally
+from moot_actors.campaign.rules import SPEND_CAP, Cause, NotLanded, hopeless_streak, outcome_fields
 from moot_actors.kernel.events import TaskChanged
 from moot_actors.kernel.journal import Step
-from moot_records import Record
+from moot_actors.kernel.results import Cost, Outage
+from moot_records.wording import count
 from moot_sandbox.errors import SandboxError
 
-_POSITIONS = Step("branch", "positions")
-_MAX_LAST_LOOK_SECONDS = 30
+MAX_LAST_LOOK_SECONDS = 30
+# At the end, how long members that are down are waited for, for tasks that the others could not do.
+MAX_WAIT_FOR_ABSENT_SECONDS = 120
+EDIT_POLL_SECONDS = 5
 
-
-class TaskRecord(Record):
-    """What the journal keeps of a task that has ended."""
-
-    result: TaskResult
-    tries: int = 0
-    retry: bool = False
-    """Whether it failed for the reason that stopped the campaign, so a resume tries it again."""
+_UNTIL = Step("campaign", "until")
 
 
 @dataclass
 class Campaign:
     context: RunContext
     request: CampaignRequest
+    agenda: Agenda
     branch: CampaignBranch
     parts: Parts
     reviewers: Sequence[str]
+    require_approved: Callable[[Agenda], Awaitable[None]]
+    """Raises `Refused` or `UsageError` if an edited list needs more than the user approved."""
+    stopped: str | None = None
 
     def __post_init__(self) -> None:
-        self._numbers = {id: number for number, id in enumerate(self.request.ids, 1)}
-        self._records = {number: self._recall(number, id) for id, number in self._numbers.items()}
-        self._waiting = [
-            n for n, each in self._records.items() if each.retry or each.result.status == "pending"
-        ]
+        self._queue = {number for number, record in self.agenda.records.items() if record.is_open}
         self._working: set[int] = set()
-        self._endings: list[tuple[int, Cause | None]] = []
+        self._endings: list[Cause | None] = []
         self._changed = trio.Event()
-        self._stopped: str | None = None
-        self._positions = Positions.model_validate_json(self.context.journal.recall(_POSITIONS) or "{}")
+        self._until: datetime | None = None
+        self._waits: dict[int, str] = {}
+        """What each task that is waiting out an outage waits for."""
+        self._is_outage_announced = False
+        self._short_handed: dict[int, list[Outage]] = {}
+        """The tasks that did not land while some of their contestants were down."""
+        self._last_chance_ends: datetime | None = None
+        self._file_stamp: tuple[int, int] | None = None
+        self._reading = trio.Lock()
 
     async def run(self) -> None:
-        await self.branch.remove_stale_lock()
+        was_cancelled = True
         try:
-            if not self._landed_commits():
-                await self.branch.create()
-            await self._look_at_branch()
-            for number in self._records:
-                if number not in self._waiting:
-                    self._tell(number)
+            await self._begin()
             await self._work_through_tasks()
-        except BranchUnavailable as error:
-            self._stopped = str(error)
+            was_cancelled = False
         finally:
             # The result of a cancelled campaign must match the branch too.
-            with trio.move_on_after(_MAX_LAST_LOOK_SECONDS, shield=True):
+            with trio.move_on_after(MAX_LAST_LOOK_SECONDS, shield=True):
                 await self._look_at_branch()
+            result = self.result()
+            await self._notify(
+                "ended", result.message, status="cancelled" if was_cancelled else result.status
+            )
+
+    async def _begin(self) -> None:
+        await self.agenda.save(self.context.journal)
+        if self.request.until:
+            kept = self.context.journal.recall(_UNTIL)
+            until = datetime.fromisoformat(kept) if kept else moment_of(self.request.until, datetime.now())
+            await self.context.journal.keep(_UNTIL, until.isoformat())
+            # Whoever resumes a campaign after its time is up wants it to go on.
+            self._until = None if kept and until <= wall_clock() else until
+        await self.branch.remove_stale_lock()
+        has_landed = self.agenda.landed_commits().keys() - self.agenda.marks().keys()
+        if not (has_landed or self.agenda.listing.continues or self.stopped):
+            try:
+                await self.branch.create()
+            except BranchUnavailable as error:
+                self.stopped = str(error)
+        await self._look_at_branch()
+        for number in self.agenda.listing.order:
+            if number not in self._queue:
+                self._tell(number)
 
     async def _work_through_tasks(self) -> None:
         async with trio.open_nursery() as nursery:
-            while self._working or (self._waiting and not self._stopped):
-                has_room = len(self._working) < self.request.parallel and not self._stopped
+            while True:
+                await self._pick_up_edits()
+                if self._until and wall_clock() >= self._until and self._queued():
+                    time = clock_time(self._until, wall_clock())
+                    self.stopped = self.stopped or f"It started no task after {time} (--until)."
+                has_room = len(self._working) < self.request.parallel and not self.stopped
                 if has_room and (ready := self._take_next()):
                     self._working.add(ready)
                     nursery.start_soon(self._work_on, ready)
                 elif self._working:
                     await self._keep_report()
-                    await self._changed.wait()
-                    self._changed = trio.Event()
+                    await self._next_change()
                     await self._look_at_branch()
+                elif self.stopped or not (self._queued() or self._give_last_chance()):
+                    break
+        if self._short_handed and not self.stopped:
+            outages = [outage for each in self._short_handed.values() for outage in each]
+            self.stopped = (
+                f"{count(len(self._short_handed), 'task')} could not be tried by {describe(outages)}"
+            )
+        await self.agenda.save(self.context.journal)
+
+    async def _next_change(self) -> None:
+        """Return when a task has ended or begun to wait, or the task file has been saved."""
+        while not self._changed.is_set():
+            with trio.move_on_after(EDIT_POLL_SECONDS):
+                await self._changed.wait()
+            if self._stamp_of_file() != self._file_stamp:
+                break
+        self._changed = trio.Event()
 
     def result(self) -> CampaignResult:
-        tasks = [self._result_of(number) for number in self._records]
-        landed = sum(task.status == "landed" for task in tasks)
-        is_finished = all(task.is_done for task in tasks)
-        stopped = None if is_finished else self._stopped
-        message = tally(tasks, self.branch.name)
+        tasks, listing = self.agenda.results(), self.agenda.listing
+        checked = (None, listing.base, *self.agenda.landed_commits().values())
+        notes = []
+        if self.agenda.positions.tip not in checked and any(task.commit for task in tasks):
+            notes.append(
+                f"{self.branch.name} was changed outside the campaign, and its tip has not been checked."
+            )
         return CampaignResult(
             run_id=self.context.id,
-            status="ok" if is_finished else "incomplete",
-            message=f"{message} It stopped early. {stopped}" if stopped else message,
             title=self.request.title,
             branch=self.branch.name,
-            base_commit=self.branch.checkout.commit,
-            stopped=stopped,
-            tasks=tasks,
-            notes=self._branch_notes() if landed else [],
+            base_commit=listing.base,
+            continue_command=shlex.join([*listing.command, "--branch", self.branch.name])
+            if listing.command
+            else None,
+            notes=notes,
+            **outcome_fields(tasks, self.branch.name, self.stopped),
         )
 
     async def _keep_report(self) -> None:
         so_far = {
             "is_running": True,
+            "waiting": next((f"It is waiting {what}" for what in self._waits.values()), None),
             "cost": self.parts.whole.meter.cost(),
             "duration_ms": self.context.now_ms,
         }
         await self.context.journal.keep(REPORT_SO_FAR, to_json(self.result().model_copy(update=so_far)))
-
-    def _result_of(self, number: int) -> TaskResult:
-        """A record says how a task ended. The branch says whether it is still landed, and as which commit."""
-        result = self._records[number].result
-        position = self._positions.tasks.get(number)
-        task = self.request.tasks[number - 1]
-        result = result.model_copy(update={"issue": task.issue, "after": list(task.after)})
-        return position.describe(result) if position else result
-
-    def _landed_commits(self) -> dict[int, str]:
-        return {number: each.result.commit for number, each in self._records.items() if each.result.commit}
-
-    def _branch_notes(self) -> list[str]:
-        if self._positions.tip in (None, *self._landed_commits().values()):
-            return []
-        return [f"{self.branch.name} was changed outside the campaign, and its tip has not been checked."]
 
     async def _look_at_branch(self) -> None:
         """Bring the landed tasks up to date with whatever the user has done in git.
 
         A task that the user removed is reported, and is not landed again behind their back.
         """
-        before = self._positions
+        agenda, before = self.agenda, self.agenda.positions
         try:
-            self._positions = await find_positions(self.branch, self._landed_commits(), before)
+            positions = await find_positions(self.branch, agenda.landed_commits(), before)
         except (SandboxError, OSError) as error:
-            self._stopped = f"The branch could not be read: {error}"
-            self.context.note(f"The tasks' statuses may be out of date. {self._stopped}")
+            self.stopped = f"The branch could not be read: {error}"
+            self.context.note(f"The tasks' statuses may be out of date. {self.stopped}")
             return
-        if self._positions != before:
-            await self.context.keep_paid(_POSITIONS, to_json(self._positions))
-        for number, position in self._positions.tasks.items():
-            earlier = before.tasks.get(number)
-            if position.loss != (earlier.loss if earlier else None):
+        if positions != before:
+            agenda.positions = positions
+        if agenda.listing.branch != self.branch.name:
+            agenda.update_listing(branch=self.branch.name)
+        await agenda.save(self.context.journal)
+        for number in agenda.listing.order:
+            now, earlier = positions.tasks.get(number), before.tasks.get(number)
+            if now and now.loss != (earlier.loss if earlier else None):
                 self._tell(number)
-        if self._positions.tip and any(each.loss == "branch" for each in self._positions.tasks.values()):
-            restore = shlex.join(["git", "branch", self.branch.name, self._positions.tip[:12]])
-            self._stopped = f"The branch {self.branch.name} was deleted. To restore it, run `{restore}`."
+        if positions.tip and any(each.loss == "branch" for each in positions.tasks.values()):
+            restore = shlex.join(["git", "branch", self.branch.name, positions.tip[:12]])
+            self.stopped = f"The branch {self.branch.name} was deleted. To restore it, run `{restore}`."
 
-    def _recall(self, number: int, id: str) -> TaskRecord:
-        if kept := self.context.journal.recall(Step(str(number), "task")):
-            return TaskRecord.model_validate_json(kept)
-        return TaskRecord(result=TaskResult(id=id, title=self.request.tasks[number - 1].title))
+    async def _pick_up_edits(self) -> None:
+        """Read the task file again if it was saved. A list that cannot be used changes nothing."""
+        async with self._reading:
+            if (stamp := self._stamp_of_file()) == self._file_stamp:
+                return
+            self._file_stamp = stamp
+            if stamp is None or not stamp[1]:  # An editor may be in the middle of saving it.
+                return
+            try:
+                request = await trio.to_thread.run_sync(self._read_list)
+                edited = replace(self.agenda, records=dict(self.agenda.records))
+                edited.relist(request)
+                if edited.listing == self.agenda.listing:
+                    return
+                await self.require_approved(edited)
+            except (MootError, Refused) as error:
+                self.context.note(f"An edit of the task file was not picked up. {error}")
+                return
+            known = set(self.agenda.records)
+            for number in self.agenda.relist(request):
+                self.agenda.start_afresh(number)
+                self._short_handed.pop(number, None)
+                self._queue.add(number)
+            self._queue |= self.agenda.records.keys() - known
+            self._unblock()
+            self.context.note("The task file was edited during the run, and the edits were picked up.")
+            await self.agenda.save(self.context.journal)
+            self._changed.set()
+
+    def _stamp_of_file(self) -> tuple[int, int] | None:
+        with suppress(OSError):
+            if self.request.task_file:
+                found = os.stat(self.request.task_file)  # noqa: PTH116
+                return found.st_mtime_ns, found.st_size
+        return None
+
+    def _read_list(self) -> CampaignRequest:
+        listing = self.agenda.listing
+        try:
+            listed = read_tasks(Path(self.request.task_file or ""))
+        except NoTasks:
+            return self._request_now().model_copy(update={"tasks": ()})
+        if listing.list_context:
+            context = listing.context.replace(listing.list_context, listed.context, 1)
+        else:
+            context = "\n\n".join(filter(None, [listing.context, listed.context]))
+        return make_request(CampaignRequest, tasks=listed.tasks, context=context, list_context=listed.context)
+
+    def _request_now(self) -> CampaignRequest:
+        return self.request.model_copy(
+            update=self.agenda.listing.model_dump(include={"context", "list_context"}, by_alias=False)
+        )
+
+    def _queued(self) -> list[int]:
+        return [number for number in self.agenda.listing.order if number in self._queue]
 
     def _take_next(self) -> int | None:
         """Take the first task that is ready. A task whose dependency did not land is marked as blocked."""
-        for number in list(self._waiting):
-            others = [self._numbers[id] for id in self.request.tasks[number - 1].after]
-            if any(other in self._waiting or other in self._working for other in others):
+        numbers = self.agenda.numbers_by_id()
+        for number in self._queued():
+            others = [numbers[id] for id in self.agenda.listing.tasks[number].after]
+            if number in self._working or any(
+                each in self._queue or each in self._working for each in others
+            ):
                 continue
-            self._waiting.remove(number)
-            missing = [each for each in map(self._result_of, others) if not each.is_done]
+            self._queue.remove(number)
+            missing = [each for each in map(self.agenda.result_of, others) if not each.is_done]
             if not missing:
                 return number
-            blocked = {
-                "status": "blocked",
-                "reason": f"It waits for task {missing[0].id}, which did not land.",
-            }
-            self._records[number] = TaskRecord(result=self._records[number].result.model_copy(update=blocked))
+            reason = f"It waits for task {missing[0].id}, which did not land."
+            self.agenda.update_result(number, status="blocked", reason=reason)
             self._tell(number)
             self._changed.set()  # An earlier task may wait for this one.
         return None
 
+    def _unblock(self) -> None:
+        for number, record in self.agenda.records.items():
+            if record.result.status == "blocked" and number not in self._working:
+                self.agenda.update_result(number, status="pending", reason="")
+                self._queue.add(number)
+
+    def _give_last_chance(self) -> bool:
+        """Once, queue the tasks whose absent contestants may be back. Tell whether there are any."""
+        if self._last_chance_ends:
+            return False
+        ends = wall_clock() + timedelta(seconds=MAX_WAIT_FOR_ABSENT_SECONDS)
+        self._last_chance_ends = ends = min(ends, self._until or ends)
+        for number, outages in self._short_handed.items():
+            if any(each.passes_by_itself and (each.resets_at or ends) <= ends for each in outages):
+                self._queue.add(number)
+        if self._queued():
+            self._unblock()
+        return bool(self._queued())
+
     async def _work_on(self, number: int) -> None:
-        before, began = self._records[number], self.context.now_ms
-        work = TaskRun(
-            campaign=self.request,
+        agenda, began = self.agenda, self.context.now_ms
+        tries = agenda.records[number].tries
+        work = self._task_run(number)
+        cause, retry = None, True
+        try:
+            cause, retry = await self._attempt(work)
+        finally:
+            self._waits.pop(number, None)
+            self._record(work, self.context.now_ms - began, tries=tries, cause=cause, retry=retry)
+        await agenda.save(self.context.journal)
+        if cause or not retry:
+            self._endings.append(cause)
+            self._stop_if_hopeless(work.result.reason)
+        self._working.remove(number)
+        self._tell(number)
+        if (result := agenda.result_of(number)).status == "needs_answer":
+            await self._notify("question", result.reason, task=result.id, questions=result.questions)
+        self._changed.set()
+
+    def _task_run(self, number: int) -> TaskRun:
+        agenda = self.agenda
+        record, task = agenda.records[number], agenda.listing.tasks[number]
+
+        async def is_current() -> bool:
+            await self._pick_up_edits()
+            return number in agenda.listing.order and agenda.records[number].tries == record.tries
+
+        async def announce(what: str, until: datetime) -> None:
+            self._waits[number] = what
+            self._tell(number, what)
+            self._changed.set()
+            if not self._is_outage_announced:
+                self._is_outage_announced = True
+                await self._notify("waiting", f"It is waiting {what}", task=task.id, until=until)
+
+        def tell(doing: str) -> None:
+            if self._waits.pop(number, None):
+                self._changed.set()
+            self._tell(number, doing)
+
+        last_chance = self._last_chance_ends
+        return TaskRun(
+            campaign=self._request_now(),
+            task=task,
             number=number,
-            prefix=f"{self.context.id}{PART_MARK}{number}" + (f"x{before.tries}" if before.tries else ""),
+            prefix=f"{self.context.id}{PART_MARK}{number}" + (f"x{record.tries}" if record.tries else ""),
+            agenda=agenda,
             branch=self.branch,
             parts=self.parts,
             reviewers=self.reviewers,
-            tell=lambda doing: self._tell(number, doing),
-            result=TaskResult(id=before.result.id, title=before.result.title),
+            tell=tell,
+            new_wait=lambda: Wait(until=self._until, announce=announce),
+            wait_for_absent=Wait(until=last_chance, announce=announce) if last_chance else None,
+            is_current=is_current,
+            result=TaskResult(id=task.id or "", title=task.title),
+            last_attempt=record.last_attempt,
         )
-        try:
-            cause = await self._attempt(work)
-        finally:
-            cost = sum(
-                (self.parts.costs.pop(id) for id in work.run_ids if id in self.parts.costs),
-                before.result.cost,
-            )
-            spent = {"cost": cost, "duration_ms": before.result.duration_ms + self.context.now_ms - began}
-            self._records[number] = TaskRecord(
-                result=work.result.model_copy(update=spent), tries=before.tries + 1
-            )
-        if work.result.status != "pending":
-            self._endings.append((number, cause))
-            await self._keep(number, retry=cause is not None and cause.kind == "spend_exhausted")
-            await self._stop_if_hopeless()
-        self._working.remove(number)
-        self._tell(number)
-        self._changed.set()
 
-    async def _attempt(self, work: TaskRun) -> Cause | None:
-        cause = None
+    async def _attempt(self, work: TaskRun) -> tuple[Cause | None, bool]:
+        """Return why the task failed, and whether it is to be taken up again."""
+        cause, retry, ending = None, False, {}
+        self._short_handed.pop(work.number, None)
         try:
             await work.land()
         except BranchUnavailable as error:
-            self._stopped = str(error)
-            return None
-        except NotLanded as ending:
-            cause = ending.cause
-            work.result = work.result.model_copy(update={"status": ending.status, "reason": str(ending)})
+            self.stopped = str(error)
+            work.result = work.result.model_copy(update={"reason": ""})
+            return None, True
+        except Superseded:
+            retry, ending = True, {"reason": ""}
+            self._queue.add(work.number)
+        except GaveUp as error:
+            self.stopped = self.stopped or str(error)
+            retry, ending = True, {"reason": f"It was cut off. {error}"}
+            if work.result.decision == "needs_review":
+                ending = {"status": "held", "reason": f"Its patch needs your review: {work.result.reason}."}
+        except NotLanded as error:
+            cause, ending = error.cause, {"status": error.status, "reason": str(error)}
+            retry = bool(work.absent or (cause and cause.is_outage))
+            if work.absent:
+                self._short_handed[work.number] = work.absent
+                ending["reason"] = f"{error} It could not be tried by {describe(work.absent)}"
         except (MootError, SandboxError, OSError) as error:
-            cause = Cause(type(error).__name__, is_outage=True)
-            work.result = work.result.model_copy(update={"status": "failed", "reason": str(error)})
-        if cause and cause.kind == "spend_exhausted":
-            self._stopped = "A spend cap under modes.budget was reached."
+            cause, retry = Cause(type(error).__name__, is_outage=True), True
+            ending = {"status": "failed", "reason": str(error)}
+        work.result = work.result.model_copy(update=ending)
+        self._is_outage_announced = bool(self._waits.keys() - {work.number})
+        if cause == SPEND_CAP:
+            self.stopped = "A spend cap under modes.budget was reached."
         try:
             await work.tidy()
         except (MootError, SandboxError, OSError) as error:
             self.context.note(f"Some worktrees could not be removed ({error}). Run `moot clean`.")
-        return cause
+        return cause, retry
 
-    async def _stop_if_hopeless(self) -> None:
-        causes = [cause for _, cause in self._endings]
-        if self._waiting and (streak := hopeless_streak(causes)):
-            reason = self._records[self._endings[-1][0]].result.reason
-            self._stopped = self._stopped or f"{streak} tasks in a row failed for the same reason: {reason}"
-            for number, cause in self._endings[-streak:]:
-                if cause and cause.is_outage:
-                    await self._keep(number, retry=True)
+    def _record(
+        self, work: TaskRun, duration_ms: int, *, tries: int, cause: Cause | None, retry: bool
+    ) -> None:
+        """A task that an outage or a cap cut off continues its arenas. Any other gets new ones."""
+        record = self.agenda.records[work.number]
+        costs = record.costs | {id: self.parts.costs.pop(id) for id in work.run_ids if id in self.parts.costs}
+        spent = {"cost": sum(costs.values(), Cost()), "duration_ms": record.result.duration_ms + duration_ms}
+        if record.tries != tries and work.result.status != "landed":  # It was edited, and is queued again.
+            self.agenda.update(work.number, costs=costs, last_attempt=work.last_attempt)
+            self.agenda.update_result(work.number, **spent)
+            return
+        if work.result.status == "landed":
+            self._queue.discard(work.number)
+        is_continued = retry and (cause in (None, SPEND_CAP) or bool(work.absent))
+        self.agenda.update(
+            work.number,
+            result=work.result.model_copy(update=spent),
+            costs=costs,
+            retry=retry,
+            tries=tries if is_continued else tries + 1,
+            last_attempt=None if work.result.is_done else work.last_attempt,
+        )
 
-    async def _keep(self, number: int, *, retry: bool) -> None:
-        record = self._records[number].model_copy(update={"retry": retry})
-        await self.context.keep_paid(Step(str(number), "task"), to_json(record))
+    def _stop_if_hopeless(self, reason: str) -> None:
+        if self._queued() and (streak := hopeless_streak(self._endings)):
+            self.stopped = self.stopped or f"{streak} tasks in a row failed for the same reason: {reason}"
+
+    async def _notify(self, event: str, message: str, **fields: object) -> None:
+        whole = self.parts.whole
+        if command := whole.config.modes.notify:
+            about = {"run_id": self.context.id, "title": self.request.title, "branch": self.branch.name}
+            notification = Notification.model_validate(
+                {"event": event, "message": message, **about, **fields}
+            )
+            await notify(command, notification, self.context, whole.services.environ)
 
     def _tell(self, number: int, doing: str = "") -> None:
-        result, total = self._result_of(number), len(self._records)
+        result, order = self.agenda.result_of(number), self.agenda.listing.order
+        at_work = "waiting" if number in self._waits else "running"
         self.context.emit(
             TaskChanged(
                 run_id=self.context.id,
                 at_ms=self.context.now_ms,
                 number=number,
                 title=result.title[:200],
-                state="running" if doing else result.status,
+                state=at_work if doing else result.status,
                 detail=(doing or result.reason)[:400],
-                done=total - len(self._waiting) - len(self._working),
-                total=total,
+                done=sum(each not in self._queue and each not in self._working for each in order),
+                total=len(order),
                 cost=self.parts.whole.meter.cost(),
             )
         )

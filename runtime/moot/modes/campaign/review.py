@@ -15,6 +15,7 @@ from moot.state.files import make_private_folder
 from moot_actors.calls.prompts import fenced
 from moot_actors.calls.replies import clip
 from moot_actors.council.results import CouncilResult, Finding
+from moot_actors.kernel.results import Outage
 from moot_actors.verdict.evidence import Examination, Examined, Missing, PatchEvidence, Reviewed
 from moot_actors.verdict.gate import FailOn, apply_gate
 from moot_sandbox.git.program import git
@@ -40,6 +41,18 @@ class Review:
         if self.council.status == "spend_exhausted":
             return Missing(why=why, cause="spend_cap")
         return Missing(why=why, cause="outage" if gate.is_outage else "other")
+
+    @property
+    def outages(self) -> list[Outage]:
+        """Return those that kept it from being settled."""
+        evidence = self.evidence
+        if self.council.status in ("insufficient_members", "local_unavailable"):
+            return [
+                Outage(
+                    member="its reviewers", phase="preflight", kind="unavailable", error=self.council.message
+                )
+            ]
+        return self.council.outages if isinstance(evidence, Missing) and evidence.cause == "outage" else []
 
     @property
     def to_fix(self) -> list[Finding]:
@@ -84,7 +97,10 @@ def _describe(examination: Examination) -> str:
 async def hold_review(
     parts: Parts, run_id: str, request: CouncilRequest, checkout: UserCheckout, commit: str
 ) -> CouncilResult:
-    """Return the review of `commit`. Raises `GitError`, or `UsageError` if there is nothing to read."""
+    """Return the review of `commit`. One that an outage left unsettled is continued.
+
+    Raises `GitError`, or `UsageError` if there is nothing to read.
+    """
     folder = parts.services.state.folder.resolve() / "reviews" / run_id
 
     async def remove() -> None:
@@ -94,12 +110,13 @@ async def hold_review(
 
     if folder.exists():
         await remove()
-    if result := await parts.finished(run_id):
-        return cast(CouncilResult, result)
+    stored = cast("CouncilResult | None", await parts.finished(run_id))
+    if stored and not (stored.outages and isinstance(Review(stored).evidence, Missing)):
+        return stored
     make_private_folder(parts.services.state.folder)
     try:
         await git(checkout.root, "worktree", "add", "--force", "--force", "--detach", folder, commit)
         attached = Attachments(seats_lone_member_twice=True)
-        return cast(CouncilResult, await parts.hold(run_id, request, attached, project=folder))
+        return cast(CouncilResult, await parts.hold(run_id, request, attached, project=folder, again=True))
     finally:
         await remove()

@@ -44,7 +44,12 @@ class TaskList:
             "name": options.get("name") or self.name,
             "context": "\n\n".join(filter(None, [options.get("context"), self.context])),
             "list_notes": self.notes,
+            "list_context": self.context,
         }
+
+
+class NoTasks(UsageError):
+    """The list can be read, and has nothing left to do."""
 
 
 def read_tasks(path: Path) -> TaskList:
@@ -58,7 +63,7 @@ def read_tasks(path: Path) -> TaskList:
     except (LineError, UsageError) as error:
         raise UsageError(f"{path}: {error}") from None
     if not listed.tasks:
-        raise UsageError(f"{path} has no task to do.")
+        raise NoTasks(f"{path} has no task to do.")
     listed.tasks = [_with_paths_from(path.parent, task) for task in listed.tasks]
     return listed
 
@@ -73,7 +78,7 @@ def markdown_tasks(text: str, name: str = "The list") -> TaskList:
     notes = [_describe_passed_over(markdown)] if markdown.passed_over else []
     if not tasks:
         example = "A task is a line such as `- [ ] Fix the date format`."
-        raise UsageError(" ".join([f"{name} has no task to do.", *notes, example]))
+        raise NoTasks(" ".join([f"{name} has no task to do.", *notes, example]))
     return TaskList(markdown.name, markdown.shared_context, tasks, notes)
 
 

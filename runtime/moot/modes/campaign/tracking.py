@@ -62,13 +62,15 @@ class Positions(Record):
     tasks: dict[int, Position] = {}
 
 
-async def find_positions(branch: CampaignBranch, landed: Mapping[int, str], before: Positions) -> Positions:
-    """Find the landed tasks on the branch as it is now. `landed` has the commit that each task landed as."""
+async def find_positions(
+    branch: CampaignBranch, landed: Mapping[int, str], before: Positions, tip: str | None = None
+) -> Positions:
+    """Find the landed tasks in `tip`, or on the branch as it is now. `landed` has their first commits."""
     known = {
         number: before.tasks.get(number) or Position(tip=commit, commit=commit)
         for number, commit in landed.items()
     }
-    if (tip := await branch.current_commit()) is None:
+    if (tip := tip or await branch.current_commit()) is None:
         lost = {number: position.model_copy(update={"loss": "branch"}) for number, position in known.items()}
         last_seen = [branch.last_seen, before.tip, *reversed(list(landed.values()))]
         return Positions(tip=next(filter(None, last_seen), None), tasks=lost)

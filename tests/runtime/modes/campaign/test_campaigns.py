@@ -129,11 +129,19 @@ async def test_it_stops_at_the_spend_cap_and_goes_on_once_that_is_raised(scene):
     assert second.cost.usd == pytest.approx(sum(task.cost.usd for task in second.tasks))
 
 
-async def test_it_stops_when_tasks_in_a_row_fail_for_one_cause(scene):
+async def test_a_wrong_key_stops_it_and_fails_no_task(scene):
     scene.server.script = lambda request: Status(401, "Incorrect API key")
     result = await scene.run(*map(adding, "abcd"))
-    assert statuses(result) == ["failed"] * 3 + ["pending"]
+    assert statuses(result) == ["pending"] * 4
     assert "apiKey" in result.stopped
+    scene.server.script = scene.crew
+    assert (await scene.resume()).status == "ok"
+
+
+async def test_it_stops_when_tasks_in_a_row_fail_for_one_cause(scene):
+    scene.server.script = lambda request: Status(400, "Unsupported request")
+    result = await scene.run(*map(adding, "abcd"))
+    assert (statuses(result), "3 tasks in a row" in result.stopped) == (["failed"] * 3 + ["pending"], True)
     scene.server.script = scene.crew
     assert (await scene.resume()).status == "ok"
 
@@ -150,7 +158,8 @@ async def test_a_branch_that_the_user_has_checked_out_is_not_moved(scene):
     run_git(scene.repo, "switch", "main")
     scene.server.script = scene.crew
     assert ((await scene.resume()).status, scene.crew.started["Add b"]) == ("ok", 2)
-    with pytest.raises(moot.UsageError, match="named work already exists"):
+    run_git(scene.repo, "switch", "work")
+    with pytest.raises(moot.UsageError, match="work is checked out"):
         await scene.run(adding("c"), branch="work")
 
 

@@ -1,0 +1,63 @@
+"""Recognise a task in a list that was reordered or edited, and in the commit that it landed as."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+
+from moot.reports.text import one_line
+from moot.requests.campaign import CampaignTask
+
+# Release 0.1.0 wrote no key into a commit, but the subject was the task's title, cut to this length.
+_OLD_SUBJECT_LENGTH = 72
+
+Key = tuple[str, str]
+"""One way to recognise a task: a kind, and a value."""
+_KINDS_OF_KEYS = ("whole", "text", "title", "id", "subject")
+
+
+def asks_the_same(one: CampaignTask, other: CampaignTask) -> bool:
+    return one.model_dump(exclude={"id", "after"}) == other.model_dump(exclude={"id", "after"})
+
+
+def trailer_key(task: CampaignTask) -> str:
+    """Return what a commit carries, so that its task is recognised with no stored run."""
+    keys = dict(keys_of(task))
+    return f"{keys['title']}-{keys['whole']}"
+
+
+def keys_of(task: CampaignTask) -> list[Key]:
+    keys = [
+        ("whole", _digest(f"{task.task}\0{task.context}")),
+        ("text", _digest(task.task)),
+        ("title", _digest(task.title)),
+    ]
+    # A plain number is only a place in the list, which another task may take.
+    if task.issue or (task.id and not task.id.rstrip("+").isdigit()):
+        keys.append(("id", f"#{task.issue}" if task.issue else task.id or ""))
+    return keys
+
+
+def keys_of_commit(key: str | None, subject: str) -> list[Key]:
+    if key is None:
+        return [("subject", subject)]
+    title, _, whole = key.partition("-")
+    return [("whole", whole), ("title", title)]
+
+
+def match_tasks(tasks: Sequence[CampaignTask], known: Mapping[int, Sequence[Key]]) -> dict[int, int]:
+    """Return the known task that each of `tasks` is, by its place. Closer matches are made first."""
+    keys = [{**dict(keys_of(task)), "subject": one_line(task.title, _OLD_SUBJECT_LENGTH)} for task in tasks]
+    found: dict[int, int] = {}
+    for kind in _KINDS_OF_KEYS:
+        taken = set(found.values())
+        unmatched: dict[str, list[int]] = {}
+        for number, own in known.items():
+            if number not in taken and (value := dict(own).get(kind)):
+                unmatched.setdefault(value, []).append(number)
+        for place, own_keys in enumerate(keys):
+            if place not in found and (candidates := unmatched.get(own_keys.get(kind, ""))):
+                found[place] = candidates.pop(0)
+    return found
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(" ".join(text.casefold().split()).encode()).hexdigest()[:12]

@@ -1,0 +1,301 @@
+"""Continuing a campaign: the same command again, edits to the list, and accept, drop and rebase."""
+
+import json
+import os
+import shutil
+
+import pytest
+
+import moot
+from moot.modes.campaign.changelog import merge_changelogs
+from moot.modes.campaign.identity import keys_of, match_tasks
+from moot.requests.campaign import CampaignTask
+from moot.state.folder import state_folder
+from moot_sandbox.git.landing import combine
+from moot_sandbox.git.user_checkout import inspect_checkout
+from support.campaigns import PASSING, adding, statuses, subjects
+from support.product import moot_json
+from support.repos import commit, make_repo, read_blob, run_git
+from support.serving import serving
+
+HIDDEN = [{"path": "test_hidden.py", "content": PASSING.format("import a; assert a.X == 1  # secret_case")}]
+
+
+def save(scene, *tasks):
+    file = scene.file.with_name("tasks.json")
+    file.write_text(json.dumps(tasks))
+    return file
+
+
+async def run_list(scene, *tasks, **options):
+    async with scene.runtime() as runtime:
+        return await runtime.campaign(save(scene, *tasks), **options)
+
+
+async def perform(scene, operation, *arguments):
+    """Return the operation's result, and the campaign's stored result after it."""
+    async with scene.runtime() as runtime:
+        return await getattr(runtime, operation)("last", *arguments), await runtime.result("last")
+
+
+def unsure_of(scene, title):
+    unsure = {"ruling": "unsure", "reason": "Is X right?"}
+    scene.crew.examine = lambda request: unsure if title in request.text else {"ruling": "right"}
+
+
+def prompts(scene, title):
+    return [r.text for r in scene.server.requests if title in r.text and "bash" in r.tools]
+
+
+async def test_the_same_command_runs_only_new_and_unlanded_tasks(scene):
+    unsure_of(scene, "Add b")
+    first = await run_list(scene, adding("a"), adding("b"))
+    unsure_of(scene, "Add z")
+    answered = "Add b\nYes, X is right.\nDO: cp b.py copy.py"
+
+    second = await run_list(scene, {"task": adding("c"), "after": 3}, answered, adding("a"))
+
+    assert (statuses(first), second.status, second.branch) == (["landed", "held"], "ok", first.branch)
+    assert subjects(scene.repo, second.branch) == ["Add a", "Add c", "Add b"]
+    assert (scene.crew.started["Add a"], [task.earlier for task in second.tasks]) == (2, [False, False, True])
+    assert second.plan.tasks == ["1. Add c", "2. Add b"]
+    assert read_blob(scene.repo, second.branch, "copy.py") == b"X = 1\n"
+    assert "Is X right?" in prompts(scene, "Yes, X is right")[0]
+    with pytest.raises(moot.UsageError, match=f"{second.run_id} has continued"):
+        async with scene.runtime() as runtime:
+            await runtime.accept(first.run_id, "2")
+
+
+@pytest.mark.parametrize("has_store", [True, False])
+async def test_an_earlier_days_acceptance_tests_still_bind(scene, has_store):
+    tested = {"task": adding("a"), "acceptanceFiles": HIDDEN}
+    await run_list(scene, tested, branch="work")
+    if not has_store:
+        shutil.rmtree(state_folder(os.environ))
+
+    # With a store, they bind even after the task has left the list.
+    result = await run_list(scene, adding("b", "echo 'X = 5' > a.py"), *[tested][has_store:], branch="work")
+
+    assert (statuses(result)[0], subjects(scene.repo, "work")) == ("held", ["Add a"])
+    assert scene.crew.started["Add a"] == 2
+    assert not any("secret_case" in request.text for request in scene.server.requests)
+
+
+async def test_commits_of_the_first_release_are_recognised(scene):
+    run_git(scene.repo, "switch", "-c", "work")
+    commit(scene.repo, {"a.py": "X = 1\n"}, "Add a\n\nMoot-Campaign: 0123456789ab\nMoot-Task: 7")
+    run_git(scene.repo, "switch", "main")
+
+    result = await scene.run(adding("b"), adding("a"), branch="work")
+
+    assert (result.status, subjects(scene.repo, "work")) == ("ok", ["Add a", "Add b"])
+
+
+@pytest.mark.parametrize(("merged", "starts"), [(True, 2), (False, 4)])
+async def test_after_its_branch_is_deleted_only_merged_tasks_count(scene, merged, starts):
+    first = await run_list(scene, adding("a"))
+    if merged:
+        run_git(scene.repo, "merge", "--squash", first.branch)
+        commit(scene.repo, {}, "Squashed")
+    run_git(scene.repo, "branch", "-D", first.branch)
+
+    second = await run_list(scene, adding("a"), adding("b"))
+
+    assert (second.status, scene.crew.started["Add a"]) == ("ok", starts)
+
+
+async def test_another_list_in_the_same_file_gets_its_own_branch_and_a_users_branch_is_refused(scene):
+    first, second = await run_list(scene, adding("a")), await run_list(scene, adding("b"))
+    assert (first.branch != second.branch, subjects(scene.repo, second.branch)) == (True, ["Add b"])
+    run_git(scene.repo, "branch", "mine")
+    with pytest.raises(moot.UsageError, match="mine already exists"):
+        await run_list(scene, adding("c"), branch="mine")
+
+
+def editing(scene, when, *tasks):
+    def script(request):
+        if when in request.text and "examination" in request.tools and not edits:
+            edits.append(save(scene, *tasks))
+        return scene.crew(request)
+
+    edits, scene.server.script = [], script
+
+
+async def test_edits_are_picked_up_during_the_run(scene):
+    changed = adding("b", "echo 'X = 7' > b.py")
+    editing(scene, "Add b", {"task": adding("d"), "after": 2}, changed)
+
+    result = await run_list(scene, adding("a"), adding("b"), adding("c"))
+
+    assert [(task.id, task.title, task.status) for task in result.tasks] == [
+        ("1", "Add a", "landed"),
+        ("4", "Add d", "landed"),
+        ("2", "Add b", "landed"),
+    ]
+    assert subjects(scene.repo, result.branch) == ["Add a", "Add b", "Add d"]
+    assert read_blob(scene.repo, result.branch, "b.py") == b"X = 7\n"
+    assert result.cost.usd == pytest.approx(sum(task.cost.usd for task in result.tasks))
+
+
+@pytest.mark.parametrize(
+    ("task", "said"),
+    [({"task": adding("b"), "verify": "true"}, "did not approve"), ({"tusk": "b"}, "tasks.json")],
+)
+async def test_an_edit_that_is_broken_or_needs_approval_leaves_the_list_as_it_was(scene, task, said):
+    editing(scene, "Add a", task)
+
+    result = await run_list(scene, adding("a"))
+
+    assert (statuses(result), subjects(scene.repo, result.branch)) == (["landed"], ["Add a"])
+    assert said in "".join(result.notes)
+
+
+def test_tasks_are_matched_by_the_closest_likeness():
+    def task(text, **fields):
+        return CampaignTask(task=text, **fields)
+
+    old = [task("Test", context="A"), task("Test", context="B"), task("Old", id="x"), task("Gone", id="4")]
+    new = [task("Test", context="B"), task("test\nMore"), task("Renamed", id="x"), task("Other", id="4")]
+    assert match_tasks(new, {n: keys_of(each) for n, each in enumerate(old, 1)}) == {0: 2, 1: 1, 2: 3}
+
+
+async def test_accept_lands_a_held_patch_on_the_tip(scene):
+    unsure_of(scene, "Add a")
+    first = await scene.run(adding("a"), adding("b"), {"task": adding("c"), "after": 1}, branch="work")
+    calls = len(scene.server.requests)
+
+    code, change = moot_json("accept", "last", "1", cwd=scene.repo)
+
+    _, after = moot_json("show", "last", cwd=scene.repo)
+    assert (statuses(first), code, change["status"]) == (["held", "landed", "blocked"], 0, "ok")
+    assert [task["status"] for task in after["tasks"]] == ["landed", "landed", "pending"]
+    assert (subjects(scene.repo, "work"), scene.branches()) == (["Add b", "Add a"], {"work"})
+    assert "you accepted it" in run_git(scene.repo, "log", "-1", "work")
+    assert len(scene.server.requests) == calls
+    with pytest.raises(moot.UsageError, match="is landed, not held"):
+        await perform(scene, "accept", "1")
+
+
+async def test_accept_refuses_a_patch_that_fails_on_the_tip(scene):
+    unsure_of(scene, "Add a")
+    await scene.run(
+        adding("a", "echo 'from shared import NAMES' >> a.py"), adding("b", "echo 'Y = 1' > shared.py")
+    )
+
+    change, after = await perform(scene, "accept", "1")
+
+    assert (change.status, statuses(after)) == ("failed", ["held", "landed"])
+    assert subjects(scene.repo, after.branch) == ["Add b"]
+
+
+async def test_drop_rebuilds_the_branch_and_says_what_no_longer_holds(scene):
+    tasks = adding("a"), adding("b", "echo 'import a' >> b.py"), adding("c")
+    await scene.run(*tasks, branch="work")
+    run_git(scene.repo, "switch", "work")
+    old_tip = commit(scene.repo, {"mine.txt": "mine"}, "Mine")
+    run_git(scene.repo, "switch", "main")
+
+    change, after = await perform(scene, "drop", "1")
+
+    assert (change.status, [task.id for task in change.lost]) == ("incomplete", ["2"])
+    assert (subjects(scene.repo, "work"), statuses(after)) == (
+        ["Add c", "Mine"],
+        ["failed", "failed", "landed"],
+    )
+    assert after.tasks[2].commit == run_git(scene.repo, "rev-parse", "work~")
+    assert run_git(scene.repo, "rev-parse", change.previous) == old_tip
+    assert (
+        len({run_git(scene.repo, "log", "-1", "--format=%an %aI", each) for each in ("work", old_tip)}) == 1
+    )
+
+    again = await scene.run(tasks[0], tasks[2], branch="work")
+    assert (statuses(again), "the one that you removed" in again.tasks[0].reason) == (
+        ["held", "landed"],
+        True,
+    )
+
+
+async def test_a_commit_of_the_users_is_never_left_out(scene):
+    await scene.run(adding("a"), branch="work")
+    run_git(scene.repo, "switch", "work")
+    old_tip = commit(scene.repo, {"a.py": "X = 2\n"}, "Mine")
+    run_git(scene.repo, "switch", "main")
+
+    change, after = await perform(scene, "drop", "1")
+
+    assert (change.status, statuses(after)) == ("conflict", ["landed"])
+    assert run_git(scene.repo, "rev-parse", "work") == old_tip
+
+
+async def test_rebase_moves_the_branch_and_the_next_run_repairs_what_conflicted(scene):
+    tasks = [adding("a", "echo 'NAMES = [1]' > shared.py"), adding("b")]
+    await scene.run(*tasks, branch="work")
+    main = commit(scene.repo, {"shared.py": "NAMES = [2]\n"})
+
+    with serving(scene.repo, scene.file, "--yes") as server:
+        async with scene.runtime() as runtime:
+            run_id = (await runtime.result("last")).run_id
+        change = server.client.post(f"/v1/runs/{run_id}/rebase", json={}).json()
+
+    assert change["lost"] == [{"id": "1", "title": "Add a", "reason": "it conflicts in shared.py"}]
+    unchanged, after = await perform(scene, "rebase")
+    assert (unchanged.previous, after.base_commit, subjects(scene.repo, "work")) == (None, main, ["Add b"])
+    again = await scene.run(*tasks, branch="work")
+    assert (again.status, subjects(scene.repo, "work")) == ("ok", ["Add b", "Add a"])
+    assert "Resolve the conflict markers in shared.py" in prompts(scene, "Add a")[-1]
+
+
+async def test_parallel_additions_to_a_changelog_are_merged(scene):
+    commit(scene.repo, {"CHANGELOG.md": "# Changes\n"})
+
+    result = await scene.run(*(adding(name, f"echo '- {name}' >> CHANGELOG.md") for name in "ab"), parallel=2)
+
+    lines = read_blob(scene.repo, result.branch, "CHANGELOG.md").splitlines()
+    assert (result.status, sorted(lines)) == ("ok", [b"# Changes", b"- a", b"- b"])
+    assert scene.crew.started == {"Add a": 2, "Add b": 2}
+
+
+@pytest.mark.parametrize(("resolves", "starts"), [(True, 5), (False, 7)])
+async def test_another_conflict_goes_to_one_contestant_before_a_whole_arena(scene, resolves, starts):
+    commit(scene.repo, {"names.txt": "start\n"})
+    fix = "sed -i '/^[<=>]/d' names.txt" if resolves else "true"
+    tasks = [
+        adding(name, f"if grep -q '^<' names.txt; then {fix}; else echo {name} >> names.txt; fi")
+        for name in "ab"
+    ]
+
+    result = await scene.run(*tasks, parallel=2)
+
+    assert sorted(read_blob(scene.repo, result.branch, "names.txt").split()) == [b"a", b"b", b"start"]
+    assert (result.status, scene.crew.started.total()) == ("ok", starts)
+    assert sum("examination" in request.tools for request in scene.server.requests) == 3 + (not resolves)
+
+
+@pytest.mark.parametrize(
+    ("path", "base", "ours", "theirs", "merged"),
+    [
+        ("docs/NEWS.rst", "old", "old\na", "old\nb", b"old\na\nb\n"),
+        (
+            "CHANGELOG.md",
+            "#\r\nv1\r\n",
+            "#\r\nnew\r\na\r\nv1\r\n",
+            "#\r\nnew\r\nb\r\nv1\r\n",
+            b"#\r\nnew\r\na\r\nb\r\nv1\r\n",
+        ),
+        ("CHANGES", None, "a\n", "b\n", b"a\nb\n"),
+        ("CHANGELOG.md", "old\n", "edited\n", "old\nb\n", None),
+        ("CHANGELOG.md", "old\n", None, "old\nb\n", None),
+        ("history.py", "old\n", "old\na\n", "old\nb\n", None),
+    ],
+)
+async def test_only_additions_to_a_changelog_are_merged(tmp_path, path, base, ours, theirs, merged):
+    repo = make_repo(tmp_path / "repo", {"other": "", **({path: base} if base else {})})
+    start, patch = run_git(repo, "rev-parse", "HEAD"), commit(repo, {path: theirs})
+    run_git(repo, "reset", "--hard", start)
+    tip = commit(repo, {path: ours})
+    conflicted = await combine(await inspect_checkout(repo), start, patch)
+
+    combination = await merge_changelogs(repo, conflicted, tip, start, patch)
+
+    assert conflicted.conflicts == [path]
+    assert (None if combination.conflicts else read_blob(repo, combination.tree, path)) == merged
