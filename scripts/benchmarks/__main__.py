@@ -56,6 +56,7 @@ def main() -> None:
     parser.add_argument("--cases", type=Path, metavar="FOLDER", help="labelled councils, for grouping")
     parser.add_argument("--pools", type=Path, metavar="PATH", help="labelled patches, for selection")
     parser.add_argument("--repository", type=Path, action="append", help="a git repository, for callers")
+    parser.add_argument("--tasks", type=int, default=campaign.TASKS, help="20 or more, for campaign")
     parser.add_argument("--peers", action="store_true", help="install the peers, and measure them too")
     parser.add_argument("--write", action="store_true", help="rewrite the figures in the manual")
     options = parser.parse_args()
@@ -64,7 +65,7 @@ def main() -> None:
         options.pools = Path(options.names.pop())
     available = dict(BENCHMARKS)
     if "campaign" in options.names:
-        available["campaign"] = campaign.measure
+        available["campaign"] = partial(campaign.measure, options.tasks)
     if options.pools:
         available["selection"] = partial(selection.measure, options.pools)
     if options.cases:

@@ -1,8 +1,10 @@
 """`moot rebase`."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 from moot.operations import Action, Call
+from moot.own_code import CheckFunction
 from moot.reports.views.branch_change import branch_change_report
 from moot.requests import Arguments, Name, Option, RunId
 from moot_actors.campaign.results import BranchChange
@@ -18,6 +20,8 @@ class RebaseRequest(Arguments):
     """A campaign's id. On the command line and in Python, also the start of one, or `last`."""
     onto: Annotated[str | None, Option(argument="ONTO", remote=Name)] = None
     """A branch or commit. By default, the branch that the campaign started from."""
+    verify: Annotated[bool, Option(cli=False, python=Iterable[CheckFunction])] = False
+    """The check functions that the campaign was given, if any."""
 
 
 async def _rebase(request: RebaseRequest, call: Call) -> BranchChange:

@@ -40,11 +40,11 @@ class EarlierRun:
 async def successor_of(store: RunStore, root: Path, branch: str, run_id: str) -> str | None:
     """Return the id of a later run on this run's branch. Only the latest may change the branch."""
     own = await store.entry(run_id)
-    latest = await _latest_on(store, root, branch, run_id)
+    latest = await latest_on(store, root, branch, run_id)
     return latest.entry.run_id if own and latest and latest.entry.created_at > own.created_at else None
 
 
-async def _latest_on(store: RunStore, root: Path, branch: str, own_id: str) -> EarlierRun | None:
+async def latest_on(store: RunStore, root: Path, branch: str, own_id: str) -> EarlierRun | None:
     runs = (run for run in await _campaigns(store, root) if run.entry.run_id != own_id)
     return next((run for run in runs if run.branch == branch), None)
 
@@ -54,7 +54,7 @@ async def find_earlier_run(
 ) -> EarlierRun | None:
     """Return the run that this request continues. Raises `UsageError` if that one is still at work."""
     name = request.branch or await _branch_of_same_list(store, root, request, own_id)
-    earlier = await _latest_on(store, root, name, own_id) if name else None
+    earlier = await latest_on(store, root, name, own_id) if name else None
     if earlier and earlier.entry.status == "running":
         raise UsageError(
             f"Run {earlier.entry.run_id} is still working on {name}, and picks up edits to its task file. "

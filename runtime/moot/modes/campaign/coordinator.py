@@ -28,7 +28,7 @@ from moot_actors.campaign.results import REPORT_SO_FAR, CampaignResult, TaskResu
 from moot_actors.campaign.rules import SPEND_CAP, Cause, NotLanded, hopeless_streak, outcome_fields
 from moot_actors.kernel.events import TaskChanged
 from moot_actors.kernel.journal import Step
-from moot_actors.kernel.results import Cost, Outage
+from moot_actors.kernel.results import Cost, Outage, Status
 from moot_records.wording import count
 from moot_sandbox.errors import SandboxError
 
@@ -68,19 +68,20 @@ class Campaign:
         self._reading = trio.Lock()
 
     async def run(self) -> None:
-        was_cancelled = True
+        cut_short: Status | None = "cancelled"
         try:
             await self._begin()
             await self._work_through_tasks()
-            was_cancelled = False
+            cut_short = None
+        except Exception:
+            cut_short = "failed"
+            raise
         finally:
             # The result of a cancelled campaign must match the branch too.
             with trio.move_on_after(MAX_LAST_LOOK_SECONDS, shield=True):
                 await self._look_at_branch()
             result = self.result()
-            await self._notify(
-                "ended", result.message, status="cancelled" if was_cancelled else result.status
-            )
+            await self._notify("ended", result.message, status=cut_short or result.status)
 
     async def _begin(self) -> None:
         await self.agenda.save(self.context.journal)
@@ -285,7 +286,7 @@ class Campaign:
 
     async def _work_on(self, number: int) -> None:
         agenda, began = self.agenda, self.context.now_ms
-        tries = agenda.records[number].tries
+        tries, was_tried_before = agenda.records[number].tries, bool(agenda.records[number].last_attempt)
         work = self._task_run(number)
         cause, retry = None, True
         try:
@@ -294,7 +295,8 @@ class Campaign:
             self._waits.pop(number, None)
             self._record(work, self.context.now_ms - began, tries=tries, cause=cause, retry=retry)
         await agenda.save(self.context.journal)
-        if cause or not retry:
+        # Tasks that failed before may well fail again in a row, and must not keep the new ones from running.
+        if (cause and cause.is_outage) or work.result.is_done or not (retry or was_tried_before):
             self._endings.append(cause)
             self._stop_if_hopeless(work.result.reason)
         self._working.remove(number)
@@ -392,6 +394,7 @@ class Campaign:
             return
         if work.result.status == "landed":
             self._queue.discard(work.number)
+            retry = False
         is_continued = retry and (cause in (None, SPEND_CAP) or bool(work.absent))
         self.agenda.update(
             work.number,

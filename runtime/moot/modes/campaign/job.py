@@ -16,6 +16,7 @@ from moot.modes.campaign.continuing import (
     find_earlier_run,
     inherit,
     is_ancestor,
+    latest_on,
     successor_of,
 )
 from moot.modes.campaign.coordinator import Campaign
@@ -44,9 +45,12 @@ _WORDS = {"task", "id", "after", "context", "issue"}
 class CampaignJob(Job[CampaignRequest]):
     _budget_of_a_part: Decimal | None = None
     _continued_by: str | None = None
+    _earlier_run: str | None = None
+    _is_new = True
 
     async def prepare(self) -> RunPlan:
         request, is_resumed = self.request, self.base_commit is not None
+        self._is_new = not is_resumed
         require_arenas_enabled(self)
         preflight.admit_context(self)
         steps = await self.services.state.store.steps(self.run.id) if is_resumed else {}
@@ -78,6 +82,15 @@ class CampaignJob(Job[CampaignRequest]):
         return plan
 
     async def write_inputs(self) -> None:
+        store, branch = self.services.state.store, self._branch
+        latest = await latest_on(store, branch.checkout.root, branch.name, self.run.id)
+        if self._is_new and latest and latest.entry.run_id != self._earlier_run:
+            raise UsageError(
+                f"Another run began on {branch.name} while this one awaited approval. Try again."
+            )
+        await self._restore_acceptance_tests()
+
+    async def _restore_acceptance_tests(self) -> None:
         """Store the acceptance tests of tasks that landed earlier, where no stored run has them any more."""
         agenda, checkout = self._agenda, self._branch.checkout
         for number in agenda.marks().keys() - agenda.bindings.keys():
@@ -124,6 +137,7 @@ class CampaignJob(Job[CampaignRequest]):
         """Continue an earlier campaign's branch, or else choose the name of a new one."""
         request, agenda, store, root = self.request, self._agenda, self.services.state.store, checkout.root
         earlier = None if has_begun else await find_earlier_run(store, root, request, self.run.id)
+        self._earlier_run = earlier.entry.run_id if earlier else None
         # Git cannot have a branch `moot` beside `moot/…`.
         folder = "moot-" if await resolve(root, "refs/heads/moot") else "moot/"
         name = request.branch or (earlier.branch if earlier else f"{folder}campaign-{self.run.id}")
@@ -138,7 +152,7 @@ class CampaignJob(Job[CampaignRequest]):
             await branch.require_free_name()
         old = await earlier.agenda(store) if earlier else Agenda()
         if tip or earlier:
-            await inherit(agenda, old, earlier.entry.run_id if earlier else None, branch)
+            await inherit(agenda, old, self._earlier_run, branch)
         if tip:
             await self._disclose_continuation(checkout.commit, is_resumed=is_resumed)
         elif merged := len(agenda.marks().keys() & agenda.listing.order):

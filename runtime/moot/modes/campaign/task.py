@@ -185,6 +185,7 @@ class TaskRun:
             root = self.branch.checkout.root
             if not await changes_between(root, opening.start.commit, candidate.commit):
                 self._amend(decision="needs_review")
+                self.last_attempt = before
                 raise NotLanded("Its patch needs your review: it is the one that you removed.", None, "held")
         return candidate
 

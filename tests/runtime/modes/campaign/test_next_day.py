@@ -11,6 +11,7 @@ from moot.modes.campaign.changelog import merge_changelogs
 from moot.modes.campaign.identity import keys_of, match_tasks
 from moot.requests.campaign import CampaignTask
 from moot.state.folder import state_folder
+from moot_actors.campaign import rules
 from moot_sandbox.git.landing import combine
 from moot_sandbox.git.user_checkout import inspect_checkout
 from support.campaigns import PASSING, adding, statuses, subjects
@@ -110,6 +111,24 @@ async def test_another_list_in_the_same_file_gets_its_own_branch_and_a_users_bra
     run_git(scene.repo, "branch", "mine")
     with pytest.raises(moot.UsageError, match="mine already exists"):
         await run_list(scene, adding("c"), branch="mine")
+
+
+async def test_tasks_that_fail_again_do_not_keep_new_ones_from_running(scene, monkeypatch):
+    monkeypatch.setattr(rules, "MAX_LOSSES", 1)
+    hopeless = "Square the circle\nDO: echo 'I could not' > NOTES.txt"
+    await run_list(scene, hopeless)
+
+    assert statuses(await run_list(scene, hopeless, adding("a"))) == ["failed", "landed"]
+
+
+async def test_two_runs_cannot_take_up_one_branch(scene):
+    async def approve_after_another_run(request):
+        return (await scene.run(adding("a"), branch="work")).status == "ok"
+
+    with pytest.raises(moot.UsageError, match="Another run began on work"):
+        async with scene.runtime(approve_after_another_run) as runtime:
+            await runtime.campaign([adding("a")], branch="work")
+    assert subjects(scene.repo, "work") == ["Add a"]
 
 
 def editing(scene, when, *tasks):
