@@ -16,7 +16,7 @@ from moot_actors.agent.results import AgentResult, UndoResult
 from moot_actors.arena.results import ApplyResult, ArenaResult, CheckResult
 from moot_actors.calls.members import Member
 from moot_actors.calls.model import Model
-from moot_actors.campaign.results import CampaignResult
+from moot_actors.campaign.results import BranchChange, CampaignResult
 from moot_actors.council.results import CouncilResult, Finding
 from moot_actors.council.tiers import Thresholds
 from moot_actors.kernel.events import OnEvent
@@ -102,6 +102,7 @@ class AsyncMethods(Generic[Handle]):
         allow_check_changes: bool | None = None,
         allow_known_failures: bool | None = None,
         require_fix: bool | None = None,
+        install_dependencies: bool | None = None,
         members: Iterable[str | Model | Member] | None = (),
         context: str | None = '',
         files: Sequence[str] = (),
@@ -138,6 +139,7 @@ class AsyncMethods(Generic[Handle]):
             allow_check_changes: The task is to change the tests, so a patch's own version counts.
             allow_known_failures: Tests that fail on the base may still fail, with no ruling by the examiner.
             require_fix: A winner must fix a failing test, or add one that fails without it.
+            install_dependencies: Update the lock file of a patch that changes a manifest, and install its packages.
             members: Who takes part, each as `provider/model`. By default, Moot chooses.
             context: Text that every member gets unchanged.
             files: Files to add to the context. On the command line, `-` is standard input.
@@ -157,6 +159,7 @@ class AsyncMethods(Generic[Handle]):
         issues: str | None = None,
         name: str = '',
         branch: str | None = None,
+        until: str | None = None,
         parallel: int = 1,
         review: bool = False,
         verify: Iterable[str | Callable[[Patch], Awaitable[str | None] | str | None]] | None = None,
@@ -170,6 +173,7 @@ class AsyncMethods(Generic[Handle]):
         allow_check_changes: bool | None = None,
         allow_known_failures: bool | None = None,
         require_fix: bool | None = None,
+        install_dependencies: bool | None = None,
         members: Iterable[str | Model | Member] | None = (),
         context: str | None = '',
         files: Sequence[str] = (),
@@ -192,7 +196,8 @@ class AsyncMethods(Generic[Handle]):
             tasks: The tasks. On the command line and in Python, this may be a task file.
             issues: Take the tasks from the open GitHub issues with this label, through `gh`.
             name: What to call the campaign, if not as its task file does.
-            branch: The new branch to land on. By default, it is named after the run.
+            branch: The branch to land on. A campaign's branch is continued. By default, it is the one that this task file was last run on, or else a new one.
+            until: Start no task, and wait for no outage, after this: a local time such as 07:00, or a span such as 8h.
             parallel: How many tasks are worked on at once.
             review: Have a council review each winner, and send its confirmed findings back for repair.
             verify: Shell commands to run as the checks, in place of those that Moot detects. In Python, functions in this list are further checks.
@@ -206,6 +211,7 @@ class AsyncMethods(Generic[Handle]):
             allow_check_changes: The task is to change the tests, so a patch's own version counts.
             allow_known_failures: Tests that fail on the base may still fail, with no ruling by the examiner.
             require_fix: A winner must fix a failing test, or add one that fails without it.
+            install_dependencies: Update the lock file of a patch that changes a manifest, and install its packages.
             members: Who takes part, each as `provider/model`. By default, Moot chooses.
             context: Text that every member gets unchanged.
             files: Files to add to the context. On the command line, `-` is standard input.
@@ -217,6 +223,54 @@ class AsyncMethods(Generic[Handle]):
             effort: How hard models think.
             sandbox: What agents and checks may write, if not as in the config.
             tools: Your own functions for the built-in agent to call. Their signatures and docstrings are the schemas.
+        """
+    async def accept(
+        self,
+        run_id: str,
+        task: str,
+        *,
+        verify: Iterable[Callable[[Patch], Awaitable[str | None] | str | None]] = False,
+    ) -> BranchChange:
+        """Land a patch that a campaign held for your review.
+
+        It is checked on the tip of the campaign's branch first. No model is called.
+
+        Args:
+            run_id: A campaign's id. On the command line and in Python, also the start of one, or `last`.
+            task: The task's id in that run's report.
+            verify: The check functions that the campaign was given, if any.
+        """
+    async def drop(
+        self,
+        run_id: str,
+        task: str,
+        *,
+        verify: Iterable[Callable[[Patch], Awaitable[str | None] | str | None]] = False,
+    ) -> BranchChange:
+        """Rebuild a campaign's branch without one task.
+
+        The later commits are checked again, and tasks that no longer hold are left out. A ref keeps the old tip.
+
+        Args:
+            run_id: A campaign's id. On the command line and in Python, also the start of one, or `last`.
+            task: The task's id in that run's report.
+            verify: The check functions that the campaign was given, if any.
+        """
+    async def rebase(
+        self,
+        run_id: str,
+        onto: str | None = None,
+        *,
+        verify: Iterable[Callable[[Patch], Awaitable[str | None] | str | None]] = False,
+    ) -> BranchChange:
+        """Rebuild a campaign's branch on a newer commit.
+
+        Every commit is checked again, and tasks that no longer hold are left out. A ref keeps the old tip.
+
+        Args:
+            run_id: A campaign's id. On the command line and in Python, also the start of one, or `last`.
+            onto: A branch or commit. By default, the branch that the campaign started from.
+            verify: The check functions that the campaign was given, if any.
         """
     async def check(
         self,
@@ -516,6 +570,7 @@ class BlockingMethods(Generic[Handle]):
         allow_check_changes: bool | None = None,
         allow_known_failures: bool | None = None,
         require_fix: bool | None = None,
+        install_dependencies: bool | None = None,
         members: Iterable[str | Model | Member] | None = (),
         context: str | None = '',
         files: Sequence[str] = (),
@@ -552,6 +607,7 @@ class BlockingMethods(Generic[Handle]):
             allow_check_changes: The task is to change the tests, so a patch's own version counts.
             allow_known_failures: Tests that fail on the base may still fail, with no ruling by the examiner.
             require_fix: A winner must fix a failing test, or add one that fails without it.
+            install_dependencies: Update the lock file of a patch that changes a manifest, and install its packages.
             members: Who takes part, each as `provider/model`. By default, Moot chooses.
             context: Text that every member gets unchanged.
             files: Files to add to the context. On the command line, `-` is standard input.
@@ -571,6 +627,7 @@ class BlockingMethods(Generic[Handle]):
         issues: str | None = None,
         name: str = '',
         branch: str | None = None,
+        until: str | None = None,
         parallel: int = 1,
         review: bool = False,
         verify: Iterable[str | Callable[[Patch], Awaitable[str | None] | str | None]] | None = None,
@@ -584,6 +641,7 @@ class BlockingMethods(Generic[Handle]):
         allow_check_changes: bool | None = None,
         allow_known_failures: bool | None = None,
         require_fix: bool | None = None,
+        install_dependencies: bool | None = None,
         members: Iterable[str | Model | Member] | None = (),
         context: str | None = '',
         files: Sequence[str] = (),
@@ -606,7 +664,8 @@ class BlockingMethods(Generic[Handle]):
             tasks: The tasks. On the command line and in Python, this may be a task file.
             issues: Take the tasks from the open GitHub issues with this label, through `gh`.
             name: What to call the campaign, if not as its task file does.
-            branch: The new branch to land on. By default, it is named after the run.
+            branch: The branch to land on. A campaign's branch is continued. By default, it is the one that this task file was last run on, or else a new one.
+            until: Start no task, and wait for no outage, after this: a local time such as 07:00, or a span such as 8h.
             parallel: How many tasks are worked on at once.
             review: Have a council review each winner, and send its confirmed findings back for repair.
             verify: Shell commands to run as the checks, in place of those that Moot detects. In Python, functions in this list are further checks.
@@ -620,6 +679,7 @@ class BlockingMethods(Generic[Handle]):
             allow_check_changes: The task is to change the tests, so a patch's own version counts.
             allow_known_failures: Tests that fail on the base may still fail, with no ruling by the examiner.
             require_fix: A winner must fix a failing test, or add one that fails without it.
+            install_dependencies: Update the lock file of a patch that changes a manifest, and install its packages.
             members: Who takes part, each as `provider/model`. By default, Moot chooses.
             context: Text that every member gets unchanged.
             files: Files to add to the context. On the command line, `-` is standard input.
@@ -631,6 +691,54 @@ class BlockingMethods(Generic[Handle]):
             effort: How hard models think.
             sandbox: What agents and checks may write, if not as in the config.
             tools: Your own functions for the built-in agent to call. Their signatures and docstrings are the schemas.
+        """
+    def accept(
+        self,
+        run_id: str,
+        task: str,
+        *,
+        verify: Iterable[Callable[[Patch], Awaitable[str | None] | str | None]] = False,
+    ) -> BranchChange:
+        """Land a patch that a campaign held for your review.
+
+        It is checked on the tip of the campaign's branch first. No model is called.
+
+        Args:
+            run_id: A campaign's id. On the command line and in Python, also the start of one, or `last`.
+            task: The task's id in that run's report.
+            verify: The check functions that the campaign was given, if any.
+        """
+    def drop(
+        self,
+        run_id: str,
+        task: str,
+        *,
+        verify: Iterable[Callable[[Patch], Awaitable[str | None] | str | None]] = False,
+    ) -> BranchChange:
+        """Rebuild a campaign's branch without one task.
+
+        The later commits are checked again, and tasks that no longer hold are left out. A ref keeps the old tip.
+
+        Args:
+            run_id: A campaign's id. On the command line and in Python, also the start of one, or `last`.
+            task: The task's id in that run's report.
+            verify: The check functions that the campaign was given, if any.
+        """
+    def rebase(
+        self,
+        run_id: str,
+        onto: str | None = None,
+        *,
+        verify: Iterable[Callable[[Patch], Awaitable[str | None] | str | None]] = False,
+    ) -> BranchChange:
+        """Rebuild a campaign's branch on a newer commit.
+
+        Every commit is checked again, and tasks that no longer hold are left out. A ref keeps the old tip.
+
+        Args:
+            run_id: A campaign's id. On the command line and in Python, also the start of one, or `last`.
+            onto: A branch or commit. By default, the branch that the campaign started from.
+            verify: The check functions that the campaign was given, if any.
         """
     def check(
         self,
