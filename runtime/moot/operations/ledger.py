@@ -15,7 +15,7 @@ from moot_records.wording import count, dollars, duration
 
 
 class LedgerRequest(Arguments):
-    """Show each member's success rate, latency and cost, and how its patches have done."""
+    """Show each member's reliability, cost and accepted patches."""
 
 
 async def _summary(request: LedgerRequest, call: Call) -> LedgerSummary:

@@ -139,9 +139,10 @@ async def test_no_credential_enters_the_history(server, pool, repo):
     assert pool.api_key.encode() not in history
     assert pool.program_key.encode() not in history
     assert [(event.member, event.tool) for event in events if event.type == "tool_used"] == [
-        ("mock/a", "bash")
+        ("mock/a", "bash"),
+        ("mock/a", "run"),
     ]
-    assert (result.cost.known_usd, result.cost.output_tokens) == (2, 2000)
+    assert (result.cost.known_usd, result.cost.output_tokens) == (4, 4000)
 
 
 async def test_a_key_of_the_coordinators_in_a_command_is_not_sent(pool, repo, monkeypatch):
