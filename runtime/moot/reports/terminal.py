@@ -14,6 +14,7 @@ from moot_actors.kernel.results import RunResult
 MAX_COLUMNS = 100
 # Out of 40, so that the gate's result and the shell prompt fit below.
 MAX_LINES = 37
+MAX_TITLE_LINES = 5  # A title may hold a command.
 
 _STYLES: dict[str, dict[str, object]] = {
     "good": {"fg": "green"},
@@ -31,7 +32,9 @@ def to_terminal(result: RunResult, columns: int = MAX_COLUMNS, *, colour: bool =
     columns = max(20, min(columns, MAX_COLUMNS))
     groups = [group for group in verdict_entries(result) if group.entries]
     drawn = [[_draw(entry, group, columns) for entry in group.entries[:MAX_LINES]] for group in groups]
-    titles = [_wrap(group.title, Entries([], 2), columns) if group.title else [] for group in groups]
+    titles = [
+        _wrap(group.title, Entries([], MAX_TITLE_LINES), columns) if group.title else [] for group in groups
+    ]
     shares = _share_out(groups, drawn, MAX_LINES - sum(map(len, titles)))
     lines: list[list[Cell]] = []
     for group, title, entries, shown in zip(groups, titles, drawn, shares, strict=True):

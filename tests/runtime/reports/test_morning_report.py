@@ -189,3 +189,11 @@ def test_unsigned_commits_are_reported_once():
 
     for report in (screen(night(tasks)), moot.render(night(tasks))):
         assert report.count("2 commits could not be signed: no secret key.") == 1
+
+
+def test_tasks_of_an_earlier_run_are_only_listed():
+    result = night([task.model_copy(update={"earlier": task.is_done}) for task in TASKS])
+
+    assert NEVER_RUN not in screen(result) + moot.render(result)
+    assert "Done in an earlier run: 6 tasks." in screen(result)
+    assert "Task 3. Store invoices in Postgres" in moot.render(result)

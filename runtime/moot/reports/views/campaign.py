@@ -52,7 +52,10 @@ def campaign_report(result: CampaignResult) -> Iterator[Block]:
     if result.is_running:  # It is too early to call it incomplete.
         name, shown = "Campaign: still running", result.model_copy(update={"status": "ok"})
     yield from opening(name, shown, list(campaign_warnings(result)), asked=request("Tasks:", result.title))
-    yield from task_sections(result)
+    yield from task_sections(_without_earlier(result))
+    if earlier := _done_earlier(result):
+        yield Heading(2, f"Done in an earlier run ({len(earlier)})")
+        yield Bullets([["Task ", _landed_line(task)] for task in earlier])
     if steps := next_steps(result):
         yield Heading(2, "Next steps")
         yield Listing("\n".join(f"# {purpose}\n{command}" for purpose, command in steps), "sh")
@@ -77,6 +80,16 @@ def task_sections(result: CampaignResult, *, commands: bool = True) -> Iterator[
     if rest := _group(result, "blocked", "pending"):
         yield Heading(2, f"Not done yet ({len(rest)})")
         yield Bullets([joined([f"Task {_name(task)}", task.reason], ": ") for task in rest])
+
+
+def _done_earlier(result: CampaignResult) -> list[TaskResult]:
+    return [task for task in result.tasks if task.earlier and task.is_done]
+
+
+def _without_earlier(result: CampaignResult) -> CampaignResult:
+    """The user has read about those tasks already."""
+    tasks = [task for task in result.tasks if not (task.earlier and task.is_done)]
+    return result.model_copy(update={"tasks": tasks})
 
 
 def _group(result: CampaignResult, *statuses: TaskStatus) -> list[TaskResult]:
@@ -234,6 +247,7 @@ def campaign_verdict(result: CampaignResult) -> Iterator[Entries]:
     def title(name: str, tasks: Sequence[TaskResult]) -> Mark:
         return Mark(f"{name} ({len(tasks)})", tone(tasks[0].status) if tasks else "plain")
 
+    earlier, result = _done_earlier(result), _without_earlier(result)
     asked, held = _group(result, "needs_answer"), _group(result, "held")
     flawed = [task for task in _group(result, "landed") if _cautions(task)]
     clean = [
@@ -272,6 +286,8 @@ def campaign_verdict(result: CampaignResult) -> Iterator[Entries]:
         noun="more did not land",
         title=title("Failed or blocked", failed),
     )
+    if earlier:
+        yield Entries([Mark(f"Done in an earlier run: {count(len(earlier), 'task')}.", "quiet")])
     if pending := _group(result, "pending"):
         yield Entries([Mark(f"Not done yet: {count(len(pending), 'task')}.", "warning")], set_off=False)
 

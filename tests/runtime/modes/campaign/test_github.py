@@ -13,7 +13,7 @@ from moot.modes.campaign.github import issue_tasks
 from moot.reports.views.pull_request import description
 from moot_actors.campaign.results import CampaignResult, TaskResult
 from support import gh
-from support.campaigns import adding
+from support.campaigns import adding, subjects
 from support.product import moot_json, run_moot
 from support.repos import commit, run_git, write
 
@@ -152,6 +152,19 @@ async def test_a_rebuilt_branch_replaces_only_what_moot_pushed_to_a_fork(hub, sc
     assert "was rebuilt" in hub.publish("--yes")["notes"][0]
     assert [each["head"] for each in hub["pulls"]] == [{"label": "me:night", "sha": result.tasks[0].commit}]
     assert hub.branches() == ["main"]
+
+
+async def test_the_pull_request_follows_accept_and_drop(hub, scene):
+    scene.crew.examine = lambda request: {"ruling": "unsure" if "Add b" in request.text else "right"}
+    result = await scene.run(adding("a"), adding("b"), branch="night")
+    hub.publish("--yes")
+    for command in (result.tasks[1].command, f"moot drop {result.run_id} 1"):
+        done = run_moot(*command.split()[1:], cwd=scene.repo)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    assert hub.publish("--yes")["pullRequests"][0]["tasks"] == ["2"]
+    assert subjects(hub.remote, "night") == ["Add b"]
+    assert len(hub["pulls"]) == 1
 
 
 async def test_each_stacks_a_task_only_on_those_that_it_needs(hub, scene):
