@@ -34,7 +34,7 @@ async def combine(checkout: UserCheckout, base: str, commit: str) -> Combination
     """What cherry-picking `base..commit` would give. Only objects are written."""
     root = checkout.root
     if checkout.commit == base:
-        tree = f"{commit}^{{tree}}"
+        tree = await git_text(root, "rev-parse", f"{commit}^{{tree}}")
     else:
         # A temporary child of the base makes the base the merge base, even if history was rewritten.
         ours = await make_commit(root, f"{checkout.commit}^{{tree}}", base, "Stand in for HEAD")
