@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from moot_actors.arena.implement.verification.red_base import RedBase
 from moot_actors.arena.results import ArenaResult, Contestant
 from moot_actors.campaign.results import BestAttempt, PatchSize, TaskResult, TaskStatus
 from moot_actors.kernel.results import Outage
@@ -16,6 +17,8 @@ from moot_records.wording import count
 # A broken machine or setup will not fix itself, while hard tasks may well come in a row.
 MAX_OUTAGES = 3
 MAX_LOSSES = 5
+# Tasks that may be about the base's failing checks, and leave them as they were.
+MAX_LOSSES_TO_RED_BASE = 2
 MAX_FIXED_TESTS = 5
 
 _TALLIED: dict[TaskStatus, tuple[str, str]] = {
@@ -36,6 +39,8 @@ class Cause:
 
 
 SPEND_CAP = Cause("spend_exhausted", is_outage=True)
+CHECKS_UNAVAILABLE = Cause("checks_unavailable", is_outage=True)
+STILL_RED = Cause("the base's checks still fail")
 
 
 class LastAttempt(Record):
@@ -58,7 +63,18 @@ class NotLanded(Exception):
         self.status = status
 
 
+class BlockedByBase(NotLanded):
+    """The baseline ended the task's arena. `red_base` is set if another task might fix the cause."""
+
+    def __init__(self, reason: str, red_base: RedBase | None) -> None:
+        super().__init__(reason, CHECKS_UNAVAILABLE)
+        self.red_base = red_base
+
+
 def without_a_winner(arena: ArenaResult) -> NotLanded:
+    red_base = RedBase.of(arena.baseline, arena.terms) if arena.terms and not arena.obstacles else None
+    if arena.status == "checks_unavailable":
+        return BlockedByBase(arena.message, red_base)
     if arena.status not in ("ok", "no_winner"):
         return NotLanded(arena.message, Cause(arena.status, is_outage=arena.status != "context_rejected"))
     if arena.declined == "already_done":
@@ -75,6 +91,10 @@ def without_a_winner(arena: ArenaResult) -> NotLanded:
         return NotLanded(reason, Cause(kinds, is_outage=True))
     if arena.no_examiner and (cause := _cause_of(arena.no_examiner, "examiner")):
         return NotLanded(f"{arena.message} No patch was examined: {arena.no_examiner.why}.", cause)
+    checked = [each.checks for each in arena.contestants if each.checks]
+    has_hidden_tests = arena.terms is not None and arena.terms.acceptance is not None
+    if red_base and checked and not has_hidden_tests and all(map(red_base.is_untouched_by, checked)):
+        return NotLanded(f"{arena.message} {red_base.explanation}", STILL_RED)
     verdicts = {each.verification if each.changed_files else "no change" for each in arena.contestants}
     return NotLanded(arena.message, Cause(" ".join(sorted(verdicts))))
 
@@ -206,4 +226,6 @@ def hopeless_streak(causes: Sequence[Cause | None]) -> int:
     if not causes or (last := causes[-1]) is None:
         return 0
     limit = MAX_OUTAGES if last.is_outage else MAX_LOSSES
+    if last == STILL_RED:
+        limit = MAX_LOSSES_TO_RED_BASE
     return limit if causes[-limit:] == [last] * limit else 0

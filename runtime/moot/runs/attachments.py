@@ -27,6 +27,8 @@ class Attachments:
     """See `CallPolicy`."""
     must_examine: bool = False
     """Whether the arena sets money aside for the examiner, and is refused if it cannot."""
+    checks_base_first: bool = False
+    """Whether the arena calls no contestant if its baseline lets no patch land."""
     earlier_tasks: Sequence[EarlierTask] = ()
     start: ReviewedPatch | None = None
     recheck: Recheck | None = None

@@ -59,6 +59,8 @@ class Contest:
     """How members have done in past arenas, from -1 to 1, by their ids."""
     earlier_tasks: Sequence[EarlierTask] = ()
     start: ReviewedPatch | None = None
+    checks_base_first: bool = False
+    """Whether contestants wait for the baseline, and are not called if it lets no patch land."""
 
     @property
     def prompt(self) -> str:

@@ -16,6 +16,7 @@ from moot_actors.arena.implement.patches.patch import Patch
 from moot_actors.arena.implement.repair import Repair, review_guidance
 from moot_actors.arena.implement.standings import Standings
 from moot_actors.arena.implement.verification.baseline import baseline_checks, baseline_notes, why_unusable
+from moot_actors.arena.implement.verification.red_base import why_task_cannot_land
 from moot_actors.arena.implement.verification.verdict import Verdict, forfeit
 from moot_actors.arena.implement.verification.verifier import BASELINE, Verified, Verifier
 from moot_actors.arena.results import ArenaResult, Judge
@@ -91,6 +92,8 @@ class ImplementArena:
                 for name in (BASELINE, *self._seats):
                     actors.spawn(name, lambda errand: errand())
                 actors.ask(BASELINE, self._verifier.check_base)
+                if self._contest.checks_base_first and not await self._base_allows_landing(actors):
+                    return
                 for round in itertools.count():
                     await self._compete(actors)
                     if self._unusable:
@@ -108,6 +111,13 @@ class ImplementArena:
             for report in actors.unread():
                 if not isinstance(report.outcome, Crashed):
                     self._hear(report)
+
+    async def _base_allows_landing(self, actors: Supervisor[Errand, Answer]) -> bool:
+        self._hear(await actors.receive())
+        if self._baseline and not self._unusable:
+            task = f"{self._contest.task}\n{self._contest.context}"
+            self._unusable = why_task_cannot_land(task, self._baseline, self._contest.policy)
+        return not self._unusable
 
     def result(self) -> ArenaResult:
         """Return the result from what has been heard, so also after a cancel."""

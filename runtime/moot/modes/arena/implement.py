@@ -264,6 +264,7 @@ class ImplementJob(Job[ArenaRequest]):
             records=self.services.state.memory.biases("implement"),
             earlier_tasks=self.attached.earlier_tasks,
             start=self.attached.start,
+            checks_base_first=self.attached.checks_base_first,
         )
 
     def _disclose(self, mechanism: Mechanism) -> None:

@@ -19,13 +19,21 @@ from moot.modes.campaign.task_file import NoTasks, read_tasks
 from moot.modes.campaign.tracking import find_positions
 from moot.modes.campaign.waiting import GaveUp, Wait, clock_time, describe, wall_clock
 from moot.requests import make_request
-from moot.requests.campaign import CampaignRequest, moment_of
+from moot.requests.campaign import CampaignRequest, CampaignTask, moment_of
 from moot.runs.parts import Parts
 from moot.state.results import to_json
 from moot.state.tables import PART_MARK
 from moot_actors.calls.context import RunContext
 from moot_actors.campaign.results import REPORT_SO_FAR, CampaignResult, TaskResult
-from moot_actors.campaign.rules import SPEND_CAP, Cause, NotLanded, hopeless_streak, outcome_fields
+from moot_actors.campaign.rules import (
+    SPEND_CAP,
+    STILL_RED,
+    BlockedByBase,
+    Cause,
+    NotLanded,
+    hopeless_streak,
+    outcome_fields,
+)
 from moot_actors.kernel.events import TaskChanged
 from moot_actors.kernel.journal import Step
 from moot_actors.kernel.results import Cost, Outage, Status
@@ -63,6 +71,8 @@ class Campaign:
         self._is_outage_announced = False
         self._short_handed: dict[int, list[Outage]] = {}
         """The tasks that did not land while some of their contestants were down."""
+        self._awaiting_green: set[int] = set()
+        """The tasks that were not started because the base is red, while another task may fix that."""
         self._last_chance_ends: datetime | None = None
         self._file_stamp: tuple[int, int] | None = None
         self._reading = trio.Lock()
@@ -296,9 +306,14 @@ class Campaign:
             self._record(work, self.context.now_ms - began, tries=tries, cause=cause, retry=retry)
         await agenda.save(self.context.journal)
         # Tasks that failed before may well fail again in a row, and must not keep the new ones from running.
-        if (cause and cause.is_outage) or work.result.is_done or not (retry or was_tried_before):
+        is_telling = (cause and cause.is_outage) or work.result.is_done or not (retry or was_tried_before)
+        if is_telling and number not in self._awaiting_green:
             self._endings.append(cause)
             self._stop_if_hopeless(work.result.reason)
+        if work.result.status == "landed" and (waiting := self._awaiting_green - self._working):
+            self._queue |= waiting
+            self._awaiting_green -= waiting
+            self._unblock()
         self._working.remove(number)
         self._tell(number)
         if (result := agenda.result_of(number)).status == "needs_answer":
@@ -362,8 +377,14 @@ class Campaign:
             retry, ending = True, {"reason": f"It was cut off. {error}"}
             if work.result.decision == "needs_review":
                 ending = {"status": "held", "reason": f"Its patch needs your review: {work.result.reason}."}
+        except BlockedByBase as error:
+            cause, retry = error.cause, True
+            ending = {"status": "failed", "reason": str(error)}
+            self._wait_or_stop(work, error)
         except NotLanded as error:
             cause, ending = error.cause, {"status": error.status, "reason": str(error)}
+            if cause == STILL_RED and work.task.verify:  # Its own checks say nothing about other tasks.
+                cause = Cause("fail")
             retry = bool(work.absent or (cause and cause.is_outage))
             if work.absent:
                 self._short_handed[work.number] = work.absent
@@ -380,6 +401,23 @@ class Campaign:
         except (MootError, SandboxError, OSError) as error:
             self.context.note(f"Some worktrees could not be removed ({error}). Run `moot clean`.")
         return cause, retry
+
+    def _wait_or_stop(self, work: TaskRun, blocked: BlockedByBase) -> None:
+        """If the baseline lets nothing land from the start, stop, unless another task may change that."""
+        tasks, red_base = self.agenda.listing.tasks, blocked.red_base
+        others = [tasks[number] for number in (self._queue | self._working) - {work.number}]
+        if work.task.verify or work.task.acceptance or work.task.acceptance_files:
+            return
+
+        def may_land(task: CampaignTask) -> bool:
+            if task.verify or red_base is None:
+                return bool(task.verify)
+            return bool(task.require_fix) or red_base.may_be_fixed_by(f"{task.task}\n{task.context}")
+
+        if any(map(may_land, others)):
+            self._awaiting_green.add(work.number)
+        elif not self._endings:
+            self.stopped = self.stopped or str(blocked)
 
     def _record(
         self, work: TaskRun, duration_ms: int, *, tries: int, cause: Cause | None, retry: bool

@@ -384,7 +384,11 @@ class TaskRun:
         wait = self.new_wait()
         while True:
             attached = Attachments(
-                must_examine=True, earlier_tasks=self._binding_tasks(), start=opening.start
+                must_examine=True,
+                # A task's own checks may fail on the base because they say what it is to do.
+                checks_base_first=not self.task.verify,
+                earlier_tasks=self._binding_tasks(),
+                start=opening.start,
             )
             arena = await self._arena(run_id, request, attached, again=is_unfinished)
             if arena.status == "insufficient_members" and not request.adaptive:
