@@ -1,6 +1,6 @@
 # `scripts/schemas` writes this file from moot/operations. Do not edit it.
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping, Sequence
 from inspect import Signature
 from moot.modes.arena.clean import Cleaning
 from moot.operations import AnyOperation
@@ -154,7 +154,7 @@ class AsyncMethods(Generic[Handle]):
         """
     async def campaign(
         self,
-        tasks: str | PathLike[str] | Iterable[str | Mapping[str, Any] | CampaignTask] = (),
+        tasks: str | PathLike[str] | Iterable[str | Mapping[str, Any] | CampaignTask] | AsyncIterable[str | Mapping[str, Any] | CampaignTask] = (),
         *,
         issues: str | None = None,
         name: str = '',
@@ -193,7 +193,7 @@ class AsyncMethods(Generic[Handle]):
         interruption.
 
         Args:
-            tasks: The tasks. On the command line and in Python, this may be a task file.
+            tasks: The tasks. On the command line and in Python, this may be a task file. In Python, it may be an async iterable, which is read while the campaign runs.
             issues: Take the tasks from the open GitHub issues with this label, through `gh`.
             name: What to call the campaign, if not as its task file does.
             branch: The branch to land on. A campaign's branch is continued. By default, it is the one that this task file was last run on, or else a new one.
@@ -377,6 +377,7 @@ class AsyncMethods(Generic[Handle]):
         members: Iterable[str | Model | Member] | None = None,
         judges: Iterable[str | Model | Member] | None = None,
         verify: Iterable[str | Callable[[Patch], Awaitable[str | None] | str | None]] | None = None,
+        tasks: AsyncIterable[str | Mapping[str, Any] | CampaignTask] | None = None,
         tools: Iterable[Tool | Callable[..., Any]] | None = None,
         on_event: OnEvent | None = None,
     ) -> Handle:
@@ -389,6 +390,7 @@ class AsyncMethods(Generic[Handle]):
             members: Your own models among the run's members.
             judges: Your own models among its judges.
             verify: Its check functions.
+            tasks: More tasks for a campaign that serves a queue.
             tools: Your own functions for the built-in agent to call. Their signatures and docstrings are the schemas.
         """
     async def apply(
@@ -622,7 +624,7 @@ class BlockingMethods(Generic[Handle]):
         """
     def campaign(
         self,
-        tasks: str | PathLike[str] | Iterable[str | Mapping[str, Any] | CampaignTask] = (),
+        tasks: str | PathLike[str] | Iterable[str | Mapping[str, Any] | CampaignTask] | AsyncIterable[str | Mapping[str, Any] | CampaignTask] = (),
         *,
         issues: str | None = None,
         name: str = '',
@@ -661,7 +663,7 @@ class BlockingMethods(Generic[Handle]):
         interruption.
 
         Args:
-            tasks: The tasks. On the command line and in Python, this may be a task file.
+            tasks: The tasks. On the command line and in Python, this may be a task file. In Python, it may be an async iterable, which is read while the campaign runs.
             issues: Take the tasks from the open GitHub issues with this label, through `gh`.
             name: What to call the campaign, if not as its task file does.
             branch: The branch to land on. A campaign's branch is continued. By default, it is the one that this task file was last run on, or else a new one.
@@ -845,6 +847,7 @@ class BlockingMethods(Generic[Handle]):
         members: Iterable[str | Model | Member] | None = None,
         judges: Iterable[str | Model | Member] | None = None,
         verify: Iterable[str | Callable[[Patch], Awaitable[str | None] | str | None]] | None = None,
+        tasks: AsyncIterable[str | Mapping[str, Any] | CampaignTask] | None = None,
         tools: Iterable[Tool | Callable[..., Any]] | None = None,
         on_event: OnEvent | None = None,
     ) -> Handle:
@@ -857,6 +860,7 @@ class BlockingMethods(Generic[Handle]):
             members: Your own models among the run's members.
             judges: Your own models among its judges.
             verify: Its check functions.
+            tasks: More tasks for a campaign that serves a queue.
             tools: Your own functions for the built-in agent to call. Their signatures and docstrings are the schemas.
         """
     def apply(

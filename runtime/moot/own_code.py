@@ -4,7 +4,7 @@ They are live objects, so a stored request holds only their names, and a resume 
 """
 
 import inspect
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from typing import Any
@@ -78,6 +78,8 @@ class OwnCode:
     checks: Mapping[str, CheckFunction] = field(default_factory=dict)
     schema: type[BaseModel] | None = None
     """Of the answer. Neither a fan-out nor an agent is resumed, so it needs no name."""
+    tasks: AsyncIterable[object] | None = None
+    """A campaign's. Those that it has read are stored, so a resume can do without it."""
 
     @property
     def names(self) -> OwnNames | None:
@@ -124,6 +126,7 @@ def take_own_code(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], OwnCode
     tools = _tools_by_name(_as_list("tools", given.pop("tools", ())))
     if (schema := given.pop("schema", None)) is not None:
         _require_json_object(schema)
+    tasks = given.pop("tasks") if isinstance(given.get("tasks"), AsyncIterable) else None
     functions = []
     if not isinstance(given.get("verify", False), bool):
         entries = _as_list("verify", given.pop("verify"))
@@ -131,7 +134,7 @@ def take_own_code(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], OwnCode
         commands = [each for each in entries if not callable(each)]
         if commands or not functions:
             given["verify"] = commands
-    return given, OwnCode(models, tools, _checks_by_name(functions), schema)
+    return given, OwnCode(models, tools, _checks_by_name(functions), schema, tasks)
 
 
 def _require_json_object(schema: object) -> None:

@@ -1,7 +1,7 @@
 """The one object behind every face of Moot."""
 
 import os
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
 
     from moot.modes.availability import WorkModes
+    from moot.requests.campaign import GivenTask
     from moot.runs.conversation import Conversation
     from moot_actors.fan_out.coordinator import FanOutResult
     from moot_actors.fan_out.probe import ProbeResult
@@ -73,6 +74,7 @@ class StartOptions(TypedDict, total=False):
     tools: Tools
     verify: Checks
     schema: type[BaseModel] | None
+    tasks: "AsyncIterable[GivenTask] | None"
 
 
 class Runtime(AsyncMethods[RunHandle]):
@@ -139,7 +141,7 @@ class Runtime(AsyncMethods[RunHandle]):
         fields, own = _take_own_code(load(request.tool), options)
         if fields:
             request = make_request(type(request), **{**dict(request), **fields})
-        attached = Attachments(own=own, conversation=conversation)
+        attached = Attachments(own=own, conversation=conversation, has_handle=True)
         return self._launch(self._new_run(request, attached, on_event, approve))
 
     async def modes(self) -> "WorkModes":
@@ -181,7 +183,7 @@ class Runtime(AsyncMethods[RunHandle]):
         call.runtime_services = replace(self._services, check_functions=own.checks)
         result = await operation.handler(await operation.read_request(given, call), call)
         if isinstance(result, StoredRun):
-            return continue_run(self, result, on_event, own)
+            return continue_run(self, result, on_event, Attachments(own=own, has_handle=True))
         return operation.to_python(result) if operation.to_python else result
 
     async def _fan_out(self, given: dict[str, Any], on_event: OnEvent | None) -> RunResult:
@@ -217,9 +219,15 @@ def _take_own_code(operation: AnyOperation, given: Mapping[str, Any]) -> tuple[d
     accepted = {each.name for each in operation.parameters("python")}
     if operation.name == "check" and own.checks:
         raise UsageError("check runs on the base commit, so a check function would have no patch.")
-    for name in ("tools", "schema", "verify"):
+    for name in ("tools", "schema", "verify", "tasks"):
         if given.get(name) and name not in accepted:
             raise UsageError(f"{operation.name} takes no {name}.")
+    if operation.name == "campaign" and own.tasks is not None:
+        fields["keep_open"] = True
+    elif operation.name == "resume" and "tasks" in fields:
+        raise UsageError(
+            "The tasks of a resume must be an async iterable. Add others with the handle's `add`."
+        )
     return fields, own
 
 
@@ -235,19 +243,22 @@ def start_run(runtime: Runtime, request: Request, attached: Attachments, on_even
 
 
 def continue_run(
-    runtime: Runtime, stored: StoredRun, on_event: OnEvent | None, own: OwnCode | None = None
+    runtime: Runtime, stored: StoredRun, on_event: OnEvent | None, attached: Attachments | None = None
 ) -> RunHandle:
     """Continue a run that the caller has claimed. If that raises, the run is left to be resumed."""
     try:
         services = services_to_resume(stored, runtime._services)
+        request = request_to_resume(stored)
+        if attached and attached.own.tasks is not None and not getattr(request, "keep_open", False):
+            raise UsageError(f"Run {stored.run.id} does not serve a queue, so it takes no iterable of tasks.")
         run = Run(
             job_type,
-            request_to_resume(stored),
+            request,
             services,
             services.approver,
             on_event,
             stored,
-            Attachments(own=own or OwnCode()),
+            attached,
         )
     except BaseException:
         stored.release()

@@ -101,6 +101,10 @@ class CampaignResult(EnsembleResult):
     """The command that continues it on the same branch, once you have edited its tasks."""
     tasks: list[TaskResult] = []
     """In the order given."""
+    is_queue: bool = False
+    """Whether it was kept open for more tasks. It can then be resumed even after it has ended."""
+    older_tasks: dict[TaskStatus, int] = {}
+    """How many tasks of each status a queue no longer lists. One that it could not take is `failed`."""
 
     @field_validator("tasks")
     @classmethod

@@ -1,7 +1,7 @@
 """What becomes of a task whose patch was not accepted, and when a campaign waits or gives up."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -208,16 +208,29 @@ def tally(tasks: Sequence[TaskResult], branch: str) -> str:
     return " ".join(sentences)
 
 
-def outcome_fields(tasks: list[TaskResult], branch: str, stopped: str | None) -> dict[str, Any]:
+def outcome_fields(
+    tasks: list[TaskResult],
+    branch: str,
+    stopped: str | None,
+    older: Mapping[TaskStatus, int],
+    *,
+    expects_more: bool = False,
+) -> dict[str, Any]:
     """Return the fields of a `CampaignResult` that follow from its tasks."""
-    is_finished = all(task.is_done for task in tasks)
+    is_finished = all(task.is_done for task in tasks) and not expects_more
     stopped = None if is_finished else stopped
-    message = tally(tasks, branch) + (f" It stopped early. {stopped}" if stopped else "")
+    message = tally(tasks, branch)
+    older_done = older.get("landed", 0) + older.get("already_done", 0)
+    if older:
+        message += f" Not listed: {count(sum(older.values()), 'more task')}, {older_done:,} of them done."
+    if stopped:
+        message += f" It stopped early. {stopped}"
     return {
-        "status": "ok" if is_finished else "incomplete",
+        "status": "ok" if is_finished and older_done == sum(older.values()) else "incomplete",
         "message": message,
         "stopped": stopped,
         "tasks": tasks,
+        "older_tasks": dict(older),
     }
 
 

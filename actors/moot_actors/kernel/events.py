@@ -92,11 +92,16 @@ class TaskChanged(BaseEvent):
     type: Literal["task_changed"] = "task_changed"
     number: int
     """Its place in the list, from 1. A task keeps its number when the list is edited during the run."""
+    task_id: str = ""
     title: str
     state: Literal[
         "running", "waiting", "landed", "already_done", "held", "needs_answer", "failed", "blocked", "pending"
     ]
     detail: str = ""
+    questions: list[str] = []
+    """What a task that `needs_answer` asks."""
+    commit: str | None = None
+    """Of a task that has landed."""
     done: int
     total: int
     cost: Cost

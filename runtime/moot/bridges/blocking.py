@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
-from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, Unpack
 
 from moot.bridges.thread import BridgedHandle, RuntimeThread
 from moot.methods import BlockingMethods
@@ -12,6 +12,9 @@ from moot.runs.handle import EventPage, RunHandle
 from moot.runtime import Runtime, StartOptions, open_runtime
 from moot_actors.kernel.events import Event
 from moot_actors.kernel.results import RunResult
+
+if TYPE_CHECKING:
+    from moot.requests.campaign import GivenTask
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -45,6 +48,16 @@ class BlockingHandle(BridgedHandle):
     def result(self) -> RunResult:
         self.wait()
         return self._handle.outcome()
+
+    def add(self, task: "GivenTask") -> str:
+        """As `RunHandle.add`."""
+        self._require_running()
+        return _wait_for(self._thread, lambda _: self._handle.add(task))
+
+    def answer(self, task_id: str, text: str) -> None:
+        """As `RunHandle.answer`."""
+        self._require_running()
+        _wait_for(self._thread, lambda _: self._handle.answer(task_id, text))
 
     def events(self) -> Iterator[Event]:
         seen = 0

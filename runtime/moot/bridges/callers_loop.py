@@ -4,11 +4,11 @@ import asyncio
 import contextvars
 import inspect
 import logging
-from collections.abc import Coroutine, Iterable, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Coroutine, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import trio
 
@@ -39,6 +39,8 @@ class CallersLoop:
         # What is of the wrong kind is left for the runtime to refuse.
         if options.get("on_event") and not inspect.iscoroutinefunction(options["on_event"]):
             adapted["on_event"] = self._listener(options["on_event"])
+        if isinstance(options.get("tasks"), AsyncIterable):
+            adapted["tasks"] = _IteratorOnLoop(aiter(options["tasks"]), self)
         if options.get("model"):
             adapted["model"] = self._member(options["model"])
         lists = {
@@ -109,6 +111,21 @@ class CallersLoop:
         if isinstance(given, Member):
             return replace(given, model=_ModelOnLoop(given.model, self))
         return _ModelOnLoop(given, self) if hasattr(given, "generate") and hasattr(given, "id") else given
+
+
+@dataclass(frozen=True)
+class _IteratorOnLoop:
+    items: AsyncIterator[object]
+    callers: CallersLoop
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> object:
+        async def next_item() -> object:
+            return await anext(self.items)
+
+        return await self.callers.run(next_item())
 
 
 @dataclass(frozen=True)

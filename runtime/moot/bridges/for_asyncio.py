@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import Any, Concatenate, ParamSpec, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, Unpack
 
 from moot.bridges.callers_loop import CallersLoop
 from moot.bridges.thread import BridgedHandle, RuntimeThread
@@ -15,6 +15,9 @@ from moot.runs.handle import EventPage, RunHandle
 from moot.runtime import Runtime, StartOptions, open_runtime
 from moot_actors.kernel.events import Event
 from moot_actors.kernel.results import RunResult
+
+if TYPE_CHECKING:
+    from moot.requests.campaign import GivenTask
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -44,6 +47,16 @@ class AsyncioHandle(BridgedHandle):
     async def result(self) -> RunResult:
         await self.wait()
         return self._handle.outcome()
+
+    async def add(self, task: "GivenTask") -> str:
+        """As `RunHandle.add`."""
+        self._require_running()
+        return await asyncio.wrap_future(self._thread.submit(lambda _: self._handle.add(task)))
+
+    async def answer(self, task_id: str, text: str) -> None:
+        """As `RunHandle.answer`."""
+        self._require_running()
+        await asyncio.wrap_future(self._thread.submit(lambda _: self._handle.answer(task_id, text)))
 
     async def events(self) -> AsyncIterator[Event]:
         seen = 0

@@ -105,9 +105,18 @@ class BridgedHandle:
 
     def send(self, text: str) -> None:
         """As `RunHandle.send`."""
-        if self.done:  # The thread may be gone, and this only raises.
-            self._handle.send(text)
+        self._require_running()
         self._thread.call(lambda _: self._handle.send(text))
+
+    def close(self) -> None:
+        """As `RunHandle.close`."""
+        if not self.done:
+            self._thread.call(lambda _: self._handle.close())
+
+    def _require_running(self) -> None:
+        """The thread may be gone once the run has ended."""
+        if self.done:
+            raise self._handle._has_ended()
 
 
 def when_done(future: Future[Any], act: Callable[[], None]) -> None:

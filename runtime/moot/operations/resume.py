@@ -1,10 +1,12 @@
 """`moot resume`."""
 
+from collections.abc import AsyncIterable
 from typing import Annotated, Any
 
 from moot.errors import UsageError
 from moot.operations import Action, Call
 from moot.requests import Arguments, Checks, Members, Option, RunId, ToolsOption
+from moot.requests.campaign import GivenTask
 from moot.state.stored_run import StoredRun
 
 
@@ -27,6 +29,8 @@ class ResumeExtras(ToolsOption):
     """Your own models among its judges."""
     verify: Annotated[Any, Option(cli=False, python=Checks)] = None
     """Its check functions."""
+    tasks: Annotated[Any, Option(cli=False, python=AsyncIterable[GivenTask] | None)] = None
+    """More tasks for a campaign that serves a queue."""
 
 
 async def _claim(request: ResumeRequest, call: Call) -> StoredRun:

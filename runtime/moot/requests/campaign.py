@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import AsyncIterable, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 from graphlib import CycleError, TopologicalSorter
@@ -73,6 +73,9 @@ class CampaignTask(AcceptanceOptions, Overrides):
         return self.task.strip().partition("\n")[0].strip()
 
 
+GivenTask = str | Mapping[str, Any] | CampaignTask
+
+
 class CampaignRequest(CheckOptions, ContestOptions, EnsembleRequest):
     """Work through a list of tasks, and land each on a new branch.
 
@@ -86,14 +89,17 @@ class CampaignRequest(CheckOptions, ContestOptions, EnsembleRequest):
         Option(
             argument="FILE",
             cli=Path,
-            python=str | os.PathLike[str] | Iterable[str | Mapping[str, Any] | CampaignTask],
+            python=str | os.PathLike[str] | Iterable[GivenTask] | AsyncIterable[GivenTask],
             remote=Annotated[list[Words | CampaignTask], Field(max_length=MAX_TASKS)],
             defaults={"remote": [], "cli": None, "python": ()},
             for_agents="In order. The first line of each is its commit's subject. Each must make sense on "
             "its own.",
         ),
-    ] = Field(min_length=1, max_length=MAX_TASKS)
-    """The tasks. On the command line and in Python, this may be a task file."""
+    ] = Field(default=(), max_length=MAX_TASKS)
+    """The tasks. On the command line and in Python, this may be a task file. In Python, it may be an async
+    iterable, which is read while the campaign runs."""
+    keep_open: Annotated[bool, INTERNAL] = False
+    """Wait for more tasks until the handle is closed, or the iterable of tasks has ended."""
     issues: Annotated[Words | None, Option(metavar="LABEL", remote=Name)] = None
     """Take the tasks from the open GitHub issues with this label, through `gh`."""
     name: Annotated[Text, REMOTE] = ""
@@ -123,6 +129,10 @@ class CampaignRequest(CheckOptions, ContestOptions, EnsembleRequest):
 
     @model_validator(mode="after")
     def _tasks_can_be_ordered(self) -> Self:
+        if not (self.tasks or self.keep_open):
+            raise ValueError("tasks: A campaign needs at least 1 task.")
+        if self.keep_open and self.task_file:
+            raise ValueError("A campaign that is kept open takes no task file.")
         ids = self.ids
         if len(set(ids)) < len(ids):
             twice = next(each for each in ids if ids.count(each) > 1)
@@ -143,5 +153,7 @@ class CampaignRequest(CheckOptions, ContestOptions, EnsembleRequest):
 
     @property
     def title(self) -> str:
+        if not self.tasks:
+            return self.name or "A queue of tasks"
         more = len(self.tasks) - 1
         return self.name or self.tasks[0].title + (f" (and {more} more)" if more else "")

@@ -21,6 +21,8 @@ class Attachments:
     own: OwnCode = field(default_factory=OwnCode)
     thresholds: Thresholds = field(default_factory=Thresholds)
     conversation: Conversation | None = None
+    has_handle: bool = False
+    """Whether a Python caller holds the run's handle, through which a campaign can get more tasks."""
 
     # A campaign gives the rest to its arenas and reviews.
     outlasts_outages: bool = False

@@ -1,19 +1,26 @@
 """A handle on a run in the background."""
 
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import trio
 
+from moot._util.nurseries import open_background
 from moot.errors import MootError, UsageError
 from moot.runs.run import Run
 from moot_actors.kernel.events import Event, Noted
 from moot_actors.kernel.results import RunResult
 from moot_records.wording import count
 
+if TYPE_CHECKING:
+    from moot.requests.campaign import GivenTask
+
 MAX_EVENTS_KEPT = 10_000
+
+T = TypeVar("T")
 
 
 class EventPage(NamedTuple):
@@ -49,9 +56,40 @@ class RunHandle:
         """Tell a running agent something. It reads it at its next step. Raises `UsageError` if it cannot."""
         self._running().job.send(text)
 
+    async def add(self, task: "GivenTask") -> str:
+        """Give a running campaign one more task. Return its id once it is stored, or raise `UsageError`."""
+        return await self._while_running(partial(self._running().job.add, task))
+
+    async def answer(self, task_id: str, text: str) -> None:
+        """Add the text to a campaign's task that has not landed, and run it again. Raises `UsageError`."""
+        await self._while_running(partial(self._running().job.answer, task_id, text))
+
+    def close(self) -> None:
+        """Let a campaign that is kept open end, once it has done the tasks that it has."""
+        if self._run:
+            self._run.job.close()
+
+    async def _while_running(self, act: Callable[[], Awaitable[T]]) -> T:
+        """A run that is refused never begins, so `act` must not wait for that any longer."""
+
+        async def cancel_at_end() -> None:
+            await self.wait()
+            nursery.cancel_scope.cancel()
+
+        async with open_background() as nursery:
+            nursery.start_soon(cancel_at_end)
+            value = await act()
+            nursery.cancel_scope.cancel()
+            return value
+        raise self._has_ended()
+
+    def _has_ended(self) -> UsageError:
+        how = self._outcome if isinstance(self._outcome, MootError) else self._outcome.message
+        return UsageError(f"Run {self.run_id} has ended. {how}")
+
     def _running(self) -> Run:
         if self._run is None:
-            raise UsageError(f"Run {self.run_id} has ended.")
+            raise self._has_ended()
         return self._run
 
     async def wait(self) -> None:

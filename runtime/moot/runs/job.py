@@ -146,7 +146,22 @@ class Job(ABC, Generic[R]):
     def send(self, text: str) -> None:
         """Pass a message to the agent at its next step."""
         # An arena's patches are examined against its task, which a message would change behind their back.
-        raise UsageError(f"Only a single agent takes messages, and this run is a {self.request.tool} run.")
+        raise UsageError(f"Only a single agent takes messages, and this is a run of `{self.request.tool}`.")
+
+    async def add(self, task: object) -> str:
+        """Give a campaign one more task, and return its id."""
+        raise self._not_a_campaign()
+
+    async def answer(self, task_id: str, text: str) -> None:
+        """Add the text to a campaign's task, and run that again."""
+        raise self._not_a_campaign()
+
+    def close(self) -> None:
+        """Let a campaign end once it has done the tasks that it has."""
+        raise self._not_a_campaign()
+
+    def _not_a_campaign(self) -> UsageError:
+        return UsageError(f"Only a campaign has tasks, and this is a run of `{self.request.tool}`.")
 
     def own_fields(self) -> dict[str, object]:
         """Return the fields that preflight adds to every result of this job."""

@@ -361,7 +361,8 @@ def _checkout_of(folder: Path) -> Path | None:
 
 def _stopped_early(connection: sqlite3.Connection, run_id: str) -> bool:
     stored = connection.execute("SELECT result FROM results WHERE run_id = ?", (run_id,)).fetchone()
-    return bool(stored and json.loads(stored[0]).get("stopped"))
+    result = json.loads(stored[0]) if stored else {}
+    return bool(result.get("stopped") or result.get("isQueue"))
 
 
 def _digest(run: NewRun, idempotency_key: str) -> str:

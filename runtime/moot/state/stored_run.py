@@ -87,6 +87,11 @@ class StoredRun:
         self._steps[step.key] = outcome
         self._outbox.add(("steps", (self.run.id, step.key, outcome)))
 
+    def forget(self, is_obsolete: Callable[[str], bool]) -> None:
+        for key in list(filter(is_obsolete, self._steps)):
+            del self._steps[key]
+            self._outbox.add(("steps", (self.run.id, key, None)))
+
     def record(self, event: Event) -> int:
         """Store an event soon, and return its number. They count from 1, and go on after a resume."""
         self._last_event += 1

@@ -117,12 +117,17 @@ def entry_from(row: Row, *, owner_lives: bool) -> RunEntry:
 
 
 def put(connection: sqlite3.Connection, writes: Iterable[Write]) -> None:
-    """Insert or replace whole rows, so that repeating a failed write is safe."""
+    """Insert or replace whole rows, so that repeating a failed write is safe. A step of None is deleted."""
     tables: dict[Table, list[Row]] = defaultdict(list)
+    forgotten: list[Row] = []
     for table, row in writes:
-        tables[table].append(row)
+        if table == "steps" and row[2] is None:
+            forgotten.append(row[:2])
+        else:
+            tables[table].append(row)
     for table, rows in tables.items():
         execute_for_rows(connection, f"INSERT OR REPLACE INTO {table} VALUES {{rows}}", rows)
+    connection.executemany("DELETE FROM steps WHERE run_id = ? AND key = ?", forgotten)
 
 
 def expire(connection: sqlite3.Connection, now: float, is_alive: Callable[[str | None], bool]) -> None:

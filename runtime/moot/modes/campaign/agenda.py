@@ -4,7 +4,8 @@ The list may be reordered or edited at any time, so a task's number is not its p
 number that it got when this run first saw it. Journal keys, its arenas' ids and its commit use that number.
 """
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -15,13 +16,14 @@ from moot.modes.campaign.tracking import Positions
 from moot.requests.campaign import CampaignRequest, CampaignTask
 from moot.state.results import to_json
 from moot_actors.arena.policy import EarlierTask, VerificationPolicy
-from moot_actors.campaign.results import TaskResult
+from moot_actors.campaign.results import TaskResult, TaskStatus
 from moot_actors.campaign.rules import LastAttempt
 from moot_actors.kernel.journal import Journal, Step
 from moot_actors.kernel.results import Cost
 from moot_records import Record
 
 MAX_SAVING_SECONDS = 30
+MAX_ENDED_TASKS_KEPT = 200
 
 LISTING = Step("campaign", "listing")
 _POSITIONS = Step("branch", "positions")
@@ -66,6 +68,8 @@ class Listing(Record):
     """Every task that is known, also those that have left the list. Each has its `id`."""
     order: list[int] = []
     """The tasks to work on and report."""
+    retired: dict[TaskStatus, int] = {}
+    """How many tasks of each status a queue has dropped from `tasks`."""
 
 
 @dataclass
@@ -192,6 +196,53 @@ class Agenda:
         )
         return changed
 
+    def put(self, task: CampaignTask) -> int:
+        """Add a task, or replace the one with its id and open it again. Return its number."""
+        listing, numbers = self.listing, self.numbers_by_id()
+        if task.id in numbers:
+            number = numbers[task.id]
+            self.update_listing(tasks={**listing.tasks, number: task})
+            self.start_afresh(number)
+            return number
+        number = max(listing.tasks, default=0) + 1
+        id = task.id or str(number)
+        while id in numbers:
+            id += "+"
+        task = task.model_copy(update={"id": id})
+        self.records[number] = TaskRecord(result=TaskResult(id=id, title=task.title))
+        self.update_listing(tasks={**listing.tasks, number: task}, order=[*listing.order, number])
+        return number
+
+    def retire_oldest(self, unended: Collection[int]) -> set[int]:
+        """Drop the oldest ended tasks, of which a queue would gather ever more. Return their numbers.
+
+        Tasks that wait for a person are counted apart, so that a run of landings does not push them out.
+        """
+        listing, numbers = self.listing, self.numbers_by_id()
+        # A task that has not landed may be run again, and must then still wait for the others.
+        unlanded = [number for number in listing.order if not self.records[number].result.is_done]
+        awaited = {numbers.get(id) for number in unlanded for id in listing.tasks[number].after}
+        kept = {*unended, *awaited, *self.bindings, max(listing.tasks, default=0)}
+        groups: dict[bool, list[int]] = {True: [], False: []}
+        for number in sorted(listing.tasks.keys() - set(unended)):
+            groups[self.records[number].result.status in ("held", "needs_answer")].append(number)
+        gone = {number for group in groups.values() for number in group[:-MAX_ENDED_TASKS_KEPT]} - kept
+        if not gone:
+            return gone
+        statuses = Counter(self.result_of(number).status for number in gone.intersection(listing.order))
+        gone_ids = {listing.tasks[number].id for number in gone}
+        self.update_listing(
+            tasks={n: _not_waiting_for(gone_ids, task) for n, task in listing.tasks.items() if n not in gone},
+            order=[number for number in listing.order if number not in gone],
+            retired=dict(statuses + Counter(listing.retired)),
+            continues=True,
+        )
+        for number in gone:
+            del self.records[number]
+            self._saved.pop(_record_step(number), None)
+            self.forget_position(number)
+        return gone
+
     def note_edit(self, number: int, before: CampaignTask, now: CampaignTask) -> None:
         notes = self.records[number].result.notes
         if before.task.split() != now.task.split() and _EDITED not in notes:
@@ -230,6 +281,10 @@ class Agenda:
             number: task.model_copy(update={"id": ids[id], "after": tuple(ids[each] for each in task.after)})
             for id, number, task in zip(request.ids, numbers, request.tasks, strict=True)
         }
+
+
+def _not_waiting_for(ids: Collection[str | None], task: CampaignTask) -> CampaignTask:
+    return task.model_copy(update={"after": tuple(each for each in task.after if each not in ids)})
 
 
 def _record_step(number: int) -> Step:

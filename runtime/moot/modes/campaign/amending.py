@@ -371,7 +371,7 @@ class Amendment:
         planned_on = agenda.listing.planned_on or result.base_commit
         agenda.update_listing(branch=self.branch.name, base=base, planned_on=planned_on)
         await agenda.save(self.stored)
-        fields = outcome_fields(agenda.results(), self.branch.name, result.stopped)
+        fields = outcome_fields(agenda.results(), self.branch.name, result.stopped, agenda.listing.retired)
         if result.status == "cancelled" and fields["status"] != "ok":  # It can still be resumed.
             fields |= {"status": "cancelled", "message": f"Cancelled. {fields['message']}"}
         self.result = CampaignResult(

@@ -199,7 +199,7 @@ async def inherit(agenda: Agenda, old: Agenda, old_run: str | None, branch: Camp
 def _add_unlisted(agenda: Agenda, task: CampaignTask) -> int:
     """A landed task that was ticked off is not reported, but its acceptance tests still bind."""
     tasks = agenda.listing.tasks
-    number = max(tasks) + 1
+    number = max(tasks, default=0) + 1
     agenda.update_listing(
         tasks={**tasks, number: task.model_copy(update={"id": f"“{task.title[:60]}”", "after": ()})}
     )

@@ -1,25 +1,27 @@
 """A campaign's coordinator: which task is next, what became of each, and when to stop."""
 
 import os
+import re
 import shlex
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
 import trio
 
-from moot.errors import MootError, Refused
+from moot.errors import MootError, Refused, UsageError
 from moot.modes.campaign.agenda import Agenda
 from moot.modes.campaign.branch import BranchUnavailable, CampaignBranch
+from moot.modes.campaign.intake import Intake, as_task, is_repeat, require_can_be_ordered, with_answer
 from moot.modes.campaign.notify import Notification, notify
 from moot.modes.campaign.task import Superseded, TaskRun
 from moot.modes.campaign.task_file import NoTasks, read_tasks
 from moot.modes.campaign.tracking import find_positions
 from moot.modes.campaign.waiting import GaveUp, Wait, clock_time, describe, wall_clock
 from moot.requests import make_request
-from moot.requests.campaign import CampaignRequest, CampaignTask, moment_of
+from moot.requests.campaign import MAX_TASKS, CampaignRequest, CampaignTask, moment_of
 from moot.runs.parts import Parts
 from moot.state.results import to_json
 from moot.state.tables import PART_MARK
@@ -44,6 +46,7 @@ MAX_LAST_LOOK_SECONDS = 30
 # At the end, how long members that are down are waited for, for tasks that the others could not do.
 MAX_WAIT_FOR_ABSENT_SECONDS = 120
 EDIT_POLL_SECONDS = 5
+MAX_ENDINGS_KEPT = 100
 
 _UNTIL = Step("campaign", "until")
 
@@ -59,6 +62,7 @@ class Campaign:
     require_approved: Callable[[Agenda], Awaitable[None]]
     """Raises `Refused` or `UsageError` if an edited list needs more than the user approved."""
     stopped: str | None = None
+    intake: Intake = field(default_factory=Intake)
 
     def __post_init__(self) -> None:
         self._queue = {number for number, record in self.agenda.records.items() if record.is_open}
@@ -76,17 +80,22 @@ class Campaign:
         self._last_chance_ends: datetime | None = None
         self._file_stamp: tuple[int, int] | None = None
         self._reading = trio.Lock()
+        self._has_begun = trio.Event()
+        self._has_ended = False
+        self._task_taken = trio.Event()
 
     async def run(self) -> None:
         cut_short: Status | None = "cancelled"
         try:
             await self._begin()
+            self._has_begun.set()
             await self._work_through_tasks()
             cut_short = None
         except Exception:
             cut_short = "failed"
             raise
         finally:
+            self._has_ended = True
             # The result of a cancelled campaign must match the branch too.
             with trio.move_on_after(MAX_LAST_LOOK_SECONDS, shield=True):
                 await self._look_at_branch()
@@ -115,21 +124,29 @@ class Campaign:
 
     async def _work_through_tasks(self) -> None:
         async with trio.open_nursery() as nursery:
+            if self.intake.source is not None:
+                nursery.start_soon(self._read_source)
             while True:
                 await self._pick_up_edits()
-                if self._until and wall_clock() >= self._until and self._queued():
+                if self._is_past_until and self._has_more_to_do:
+                    assert self._until
                     time = clock_time(self._until, wall_clock())
                     self.stopped = self.stopped or f"It started no task after {time} (--until)."
                 has_room = len(self._working) < self.request.parallel and not self.stopped
                 if has_room and (ready := self._take_next()):
                     self._working.add(ready)
                     nursery.start_soon(self._work_on, ready)
-                elif self._working:
+                    self._task_taken.set()
+                elif self._working or (self.intake.is_open and not (self.stopped or self._queued())):
+                    await self._retire_oldest()
                     await self._keep_report()
                     await self._next_change()
                     await self._look_at_branch()
                 elif self.stopped or not (self._queued() or self._give_last_chance()):
                     break
+            self._has_ended = True
+            nursery.cancel_scope.cancel()  # Only the reader of the iterable can be left.
+        await self._retire_oldest()
         if self._short_handed and not self.stopped:
             outages = [outage for each in self._short_handed.values() for outage in each]
             self.stopped = (
@@ -142,9 +159,108 @@ class Campaign:
         while not self._changed.is_set():
             with trio.move_on_after(EDIT_POLL_SECONDS):
                 await self._changed.wait()
-            if self._stamp_of_file() != self._file_stamp:
+            if self._stamp_of_file() != self._file_stamp or (self._is_past_until and not self._working):
                 break
         self._changed = trio.Event()
+
+    @property
+    def _is_past_until(self) -> bool:
+        return bool(self._until and wall_clock() >= self._until)
+
+    @property
+    def _has_more_to_do(self) -> bool:
+        return bool(self.intake.is_open or self._queued())
+
+    async def add(self, given: object) -> str:
+        """Store one more task, and return its id. Raises `UsageError` if it cannot be taken."""
+        task = as_task(given)
+        await self._has_begun.wait()
+        async with self._reading:
+            return await self._add(task)
+
+    async def answer(self, task_id: str, text: str) -> None:
+        await self._has_begun.wait()
+        async with self._reading:
+            if (number := self.agenda.numbers_by_id().get(task_id)) is None:
+                raise UsageError(f"The campaign has no task {task_id!r}.")
+            await self._add(with_answer(self.agenda.listing.tasks[number], text))
+
+    def close(self) -> None:
+        self.intake.close()
+        self._changed.set()
+
+    async def _add(self, task: CampaignTask) -> str:
+        agenda = self.agenda
+        if self.request.task_file:
+            raise UsageError(f"This campaign's tasks are those of {self.request.task_file}. Edit that file.")
+        known = agenda.numbers_by_id().get(task.id or "")
+        if task.id and known and is_repeat(agenda.listing.tasks[known], task):
+            return task.id
+        edited = replace(agenda, records=dict(agenda.records))
+        number = edited.put(task)
+        if self.request.keep_open:  # The others have been approved, and share no budget with it.
+            edited.update_listing(order=[number])
+        try:
+            await self.require_approved(edited)
+        except Refused as refusal:
+            raise UsageError(str(refusal)) from None
+        # Tasks may have ended meanwhile, so these come after the last await.
+        self._require_can_take(task)
+        number = agenda.put(task)
+        self._short_handed.pop(number, None)
+        self._queue.add(number)
+        self._unblock()
+        id = agenda.result_of(number).id
+        self._tell(number)
+        self._changed.set()
+        await agenda.save(self.context.journal)
+        return id
+
+    def _require_can_take(self, task: CampaignTask) -> None:
+        if self._has_ended:
+            raise UsageError("The campaign has ended.")
+        known = self.agenda.numbers_by_id().get(task.id or "")
+        if known and self.agenda.records[known].result.commit:
+            raise UsageError(f"Task {task.id} has landed. Give a further change an id of its own.")
+        held = self._queue if self.request.keep_open else self.agenda.listing.order
+        if not known and len(held) >= MAX_TASKS:
+            raise UsageError(f"The campaign has {MAX_TASKS:,} tasks to do, which is its limit.")
+        require_can_be_ordered(self.agenda, task)
+
+    async def _read_source(self) -> None:
+        async def has_room() -> None:
+            while len(self._queued()) >= self.request.parallel or self.stopped:
+                self._task_taken = trio.Event()
+                await self._task_taken.wait()
+
+        async def add(task: object) -> None:
+            try:
+                await self.add(task)
+            except UsageError:
+                retired = self.agenda.listing.retired  # So that the campaign does not end as `ok`.
+                self.agenda.update_listing(retired={**retired, "failed": retired.get("failed", 0) + 1})
+                raise
+
+        if failure := await self.intake.read_source(self.context, add, has_room):
+            self.stopped = self.stopped or failure
+            self._changed.set()
+        else:
+            self.close()
+
+    async def _retire_oldest(self) -> None:
+        """Keep the memory and the journal of a queue from growing with the tasks that it has done."""
+        commits = set(self.agenda.landed_commits().values())
+        if not (self.request.keep_open and (gone := self.agenda.retire_oldest(self._queue | self._working))):
+            return
+        await self.agenda.save(self.context.journal)
+        numbers = "|".join(map(str, gone))
+        own_steps = re.compile(rf"task:0:({numbers})|[^:]*:0:{self.context.id}{PART_MARK}({numbers})(\D.*)?")
+        self.context.journal.forget(lambda key: bool(own_steps.fullmatch(key)))
+        self.branch.marks = self.agenda.marks()
+        self.branch.landed_commits -= commits - set(self.agenda.landed_commits().values())
+        self._awaiting_green -= gone
+        for number in gone:
+            self._short_handed.pop(number, None)
 
     def result(self) -> CampaignResult:
         tasks, listing = self.agenda.results(), self.agenda.listing
@@ -163,7 +279,9 @@ class Campaign:
             if listing.command
             else None,
             notes=notes,
-            **outcome_fields(tasks, self.branch.name, self.stopped),
+            **outcome_fields(
+                tasks, self.branch.name, self.stopped, listing.retired, expects_more=self.intake.is_open
+            ),
         )
 
     async def _keep_report(self) -> None:
@@ -272,6 +390,7 @@ class Campaign:
             reason = f"It waits for task {missing[0].id}, which did not land."
             self.agenda.update_result(number, status="blocked", reason=reason)
             self._tell(number)
+            self._task_taken.set()
             self._changed.set()  # An earlier task may wait for this one.
         return None
 
@@ -308,7 +427,7 @@ class Campaign:
         # Tasks that failed before may well fail again in a row, and must not keep the new ones from running.
         is_telling = (cause and cause.is_outage) or work.result.is_done or not (retry or was_tried_before)
         if is_telling and number not in self._awaiting_green:
-            self._endings.append(cause)
+            self._endings = [*self._endings[-MAX_ENDINGS_KEPT:], cause]
             self._stop_if_hopeless(work.result.reason)
         if work.result.status == "landed" and (waiting := self._awaiting_green - self._working):
             self._queue |= waiting
@@ -444,7 +563,7 @@ class Campaign:
         )
 
     def _stop_if_hopeless(self, reason: str) -> None:
-        if self._queued() and (streak := hopeless_streak(self._endings)):
+        if self._has_more_to_do and (streak := hopeless_streak(self._endings)):
             self.stopped = self.stopped or f"{streak} tasks in a row failed for the same reason: {reason}"
 
     async def _notify(self, event: str, message: str, **fields: object) -> None:
@@ -464,6 +583,9 @@ class Campaign:
                 run_id=self.context.id,
                 at_ms=self.context.now_ms,
                 number=number,
+                task_id=result.id,
+                questions=result.questions if result.status == "needs_answer" else [],
+                commit=result.commit,
                 title=result.title[:200],
                 state=at_work if doing else result.status,
                 detail=(doing or result.reason)[:400],

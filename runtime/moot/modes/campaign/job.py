@@ -2,7 +2,10 @@
 
 from dataclasses import replace
 from decimal import Decimal
+from functools import cached_property
 from typing import cast
+
+import trio
 
 from moot.errors import Refused, UsageError
 from moot.modes.arena.acceptance import read_acceptance
@@ -20,6 +23,7 @@ from moot.modes.campaign.continuing import (
     successor_of,
 )
 from moot.modes.campaign.coordinator import Campaign
+from moot.modes.campaign.intake import Intake
 from moot.modes.campaign.review import review_request
 from moot.modes.campaign.task import arena_request
 from moot.reports.text import one_line
@@ -112,7 +116,7 @@ class CampaignJob(Job[CampaignRequest]):
 
     def coordinator(self) -> Campaign:
         stopped = self._continued_by and f"Run {self._continued_by} has continued its branch since."
-        return Campaign(
+        self._campaign = Campaign(
             self.run,
             self.request,
             self._agenda,
@@ -121,7 +125,33 @@ class CampaignJob(Job[CampaignRequest]):
             self._reviewers,
             self._require_approved,
             stopped,
+            self._intake,
         )
+        self._has_campaign.set()
+        return self._campaign
+
+    @cached_property
+    def _intake(self) -> Intake:
+        """Only a caller with a handle or an iterable can bring tasks, so `moot resume` does not wait."""
+        source = self.attached.own.tasks
+        return Intake(
+            source, is_open=source is not None or (self.request.keep_open and self.attached.has_handle)
+        )
+
+    @cached_property
+    def _has_campaign(self) -> trio.Event:
+        return trio.Event()
+
+    async def add(self, task: object) -> str:
+        await self._has_campaign.wait()
+        return await self._campaign.add(task)
+
+    async def answer(self, task_id: str, text: str) -> None:
+        await self._has_campaign.wait()
+        await self._campaign.answer(task_id, text)
+
+    def close(self) -> None:
+        (self._campaign if self._has_campaign.is_set() else self._intake).close()
 
     async def _take_up_own_branch(self, checkout: UserCheckout) -> None:
         agenda = self._agenda
@@ -205,7 +235,7 @@ class CampaignJob(Job[CampaignRequest]):
         self._parts.services = self._services_for_parts(approved.judges)
 
     def own_fields(self) -> dict[str, object]:
-        return preflight.context_fields(self)
+        return {**preflight.context_fields(self), "is_queue": self.request.keep_open}
 
     def empty_result(self, status: Status, message: str) -> CampaignResult:
         request = self.request
@@ -230,11 +260,13 @@ class CampaignJob(Job[CampaignRequest]):
     async def _plan(self, agenda: Agenda) -> RunPlan:
         """Rehearse the campaign's own options, and each other set of options that a task has."""
         request, base, tasks = self._to_do(agenda)
-        plain = CampaignTask(task=request.tasks[0].title)
+        plain = CampaignTask(task=request.title)
         rehearsal = cast(ArenaResult, await self._rehearse(arena_request(request, plain, base), ""))
         agenda.update_listing(terms=rehearsal.terms)
         common = cast(RunPlan, rehearsal.plan)
         plans, by_options = [], {plain.model_dump_json(exclude=_WORDS): common}
+        if request.keep_open:  # The approval must cover the tasks that are still to come.
+            plans.append(common)
         for id, task in tasks.items():
             if (options := task.model_dump_json(exclude=_WORDS)) not in by_options:
                 by_options[options] = await self._plan_of(arena_request(request, task, base), f"Task {id}: ")
@@ -248,11 +280,17 @@ class CampaignJob(Job[CampaignRequest]):
             review = await self._plan_of(review_request(request, plain, members), "--review: ")
             seats = [*review.members, *common.judges, *common.members]
             self._reviewers = list(dict.fromkeys(seat.partition("#")[0] for seat in seats))
-            plans += [review] * len(tasks)
+            plans += [review] * len(plans)
         estimates = [plan.estimated_usd for plan in plans if plan.estimated_usd is not None]
         estimate = sum(estimates) if len(estimates) == len(plans) else None
         cap = self.config.modes.budget.max_estimated_usd
-        if cap is not None and estimate is not None and estimates:
+        if request.keep_open:
+            estimate = likely_usd = None
+            if cap is not None:
+                self.run.note(
+                    "More tasks may come, so modes.budget.maxEstimatedUsd applies to each task alone."
+                )
+        elif cap is not None and estimate is not None and estimates:
             self._budget_of_a_part = _share_of_budget(cap, estimates)
         return common.model_copy(
             update={
@@ -260,7 +298,7 @@ class CampaignJob(Job[CampaignRequest]):
                 "commands": list(dict.fromkeys(command for plan in plans for command in plan.commands)),
                 "reads": f"the reviews by {', '.join(self._reviewers)}" if request.review else None,
                 "tasks": [f"{id}. {one_line(task.title, MAX_SHOWN_TITLE)}" for id, task in tasks.items()],
-                "max_calls": sum(plan.max_calls or 0 for plan in plans),
+                "max_calls": None if request.keep_open else sum(plan.max_calls or 0 for plan in plans),
                 "estimated_usd": estimate,
                 "likely_usd": likely_usd,
             }
