@@ -229,7 +229,7 @@ class AsyncMethods(Generic[Handle]):
         run_id: str,
         task: str,
         *,
-        verify: Iterable[Callable[[Patch], Awaitable[str | None] | str | None]] = False,
+        verify: bool | Iterable[Callable[[Patch], Awaitable[str | None] | str | None]] = False,
     ) -> BranchChange:
         """Land a patch that a campaign held for your review.
 
@@ -245,7 +245,7 @@ class AsyncMethods(Generic[Handle]):
         run_id: str,
         task: str,
         *,
-        verify: Iterable[Callable[[Patch], Awaitable[str | None] | str | None]] = False,
+        verify: bool | Iterable[Callable[[Patch], Awaitable[str | None] | str | None]] = False,
     ) -> BranchChange:
         """Rebuild a campaign's branch without one task.
 
@@ -261,7 +261,7 @@ class AsyncMethods(Generic[Handle]):
         run_id: str,
         onto: str | None = None,
         *,
-        verify: Iterable[Callable[[Patch], Awaitable[str | None] | str | None]] = False,
+        verify: bool | Iterable[Callable[[Patch], Awaitable[str | None] | str | None]] = False,
     ) -> BranchChange:
         """Rebuild a campaign's branch on a newer commit.
 
@@ -498,7 +498,7 @@ class AsyncMethods(Generic[Handle]):
     async def ledger(
         self,
     ) -> LedgerSummary:
-        """Show each member's success rate, latency and cost, and how its patches have done.
+        """Show each member's reliability, cost and accepted patches.
         """
 
 class BlockingMethods(Generic[Handle]):
@@ -699,7 +699,7 @@ class BlockingMethods(Generic[Handle]):
         run_id: str,
         task: str,
         *,
-        verify: Iterable[Callable[[Patch], Awaitable[str | None] | str | None]] = False,
+        verify: bool | Iterable[Callable[[Patch], Awaitable[str | None] | str | None]] = False,
     ) -> BranchChange:
         """Land a patch that a campaign held for your review.
 
@@ -715,7 +715,7 @@ class BlockingMethods(Generic[Handle]):
         run_id: str,
         task: str,
         *,
-        verify: Iterable[Callable[[Patch], Awaitable[str | None] | str | None]] = False,
+        verify: bool | Iterable[Callable[[Patch], Awaitable[str | None] | str | None]] = False,
     ) -> BranchChange:
         """Rebuild a campaign's branch without one task.
 
@@ -731,7 +731,7 @@ class BlockingMethods(Generic[Handle]):
         run_id: str,
         onto: str | None = None,
         *,
-        verify: Iterable[Callable[[Patch], Awaitable[str | None] | str | None]] = False,
+        verify: bool | Iterable[Callable[[Patch], Awaitable[str | None] | str | None]] = False,
     ) -> BranchChange:
         """Rebuild a campaign's branch on a newer commit.
 
@@ -968,5 +968,5 @@ class BlockingMethods(Generic[Handle]):
     def ledger(
         self,
     ) -> LedgerSummary:
-        """Show each member's success rate, latency and cost, and how its patches have done.
+        """Show each member's reliability, cost and accepted patches.
         """

@@ -20,7 +20,7 @@ class AcceptRequest(Arguments):
     """A campaign's id. On the command line and in Python, also the start of one, or `last`."""
     task: Annotated[str, Option(argument="TASK", remote=Name)]
     """The task's id in that run's report."""
-    verify: Annotated[bool, Option(cli=False, python=Iterable[CheckFunction])] = False
+    verify: Annotated[bool, Option(cli=False, python=bool | Iterable[CheckFunction])] = False
     """The check functions that the campaign was given, if any."""
 
 

@@ -20,7 +20,7 @@ class RebaseRequest(Arguments):
     """A campaign's id. On the command line and in Python, also the start of one, or `last`."""
     onto: Annotated[str | None, Option(argument="ONTO", remote=Name)] = None
     """A branch or commit. By default, the branch that the campaign started from."""
-    verify: Annotated[bool, Option(cli=False, python=Iterable[CheckFunction])] = False
+    verify: Annotated[bool, Option(cli=False, python=bool | Iterable[CheckFunction])] = False
     """The check functions that the campaign was given, if any."""
 
 
