@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-import shlex
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass
@@ -162,9 +161,5 @@ def new_packages(before: Files, after: Files, changed_paths: Iterable[str]) -> l
 def install_advice(changes: Iterable[DependencyChange]) -> Iterator[str]:
     """Yield what a user runs to get the dependencies."""
     for change in changes:
-        command = change.manager.user_command
-        if change.manager.name == "pip":  # It has no command that installs all that a project declares.
-            if not (added := [each.text for each in change.added if each.is_plain]):
-                continue
-            command += f" {shlex.join(dict.fromkeys(added))}"
-        yield f"`{command}` in {readable(change.folder)}" if change.folder else f"`{command}`"
+        if command := change.manager.advice(change.added):
+            yield f"`{command}` in {readable(change.folder)}" if change.folder else f"`{command}`"

@@ -73,7 +73,6 @@ class Manager:
     """This runs before each script, in the repository's root."""
     lock_script = ""
     user_command: str
-    """What the user runs to install."""
     is_supported = True
 
     def declared(self, files: Files, manifest: str) -> Declared:
@@ -89,6 +88,10 @@ class Manager:
 
     def install_script(self, request: Request) -> str:
         raise NotImplementedError
+
+    def advice(self, added: Sequence[Requirement]) -> str | None:
+        """Return the command with which the user installs these."""
+        return self.user_command
 
     def variables(self) -> Mapping[str, str]:
         """Return the variables for its scripts."""

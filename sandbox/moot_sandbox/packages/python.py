@@ -5,7 +5,7 @@ import configparser
 import posixpath
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
@@ -61,7 +61,6 @@ class Pip(Manager):
         *("UV_DEFAULT_INDEX", "UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL"),
     )
     prelude = _ENVIRONMENT
-    user_command = "pip install"
 
     def declared(self, files: Files, manifest: str) -> Declared:
         if manifest.endswith(".toml"):
@@ -78,6 +77,12 @@ class Pip(Manager):
         ]
         listed = f'printf "%s\\n" {shlex.join(lines)} >"$TMPDIR/wanted.txt"'
         return f'{listed}\nany_pip install --only-binary :all: -r "$TMPDIR/wanted.txt"' if lines else ""
+
+    def advice(self, added: Sequence[Requirement]) -> str | None:
+        if self.lock_file:
+            return self.user_command
+        wanted = dict.fromkeys(each.text for each in added if each.is_plain)
+        return f"pip install {shlex.join(wanted)}" if wanted else None
 
     def variables(self) -> Mapping[str, str]:
         return {
@@ -154,6 +159,22 @@ class _Unsupported(Pip):
         return Declared(super().declared(files, manifest).requirements)
 
 
+class _UnsupportedTables(_Unsupported):
+    """Its manifest is TOML, with a table of names and versions for each group."""
+
+    def declared(self, files: Files, manifest: str) -> Declared:
+        tables = read_table({"it.toml": files.get(manifest, b"")}, "it.toml")
+        groups = [group for group in tables if group.endswith(("packages", "dependencies"))]
+        listed = ((group, *each) for group in groups for each in entries(tables[group]))
+        return Declared(
+            frozenset(Requirement(name, f"{name} {as_text(v)}", group) for group, name, v in listed)
+        )
+
+
+_OTHERS = {
+    "Pipfile": _UnsupportedTables("Pipenv", "Pipfile.lock", "pipenv install"),
+    "pixi.toml": _UnsupportedTables("pixi", "pixi.lock", "pixi install"),
+}
 _PIP, _UV, _POETRY, _PDM = Pip(), Uv(), Poetry(), _Unsupported("PDM", "pdm.lock", "pdm install")
 
 
@@ -165,6 +186,8 @@ def python_project(files: Files, path: str) -> tuple[Manager, str] | None:
         if name.endswith(".in") and within(folder, compiled) in files:
             return _Unsupported("pip-compile", compiled, f"pip install -r {compiled}"), folder
         return _PIP, folder
+    if name in _OTHERS:
+        return _OTHERS[name], folder
     if name in ("setup.py", "setup.cfg"):
         return _PIP, folder
     if name not in ("pyproject.toml", "uv.lock", "poetry.lock"):

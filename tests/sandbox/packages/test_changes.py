@@ -101,6 +101,7 @@ def test_a_change_that_can_be_installed(before, edits, is_stale, advice):
         (CARGO, {"Cargo.toml": CARGO["Cargo.toml"] + '[patch.crates-io]\na = { git = "x" }\n'}, "come from"),
         (GO | {"vendor/modules.txt": ""}, {"go.mod": "module app\n"}, "vendored"),
         ({"package.json": "{}", "bun.lock": ""}, package(), "does not install with Bun"),
+        ({"Pipfile": "[packages]\n", "Pipfile.lock": ""}, {"Pipfile": '[packages]\nb = "*"'}, "with Pipenv"),
         ({"requirements.in": "", "requirements.txt": ""}, {"requirements.in": "b"}, "pip-compile"),
     ],
 )

@@ -298,3 +298,18 @@ async def test_a_token_reaches_only_the_package_manager(tmp_path, monkeypatch, r
 
     assert result.decision == "accepted"
     assert registry.authorizations == {"Bearer dummy-token"}
+
+
+@pytest.mark.needs("python_tools")
+async def test_a_dropped_package_is_gone_and_a_password_is_not_passed_on(tmp_path, monkeypatch, registry):
+    files, install, _, _ = uv(registry.url)
+    repo = installed_repo(tmp_path, files, install)
+    monkeypatch.setenv("UV_INDEX", f"{registry.url}/simple".replace("//", "//user:dummy@"))
+    patch = f"sed -i 's/first/answer/' pyproject.toml; {IMPORTS_ANSWER}"
+
+    result = await run_arena(repo, {"swaps": patch}, config=ALONE)
+
+    (swaps,) = result.contestants
+    assert (swaps.verification, swaps.new_packages) == ("fail", ["answer 1.0.0"])
+    assert "No module named 'first'" in swaps.checks[0].output_tail
+    assert registry.authorizations == {None}

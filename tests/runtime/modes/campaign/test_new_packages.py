@@ -1,7 +1,8 @@
 """A package that one task lands is there for the next, although the user's checkout lacks it."""
 
 import moot
-from support.campaigns import PASSING, statuses
+from moot.scripted import Answer, Call
+from support.campaigns import PASSING, USAGE, statuses
 from support.registry import serving_registry
 
 
@@ -21,3 +22,27 @@ async def test_a_later_task_has_the_package_that_an_earlier_one_landed(scene, mo
     assert [task.new_packages for task in result.tasks] == [["answer"], []]
     assert "New packages" in moot.render(result)
     assert not (scene.repo / ".venv").exists()
+
+
+async def test_the_examiner_runs_code_with_the_patchs_packages(scene, monkeypatch):
+    seen = []
+
+    def script(request):
+        if "examination" in request.tools and request.messages[-1].role != "tool":
+            command = "python -c 'import answer; print(answer.ANSWER)'"
+            return Answer(tool_calls=[Call("run", {"command": command})], usage=USAGE)
+        if "examination" in request.tools:
+            seen.extend([request.messages[0].text, request.messages[-1].text])
+        return scene.crew(request)
+
+    scene.server.script = script
+    scene.configure(arena={"enabled": True, "verify": ["python -B -m unittest -q"], "adaptive": True})
+    with serving_registry() as registry:
+        registry.python("answer")
+        monkeypatch.setenv("PIP_INDEX_URL", f"{registry.url}/simple")
+
+        await scene.run("Add a package\nDO: echo answer > requirements.txt")
+
+    prompt, output = seen
+    assert "It adds these packages, which the task must justify: answer" in prompt
+    assert "42" in output
