@@ -54,6 +54,9 @@ def role_of(path: str, base: Files, patched: Files, scripts: frozenset[str]) -> 
         return "check_config"
     if is_test(path) or (path in base and _is_expected_output(path, base)):
         return "test"
+    # The base decides, so that a patch cannot make a file a test, or make it stop being one.
+    if any(each.is_test_program(path, base if path in base else patched) for each in ECOSYSTEMS):
+        return "test"
     if any(each.changes_test_setup(path, base, patched) for each in ECOSYSTEMS):
         return "check_config"
     # A manifest also says how the project is built and what it needs, which a patch may have to change.

@@ -40,6 +40,10 @@ class Ecosystem:
         """Tell whether adding this file changes what the checks, or the `scripts` that they run, do."""
         return False
 
+    def is_test_program(self, path: str, files: Files) -> bool:
+        """Tell whether a file holds tests, where its path alone does not settle that."""
+        return False
+
     def changes_test_setup(self, path: str, base: Files, patched: Files) -> bool:
         """Tell whether the edit to a build file changes how the existing tests are run."""
         return False

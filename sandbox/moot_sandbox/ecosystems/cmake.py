@@ -28,6 +28,10 @@ _SPECIAL_OPTION = re.compile(
     r"|integration|long|slow|stress|install|system|external|disable|skip|without|(^|[_-])no[_-]",
     re.I,
 )
+_MAY_BE_A_TEST = re.compile(
+    r"(^|/)(test[^/]*|[^/]*(?<!la)(?<!con)(?<!at)tests?|[^/]*(?-i:Tests?))\.(c|cc|cpp|cxx)$", re.I
+)
+_STARTS_TESTS = re.compile(r"^(int\s+)?main\s*\(|^[ \t]*(\w+_)?(TEST(_[FP]|_CASE\w*)?|SCENARIO)\s*\(", re.M)
 _CTEST_RESULT = re.compile(
     r"^ *\d+/\d+ Test +#\d+: (.+?) \.*(?: +|\*\*\*)(Passed|[A-Z].*?) +[\d.]+ sec$", re.M
 )
@@ -67,6 +71,10 @@ class CMake(Ecosystem):
                 '-j 2 && (cd "$TMPDIR/cmake" && ctest --output-on-failure)'
             )
             yield CheckSpec(name="ctest", kind="test", command=command)
+
+    def is_test_program(self, path: str, files: Files) -> bool:
+        """`xmltest.cpp` is a test and `hittest.cpp` may not be, so the text has to tell."""
+        return bool(_MAY_BE_A_TEST.search(path) and _STARTS_TESTS.search(read_text(files, path)))
 
     def changes_test_setup(self, path: str, base: Files, patched: Files) -> bool:
         """Adding a source file or a test is ordinary work. Changing how an existing test runs is not."""

@@ -108,6 +108,21 @@ def test_a_manifest_configures_checks_only_in_some_sections(path, before, after,
     assert role_of(path, encoded({path: before}), encoded({path: after}), frozenset()) == role
 
 
+@pytest.mark.parametrize(
+    ("path", "before", "after", "role"),
+    [
+        ("xmltest.cpp", "int main( int argc, char** argv )\r\n{}", "", "test"),
+        ("src/FormatTest.cc", None, "TEST_F(Format, Pads) {}", "test"),
+        ("test.c", "int\nmain(void) {}", "int\nmain(void) { check(); }", "test"),
+        ("ui/hittest.cpp", "bool hit(Point p) {}", "int main() {}", "source"),
+        ("latest.c", "int main(void) {}", "int main(void) { run(); }", "source"),
+    ],
+)
+def test_a_c_file_with_test_in_its_name_is_a_test_if_it_starts_tests(path, before, after, role):
+    base = encoded({} if before is None else {path: before})
+    assert role_of(path, base, encoded({path: after}), frozenset()) == role
+
+
 def test_a_new_go_module_configures_checks_if_it_takes_in_old_code():
     base = encoded({"go.mod": "", "calc/sum/sum.go": ""})
     roles = [role_of(f"{folder}/go.mod", base, {}, frozenset()) for folder in ("calc", "calc/sum", "tools")]
