@@ -24,9 +24,11 @@ _ACTIONS = {
     "chartboost/ruff-action": "ruff check",
     "dominikh/staticcheck-action": "staticcheck ./...",
     "golangci/golangci-lint-action": "golangci-lint run",
+    "j178/prek-action": "pre-commit run --all-files",
     "jakebailey/pyright-action": "pyright",
     "pre-commit/action": "pre-commit run --all-files",
     "psf/black": "black --check .",
+    "tox-dev/action-pre-commit-uv": "pre-commit run --all-files",
 }
 # The start of a command that tests or lints. What a pattern matches is the name of the tool.
 _TOOL = re.compile(
@@ -112,8 +114,14 @@ def uncovered_steps(files: Files, checks: Iterable[CheckSpec]) -> list[Uncovered
     return steps
 
 
-def _ci_steps(files: Files) -> Iterator[tuple[str, str, str, str]]:
-    """Yield the file, job, folder and script of each step that runs when the code changes."""
+def outside_workflows(files: Files) -> list[str]:
+    """Return the workflows of other repositories that the CI calls. Their steps cannot be read."""
+    called = ("".join(_strings(job.get("uses"))).partition("@")[0] for *_, job in _github_jobs(files))
+    return [name for name in dict.fromkeys(called) if name and not name.startswith("./")]
+
+
+def _github_jobs(files: Files) -> Iterator[tuple[str, dict[Any, Any], str, dict[Any, Any]]]:
+    """Yield the file, workflow, name and table of each job that runs when the code changes."""
     for path in sorted(filter(_WORKFLOW.fullmatch, files)):
         workflow: dict[Any, Any] = read_table(files, path)
         events = workflow.get("on", workflow.get(True))  # YAML reads a bare `on` as true.
@@ -122,11 +130,17 @@ def _ci_steps(files: Files) -> Iterator[tuple[str, str, str, str]]:
         for name, job in _table(workflow, "jobs").items():
             if not isinstance(job, dict) or re.match("windows|macos", "".join(_strings(job.get("runs-on")))):
                 continue
-            defaults = _table(workflow, "defaults", "run") | _table(job, "defaults", "run")
-            for step in tables_in(job.get("steps")):
-                folder = _enter(".", "".join(_strings((defaults | step).get("working-directory"))))
-                action = "".join(_strings(step.get("uses"))).partition("@")[0]
-                yield path, str(name), folder, "".join(_strings(step.get("run"))) or _ACTIONS.get(action, "")
+            yield path, workflow, str(name), job
+
+
+def _ci_steps(files: Files) -> Iterator[tuple[str, str, str, str]]:
+    """Yield the file, job, folder and script of each step that runs when the code changes."""
+    for path, workflow, name, job in _github_jobs(files):
+        defaults = _table(workflow, "defaults", "run") | _table(job, "defaults", "run")
+        for step in tables_in(job.get("steps")):
+            folder = _enter(".", "".join(_strings((defaults | step).get("working-directory"))))
+            action = "".join(_strings(step.get("uses"))).partition("@")[0]
+            yield path, name, folder, "".join(_strings(step.get("run"))) or _ACTIONS.get(action, "")
     for name, job in read_table(files, ".gitlab-ci.yml").items():
         if isinstance(job, dict):
             yield ".gitlab-ci.yml", str(name), ".", "\n".join(_strings(job.get("script")))

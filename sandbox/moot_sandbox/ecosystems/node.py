@@ -50,6 +50,7 @@ _RUNS_ONE_PACKAGE = re.compile(r"cd \./([\w@./-]+) && (yarn|bun) run test")
 _SIMPLE_GLOB = re.compile(r"[\w@./-]*?((^|/)\*\*?)?/?")
 _RUNNER_THAT_TAKES_FILES = re.compile(r"(node --test|jest|vitest( run)?)( --[\w-]+=\S+)*")
 _ONLY_RUNS_TESTS = re.compile(r"(node|jest|vitest|mocha|ava|tap|tape|uvu|bun test)( [^;&|]*)?")
+_PNPM_RUNS_PACKAGES = re.compile(r"pnpm(?=.* (-r|--recursive|-F|--filter)\b)(?!.* (exec|dlx) )[^;&|$`\n]*")
 _TAP_POINT = r"^ *(not )?ok \d+(?: -)? ?(.*)"
 
 
@@ -86,6 +87,7 @@ class Node(Ecosystem):
     messages = OutputPatterns(
         cannot_start=[r"npm (ERR!|error) Missing script.*"],
         missing=[r"Cannot find (module|package) .*", r"ENOENT: .*"],
+        noise=[r'npm warn Unknown env config "(workspace-concurrency|manage-package-manager-versions)".*'],
         whole_suites=[
             r'^"(before|after) (all|each)" hook',
             r"^Test suite failed to run$",
@@ -222,6 +224,24 @@ def package_manager(files: Files) -> str:
     return next((manager for lock_file, manager in _LOCK_FILES.items() if lock_file in files), "npm")
 
 
+def _without_bail(files: Files, script: str) -> str | None:
+    """Return a root script that only has pnpm run the packages' own, changed to run all of them.
+
+    pnpm stops at the first package that fails, so a failure on the base would hide what a patch breaks in a
+    later one. The `bail` setting is no substitute: with it, pnpm 9 exits with 0 from a failed root script.
+    """
+    scripts = read_table(files, "package.json", "scripts")
+    command = str(scripts[script])
+    if not _PNPM_RUNS_PACKAGES.fullmatch(command) or "bail" in command:
+        return None
+    steps = [
+        f"pnpm run pre{script}" if f"pre{script}" in scripts else None,
+        re.sub(r"^pnpm( -r| --recursive)?", r"\g<0> --no-bail", command),
+        f"pnpm run post{script}" if f"post{script}" in scripts else None,
+    ]
+    return " && ".join(filter(None, steps))
+
+
 def _script_commands(files: Files, script: str) -> dict[str, str]:
     """Return the commands, by name, that run a script of the root package or else of its workspaces."""
 
@@ -233,7 +253,7 @@ def _script_commands(files: Files, script: str) -> dict[str, str]:
     manager = package_manager(files)
     name = f"{manager} {script}"
     if has_it("package.json"):
-        return {name: f"{manager} run {script}"}
+        return {name: _without_bail(files, script) or f"{manager} run {script}"}
     folders = [folder for folder in workspace_folders(files) if has_it(f"{folder}/package.json")]
     if not folders:
         return {}

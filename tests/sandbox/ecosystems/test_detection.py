@@ -39,6 +39,11 @@ def package(**scripts):
         ({"setup.cfg": "[options]\npackages = find:\n[mypy]\nstrict = true"}, ["python3 -m mypy ."]),
         ({"package.json": package(test="x", lint="x", start="x")}, ["npm run test", "npm run lint"]),
         ({"package.json": package(typecheck="x"), "pnpm-lock.yaml": ""}, ["pnpm run typecheck"]),
+        (
+            {"package.json": package(pretest="x", test="pnpm --filter './p/*' test"), "pnpm-lock.yaml": ""},
+            ["pnpm run pretest && pnpm --no-bail --filter './p/*' test"],
+        ),
+        ({"package.json": package(test="pnpm -r test && tsc"), "pnpm-lock.yaml": ""}, ["pnpm run test"]),
         ({"package.json": package(test="x"), "yarn.lock": ""}, ["yarn run test"]),
         ({"package.json": package(test='echo "Error: no test specified" && exit 1')}, []),
         ({"package.json": '{"scripts": ["test"]}'}, []),

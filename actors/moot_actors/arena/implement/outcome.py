@@ -104,7 +104,8 @@ def _check_failures(standings: Standings, baseline: CommitChecks) -> Iterator[st
             remedy = "if fixing them is not the task, `moot check` shows why they fail."
         else:
             remedy = "if fixing them is not the task, use --allow-known-failures (allowKnownFailures)."
-        yield f"{listed(known)} failed only tests that already fail on the base; {remedy}"
+        what = "tests" if any(run.failed_tests for run in baseline.runs) else "checks"
+        yield f"{listed(known)} failed only {what} that already fail on the base; {remedy}"
     if changed := [seat for seat, verdict in verdicts.items() if verdict.verification == "changed_checks"]:
         remedy = f"if changing them is the task, {_ALLOW_CHANGES}"
         yield f"{listed(changed)} passed only with changed checks; {remedy}"

@@ -24,7 +24,7 @@ from moot_actors.arena.results import CheckResult
 from moot_actors.kernel.results import RunPlan, Status
 from moot_records.wording import listed
 from moot_sandbox.check_records import UncoveredStep
-from moot_sandbox.checks.gaps import uncovered_steps
+from moot_sandbox.checks.gaps import outside_workflows, uncovered_steps
 from moot_sandbox.git.program import GitError
 from moot_sandbox.git.trees import Trees
 from moot_sandbox.git.user_checkout import UserCheckout
@@ -89,16 +89,23 @@ class _Baseline:
         for note in baseline_notes(report):
             if note not in self._outcome[1]:
                 self._verifier.run.note(note)
-        self._uncovered = await trio.to_thread.run_sync(self._compare_with_ci, report)
+        self._uncovered, unread = await trio.to_thread.run_sync(self._compare_with_ci, report)
+        if unread:
+            self._verifier.run.note(
+                f"The checks were not compared with the CI steps in another repository: {listed(unread)}. "
+                "If those run other checks, add them to modes.arena.extraChecks."
+            )
 
-    def _compare_with_ci(self, report: CommitChecks) -> list[UncoveredStep]:
-        """An optional check that could not start covers nothing. An essential one is an error already."""
+    def _compare_with_ci(self, report: CommitChecks) -> tuple[list[UncoveredStep], list[str]]:
+        """Return the steps that no check covers, and the workflows that could not be read."""
+        # An optional check that could not start covers nothing. An essential one is an error already.
         skipped = {
             run.spec.name for run in report.runs if run.status == "unavailable" and not run.spec.essential
         }
         counted = [spec for spec in self._verifier.policy.checks if spec.name not in skipped]
         with Trees(self._checkout) as trees:
-            return uncovered_steps(trees.files(self._checkout.commit), counted)
+            files = trees.files(self._checkout.commit)
+            return uncovered_steps(files, counted), outside_workflows(files)
 
     def result(self) -> CheckResult:
         status, message = self._outcome

@@ -157,3 +157,25 @@ async def test_each_package_of_a_workspace_reports_its_tests(tmp_path, monkeypat
     assert verdicts(result) == {"fix": "pass", "wrong": "fail"}
     fixed = [name for check in by_name(result)["fix"].checks for name in check.fixed]
     assert sorted(name[-6:] for name in fixed) == ["a adds", "b adds"]
+
+
+@pytest.mark.needs("node_tools")
+async def test_a_pnpm_package_that_fails_on_the_base_does_not_hide_the_later_ones(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{NODE_TOOLS}:{os.environ['PATH']}")
+    files = {
+        "package.json": '{"private": true, "scripts": {"test": "pnpm --color -r run test"}}',
+        "pnpm-workspace.yaml": "packages: ['p/*']\n",
+        "pnpm-lock.yaml": "",
+    }
+    for name, value in (("a", 0), ("b", 1)):
+        files[f"p/{name}/package.json"] = json.dumps({"name": name, "scripts": {"test": "node --test"}})
+        files[f"p/{name}/index.js"] = f"module.exports = {value}\n"
+        body = "require('assert').ok(require('./index.js'))"
+        files[f"p/{name}/a.test.js"] = f"require('node:test').test('{name} is set', () => {body})\n"
+    contestants = {"harmless": "sed -i s/1/2/ p/b/index.js", "breaks": "sed -i s/1/0/ p/b/index.js"}
+
+    result = await run_arena(
+        make_repo(tmp_path / "project", files), contestants, config=PLAIN, allow_known_failures=True
+    )
+
+    assert verdicts(result) == {"harmless": "pass", "breaks": "fail"}

@@ -396,6 +396,18 @@ async def test_go_builds_on_the_baselines_cache(tmp_path):
     assert verdicts(result) == {"fix": "pass", "wrong": "fail"}
 
 
+async def test_check_says_which_ci_workflows_it_cannot_read(tmp_path):
+    jobs = {
+        "a": {"uses": "org/shared/.github/workflows/ci.yml@v1"},
+        "b": {"uses": "./.github/workflows/b.yml"},
+    }
+    repo = calc_repo(tmp_path, **{".github/workflows/ci.yml": json.dumps({"on": "push", "jobs": jobs})})
+
+    result = await check(repo)
+
+    assert "in another repository: org/shared/.github/workflows/ci.yml. If" in " ".join(result.notes)
+
+
 async def test_check_names_the_ci_steps_that_it_does_not_cover_and_the_setting_adds_them(tmp_path):
     workflow = "on: push\njobs:\n  ci:\n    steps:\n      - run: pytest\n      - run: sh tools/lint.sh\n"
     repo = calc_repo(tmp_path, **{".github/workflows/ci.yml": workflow, "tools/lint.sh": "exit 1"})
