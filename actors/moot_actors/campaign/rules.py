@@ -9,7 +9,7 @@ from moot_actors.arena.implement.verification.red_base import RedBase
 from moot_actors.arena.results import ArenaResult, Contestant
 from moot_actors.campaign.results import BestAttempt, PatchSize, TaskResult, TaskStatus
 from moot_actors.kernel.results import Outage
-from moot_actors.verdict.decide import NeedsReview, Rejected
+from moot_actors.verdict.decide import Decision, NeedsReview, Rejected
 from moot_actors.verdict.evidence import Missing, PatchEvidence
 from moot_records import Record
 from moot_records.wording import count
@@ -20,6 +20,9 @@ MAX_LOSSES = 5
 # Tasks that may be about the base's failing checks, and leave them as they were.
 MAX_LOSSES_TO_RED_BASE = 2
 MAX_FIXED_TESTS = 5
+
+# What a contestant is told in place of reasons that could name an acceptance test.
+FAILS_HIDDEN_CHECKS = "It fails checks, some of which you cannot see. Read the task again, for every case."
 
 _TALLIED: dict[TaskStatus, tuple[str, str]] = {
     "needs_answer": ("needs your answer", "need your answer"),
@@ -52,6 +55,8 @@ class LastAttempt(Record):
     """What was wrong. Contestants read this, so it has nothing of the acceptance tests."""
     was_removed: bool = False
     """Whether it had landed, and the user took it off the branch."""
+    rejected_for: str | None = None
+    """If its examination or its review rejected it, a key of the task as it was worded then."""
 
 
 class NotLanded(Exception):
@@ -129,15 +134,16 @@ def best_attempt(arena: ArenaResult) -> BestAttempt | None:
     )
 
 
-def last_attempt(arena: ArenaResult, also_wrong: Sequence[str] = ()) -> LastAttempt | None:
+def last_attempt(
+    arena: ArenaResult, task_key: str, after_review: Decision | None = None
+) -> LastAttempt | None:
     """Return the best patch of an arena that did not land, and what is known against it."""
-    findings = [*also_wrong, *(f"A contestant asked: {question}" for question in arena.questions)]
+    findings = list(after_review.reasons) if after_review else []
+    findings += [f"A contestant asked: {question}" for question in arena.questions]
     best = next((each for each in arena.contestants if each.changed_files), None)
     if best and best.decision != "accepted":
         if arena.terms and arena.terms.acceptance and best.verification != "pass":
-            findings.append(
-                "It fails checks, some of which you cannot see. Read the task again, for every case."
-            )
+            findings.append(FAILS_HIDDEN_CHECKS)
         else:
             findings += best.decision_reasons
     if best and (examination := best.examination):
@@ -145,7 +151,14 @@ def last_attempt(arena: ArenaResult, also_wrong: Sequence[str] = ()) -> LastAtte
         findings += [f"Fault: {fault}" for fault in examination.faults]
     if not (best or findings):
         return None
-    return LastAttempt(commit=best.commit if best else None, findings="\n".join(findings))
+    ruled_wrong = (
+        best and best.decision == "rejected" and best.examination and best.examination.ruling == "wrong"
+    )
+    return LastAttempt(
+        commit=best.commit if best else None,
+        findings="\n".join(findings),
+        rejected_for=task_key if ruled_wrong or isinstance(after_review, Rejected) else None,
+    )
 
 
 def removed_by_user(commit: str) -> LastAttempt:

@@ -115,6 +115,10 @@ def _doubts(evidence: PatchEvidence) -> Iterator[str]:
         )
     if isinstance(evidence.review, Missing):
         yield f"its review did not settle it: {evidence.review.why}"
+    if evidence.turned_down_by == "user":
+        yield "it is the one that you removed"
+    elif evidence.turned_down_by:
+        yield "the same patch was rejected before, and the task has not changed"
 
 
 def _examiners_doubts(examined: Examined) -> Iterator[str]:

@@ -116,6 +116,9 @@ class PatchEvidence(Record):
     """Whether a rival changes the code together with an existing test, and nothing says who is right."""
     examination: Annotated[Examined | Missing | Off, Field(discriminator="kind")]
     review: Annotated[Reviewed | Missing | Off, Field(discriminator="kind")] = Off.model_construct()
+    turned_down_by: Literal["user", "examination"] | None = None
+    """Set if a campaign had this very patch before: the user removed it, or its examination or review
+    rejected it."""
     settled_by: Literal["user", "branch"] | None = None
     """`user` if the user has read the patch and accepted it. `branch` if it has landed already,
     and only moves to another base. Either settles doubts, and neither excuses a failing check."""

@@ -72,6 +72,10 @@ class CampaignTask(AcceptanceOptions, Overrides):
     def title(self) -> str:
         return self.task.strip().partition("\n")[0].strip()
 
+    @property
+    def has_acceptance_tests(self) -> bool:
+        return bool(self.acceptance or self.acceptance_files)
+
 
 GivenTask = str | Mapping[str, Any] | CampaignTask
 

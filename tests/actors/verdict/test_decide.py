@@ -80,6 +80,13 @@ def evidence(examination=RIGHT, **facts):
         (evidence(review=Reviewed()), "accepted", "its review passed"),
         (evidence(review=Reviewed(blocking=["It leaks"])), "rejected", "It leaks"),
         (evidence(review=MISSING), "needs_review", "it is down"),
+        # A patch that a campaign has seen before.
+        (evidence(turned_down_by="user"), "needs_review", "you removed"),
+        (evidence(turned_down_by="examination"), "needs_review", "rejected before"),
+        (evidence(examined("unsure"), settled_by="user"), "accepted", "you accepted it"),
+        (evidence(OFF, strength=None, settled_by="branch"), "accepted", "landed before"),
+        (evidence(verification="fail", settled_by="user"), "rejected", "so"),
+        (evidence(examined("wrong"), settled_by="user"), "rejected", "wrong"),
     ],
 )
 def test_decision(given_evidence, decision, said):

@@ -315,7 +315,7 @@ class ImplementArena:
     async def _examine(self, submission: Submission, standings: Standings) -> Examined | Missing:
         author = self._seats[submission.work.id].member.id
         found = await self._examiner.examine(
-            submission, self._examiners(standings, author), len(self._examinations)
+            submission, self._examiners(standings, author), list(self._examinations.values())
         )
         self._examinations[submission.patch.identity] = found
         return found

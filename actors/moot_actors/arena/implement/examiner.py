@@ -28,6 +28,7 @@ from moot_actors.kernel.results import MemberOutcome
 from moot_actors.kernel.supervision import describe_crash
 from moot_actors.verdict.evidence import MAX_COUNTEREXAMPLE_CHARS, Examination, Examined, Missing
 from moot_records.wording import count, listed
+from moot_sandbox.check_records import ProbeRun
 from moot_sandbox.secrets.filter import hide_diff
 
 PHASE = "examine"
@@ -36,6 +37,7 @@ MAX_LISTED_FILES = 100
 MAX_LISTED_TESTS = 20
 MAX_REPLAY_CHARS = 3_000
 MAX_EARLIER_TASK_CHARS = 2_000
+MAX_EARLIER_SCRIPTS = 3
 # The rest of the context window is for what the examiner reads and runs.
 _DIFF_SHARE_OF_PROMPT = 0.5
 
@@ -88,6 +90,10 @@ _IN_A_WORKTREE = """\
 The current folder is a throw-away copy of the repository with the patch applied as its last commit. Read it \
 and run commands there as you need; nothing that you change is kept. `git checkout HEAD~1` gives the base."""
 
+_FAILS_HERE_TOO = """\
+The script below was written to test this task, and fails on this patch. If it shows that a requirement is \
+not met, the patch is wrong. If it relies on names or choices that the task leaves open, it does not count."""
+
 ANSWER = Answer("examination", Examination)
 
 
@@ -115,12 +121,22 @@ class Examiner:
     weak_evidence: Sequence[str] = ()
     """The baseline's."""
 
-    async def examine(self, submission: Submission, seats: Sequence[Seat], number: int) -> Examined | Missing:
-        """Ask the first of `seats`, and the next one if that fails. `number` counts the examinations."""
+    async def examine(
+        self, submission: Submission, seats: Sequence[Seat], earlier: Sequence[Examined | Missing]
+    ) -> Examined | Missing:
+        """Ask the first of `seats`, and the next one if that fails. `earlier` are those of other patches."""
+        # After an outage, the order and the examiner can change. A patch must not get a second chance by it.
+        against = Step(submission.patch.identity, "ruled against")
+        if kept := self.run.recall(against, Examined):
+            return kept
+        leads = await self._counterexamples_that_fail(submission.patch.commit, earlier)
         for seat in seats:
-            outcome = await self._ask(seat, submission, Step(seat.id, PHASE, number))
+            outcome = await self._ask(seat, submission, Step(seat.id, PHASE, len(earlier)), leads)
             if outcome.value:
-                return await self._with_replay(seat, outcome.value, submission.patch.commit)
+                examined = await self._with_replay(seat, outcome.value, submission.patch.commit)
+                if outcome.value.ruling != "right":
+                    await self.run.keep_paid(against, examined.model_dump_json())
+                return examined
             self.run.note(f"The examiner {seat.id} gave no ruling: {outcome.error}")
         return _missing(outcome)
 
@@ -157,8 +173,23 @@ class Examiner:
             self.run.note(f"The examiner {seat.id} gave no ruling: {outcome.error}")
         return _missing(outcome)
 
-    async def _ask(self, seat: Seat, submission: Submission, step: Step) -> Outcome[Examination]:
-        text, is_whole = await trio.to_thread.run_sync(self._prompt_text, seat, submission)
+    async def _counterexamples_that_fail(
+        self, commit: str, earlier: Sequence[Examined | Missing]
+    ) -> list[str]:
+        """Run the scripts that proved other patches wrong, and describe each that fails on this one too."""
+        proven = [each for each in earlier if isinstance(each, Examined) and each.reproduced]
+        scripts = list(dict.fromkeys(filter(None, (each.examination.counterexample for each in proven))))
+        leads = []
+        for script in scripts[-MAX_EARLIER_SCRIPTS:]:
+            if (probe := (await self._probe(commit, script)).probe) and probe.failed:
+                shown = f"{clip(script, MAX_REPLAY_CHARS)}\n\nIts output:\n{_replay_output(probe)}"
+                leads.append(f"{_FAILS_HERE_TOO}\n{fenced('FAILING SCRIPT', self._without_names(shown))}")
+        return leads
+
+    async def _ask(
+        self, seat: Seat, submission: Submission, step: Step, leads: Sequence[str]
+    ) -> Outcome[Examination]:
+        text, is_whole = await trio.to_thread.run_sync(self._prompt_text, seat, submission, leads)
         if not is_whole:
             self.run.note(
                 "A patch was too long for the examiner's prompt, so it had to read the rest itself."
@@ -245,10 +276,10 @@ class Examiner:
         if report.probe is None:
             self.run.note(f"The examiner's counterexample could not be run: {report.setup_failure}")
             return examined
-        output = clip(f"{report.probe.output}\n[{report.probe.ending}]".lstrip(), MAX_REPLAY_CHARS)
+        output = _replay_output(report.probe)
         return examined.model_copy(update={"reproduced": report.probe.failed, "replay_output": output})
 
-    def _prompt_text(self, seat: Seat, submission: Submission) -> tuple[str, bool]:
+    def _prompt_text(self, seat: Seat, submission: Submission, leads: Sequence[str]) -> tuple[str, bool]:
         """Return the text, and whether it has the whole diff."""
         patch, contest = submission.patch, self.contest
         diff = self._without_names(patch.diff)
@@ -256,6 +287,7 @@ class Examiner:
             with_context("Task", contest.task, contest.context),
             fenced("CHECKS", self._without_names("\n".join(self._findings(submission)))),
             *self._questions(submission),
+            *leads,
         ]
         if contest.folder:
             sections.insert(
@@ -329,6 +361,10 @@ class Examiner:
                 "justifiedTestChanges to true only if the present task itself asks to change what that task "
                 "required.\n" + fenced("EARLIER TASK", clip(earlier.task, MAX_EARLIER_TASK_CHARS))
             )
+
+
+def _replay_output(probe: ProbeRun) -> str:
+    return clip(f"{probe.output}\n[{probe.ending}]".lstrip(), MAX_REPLAY_CHARS)
 
 
 def _missing(outcome: MemberOutcome) -> Missing:

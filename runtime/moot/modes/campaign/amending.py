@@ -30,7 +30,7 @@ from moot_actors.arena.implement.verification.verifier import Recheck
 from moot_actors.arena.policy import VerificationPolicy
 from moot_actors.arena.results import ArenaResult
 from moot_actors.campaign.results import BestAttempt, BranchChange, CampaignResult, LostTask
-from moot_actors.campaign.rules import LastAttempt, outcome_fields, removed_by_user
+from moot_actors.campaign.rules import FAILS_HIDDEN_CHECKS, LastAttempt, outcome_fields, removed_by_user
 from moot_actors.kernel.results import Status
 from moot_actors.verdict.decide import Accepted, decide
 from moot_actors.verdict.evidence import CheckEvidence, Off, PatchEvidence
@@ -39,6 +39,7 @@ from moot_sandbox.errors import SandboxUnavailable
 from moot_sandbox.git.program import GitError, git, git_text, list_paths, resolve
 from moot_sandbox.git.user_checkout import CheckoutRefused, inspect_checkout
 
+_FAILS = "it fails its checks"
 _AUTHOR = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE")
 
 
@@ -140,6 +141,7 @@ class Amendment:
         task = self.agenda.listing.tasks[number]
         made = await self.branch.make_commit(combination.tree, tip, number, task, held.summary, facts)
         checks = await self._check(number, arena, tip, Recheck.of(made.id, candidate.winner))
+        checks = checks.model_copy(update={"strength": candidate.evidence.checks.strength})
         on_tip = {"base": tip, "tree": combination.tree, "checks": checks, "settled_by": "user"}
         decision = candidate.with_evidence(**on_tip).decision
         if not isinstance(decision, Accepted):
@@ -272,7 +274,7 @@ class Amendment:
             )
         )
         if not isinstance(decision, Accepted):
-            return f"it fails its checks: {'; '.join(decision.reasons)}"
+            return f"{_FAILS}: {'; '.join(decision.reasons)}"
         self._note_unsigned(made.why_unsigned)
         return decision, made.id
 
@@ -335,7 +337,10 @@ class Amendment:
     async def _record_replay(self, replay: _Replay) -> None:
         agenda = self.agenda
         for number, attempt in replay.lost.items():
-            self._lose(number, attempt, f"It no longer holds on the rebuilt branch: {attempt.findings}.")
+            reason = f"It no longer holds on the rebuilt branch: {attempt.findings}."
+            if agenda.listing.tasks[number].has_acceptance_tests and attempt.findings.startswith(_FAILS):
+                attempt = attempt.model_copy(update={"findings": FAILS_HIDDEN_CHECKS})
+            self._lose(number, attempt, reason)
         positions = dict(agenda.positions.tasks)
         for number, commit in replay.moved.items():
             agenda.update_result(number, commit=commit)

@@ -19,7 +19,7 @@ from moot.requests.campaign import CampaignRequest, CampaignTask
 from moot.state.store import RunStore
 from moot.state.tables import RunEntry
 from moot_actors.campaign.results import TaskResult
-from moot_actors.campaign.rules import LastAttempt, removed_by_user
+from moot_actors.campaign.rules import FAILS_HIDDEN_CHECKS, LastAttempt, removed_by_user
 from moot_actors.kernel.results import Cost
 from moot_sandbox.git.program import git_text, resolve
 
@@ -214,4 +214,5 @@ def _last_attempt(old: Agenda, number: int) -> LastAttempt | None:
         return record.last_attempt
     # Release 0.1.0 kept no findings.
     best = record.result.best_attempt
-    return LastAttempt(commit=best.commit if best else None, findings=record.result.reason)
+    findings = FAILS_HIDDEN_CHECKS if old.listing.tasks[number].has_acceptance_tests else record.result.reason
+    return LastAttempt(commit=best.commit if best else None, findings=findings)

@@ -99,7 +99,7 @@ class CampaignJob(Job[CampaignRequest]):
         agenda, checkout = self._agenda, self._branch.checkout
         for number in agenda.marks().keys() - agenda.bindings.keys():
             task = agenda.listing.tasks[number]
-            if not (task.acceptance or task.acceptance_files):
+            if not task.has_acceptance_tests:
                 continue
             request = arena_request(self.request, task, agenda.listing.planned_on)
             try:

@@ -3,6 +3,7 @@
 After a crash it is simply done again: its runs have fixed ids, and the branch knows what has landed.
 """
 
+import hashlib
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import cast
@@ -25,6 +26,7 @@ from moot_actors.arena.results import ArenaResult, Contestant
 from moot_actors.calls.replies import clip
 from moot_actors.campaign.results import TaskResult
 from moot_actors.campaign.rules import (
+    FAILS_HIDDEN_CHECKS,
     SPEND_CAP,
     Cause,
     LastAttempt,
@@ -49,6 +51,7 @@ from moot_sandbox.git.staging import changes_between, make_repeatable_commit
 MAX_ARENAS = 3
 MAX_FINDINGS_CHARS = 6_000
 
+_FAILS_ON_TIP = "the combined tree did not pass"
 _TRIED_BEFORE = (
     "This task was tried before, and that patch is already applied in this folder. It did not land, for the "
     "reasons below. The task's text may have changed since. Keep what is right, or start over."
@@ -181,18 +184,33 @@ class TaskRun:
         before = self.agenda.records[self.number].last_attempt
         opening = await self._opening(self.prefix, before, _TRIED_BEFORE)
         candidate = await self._find_candidate(self.prefix, opening)
-        if candidate and before and before.was_removed and opening.start and opening.start.commit:
-            root = self.branch.checkout.root
-            if not await changes_between(root, opening.start.commit, candidate.commit):
-                self._amend(decision="needs_review")
-                self.last_attempt = before
-                raise NotLanded("Its patch needs your review: it is the one that you removed.", None, "held")
+        if not (candidate and before and opening.start and opening.start.commit):
+            return candidate
+        # A patch that was turned down must not land just because it was handed in until someone agreed.
+        was_turned_down = before.was_removed or before.rejected_for == self._task_key
+        root = self.branch.checkout.root
+        if was_turned_down and not await changes_between(root, opening.start.commit, candidate.commit):
+            candidate = candidate.with_evidence(
+                turned_down_by="user" if before.was_removed else "examination"
+            )
+        if not isinstance(decision := candidate.decision, Accepted):
+            self._show(candidate)
+            self.last_attempt = before
+            raise not_accepted(decision, candidate.evidence)
         return candidate
+
+    @property
+    def _task_key(self) -> str:
+        wording = (self.campaign.context, self.task.context, self.task.task)
+        return hashlib.sha256(ascii(wording).encode()).hexdigest()[:16]
 
     async def _resolve(self, candidate: Candidate, problem: str) -> Candidate | None:
         """Have the patch's author fit it to the tip. Other contestants join only if that is not accepted."""
         name, before = f"{self.prefix}m", self.result
-        attempt = LastAttempt(commit=candidate.commit, findings=f"It could not land: {problem}.")
+        findings = f"It could not land: {problem}."
+        if self.task.has_acceptance_tests and problem.startswith(_FAILS_ON_TIP):
+            findings = FAILS_HIDDEN_CHECKS
+        attempt = LastAttempt(commit=candidate.commit, findings=findings)
         opening = await self._opening(name, attempt, _OVERTAKEN)
         if opening.start is None or opening.start.commit is None:
             return None
@@ -240,15 +258,21 @@ class TaskRun:
             candidate = await self._reviewed(name, candidate)
             self._show(candidate)
         if not isinstance(decision := candidate.decision, Accepted):
-            was_reviewed = not isinstance(candidate.evidence.review, Off)
-            self.last_attempt = last_attempt(candidate.arena, decision.reasons if was_reviewed else ())
+            self._keep_for_next_try(candidate)
             raise not_accepted(decision, candidate.evidence)
         return candidate
+
+    def _keep_for_next_try(self, candidate: Candidate) -> None:
+        after_review = None if isinstance(candidate.evidence.review, Off) else candidate.decision
+        self.last_attempt = last_attempt(candidate.arena, self._task_key, after_review)
 
     async def _reviewed(self, name: str, candidate: Candidate) -> Candidate:
         """Add a review to the evidence. What it finds goes back for one repair, which is decided afresh."""
         review = await self._review(f"{name}c1", candidate)
         candidate = candidate.with_evidence(review=review.evidence)
+        if not isinstance(candidate.decision, Accepted):  # An outage may end the task during the repair.
+            self._show(candidate)
+            self._keep_for_next_try(candidate)
         if review.to_fix and (repaired := await self._repair(f"{name}f", candidate, review)):
             second = await self._review(f"{name}c2", repaired)
             repaired = repaired.with_evidence(review=second.evidence)
@@ -338,12 +362,12 @@ class TaskRun:
         commit = made.id
         self._amend(why_unsigned=made.why_unsigned)
         if tip != candidate.evidence.base:
-            checks = await self._check_combination(f"{name}v{tip[:10]}", candidate, tip, commit)
+            checks = await self._check_combination(f"{name}v{combination.tree[:10]}", candidate, tip, commit)
             candidate = candidate.with_evidence(base=tip, tree=combination.tree, checks=checks)
         decision = candidate.decision
         if isinstance(decision, Accepted):
             return commit, decision
-        return commit, f"the combined tree did not pass: {'; '.join(decision.reasons)}"
+        return commit, f"{_FAILS_ON_TIP}: {'; '.join(decision.reasons)}"
 
     async def _with_conflict_markers(self, name: str, tip: str, tree: str) -> list[str]:
         """Return the files that still have markers from the patch that its contestants started with."""
@@ -426,7 +450,7 @@ class TaskRun:
     def _describe(self, arena: ArenaResult) -> None:
         """Make the task's result describe this arena, whether or not it has a winner."""
         self.absent = absent_contestants(arena)
-        self.last_attempt = last_attempt(arena) or self.last_attempt
+        self.last_attempt = last_attempt(arena, self._task_key) or self.last_attempt
         self._amend(run_id=arena.run_id, best_attempt=best_attempt(arena) or self.result.best_attempt)
         self._amend(decision=None, **arena_fields(arena))
         if arena.winner_evidence:

@@ -4,11 +4,12 @@ import json
 
 import pytest
 
+from moot_actors.arena.policy import EarlierTask
 from moot_actors.calls.budget import Headroom, Pricing
 from moot_actors.calls.model import ModelError, Reply, ToolCall
 from moot_actors.kernel.journal import MemoryJournal
-from moot_sandbox.check_records import ProbeRun
-from support.fake_executor import BASE, make_patch, ran, report
+from moot_sandbox.check_records import Overlay, ProbeRun
+from support.fake_executor import BASE, TESTS, make_patch, ran, report
 from support.models import FakeModel, hang, text_of
 from support.stages import Stage, every_patch_fixes, examination, playing, prompt
 
@@ -266,3 +267,43 @@ async def test_small_faults_are_repaired_only_within_the_rounds_and_the_budget(
     ).play()
 
     assert (len(stage.executor.jobs), stage.result.decision) == (jobs, "accepted")
+
+
+@pytest.mark.parametrize("still_fails", [True, False])
+async def test_it_is_told_if_an_earlier_counterexample_fails_on_a_repaired_patch(autojump_clock, still_fails):
+    def checking(job):
+        if job.probe is None:
+            return every_patch_fixes(job)
+        return report(probe=ProbeRun(output="", ending="Ended.", failed=job.commit == "a" or still_fails))
+
+    examiner = by_patch(a=examination("wrong", counterexample="./rounds-half-up"))
+    stage = Stage(prompt("a"), checking, examiner=examiner, repair_rounds=1)
+    stage.executor.patches["a/x repair 1"] = make_patch("repaired")
+    await stage.play()
+
+    assert ["rounds-half-up" in text_of(each) for each in stage.asked("examination")] == [False, still_fails]
+
+
+async def test_a_ruling_against_a_patch_stands_when_a_resume_has_another_examiner(autojump_clock):
+    journal = MemoryJournal()
+    await Stage(prompt("a"), examiner=examination("wrong"), journal=journal).play()
+
+    resumed = await Stage(prompt("a", "b"), examiner=examination(), journal=journal).play()
+
+    assert decisions(resumed) == {"a": "rejected", "b": "accepted"}
+
+
+async def test_an_earlier_task_is_not_cleared_by_a_failure_to_check_the_base(autojump_clock):
+    def checking(job):
+        if not job.overlays:
+            return every_patch_fixes(job)
+        if job.commit == BASE:
+            return report(setup_failure="the registry is down")
+        return report(ran("", "hidden", spec=job.policy.checks[0]))
+
+    earlier = EarlierTask(
+        id="1", task="Do", checks=[TESTS], acceptance=Overlay(source="h", paths=["test_h.py"])
+    )
+    stage = await Stage(prompt("a"), checking, examiner=examination(), earlier_tasks=[earlier]).play()
+
+    assert (stage.result.decision, "of task 1" in stage.result.message) == ("needs_review", True)

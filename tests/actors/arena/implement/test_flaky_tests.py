@@ -9,7 +9,7 @@ from moot_actors.arena.implement import flaky_memory
 from moot_actors.arena.implement.flaky_memory import FlakyMemory
 from moot_sandbox.check_records import Overlay
 from support.fake_executor import BASE, exited, make_patch, ran, report
-from support.stages import Stage, prompt
+from support.stages import Stage, examination, prompt
 
 TEST, OTHER = "test_a.py::test_it", "test_a.py::test_other"
 
@@ -136,6 +136,18 @@ async def test_a_hidden_test_is_never_remembered(scripts, memory, autojump_clock
     entry = await play(checking, memory, acceptance=Overlay(source="hidden", paths=["test_a.py"]))
 
     assert (entry.verification, memory.recall().last_seen) == ("pass", {})
+
+
+async def test_a_hidden_test_that_has_begun_to_fail_on_the_base_is_not_excused_or_named(autojump_clock):
+    suite = Suite(". F", "F")
+
+    def checking(job):
+        return suite(job) if job.policy.acceptance else report(ran(OTHER))
+
+    hidden = Overlay(source="hidden", paths=["test_a.py"])
+    stage = await Stage(prompt("a"), checking, acceptance=hidden, examiner=examination()).play()
+
+    assert (stage.result.decision, stage.asked("examination")) == ("rejected", [])
 
 
 def test_a_test_is_forgotten_after_a_month_and_a_damaged_file_is_replaced(memory, monkeypatch):

@@ -16,6 +16,7 @@ from support.models import issue
 from support.repos import commit, read_blob, run_git
 
 HIGH = [issue("X should be two.", "high", "a.py:1")]
+NO_NAMES = PASSING.format("import a, shared; assert not shared.NAMES")
 
 
 async def until(condition):
@@ -103,11 +104,7 @@ async def test_an_earlier_tasks_acceptance_tests_bind_unless_the_task_asks_other
 
 
 async def test_a_parallel_task_cannot_slip_past_acceptance_tests_that_landed_meanwhile(scene):
-    hidden = {
-        "path": "test_hidden.py",
-        "content": PASSING.format("import a, shared; assert not shared.NAMES"),
-    }
-    first = {"task": adding("a"), "acceptanceFiles": [hidden]}
+    first = with_hidden_test_of_shared(adding("a"))
 
     async def once_the_first_has_landed(request):
         if "Add b" in request.text and "examination" in request.tools:
@@ -168,3 +165,70 @@ async def test_the_branch_moves_only_to_exactly_what_was_accepted(scene, wrong):
             Accepted(branch.checkout.commit, tree, []), run_git(scene.repo, "rev-parse", "HEAD")
         )
     assert subjects(scene.repo, "work") == []
+
+
+@pytest.mark.parametrize("rejected_by", ["examiner", "review"])
+async def test_a_rejected_patch_does_not_land_by_being_handed_in_again(scene, rejected_by):
+    options = {"branch": "work", "review": rejected_by == "review"}
+    scene.crew.examine = lambda _: {"ruling": "wrong" if rejected_by == "examiner" else "right"}
+    scene.crew.findings = HIGH
+    await scene.run(adding("a"), **options)
+    scene.crew.examine, scene.crew.findings = lambda _: {"ruling": "right"}, []
+
+    again = await scene.run(adding("a"), **options)
+
+    assert (statuses(again), again.tasks[0].decision) == (["held"], "needs_review")
+    assert "rejected before" in again.tasks[0].reason
+    if rejected_by == "examiner":
+        assert statuses(await scene.run(f"{adding('a')}\nX = 1 is what I want.", **options)) == ["landed"]
+
+
+async def test_a_task_that_an_outage_ends_after_its_review_is_not_shown_as_accepted(scene):
+    scene.crew.findings = HIGH
+    scene.server.script = lambda r: Status(401, "Bad key") if "a review found" in r.text else scene.crew(r)
+
+    (task,) = (await scene.run(adding("a"), review=True)).tasks
+
+    assert (task.commit, task.decision) == (None, "rejected")
+
+
+def with_hidden_test_of_shared(task):
+    return {"task": task, "acceptanceFiles": [{"path": "test_hidden.py", "content": NO_NAMES}]}
+
+
+async def test_a_contestant_that_adapts_a_patch_is_not_told_which_hidden_test_failed(scene):
+    async def once_the_first_has_landed(request):
+        if "Add a" in request.text and "examination" in request.tools:
+            await until(lambda: subjects(scene.repo, "work"))
+        return scene.crew(request)
+
+    scene.server.script = once_the_first_has_landed
+    tasks = adding("b", "echo 'NAMES = [1]' > shared.py"), with_hidden_test_of_shared(adding("a"))
+    await scene.run(*tasks, parallel=2, branch="work")
+
+    assert any("other changes reached the branch" in each.text for each in scene.server.requests)
+    assert not any("test_hidden" in each.text for each in scene.server.requests)
+
+
+async def test_a_contestant_is_not_told_which_hidden_test_failed_in_a_rebase(scene):
+    task = with_hidden_test_of_shared(adding("a"))
+    await scene.run(task, branch="work")
+    commit(scene.repo, {"shared.py": "NAMES = [1]\n"})
+    async with scene.runtime() as runtime:
+        change = await runtime.rebase("last")
+
+    await scene.run(task, branch="work")
+
+    assert "test_hidden" in change.lost[0].reason
+    assert any("was tried before" in each.text for each in scene.server.requests)
+    assert not any("test_hidden" in each.text for each in scene.server.requests)
+
+
+async def test_a_held_patch_can_be_accepted_under_require_fix(scene):
+    scene.crew.examine = lambda _: {"ruling": "unsure"}
+    held = await scene.run(adding("a"), require_fix=True)
+
+    async with scene.runtime() as runtime:
+        change = await runtime.accept("last", "1")
+
+    assert (statuses(held), change.status, subjects(scene.repo, held.branch)) == (["held"], "ok", ["Add a"])

@@ -363,7 +363,10 @@ class Verifier:
                 continue
             trees = Tree(self._check, job, report, run), Tree(self._check, on_base, report, run)
             differences = Differences(*trees, base, remembered)
-            runs.append(await differences.settle(confirms_fixes=confirms_fixes))
+            settled = await differences.settle(confirms_fixes=confirms_fixes)
+            if job.policy.acceptance:  # A known failure can be excused, and an acceptance test never is.
+                settled = settled.model_copy(update={"fails_on_base_now": []})
+            runs.append(settled)
             if not on_base.all_overlays:  # The name of a hidden test is never stored.
                 self._remember(differences.flaky_on_base)
         return report.model_copy(update={"runs": runs})
@@ -426,6 +429,8 @@ def _all_pass(report: CommitChecks) -> bool:
 
 
 def _got_worse(before: CommitChecks, after: CommitChecks) -> bool:
+    if before.setup_failure:  # Then nothing shows that they failed already.
+        return True
     for base in before.runs:
         run = after.run_of(base.spec.name)
         if run is None or compare(base, run).finding in ("failed", "tests_vanished"):
