@@ -32,8 +32,9 @@ _MAY_BE_A_TEST = re.compile(
     r"(^|/)(test[^/]*|[^/]*(?<!la)(?<!con)(?<!at)tests?|[^/]*(?-i:Tests?))\.(c|cc|cpp|cxx)$", re.I
 )
 _STARTS_TESTS = re.compile(r"^(int\s+)?main\s*\(|^[ \t]*(\w+_)?(TEST(_[FP]|_CASE\w*)?|SCENARIO)\s*\(", re.M)
+# The reason for a failure may quote regular expressions over several lines, with the time after them.
 _CTEST_RESULT = re.compile(
-    r"^ *\d+/\d+ Test +#\d+: (.+?) \.*(?: +|\*\*\*)(Passed|[A-Z].*?) +[\d.]+ sec$", re.M
+    r"^ *\d+/\d+ Test +#\d+: (.+?) \.*(?: +(?=Passed +[\d.]+ sec$)|\*\*\*)([A-Z].*?)(?: +[\d.]+ sec)?$", re.M
 )
 # FetchContent cannot download in a check, so it gets the sources that the user's own build has downloaded.
 _LINK_DOWNLOADS = (

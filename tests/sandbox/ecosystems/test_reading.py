@@ -175,6 +175,7 @@ def test_ctest_and_bun_tell_failures_from_skips_and_files_that_do_not_load():
     ctest = read_single_tests(
         "1/5 Test #1: a b ..........   Passed    0.00 sec\n"
         "2/5 Test #2: crash ........***Exception: SegFault  0.01 sec\n"
+        "6/6 Test #6: wordy ........***Failed  Required regular expression not found. Regex=[ok\n]  0.1 sec\n"
         "3/5 Test #3: absent .......***Not Run   0.00 sec\n"
         "4/5 Test #4: off ..........***Not Run (Disabled)   0.00 sec\n"
         "5/5 Test #5: later ........***Skipped   0.00 sec\n"
@@ -185,6 +186,7 @@ def test_ctest_and_bun_tell_failures_from_skips_and_files_that_do_not_load():
         "Ran 4 tests across 2 files. [28.00ms]\n"
     )
 
-    assert (ctest.passed, ctest.failed, ctest.skipped) == (["a b"], ["crash", "absent"], ["off", "later"])
+    assert (ctest.passed, ctest.skipped) == (["a b"], ["off", "later"])
+    assert ctest.failed == ["crash", "wordy", "absent"]
     assert (bun.passed, bun.skipped) == (["a.test.ts::c > doubles"], ["a.test.ts::later"])
     assert (bun.failed, bun.unloaded) == (["a.test.ts::c > adds", "b.test.ts"], ["b.test.ts"])
