@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from moot_actors.arena.implement.verification.red_base import RedBase
 from moot_actors.arena.results import ArenaResult, Contestant
@@ -46,6 +46,15 @@ CHECKS_UNAVAILABLE = Cause("checks_unavailable", is_outage=True)
 STILL_RED = Cause("the base's checks still fail")
 
 
+class TurnedDown(Record):
+    """A patch that must not land just because it is handed in until some examiner agrees."""
+
+    commit: str
+    by: Literal["user", "examination"]
+    task_key: str | None = None
+    """If set, this holds only while the task is worded as it was then."""
+
+
 class LastAttempt(Record):
     """What a task that did not land leaves for its next try."""
 
@@ -53,10 +62,12 @@ class LastAttempt(Record):
     """A commit whose own change is the patch."""
     findings: str
     """What was wrong. Contestants read this, so it has nothing of the acceptance tests."""
-    was_removed: bool = False
-    """Whether it had landed, and the user took it off the branch."""
-    rejected_for: str | None = None
-    """If its examination or its review rejected it, a key of the task as it was worded then."""
+    turned_down: list[TurnedDown] = []
+    """Of this try and of those before it."""
+
+    def following(self, earlier: "LastAttempt | None") -> "LastAttempt":
+        known = {each.commit: each for each in (*(earlier.turned_down if earlier else ()), *self.turned_down)}
+        return self.model_copy(update={"turned_down": list(known.values())})
 
 
 class NotLanded(Exception):
@@ -151,19 +162,26 @@ def last_attempt(
         findings += [f"Fault: {fault}" for fault in examination.faults]
     if not (best or findings):
         return None
-    ruled_wrong = (
-        best and best.decision == "rejected" and best.examination and best.examination.ruling == "wrong"
-    )
+    rejected = [
+        version.commit
+        for contestant in arena.contestants
+        for version in (contestant, *contestant.rounds)
+        if version.decision == "rejected" and version.examination and version.examination.ruling == "wrong"
+    ]
+    if best and isinstance(after_review, Rejected):
+        rejected.append(best.commit)
     return LastAttempt(
         commit=best.commit if best else None,
         findings="\n".join(findings),
-        rejected_for=task_key if ruled_wrong or isinstance(after_review, Rejected) else None,
+        turned_down=[
+            TurnedDown(commit=each, by="examination", task_key=task_key) for each in rejected if each
+        ],
     )
 
 
 def removed_by_user(commit: str) -> LastAttempt:
     findings = "It had landed, and the user removed it from the branch. Do not hand in the same patch again."
-    return LastAttempt(commit=commit, findings=findings, was_removed=True)
+    return LastAttempt(commit=commit, findings=findings, turned_down=[TurnedDown(commit=commit, by="user")])
 
 
 def absent_contestants(arena: ArenaResult) -> list[Outage]:

@@ -46,7 +46,7 @@ from moot_actors.verdict.decide import Accepted, Decision, decide
 from moot_actors.verdict.evidence import CheckEvidence, Off, PatchEvidence
 from moot_records import Record
 from moot_sandbox.git.program import git, list_paths, resolve, split_paths
-from moot_sandbox.git.staging import changes_between, make_repeatable_commit
+from moot_sandbox.git.staging import make_repeatable_commit
 
 MAX_ARENAS = 3
 MAX_FINDINGS_CHARS = 6_000
@@ -182,21 +182,20 @@ class TaskRun:
 
     async def _first_candidate(self) -> Candidate | None:
         before = self.agenda.records[self.number].last_attempt
-        opening = await self._opening(self.prefix, before, _TRIED_BEFORE)
-        candidate = await self._find_candidate(self.prefix, opening)
-        if not (candidate and before and opening.start and opening.start.commit):
-            return candidate
-        # A patch that was turned down must not land just because it was handed in until someone agreed.
-        was_turned_down = before.was_removed or before.rejected_for == self._task_key
-        root = self.branch.checkout.root
-        if was_turned_down and not await changes_between(root, opening.start.commit, candidate.commit):
-            candidate = candidate.with_evidence(
-                turned_down_by="user" if before.was_removed else "examination"
-            )
-        if not isinstance(decision := candidate.decision, Accepted):
-            self._show(candidate)
-            self.last_attempt = before
-            raise not_accepted(decision, candidate.evidence)
+        return await self._find_candidate(
+            self.prefix, await self._opening(self.prefix, before, _TRIED_BEFORE)
+        )
+
+    async def _with_earlier_refusal(self, candidate: Candidate) -> Candidate:
+        """Add to the evidence whether this very patch has been turned down before."""
+        root, evidence = self.branch.checkout.root, candidate.evidence
+        for earlier in self.last_attempt.turned_down if self.last_attempt else ():
+            if earlier.task_key in (None, self._task_key) and (
+                base := await resolve(root, f"{earlier.commit}^")
+            ):
+                combination = await self.branch.combine(evidence.base, base, earlier.commit)
+                if combination.tree == evidence.tree:
+                    return candidate.with_evidence(turned_down_by=earlier.by)
         return candidate
 
     @property
@@ -256,7 +255,8 @@ class TaskRun:
         candidate = Candidate(arena, arena.winner_evidence)
         if self.campaign.review and isinstance(candidate.decision, Accepted):
             candidate = await self._reviewed(name, candidate)
-            self._show(candidate)
+        candidate = await self._with_earlier_refusal(candidate)
+        self._show(candidate)
         if not isinstance(decision := candidate.decision, Accepted):
             self._keep_for_next_try(candidate)
             raise not_accepted(decision, candidate.evidence)
@@ -264,7 +264,11 @@ class TaskRun:
 
     def _keep_for_next_try(self, candidate: Candidate) -> None:
         after_review = None if isinstance(candidate.evidence.review, Off) else candidate.decision
-        self.last_attempt = last_attempt(candidate.arena, self._task_key, after_review)
+        self._remember(last_attempt(candidate.arena, self._task_key, after_review))
+
+    def _remember(self, attempt: LastAttempt | None) -> None:
+        if attempt:
+            self.last_attempt = attempt.following(self.last_attempt)
 
     async def _reviewed(self, name: str, candidate: Candidate) -> Candidate:
         """Add a review to the evidence. What it finds goes back for one repair, which is decided afresh."""
@@ -450,7 +454,7 @@ class TaskRun:
     def _describe(self, arena: ArenaResult) -> None:
         """Make the task's result describe this arena, whether or not it has a winner."""
         self.absent = absent_contestants(arena)
-        self.last_attempt = last_attempt(arena, self._task_key) or self.last_attempt
+        self._remember(last_attempt(arena, self._task_key))
         self._amend(run_id=arena.run_id, best_attempt=best_attempt(arena) or self.result.best_attempt)
         self._amend(decision=None, **arena_fields(arena))
         if arena.winner_evidence:

@@ -173,6 +173,9 @@ async def test_a_rejected_patch_does_not_land_by_being_handed_in_again(scene, re
     scene.crew.examine = lambda _: {"ruling": "wrong" if rejected_by == "examiner" else "right"}
     scene.crew.findings = HIGH
     await scene.run(adding("a"), **options)
+    if rejected_by == "examiner":  # A try that settles nothing must not erase the ruling.
+        scene.crew.examine = lambda _: {"ruling": "unsure"}
+        await scene.run(adding("a"), **options)
     scene.crew.examine, scene.crew.findings = lambda _: {"ruling": "right"}, []
 
     again = await scene.run(adding("a"), **options)
