@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import trio
 
-from moot_sandbox.check_records import CheckRun, CheckSpec, CheckStatus, SingleTests
+from moot_sandbox.check_records import CheckRun, CheckSpec, CheckStatus, Rerun, SingleTests
 from moot_sandbox.checks.paths import declares_dependencies
 from moot_sandbox.checks.running import MAX_TAIL_CHARACTERS
 from moot_sandbox.ecosystems.project import Package
@@ -27,6 +27,7 @@ from moot_sandbox.git.user_checkout import UserCheckout
 _OUTSIDE = ""
 """Stands for the files that are in no package."""
 _PLAIN_NAME = re.compile(r"[\w@./-]+", re.ASCII)
+_NUMBER = re.compile(r"( \(\d+\))+$")
 _QUOTE = "\"'`"
 # These two are POSIX expressions, for git. This one matches `../../x`, and `'..', '..', 'x'` too.
 _RELATIVE_PATH = f"[{_QUOTE}/ =:]\\.\\.((/|[{_QUOTE}], *[{_QUOTE}])[[:alnum:]_@.-]+)*([^[:alnum:].]|$)"
@@ -151,6 +152,14 @@ def _reachable(start: str, uses: Mapping[str, set[str]]) -> set[str]:
         found |= new
         waiting += new
     return found
+
+
+def is_concerned(passed: CheckRun, rerun: Rerun) -> bool:
+    """Tell whether a package that has passed may hold one of the tests that a rerun is about."""
+    if passed.tests is None or passed.tests.unnamed_passes or passed.spec.name in rerun.tests:
+        return not rerun.until_passed  # That kind is about tests that failed on this very tree.
+    names = {_NUMBER.sub("", name) for name in passed.tests.passed}
+    return any(_NUMBER.sub("", name) in names for name in rerun.tests)
 
 
 def combine(spec: CheckSpec, runs: Sequence[CheckRun], *, reused: int) -> CheckRun:

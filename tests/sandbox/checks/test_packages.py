@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from moot_sandbox.check_records import CheckSpec
-from moot_sandbox.checks.packages import combine, divide
+from moot_sandbox.check_records import CheckSpec, Rerun
+from moot_sandbox.checks.packages import combine, divide, is_concerned
 from moot_sandbox.git.staging import with_contents
 from moot_sandbox.git.user_checkout import inspect_checkout
 from support.fake_executor import TESTS, exited, ran
@@ -109,6 +109,22 @@ async def test_a_package_that_builds_in_its_test_script_runs_before_its_users(tm
     needs = {each.folder[-1]: set(each.built_first) for each in await divided(workspace(tmp_path, files))}
 
     assert (needs["b"], needs["c"]) == ({"packages/a"}, set())
+
+
+@pytest.mark.parametrize(
+    ("passed", "test", "until_passed", "expected"),
+    [
+        (ran("works"), "works (2)", False, True),
+        (ran("works"), "other", False, False),
+        (ran("works"), TESTS.name, False, True),
+        (ran(unnamed_passes=3), "other", False, True),
+        (ran(unnamed_passes=3), "other", True, False),
+    ],
+)
+def test_a_rerun_includes_every_package_that_may_hold_its_tests(passed, test, until_passed, expected):
+    rerun = Rerun(tests=[test], alone=False, times=1, until_passed=until_passed)
+
+    assert is_concerned(passed, rerun) == expected
 
 
 def test_tests_of_one_name_stay_apart_and_any_failure_fails_the_whole():

@@ -20,7 +20,7 @@ from moot_sandbox.checks.gaps import weak_evidence
 from moot_sandbox.checks.obstacles import Surroundings, find_obstacles
 from moot_sandbox.checks.output import plain_text
 from moot_sandbox.checks.overlays import lay
-from moot_sandbox.checks.packages import combine, divide
+from moot_sandbox.checks.packages import combine, divide, is_concerned
 from moot_sandbox.checks.repeating import repeat, uncached
 from moot_sandbox.checks.running import run_check, run_probe, with_first_failure
 from moot_sandbox.checks.scheduling import (
@@ -223,21 +223,21 @@ class LocalChecker:
             return None
         if not (packages := await divide(self.workspaces.checkout, commit, spec)):
             return None
-        if job.rerun:  # It is divided only so that its tests have the same names.
-            limit = job.limit_of(spec.name)
-            return combine(spec, [await run_command(limit, each.command) for each in packages], reused=0)
         builds = job.policy.model_copy(update={"checks": [each for each in job.policy.checks if each.builds]})
         if not (environment := await self._environment(job)):
             return None
         keys = {each: memory.key(f"{each.inputs} {each.command}", builds, environment) for each in packages}
         passed = {each: run for each in packages if (run := memory.recall_package(keys[each]))}
+        if job.rerun:
+            passed = {each: run for each, run in passed.items() if not is_concerned(run, job.rerun)}
         builders = {folder for each in packages if each not in passed for folder in each.built_first}
         passed = {each: run for each, run in passed.items() if each.folder not in builders}
         limit, runs = job.limit_of(spec.name), []
         for package in packages:
             if (run := passed.get(package)) is None:
                 run = await run_command(limit, package.command)
-                memory.keep_package(keys[package], run)
+                if not job.rerun:
+                    memory.keep_package(keys[package], run)
                 limit = limit.model_copy(update={"total_ms": max(1, limit.total_ms - run.duration_ms)})
             runs.append(run)
             if run.status == "timeout":

@@ -54,7 +54,7 @@ class Tree:
             return
         self._batches += 1
         rerun = Rerun(
-            tests=sorted(tests) if alone or until_passed else [],
+            tests=sorted(tests),
             alone=alone,
             times=times,
             until_passed=until_passed,
