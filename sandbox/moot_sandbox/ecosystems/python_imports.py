@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Self
 
@@ -117,12 +118,14 @@ class PythonImports(ImportGuard):
         return misplaced, tuple(str(folder.relative_to(self.root)) for folder in in_primary)
 
     def _modules(self) -> dict[str, str]:
-        return _own_modules(self.files, self.path_folders)
+        return _own_modules(tuple(self.files), self.path_folders)
 
 
-def _own_modules(files: Iterable[str], path_folders: Iterable[str] = ()) -> dict[str, str]:
+@lru_cache(maxsize=2)  # Every worktree of a run asks, and a large project has many files.
+def _own_modules(files: tuple[str, ...], path_folders: tuple[str, ...]) -> dict[str, str]:
     """The name of each top-level module, with the folder that it is imported from."""
-    paths = [path for path in map(PurePosixPath, files) if _NOT_THE_PROJECT.isdisjoint(path.parts)]
+    near_top = map(PurePosixPath, _may_name_a_module(files, path_folders))
+    paths = [path for path in near_top if _NOT_THE_PROJECT.isdisjoint(path.parts)]
     packages = {path.parent for path in paths if path.name == "__init__.py"}
     projects = {PurePosixPath(), *(path.parent for path in paths if path.name in _PROJECT_FILES)}
     sources = {project / "src" for project in projects} - packages | set(map(PurePosixPath, path_folders))
@@ -142,6 +145,17 @@ def _own_modules(files: Iterable[str], path_folders: Iterable[str] = ()) -> dict
         if names and all(name.isidentifier() for name in names):
             modules.setdefault(".".join(names), str(folder))
     return modules
+
+
+def _may_name_a_module(files: Sequence[str], path_folders: Iterable[str]) -> list[str]:
+    """Leave out the plain files that lie deeper than a top-level module can. That is nearly all of them."""
+    markers = {"__init__.py", *_PROJECT_FILES}
+    split = [(path, *path.rpartition("/")[::2]) for path in files]
+    tops = {"", "src", *("" if folder == "." else folder for folder in path_folders)}
+    for _, folder, name in split:
+        if name in _PROJECT_FILES:
+            tops.update((folder, f"{folder}/src"))
+    return [path for path, folder, name in split if name in markers or folder in tops]
 
 
 def _is_installed(origin: str) -> bool:

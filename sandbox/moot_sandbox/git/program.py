@@ -130,7 +130,7 @@ async def resolve(folder: Path, revision: str) -> str | None:
 
 def split_paths(printed: bytes) -> list[str]:
     """The paths that git printed under `-z`."""
-    return [os.fsdecode(path) for path in printed.split(b"\0") if path]
+    return [path for path in os.fsdecode(printed).split("\0") if path]
 
 
 def join_paths(paths: Iterable[str]) -> bytes:

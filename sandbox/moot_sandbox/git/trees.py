@@ -7,14 +7,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Self
+from typing import Self, cast
 
 import trio
 from dulwich.diff_tree import tree_changes
 from dulwich.errors import NotTreeError
 from dulwich.object_format import get_object_format
-from dulwich.object_store import DiskObjectStore, iter_tree_contents, tree_lookup_path
-from dulwich.objects import Commit, ObjectID, SubmoduleEncountered
+from dulwich.object_store import DiskObjectStore, tree_lookup_path
+from dulwich.objects import Commit, ObjectID, SubmoduleEncountered, Tree
 
 from moot_sandbox.git.program import GitError, git, split_paths
 from moot_sandbox.git.user_checkout import UserCheckout
@@ -22,6 +22,12 @@ from moot_sandbox.git.user_checkout import UserCheckout
 MAX_DIFFED_BYTES = 4 << 20
 # Git's diff needs about 100 bytes of memory for each line.
 MAX_DIFFED_LINES = 10_000_000
+MAX_KNOWN_FOLDERS = 20_000
+
+_Contents = list[tuple[str, ObjectID | list[str]]]
+"""A folder's entries in order: each subfolder's name and id, and between them the lists of files."""
+# Commits share most of their folders, so listing one reads only those that have not been seen.
+_known_folders: dict[ObjectID, _Contents] = {}
 
 
 class Trees:
@@ -90,8 +96,32 @@ class _Files(Mapping[str, bytes]):
 
     @cached_property
     def _paths(self) -> list[str]:
-        listed = iter_tree_contents(self._store, self._tree)
-        return [os.fsdecode(entry.path) for entry in listed if stat.S_ISREG(entry.mode)]
+        paths: list[str] = []
+        waiting: list[tuple[str, ObjectID | list[str]]] = [("", self._tree)]
+        while waiting:
+            prefix, part = waiting.pop()
+            if isinstance(part, list):
+                paths += [prefix + name for name in part]
+            else:
+                waiting += [(prefix + name, each) for name, each in reversed(self._contents(part))]
+        return paths
+
+    def _contents(self, folder: ObjectID) -> _Contents:
+        if (contents := _known_folders.get(folder)) is not None:
+            return contents
+        contents = []
+        for name, mode, id in cast(Tree, self._store[folder]).iteritems(name_order=True):
+            if stat.S_ISDIR(mode):
+                contents.append((f"{os.fsdecode(name)}/", id))
+            elif stat.S_ISREG(mode):
+                if contents and isinstance(files := contents[-1][1], list):
+                    files.append(os.fsdecode(name))
+                else:
+                    contents.append(("", [os.fsdecode(name)]))
+        if len(_known_folders) >= MAX_KNOWN_FOLDERS:
+            _known_folders.clear()
+        _known_folders[folder] = contents
+        return contents
 
     def _blob(self, path: str) -> ObjectID | None:
         if "" in path.split("/"):  # Dulwich would take `/a` for `a`.

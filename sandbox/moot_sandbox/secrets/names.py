@@ -32,11 +32,11 @@ def is_secret_file(path: str | PurePath) -> bool:
     """Return whether a file of this name holds secrets. Examples, source code and public keys do not."""
     whole = f"/{path}".lower()
     name = whole.rpartition("/")[2]
-    if not (_SECRET_NAME.fullmatch(name) or whole.endswith(_SECRET_PATHS)):
+    if _SOURCE_SUFFIX.search(name) or not (_SECRET_NAME.fullmatch(name) or whole.endswith(_SECRET_PATHS)):
         return False
     words = re.split(r"[._-]", name)
     is_workflow = "/.github/workflows/" in whole and name.endswith((".yml", ".yaml"))
-    if is_workflow or _SOURCE_SUFFIX.search(name) or _EXAMPLE_WORDS.intersection(words):
+    if is_workflow or _EXAMPLE_WORDS.intersection(words):
         return False
     if name.endswith(".pem"):
         is_public = any(map(_PUBLIC_WORD.fullmatch, words))

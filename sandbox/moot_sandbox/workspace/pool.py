@@ -13,15 +13,15 @@ import secrets
 import shutil
 import stat
 import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import trio
 
 from moot_sandbox.git.program import GitError, git, join_paths, split_paths
-from moot_sandbox.git.staging import PLAIN, changes_between, folders_of, with_folders
+from moot_sandbox.git.staging import PLAIN, TreeEntry, changes_between, folders_of, with_folders
 from moot_sandbox.workspace.checkout import Submodules, check_out
 from moot_sandbox.workspace.config import WorkspaceConfig
 from moot_sandbox.workspace.files import delete, is_direct
@@ -65,7 +65,8 @@ async def fill(
         return await check_out(checkout, commit, worktree_dir, config.absent)
     pool = pool_folder(worktree_dir.state_folder) / hashlib.sha256(bytes(checkout.root)).hexdigest()[:16]
     # A reset follows the attributes in the user's checkout, so they must be the commit's.
-    if await git(checkout.root, "diff-index", "--name-only", commit, "--", "*.gitattributes"):
+    differing = await git(checkout.root, "diff-tree", "-r", "HEAD", commit, "--", "*.gitattributes")
+    if differing or _has_attributes(checkout.changed):
         return await check_out(checkout, commit, worktree_dir)
     origin = {"pool": str(pool), "commit": commit, "run": config.branch_folder, "rules": _rules(config)}
     submodules, stamps = None, await _take(pool, config, origin, worktree_dir)
@@ -108,6 +109,10 @@ async def empty_pool(state_folder: Path) -> None:
             await delete(deleted)
 
 
+def _has_attributes(paths: Iterable[str]) -> bool:
+    return any(path.endswith(".gitattributes") for path in paths)
+
+
 def _rules(config: WorkspaceConfig) -> str:
     """Return a digest of what decides, beside a commit, how its files are written."""
     rules = (config.git_files.get("info/attributes"), config.filtered, config.checkout.git_dir)
@@ -128,13 +133,13 @@ async def _take(
     try:
         earlier = json.loads((slot / _ORIGIN).read_bytes())
         changes = await changes_between(config.checkout.root, earlier["commit"], origin["commit"])
-        changed = {change.path: change.new.exists for change in changes}
-        if earlier["rules"] == origin["rules"] and not any(p.endswith(".gitattributes") for p in changed):
+        changed = {change.path: change.new for change in changes}
+        if earlier["rules"] == origin["rules"] and not _has_attributes(changed):
             # In a later run, a filter may give other contents.
             stale = config.filtered if earlier["run"] != origin["run"] else []
             (slot / _TREE).rename(worktree_dir.tree)
             (slot / _INDEX).rename(worktree_dir.index)
-            return await _reset(config, origin["commit"], worktree_dir, changed, stale)
+            return await _reset(config.checkout.root, worktree_dir, changed, stale)
     except (OSError, GitError, ValueError, KeyError, TypeError):
         pass
     await delete(slot, worktree_dir.tree, worktree_dir.index)
@@ -142,14 +147,13 @@ async def _take(
 
 
 async def _reset(
-    config: WorkspaceConfig,
-    commit: str,
+    root: Path,
     worktree_dir: WorktreeDir,
-    changed: dict[str, bool],
+    changed: dict[str, TreeEntry],
     stale: list[str],
 ) -> _Stamps:
-    """`changed` has the paths that differ from the tree's commit, each with whether `commit` has it."""
-    root, tree = config.checkout.root, worktree_dir.tree
+    """`changed` has the paths that differ from the tree's commit, with their new entries."""
+    tree = worktree_dir.tree
 
     def compare() -> tuple[_Stamps, list[str], set[str]]:
         before = _Stamps(**json.loads((worktree_dir.pristine / _STAMPS).read_bytes()))
@@ -161,17 +165,18 @@ async def _reset(
 
     stamps, unwanted, lost = await trio.to_thread.run_sync(compare)
     await delete(*(tree / path for path in unwanted))
-    for path in (path for path, exists in changed.items() if not exists):
+    for path in (path for path, entry in changed.items() if not entry.exists):
         for folder in (path, *folders_of(path)):
             with suppress(OSError):  # It is not empty, or is no folder.
                 if folder in stamps.folders:
                     (tree / folder).rmdir()
                     del stamps.folders[folder]
 
-    wanted = lost | {path for path, exists in changed.items() if exists}
+    wanted = lost | {path for path, entry in changed.items() if entry.exists}
     env = {"GIT_INDEX_FILE": str(worktree_dir.index)}
-    # The index keeps the times of unchanged files, so that git need not read them again.
-    await git(root, "read-tree", "--reset", "-i", commit, env=env, settings=PLAIN)
+    # This runs even if nothing changed, so that a damaged index is noticed.
+    rows = join_paths(f"{entry.mode} {entry.id}\t{path}" for path, entry in changed.items())
+    await git(root, "update-index", "-z", "--index-info", stdin=rows, env=env, settings=PLAIN)
     if wanted:
         write = ("checkout-index", "--force", f"--prefix={tree}/", "-z", "--stdin")
         await git(root, *write, stdin=join_paths(wanted), env=env, settings=PLAIN)
@@ -200,17 +205,28 @@ def _compare(tree: Path, before: _Stamps) -> tuple[_Stamps, list[str]]:
     expected, files = before.files.get, intact.files
     while prefixes:
         prefix = prefixes.pop()
-        with os.scandir(f"{tree}/{prefix}") as entries:
+        with _listing(f"{tree}/{prefix}") as entries:
             for entry in entries:
                 path, status = prefix + entry.name, entry.stat(follow_symlinks=False)
                 if expected(path) == (stamp := hash((status.st_ino, status.st_ctime_ns))):
                     files[path] = stamp
-                elif _is_same_folder(entry.path, status, before.folders.get(path)):
+                elif _is_same_folder(f"{tree}/{path}", status, before.folders.get(path)):
                     intact.folders[path] = before.folders[path]
                     prefixes.append(f"{path}/")
                 else:
                     unwanted.append(path)
     return intact, unwanted
+
+
+@contextmanager
+def _listing(folder: str) -> Iterator[Iterator[os.DirEntry[str]]]:
+    """Through a descriptor, the `stat` of an entry need not look up the whole path again."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        with os.scandir(descriptor) as entries:
+            yield entries
+    finally:
+        os.close(descriptor)
 
 
 def _is_same_folder(path: str, status: os.stat_result, stamp: list[int] | None) -> bool:

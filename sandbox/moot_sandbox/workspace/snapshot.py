@@ -13,7 +13,7 @@ from moot_records import Record
 from moot_sandbox.confinement.policy import Mechanism
 from moot_sandbox.git.branches import SNAPSHOT_SUBJECT
 from moot_sandbox.git.filters import clean_filtered, having_filters
-from moot_sandbox.git.program import IDENTITY, git, list_paths, readable, resolve
+from moot_sandbox.git.program import IDENTITY, git, list_paths, readable, resolve, split_paths
 from moot_sandbox.git.staging import (
     TreeChange,
     changes_between,
@@ -178,7 +178,8 @@ async def _clear_junk(
     worktree_dir: WorktreeDir, manifest: Manifest, leftovers: Leftovers, export: Export
 ) -> dict[str, Junk]:
     """Delete the junk that git would add, large binaries aside, and the new files that `setup` made."""
-    tracked = set(await list_tree(manifest.root, manifest.base))
+    listing = ("ls-tree", "-r", "-z", "--name-only", "--full-tree", manifest.base)
+    tracked = set(split_paths(await git(manifest.root, *listing)))
     touched = [path for path in leftovers.touched if "__pycache__/" not in path]  # Ignored in any case.
     junk = await trio.to_thread.run_sync(find_junk, worktree_dir.tree, touched, tracked)
     if not junk and not leftovers.from_setup:

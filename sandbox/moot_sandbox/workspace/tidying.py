@@ -92,8 +92,11 @@ def _entries(folder: Path) -> Iterator[tuple[os.DirEntry[str], os.stat_result]]:
     # A path can be too long to use. Git cannot use it either, and says so.
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
-            with suppress(OSError):
-                yield entry, entry.stat(follow_symlinks=False)
+            try:  # `suppress` would double the time of this loop.
+                status = entry.stat(follow_symlinks=False)
+            except OSError:
+                continue
+            yield entry, status
 
 
 def _make_readable(path: str | Path, mode: int) -> None:
