@@ -21,6 +21,7 @@ from benchmarks import (
     peers,
     selection,
     startup,
+    task_cost,
 )
 
 BENCHMARKS = {
@@ -32,6 +33,7 @@ BENCHMARKS = {
     "arena": arena.measure,
     "flaky": flaky.measure,
     "flaky-pytest": flaky.measure_with_pytest,
+    "task-cost": task_cost.measure,
     "history": history.measure,
     "cancel": arena.measure_cancel,
     "replies": bad_input.measure_replies,

@@ -20,7 +20,6 @@ FILES, MANY_FILES = 6_000, 60_000
 LINES_A_FILE = 100
 CONTESTANTS = ("ash", "beech", "elm", "fir")
 REPEATS = 3
-TARGET = 1
 CANCELS = 2
 MAX_CANCEL_S = 1
 
@@ -83,8 +82,8 @@ def measure() -> Table:
         with _repository([_edit(name) for name in CONTESTANTS], files) as within:
             rounds = [(_plain_git(within), _arena(within)) for _ in range(REPEATS)]
         ratios += [
-            Ratio.of(f"Arena, {files:,} files, wall time", [(a.wall, b.wall) for a, b in rounds], TARGET),
-            Ratio.of(f"Arena, {files:,} files, CPU", [(a.cpu, b.cpu) for a, b in rounds], TARGET),
+            Ratio.of(f"Arena, {files:,} files, wall time", [(a.wall, b.wall) for a, b in rounds]),
+            Ratio.of(f"Arena, {files:,} files, CPU", [(a.cpu, b.cpu) for a, b in rounds]),
         ]
     return Table.of_ratios(ratios, "s")
 

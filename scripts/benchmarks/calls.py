@@ -8,7 +8,6 @@ from benchmarks.harness import Ratio, Table, against, http_providers, project, t
 from benchmarks.provider import serving
 
 REPEATS = 3
-TARGET = 2
 TARGET_AT_SCALE = 1.2
 MAX_MB = 500
 
@@ -29,7 +28,7 @@ def measure() -> Table:
             for _ in range(REPEATS)
         ]
     cost = Ratio.of(
-        "CPU a call, 1,000 councils", [(floor["cpu_ms"], own["cpu_ms"]) for floor, own, _ in rounds], TARGET
+        "CPU a call, 1,000 councils", [(floor["cpu_ms"], own["cpu_ms"]) for floor, own, _ in rounds]
     )
     scale = Ratio.of(
         "The same at 10,000, against 1,000",

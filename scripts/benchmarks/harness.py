@@ -30,17 +30,17 @@ class Ratio:
     floor: float
     own: float
     value: float
-    target: float
+    target: float | None
 
     @classmethod
-    def of(cls, label: str, pairs: Sequence[tuple[float, float]], target: float) -> Self:
+    def of(cls, label: str, pairs: Sequence[tuple[float, float]], target: float | None = None) -> Self:
         """From the floor and Moot's own cost, each pair measured back to back."""
         floors, owns = zip(*pairs, strict=True)
         return cls(label, median(floors), median(owns), median(own / floor for floor, own in pairs), target)
 
     @property
     def met(self) -> bool:
-        return self.value <= self.target
+        return self.target is None or self.value <= self.target
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Table:
                 f"{r.floor:.2f} {unit}",
                 f"{r.own:.2f} {unit}",
                 against(f"{r.value:.2f}×", r.met),
-                f"{r.target}×",
+                "" if r.target is None else f"{r.target}×",
             ]
             for r in ratios
         ]

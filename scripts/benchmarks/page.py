@@ -15,7 +15,7 @@ ACCURACY = ROOT / "docs/accuracy.md"
 CHART = ROOT / "docs/images/benchmarks.svg"
 
 _LABEL_WIDTH, _BAR_WIDTH, _ROW_HEIGHT = 240, 400, 26
-_RATIO_ROW = re.compile(r"^\| ([^|`]+) \|[^|]+\|[^|]+\| ([\d.]+)×[^|]*\| ([\d.]+)× \|$", re.M)
+_RATIO_ROW = re.compile(r"^\| ([^|`]+) \|[^|]+\|[^|]+\| ([\d.]+)×[^|]*\| (?:([\d.]+)×)? \|$", re.M)
 
 
 def write(tables: Mapping[str, Table]) -> None:
@@ -29,7 +29,12 @@ def write(tables: Mapping[str, Table]) -> None:
     # From the page, so that it also shows the figures that were not measured again.
     rows = _RATIO_ROW.findall(PAGE.read_text())
     CHART.write_text(
-        _chart([Ratio(label, 0, 0, float(value), float(target)) for label, value, target in rows])
+        _chart(
+            [
+                Ratio(label, 0, 0, float(value), float(target) if target else None)
+                for label, value, target in rows
+            ]
+        )
     )
 
 
@@ -43,20 +48,21 @@ def _hardware() -> str:
 
 
 def _chart(ratios: Sequence[Ratio]) -> str:
-    scale = _BAR_WIDTH / max(max(ratio.value, ratio.target) for ratio in ratios)
+    scale = _BAR_WIDTH / max(max(ratio.value, ratio.target or 0) for ratio in ratios)
     width, height = _LABEL_WIDTH + _BAR_WIDTH + 60, _ROW_HEIGHT * (len(ratios) + 1) + 20
     shapes = [
         f'<rect width="{width}" height="{height}" fill="#fff"/>',
         f'<text x="{_LABEL_WIDTH}" y="22">Multiples of the floor. The black mark is the target.</text>',
     ]
     for row, ratio in enumerate(ratios, 1):
-        top, bar, mark = row * _ROW_HEIGHT + 10, ratio.value * scale, ratio.target * scale
+        top, bar, mark = row * _ROW_HEIGHT + 10, ratio.value * scale, (ratio.target or 0) * scale
         colour = "#3b78b5" if ratio.met else "#d9822b"
         shapes += [
             f'<text x="{_LABEL_WIDTH - 8}" y="{top + 14}" text-anchor="end">{ratio.label}</text>',
             f'<rect x="{_LABEL_WIDTH}" y="{top}" width="{bar:.0f}" height="18" fill="{colour}"/>',
-            f'<rect x="{_LABEL_WIDTH + mark:.0f}" y="{top - 2}" width="2" height="22"/>',
             f'<text x="{_LABEL_WIDTH + max(bar, mark) + 8:.0f}" y="{top + 14}">{ratio.value:.2f}×</text>',
         ]
+        if mark:
+            shapes.append(f'<rect x="{_LABEL_WIDTH + mark:.0f}" y="{top - 2}" width="2" height="22"/>')
     size = f'width="{width}" height="{height}" font-family="sans-serif" font-size="13"'
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {size}>', *shapes, "</svg>\n"])
