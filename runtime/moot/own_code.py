@@ -126,6 +126,8 @@ def take_own_code(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], OwnCode
     tools = _tools_by_name(_as_list("tools", given.pop("tools", ())))
     if (schema := given.pop("schema", None)) is not None:
         _require_json_object(schema)
+    if callable(given.get("tasks")) and not isinstance(given["tasks"], AsyncIterable):
+        raise UsageError(f"tasks is a function. Pass what it returns: {_name_of(given['tasks'])}().")
     tasks = given.pop("tasks") if isinstance(given.get("tasks"), AsyncIterable) else None
     functions = []
     if not isinstance(given.get("verify", False), bool):
@@ -157,11 +159,26 @@ def _as_list(name: str, given: object) -> list[Any]:
     return list(given)
 
 
+def model_problem(model: Any) -> str | None:
+    """Return why this object cannot serve as a `Model`, or None if it can."""
+    if not (isinstance(getattr(model, "id", None), str) and callable(getattr(model, "generate", None))):
+        return f"{model!r} is neither a member id nor a Model, which has `id` and `generate`."
+    try:
+        inspect.signature(model.generate, follow_wrapped=False).bind("request", "on_output")
+    except TypeError:
+        if isinstance(model, type):
+            return f"{model.__name__} is a class. Pass an instance of it."
+        return f"The model {model.id} must have `async def generate(self, request, on_output)`."
+    except ValueError:  # A compiled function may have no signature.
+        pass
+    return None
+
+
 def _as_member(model: OwnModel) -> Member:
+    if problem := model_problem(model.model if isinstance(model, Member) else model):
+        raise UsageError(problem)
     if isinstance(model, Member):
         return model
-    if not (isinstance(getattr(model, "id", None), str) and hasattr(model, "generate")):
-        raise UsageError(f"{model!r} is neither a member id nor a Model, which has `id` and `generate`.")
     provider, _, name = model.id.partition("/")
     return Member(model=model, family=family_of(provider, name), host=f"{provider} (the caller's own object)")
 
@@ -173,6 +190,11 @@ def _tools_by_name(given: Sequence[Any]) -> dict[str, Tool]:
         if not callable(tool.function):
             raise UsageError(f"A tool must be a function or a moot.Tool, and {each!r} is neither.")
         name = tool.name or _name_of(tool.function)
+        if inspect.iscoroutinefunction(tool.requires_approval):
+            raise UsageError(
+                f"requires_approval of the tool {name} must not be async. It only decides whether to ask. "
+                "Do the asking in the runtime's `approve`."
+            )
         if name in tools:
             raise UsageError(f"Two tools are named {name}. Rename one with moot.Tool(function, name=...).")
         tools[name] = tool

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterable, AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast
@@ -47,6 +47,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T", bound=BaseModel)
 
+RUNTIME_CLOSED = "The runtime is closed. Call it inside the `with` block that opened it."
+
 
 class FanOutOptions(TypedDict, total=False):
     """The options that a fan-out shares with a council."""
@@ -86,9 +88,15 @@ class Runtime(AsyncMethods[RunHandle]):
     """
 
     def __init__(self, services: Services, nursery: trio.Nursery) -> None:
-        self._services = services
+        self._open_services: Services | None = services
         self._nursery = nursery
         self._handles: WeakSet[RunHandle] = WeakSet()
+
+    @property
+    def _services(self) -> Services:
+        if self._open_services is None:
+            raise UsageError(RUNTIME_CLOSED)
+        return self._open_services
 
     async def fan_out(
         self,
@@ -134,7 +142,8 @@ class Runtime(AsyncMethods[RunHandle]):
         """Start a run that outlives its caller, though not the runtime. `approve` replaces the runtime's."""
         if not isinstance(request, Request) or request.tool not in OPERATIONS:
             raise UsageError(
-                "request must be a CouncilRequest, ArenaRequest, CampaignRequest or AgentRequest."
+                "request must be a CouncilRequest, ArenaRequest, CampaignRequest, CheckRequest "
+                "or AgentRequest."
             )
         on_event, approve = options.pop("on_event", None), options.pop("approve", None)
         conversation = options.pop("conversation", None)
@@ -208,6 +217,9 @@ class Runtime(AsyncMethods[RunHandle]):
         self._handles.add(handle)
         return handle
 
+    def _mark_closed(self) -> None:
+        self._open_services = None
+
     def _cancel_started_runs(self) -> None:
         for handle in self._handles:
             handle.cancel()
@@ -217,6 +229,8 @@ def _take_own_code(operation: AnyOperation, given: Mapping[str, Any]) -> tuple[d
     """A tool or a check that the operation has no use for must be refused, and not dropped."""
     fields, own = take_own_code(given)
     accepted = {each.name for each in operation.parameters("python")}
+    if "tool" in given and "tools" in accepted:
+        raise UsageError(f"{operation.name} takes a list named tools, not tool.")
     if operation.name == "check" and own.checks:
         raise UsageError("check runs on the base commit, so a check function would have no patch.")
     for name in ("tools", "schema", "verify", "tasks"):
@@ -291,7 +305,7 @@ async def open_runtime(
     folder = Path(project or Path.cwd()).resolve()
     if not folder.is_dir():
         raise UsageError(f"The project {folder} is not a folder.")
-    async with open_state(state_folder(environ)) as state, ClientPool() as pool:
+    async with open_state(state_folder(environ)) as state, ClientPool() as pool, AsyncExitStack() as closing:
         services = Services(
             project=folder,
             config_path=named_path(config) if config and not isinstance(config, Mapping) else None,
@@ -307,6 +321,7 @@ async def open_runtime(
         )
         async with open_background() as nursery:
             runtime = Runtime(services, nursery)
+            closing.callback(runtime._mark_closed)
             try:
                 with collecting_less_often():
                     yield runtime

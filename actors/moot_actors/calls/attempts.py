@@ -12,7 +12,14 @@ import trio
 from moot_actors.calls.context import RunContext
 from moot_actors.calls.members import Member
 from moot_actors.calls.metering import Generation
-from moot_actors.calls.model import ModelError, ModelRequest, OnOutput, Reply
+from moot_actors.calls.model import (
+    ModelError,
+    ModelRequest,
+    OnOutput,
+    Reply,
+    call_generate,
+    require_well_formed,
+)
 from moot_actors.calls.observing import observed
 from moot_actors.kernel.deadline import Deadline
 from moot_actors.kernel.journal import Step
@@ -269,14 +276,13 @@ class Attempts(Generic[Value]):
 
         with stall:
             try:
-                reply = await self.member.model.generate(generation.request, on_output)
+                reply = await call_generate(self.member.model, generation.request, on_output)
             except ModelError as error:
                 generation.began |= error.kind == "invalid"
                 generation.dropped = error.dropped
                 raise
             on_output("")
-            if not isinstance(reply, Reply):  # A caller's own model may return anything.
-                raise ModelError("failed", f"its generate returned {type(reply).__name__}, not a moot.Reply")
+            require_well_formed(reply)
             generation.reply = reply
             if reply.caveat:
                 self.run.note(f"{self.member.id} {reply.caveat}.")

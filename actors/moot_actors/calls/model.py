@@ -1,5 +1,6 @@
 """What Moot asks of a model, whatever its wire format."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -132,3 +133,25 @@ class Model(Protocol):
         A model that streams calls `on_output` with each piece of its answer, and with "" for other real
         output such as reasoning. That marks the generation as billable and shows that it has not stalled.
         """
+
+
+async def call_generate(model: Model, request: ModelRequest, on_output: OnOutput) -> Reply:
+    """Call a model that may be the caller's own, whose `generate` may not be async."""
+    pending = model.generate(request, on_output)
+    if not inspect.isawaitable(pending):
+        raise ModelError("failed", "its generate must be an async function")
+    return await pending
+
+
+def require_well_formed(reply: object) -> None:
+    """Raise `ModelError` unless this is a `Reply` that can be read. A caller's model may return anything."""
+    if not isinstance(reply, Reply):
+        raise ModelError("failed", f"its generate returned {type(reply).__name__}, not a moot.Reply")
+    if not isinstance(reply.text, str):
+        raise ModelError("failed", f"the text of its Reply is {type(reply.text).__name__}, not a string")
+    for call in reply.tool_calls or ():
+        if not isinstance(call, ToolCall):
+            raise ModelError("failed", f"its tool call is {type(call).__name__}, not a moot.ToolCall")
+        if not isinstance(call.arguments, str):
+            kind = type(call.arguments).__name__
+            raise ModelError("failed", f"the arguments of its ToolCall are {kind}, not JSON text")

@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 
 def _wait_for(thread: RuntimeThread, call: Callable[[Runtime], Awaitable[T]]) -> T:
+    thread.require_open()
     future = thread.submit(call)
     try:
         return future.result()

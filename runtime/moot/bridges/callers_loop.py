@@ -13,10 +13,10 @@ from typing import Any, Self, TypeVar
 import trio
 
 from moot.bridges.thread import when_done
-from moot.own_code import Tool, finish_own, start_own
+from moot.own_code import Tool, finish_own, model_problem, start_own
 from moot.runs.approval import ApprovalRequest, Approver, approve_all, approve_runs, ask
 from moot_actors.calls.members import Member
-from moot_actors.calls.model import Model, ModelError, ModelRequest, OnOutput, Reply
+from moot_actors.calls.model import Model, ModelError, ModelRequest, OnOutput, Reply, call_generate
 from moot_actors.kernel.events import Event, OnEvent
 
 logger = logging.getLogger("moot")
@@ -109,8 +109,8 @@ class CallersLoop:
 
     def _member(self, given: Any) -> Any:
         if isinstance(given, Member):
-            return replace(given, model=_ModelOnLoop(given.model, self))
-        return _ModelOnLoop(given, self) if hasattr(given, "generate") and hasattr(given, "id") else given
+            return replace(given, model=self._member(given.model))
+        return given if model_problem(given) else _ModelOnLoop(given, self)
 
 
 @dataclass(frozen=True)
@@ -149,6 +149,6 @@ class _ModelOnLoop:
                 token.run_sync_soon(deliver, text)
 
         try:
-            return await self.callers.run(self.model.generate(request, send))
+            return await self.callers.run(call_generate(self.model, request, send))
         finally:
             is_wanted = False

@@ -23,14 +23,17 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
+async def _wait_for(thread: RuntimeThread, call: Callable[[Runtime], Awaitable[T]]) -> T:
+    thread.require_open()
+    return await asyncio.wrap_future(thread.submit(call))
+
+
 def _for_asyncio(
     method: Callable[Concatenate[Runtime, P], Awaitable[T]],
 ) -> Callable[Concatenate["AsyncioRuntime", P], Coroutine[Any, Any, T]]:
     async def call(self: "AsyncioRuntime", /, *args: P.args, **kwargs: P.kwargs) -> T:
         adapted: Any = self._callers.adapt(kwargs)
-        return await asyncio.wrap_future(
-            self._thread.submit(lambda runtime: method(runtime, *args, **adapted))
-        )
+        return await _wait_for(self._thread, lambda runtime: method(runtime, *args, **adapted))
 
     call.__doc__ = method.__doc__
     return call
@@ -41,7 +44,7 @@ class AsyncioHandle(BridgedHandle):
 
     async def wait(self) -> None:
         if not self.done:
-            await asyncio.wrap_future(self._thread.submit(lambda _: self._handle.wait()))
+            await _wait_for(self._thread, lambda _: self._handle.wait())
         await asyncio.sleep(0)  # Its last events are on their way to `on_event`.
 
     async def result(self) -> RunResult:
@@ -51,12 +54,12 @@ class AsyncioHandle(BridgedHandle):
     async def add(self, task: "GivenTask") -> str:
         """As `RunHandle.add`."""
         self._require_running()
-        return await asyncio.wrap_future(self._thread.submit(lambda _: self._handle.add(task)))
+        return await _wait_for(self._thread, lambda _: self._handle.add(task))
 
     async def answer(self, task_id: str, text: str) -> None:
         """As `RunHandle.answer`."""
         self._require_running()
-        await asyncio.wrap_future(self._thread.submit(lambda _: self._handle.answer(task_id, text)))
+        await _wait_for(self._thread, lambda _: self._handle.answer(task_id, text))
 
     async def events(self) -> AsyncIterator[Event]:
         seen = 0
@@ -68,7 +71,7 @@ class AsyncioHandle(BridgedHandle):
     __aiter__ = events
 
     async def _events_after(self, seen: int) -> EventPage:
-        return await asyncio.wrap_future(self._thread.submit(lambda _: self._handle.events_after(seen)))
+        return await _wait_for(self._thread, lambda _: self._handle.events_after(seen))
 
 
 class AsyncioRuntime(AsyncMethods[AsyncioHandle]):
@@ -97,9 +100,7 @@ class AsyncioRuntime(AsyncMethods[AsyncioHandle]):
 
     async def _perform(self, operation: AnyOperation, given: dict[str, Any]) -> Any:
         adapted = self._callers.adapt(given)
-        result = await asyncio.wrap_future(
-            self._thread.submit(lambda runtime: runtime._perform(operation, adapted))
-        )
+        result = await _wait_for(self._thread, lambda runtime: runtime._perform(operation, adapted))
         return AsyncioHandle(self._thread, result) if isinstance(result, RunHandle) else result
 
 

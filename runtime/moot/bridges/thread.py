@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 
 import trio
 
+from moot.errors import UsageError
 from moot.runs.handle import RunHandle
-from moot.runtime import Runtime
+from moot.runtime import RUNTIME_CLOSED, Runtime
 
 T = TypeVar("T")
 
@@ -44,7 +45,12 @@ class RuntimeThread:
         async def called(runtime: Runtime) -> T:
             return function(runtime)
 
+        self.require_open()
         return self.submit(called).result()
+
+    def require_open(self) -> None:
+        if not self._thread.is_alive():
+            raise UsageError(RUNTIME_CLOSED)
 
     def close(self) -> None:
         """Cancel the calls that are still going, and wait for their clean-up."""

@@ -97,6 +97,7 @@ def lazy():
         ([find_ticket, find_ticket], "Two tools are named find_ticket"),
         (["find_ticket"], "must be a function"),
         (find_ticket, "must be a list"),
+        ([moot.Tool(find_ticket, requires_approval=trio.sleep)], "must not be async"),
     ],
 )
 async def test_a_wrong_tool_is_refused_before_any_call(tmp_path, tools, cause):
