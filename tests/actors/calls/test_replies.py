@@ -66,7 +66,7 @@ def test_a_location_or_a_fix_in_parts_becomes_text():
         (f"{GOOD}\n{json.dumps(review('A nit'))}", "two objects with different issues"),
         (f"<think>Perhaps {EMPTY}", "never closed"),
         ('{"a":' * 100_000, "recursion"),
-        (json.dumps(review(*map(str, range(101)))), "100 is the most"),
+        (json.dumps(review(*map(str, range(101)))), "the limit is 100"),
     ],
     ids=lambda value: value[:30],
 )
