@@ -198,8 +198,10 @@ class Examiner:
         if seat.member.command:
             return await self._ask_program(seat, commit, f"{INSTRUCTIONS}\n\n{_IN_A_WORKTREE}", text, step)
         role = self._role(seat, commit, INSTRUCTIONS)
+        # A tight budget must not get a patch accepted on a glance that a full examination would reject.
+        requires_tools = not is_whole or role.limits.max_steps < MIN_STEPS_FOR_TOOLS
         inquiry = Inquiry(
-            run=self.run, seat=seat, step=step, role=role, text=text, requires_tools=not is_whole
+            run=self.run, seat=seat, step=step, role=role, text=text, requires_tools=requires_tools
         )
         return await inquiry.answer()
 
@@ -208,8 +210,6 @@ class Examiner:
         trees = {"patch": executor.tree(commit), "base": executor.tree(self.contest.base)}
         tools = [*tree_tools(trees, self.blinder.hide_in_code), self._run_tool(commit)]
         limits = inquiry_limits(self.headroom, seat.member, max_steps=MAX_EXAMINATION_STEPS)
-        if 0 < limits.max_steps < MIN_STEPS_FOR_TOOLS:
-            self.run.note(f"The examiner could not read or run the code: {NO_ROOM}.")
         return Role(instructions, tools, ANSWER, limits)
 
     def _run_tool(self, commit: str) -> Tool[RunArguments, TurnContext]:

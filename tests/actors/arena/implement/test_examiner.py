@@ -82,6 +82,7 @@ async def test_fixing_a_failing_test_does_not_save_patches_that_miss_the_task(au
         (hang, None, "timed out", None),
         ({"ruling": "fine"}, None, "not a valid examination", 2),
         (examination(), Headroom(Pricing(per_call=1), usd=0), "maxEstimatedUsd", 0),
+        (examination(), Headroom(Pricing(per_call=1), usd=2), "maxEstimatedUsd", 0),
     ],
 )
 async def test_without_a_clear_ruling_the_winner_needs_review(
@@ -155,10 +156,15 @@ async def test_it_runs_commands_on_either_tree_off_its_own_clock_and_once_across
 
 async def test_a_diff_that_was_cut_is_never_ruled_on_without_tools(autojump_clock):
     patches = {name: make_patch(name, diff_is_cut=True) for name in "ab"}
-    headroom = Headroom(Pricing(per_call=1), usd=1)
-    stage = await Stage(prompt("a", "b"), patches=patches, examiner=examination(), headroom=headroom).play()
 
-    assert (stage.result.decision, stage.asked("examination")) == ("needs_review", [])
+    async def without_tools(request, on_output):
+        if request.tools:
+            raise ModelError("bad_request", "tools are not supported")
+        return examination()
+
+    stage = await Stage(prompt("a", "b"), patches=patches, examiner=without_tools).play()
+
+    assert (stage.result.decision, len(stage.asked("examination"))) == ("needs_review", 1)
 
 
 @pytest.mark.parametrize(
