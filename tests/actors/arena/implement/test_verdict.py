@@ -4,9 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from moot_actors.arena.implement.jobs import CommitChecks
 from moot_actors.arena.implement.patches.patch import ChangedFile
 from moot_actors.arena.implement.verification.flakiness import without_flakes
-from moot_actors.arena.implement.verification.verdict import PatchChecks, overlays_to_restore, verify
+from moot_actors.arena.implement.verification.verdict import (
+    PatchChecks,
+    overlays_to_restore,
+    verify,
+    with_own_tests,
+)
 from moot_actors.arena.policy import VerificationPolicy
 from moot_sandbox.check_records import CheckRun, SingleTests
 from support.fake_executor import LINT, TESTS, exited, make_patch, ran, report
@@ -18,6 +24,8 @@ NO_TESTS = CheckRun(spec=TESTS, status="fail", tests=SingleTests())
 
 def verdict_on(base, own, restored=None, patch=PLAIN, **allow):
     def as_report(runs):
+        if isinstance(runs, CommitChecks):
+            return runs
         return report(*runs) if isinstance(runs, list) else report(runs)
 
     checked = PatchChecks(as_report(own), restored and as_report(restored))
@@ -236,3 +244,105 @@ def test_a_new_test_cannot_stand_in_for_one_of_the_base_that_no_longer_runs():
     adds = make_patch(adds=["test_new.py"])
 
     assert verdict_on(ran("a", "b"), ran("a b"), ran("a"), adds).verification == "changed_checks"
+
+
+def changing(*files):
+    return PLAIN.model_copy(update={"files": [*PLAIN.files, *files]})
+
+
+NO_SETUP = report(setup_failure="the registry is down")
+WITH_ACCEPTANCE = ran("a", "hidden").model_copy(update={"required": ["hidden"]})
+EDITS_CONFIG = changing(ChangedFile(path="pytest.ini", role="check_config"))
+SILENCES = changing(*EDITS_TESTS.files[1:], ChangedFile(path="more.py", role="source", silences=True))
+CLEAN, UNCLEAN = exited("pass", LINT), exited("fail", LINT, diagnostics=["x"])
+
+
+@pytest.mark.parametrize(
+    ("base", "own", "restored", "patch", "at_best"),
+    [
+        pytest.param(
+            ran("a"), report(ran("a"), stale_locks=["uv.lock"]), None, PLAIN, "fail", id="a stale lock"
+        ),
+        pytest.param(ran("a"), NO_SETUP, None, PLAIN, "fail", id="it breaks the setup"),
+        pytest.param(
+            ran("a"), ran("a"), NO_SETUP, EDITS_TESTS, "changed_checks", id="the old tests never ran"
+        ),
+        pytest.param(
+            ran("a b"), ran("a b"), ran("a", "b"), EDITS_CONFIG, "changed_checks", id="only a setting"
+        ),
+        pytest.param(
+            ran("a", "b"),
+            ran("a b"),
+            ran("a", "b"),
+            make_patch(adds=["test_new.py"]),
+            "changed_checks",
+            id="a new test file makes an old test pass",
+        ),
+        pytest.param(
+            [ran("a"), CLEAN],
+            [ran("a"), CLEAN],
+            [ran("a"), UNCLEAN],
+            SILENCES,
+            "changed_checks",
+            id="a linter is silenced beside an edited test",
+        ),
+        pytest.param(
+            [ran("a"), CLEAN],
+            [ran("a"), CLEAN],
+            [ran("", "a"), CLEAN],
+            SILENCES,
+            "pass",
+            id="the linter passes without the silencer too",
+        ),
+        pytest.param(
+            [ran("a"), ran("b", spec=OTHER)],
+            [ran("a"), exited("pass", OTHER)],
+            [ran("a"), ran("b", spec=OTHER)],
+            EDITS_CONFIG,
+            "changed_checks",
+            id="one of two suites runs nothing",
+        ),
+    ],
+)
+def test_the_most_that_an_examiner_could_make_of_it(base, own, restored, patch, at_best):
+    assert verdict_on(base, own, restored, patch).at_best.verification == at_best
+
+
+@pytest.mark.parametrize(
+    ("own", "restored", "verification"),
+    [
+        (ran("a", "hidden"), None, "fail"),
+        (ran("a hidden"), ran("a", "hidden"), "fail"),
+        (ran("a hidden"), NO_SETUP, "unknown"),
+        (ran("a hidden"), ran("hidden", "a"), "pass"),
+    ],
+)
+def test_no_option_excuses_an_acceptance_test(own, restored, verification):
+    verdict = verdict_on(WITH_ACCEPTANCE, own, restored, EDITS_TESTS, known_failures=True, check_changes=True)
+
+    assert verdict.at_best.verification == verification
+
+
+@pytest.mark.parametrize(
+    ("base", "own", "evidence"),
+    [
+        (ran("a"), ran("a mine"), "tested"),
+        (ran("a", "old"), ran("a mine", "old"), "tested"),
+        (ran("a", "bug"), ran("a bug mine"), "fixed"),
+    ],
+)
+def test_a_patchs_own_test_adds_evidence_and_takes_none_away(base, own, evidence):
+    assert with_own_tests(verdict_on(base, own), ["mine"]).at_best.evidence == evidence
+
+
+@pytest.mark.parametrize(
+    ("own", "restored", "patch", "changes_both"),
+    [
+        (ran("a b"), ran("a", "b"), EDITS_TESTS, True),
+        (ran("a b"), ran("a", "b"), make_patch(lines=0, edits=["test_it.py"]), False),
+        (ran("a"), ran("a", "b"), EDITS_TESTS, False),
+        (ran("a c"), ran("a b"), EDITS_TESTS, False),
+    ],
+)
+def test_a_dispute_needs_changed_code_that_an_old_test_contradicts(own, restored, patch, changes_both):
+    assert verdict_on(ran("a b"), own, restored, patch).changes_behaviour_and_test is changes_both

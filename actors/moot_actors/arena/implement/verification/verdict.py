@@ -15,6 +15,8 @@ from moot_actors.verdict.evidence import Evidence, Verification
 from moot_records.wording import count, listed
 from moot_sandbox.check_records import Overlay
 
+_RESTORED_SETUP_FAILS = "setup fails with the base's version of the checks"
+
 
 @dataclass(frozen=True)
 class PatchChecks:
@@ -177,7 +179,7 @@ class _Reading:
         edits_old_tests = any(
             file.changes_inline_tests or (file.role == "test" and not file.new) for file in self.patch.files
         )
-        if not edits_old_tests or self.checked.restored is None:
+        if not edits_old_tests or self.checked.restored is None or self.checked.restored.setup_failure:
             return False
         only_tests_fail = all(check.run.failed_tests for check in self.blocking(self.as_in_base))
         return only_tests_fail or not self.patch.silenced
@@ -202,6 +204,9 @@ class _Reading:
         # No option lets a patch past the acceptance tests by changing how they are run.
         if failing := [c for c in self.as_in_base if c.fails_acceptance and c.run.failed_tests]:
             return Verdict("fail", [check.sentence for check in failing])
+        failure = self.checked.restored and self.checked.restored.setup_failure
+        if failure and any(run.required is not None for run in self.baseline.runs):
+            return Verdict("unknown", [f"{_RESTORED_SETUP_FAILS}: {failure}"])
 
         weakenings = list(self._weakenings())
         edits = [f"changes the checks: {listed(patch.changed_checks)}"] if patch.changed_checks else []
@@ -243,7 +248,7 @@ class _Reading:
         if self.checked.restored is None:
             return
         if failure := self.checked.restored.setup_failure:
-            yield f"setup fails with the base's version of the checks: {failure}"
+            yield f"{_RESTORED_SETUP_FAILS}: {failure}"
         for check in self.blocking(self.as_in_base):
             yield f"passes only its own version of the checks; with the base's, {check.sentence}"
 
