@@ -10,7 +10,7 @@ Face = Literal["cli", "python", "http", "mcp"]
 
 EVERYWHERE: set[Face] = {"cli", "python", "http", "mcp"}
 
-# A model writes the MCP calls, so nothing there changes the checkout or overrules a review.
+# A model writes the MCP calls, so nothing there changes the checkout or dismisses a finding.
 OPERATIONS: dict[str, set[Face]] = {
     "council": EVERYWHERE,
     "arena": EVERYWHERE,

@@ -314,11 +314,20 @@ class ImplementArena:
 
     async def _examine(self, submission: Submission, standings: Standings) -> Examined | Missing:
         author = self._seats[submission.work.id].member.id
-        found = await self._examiner.examine(
-            submission, self._examiners(standings, author), list(self._examinations.values())
-        )
+        seats, earlier = self._examiners(standings, author), list(self._examinations.values())
+        found = await self._examiner.examine(submission, seats, earlier)
+        if isinstance(found, Missing) and (others := self._stand_ins_left(seats, author)):
+            found = await self._examiner.examine(submission, others, earlier)
         self._examinations[submission.patch.identity] = found
         return found
+
+    def _stand_ins_left(self, asked: Sequence[Seat], author: str) -> list[Seat]:
+        """Return who examines in a campaign once an outage has hit the stand-ins that were asked."""
+        down = {outage.member for outage in self._run.outages if outage.phase.startswith("examine")}
+        if self._seating.judges or not down.issuperset(seat.id for seat in asked):
+            return []
+        others = [seat for seat in self._seating.examiners if seat not in asked]
+        return sorted(others, key=lambda seat: seat.member.id == author)
 
     def _examiners(self, standings: Standings, author: str | None = None) -> list[Seat]:
         """Return the judges, or else one stand-in. The patch's own model is the last choice."""

@@ -94,6 +94,17 @@ async def test_the_others_go_on_while_one_member_is_at_its_limit(scene):
     assert "went on without mock/a" in "".join(result.notes)
 
 
+@pytest.mark.parametrize(("judges", "status"), [([], "landed"), (["mock/b"], "held")])
+async def test_a_stand_in_examiner_at_its_limit_is_replaced_and_a_judge_is_not(scene, judges, status):
+    scene.configure(arena={"enabled": True, "verify": [CHECK], "judges": judges})
+    Trouble(scene, lambda request: request.model == "b" and "examination" in request.tools, FIVE_HOURS)
+
+    result = await scene.run(adding("a"), until="1h")
+
+    asked = [request.model for request in scene.server.requests if "examination" in request.tools]
+    assert (statuses(result), asked) == ([status], ["b"] if judges else ["b", "a"])
+
+
 async def test_a_task_that_the_others_could_not_do_gets_its_absent_member_at_the_end(scene):
     def script(request):
         if request.model == "a" and not scene.crew.started["Add c"]:
