@@ -7,8 +7,9 @@ from typing import cast
 
 import trio
 
-from moot.errors import Refused, UsageError
+from moot.errors import MootError, Refused, UsageError
 from moot.modes.arena.acceptance import read_acceptance
+from moot.modes.arena.clean import Cleaner
 from moot.modes.arena.job import require_arenas_enabled
 from moot.modes.arena.starting import find_start
 from moot.modes.campaign.agenda import Agenda
@@ -38,6 +39,7 @@ from moot_actors.arena.results import ArenaResult
 from moot_actors.campaign.results import CampaignResult, TaskResult
 from moot_actors.kernel.results import RunPlan, RunResult, Status
 from moot_records.wording import count, listed
+from moot_sandbox.errors import SandboxError
 from moot_sandbox.git.program import git_text, list_paths, resolve
 from moot_sandbox.git.trees import Trees
 from moot_sandbox.git.user_checkout import UserCheckout
@@ -92,7 +94,18 @@ class CampaignJob(Job[CampaignRequest]):
             raise UsageError(
                 f"Another run began on {branch.name} while this one awaited approval. Try again."
             )
+        if latest and latest.entry.status == "interrupted":
+            await self._free_worktrees_of(latest.entry.run_id)
         await self._restore_acceptance_tests()
+
+    async def _free_worktrees_of(self, run_id: str) -> None:
+        """A killed run that is continued will not be resumed. Its contestants' work stays on branches."""
+        services = self.services
+        cleaner = Cleaner(state=services.state, project=services.project, environ=services.environ)
+        try:
+            await cleaner.clean_run(run_id)
+        except (MootError, SandboxError, OSError) as error:
+            self.run.note(f"The worktrees of run {run_id} could not be removed ({error}). Run `moot clean`.")
 
     async def _restore_acceptance_tests(self) -> None:
         """Store the acceptance tests of tasks that landed earlier, where no stored run has them any more."""

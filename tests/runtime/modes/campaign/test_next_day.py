@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+import threading
 
 import pytest
 
@@ -10,14 +12,15 @@ import moot
 from moot.modes.campaign.changelog import merge_changelogs
 from moot.modes.campaign.identity import keys_of, match_tasks
 from moot.requests.campaign import CampaignTask
+from moot.scripted import Hang
 from moot.state.folder import state_folder
 from moot_actors.campaign import rules
 from moot_sandbox.git.landing import combine
 from moot_sandbox.git.user_checkout import inspect_checkout
 from support.campaigns import PASSING, adding, statuses, subjects
-from support.product import moot_json
+from support.product import MOOT, moot_json
 from support.repos import commit, make_repo, read_blob, run_git
-from support.serving import serving
+from support.serving import PATIENCE, serving
 
 HIDDEN = [{"path": "test_hidden.py", "content": PASSING.format("import a; assert a.X == 1  # secret_case")}]
 
@@ -129,6 +132,24 @@ async def test_two_runs_cannot_take_up_one_branch(scene):
         async with scene.runtime(approve_after_another_run) as runtime:
             await runtime.campaign([adding("a")], branch="work")
     assert subjects(scene.repo, "work") == ["Add a"]
+
+
+def test_continuing_a_killed_run_frees_its_worktrees_and_it_cannot_land_again(scene):
+    reached, worktrees = threading.Event(), state_folder(os.environ) / "worktrees"
+    scene.server.script = lambda request: reached.set() or Hang()
+    command = ["campaign", save(scene, adding("a")), "--yes", "--config", scene.file]
+    with subprocess.Popen([MOOT, *command], cwd=scene.repo, stdin=subprocess.DEVNULL) as process:
+        assert reached.wait(PATIENCE)
+        process.kill()
+    (left_behind,) = worktrees.iterdir()
+    scene.server.script = scene.crew
+
+    code, second = moot_json(*command, cwd=scene.repo)
+    assert (code, list(worktrees.iterdir())) == (0, [])
+
+    _, first = moot_json("resume", left_behind.name.partition("-")[0], cwd=scene.repo)
+    assert f"{second['runId']} has continued" in first["stopped"]
+    assert subjects(scene.repo, first["branch"]) == ["Add a"]
 
 
 def editing(scene, when, *tasks):

@@ -199,7 +199,10 @@ async def test_a_task_that_is_reset_away_during_the_run_is_not_landed_and_blocks
         )
 
     assert (result.status, statuses(result)) == ("incomplete", ["failed", "landed", "blocked"])
-    assert (result.message, subjects(crew.repo, "renamed")) == ("1 of 3 tasks landed on renamed.", ["Add b"])
+    assert (result.message, subjects(crew.repo, "renamed")) == (
+        "1 of 3 tasks landed on renamed. 1 failed.",
+        ["Add b"],
+    )
     assert [task.commit for task in result.tasks] == [None, run_git(crew.repo, "rev-parse", "renamed"), None]
     assert "no longer on the branch" in result.tasks[0].reason
 
