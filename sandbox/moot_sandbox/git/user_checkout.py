@@ -87,6 +87,10 @@ async def inspect_checkout(
             f"{root} has uncommitted changes: {list_paths(changed, 20)}. Commit or stash them; or start "
             "from them with --include-uncommitted, or from a commit with --base REV."
         )
+        if environments := [str(PurePosixPath(p).parent) for p in changed if p.endswith("/pyvenv.cfg")]:
+            message += (
+                f" A virtual environment belongs in .gitignore instead: {list_paths(environments, 20)}."
+            )
         raise CheckoutRefused("dirty_worktree", message, changed)
     return UserCheckout(
         root=root,

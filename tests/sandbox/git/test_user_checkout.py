@@ -30,6 +30,13 @@ async def test_every_kind_of_uncommitted_change_is_listed_whatever_the_settings_
     assert "new folder/caf\\xe9" in str(refused)
 
 
+async def test_a_virtual_environment_that_git_does_not_ignore_is_named(tmp_path):
+    repo = make_repo(tmp_path, {"a.py": ""})
+    write(repo, {"env/pyvenv.cfg": "", "env/bin/activate": ""})
+
+    assert "belongs in .gitignore instead: env." in str(await refusal(repo))
+
+
 async def test_moots_own_config_does_not_make_a_checkout_dirty(tmp_path):
     repo = make_repo(tmp_path, {"ax-code.json": "{}", "app/main.py": ""})
     write(repo, {"ax-code.json": "{ }", "app/moot.json": "{}", "ci/arena.json": "{}"})
