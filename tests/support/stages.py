@@ -54,7 +54,10 @@ class Stage:
         options = {"patch_judge": bool(judge or examiner), "repair_rounds": 0} | options
         judges = rules.pop("judges", ())
         contest = Contest(
-            task="Fix it.", base=BASE, policy=VerificationPolicy(checks=[TESTS], **options), **rules
+            task=rules.pop("task", "Fix it."),
+            base=BASE,
+            policy=VerificationPolicy(checks=[TESTS], **options),
+            **rules,
         )
         self.arena = ImplementArena(
             self.run,

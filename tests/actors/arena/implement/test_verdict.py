@@ -346,3 +346,9 @@ def test_a_patchs_own_test_adds_evidence_and_takes_none_away(base, own, evidence
 )
 def test_a_dispute_needs_changed_code_that_an_old_test_contradicts(own, restored, patch, changes_both):
     assert verdict_on(ran("a b"), own, restored, patch).changes_behaviour_and_test is changes_both
+
+
+def test_an_acceptance_check_that_names_no_test_is_not_a_known_failure():
+    base = [ran("a"), exited("fail", OTHER, required=[])]
+
+    assert verdict_on(base, [ran("a"), exited("fail", OTHER)], known_failures=True).verification == "fail"
