@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from moot_actors.arena.implement.verification.red_base import RedBase
-from moot_actors.arena.results import ArenaResult, Contestant
+from moot_actors.arena.results import ArenaResult, Contestant, RepairRound
 from moot_actors.campaign.results import BestAttempt, PatchSize, TaskResult, TaskStatus
 from moot_actors.kernel.results import Outage
 from moot_actors.verdict.decide import Decision, NeedsReview, Rejected
@@ -162,10 +162,11 @@ def last_attempt(
         findings += [f"Fault: {fault}" for fault in examination.faults]
     if not (best or findings):
         return None
+    versions: list[Contestant | RepairRound] = list(arena.contestants)
+    versions += [version for contestant in arena.contestants for version in contestant.rounds]
     rejected = [
         version.commit
-        for contestant in arena.contestants
-        for version in (contestant, *contestant.rounds)
+        for version in versions
         if version.decision == "rejected" and version.examination and version.examination.ruling == "wrong"
     ]
     if best and isinstance(after_review, Rejected):
