@@ -144,7 +144,7 @@ def _settings(section: Document, path: tuple[str, ...] = ()) -> Iterator[tuple[t
 
 
 def _needs_trust(path: tuple[str, ...], written: Any, user: Config, overlaid: Config) -> bool:
-    if path[0] in ("provider", "mcpServers") or any(references(written)):
+    if path[0] == "provider" or (path[0] == "mcpServers" and written) or any(references(written)):
         return True
     own, project = _value_at(path, user), _value_at(path, overlaid)
     if project == own:
