@@ -105,10 +105,10 @@ def _report_name() -> str:
 
 
 def _for_checks(sandbox: Sandbox, report: str) -> Sandbox:
+    # NO_COLOR is not set: it overrides the FORCE_COLOR of a suite whose snapshots have colours.
     env = {
         **sandbox.env,
         "CI": "true",  # no watch mode, and no snapshot is written to make a test pass
-        "NO_COLOR": "1",
         **dict(collect(lambda each: each.check_variables(sandbox.scratch_inside / report).items())),
     }
     return replace(sandbox, env=env, network=False)

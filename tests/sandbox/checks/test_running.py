@@ -38,6 +38,17 @@ async def check(folder, command, files=None, timeout_ms=120_000):
     return await run_check(given_checks([command])[0], sandbox, TimeLimit(total_ms=timeout_ms))
 
 
+async def test_a_suite_that_asks_for_colours_gets_them_and_is_still_read(tmp_path):
+    colours = "import os\ndef test_colours():\n    assert 'NO_COLOR' not in os.environ\n"
+    files = {"test_a.py": f"{colours}def test_bad():\n    1 / 0\n"}
+
+    run = await check(tmp_path, "FORCE_COLOR=1 python3 -m pytest", files)
+
+    assert (run.tests.passed, run.tests.failed) == (["test_a.py::test_colours"], ["test_a.py::test_bad"])
+    assert "ZeroDivisionError" in run.output_tail
+    assert "\x1b" not in run.output_tail
+
+
 @pytest.mark.needs("make")
 async def test_single_results_come_from_every_pytest_behind_a_make_target(tmp_path):
     files = {
