@@ -27,6 +27,8 @@ from moot_actors.kernel.results import MemberOutcome
 
 MAX_INQUIRY_STEPS = 16
 MIN_STEPS_FOR_TOOLS = 3
+# A model that has no tool calling answers with one of these errors.
+_AS_IF_WITHOUT_TOOLS = ("bad_request", "too_large")
 
 
 def inquiry_limits(
@@ -66,8 +68,7 @@ class Inquiry(Generic[T]):
                 return unanswered(self.seat, self._prompt(self.text), deadline, "cancelled", obstacle)
             return await self._without_tools(deadline)
         outcome = await self._with_tools(deadline)
-        # A model that has no tool calling answers with one of these errors.
-        if self.requires_tools or outcome.error_kind not in ("bad_request", "too_large"):
+        if self.requires_tools or outcome.error_kind not in _AS_IF_WITHOUT_TOOLS:
             return outcome
         self.run.note(
             f"{self.seat.member.id} could not use tools, so it saw only its prompt: {outcome.error}"
@@ -131,7 +132,12 @@ class Inquiry(Generic[T]):
                 value = self.role.answer.parse(await run_role(self.role, context))
                 return answered(self.seat, prompt, deadline, value)
         except Exception as error:
-            return failed(self.seat, prompt, deadline, error)
+            outcome = failed(self.seat, prompt, deadline, error)
+            # A model that has called a tool has tools. Asking it again without would lose what it found.
+            has_used_tools = any(entry.role == "call" for entry in context.transcript)
+            if has_used_tools and outcome.error_kind in _AS_IF_WITHOUT_TOOLS:
+                return outcome.model_copy(update={"error_kind": "failed"})
+            return outcome
         return unanswered(self.seat, prompt, deadline, "timeout", self.seat.timeout.describe_expiry())
 
 

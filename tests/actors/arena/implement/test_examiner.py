@@ -313,3 +313,17 @@ async def test_an_earlier_task_is_not_cleared_by_a_failure_to_check_the_base(aut
     stage = await Stage(prompt("a"), checking, examiner=examination(), earlier_tasks=[earlier]).play()
 
     assert (stage.result.decision, "of task 1" in stage.result.message) == ("needs_review", True)
+
+
+@pytest.mark.parametrize("kind", ["bad_request", "too_large"])
+async def test_an_examination_that_breaks_off_is_not_replaced_by_a_look_at_the_prompt(autojump_clock, kind):
+    async def breaking_off(request, on_output):
+        if not request.tools:
+            return examination()
+        if len(request.messages) > 1:
+            return ModelError(kind, "no more")
+        return Reply("", (ToolCall("1", "run", json.dumps({"command": "false"})),))
+
+    stage = await Stage(prompt("a", "b"), with_probes(), examiner=breaking_off).play()
+
+    assert stage.result.decision == "needs_review"
