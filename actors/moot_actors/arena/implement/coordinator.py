@@ -13,7 +13,7 @@ from moot_actors.arena.implement.jobs import CommitChecks, ContestantJob, Execut
 from moot_actors.arena.implement.judge import PatchJudges, Ruling
 from moot_actors.arena.implement.outcome import DoneClaim, declined, describe_outcome, tally
 from moot_actors.arena.implement.patches.patch import Patch
-from moot_actors.arena.implement.repair import Repair, review_guidance
+from moot_actors.arena.implement.repair import Repair, guidance_after_claim, review_guidance
 from moot_actors.arena.implement.standings import Standings
 from moot_actors.arena.implement.verification.baseline import baseline_checks, baseline_notes, why_unusable
 from moot_actors.arena.implement.verification.red_base import why_task_cannot_land
@@ -179,6 +179,8 @@ class ImplementArena:
             find_guidance = partial(repair.guidance, self._verifier)
         elif forerunner:
             find_guidance = partial(forerunner.guidance_for_rival, self._verifier, guidance)
+        elif round and self._claim:
+            find_guidance = partial(guidance_after_claim, self._claim.examination, self._verifier, guidance)
         work = partial(work_once, is_program=bool(seat.member.command))
         return partial(work, self._run, self._executor, job, contest.work_key, self._take_work, find_guidance)
 
@@ -283,7 +285,7 @@ class ImplementArena:
         seat, claim = next(iter(claims.items()))
         baseline = self._baseline or CommitChecks()
         if any(run.required is not None for run in baseline.runs):
-            self._claim = DoneClaim(seat, doubt="the acceptance tests fail on the base")
+            self._claim = DoneClaim(seat, doubt="the acceptance tests fail on the base", is_refuted=True)
         elif not self._contest.policy.patch_judge:
             self._claim = DoneClaim(seat, doubt="the examiner is off (patchJudge is false)")
         else:
@@ -365,7 +367,8 @@ class ImplementArena:
             if len(self._history[seat]) > self._contest.policy.repair_rounds:
                 continue
             if self._pay_for_repair(seat, standings):
-                self._errands[seat] = self._enter(seat, repair=_repair_of(seat, standings))
+                has_patch = seat not in standings.done_claims
+                self._errands[seat] = self._enter(seat, _repair_of(seat, standings) if has_patch else None)
             else:
                 self._run.note(f"{seat} had no round of repair: {NO_ROOM}.")
         for seat in self._seats_to_join(standings):
@@ -393,6 +396,8 @@ class ImplementArena:
             return [winner] if examined and examined.examination.faults else []
         if winner and not self._contest.policy.patch_judge:
             return []
+        if self._claim and self._claim.is_refuted and not standings.has_patch:
+            return list(standings.done_claims)
         return [
             seat
             for seat, submission in standings.submissions.items()

@@ -27,6 +27,8 @@ class DoneClaim:
     seat: str
     doubt: str | None
     examination: Examination | None = None
+    is_refuted: bool = False
+    """Whether something was found to be missing, as opposed to the claim being left in doubt."""
 
     @classmethod
     def judged(cls, seat: str, found: Examined | Missing) -> "DoneClaim":
@@ -37,7 +39,8 @@ class DoneClaim:
         if examination.ruling == "right" and not unmet and not examination.counterexample:
             return cls(seat, None, examination)
         why = clip(unmet[0] if unmet else examination.reason, MAX_REASON_CHARS).rstrip(".")
-        return cls(seat, "the examiner did not confirm it" + (f": {why}" if why else ""), examination)
+        doubt = "the examiner did not confirm it" + (f": {why}" if why else "")
+        return cls(seat, doubt, examination, is_refuted=examination.ruling == "wrong" or bool(unmet))
 
     @property
     def is_confirmed(self) -> bool:

@@ -9,7 +9,7 @@ from moot_actors.arena.implement.verification.verdict import Verdict
 from moot_actors.arena.implement.verification.verifier import Verifier
 from moot_actors.calls.prompts import fenced
 from moot_actors.verdict.decide import Accepted, Decision
-from moot_actors.verdict.evidence import Examined
+from moot_actors.verdict.evidence import Examination, Examined
 
 # Shorter lines, such as `return x`, give nothing away, and would match ordinary words.
 MIN_REVEALING_CHARS = 12
@@ -26,6 +26,7 @@ _HAS_FAULTS = (
     "Your patch for this task is already applied in this folder. It does the task, but an examiner found "
     "the smaller faults below. Confirm each one, fix those that are real, and change nothing else."
 )
+_NOT_DONE = "You said that this task is already done, but it is not. Do it now. This is what was found:"
 _HIDDEN = (
     "It passes the checks that you can see, and fails further ones. Read the task again, for every case."
 )
@@ -86,8 +87,7 @@ class Repair:
         if self.examined is None:
             return []
         examination = self.examined.examination
-        found = [f"Not met: {each.text}" for each in examination.requirements if not each.met]
-        found += [f"Fault: {fault}" for fault in examination.faults]
+        found = _shortcomings(examination)
         if self.examined.reproduced:
             whose = "your" if for_author else "their"
             found.append(f"\nThis script fails on {whose} patch:\n{examination.counterexample}")
@@ -107,6 +107,20 @@ def _without_source(text: str, patch: Patch) -> str:
         if len(line) >= MIN_REVEALING_CHARS:
             text = text.replace(line, "[a line of their patch]")
     return text
+
+
+async def guidance_after_claim(examination: Examination | None, verifier: Verifier, usual: str) -> str:
+    """Return what is told to one whose `ALREADY DONE:` was refuted, by the examiner or by hidden tests."""
+    found = [_HIDDEN]
+    if examination:
+        found = [examination.reason, *_shortcomings(examination)]
+    findings = verifier.run.secrets.hide_output("\n".join(found), "the findings for a round of repair")
+    return f"{usual}\n\n{_NOT_DONE}\n{fenced('FINDINGS', findings)}"
+
+
+def _shortcomings(examination: Examination) -> list[str]:
+    unmet = [f"Not met: {each.text}" for each in examination.requirements if not each.met]
+    return [*unmet, *(f"Fault: {fault}" for fault in examination.faults)]
 
 
 def review_guidance(reviewed: ReviewedPatch) -> str:

@@ -8,7 +8,7 @@ import moot
 from moot.reports.terminal import to_terminal
 from moot.scripted import Hang, Status
 from moot.scripted.script import Answer
-from support.campaigns import PASSING, adding, statuses, subjects
+from support.campaigns import CHECK, PASSING, adding, statuses, subjects
 from support.product import moot_json, run_moot
 from support.repos import write
 from support.serving import PATIENCE, serving
@@ -49,6 +49,19 @@ async def test_a_claim_that_the_examiner_does_not_confirm_is_a_failure(scene, fo
 
     assert statuses(result) == ["failed"]
     assert "says that it is already done, but the examiner did not confirm it" in result.tasks[0].reason
+
+
+async def test_a_refuted_claim_gets_a_round_of_repair(scene):
+    def script(request):
+        if "bash" in request.tools and "Not met: Module a exists." not in request.text:
+            return Answer("ALREADY DONE: it is in shared.py.")
+        return scene.crew(request)
+
+    rulings = iter([{"ruling": "wrong", "requirements": [{"text": "Module a exists.", "met": False}]}])
+    scene.server.script, scene.crew.examine = script, lambda request: next(rulings, {"ruling": "right"})
+    scene.configure(arena={"enabled": True, "verify": [CHECK], "repairRounds": 1})
+
+    assert statuses(await scene.run(adding("a"))) == ["landed"]
 
 
 async def arena(scene, task, **options):
