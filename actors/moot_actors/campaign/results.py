@@ -14,6 +14,10 @@ from moot_records import Record
 REPORT_SO_FAR = Step("campaign", "report")
 """Where the journal of a running campaign has its `CampaignResult`, for `moot show`."""
 
+EDITED_SINCE_LANDING = (
+    "Its text has changed since it landed, and it was not done again. To have it redone, drop it first."
+)
+
 TaskStatus = Literal["landed", "already_done", "held", "needs_answer", "failed", "blocked", "pending"]
 
 

@@ -108,7 +108,14 @@ class CampaignRequest(CheckOptions, ContestOptions, EnsembleRequest):
     """Take the tasks from the open GitHub issues with this label, through `gh`."""
     name: Annotated[Text, REMOTE] = ""
     """What to call the campaign, if not as its task file does."""
-    branch: Annotated[Words | None, Option(metavar="NAME")] = None
+    branch: Annotated[
+        Words | None,
+        Option(
+            metavar="NAME",
+            remote=Name,
+            for_agents="The `branch` of an earlier campaign, to continue it. Its landed tasks are skipped.",
+        ),
+    ] = None
     """The branch to land on. A campaign's branch is continued. By default, it is the one that this task file
     was last run on, or else a new one."""
     until: Annotated[Words | None, Option(metavar="TIME", remote=Name)] = None

@@ -8,7 +8,7 @@ import trio
 
 from moot.errors import Refused, UsageError
 from moot.modes.arena.commits import UsersCommit, commit_as_user, describe_change
-from moot.modes.arena.setting_up import isolation_report, workspaces_for
+from moot.modes.arena.setting_up import check_memory, isolation_report, workspaces_for
 from moot.modes.arena.starting import uncommitted_paths
 from moot.modes.extending.checks import checks_on_commits
 from moot.own_code import OwnCode, OwnNames
@@ -270,7 +270,8 @@ async def verifier_for(
     workspaces = workspaces_for(services, run_id, checkout, terms, mechanism)
     run = _context_for_checks(services, run_id)
     run.check_functions = checks_on_commits(services.check_functions, checkout)
-    return Verifier(run, LocalExecutor(run, workspaces), checkout.commit, terms), mechanism
+    executor = LocalExecutor(run, workspaces, memory=check_memory(services, checkout))
+    return Verifier(run, executor, checkout.commit, terms), mechanism
 
 
 def _context_for_checks(services: Services, run_id: str) -> RunContext:

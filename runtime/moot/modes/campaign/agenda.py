@@ -16,7 +16,7 @@ from moot.modes.campaign.tracking import Positions
 from moot.requests.campaign import CampaignRequest, CampaignTask
 from moot.state.results import to_json
 from moot_actors.arena.policy import EarlierTask, VerificationPolicy
-from moot_actors.campaign.results import TaskResult, TaskStatus
+from moot_actors.campaign.results import EDITED_SINCE_LANDING, TaskResult, TaskStatus
 from moot_actors.campaign.rules import LastAttempt
 from moot_actors.kernel.journal import Journal, Step
 from moot_actors.kernel.results import Cost
@@ -27,7 +27,6 @@ MAX_ENDED_TASKS_KEPT = 200
 
 LISTING = Step("campaign", "listing")
 _POSITIONS = Step("branch", "positions")
-_EDITED = "Its text has changed since it landed, and it was not done again. To have it redone, drop it first."
 
 
 class TaskRecord(Record):
@@ -245,8 +244,8 @@ class Agenda:
 
     def note_edit(self, number: int, before: CampaignTask, now: CampaignTask) -> None:
         notes = self.records[number].result.notes
-        if before.task.split() != now.task.split() and _EDITED not in notes:
-            self.update_result(number, notes=[*notes, _EDITED])
+        if before.task.split() != now.task.split() and EDITED_SINCE_LANDING not in notes:
+            self.update_result(number, notes=[*notes, EDITED_SINCE_LANDING])
 
     def start_afresh(self, number: int) -> None:
         """Open a task again. Its next try has new arenas, which start from its last attempt."""

@@ -5,7 +5,7 @@ brought up to date.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
 
@@ -32,7 +32,7 @@ from moot_actors.arena.results import ArenaResult
 from moot_actors.campaign.results import BestAttempt, BranchChange, CampaignResult, LostTask
 from moot_actors.campaign.rules import FAILS_HIDDEN_CHECKS, LastAttempt, outcome_fields, removed_by_user
 from moot_actors.kernel.results import Status
-from moot_actors.verdict.decide import Accepted, decide
+from moot_actors.verdict.decide import Accepted, decide, not_installed_reason
 from moot_actors.verdict.evidence import CheckEvidence, Off, PatchEvidence
 from moot_records.wording import count, listed
 from moot_sandbox.errors import SandboxUnavailable
@@ -111,6 +111,8 @@ class Amendment:
     branch: CampaignBranch
     result: CampaignResult
     notes: list[str] = field(default_factory=list)
+    _failing_on_tip: list[str] = field(default_factory=list)
+    """The tests that were excused in the last commit that passed, because its parent fails them too."""
 
     @property
     def root(self) -> Path:
@@ -266,8 +268,11 @@ class Amendment:
             author=dict(zip(_AUTHOR, author, strict=True)),
         )
         # What it does to old tests, and the failures that it leaves, were ruled on when it landed.
-        recheck = Recheck(made.id, excuses_known_failures=True, excuses_test_changes=True)
-        checks = await self._check(number, await self._arena_of(number) if number else None, tip, recheck)
+        arena, recheck = await self._arena_of(number) if number else None, Recheck(made.id)
+        if arena and arena.winner_evidence:
+            recheck = Recheck.of(made.id, Candidate(arena, arena.winner_evidence).winner)
+        recheck = replace(recheck, excuses_known_failures=True, excuses_test_changes=True)
+        checks = await self._check(number, arena, tip, recheck)
         decision = decide(
             PatchEvidence(
                 base=tip, tree=combination.tree, checks=checks, examination=Off(), settled_by="branch"
@@ -295,6 +300,14 @@ class Amendment:
         verdict = await verifier.recheck(recheck, checkout, earlier)
         if isinstance(verdict, str):
             raise Refused("checks_unavailable", verdict)
+        if verdict.not_installed:  # The network may be down, and that must not cost a task its place.
+            reason = not_installed_reason(verdict.not_installed)
+            raise Refused(
+                "checks_unavailable", f"Commit {recheck.commit[:12]} cannot be checked, since {reason}."
+            )
+        if verdict.verification == "pass":
+            on_base = {test for run in (await verifier.baseline()).runs for test in run.failed_tests}
+            self._failing_on_tip = sorted(on_base & {test for each in verdict.checks for test in each.failed})
         return CheckEvidence(verification=verdict.verification, reasons=list(verdict.reasons))
 
     async def _terms(self, arena: ArenaResult | None) -> VerificationPolicy:
@@ -389,6 +402,8 @@ class Amendment:
             self.notes.append(note)
 
     def _change(self, message: str, tip: str) -> BranchChange:
+        if failing := self._failing_on_tip:
+            self.notes.append(f"These tests fail on the new tip, as on its parent: {listed(failing)}.")
         return BranchChange(
             run_id=self.result.run_id,
             status="ok",

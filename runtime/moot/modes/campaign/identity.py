@@ -12,6 +12,8 @@ _OLD_SUBJECT_LENGTH = 72
 Key = tuple[str, str]
 """One way to recognise a task: a kind, and a value."""
 _KINDS_OF_KEYS = ("whole", "text", "title", "id", "subject")
+_KINDS_IN_A_TRAILER = ("title", "whole", "id")
+_ISSUE = "issue"
 
 
 def asks_the_same(one: CampaignTask, other: CampaignTask) -> bool:
@@ -21,7 +23,7 @@ def asks_the_same(one: CampaignTask, other: CampaignTask) -> bool:
 def trailer_key(task: CampaignTask) -> str:
     """Return what a commit carries, so that its task is recognised with no stored run."""
     keys = dict(keys_of(task))
-    return f"{keys['title']}-{keys['whole']}"
+    return "-".join(keys[kind] for kind in _KINDS_IN_A_TRAILER if kind in keys)
 
 
 def keys_of(task: CampaignTask) -> list[Key]:
@@ -32,15 +34,14 @@ def keys_of(task: CampaignTask) -> list[Key]:
     ]
     # A plain number is only a place in the list, which another task may take.
     if task.issue or (task.id and not task.id.rstrip("+").isdigit()):
-        keys.append(("id", f"#{task.issue}" if task.issue else task.id or ""))
+        keys.append(("id", f"{_ISSUE}{task.issue}" if task.issue else _digest(task.id or "")))
     return keys
 
 
 def keys_of_commit(key: str | None, subject: str) -> list[Key]:
     if key is None:
         return [("subject", subject)]
-    title, _, whole = key.partition("-")
-    return [("whole", whole), ("title", title)]
+    return list(zip(_KINDS_IN_A_TRAILER, key.split("-"), strict=False))
 
 
 def match_tasks(tasks: Sequence[CampaignTask], known: Mapping[int, Sequence[Key]]) -> dict[int, int]:
@@ -54,9 +55,20 @@ def match_tasks(tasks: Sequence[CampaignTask], known: Mapping[int, Sequence[Key]
             if number not in taken and (value := dict(own).get(kind)):
                 unmatched.setdefault(value, []).append(number)
         for place, own_keys in enumerate(keys):
-            if place not in found and (candidates := unmatched.get(own_keys.get(kind, ""))):
-                found[place] = candidates.pop(0)
+            candidates = [] if place in found else unmatched.get(own_keys.get(kind, ""), [])
+            for number in candidates:
+                if not _are_told_apart(kind, own_keys.get("id"), dict(known[number]).get("id")):
+                    found[place] = number
+                    candidates.remove(number)
+                    break
     return found
+
+
+def _are_told_apart(likeness: str, id: str | None, other_id: str | None) -> bool:
+    """Two issues are never one task, and tasks with different ids are one only if their text is the same."""
+    if not (id and other_id) or id == other_id:
+        return False
+    return likeness == "title" or (id.startswith(_ISSUE) and other_id.startswith(_ISSUE))
 
 
 def _digest(text: str) -> str:

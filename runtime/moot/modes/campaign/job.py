@@ -181,6 +181,10 @@ class CampaignJob(Job[CampaignRequest]):
         request, agenda, store, root = self.request, self._agenda, self.services.state.store, checkout.root
         earlier = None if has_begun else await find_earlier_run(store, root, request, self.run.id)
         self._earlier_run = earlier.entry.run_id if earlier else None
+        if request.remote and request.branch and not (earlier or is_resumed):
+            raise UsageError(
+                f"No stored campaign has the branch {request.branch!r}. Without `branch`, a new one starts."
+            )
         # Git cannot have a branch `moot` beside `moot/…`.
         folder = "moot-" if await resolve(root, "refs/heads/moot") else "moot/"
         name = request.branch or (earlier.branch if earlier else f"{folder}campaign-{self.run.id}")

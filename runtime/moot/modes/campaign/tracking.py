@@ -131,7 +131,7 @@ class _Search:
         is_edited = bool(expected - remaining)
         if is_edited and not is_vouched_for:
             return last.model_copy(update={"loss": "part"})
-        commit = named_in or await self._first_commit_with(source, changes)
+        commit = named_in or await self._first_commit_with(source, changes, remaining)
         return Position(tip=self.tip, commit=commit, is_edited=is_edited or last.is_edited)
 
     async def _exists(self, commit: str) -> bool:
@@ -141,10 +141,13 @@ class _Search:
         reverts = f"--grep=^This reverts commit {commit}"
         return bool(await git_text(self.root, "rev-list", "-1", reverts, f"{commit}..{self.tip}", "--"))
 
-    async def _first_commit_with(self, source: str, changes: list[TreeChange]) -> str:
-        """Find the commit that a task was squashed into."""
+    async def _first_commit_with(self, source: str, changes: list[TreeChange], remaining: Lines) -> str:
+        """Find the commit that a task was squashed into. For one that has been merged, that is the base."""
+        base = self.branch.checkout.commit
+        if remaining and remaining <= await self._surviving(source, changes, base):
+            return base
         paths = [f":(literal){change.path}" for change in changes[:100]]
-        history = f"{self.branch.checkout.commit}..{self.tip}"
+        history = f"{base}..{self.tip}"
         for commit in (await git_text(self.root, "rev-list", "--reverse", history, "--", *paths)).split():
             if await self._surviving(source, changes, commit):
                 return commit

@@ -24,7 +24,7 @@ from moot.reports.document import (
 )
 from moot.reports.text import one_line
 from moot.reports.views.common import closing, opening, request, status_mark, tone
-from moot_actors.campaign.results import CampaignResult, TaskResult, TaskStatus
+from moot_actors.campaign.results import EDITED_SINCE_LANDING, CampaignResult, TaskResult, TaskStatus
 from moot_records.wording import count, dollars, duration
 
 MAX_CHOICES = 2
@@ -83,13 +83,16 @@ def task_sections(result: CampaignResult, *, commands: bool = True) -> Iterator[
 
 
 def _done_earlier(result: CampaignResult) -> list[TaskResult]:
-    return [task for task in result.tasks if task.earlier and task.is_done]
+    return [task for task in result.tasks if _is_old_news(task)]
 
 
 def _without_earlier(result: CampaignResult) -> CampaignResult:
-    """The user has read about those tasks already."""
-    tasks = [task for task in result.tasks if not (task.earlier and task.is_done)]
-    return result.model_copy(update={"tasks": tasks})
+    return result.model_copy(update={"tasks": [task for task in result.tasks if not _is_old_news(task)]})
+
+
+def _is_old_news(task: TaskResult) -> bool:
+    """The user has read about it already, and has asked nothing more of it."""
+    return task.earlier and task.is_done and EDITED_SINCE_LANDING not in task.notes
 
 
 def _group(result: CampaignResult, *statuses: TaskStatus) -> list[TaskResult]:
@@ -137,7 +140,8 @@ def task_facts(task: TaskResult) -> Iterator[Text]:
             ]
         yield [Label("Evidence:"), " ", _evidence(task)]
     for note in task.notes:
-        yield [Label("Note:"), " ", note]
+        if note != EDITED_SINCE_LANDING:
+            yield [Label("Note:"), " ", note]
 
 
 def _why_held(task: TaskResult) -> str:
@@ -150,7 +154,8 @@ def _choices(task: TaskResult) -> list[str]:
 
 
 def _cautions(task: TaskResult) -> list[Text]:
-    labelled = [("Its author warns:", warning) for warning in task.warnings]
+    labelled = [("Note:", note) for note in task.notes if note == EDITED_SINCE_LANDING]
+    labelled += [("Its author warns:", warning) for warning in task.warnings]
     if task.status in ("landed", "held") and task.examination:
         labelled += [("Fault:", fault) for fault in task.examination.faults]
     if task.status in ("landed", "held") and task.new_packages:

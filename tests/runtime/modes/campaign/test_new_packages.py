@@ -2,8 +2,9 @@
 
 import moot
 from moot.scripted import Answer, Call
-from support.campaigns import PASSING, USAGE, statuses
+from support.campaigns import PASSING, USAGE, statuses, subjects
 from support.registry import serving_registry
+from support.repos import commit
 
 
 async def test_a_later_task_has_the_package_that_an_earlier_one_landed(scene, monkeypatch):
@@ -46,3 +47,19 @@ async def test_the_examiner_runs_code_with_the_patchs_packages(scene, monkeypatc
     prompt, output = seen
     assert "It adds these packages, which the task must justify: answer" in prompt
     assert "42" in output
+
+
+async def test_a_rebase_loses_no_task_while_the_registry_is_down(scene, monkeypatch):
+    scene.configure(arena={"enabled": True, "verify": ["python -B -m unittest -q"], "adaptive": True})
+    monkeypatch.setenv("PIP_RETRIES", "0")
+    with serving_registry() as registry:
+        registry.python("answer")
+        monkeypatch.setenv("PIP_INDEX_URL", f"{registry.url}/simple")
+        await scene.run("Add a package\nDO: echo answer > requirements.txt", branch="work")
+    commit(scene.repo, {"new.txt": ""})
+
+    async with scene.runtime() as runtime:
+        change = await runtime.rebase("last")
+
+    assert (change.status, subjects(scene.repo, "work")) == ("checks_unavailable", ["Add a package"])
+    assert "could not be installed" in change.message

@@ -10,14 +10,16 @@ import pytest
 
 import moot
 from moot.modes.campaign.changelog import merge_changelogs
-from moot.modes.campaign.identity import keys_of, match_tasks
+from moot.modes.campaign.identity import keys_of, keys_of_commit, match_tasks, trailer_key
+from moot.reports.terminal import to_terminal
 from moot.requests.campaign import CampaignTask
 from moot.scripted import Hang
 from moot.state.folder import state_folder
+from moot_actors.arena.implement import local_checker
 from moot_actors.campaign import rules
 from moot_sandbox.git.landing import combine
 from moot_sandbox.git.user_checkout import inspect_checkout
-from support.campaigns import PASSING, adding, statuses, subjects
+from support.campaigns import CHECK, PASSING, adding, statuses, subjects
 from support.product import MOOT, moot_json
 from support.repos import commit, make_repo, read_blob, run_git
 from support.serving import PATIENCE, serving
@@ -339,3 +341,65 @@ async def test_only_additions_to_a_changelog_are_merged(tmp_path, path, base, ou
 
     assert conflicted.conflicts == [path]
     assert (None if combination.conflicts else read_blob(repo, combination.tree, path)) == merged
+
+
+def test_a_task_with_another_id_or_issue_is_not_taken_for_a_landed_one():
+    landed = [CampaignTask(task="Fix CI\nLinux", id="7", issue=7), CampaignTask(task="Bump\nA", id="a")]
+    new = [CampaignTask(task="Fix CI\nLinux", id="12", issue=12), CampaignTask(task="Bump\nB", id="b")]
+    renamed = CampaignTask(task="Bump\nA", id="c")
+    for keys in (keys_of, lambda task: keys_of_commit(trailer_key(task), "")):
+        known = {number: keys(task) for number, task in enumerate(landed, 1)}
+        assert match_tasks(new, known) == {}
+        assert match_tasks([*new, renamed, landed[0]], known) == {2: 2, 3: 1}
+
+
+async def test_the_report_says_that_new_text_under_a_landed_task_was_not_acted_on(scene):
+    await run_list(scene, adding("a"))
+
+    result = await run_list(scene, adding("a") + "\nAlso export it.")
+
+    for report in (to_terminal(result, colour=False), moot.render(result)):
+        assert "changed since it landed" in " ".join(report.split())
+
+
+async def test_a_task_that_no_longer_fixes_its_test_is_lost_and_failing_tests_are_named(scene):
+    commit(scene.repo, {"test_b.py": PASSING.format("import shared; assert shared.B")})
+    fix = "Define B\nDO: printf 'import os\\nB = os.path.exists(\"a.py\")\\n' >> shared.py"
+    scene.configure(arena={"enabled": True, "verify": [CHECK], "allowKnownFailures": True})
+    first = await scene.run(adding("a"), fix, adding("c"), branch="work")
+
+    change, _ = await perform(scene, "drop", "1")
+
+    assert (statuses(first), [task.id for task in change.lost]) == (["landed"] * 3, ["2"])
+    assert "no longer fixes" in change.lost[0].reason
+    assert "test_b" in "".join(change.notes)
+
+
+async def test_rebase_checks_no_tree_twice_and_follows_a_merged_task(scene, monkeypatch):
+    first = await scene.run(adding("a"), adding("b"), adding("c"), branch="work")
+    run_git(scene.repo, "merge", "--squash", first.tasks[0].commit)
+    main = commit(scene.repo, {"new.txt": ""}, "Squashed")
+    commands, run_check = [], local_checker.run_check
+
+    def counted(spec, sandbox, limit, command, *more, **named):
+        commands.append(command)
+        return run_check(spec, sandbox, limit, command, *more, **named)
+
+    monkeypatch.setattr(local_checker, "run_check", counted)
+    change, after = await perform(scene, "rebase")
+
+    commits = [main, *run_git(scene.repo, "rev-parse", "work~", "work").split()]
+    assert (change.status, [task.commit for task in after.tasks], len(commands)) == ("ok", commits, 3)
+
+
+def test_a_campaign_is_continued_over_http_but_no_other_branch_can_be_named(scene):
+    with serving(scene.repo, scene.file, "--yes") as server:
+        branch = server.result(server.submit("campaign", tasks=[adding("a")]))["branch"]
+        second = server.result(server.submit("campaign", tasks=[adding("a"), adding("b")], branch=branch))
+        answer = server.client.post(
+            "/v1/runs", json={"tool": "campaign", "tasks": ["c"], "branch": "release"}
+        )
+        refused = server.result(answer.json()["runId"]) if answer.status_code == 202 else answer.json()
+
+    assert (second["status"], subjects(scene.repo, branch)) == ("ok", ["Add a", "Add b"])
+    assert ("No stored campaign" in str(refused), scene.branches()) == (True, {branch})

@@ -76,12 +76,17 @@ class Recheck:
     commit: str
     excuses_known_failures: bool = False
     excuses_test_changes: bool = False
+    fixed_tests: Sequence[str] = ()
+    """What the patch fixed in its own arena. These are never excused as failing on the base too."""
 
     @classmethod
     def of(cls, commit: str, contestant: Contestant) -> Self:
         was_examined = contestant.examination is not None
         return cls(
-            commit, was_examined and contestant.verification == "pass", contestant.dispute == "justified"
+            commit,
+            excuses_known_failures=was_examined and contestant.verification == "pass",
+            excuses_test_changes=contestant.dispute == "justified",
+            fixed_tests=[test for check in contestant.checks for test in check.fixed],
         )
 
 
@@ -160,9 +165,13 @@ class Verifier:
         if problem := why_unusable(baseline, self.policy):
             return problem
         patch = await describe_patch(checkout, self.base, recheck.commit, "", self.policy.checks, "")
-        verdict, _ = await self.verdict(patch, baseline)
-        if verdict.not_installed and verdict.at_best.verification == "pass":
-            return Verdict("unknown", [not_installed_reason(verdict.not_installed)], verdict.checks)
+        verdict, checked = await self.verdict(patch, baseline)
+        if (why := verdict.not_installed) and verdict.at_best.verification == "pass":
+            return Verdict("unknown", [not_installed_reason(why)], verdict.checks, not_installed=why)
+        failing = {test for run in checked.own.runs for test in run.failed_tests}
+        unfixed = [test for test in recheck.fixed_tests if test in failing]
+        if unfixed and verdict.at_best.verification == "pass":
+            return Verdict("fail", [f"it no longer fixes {listed(unfixed)}"], verdict.checks)
         if (recheck.excuses_known_failures or not verdict.still_failing) and (
             recheck.excuses_test_changes or not verdict.contradicted_tests
         ):
