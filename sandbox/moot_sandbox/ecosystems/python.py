@@ -2,12 +2,14 @@
 
 # ruff: noqa: SIM905 (a list of words reads better than a word a line)
 
+import ast
 import base64
 import hashlib
 import os
 import re
 import shlex
 import sys
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -234,6 +236,11 @@ class Python(Ecosystem):
         before, after = (Counter(read_text(files, test_file).splitlines()) for files in (base, patched))
         if any(map(_REACHES_OTHER_TESTS.search, (before - after) + (after - before))):
             return False
+        try:
+            if _side_effects(base.get(test_file, b"")) != _side_effects(patched.get(test_file, b"")):
+                return False
+        except (SyntaxError, ValueError, RecursionError):
+            return False
         mention = re.compile(rb"\b%s\b" % re.escape(os.fsencode(PurePosixPath(test_file).stem)))
         others = (path for path in patched if path != test_file and _TEST_SUPPORT.search(path))
         return not any(mention.search(patched[path]) for path in others)
@@ -404,3 +411,23 @@ def _linked_code(libraries: Iterable[Path]) -> Iterator[Path]:
                         folder = Path(os.path.normpath(name))
                         if any(folder.glob("*.py")) or any(folder.glob("*/__init__.py")):
                             yield folder
+
+
+def _side_effects(test_code: bytes) -> set[str]:
+    """Return the modules that it loads, and its statements that call into one and discard the result."""
+    with warnings.catch_warnings(action="ignore"):  # Invalid escapes are the project's business.
+        nodes = list(ast.walk(ast.parse(test_code)))
+    effects, imported = set(), set()
+    for node in nodes:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            for alias in node.names:
+                module = (node.module or alias.name) if isinstance(node, ast.ImportFrom) else alias.name
+                imported.add(alias.asname or alias.name.partition(".")[0])
+                if module.partition(".")[0] not in {"pytest", *sys.stdlib_module_names}:
+                    effects.add(module)
+    for node in nodes:
+        if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+            called = ast.unparse(node.value.func)
+            if called.partition(".")[0] in imported - {"pytest"} and "assert" not in called:
+                effects.add(ast.unparse(node))
+    return effects

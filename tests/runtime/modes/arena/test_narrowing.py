@@ -68,13 +68,16 @@ async def test_a_test_file_that_covers_for_a_break_in_another_is_still_caught(tm
     ("added", "other", "expected"),
     [
         ("from calc import add\n@mark\ndef test(monkeypatch):\n    total = add(a=1)\n", "", True),
-        ("    monkeypatch.setattr(calc, 'add', max)\n    assert calc.total == 2\n", "", True),
+        ("def test():\n    monkeypatch.setattr(calc, 'add', max)\n    assert calc.total == 2\n", "", True),
         ("", "from test_calc import helper", False),
         ("register()\n", "", False),
-        ("    calc.add = max\n", "", False),
-        ("    setattr(calc, 'add', max)\n", "", False),
-        ("    sys.modules.pop('calc')\n", "", False),
-        ("@pytest.fixture(scope='session')\n", "", False),
+        ("import plugin\n", "", False),
+        ("def test():\n    calc.use_old_rules()\n", "", False),
+        ("import json, pytest\ndef test():\n    pytest.fail(json.dumps(calc.add(1, 1)))\n", "", True),
+        ("def test():\n    calc.add = max\n", "", False),
+        ("def test():\n    setattr(calc, 'add', max)\n", "", False),
+        ("def test():\n    sys.modules.pop('calc')\n", "", False),
+        ("@pytest.fixture(scope='session')\ndef shared(): ...\n", "", False),
     ],
 )
 def test_which_changes_to_a_test_file_are_self_contained(added, other, expected):
