@@ -26,7 +26,7 @@ _KEYS = """## Config keys
 
 Times are in milliseconds, up to a week, and money is in USD. See also [configuration](configuration.md).
 """
-_FEWEST_SHARING = 3
+_MIN_COMMANDS_SHARING = 3
 
 
 def page(config_schema: dict[str, Any]) -> str:
@@ -46,13 +46,13 @@ def _commands() -> Iterator[str]:
             holders[line].append(name)
     shared = defaultdict(list)
     for line, names in holders.items():
-        if len(names) >= _FEWEST_SHARING:
+        if len(names) >= _MIN_COMMANDS_SHARING:
             shared[", ".join(f"`{name}`" for name in names)].append(line)
     yield "## Commands\n"
     for name, command in commands.items():
         usage = " ".join(["moot", name, *command.collect_usage_pieces(context)[1:]])
         yield f"**`{usage}`** {command.get_short_help_str(200)}\n"
-        if own := [line for line in flags[name] if len(holders[line]) < _FEWEST_SHARING]:
+        if own := [line for line in flags[name] if len(holders[line]) < _MIN_COMMANDS_SHARING]:
             yield "".join(own)
     yield "## Shared flags\n"
     for names, lines in shared.items():

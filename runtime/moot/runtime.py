@@ -294,7 +294,7 @@ async def open_runtime(
 ) -> AsyncIterator[Runtime]:
     """Open a runtime for work in `project`, by default the current folder.
 
-    `config` names one file to use in place of the user's and the project's; it is read afresh for every run.
+    `config` names one file to use in place of the user's and the project's; it is read again for every run.
     It may also be a mapping with what such a file would hold.
     `approve` is asked about a tool's first use; without it such a run is refused. `environ` replaces the
     process's variables where keys and programs are looked up. Leaving cancels unfinished runs.

@@ -72,7 +72,7 @@ class Overlay(Record):
     take: Literal["files", "inline_tests", "silencers"] = "files"
     """`files` removes one that the source lacks. `silencers` removes those that the source lacks."""
     copies: dict[str, str] = {}
-    """More files of the source, each with the other path at which it is laid."""
+    """More files of the source, each with the other path to which it is copied."""
 
 
 class Rerun(Record):

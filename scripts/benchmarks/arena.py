@@ -25,7 +25,7 @@ MAX_CANCEL_S = 1
 
 _GIT = "git -c user.name=bench -c user.email=bench@example.invalid -c gc.auto=0"
 _ARENA = (MOOT, "arena", "Edit a file.", "--mode", "implement", "--yes", "--format", "json")
-_LONGEST_WAIT_S = 120
+_MAX_WAIT_SECONDS = 120
 
 
 def _edit(name: str) -> str:
@@ -117,7 +117,7 @@ def _cancel(within: Project, marker: str, number: signal.Signals) -> tuple[float
             moot.send_signal(number)
             _wait_until(lambda: not any(map(_is_alive, beneath)), "the contestants to end")
             gone = time.perf_counter() - began
-            moot.wait(_LONGEST_WAIT_S)
+            moot.wait(_MAX_WAIT_SECONDS)
             return gone, time.perf_counter() - began
         finally:
             if moot.poll() is None:
@@ -139,7 +139,7 @@ def _is_alive(process: psutil.Process) -> bool:
 
 
 def _wait_until(condition: Callable[[], bool], what: str) -> None:
-    deadline = time.monotonic() + _LONGEST_WAIT_S
+    deadline = time.monotonic() + _MAX_WAIT_SECONDS
     while not condition():
         require(time.monotonic() < deadline, f"gave up waiting for {what}")
         time.sleep(0.01)

@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[2]
 MOOT = Path(sys.executable).with_name("moot")
 CONTEXT = "".join(f"def step_{number}(order):\n    return order.total * {number}\n\n" for number in range(20))
 
-_LONGEST_SECONDS = 900
+_MAX_SECONDS = 900
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ def timed(command: Sequence[object], within: Project, exit_code: int = 0) -> Tim
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
-        timeout=_LONGEST_SECONDS,
+        timeout=_MAX_SECONDS,
     )
     wall, after = time.perf_counter() - began, os.times()
     require(done.returncode == exit_code, f"{command} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")

@@ -240,7 +240,7 @@ class Record:
             packed = base64.b64encode(zlib.compress(json.dumps(vars(record)).encode(), 9)).decode()
             if len(packed) <= MAX_RECORD_CHARACTERS:
                 return packed
-        warn("There are too many findings to remember, so the next push will be reviewed afresh.")
+        warn("There are too many findings to remember, so the next push will be reviewed in full.")
         return Record(dismissals=self.dismissals).pack() if self.result else ""
 
     def without_hunks(self) -> Record:
@@ -469,7 +469,7 @@ class Review:
             done = self._moot("council", *options, f"--since={saved}", "--", self.inputs.question)
             if not (done.returncode == _USAGE_ERROR and "--since" in done.stderr):
                 return done
-            warn("The record of the last review could not be used, so everything is reviewed afresh.")
+            warn("The record of the last review could not be used, so everything is reviewed in full.")
         return self._moot("council", *options, "--", self.inputs.question)
 
     def _refused(self, result: Json) -> int:

@@ -44,7 +44,7 @@ class TurnContext:
     shared: int = 0
     """How many characters at the start of `prompt` other prompts repeat, and so are worth caching."""
     inbox: deque[str] = field(default_factory=deque)
-    """What the user has said since the turn began. The model is told before its next reply."""
+    """What the user has said since the turn began. The model gets it before its next reply."""
     conversation: Sequence[Message] = ()
     """The messages so far. The loop fills this in for each tool call."""
 

@@ -8,7 +8,7 @@ import trio
 
 from moot_actors.agent.assignment import TurnContext
 from moot_actors.agent.role import SPARE_BYTES, Role, RoleLimits, run_role
-from moot_actors.calls.budget import NO_ROOM, Headroom
+from moot_actors.calls.budget import OVER_BUDGET, Headroom
 from moot_actors.calls.call import (
     Outcome,
     answered,
@@ -85,7 +85,7 @@ class Inquiry(Generic[T]):
         if member.command:
             return "it is a program, and cannot call Moot's tools"
         if self.role.limits.max_steps < MIN_STEPS_FOR_TOOLS:
-            return NO_ROOM
+            return OVER_BUDGET
         if self._prompt(self.text).size + 2 * SPARE_BYTES >= self.run.prompts.limits.largest_prompt([member]):
             return "the prompt leaves no space for tool results"
         return None
@@ -96,7 +96,7 @@ class Inquiry(Generic[T]):
         if problem := self.run.prompts.problem(prompt.size, [member]):
             return unanswered(self.seat, prompt, deadline, "cancelled", problem, "too_large")
         if not headroom.take(member, [prompt.size]):
-            return unanswered(self.seat, prompt, deadline, "cancelled", NO_ROOM, "spend_exhausted")
+            return unanswered(self.seat, prompt, deadline, "cancelled", OVER_BUDGET, "spend_exhausted")
         if headroom.usd is not None:
             prompt = replace(prompt, generations=1)
         return await structured_call(self.run, self.seat, self.step, prompt, deadline)

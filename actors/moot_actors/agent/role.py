@@ -1,4 +1,4 @@
-"""A role is a value that says what a model is told, what it can call and how it answers. One loop runs it.
+"""A role holds a model's instructions, its tools and the form of its answer. One loop runs every role.
 
 Contestants, the single agent, helpers, judges, fact checkers and explorers are all roles.
 """
@@ -22,7 +22,7 @@ from moot_actors.agent.history import (
 )
 from moot_actors.agent.recording import Transcriber, journalled_reply, journalled_result
 from moot_actors.agent.tool import AnyTool, MalformedCall, ToolError, clip, plain_schema, read_call
-from moot_actors.calls.budget import NO_ROOM, Headroom
+from moot_actors.calls.budget import OVER_BUDGET, Headroom
 from moot_actors.calls.model import (
     ModelError,
     ModelRequest,
@@ -257,7 +257,7 @@ class _Turn:
 
     async def _ask(self, request: ModelRequest, step: Step, on_text: OnOutput | None = None) -> Reply:
         if not self.role.limits.headroom.take(self.context.member, [_size(request)]):
-            raise ModelError("spend_exhausted", NO_ROOM)
+            raise ModelError("spend_exhausted", OVER_BUDGET)
         return await journalled_reply(request, self.context, step, on_text)
 
     async def _continue_from_summary(self) -> None:

@@ -26,7 +26,7 @@ class MalformedCall(Exception):
 
 
 class Arguments(Record):
-    """One tool's arguments. The docstrings of a subclass and its fields are what the model is told."""
+    """One tool's arguments. The docstrings of a subclass and its fields describe the tool to the model."""
 
     @property
     def summary(self) -> str:

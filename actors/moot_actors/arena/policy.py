@@ -97,7 +97,7 @@ class VerificationPolicy(VerificationOptions):
     """Whether a check's limits on a patch follow from its time on the base. If not, they are `timeout_ms`."""
     isolation: Isolation = Field(default_factory=Isolation)
     acceptance: Overlay | None = None
-    """These tests are laid over whatever is checked. No contestant sees them."""
+    """These tests are added to whatever is checked. No contestant sees them."""
 
     @property
     def visible(self) -> Self:

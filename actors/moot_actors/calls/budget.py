@@ -11,7 +11,7 @@ from moot_actors.calls.prompt_budget import PromptLimits
 IMPLEMENT_CALLS = 12
 # The fewest calls in which an examiner can use its tools and then answer.
 EXAMINATION_CALLS = 3
-NO_ROOM = "it would exceed modes.budget.maxEstimatedUsd"
+OVER_BUDGET = "it would exceed modes.budget.maxEstimatedUsd"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from typing import Literal, TypeVar, cast
 import trio
 from pydantic import BaseModel
 
-from moot_actors.calls.budget import NO_ROOM, Headroom
+from moot_actors.calls.budget import OVER_BUDGET, Headroom
 from moot_actors.calls.metering import Meter
 from moot_actors.calls.model import Effort
 from moot_actors.calls.prompt_budget import PromptGate
@@ -156,7 +156,7 @@ class RunContext:
         if outcome.status == "timeout" and outcome.id in self.silent_seats:
             self.silent_seats.remove(outcome.id)
             outcome = outcome.model_copy(update={"error_kind": "stalled"})
-        if outcome.error_kind in OUTAGE_ERRORS and outcome.error != NO_ROOM:
+        if outcome.error_kind in OUTAGE_ERRORS and outcome.error != OVER_BUDGET:
             resets_at = None
             if (seconds := outcome.retry_after) is not None:
                 resets_at = datetime.now(UTC) + timedelta(seconds=min(seconds, MAX_RETRY_AFTER_SECONDS))

@@ -21,7 +21,7 @@ MAX_LOSSES = 5
 MAX_LOSSES_TO_RED_BASE = 2
 MAX_FIXED_TESTS = 5
 
-# What a contestant is told in place of reasons that could name an acceptance test.
+# What a contestant gets in place of reasons that could name an acceptance test.
 FAILS_HIDDEN_CHECKS = "It fails checks, some of which you cannot see. Read the task again, for every case."
 
 _TALLIED: dict[TaskStatus, tuple[str, str]] = {

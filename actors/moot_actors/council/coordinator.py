@@ -101,9 +101,8 @@ class Council:
             fits = self._opening.size <= self._run.prompts.limits.largest_prompt([spare.member])
             if fits and self._rules.headroom.take(spare.member, sizes):
                 return spare
-            self._run.note(
-                f"{spare.id} could not stand in: no room in {'the budget' if fits else 'its context window'}."
-            )
+            too_small = "the remaining budget" if fits else "its context window"
+            self._run.note(f"{spare.id} could not stand in: {too_small} is too small.")
         return None
 
     async def _debate(self, panel: Panel) -> StopReason:

@@ -10,7 +10,7 @@ import trio
 from moot_actors.agent.inquiry import MIN_STEPS_FOR_TOOLS, Inquiry, inquiry_limits, was_skipped
 from moot_actors.agent.reading import tree_tools
 from moot_actors.agent.role import Answer, Role
-from moot_actors.calls.budget import NO_ROOM, Headroom
+from moot_actors.calls.budget import OVER_BUDGET, Headroom
 from moot_actors.calls.call import Outcome
 from moot_actors.calls.context import RunContext
 from moot_actors.calls.members import Seat
@@ -40,7 +40,9 @@ class Exploration:
             return None
         limits = inquiry_limits(self.headroom, seat.member, sharers=self.sharers)
         if limits.max_steps < MIN_STEPS_FOR_TOOLS or seat.member.command:
-            run.note(f"{seat.id} could not explore: {'it is a program' if seat.member.command else NO_ROOM}.")
+            run.note(
+                f"{seat.id} could not explore: {'it is a program' if seat.member.command else OVER_BUDGET}."
+            )
             return None
         role = Role(prompt.instructions, tree_tools({"": self.tree}), Answer.of(prompt), limits)
         inquiry = Inquiry(

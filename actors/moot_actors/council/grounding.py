@@ -55,7 +55,7 @@ def _quotes(summary: str) -> list[str]:
     # With the code blanked out, a full stop or a `not` inside it is not read as prose.
     prose = _QUOTE.sub(lambda match: " " * len(match[0]), summary).replace("e.g.", "e.g ")
     if not "".join(filter(str.isalpha, prose)).isascii():
-        return []  # A quote is told from a remedy by English words.
+        return []  # Only English words distinguish a quote from a suggested fix.
     quotes = []
     for match in list(_QUOTE.finditer(summary))[:MAX_QUOTES]:
         before = _SENTENCE_END.split(prose[: match.start()])[-1][-_CLAUSE_CHARACTERS:]

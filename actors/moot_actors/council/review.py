@@ -121,7 +121,7 @@ def check_review(review: Review) -> None:
 
 @dataclass(frozen=True)
 class Brief:
-    """All that members are told."""
+    """Everything that is sent to the members."""
 
     question: str
     context: str = ""

@@ -51,7 +51,7 @@ class SplitCouncil:
 
     async def run(self) -> None:
         self._run.note(
-            f"The diff was split into {len(self._scopes)} parts. Each was told what the others change, but "
+            f"The diff was split into {len(self._scopes)} parts. Each got a summary of the others, but "
             "no member saw it whole."
         )
         try:

@@ -94,7 +94,7 @@ class RuntimeThread:
 
 
 class BridgedHandle:
-    """The part of a `RunHandle` on another thread that is alike for blocking code and for asyncio."""
+    """The part of a `RunHandle` on another thread that is the same for blocking code and for asyncio."""
 
     def __init__(self, thread: RuntimeThread, handle: RunHandle) -> None:
         self.run_id = handle.run_id

@@ -100,7 +100,7 @@ def _divide_hunk(path: str, hunk: Hunk, allowance: _Allowance) -> list[Hunk]:
         if allowance.after(line.text).overdrawn:
             raise SplitError(
                 f"line {line.old if line.marker == '-' else line.new} of {path} has "
-                f"{_characters(line.text):,} characters, more than a part has room for; "
+                f"{_characters(line.text):,} characters, more than fits in one part; "
                 "leave that file out with --exclude"
             )
     return [hunk.part(run) for run in _runs(hunk.lines, lambda line: line.text, allowance)]

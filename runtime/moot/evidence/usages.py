@@ -1,6 +1,6 @@
 """Find where names are called and defined, with one search and without parsing a file.
 
-Lines are told apart by their look. That is enough to drop a name that is too common to be useful, so that
+Lines are classified by pattern. That is enough to drop a name that is too common to be useful, so that
 only the few files that are then shown need to be parsed.
 """
 

@@ -63,7 +63,7 @@ async def with_findings(request: "ArenaRequest", services: Services) -> "ArenaRe
 def list_findings(findings: list[Finding]) -> str:
     """Return findings as a numbered list for an engineer to work from."""
 
-    def told(finding: Finding) -> str:
+    def describe(finding: Finding) -> str:
         check = finding.fact_check
         parts = {
             "Where": finding.location,
@@ -72,4 +72,4 @@ def list_findings(findings: list[Finding]) -> str:
         }
         return "\n   ".join([finding.summary, *(f"{name}: {text}" for name, text in parts.items() if text)])
 
-    return "\n".join(f"{number}. {told(finding)}" for number, finding in enumerate(findings, 1))
+    return "\n".join(f"{number}. {describe(finding)}" for number, finding in enumerate(findings, 1))

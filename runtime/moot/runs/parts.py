@@ -69,7 +69,7 @@ class Parts:
             if not run.job.run.outages:
                 self._journals.pop(run_id, None)
 
-    async def rehearse(self, request: Request, attached: Attachments | None = None) -> RunResult:
+    async def dry_run(self, request: Request, attached: Attachments | None = None) -> RunResult:
         """Return the result of a dry run."""
         dry = request.model_copy(update={"dry_run": True})
         return await self._run(Part(self.whole.run.id, None), dry, attached).conduct()

@@ -20,7 +20,7 @@ _Line = tuple[bool, bytes]
 """Whether it belongs to a test, and its text."""
 
 
-async def lay(checkout: UserCheckout, commit: str, overlays: Iterable[Overlay]) -> str:
+async def apply_overlays(checkout: UserCheckout, commit: str, overlays: Iterable[Overlay]) -> str:
     """Return a commit with the overlays applied in turn. The same arguments give the same id."""
     root = checkout.root
     for overlay in overlays:

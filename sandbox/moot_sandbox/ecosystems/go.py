@@ -235,7 +235,7 @@ def _outside_modules(project: Project) -> dict[str, list[Path]]:
 def _go(output: str, *, verbose: bool) -> SingleTests | None:
     verbose = verbose and bool(re.search(r"^ok {2}\t|^FAIL\t\S+ \[(build|setup) failed\]", output, re.M))
     if not verbose and not re.search(r"^=== RUN ", output, re.M):
-        # Without -v, all that can be told is that no package has a test.
+        # Without -v, the output shows only that no package has a test.
         untested = re.search(r"\t\[no test files\]$|^no packages to test$", output, re.M)
         return SingleTests() if untested and not re.search(r"^(ok|FAIL)\s", output, re.M) else None
     verdicts: list[tuple[str, bool]] = []

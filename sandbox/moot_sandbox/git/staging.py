@@ -187,7 +187,7 @@ async def make_repeatable_commit(root: Path, tree: str, parent: str, message: st
 
 async def _child(root: Path, commit: str, edits: Mapping[str, TreeEntry]) -> str:
     tree = await edit_tree(root, commit, edits)
-    return await make_repeatable_commit(root, tree, commit, "Lay some files over the parent")
+    return await make_repeatable_commit(root, tree, commit, "Overlay files on the parent")
 
 
 async def _write_trees(

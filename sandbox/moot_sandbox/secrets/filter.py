@@ -36,7 +36,7 @@ def _process_salt() -> bytes:
 class SecretFilter:
     """Replaces secrets with placeholders, and records where.
 
-    A placeholder is a keyed hash of its value, so equal values read alike, and without the `salt` no guess
+    A placeholder is a keyed hash of its value, so equal values look the same, and without the `salt` no guess
     can be checked against it. Hiding never changes the number of lines.
     """
 

@@ -28,7 +28,7 @@ class WorkspaceConfig:
     mechanism: Mechanism
     environ: Mapping[str, str]
     overlay: bool
-    """Whether dependency folders are laid over the worktree rather than copied into it."""
+    """Whether dependency folders are mounted as overlays rather than copied into the worktree."""
     branch_folder: str
     protected: tuple[str, ...]
     project: Project

@@ -27,7 +27,7 @@ from moot_sandbox.workspace.junk import find_junk
 from moot_sandbox.workspace.tidying import MAX_FILE_BYTES, is_touched, walk
 from moot_sandbox.workspace.worktree_dir import Manifest, WorktreeDir
 
-# The index is made anew, so that no mark in the user's, such as assume-unchanged, hides an edit.
+# The index is rebuilt, so that no mark in the user's, such as assume-unchanged, hides an edit.
 _STATUS = r"""
 rm "$GIT_DIR/index" && git update-index -z --index-info &&
 git status --porcelain -z --no-renames --untracked-files=all --ignored --ignore-submodules=all \

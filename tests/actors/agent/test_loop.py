@@ -130,7 +130,7 @@ async def test_a_well_formed_call_resets_the_count_of_unusable_replies_even_if_i
 
 @pytest.mark.parametrize("text", ["fail", "slow"])
 @pytest.mark.parametrize("between", [[], [call("echo", text="look")]])
-async def test_a_model_that_repeats_a_failing_call_is_told_and_then_stopped(agent, echo, text, between):
+async def test_a_model_that_repeats_a_failing_call_is_warned_and_then_stopped(agent, echo, text, between):
     model = FakeModel("a/x", *[*between, call("echo", text=text)] * 10)
     with pytest.raises(ModelError, match="repeated the same failing echo call"):
         await agent.work(assign(model))

@@ -63,7 +63,7 @@ async def test_when_the_clerk_fails_the_local_groups_stand(autojump_clock, nonse
     assert len(members[0].asked("grouping")) == (2 if nonsense is hang else 1)
 
 
-async def test_the_clerk_runs_only_in_the_room_left_in_the_budget(autojump_clock):
+async def test_the_clerk_runs_only_if_the_budget_allows(autojump_clock):
     members = models(*AT_ONE_LINE, grouping={"groups": []})
     result = await hold(members, clerk=True, headroom=Headroom(Pricing(Decimal(1)), Decimal("0.99")))
     assert (result.clerk.status, members[0].asked("grouping")) == ("skipped", [])

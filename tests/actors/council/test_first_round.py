@@ -96,10 +96,10 @@ async def test_a_spare_replaces_a_failure_and_both_count_as_attempted(autojump_c
     assert not spares[1].requests
 
 
-async def test_a_spare_needs_room_in_the_budget(autojump_clock):
+async def test_a_spare_runs_only_if_the_budget_allows(autojump_clock):
     result = await hold(models(LEAK, BAD_KEY), spares=[FakeModel("s/one", LEAK)], headroom=Headroom(usd=0))
     assert result.attempted_members == 2
-    assert "no room in the budget" in result.notes[0]
+    assert "the remaining budget is too small" in result.notes[0]
 
 
 async def test_an_adaptive_council_that_agrees_stops_at_two(autojump_clock):

@@ -78,7 +78,7 @@ def test_a_finding_that_reached_the_bar_counts_in_an_incomplete_review():
 
 
 @pytest.mark.parametrize("rule", ["", "high", "majority:", "majority:severe", "majority:high:low"])
-def test_a_wrong_rule_is_told_the_choices(rule):
+def test_a_wrong_rule_lists_the_choices(rule):
     with pytest.raises(ValueError, match="consensus, majority, minority, singleton"):
         FailOn.parse(rule)
 

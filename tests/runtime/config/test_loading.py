@@ -99,7 +99,7 @@ def test_money_is_exact(load):
     assert budget.estimated_usd_per_member * 3 == budget.max_spend_usd == Decimal("0.3")
 
 
-def test_variables_are_read_afresh_and_only_once(load):
+def test_variables_are_read_on_each_load_and_only_once(load):
     def key(**environ):
         options = load(gateway(apiKey="${KEY}-$${KEY}"), **environ).config.provider["gw"].options
         return options.api_key.get_secret_value()

@@ -50,5 +50,5 @@ def test_other_text_states_no_reset(message):
         ("API Error: Unable to connect to API (ECONNREFUSED)", "unavailable", None),
     ],
 )
-def test_a_limit_that_passes_is_told_from_an_empty_account_and_an_outage(message, kind, wait):
+def test_a_limit_that_passes_is_distinguished_from_an_empty_account_and_an_outage(message, kind, wait):
     assert (Complaint(message).kind, Complaint(message).retry_after) == (kind, wait)

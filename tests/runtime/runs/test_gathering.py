@@ -116,7 +116,7 @@ async def test_a_revision_starts_from_the_merge_base(repo):
     assert sorted(dict(largest_files(await gather(repo, diff="trunk")))) == ["draft.py", "mine.py"]
 
 
-async def test_changes_without_lines_are_told_in_words(repo):
+async def test_changes_without_lines_are_described_in_words(repo):
     commit(repo, {"dos": "a\n", "run me.sh": "x\n"})
     (repo / "a.py").rename(repo / "moved.py")
     (repo / "src/b.py").unlink()

@@ -61,7 +61,7 @@ async def test_the_members_heard_of_longest_ago_are_forgotten(tmp_path):
 @pytest.mark.parametrize(
     "damage", ["not json", '{"kinds": {"implement": {"a/x": {"runs": -4, "wins": NaN}}}}']
 )
-async def test_a_damaged_file_starts_afresh(tmp_path, damage):
+async def test_a_damaged_file_starts_over(tmp_path, damage):
     (tmp_path / "outcomes.json").write_text(damage)
 
     assert await biases_after(tmp_path, "implement") == {}

@@ -154,7 +154,7 @@ def test_diagnostics_read_the_same_after_code_has_moved():
         (1, "AssertionError: user not found", False),
     ],
 )
-def test_cannot_start_is_told_from_failed(exit_code, output, cannot_start):
+def test_cannot_start_is_distinguished_from_failed(exit_code, output, cannot_start):
     assert bool(why_not_started(exit_code, output)) == cannot_start
 
 

@@ -81,12 +81,12 @@ async def test_several_checks_can_write_the_same_objects_at_once(tmp_path):
     repo = make_repo(tmp_path)
     base, commits = run_git(repo, "rev-parse", "HEAD"), set()
 
-    async def lay(number):
+    async def overlay(number):
         commits.add(await with_contents(repo, base, {"new": b"%d" % (number // 4)}))
 
     async with trio.open_nursery() as nursery:
         for number in range(12):
-            nursery.start_soon(lay, number)
+            nursery.start_soon(overlay, number)
 
     assert len(commits) == 3
     run_git(repo, "fsck", "--strict")

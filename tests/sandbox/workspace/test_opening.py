@@ -68,7 +68,7 @@ async def test_every_shape_of_repository_works(tmp_path, shape):
 
 
 @pytest.mark.parametrize("folder_is_gone", [False, True])
-async def test_a_seat_that_is_opened_again_starts_afresh_and_keeps_the_earlier_work(tmp_path, folder_is_gone):
+async def test_a_seat_that_is_opened_again_starts_over_and_keeps_the_earlier_work(tmp_path, folder_is_gone):
     repo = make_repo(tmp_path / "project")
     workspaces = await make_workspaces(repo, tmp_path / "state")
     first = await work(workspaces, "touch first")

@@ -21,7 +21,7 @@ from moot_actors.arena.implement.verification.verdict import Verdict, forfeit
 from moot_actors.arena.implement.verification.verifier import BASELINE, Verified, Verifier
 from moot_actors.arena.results import ArenaResult, Judge
 from moot_actors.calls.blinding import Blinder
-from moot_actors.calls.budget import EXAMINATION_CALLS, NO_ROOM, Headroom, implement_workload
+from moot_actors.calls.budget import EXAMINATION_CALLS, OVER_BUDGET, Headroom, implement_workload
 from moot_actors.calls.context import RunContext
 from moot_actors.calls.members import Seat
 from moot_actors.kernel.results import Status
@@ -370,7 +370,7 @@ class ImplementArena:
                 has_patch = seat not in standings.done_claims
                 self._errands[seat] = self._enter(seat, _repair_of(seat, standings) if has_patch else None)
             else:
-                self._run.note(f"{seat} had no round of repair: {NO_ROOM}.")
+                self._run.note(f"{seat} had no round of repair: {OVER_BUDGET}.")
         for seat in self._seats_to_join(standings):
             forerunner = _repair_of(next(iter(self._seats)), standings)
             self._errands[seat] = self._enter(seat, forerunner=forerunner)

@@ -17,7 +17,7 @@ from moot_actors.arena.implement.contest import Contest, Submission
 from moot_actors.arena.implement.jobs import CommitChecks, ContestantJob, Work
 from moot_actors.arena.implement.verification.verifier import Verifier
 from moot_actors.calls.blinding import Blinder
-from moot_actors.calls.budget import IMPLEMENT_CALLS, NO_ROOM, Headroom
+from moot_actors.calls.budget import IMPLEMENT_CALLS, OVER_BUDGET, Headroom
 from moot_actors.calls.call import Outcome
 from moot_actors.calls.context import RunContext
 from moot_actors.calls.members import Seat
@@ -247,7 +247,7 @@ class Examiner:
             policy=self.contest.policy.visible,
         )
         outcome = Outcome[Examination](
-            id=seat.id, status="cancelled", error=NO_ROOM, timeout_ms=seat.timeout.ms
+            id=seat.id, status="cancelled", error=OVER_BUDGET, timeout_ms=seat.timeout.ms
         )
         if not self.headroom.take(seat.member, [prompt.size] * IMPLEMENT_CALLS):
             return outcome
@@ -371,5 +371,5 @@ def _missing(outcome: MemberOutcome) -> Missing:
     why = str(outcome.error).rstrip(".")
     if not was_skipped(outcome):
         return Missing(why=f"the examiner {outcome.id} failed: {why}", cause="outage")
-    hit_the_cap = outcome.error_kind == "spend_exhausted" and outcome.error != NO_ROOM
+    hit_the_cap = outcome.error_kind == "spend_exhausted" and outcome.error != OVER_BUDGET
     return Missing(why=why, cause="spend_cap" if hit_the_cap else "other")

@@ -16,7 +16,7 @@ from moot_actors.arena.implement.contest import Contest, Submission
 from moot_actors.arena.implement.patches.patch import Patch
 from moot_actors.arena.results import Ballot, Judge
 from moot_actors.calls.blinding import Blinder
-from moot_actors.calls.budget import NO_ROOM, Headroom
+from moot_actors.calls.budget import OVER_BUDGET, Headroom
 from moot_actors.calls.call import Outcome
 from moot_actors.calls.context import RunContext
 from moot_actors.calls.members import Seat
@@ -157,7 +157,7 @@ class PatchJudges:
         # With a single order, a choice may be one of position.
         if len({tuple(ballot.order) for ballot in ballots}) < len(every[:2]):
             failure = next((each for each in failures if not was_skipped(each)), None)
-            error = (failure or failures[0]).error if failures else NO_ROOM
+            error = (failure or failures[0]).error if failures else OVER_BUDGET
             judge = Judge(
                 status="failed" if failure else "skipped", member=failure and failure.id, error=error
             )
@@ -180,7 +180,7 @@ class PatchJudges:
         judges = [judge for judge in self.judges if left.take(judge.member, [size] * ballots)]
         for judge in self.judges:
             if judges and judge not in judges:
-                self.run.note(f"The patch judge {judge.id} was skipped: {NO_ROOM}.")
+                self.run.note(f"The patch judge {judge.id} was skipped: {OVER_BUDGET}.")
         return judges
 
     async def _vote(
@@ -257,7 +257,7 @@ class PatchJudges:
             fitted[author] = replace(shown_patches[author], diff=clip(diff, most))
             left -= len(fitted[author].diff.encode())
             if len(diff) > most:
-                self.run.note(f"The patch judge's prompt has room for only a part of the patch of {author}.")
+                self.run.note(f"Only part of the patch of {author} fits in the patch judge's prompt.")
         return fitted
 
 

@@ -19,7 +19,7 @@ from moot_sandbox.check_records import CheckRun, CheckSpec, Rerun, TimeLimit
 from moot_sandbox.checks.gaps import weak_evidence
 from moot_sandbox.checks.obstacles import Surroundings, find_obstacles
 from moot_sandbox.checks.output import plain_text
-from moot_sandbox.checks.overlays import lay
+from moot_sandbox.checks.overlays import apply_overlays
 from moot_sandbox.checks.packages import combine, divide, is_concerned
 from moot_sandbox.checks.repeating import repeat, uncached
 from moot_sandbox.checks.running import run_check, run_probe, with_first_failure
@@ -57,7 +57,7 @@ class LocalChecker:
     _one_tree: trio.Lock = field(default_factory=trio.Lock)
 
     async def check(self, job: CheckJob) -> CommitChecks:
-        commit = await lay(self.workspaces.checkout, job.commit, job.all_overlays)
+        commit = await apply_overlays(self.workspaces.checkout, job.commit, job.all_overlays)
         if (
             self.memory is None
             or job.probe is not None

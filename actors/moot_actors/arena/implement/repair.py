@@ -1,4 +1,4 @@
-"""What a contestant is told about an earlier patch. It never sees a rival's code or a hidden test."""
+"""The feedback that a contestant gets on an earlier patch. It never sees a rival's code or a hidden test."""
 
 from dataclasses import dataclass
 

@@ -86,7 +86,7 @@ def _describe(name: str) -> Tool:
     schema = flatten(model.model_json_schema(), nullable=False)
     del schema["description"]
     for field in schema["properties"].values():
-        # Several clients cannot pass a union on to their models, so they are told of the simplest form.
+        # Several clients cannot pass a union on to their models, so they get only the simplest form.
         if "anyOf" in field.get("items", {}):
             field["items"] = field["items"]["anyOf"][0]
     paragraphs = [" ".join(paragraph.split()) for paragraph in description.split("\n\n")]

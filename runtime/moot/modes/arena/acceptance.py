@@ -100,7 +100,7 @@ def _placed(source: Path, place: str | None, folders: set[str]) -> Iterator[tupl
         return
     if (
         place is None and source.is_dir()
-    ):  # A folder that repeats the repository's own layout is laid over it.
+    ):  # A folder that repeats the repository's own layout is merged with it.
         place = "." if any(entry.name in folders for entry in source.iterdir()) else source.name
     for folder, subfolders, names in os.walk(source):
         subfolders[:] = sorted(set(subfolders) - _SKIPPED)

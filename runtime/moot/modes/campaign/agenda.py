@@ -32,7 +32,7 @@ _POSITIONS = Step("branch", "positions")
 class TaskRecord(Record):
     result: TaskResult
     tries: int = 0
-    """How often it was started afresh. Each try has its own arenas."""
+    """How often it was started over. Each try has its own arenas."""
     retry: bool = False
     """Whether something outside the task kept it from landing, so that a resume takes it up again."""
     last_attempt: LastAttempt | None = None
@@ -201,7 +201,7 @@ class Agenda:
         if task.id in numbers:
             number = numbers[task.id]
             self.update_listing(tasks={**listing.tasks, number: task})
-            self.start_afresh(number)
+            self.start_over(number)
             return number
         number = max(listing.tasks, default=0) + 1
         id = task.id or str(number)
@@ -247,7 +247,7 @@ class Agenda:
         if before.task.split() != now.task.split() and EDITED_SINCE_LANDING not in notes:
             self.update_result(number, notes=[*notes, EDITED_SINCE_LANDING])
 
-    def start_afresh(self, number: int) -> None:
+    def start_over(self, number: int) -> None:
         """Open a task again. Its next try has new arenas, which start from its last attempt."""
         record, task = self.records[number], self.listing.tasks[number]
         spent = {"cost": record.result.cost, "duration_ms": record.result.duration_ms}

@@ -338,7 +338,7 @@ class Campaign:
                 return
             known = set(self.agenda.records)
             for number in self.agenda.relist(request):
-                self.agenda.start_afresh(number)
+                self.agenda.start_over(number)
                 self._short_handed.pop(number, None)
                 self._queue.add(number)
             self._queue |= self.agenda.records.keys() - known

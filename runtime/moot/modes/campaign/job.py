@@ -116,7 +116,7 @@ class CampaignJob(Job[CampaignRequest]):
                 continue
             request = arena_request(self.request, task, agenda.listing.planned_on)
             try:
-                terms = cast(ArenaResult, await self._rehearse(request, "")).terms
+                terms = cast(ArenaResult, await self._dry_run(request, "")).terms
                 with Trees(checkout) as trees:
                     tests = read_acceptance(
                         request, self.services.project, checkout, trees.files(checkout.commit)
@@ -275,12 +275,12 @@ class CampaignJob(Job[CampaignRequest]):
         return self.services.with_config(replace(self.loaded, config=config, trust=None, warnings=()))
 
     async def _plan(self, agenda: Agenda) -> RunPlan:
-        """Rehearse the campaign's own options, and each other set of options that a task has."""
+        """Do a dry run of the campaign's own options, and of each other set of options that a task has."""
         request, base, tasks = self._to_do(agenda)
         plain = CampaignTask(task=request.title)
-        rehearsal = cast(ArenaResult, await self._rehearse(arena_request(request, plain, base), ""))
-        agenda.update_listing(terms=rehearsal.terms)
-        common = cast(RunPlan, rehearsal.plan)
+        trial = cast(ArenaResult, await self._dry_run(arena_request(request, plain, base), ""))
+        agenda.update_listing(terms=trial.terms)
+        common = cast(RunPlan, trial.plan)
         plans, by_options = [], {plain.model_dump_json(exclude=_WORDS): common}
         if request.keep_open:  # The approval must cover the tasks that are still to come.
             plans.append(common)
@@ -341,14 +341,14 @@ class CampaignJob(Job[CampaignRequest]):
             largest_context = max(tasks, key=lambda id: len(tasks[id].context.encode("utf-16-le")))
             largest_prompt = max(tasks, key=lambda id: len((tasks[id].task + tasks[id].context).encode()))
             for id in dict.fromkeys([largest_context, largest_prompt]):
-                await self._rehearse(arena_request(request, tasks[id], base), f"Task {id}: ")
+                await self._dry_run(arena_request(request, tasks[id], base), f"Task {id}: ")
 
     async def _plan_of(self, request: Request, whose: str) -> RunPlan:
-        return cast(RunPlan, (await self._rehearse(request, whose)).plan)
+        return cast(RunPlan, (await self._dry_run(request, whose)).plan)
 
-    async def _rehearse(self, request: Request, whose: str) -> RunResult:
+    async def _dry_run(self, request: Request, whose: str) -> RunResult:
         try:
-            result = await self._parts.rehearse(request, Attachments(must_examine=True))
+            result = await self._parts.dry_run(request, Attachments(must_examine=True))
         except UsageError as error:
             raise UsageError(f"{whose}{error}") from None
         for note in result.notes:

@@ -275,7 +275,7 @@ class _Publisher:
             if is_open := next((found for found in earlier if found["state"] == "open"), None):
                 self._open[pull.branch] = is_open
             closed = {} if is_open else {found["head"]["sha"]: found for found in earlier}
-            # A task's commit is made anew when those below it are merged, but it is still the same task.
+            # A task's commit is recreated when those below it are merged, but it is still the same task.
             pushed = await resolve(self.checkout.root, self.target.record_of(pull.branch)) if each else None
             base = merged_into.get(pull.base, pull.base)
             if any(closed.get(commit, {}).get("merged_at") for commit in (pull.commit, pushed)):

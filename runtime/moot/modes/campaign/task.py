@@ -271,7 +271,7 @@ class TaskRun:
             self.last_attempt = attempt.following(self.last_attempt)
 
     async def _reviewed(self, name: str, candidate: Candidate) -> Candidate:
-        """Add a review to the evidence. What it finds goes back for one repair, which is decided afresh."""
+        """Add a review to the evidence. What it finds goes back for one repair, which gets a new decision."""
         review = await self._review(f"{name}c1", candidate)
         candidate = candidate.with_evidence(review=review.evidence)
         if not isinstance(candidate.decision, Accepted):  # An outage may end the task during the repair.

@@ -12,7 +12,7 @@ from moot.requests.council import CouncilRequest
 from moot.runs import preflight
 from moot.runs.job import Coordinator, Job
 from moot.runs.members import Roster, council_timeout, seated
-from moot_actors.calls.budget import NO_ROOM, Workload, council_workload
+from moot_actors.calls.budget import OVER_BUDGET, Workload, council_workload
 from moot_actors.calls.members import Member, Seat
 from moot_actors.council.coordinator import Council, CouncilRules
 from moot_actors.council.results import CouncilResult
@@ -160,11 +160,11 @@ class CouncilJob(Job[CouncilRequest]):
         before, after = (self.pricing.of_run(members, each) or 0 for each in (workload, larger))
         if self.headroom.usd is not None:
             if after - before > self.headroom.usd:
-                self.run.note(f"The code around the diff was left out: {NO_ROOM}.")
+                self.run.note(f"The code around the diff was left out: {OVER_BUDGET}.")
                 return workload
             self.headroom.usd -= after - before
         if lacking:
-            self.run.note(f"The prompt had no room to show {lacking} of the changed functions in full.")
+            self.run.note(f"The prompt was too small to show {lacking} of the changed functions in full.")
         self._scopes = scopes
         preflight.require_prompt_fits(self, max(scope.brief.prompt().size for scope in scopes), members)
         return larger

@@ -55,8 +55,8 @@ def with_background(
         room = min(max_bytes, max_prompt_bytes - replace(scope.brief, background=" ").prompt().size)
         others = [section for sections in outlines if sections is not own for section in sections]
         words = set(re.findall(r"\w+", scope.brief.context)) if others else set()
-        told = fitting(list(overview(others, words)), room * _SHARE_OF_OVERVIEW)
-        texts = ["--- what the other parts of this diff change ---\n", *told] if told else []
+        summary = fitting(list(overview(others, words)), room * _SHARE_OF_OVERVIEW)
+        texts = ["--- what the other parts of this diff change ---\n", *summary] if summary else []
         paths = {section.path for section in own}
         wanted = [each for each in excerpts if each.about is None or each.about in paths]
         texts += fitting([each.text for each in wanted], room - len("".join(texts).encode()))

@@ -207,7 +207,7 @@ class JobRunner:
                 project, task.commits, self.coordinator.download, root
             ),
             run_id=self._settings.run_id,
-            # Laid out like a state folder, so that the caches beside `worktrees` go when the job ends.
+            # Structured like a state folder, so that the caches beside `worktrees` go when the job ends.
             folder=self.folder / "worktrees" / self._settings.run_id,
             isolation=self._isolation,
             mechanism=mechanism,

@@ -74,7 +74,7 @@ class Files:
         self._protected = tuple(path.lower().rstrip(b"/") + b"/" for path in (*protected, *substitutes))
         self._substitutes: dict[object, bytes] = {}
         for path, content in substitutes.items():
-            # By name in case the user saves it anew, and by identity in case it has another name.
+            # By name in case the user replaces it, and by identity in case it has another name.
             self._substitutes[path] = content
             if os.path.exists(path):
                 found = os.stat(path)

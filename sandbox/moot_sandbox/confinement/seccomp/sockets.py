@@ -17,7 +17,10 @@ _STREAM, _DATAGRAM = _socket.SOCK_STREAM, _socket.SOCK_DGRAM
 _LISTENING = b"0A"
 _DNS_PORT = 53
 _MSG_ZEROCOPY = 0x4000000
-_MOST_UNUSED, _MOST_PARTS, _MOST_BYTES, _LONGEST_ADDRESS = 512, 1024, 1 << 24, 128
+_MAX_UNUSED = 512
+_MAX_PARTS = 1024
+_MAX_BYTES = 1 << 24
+_MAX_ADDRESS_BYTES = 128
 _HEADER = struct.Struct("=qI4xqQqQ8x")  # struct msghdr
 _CONTROL = struct.Struct("=Qii")  # struct cmsghdr
 
@@ -54,7 +57,7 @@ class Sockets:
         inode = os.fstat(made).st_ino
         self._own.add(inode)
         if not self._can_copy:
-            if len(self._unused) >= _MOST_UNUSED:
+            if len(self._unused) >= _MAX_UNUSED:
                 os.close(self._unused.pop(next(iter(self._unused))))
             self._unused[inode] = os.dup(made)
         call.answer_with(made, flags)
@@ -84,7 +87,7 @@ class Sockets:
 
     def sendto(self, call: SystemCall) -> None:
         socket, address = self._socket(call), _address(call, call.arguments[4], call.integer(5))
-        data = call.read(call.arguments[1], min(call.arguments[2], _MOST_BYTES))
+        data = call.read(call.arguments[1], min(call.arguments[2], _MAX_BYTES))
         address = self._destination(call, socket, address)
         call.serve_in_thread(lambda _: _send(socket, address, data, b"", call.integer(3)))
 
@@ -120,11 +123,11 @@ class Sockets:
     def _message(self, call: SystemCall) -> tuple[int, bytes, bytes, bytes]:
         socket = self._socket(call)
         name, length, parts, count, control, size = _HEADER.unpack(call.read(call.arguments[1], _HEADER.size))
-        if count > _MOST_PARTS or size > _MOST_BYTES:
+        if count > _MAX_PARTS or size > _MAX_BYTES:
             raise failure(errno.EMSGSIZE)
         data = bytearray()
         for start, part in struct.iter_unpack("=qQ", call.read(parts, 16 * count)):
-            data += call.read(start, min(part, _MOST_BYTES - len(data)))
+            data += call.read(start, min(part, _MAX_BYTES - len(data)))
         address = self._destination(call, socket, _address(call, name, length)) if name and length else b""
         return socket, address, bytes(data), _control(call, call.read(control, size))
 
@@ -171,7 +174,7 @@ def _forwarded(address: bytes, ports: dict[int, int]) -> bytes | None:
 
 
 def _address(call: SystemCall, start: int, size: int) -> bytes:
-    if not 2 <= size <= _LONGEST_ADDRESS:
+    if not 2 <= size <= _MAX_ADDRESS_BYTES:
         raise failure(errno.EINVAL)
     return call.read(start, size)
 

@@ -241,8 +241,8 @@ async def test_a_members_past_outcomes_order_level_patches(autojump_clock):
     assert any("past outcomes" in reason for reason in stage.places["b"].reasons)
 
 
-def mended_when_repaired(job):
-    return report(ran("old bug") if job.commit.endswith("mended") else ran("old", "bug"))
+def passes_once_repaired(job):
+    return report(ran("old bug") if job.commit.endswith("corrected") else ran("old", "bug"))
 
 
 async def test_each_goes_on_from_its_own_patch_when_none_can_win(autojump_clock):
@@ -251,9 +251,9 @@ async def test_each_goes_on_from_its_own_patch_when_none_can_win(autojump_clock)
 
     def stage_of():
         stage = Stage(
-            agents, mended_when_repaired, {"idle": make_patch("idle", 0)}, repair_rounds=3, journal=journal
+            agents, passes_once_repaired, {"idle": make_patch("idle", 0)}, repair_rounds=3, journal=journal
         )
-        stage.executor.patches["b/x repair 1"] = make_patch("b mended")
+        stage.executor.patches["b/x repair 1"] = make_patch("b corrected")
         return stage
 
     stage, resumed = await stage_of().play(), await stage_of().play()
@@ -273,7 +273,7 @@ async def test_each_goes_on_from_its_own_patch_when_none_can_win(autojump_clock)
 
 
 async def test_a_repair_that_does_not_finish_takes_nothing_away(autojump_clock):
-    stage = Stage(prompt("a", "b"), mended_when_repaired, repair_rounds=1)
+    stage = Stage(prompt("a", "b"), passes_once_repaired, repair_rounds=1)
     stage.executor.patches["a/x repair 1"] = OSError("the executor broke")
     await stage.play()
 
@@ -283,7 +283,7 @@ async def test_a_repair_that_does_not_finish_takes_nothing_away(autojump_clock):
 
 async def test_repair_keeps_within_the_budget(autojump_clock):
     headroom = Headroom(Pricing(per_call=1), usd=20)
-    stage = await Stage(prompt("a", "b"), mended_when_repaired, headroom=headroom, repair_rounds=2).play()
+    stage = await Stage(prompt("a", "b"), passes_once_repaired, headroom=headroom, repair_rounds=2).play()
 
     assert stage.executor.implemented.count("a/x") + stage.executor.implemented.count("b/x") == 3
     assert any("b/x had no round of repair" in note for note in stage.run.notes)

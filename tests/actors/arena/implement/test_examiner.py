@@ -215,7 +215,7 @@ async def test_it_settles_a_dispute_over_an_existing_test(autojump_clock, examin
     assert len(stage.executor.jobs) == 2
 
 
-async def test_a_rejected_patch_gets_the_reason_and_the_counterexample_and_is_examined_afresh(autojump_clock):
+async def test_a_rejected_patch_gets_the_reason_and_the_counterexample_and_is_examined_again(autojump_clock):
     stage = Stage(prompt("a", "b"), with_probes(), examiner=by_patch(a=WRONG, b=WRONG), repair_rounds=1)
     stage.executor.patches["b/x repair 1"] = make_patch("better")
     await stage.play()

@@ -19,7 +19,7 @@ def print_of(after):
 def test_layout_and_comments_do_not_make_a_fix_novel():
     fix = print_of(b"def add(a, b):\n    return a + b\n")
 
-    assert fix == print_of(b"# Mended.\r\ndef add(a, b):\r\n\r\n\treturn a+b  # was a minus\r\n")
+    assert fix == print_of(b"# Fixed.\r\ndef add(a, b):\r\n\r\n\treturn a+b  # was a minus\r\n")
     assert not near_duplicates(fix, print_of(b"def add(a, b):\n    return sum((a, b))\n"))
 
 

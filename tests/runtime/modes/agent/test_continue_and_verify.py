@@ -35,11 +35,11 @@ def test_continue_resumes_the_last_conversation_and_keeps_it_private(scene):
     assert len(scene.local.requests[-1].messages) == 1
 
 
-@pytest.mark.parametrize(("mending", "status"), [("echo 'VALUE = 2' > app.py", "ok"), ("true", "failed")])
-async def test_verify_gives_the_agent_its_failures(scene, mending, status):
+@pytest.mark.parametrize(("second_try", "status"), [("echo 'VALUE = 2' > app.py", "ok"), ("true", "failed")])
+async def test_verify_gives_the_agent_its_failures(scene, second_try, status):
     check = "grep -q 'VALUE = 2' app.py || { echo expected two; false; }"
     scene.configure(arena={"verify": [check]})
-    result = await scene.run("Go", "Done.", bash(mending), "Mended.", model="cloud/big", verify=True)
+    result = await scene.run("Go", "Done.", bash(second_try), "Fixed.", model="cloud/big", verify=True)
     assert (result.status, [each.command for each in result.checks]) == (status, [check])
     assert "expected two" in scene.cloud.requests[1].messages[-1].text
     assert result.plan.commands == [check]

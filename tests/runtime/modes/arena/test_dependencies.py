@@ -169,7 +169,7 @@ async def test_a_new_dependency_is_locked_and_installed(tmp_path, monkeypatch, r
 
 
 @pytest.mark.needs("node")
-async def test_the_user_is_asked_told_and_reminded_to_install(tmp_path, registry):
+async def test_the_user_is_asked_informed_and_reminded_to_install(tmp_path, registry):
     repo = installed_repo(tmp_path, NODE, NPM_INSTALL)
 
     result = await run_arena(repo, {"adds": writing(USES_ANSWER)}, config=ALONE)

@@ -75,13 +75,13 @@ async def test_a_refused_port_is_named_and_stops_the_arena_until_it_is_forwarded
             tmp_path, f"{reach}; assert socket.socket().connect_ex(('127.0.0.1', {port - 1} + 1))"
         )
         stopped = await run_arena(repo, {"fix": "sleep 600", "idle": IDLE})
-        mended = await run_arena(repo, {"fix": FIX, "idle": IDLE}, config={"hostPorts": [host_port]})
+        with_port = await run_arena(repo, {"fix": FIX, "idle": IDLE}, config={"hostPorts": [host_port]})
 
     assert stopped.status == "checks_unavailable"
     assert f'"hostPorts": [{host_port}]' in stopped.message
     assert "allow-known" not in moot.render(stopped)
-    assert mended.winner == "fix/x"
-    assert any(str(host_port) in line for line in mended.plan.commands)
+    assert with_port.winner == "fix/x"
+    assert any(str(host_port) in line for line in with_port.plan.commands)
 
 
 async def test_a_suite_that_fails_too_slowly_to_finish_is_diagnosed(tmp_path):

@@ -93,7 +93,7 @@ async def test_a_damaged_stream_fails_by_name(events, kind):
 
 
 @pytest.mark.parametrize("index", [{}, {"index": 0}])
-async def test_calls_are_told_apart_without_a_useful_index(index):
+async def test_calls_are_kept_apart_without_a_useful_index(index):
     signed = {"extra_content": {"google": {"thought_signature": "abc"}}}
     reply, sent = await replayed(
         sse(
@@ -251,7 +251,7 @@ async def test_a_call_on_the_accounts_own_vendor_key_costs_what_the_vendor_bills
     ("events", "dropped"),
     [([], False), ([chunk(role="assistant")], True), ([chunk(role="assistant"), {"error": "Busy"}], False)],
 )
-async def test_a_response_lost_while_the_server_was_at_work_is_told_from_its_error(events, dropped):
+async def test_a_response_lost_mid_generation_is_distinguished_from_its_error(events, dropped):
     body = "".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()
     async with wired(Raw(body, "text/event-stream")) as wire:
         with pytest.raises(ModelError) as raised:

@@ -76,7 +76,7 @@ async def test_calls_of_a_truncated_reply_are_dropped(kind):
     assert (reply.text, reply.ending, reply.tool_calls) == ('{"overall": "fi', "truncated", ())
 
 
-async def test_a_refusal_is_told_from_an_answer(kind):
+async def test_a_refusal_is_distinguished_from_an_answer(kind):
     async with wired(Answer("No.", ending="refused"), kind=kind) as wire:
         assert (await wire.ask()).ending == ("complete" if kind == "ollama" else "refused")
 

@@ -22,7 +22,9 @@ def why_unusable(baseline: CommitChecks, policy: VerificationPolicy) -> str | No
     cannot_start = any(run.spec.essential and run.status == "unavailable" for run in baseline.runs)
     certain = [each for each in baseline.obstacles if each.certain]
     if certain and not (policy.allow_known_failures and baseline.some_test_passes and not cannot_start):
-        return " ".join(["The checks fail on the base commit because of the sandbox.", *map(_told, certain)])
+        return " ".join(
+            ["The checks fail on the base commit because of the sandbox.", *map(_describe, certain)]
+        )
     if baseline.skips_acceptance:
         return (
             "The checks do not run the acceptance tests. Put them where the project's tests are, as in "
@@ -32,7 +34,7 @@ def why_unusable(baseline: CommitChecks, policy: VerificationPolicy) -> str | No
         if run.spec.essential and run.status == "unavailable":
             problem = f"`{run.spec.command}` cannot start on the base commit: {run.cause.rstrip('.')}."
             return " ".join(
-                filter(None, [problem, *(map(_told, baseline.obstacles)), _REMEDY, _withheld(baseline)])
+                filter(None, [problem, *(map(_describe, baseline.obstacles)), _REMEDY, _withheld(baseline)])
             )
     return None
 
@@ -64,7 +66,7 @@ def _counts(run: CheckRun) -> tuple[int, int]:
 
 def baseline_notes(baseline: CommitChecks) -> Iterator[str]:
     yield from baseline.notes
-    yield from map(_told, baseline.obstacles)
+    yield from map(_describe, baseline.obstacles)
     if baseline.import_doubt:
         yield f"The checks may not run the worktree's own code: {baseline.import_doubt}"
     yield from baseline.weak_evidence
@@ -96,7 +98,7 @@ def baseline_checks(baseline: CommitChecks) -> list[Check]:
     ]
 
 
-def _told(obstacle: Obstacle) -> str:
+def _describe(obstacle: Obstacle) -> str:
     return f"{obstacle.cause} {obstacle.remedy}"
 
 

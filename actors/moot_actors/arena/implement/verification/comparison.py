@@ -12,7 +12,7 @@ from moot_sandbox.checks.output import bare_test_name
 Finding = Literal[
     "passed",
     "failed",
-    "known_failures",  # it fails, and as far as can be told only as it does on the base
+    "known_failures",  # it fails, but apparently only as it does on the base
     "tests_vanished",  # it passes without executing any of the tests that the base has
     "says_nothing",
 ]

@@ -108,7 +108,7 @@ class Batch:
 
     patches: Mapping[str, Patch]
     tags: Mapping[str, str] = field(default_factory=dict)
-    """Those authors' files are laid as copies with this in their names, since rivals edit the same files."""
+    """Those authors' files are added as copies with this in their names, since rivals edit the same files."""
 
     @classmethod
     def of(cls, author: str, patch: Patch) -> Self:
@@ -159,7 +159,7 @@ class Batch:
 
 
 def gather(authored: Sequence[AuthoredTests]) -> Batch | None:
-    """Return a batch of those whose tests can be told apart in one run, if there are enough of them."""
+    """Return a batch of those whose tests can be distinguished in one run, if there are enough of them."""
     patches, tags = {}, {}
     taken: set[str] = set()
     for number, tests in enumerate(authored):

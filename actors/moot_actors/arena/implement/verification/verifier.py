@@ -135,7 +135,7 @@ class Verifier:
 
     @property
     def visible(self) -> "Verifier":
-        """Return the verifier whose findings a contestant may be told."""
+        """Return the verifier whose findings a contestant may see."""
         return replace(self, policy=self.policy.visible)
 
     async def verdict(self, patch: Patch, baseline: CommitChecks) -> tuple[Verdict, PatchChecks]:
@@ -394,7 +394,7 @@ class Verifier:
         return job, report.model_copy(update={"runs": runs})
 
     async def _remembered(self) -> set[str]:
-        """Return the flaky tests of earlier runs. They are journalled, so that a resume decides alike."""
+        """Return the flaky tests of earlier runs. They are journalled, so that a resume decides the same."""
         if (memory := self.executor.flaky_memory) is None:
             return set()
         step = Step("flaky tests", "check")
@@ -420,7 +420,7 @@ class Verifier:
 
 
 def _in_groups_that_share_no_file(tasks: Sequence[EarlierTask]) -> list[list[EarlierTask]]:
-    """The tests of one group can be laid over a commit together, which saves a job for each task."""
+    """The tests of one group can be added to a commit together, which saves a job for each task."""
     groups: list[tuple[set[str], list[EarlierTask]]] = []
     for task in tasks:
         for paths, group in groups:
