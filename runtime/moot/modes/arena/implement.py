@@ -61,8 +61,7 @@ class RecheckRun:
     _outcome: tuple[Status, str] = ("cancelled", "The checks had not finished.")
 
     async def run(self) -> None:
-        async with self.verifier.executor.open():
-            verdict = await self.verifier.recheck(self.recheck, self.checkout, self.earlier_tasks)
+        verdict = await self.verifier.recheck(self.recheck, self.checkout, self.earlier_tasks)
         if isinstance(verdict, str):
             self._outcome = "checks_unavailable", verdict
         else:

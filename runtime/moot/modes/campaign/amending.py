@@ -111,6 +111,8 @@ class Amendment:
     branch: CampaignBranch
     result: CampaignResult
     notes: list[str] = field(default_factory=list)
+    _absent: set[int] = field(default_factory=set)
+    """The landed tasks that the branch being built does not have, or not yet."""
     _failing_on_tip: list[str] = field(default_factory=list)
     """The tests that were excused in the last commit that passed, because its parent fails them too."""
 
@@ -186,6 +188,7 @@ class Amendment:
         if await git_text(self.root, "rev-list", "--merges", f"{commit}..{tip}", "--"):
             raise Refused("failed", f"A merge commit follows task {task_id}. Run `moot rebase` first.")
         parent = await git_text(self.root, "rev-parse", f"{commit}^")
+        self._absent.add(number)
         replay = await self._replay(await self._commits(tip, commit), parent, tip)
         with trio.CancelScope(shield=True):
             kept = await self.branch.rebuild(tip, parent, replay.commits)
@@ -235,9 +238,12 @@ class Amendment:
         owners = {
             number: await self.branch.commit_of(number, old_tip) for number in self.agenda.landed_commits()
         }
+        self._absent |= {number for number, commit in owners.items() if commit in commits}
         for old in commits:
             numbers = [number for number, commit in owners.items() if commit == old]
             outcome = await self._put_on(replay.tip, old, numbers[0] if numbers else None)
+            if not isinstance(outcome, str):
+                self._absent -= set(numbers)
             if isinstance(outcome, tuple):
                 replay.commits.append(outcome)
                 replay.tip = outcome[1]
@@ -286,12 +292,13 @@ class Amendment:
     async def _check(
         self, number: int | None, arena: ArenaResult | None, tip: str, recheck: Recheck
     ) -> CheckEvidence:
-        """Run a task's checks, and the other tasks' acceptance tests that it has not been excused from."""
+        """Run a task's checks, and the acceptance tests of the tasks below it that it is not excused from."""
         excused = arena.winner_evidence.checks.broken_tasks if arena and arena.winner_evidence else []
+        below = self.agenda.landed_commits().keys() - self._absent - {number}
         earlier = [
             task
-            for task in self.agenda.binding_tasks(except_for=number)
-            if task.id not in excused and await self._has_commit(task.acceptance.source)
+            for other, task in self.agenda.bindings.items()
+            if other in below and task.id not in excused and await self._has_commit(task.acceptance.source)
         ]
         checkout = self.branch.checkout.model_copy(update={"commit": tip})
         verifier, _ = await verifier_for(

@@ -49,6 +49,22 @@ async def test_the_examiner_runs_code_with_the_patchs_packages(scene, monkeypatc
     assert "42" in output
 
 
+async def test_a_rebase_checks_later_commits_with_the_packages_of_earlier_ones(scene, monkeypatch):
+    test = PASSING.format("import answer").replace("\n", "\\n")
+    first = f"Add a package\nDO: echo answer > requirements.txt; printf '{test}' > test_answer.py"
+    scene.configure(arena={"enabled": True, "verify": ["python -B -m unittest -q"], "adaptive": True})
+    with serving_registry() as registry:
+        registry.python("answer")
+        monkeypatch.setenv("PIP_INDEX_URL", f"{registry.url}/simple")
+        await scene.run(first, "Use it\nDO: echo 'import answer' >> shared.py")
+        commit(scene.repo, {"new.txt": ""})
+
+        async with scene.runtime() as runtime:
+            change = await runtime.rebase("last")
+
+    assert (change.status, change.notes, "2 commits passed" in change.message) == ("ok", [], True)
+
+
 async def test_a_rebase_loses_no_task_while_the_registry_is_down(scene, monkeypatch):
     scene.configure(arena={"enabled": True, "verify": ["python -B -m unittest -q"], "adaptive": True})
     monkeypatch.setenv("PIP_RETRIES", "0")

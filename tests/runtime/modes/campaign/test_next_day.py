@@ -16,6 +16,7 @@ from moot.requests.campaign import CampaignTask
 from moot.scripted import Hang
 from moot.state.folder import state_folder
 from moot_actors.arena.implement import local_checker
+from moot_actors.arena.implement.verification.verifier import Verifier
 from moot_actors.campaign import rules
 from moot_sandbox.git.landing import combine
 from moot_sandbox.git.user_checkout import inspect_checkout
@@ -403,3 +404,23 @@ def test_a_campaign_is_continued_over_http_but_no_other_branch_can_be_named(scen
 
     assert (second["status"], subjects(scene.repo, branch)) == ("ok", ["Add a", "Add b"])
     assert ("No stored campaign" in str(refused), scene.branches()) == (True, {branch})
+
+
+async def test_a_rebuilt_commit_is_bound_by_the_acceptance_tests_of_the_tasks_below_it_only(
+    scene, monkeypatch
+):
+    def tested(name):
+        hidden = {"path": f"test_hidden_{name}.py", "content": PASSING.format(f"import {name}")}
+        return {"task": adding(name), "acceptanceFiles": [hidden]}
+
+    await scene.run(*map(tested, "abc"))
+    bound_by, recheck = [], Verifier.recheck
+
+    def noted(verifier, commit, checkout, earlier):
+        bound_by.append([task.id for task in earlier])
+        return recheck(verifier, commit, checkout, earlier)
+
+    monkeypatch.setattr(Verifier, "recheck", noted)
+    change, _ = await perform(scene, "drop", "1")
+
+    assert (change.status, bound_by) == ("ok", [[], ["2"]])

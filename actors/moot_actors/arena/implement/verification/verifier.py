@@ -161,6 +161,12 @@ class Verifier:
         self, recheck: Recheck, checkout: UserCheckout, earlier: Sequence[EarlierTask] = ()
     ) -> Verdict | str:
         """Return the verdict on a combined commit, or why the checks cannot be used on this base."""
+        async with self.executor.open():  # So that its jobs share one install of the dependencies.
+            return await self._recheck(recheck, checkout, earlier)
+
+    async def _recheck(
+        self, recheck: Recheck, checkout: UserCheckout, earlier: Sequence[EarlierTask]
+    ) -> Verdict | str:
         baseline = await self.baseline()
         if problem := why_unusable(baseline, self.policy):
             return problem
