@@ -44,7 +44,7 @@ def load_pools(path: Path) -> Iterator[Pool]:
         for line in filter(bytes.strip, file.read_bytes().splitlines()):
             pool = json.loads(line)
             diffs = [read_diff(candidate["patch"]) for candidate in pool["candidates"]]
-            # The projects' own tests are not at hand, so the task and all the candidates' tests stand in.
+            # The projects' own tests are not available, so the task and all the candidates' tests stand in.
             tests = [pool["task"], *("\n".join(f.texts("+ ")) for d in diffs for f in d if is_test(f.path))]
             labels = (candidate["resolved"] for candidate in pool["candidates"])
             patches = [(_patch(diff, tests), label) for diff, label in zip(diffs, labels, strict=True)]

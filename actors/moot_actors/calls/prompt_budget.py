@@ -32,13 +32,13 @@ def input_window(member: Member) -> int | None:
     return min((limit for limit in (limits.input, beside_output) if limit is not None), default=None)
 
 
-def fitting(texts: Iterable[str], most_bytes: float) -> list[str]:
+def fitting(texts: Iterable[str], max_bytes: float) -> list[str]:
     """Return as many of the texts as fit together, each whole, preferring the earlier ones."""
     kept = []
     for text in texts:
-        if (size := len(text.encode())) <= most_bytes:
+        if (size := len(text.encode())) <= max_bytes:
             kept.append(text)
-            most_bytes -= size
+            max_bytes -= size
     return kept
 
 

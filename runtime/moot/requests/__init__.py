@@ -130,7 +130,7 @@ class Request(Arguments):
     ] = None
     """What agents and checks may write, if not as in the config."""
     remote: Annotated[bool, INTERNAL] = False
-    """Set by Moot for a caller over HTTP or MCP, whose paths must lie within the project."""
+    """Set by Moot for a caller over HTTP or MCP, whose paths must be inside the project."""
     own: Annotated[OwnNames | None, INTERNAL] = None
     """Set by Moot: the Python caller's own code, without which the run must not be resumed."""
 

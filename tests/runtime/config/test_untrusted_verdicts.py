@@ -204,19 +204,21 @@ async def test_a_setting_that_needs_trust_stops_the_run_and_is_named(scene, mode
 
 
 @pytest.mark.parametrize("mode", ["council", "arena", "examined_arena"])
-async def test_no_setting_that_applies_unasked_turns_a_failure_into_a_pass(scene, mode):
+async def test_no_setting_that_applies_without_trust_turns_a_failure_into_a_pass(scene, mode):
     scene.configure_user(patchJudge=mode == "examined_arena")
     own = scene.configure().config
-    unasked = []
+    without_trust = []
     for setting in SETTINGS:
         loaded = scene.configure(setting)
         if loaded.trust is None and loaded.config != own:
-            unasked.append(setting)
+            without_trust.append(setting)
     # An arena is slow, so the settings that are not about arenas share one.
     alone = [
-        each for each in unasked if mode == "council" or each[0].startswith(("modes.arena", "isolation"))
+        each
+        for each in without_trust
+        if mode == "council" or each[0].startswith(("modes.arena", "isolation"))
     ]
-    together = [each for each in unasked if each not in alone]
+    together = [each for each in without_trust if each not in alone]
 
     statuses = []
     for settings in [together, *([each] for each in alone)]:
@@ -248,8 +250,8 @@ async def test_the_same_runs_pass_once_such_a_setting_is_trusted(scene, mode, ke
 
 
 @given(settings=st.lists(st.sampled_from(SETTINGS), min_size=2, max_size=6, unique_by=lambda pair: pair[0]))
-def test_settings_apply_unasked_together_exactly_as_they_do_alone(load, settings):
-    unasked = [setting for setting in settings if load(document(setting)).trust is None]
+def test_settings_apply_without_trust_together_exactly_as_they_do_alone(load, settings):
+    without_trust = [setting for setting in settings if load(document(setting)).trust is None]
     loaded = load(document(*settings))
-    assert (loaded.trust is None) == (unasked == settings)
-    assert loaded.without_untrusted == load(document(*unasked)).config
+    assert (loaded.trust is None) == (without_trust == settings)
+    assert loaded.without_untrusted == load(document(*without_trust)).config

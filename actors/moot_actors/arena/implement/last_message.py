@@ -80,7 +80,7 @@ def warnings_in(message: str) -> list[str]:
             labelled.append(rest)
         elif is_under_label and not line.startswith("#") and not text.rstrip("*").endswith(":"):
             labelled.append(text)
-            is_under_label = text != line  # A list goes on, and a paragraph ends.
+            is_under_label = text != line  # A list continues, and a paragraph ends.
         else:
             is_under_label = False
             unlabelled += filter(_CAVEAT.search, _SENTENCE_END.split(text))

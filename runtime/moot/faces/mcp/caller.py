@@ -18,7 +18,7 @@ from moot.runs.approval import ApprovalRequest
 
 MAX_PROGRESS_CHARACTERS = 300
 
-# Clients accept a form without fields unasked, and fill in defaults. So it has one field, with no default.
+# Clients accept a form without fields by themselves, and fill in defaults. So it has a field with no default.
 _FORM = {
     "type": "object",
     "properties": {"approve": {"type": "boolean", "title": "Yes, I approve"}},

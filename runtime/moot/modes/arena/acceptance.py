@@ -73,7 +73,7 @@ def read_acceptance(
     for given in request.acceptance:
         source, place = _split_place(given, project)
         if request.remote and not source.resolve().is_relative_to(project):
-            raise UsageError("A remote request's acceptance tests must lie within the project.")
+            raise UsageError("A remote request's acceptance tests must be inside the project.")
         if not (placed := list(islice(_placed(source.resolve(), place, folders), MAX_FILES + 1))):
             raise UsageError(f"There are no acceptance tests at {source}.")
         for file, path in placed:

@@ -357,7 +357,7 @@ class Amendment:
     async def _record_replay(self, replay: _Replay) -> None:
         agenda = self.agenda
         for number, attempt in replay.lost.items():
-            reason = f"It no longer holds on the rebuilt branch: {attempt.findings}."
+            reason = f"It could not be kept on the rebuilt branch: {attempt.findings}."
             if agenda.listing.tasks[number].has_acceptance_tests and attempt.findings.startswith(_FAILS):
                 attempt = attempt.model_copy(update={"findings": FAILS_HIDDEN_CHECKS})
             self._lose(number, attempt, reason)

@@ -122,7 +122,9 @@ class CampaignJob(Job[CampaignRequest]):
                         request, self.services.project, checkout, trees.files(checkout.commit)
                     )
             except (Refused, UsageError) as error:
-                self.run.note(f"The acceptance tests of task {task.id} no longer bind later tasks. {error}")
+                self.run.note(
+                    f"The acceptance tests of task {task.id} no longer apply to later tasks. {error}"
+                )
                 continue
             assert terms
             agenda.bind(number, terms.model_copy(update={"acceptance": await tests.store(checkout)}))
@@ -264,7 +266,7 @@ class CampaignJob(Job[CampaignRequest]):
         )
 
     def _services_for_parts(self, judges: list[str] | None) -> Services:
-        """The user goes on working, so the config is the one that was approved and not the one on disk."""
+        """The user keeps working, so the config is the one that was approved and not the one on disk."""
         modes = self.config.modes
         own = {"enabled": True, "keep_worktrees": "none", "judges": tuple(judges or modes.arena.judges)}
         modes = modes.model_copy(update={"arena": modes.arena.model_copy(update=own)})

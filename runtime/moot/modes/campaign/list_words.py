@@ -109,7 +109,7 @@ def meaning(block: Block) -> Meaning | None:
         if not re.match(r"\W*$|\s*[(\[:,–—-]", struck["rest"]):
             raise LineError(block.line, "is partly struck out. Strike out all of it, or delete that part.")
         return "dropped"
-    if title.startswith("~~"):  # The strike goes on over the next line.
+    if title.startswith("~~"):  # The strikethrough continues on the next line.
         return "dropped"
     if _DONE_MARK.search(title):
         return "done" if block.kind == "item" else _section_meaning(title) or "done"

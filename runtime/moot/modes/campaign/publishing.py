@@ -266,7 +266,7 @@ class _Publisher:
         self.notes.append(f"{pull.branch} was rebuilt, so this replaces what Moot pushed there before.")
 
     async def _still_wanted(self, pulls: list[PullRequest], each: bool) -> list[PullRequest]:
-        """Find the open pull requests, and leave out what was merged or turned down on GitHub."""
+        """Find the open pull requests, and leave out what was merged or closed on GitHub."""
         wanted, turned_down = [], set()
         merged_into: dict[str, str] = {}
         for pull in pulls:

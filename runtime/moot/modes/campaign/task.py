@@ -187,7 +187,7 @@ class TaskRun:
         )
 
     async def _with_earlier_refusal(self, candidate: Candidate) -> Candidate:
-        """Add to the evidence whether this very patch has been turned down before."""
+        """Add to the evidence whether this same patch has been rejected before."""
         root, evidence = self.branch.checkout.root, candidate.evidence
         for earlier in self.last_attempt.turned_down if self.last_attempt else ():
             if earlier.task_key in (None, self._task_key) and (

@@ -12,7 +12,7 @@ from moot_records.wording import listed
 FIRST_BACKOFF_SECONDS = 5.0
 MAX_BACKOFF_SECONDS = 300.0
 MAX_WAITING_HOURS = 12
-# A reset is a time on the wall clock, which goes on while the machine sleeps.
+# A reset is a time on the wall clock, which keeps running while the machine sleeps.
 MAX_NAP_SECONDS = 15.0
 
 

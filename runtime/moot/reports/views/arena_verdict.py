@@ -32,7 +32,7 @@ _STRENGTHS: dict[str | None, tuple[Mark, str]] = {
     ),
     "no_regression": (
         Mark("weak", "warning"),
-        "That shows only that nothing broke: no check tells its patch from the base commit.",
+        "That shows only that nothing broke: no check fails on the base and passes on its patch.",
     ),
 }
 _EVIDENCE = {"fixed": "fixes a failure", "tested": "adds a test", "no_regression": "breaks nothing"}
