@@ -33,7 +33,7 @@ from moot_actors.calls.model import (
     Usage,
     UserMessage,
 )
-from moot_actors.campaign.results import CampaignResult, TaskResult
+from moot_actors.campaign.results import BranchChange, CampaignResult, TaskResult
 from moot_actors.council.results import CouncilMember, CouncilResult, FactCheck, Finding, Source
 from moot_actors.council.tiers import Thresholds
 from moot_actors.fan_out.coordinator import FanOutResult
@@ -66,6 +66,7 @@ __all__ = [
     "AsyncioRuntime",
     "BlockingHandle",
     "BlockingRuntime",
+    "BranchChange",
     "CampaignRequest",
     "CampaignResult",
     "CampaignTask",
