@@ -110,7 +110,7 @@ class McpServer:
             spec=ToolSpec(name, tool.description or tool.name, schema),
             call=partial(_call, client, tool.name),
             requires_approval=lambda _: not (is_approved or _is_read_only(tool)),
-            how_to_allow=f'To allow it without asking, add "{tool.name}" to mcpServers.{self.name}.autoApprove.',
+            how_to_allow=f'To always allow it, add "{tool.name}" to mcpServers.{self.name}.autoApprove.',
             ask=self.job.ask_about_action,
         )
 
