@@ -26,6 +26,8 @@ from moot.runs.resuming import request_to_resume
 from moot.runs.services import Services
 from moot.state.results import parse_result
 from moot.state.stored_run import StoredRun
+from moot_actors.arena.implement.verification.baseline import baseline_checks
+from moot_actors.arena.implement.verification.red_base import RedBase
 from moot_actors.arena.implement.verification.verifier import Recheck
 from moot_actors.arena.policy import VerificationPolicy
 from moot_actors.arena.results import ArenaResult
@@ -211,11 +213,20 @@ class Amendment:
         if is_straight and await is_ancestor(self.root, base, tip):
             return self._change(f"{self.branch.name} is on top of {onto} already.", tip)
         replay = await self._replay(await self._commits(tip, base, self.branch.checkout.commit), base, tip)
+        if replay.lost and not replay.commits:
+            await self._require_sound_base(base, onto)
         with trio.CancelScope(shield=True):
             kept = await self.branch.rebuild(tip, base, replay.commits)
             self.branch.checkout = self.branch.checkout.model_copy(update={"commit": base})
             await self._record_replay(replay)
         return self._rebuilt(replay, f"{self.branch.name} was rebuilt on {onto}.", kept)
+
+    async def _require_sound_base(self, base: str, name: str) -> None:
+        """Tasks must not be lost to a base on which no patch can pass."""
+        checkout, terms = self.branch.checkout.model_copy(update={"commit": base}), await self._terms(None)
+        verifier, _ = await verifier_for(self.services, self.result.run_id, checkout, terms)
+        if red_base := RedBase.of(baseline_checks(await verifier.baseline()), terms):
+            raise Refused("checks_unavailable", f"No task passes on {name}. {red_base.explanation}")
 
     def _number_of(self, task_id: str, status: str) -> int:
         numbers = self.agenda.numbers_by_id()

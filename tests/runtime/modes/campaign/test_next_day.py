@@ -424,3 +424,13 @@ async def test_a_rebuilt_commit_is_bound_by_the_acceptance_tests_of_the_tasks_be
     change, _ = await perform(scene, "drop", "1")
 
     assert (change.status, bound_by) == ("ok", [[], ["2"]])
+
+
+async def test_a_rebase_onto_a_broken_commit_loses_no_task(scene):
+    await scene.run(adding("a"), branch="work")
+    commit(scene.repo, {"shared.py": "import os\nos._exit(1)\n"})
+
+    change, after = await perform(scene, "rebase")
+
+    assert (change.status, statuses(after)) == ("checks_unavailable", ["landed"])
+    assert subjects(scene.repo, "work") == ["Add a"]
