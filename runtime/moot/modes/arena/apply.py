@@ -241,7 +241,7 @@ async def recheck_commit(
     """Run an arena's checks on a commit that has its patch on top of `checkout.commit`. Raises `Refused`."""
     if not (arena.terms and arena.terms.has_checks):
         raise Refused("checks_unavailable", "The arena had no checks, so there is nothing to verify with.")
-    verifier, mechanism = await verifier_for(services, arena.run_id, checkout, arena.terms)
+    verifier, mechanism = await verifier_for(services, arena.run_id, checkout, arena.terms, recalls=False)
     verdict = await verifier.recheck(Recheck.of(combined, chosen), checkout)
     if isinstance(verdict, str):
         raise Refused("checks_unavailable", verdict)
@@ -261,7 +261,12 @@ def _choose(arena: ArenaResult, named: str | None) -> Contestant:
 
 
 async def verifier_for(
-    services: Services, run_id: str, checkout: UserCheckout, terms: VerificationPolicy
+    services: Services,
+    run_id: str,
+    checkout: UserCheckout,
+    terms: VerificationPolicy,
+    *,
+    recalls: bool = True,
 ) -> tuple[Verifier, Mechanism]:
     """Return a verifier of commits on the checkout's, for use outside a run. Raises `SandboxUnavailable`."""
     OwnCode(checks=services.check_functions).require(OwnNames(checks=tuple(terms.functions)))
@@ -270,7 +275,7 @@ async def verifier_for(
     workspaces = workspaces_for(services, run_id, checkout, terms, mechanism)
     run = _context_for_checks(services, run_id)
     run.check_functions = checks_on_commits(services.check_functions, checkout)
-    executor = LocalExecutor(run, workspaces, memory=check_memory(services, checkout))
+    executor = LocalExecutor(run, workspaces, memory=check_memory(services, checkout, recalls=recalls))
     return Verifier(run, executor, checkout.commit, terms), mechanism
 
 
