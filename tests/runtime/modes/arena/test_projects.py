@@ -423,3 +423,13 @@ async def test_check_names_the_ci_steps_that_it_does_not_cover_and_the_setting_a
         ("pytest", "fail"),
         ("sh tools/lint.sh", "fail"),
     ]
+
+
+async def test_an_old_test_whose_id_changes_in_each_run_is_not_the_patchs_own(tmp_path):
+    old = "import time, pytest, calc\n@pytest.mark.parametrize('n', [time.time_ns()])\ndef test_old(n): ...\n"
+    repo = make_repo(tmp_path / "p", {"calc.py": "ONE = 0\n", "test_calc.py": old})
+    fix = "echo 'ONE = 1' > calc.py; echo 'def test_new(): assert calc.ONE' >> test_calc.py"
+
+    result = await run_arena(repo, {"fix": fix, "idle": IDLE}, config=PLAIN)
+
+    assert "adds 1 test that the base fails: test_calc.py::test_new" in by_name(result)["fix"].reasons[0]

@@ -96,6 +96,9 @@ def _fail_to_pass_names(patch: Patch, base: CheckRun, own: CheckRun, bare: Check
         return own.tests.passing(sorted(failing))
     # A test in a file that cannot even be loaded on the base is not among the failures by name.
     seen = {name for run in (base, bare) if run.tests for name in run.tests.passed + run.tests.failed}
+    # A parameter such as the current time renames a test in each run, which does not make it new.
+    ran_on_base = {name.partition("[")[0] for name in bare.tests.passed} if bare.tests else set()
+    seen |= {name for name in own.tests.passed if name.partition("[")[0] in ran_on_base}
     files = select_tests(base.spec, patch.written_tests).name_prefixes
     return [
         name for name in own.tests.passed if name in failing or (name not in seen and name.startswith(files))
