@@ -70,27 +70,11 @@ PASSES: Mapping[str, Role[Review]] = {
         "still works. Check that new calls match what the called code accepts and returns, and that parallel "
         "code which needed the same change got it."
     ),
-    "errors": _looking_for(
-        "Errors and edge cases. Trace the changed code with empty, missing, zero, negative, very large and "
-        "non-ASCII values, and at both ends of each range. Follow each call that can fail: is the error "
-        "swallowed or misreported, is a resource left open, is work left half done? Look for cases that the "
-        "old code handled and the new code does not."
-    ),
     "concurrency": _looking_for(
         "Concurrency and state. Find the state that the changed code shares or keeps between calls, and "
         "everything else that reads or writes it. Look for races, a check and an update with a wait between "
         "them, lock order, cancellation, re-entry, stale caches, mutation of a caller's data, and the order "
         "of set-up and clean-up."
-    ),
-    "security": _looking_for(
-        "Security. Follow untrusted input from where it enters to queries, commands, paths, URLs, markup and "
-        "deserialisers. Look for authentication, authorisation or validation that is missing, weakened or "
-        "done too late, secrets in logs or responses, and work that an attacker can make unbounded."
-    ),
-    "tests": _looking_for(
-        "Missing tests. Find the changed behaviour that no test exercises, then work through those paths "
-        "yourself and report the ones that give a wrong result. Also report tests that the change removed, "
-        "skipped or weakened while the behaviour is still wanted, and new tests that cannot fail."
     ),
 }
 """The passes of `--thorough`, by name. Each gets its tools and limits when it runs."""

@@ -31,7 +31,7 @@ def passes_asked(scene):
     ],
 )
 async def test_a_finding_of_a_pass_counts_only_once_confirmed(scene, verdicts, outcome):
-    scene.issues, scene.verdicts = {"callers": [FLOAT], "errors": [FLOAT]}, verdicts
+    scene.issues, scene.verdicts = {"callers": [FLOAT], "concurrency": [FLOAT]}, verdicts
 
     result = await scene.council(thorough=True)
 
@@ -39,37 +39,37 @@ async def test_a_finding_of_a_pass_counts_only_once_confirmed(scene, verdicts, o
     assert (finding.found_by, finding.support, finding.location) == ("callers", 0, "src/core.py:23")
     assert gate(result, "singleton:high") == outcome
     assert ("callers pass" in moot.render(result)) == (outcome == "reached")
-    assert [each.raised for each in result.passes] == [1, 1, 0, 0, 0]
+    assert [each.raised for each in result.passes] == [1, 1]
 
 
 async def test_the_members_stay_sealed_and_a_pass_adds_no_support(scene):
-    scene.issues = {"a": [FLOAT], "security": [FLOAT, UNUSED]}
+    scene.issues = {"a": [FLOAT], "concurrency": [FLOAT, UNUSED]}
     scene.verdicts = {"float": {"status": "unclear"}, "pool": {"status": "unclear"}}
 
     result = await scene.council(thorough=True)
 
     assert [(each.id, each.support, each.found_by) for each in result.findings] == [
         ("I1", 1, None),
-        ("I2", 0, "security"),
+        ("I2", 0, "concurrency"),
     ]
-    assert sorted(each.model for each in passes_asked(scene)) == ["a", "a", "b", "b", "c"]
+    assert sorted(each.model for each in passes_asked(scene)) == ["a", "b"]
     assert not any("becomes a float" in each.text for each in passes_asked(scene))
     assert (len(scene.prompts), gate(result), "--thorough" in result.plan.reads) == (1, "passed", True)
 
 
 async def test_a_pass_is_heard_if_it_rates_a_members_finding_as_more_severe(scene):
-    scene.issues = {"a": [FLOAT | {"severity": "low"}], "errors": [FLOAT]}
+    scene.issues = {"a": [FLOAT | {"severity": "low"}], "concurrency": [FLOAT]}
     scene.verdicts = {"float": confirmed()}
 
     assert gate(await scene.council(thorough=True)) == "reached"
 
 
 async def test_a_failed_pass_keeps_the_gate_from_passing(scene):
-    scene.issues = {"security": Status(400)}
+    scene.issues = {"concurrency": Status(400)}
 
     result = await scene.council(thorough=True)
 
-    assert (gate(result), "The security pass failed" in moot.render(result)) == ("cannot_tell", True)
+    assert (gate(result), "The concurrency pass failed" in moot.render(result)) == ("cannot_tell", True)
     assert result.reviewed.hunks == []
 
 
