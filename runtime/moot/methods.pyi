@@ -485,6 +485,8 @@ class AsyncMethods(Generic[Handle]):
         run_id: str,
         contestant: str | None = None,
         other: str | None = None,
+        *,
+        task: str | None = None,
     ) -> RunDiff:
         """Show a run's patch, or two patches against each other.
 
@@ -494,6 +496,7 @@ class AsyncMethods(Generic[Handle]):
             run_id: A run's id. On the command line and in Python, also the start of one, or `last`.
             contestant: A contestant's id or rank.
             other: A second contestant, to compare with the first.
+            task: A campaign's task: its commit if it has landed, and otherwise its best attempt.
         """
     async def ledger(
         self,
@@ -955,6 +958,8 @@ class BlockingMethods(Generic[Handle]):
         run_id: str,
         contestant: str | None = None,
         other: str | None = None,
+        *,
+        task: str | None = None,
     ) -> RunDiff:
         """Show a run's patch, or two patches against each other.
 
@@ -964,6 +969,7 @@ class BlockingMethods(Generic[Handle]):
             run_id: A run's id. On the command line and in Python, also the start of one, or `last`.
             contestant: A contestant's id or rank.
             other: A second contestant, to compare with the first.
+            task: A campaign's task: its commit if it has landed, and otherwise its best attempt.
         """
     def ledger(
         self,

@@ -16,6 +16,7 @@ OPERATIONS: dict[str, set[Face]] = {
     "arena": EVERYWHERE,
     "campaign": EVERYWHERE,
     "accept": EVERYWHERE,
+    "answer": {"http"},  # Elsewhere, the answer goes into the task file or to the run's handle.
     "drop": EVERYWHERE,
     "rebase": EVERYWHERE,
     "check": EVERYWHERE,

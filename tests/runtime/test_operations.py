@@ -54,7 +54,6 @@ def test_a_field_is_closed_to_remote_callers_unless_it_says_otherwise():
         ("campaign", "tasks", [{"task": "Fix", "verify": ["true"]}]),
         ("campaign", "tasks", [{"task": "Fix", "allowKnownFailures": True}]),
         ("check", "verify", ["true"]),
-        ("undo", "force", True),
         ("clean", "force", True),
         ("clean", "branches", True),
     ],

@@ -1,6 +1,7 @@
 """The progress events that every face and the run store receive."""
 
 from collections.abc import Callable
+from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -14,7 +15,7 @@ MemberState = Literal["waiting", "running", "retrying", "verifying"] | MemberSta
 class BaseEvent(Record):
     run_id: str
     at_ms: int
-    """Since the run began."""
+    """Since the run began. A resumed run counts on from its last event."""
     parent_id: str | None = None
     """The campaign's id, in an event of one of its arenas or reviews. `run_id` is then that part's own."""
 
@@ -25,6 +26,8 @@ class RunStarted(BaseEvent):
     type: Literal["run_started"] = "run_started"
     tool: Tool
     members: list[str]
+    time: datetime | None = None
+    """When it started or was resumed, from which the time of every later event follows."""
 
 
 class MemberChanged(BaseEvent):

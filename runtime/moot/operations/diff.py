@@ -7,6 +7,7 @@ from moot.errors import UsageError
 from moot.operations import Action, Call, Given
 from moot.requests import Arguments, Name, Option, RunId
 from moot.state.results import parse_result
+from moot.state.tables import RunEntry
 from moot_actors.agent.results import AgentResult
 from moot_actors.arena.results import ArenaResult, Contestant
 from moot_actors.campaign.results import CampaignResult
@@ -38,6 +39,8 @@ class DiffRequest(Arguments):
     """A contestant's id or rank."""
     other: Annotated[str | None, Option(argument="OTHER", remote=Name)] = None
     """A second contestant, to compare with the first."""
+    task: Annotated[str | None, Option(metavar="ID", remote=Name)] = None
+    """A campaign's task: its commit if it has landed, and otherwise its best attempt."""
 
 
 class RunDiff(Record):
@@ -50,15 +53,38 @@ class RunDiff(Record):
 
 async def _diff(request: DiffRequest, call: Call) -> RunDiff:
     entry = await call.state.store.find(request.run_id, call.project)
-    stored = await call.state.store.result(entry.run_id)
-    if stored is None:
-        raise UsageError(f"Run {entry.run_id} has no result: it is {entry.status}.")
+    result, project = await _result_of(entry, call), Path(entry.project)
     names = [name for name in (request.contestant, request.other) if name]
     is_remote = call.caller == "remote"
-    patch = await _patch(parse_result(entry.tool, stored), names, Path(entry.project), binary=not is_remote)
+    if request.task and names:
+        raise UsageError("Name either a task or contestants.")
+    if request.task:
+        patch = await _task_patch(result, request.task, project, call)
+    else:
+        patch = await _patch(result, names, project, binary=not is_remote)
     if is_remote:
         patch = hide_diff(await call.services.secret_filter(), patch)
     return RunDiff(run_id=entry.run_id, patch=patch)
+
+
+async def _result_of(entry: RunEntry, call: Call) -> RunResult:
+    stored = await call.state.store.result(entry.run_id)
+    if stored is None:
+        raise UsageError(f"Run {entry.run_id} has no result: it is {entry.status}.")
+    return parse_result(entry.tool, stored)
+
+
+async def _task_patch(result: RunResult, task_id: str, project: Path, call: Call) -> str:
+    tasks = result.tasks if isinstance(result, CampaignResult) else []
+    task, binary = next((each for each in tasks if each.id == task_id), None), call.caller != "remote"
+    if task is None:
+        raise UsageError(f"Run {result.run_id} has no task {task_id!r}.")
+    if task.commit:
+        return await _between([f"{task.commit}^", task.commit], project, None, binary=binary)
+    if (best := task.best_attempt) is None:
+        raise UsageError(f"Task {task_id} has no patch.")
+    arena = await _result_of(await call.state.store.find(best.run_id), call)
+    return await _patch(arena, [best.contestant], project, binary=binary)
 
 
 async def _patch(result: RunResult, names: list[str], project: Path, *, binary: bool) -> str:
@@ -79,6 +105,10 @@ async def _patch(result: RunResult, names: list[str], project: Path, *, binary: 
             raise UsageError(
                 f"Run {result.run_id} has no {'contestants with patches' if names else 'patch'}."
             )
+    return await _between(commits, project, kept_patch, binary=binary)
+
+
+async def _between(commits: list[str], project: Path, kept_patch: str | None, *, binary: bool) -> str:
     flags = (*_FLAGS, "--binary") if binary else _FLAGS
     try:
         return (await git(project, "diff", *flags, *commits, "--")).decode(errors="surrogateescape")

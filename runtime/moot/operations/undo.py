@@ -1,8 +1,10 @@
 """`moot undo`."""
 
+from typing import Annotated
+
 from moot.operations import Action, Call
 from moot.reports.views.run import undo_report
-from moot.requests import Arguments, RunId
+from moot.requests import REMOTE, Arguments, RunId
 from moot_actors.agent.results import UndoResult
 
 
@@ -14,7 +16,7 @@ class UndoRequest(Arguments):
 
     run_id: RunId = "last"
     """A run's id, or the start of one. By default, this project's last agent run."""
-    force: bool = False
+    force: Annotated[bool, REMOTE] = False
     """Overwrite later edits too. They are kept in the state folder."""
 
 

@@ -163,6 +163,9 @@ class Job(ABC, Generic[R]):
     def _not_a_campaign(self) -> UsageError:
         return UsageError(f"Only a campaign has tasks, and this is a run of `{self.request.tool}`.")
 
+    async def recover_changes(self) -> None:
+        """Find out what an interrupted run changed in the project, so that its result can say so."""
+
     def own_fields(self) -> dict[str, object]:
         """Return the fields that preflight adds to every result of this job."""
         return {}

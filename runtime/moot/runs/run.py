@@ -91,6 +91,7 @@ class Run:
         self._started_at = datetime.now(UTC)
         self._stored = stored
         self._earlier_start = recorded_start(stored) if stored else None
+        self._earlier_ms = 0
         self._plan: RunPlan | None = None
         self._coordinator: Coordinator | None = None
         notes: list[str] = []
@@ -166,8 +167,16 @@ class Run:
         # Commit the run first: an agent must never start twice, and every worktree needs a stored run.
         if self._stored and works_on_files:
             await self._stored.settle()
-        run.began = trio.current_time()
-        self._emit(RunStarted(run_id=self.id, at_ms=0, tool=job.request.tool, members=self._plan.members))
+        run.began = trio.current_time() - self._earlier_ms / 1000
+        self._emit(
+            RunStarted(
+                run_id=self.id,
+                at_ms=self._earlier_ms,
+                tool=job.request.tool,
+                members=self._plan.members,
+                time=datetime.now(UTC),
+            )
+        )
         async with job.backlog_slot, job.connections():
             await job.write_inputs()
             self._coordinator = job.coordinator()
@@ -194,6 +203,9 @@ class Run:
     async def _take_up(self, start: RunStart) -> None:
         with trio.CancelScope(shield=True):  # A cancelled result also reports what was spent before.
             await self.job.meter.restore()
+            await self.job.recover_changes()
+        if not self._part:  # A campaign adds up the times of its parts itself.
+            self._earlier_ms = await self.job.services.state.store.elapsed_ms(self.id)
         if self.job.request.tool == "run":
             self._earlier_start = None  # So that this result is final.
             raise Refused(

@@ -195,6 +195,13 @@ class RunStore:
             limit,
         )
 
+    async def elapsed_ms(self, run_id: str) -> int:
+        """How far the run's clock had got, by its stored events."""
+        rows = await self._query(
+            "SELECT max(json_extract(event, '$.atMs')) FROM events WHERE run_id = ?", run_id
+        )
+        return (rows and rows[0][0]) or 0
+
     def leave(self) -> None:
         """Give up the runs that have no result, and try once more to write the results that are held."""
         for run in list(self._open.values()):

@@ -105,6 +105,7 @@ def test_a_split_council_accounts_for_every_hunk():
         ),
         (Cost(usd=None, known_usd=0.5, calls=2), "cost unknown, of which $0.50 is known\n"),
         (Cost(usd=0.00001, calls=1), "cost under $0.0001\n"),
+        (Cost(usd=None), "calls cut off before any answer · cost unknown\n"),
         (Cost(), "no billable calls\n"),
     ],
 )
@@ -122,6 +123,19 @@ def test_refusals_and_dry_runs_say_what_would_run():
         assert "`north.test`, `south.test`" in report
         assert "4 calls, cost unknown" in report
         assert "## Findings" not in report
+
+
+def test_a_plan_ranking_says_why_the_order_differs_from_the_scores():
+    result = plan_arena()
+    first, second = result.contestants[:2]
+    contestants = [
+        first.model_copy(update={"reasons": ["the judge gave it 24 of 40"]}),
+        second.model_copy(update={"reasons": ["the judge gave it 25 of 40", "it repeats the first plan"]}),
+    ]
+    report = render(result.model_copy(update={"contestants": contestants}))
+    header, _, _, row = [line for line in report.splitlines() if line.startswith("|")]
+    assert "Why this rank" in header
+    assert "it repeats the first plan" in row
 
 
 def test_a_plan_ranking_says_that_it_verifies_nothing():

@@ -71,6 +71,8 @@ class RunPrompt(Record):
 
     text: str
     context: str
+    diff: str | None = None
+    """The revision whose changes were added. Empty for the uncommitted ones, and null for no diff."""
 
 
 def _pending(entry: RunEntry, failure: str | None, plan: RunPlan | None = None) -> Pending:
@@ -274,7 +276,7 @@ class Host:
         request = json.loads(await store.request(run_id) or "{}")
         tasks = "\n".join(f"- {each['task']}" for each in request.get("tasks", ()))
         text = request.get("question") or request.get("task") or request.get("text") or tasks or entry.title
-        return RunPrompt(text=text, context=request.get("context", ""))
+        return RunPrompt(text=text, context=request.get("context", ""), diff=request.get("diff"))
 
     async def forget(self, run_id: str) -> RunEntry:
         """Delete a run that was refused. Raises `RunConflict` for any other."""

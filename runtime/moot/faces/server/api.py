@@ -10,6 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from moot.errors import MootError
+from moot.faces.host.branches import Branches, list_branches
 from moot.faces.host.host import EventPage, Host, Pending, RunPrompt
 from moot.faces.host.submissions import (
     MAX_WAIT_SECONDS,
@@ -173,6 +174,7 @@ class Api:
             Endpoint("GET", f"{run}/prompt", self.get_prompt, {JSON: RunPrompt}),
             Endpoint("DELETE", run, self.delete_run, {JSON: RunEntry}, errors=("conflict",)),
             Endpoint("POST", "/v1/files", self.filter_files, {JSON: FilteredFiles}, body=Uploads),
+            Endpoint("GET", "/v1/branches", self.get_branches, {JSON: Branches}),
             Endpoint("GET", "/v1/modes", self.get_modes, {JSON: WorkModes}, errors=("config",)),
         ]
 
@@ -264,6 +266,10 @@ class Api:
     async def delete_run(self, request: Request) -> Response:
         """Delete a run that was refused."""
         return json_response(await self._host.forget(request.path_params["id"]))
+
+    async def get_branches(self, request: Request) -> Response:
+        """The branches that a review's `diff` can name, and the project's default one."""
+        return json_response(await list_branches(self._host.services.project))
 
     async def get_modes(self, request: Request) -> Response:
         """Which of Agent, Council and Arena can be used now, and how each is shown."""

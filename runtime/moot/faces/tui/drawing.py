@@ -98,7 +98,7 @@ def line(text: document.Text, style: str = "") -> Text:
             case Label():
                 drawn.append(piece.text, "bold")
             case Mark():
-                drawn.append(piece.text, TONES[piece.tone])
+                drawn.append(piece.words or piece.text, TONES[piece.tone])
             case _:
                 drawn.append(piece)
     return drawn

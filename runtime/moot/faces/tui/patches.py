@@ -12,6 +12,7 @@ from moot.faces.tui.drawing import QUIET
 from moot.reports import document
 from moot.reports.document import Bullets, Code, joined
 from moot.reports.views.common import status_mark
+from moot.reports.views.rulings import examination_section
 from moot_actors.arena.results import ArenaResult, Contestant
 from moot_actors.kernel.results import RunResult
 from moot_records.wording import count
@@ -61,13 +62,15 @@ class PatchScreen(ModalScreen[str]):
         facts: list[document.Text | None] = [
             [f"{self._place + 1}/{len(self._patches)} ", Code(entry.id)],
             status_mark(entry.verification),
-            _objection(entry) if entry.verification == "pass" else None,
+            status_mark(entry.decision) if entry.decision and entry.verification == "pass" else None,
             "winner" if entry.id == self._winner else None,
             f"{count(len(entry.changed_files), 'file')}, +{entry.added_lines} -{entry.removed_lines}",
         ]
         self._write("contestant", drawing.line(joined(facts, " · "), "bold"))
         reasons = list(dict.fromkeys([*entry.decision_reasons, *entry.reasons]))
-        self.query_one("#reasons", Static).update(drawing.page([Bullets(reasons)]))
+        self.query_one("#reasons", Static).update(
+            drawing.page([Bullets(reasons), *examination_section(entry)])
+        )
         self._write("patch", drawing.patch(entry.diff or ""))
         self._write("keys", Text.styled("a apply · ← → other patches · ↑ ↓ scroll · Esc back", QUIET))
         self.query_one(VerticalScroll).scroll_home(animate=False)

@@ -74,6 +74,8 @@ class Turn(VerticalGroup):
                 self._doing = one_line(describe_event(event) or "")
             case TaskChanged():
                 self._note(describe_event(event) or "")
+                for question in event.questions:
+                    self._note(f"Task {event.task_id or event.number} asks: {question}")
             case RunStarted():
                 self._doing = f"The {event.tool} has {count(len(event.members), 'member')} working"
                 self._to_board(event)

@@ -12,7 +12,7 @@ from moot.modes.agent.coordinator import AgentCoordinator
 from moot.modes.agent.ensembles import Ensembles, ensembles_asked_for
 from moot.modes.agent.guard import Guard
 from moot.modes.agent.placement import PlacementOptions, choose
-from moot.modes.agent.recorder import Recorder
+from moot.modes.agent.recorder import RecordedChanges, Recorder, changes_before_crash
 from moot.modes.agent.verifying import checks_in
 from moot.modes.agent.workspace import AgentWorkspace, inspect_workspace
 from moot.modes.extending.toolbox import Toolbox, own_answer
@@ -28,12 +28,14 @@ from moot_actors.agent.results import AgentResult, Complexity
 from moot_actors.calls.members import Member
 from moot_actors.kernel.results import RunPlan, Status
 from moot_sandbox.check_records import CheckSpec
+from moot_sandbox.checkpoint.scope import TooLarge
 from moot_sandbox.errors import SandboxUnavailable
 
 
 class AgentJob(Job[AgentRequest]):
     _options: PlacementOptions
     _workspace: AgentWorkspace
+    _recovered = RecordedChanges()
 
     @cached_property
     def _inbox(self) -> Inbox:
@@ -104,7 +106,18 @@ class AgentJob(Job[AgentRequest]):
         )
 
     def empty_result(self, status: Status, message: str) -> AgentResult:
-        return AgentResult(run_id=self.run.id, status=status, message=message)
+        files, diff = self._recovered
+        return AgentResult(
+            run_id=self.run.id, status=status, message=message, changed_files=list(files), diff=diff
+        )
+
+    async def recover_changes(self) -> None:
+        try:
+            self._recovered = await changes_before_crash(
+                self.run, self.services.state.folder, self.services.project
+            )
+        except (OSError, ValueError, TooLarge) as error:
+            self.run.note(f"What it changed could not be read from its checkpoint: {error}")
 
     async def _find_checks(self) -> list[CheckSpec]:
         given = self.request.verify

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import trio
 
@@ -16,12 +17,42 @@ from moot_actors.calls.context import RunContext
 from moot_actors.calls.model import ModelError
 from moot_sandbox.checkpoint.coverage import Coverage
 from moot_sandbox.checkpoint.diffs import bulk_changed, changed_files, display_names, unified_diff, whole_diff
-from moot_sandbox.checkpoint.entries import PathState, differences, enclosing, is_folder
+from moot_sandbox.checkpoint.entries import Copies, PathState, differences, enclosing, is_folder
 from moot_sandbox.checkpoint.journal import Changes
 from moot_sandbox.checkpoint.scanning import Scanner, is_cache, status_of
 from moot_sandbox.checkpoint.scope import CheckpointScope, TooLarge, choose_scope
 from moot_sandbox.git.program import list_paths
 from moot_sandbox.locks import lock, try_lock
+from moot_sandbox.secrets.project import learn_secret_files
+
+
+class RecordedChanges(NamedTuple):
+    files: tuple[str, ...] = ()
+    diff: str = ""
+
+
+async def changes_before_crash(run: RunContext, state: Path, root: Path) -> RecordedChanges:
+    """Read what an interrupted run changed from its checkpoint, as an undo would."""
+    project = ProjectCheckpoints.of(state, root)
+    checkpoint = project[run.id]
+    if not checkpoint.exists() or checkpoint.is_undone:
+        return RecordedChanges()
+    await learn_secret_files(run.secrets.known, root)
+    scope = await choose_scope(root, {".git"}, can_protect=True, disk_space=shutil.disk_usage(state).free)
+    scanner = Scanner(root=root, copies=project.copies, generated=scope.generated, index=project.read_index())
+    async with lock(project.folder.parent):
+        changes = await trio.to_thread.run_sync(checkpoint.journal.read, scanner)
+        return await _describe(changes, scope, project.copies, run)
+
+
+async def _describe(
+    changes: Changes, scope: CheckpointScope, copies: Copies, run: RunContext
+) -> RecordedChanges:
+    files = changed_files(changes.by_path)
+    bulk = bulk_changed(files, scope.generated)
+    shown = {path: change for path, change in files.items() if not enclosing(path, bulk)}
+    diff = await unified_diff(shown, copies, scope.ignored, run.secrets)
+    return RecordedChanges(tuple(display_names(files, scope.generated)), diff)
 
 
 class Recorder:
@@ -100,13 +131,9 @@ class Recorder:
         with self._held, trio.CancelScope(shield=True):
             if self._scanner is None:
                 return
-            files, generated = changed_files(self._changes.by_path), self._scope.generated
-            self.changed_files = display_names(files, generated)
-            bulk = bulk_changed(files, generated)
-            shown = {path: change for path, change in files.items() if not enclosing(path, bulk)}
-            self.diff = await unified_diff(
-                shown, self._project.copies, self._scope.ignored, self._run.secrets
-            )
+            files = changed_files(self._changes.by_path)
+            names, self.diff = await _describe(self._changes, self._scope, self._project.copies, self._run)
+            self.changed_files = list(names)
             self.uncovered = display_names(sorted(self._coverage.listings))
             await trio.to_thread.run_sync(self._coverage.compare, self._root, self._scanner.named)
             caches = filter(is_cache, sorted(self._scope.uncopied))

@@ -11,7 +11,7 @@ from typing import Self
 
 import trio
 
-from moot.modes.campaign.identity import asks_the_same, keys_of, match_tasks
+from moot.modes.campaign.identity import asks_the_same, keeping_answers, keys_of, match_tasks
 from moot.modes.campaign.tracking import Positions
 from moot.requests.campaign import CampaignRequest, CampaignTask
 from moot.state.results import to_json
@@ -178,6 +178,8 @@ class Agenda:
             free += place not in found
         kept = [n for n in self.listing.order if n not in numbers and self.records[n].result.commit]
         listed = self._with_ids(request, numbers, kept)
+        for number in listed.keys() & known.keys():
+            listed[number] = keeping_answers(known[number], listed[number])
         changed = []
         for number, task in listed.items():
             if number not in known:

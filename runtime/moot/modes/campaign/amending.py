@@ -1,4 +1,4 @@
-"""Change a finished campaign's branch on the user's word: accept a held task, drop one, or rebase.
+"""Change a finished campaign's branch on the user's word: accept, answer or drop a task, or rebase.
 
 No model is called. Every commit that is made is checked on its new parent, and the run's stored result is
 brought up to date.
@@ -18,6 +18,7 @@ from moot.modes.arena.commits import commit_as_user
 from moot.modes.campaign.agenda import Agenda
 from moot.modes.campaign.branch import BranchUnavailable, CampaignBranch
 from moot.modes.campaign.continuing import is_ancestor, successor_of
+from moot.modes.campaign.intake import with_answer
 from moot.modes.campaign.task import Candidate
 from moot.modes.campaign.tracking import Position, find_positions
 from moot.reports.text import one_line
@@ -40,6 +41,8 @@ from moot_records.wording import count, listed
 from moot_sandbox.errors import SandboxUnavailable
 from moot_sandbox.git.program import GitError, git, git_text, list_paths, resolve
 from moot_sandbox.git.user_checkout import CheckoutRefused, inspect_checkout
+
+MAX_SHOWN_ANSWER = 400
 
 _FAILS = "it fails its checks"
 _AUTHOR = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_AUTHOR_DATE")
@@ -178,6 +181,16 @@ class Amendment:
             await cleaner.clean_run(arena.run_id)
         return self._change(f"Task {task_id} landed on {self.branch.name} as {made.id[:12]}.", made.id)
 
+    async def answer(self, task_id: str, text: str) -> BranchChange:
+        number = self._number_of(task_id, "needs_answer", "held", "failed")
+        answered = with_answer(self.agenda.listing.tasks[number], text)
+        with trio.CancelScope(shield=True):
+            self.agenda.put(answered)
+            self.agenda.update_result(number, reason=f"You answered: {one_line(text, MAX_SHOWN_ANSWER)}")
+            await self._record()
+        message = f"Task {task_id} has your answer. Resume the campaign to have it tried again."
+        return BranchChange(run_id=self.result.run_id, status="ok", message=message, branch=self.branch.name)
+
     async def drop(self, task_id: str) -> BranchChange:
         number, tip = self._number_of(task_id, "landed"), await self.branch.tip()
         commit = await self.branch.commit_of(number, tip)
@@ -228,9 +241,10 @@ class Amendment:
         if red_base := RedBase.of(baseline_checks(await verifier.baseline()), terms):
             raise Refused("checks_unavailable", f"No task passes on {name}. {red_base.explanation}")
 
-    def _number_of(self, task_id: str, status: str) -> int:
+    def _number_of(self, task_id: str, *statuses: str) -> int:
         numbers = self.agenda.numbers_by_id()
-        fitting = [id for id, number in numbers.items() if self.agenda.result_of(number).status == status]
+        status = " or ".join(each.replace("_", " ") for each in statuses)
+        fitting = [id for id, number in numbers.items() if self.agenda.result_of(number).status in statuses]
         if task_id not in fitting:
             what = "does not exist"
             if task_id in numbers:
@@ -407,7 +421,11 @@ class Amendment:
         planned_on = agenda.listing.planned_on or result.base_commit
         agenda.update_listing(branch=self.branch.name, base=base, planned_on=planned_on)
         await agenda.save(self.stored)
-        fields = outcome_fields(agenda.results(), self.branch.name, result.stopped, agenda.listing.retired)
+        stopped = result.stopped
+        has_pending = any(task.status == "pending" for task in agenda.results())
+        if has_pending and not stopped and result.status != "cancelled":
+            stopped = "Some tasks have become ready since it ended."  # This lets it be resumed.
+        fields = outcome_fields(agenda.results(), self.branch.name, stopped, agenda.listing.retired)
         if result.status == "cancelled" and fields["status"] != "ok":  # It can still be resumed.
             fields |= {"status": "cancelled", "message": f"Cancelled. {fields['message']}"}
         self.result = CampaignResult(

@@ -12,7 +12,7 @@ from pathlib import Path
 from moot.errors import UsageError
 from moot.modes.campaign.agenda import LISTING, Agenda, TaskRecord
 from moot.modes.campaign.branch import CampaignBranch
-from moot.modes.campaign.identity import asks_the_same, keys_of, keys_of_commit, match_tasks
+from moot.modes.campaign.identity import asks_the_same, keeping_answers, keys_of, keys_of_commit, match_tasks
 from moot.modes.campaign.tracking import Positions, find_positions
 from moot.requests import Option
 from moot.requests.campaign import CampaignRequest, CampaignTask
@@ -179,6 +179,9 @@ async def inherit(agenda: Agenda, old: Agenda, old_run: str | None, branch: Camp
             numbers[before] = _add_unlisted(agenda, task)
         number = numbers[before]
         now = agenda.listing.tasks[number]
+        if (answered := keeping_answers(task, now)) is not now:
+            now = answered
+            agenda.update_listing(tasks={**agenda.listing.tasks, number: now})
         if result.status == "landed" or (result.is_done and existing and asks_the_same(task, now)):
             fresh = {"commit": result.commit, "earlier": True, "cost": Cost(), "duration_ms": 0}
             inherited = old.records[before].result.model_copy(update=fresh)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from moot.reports.text import one_line
 from moot.requests.campaign import CampaignTask
 
+ANSWER_LEAD = "\n\nThe task's author has added this, which settles any earlier question:\n"
 # Release 0.1.0 wrote no key into a commit, but the subject was the task's title, cut to this length.
 _OLD_SUBJECT_LENGTH = 72
 
@@ -18,6 +19,13 @@ _ISSUE = "issue"
 
 def asks_the_same(one: CampaignTask, other: CampaignTask) -> bool:
     return one.model_dump(exclude={"id", "after"}) == other.model_dump(exclude={"id", "after"})
+
+
+def keeping_answers(known: CampaignTask, listed: CampaignTask) -> CampaignTask:
+    """An answer that was given on the page is not in the task file. It stays until the task is reworded."""
+    asked, has_answer, _ = known.task.partition(ANSWER_LEAD)
+    is_same = has_answer and asked == listed.task.rstrip()
+    return listed.model_copy(update={"task": known.task}) if is_same else listed
 
 
 def trailer_key(task: CampaignTask) -> str:

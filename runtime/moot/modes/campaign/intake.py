@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from moot.errors import UsageError
 from moot.modes.campaign.agenda import Agenda
-from moot.modes.campaign.identity import asks_the_same
+from moot.modes.campaign.identity import ANSWER_LEAD, asks_the_same
 from moot.reports.text import one_line
 from moot.requests.campaign import CampaignTask
 from moot_actors.calls.context import RunContext
@@ -19,7 +19,6 @@ from moot_records import storable
 
 MAX_NOTES_ON_REFUSED_TASKS = 20
 
-_ANSWER = "\n\nThe task's author has added this, which settles any earlier question:\n"
 _END = object()
 
 
@@ -35,12 +34,12 @@ def as_task(given: object) -> CampaignTask:
 def with_answer(task: CampaignTask, answer: str) -> CampaignTask:
     if not isinstance(answer, str) or not answer.strip():
         raise UsageError("The answer is empty, or is not text.")
-    return task.model_copy(update={"task": f"{task.task.rstrip()}{_ANSWER}{storable(answer.strip())}"})
+    return task.model_copy(update={"task": f"{task.task.rstrip()}{ANSWER_LEAD}{storable(answer.strip())}"})
 
 
 def is_repeat(known: CampaignTask, given: CampaignTask) -> bool:
     """Tell whether a queue has delivered a task again. It may have been answered in between."""
-    as_first_given = known.model_copy(update={"task": known.task.partition(_ANSWER)[0]})
+    as_first_given = known.model_copy(update={"task": known.task.partition(ANSWER_LEAD)[0]})
     stripped = given.model_copy(update={"task": given.task.rstrip()})
     is_same = asks_the_same(known, given) or asks_the_same(as_first_given, stripped)
     return is_same and known.after == given.after

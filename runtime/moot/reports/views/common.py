@@ -210,10 +210,15 @@ def plan_facts(plan: RunPlan) -> list[Text]:
     return [[Label(f"{name}:"), " ", value] for name, value in facts.items() if value]
 
 
+def describe_calls(cost: Cost) -> str:
+    """A call that was cut off before its answer is not counted, and may still be billed."""
+    return count(cost.calls, "call") if cost.calls or cost.usd == 0 else "calls cut off before any answer"
+
+
 def _cost(cost: Cost) -> Text:
     if not cost.calls and cost.usd == 0:
         return "no billable calls"
-    calls = count(cost.calls, "call")
+    calls = describe_calls(cost)
     if cost.input_tokens or cost.output_tokens:
         calls += f", {cost.input_tokens:,} tokens in and {cost.output_tokens:,} out"
     if cost.cached_tokens:

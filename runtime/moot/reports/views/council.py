@@ -45,6 +45,7 @@ def council_report(result: CouncilResult) -> Iterator[Block]:
         request("Question:", result.question),
         [Paragraph(line) for line in summing_up(result)],
     )
+    yield from _diff_read(result)
     yield from earlier_findings(result)
     if result.successful_members or result.findings:
         yield from findings_by_tier(result)
@@ -55,6 +56,17 @@ def council_report(result: CouncilResult) -> Iterator[Block]:
     if result.members:
         yield from _members(result)
     yield from closing(result)
+
+
+def _diff_read(result: CouncilResult) -> Iterator[Block]:
+    if (diff := result.reviewed) is None:
+        return
+    what: Text = "the uncommitted changes"
+    if diff.head == diff.base:
+        what = [what, " on top of ", Code(diff.base[:12])]
+    elif diff.head:
+        what = ["the commits ", Code(f"{diff.base[:12]}..{diff.head[:12]}"), ", and any uncommitted changes"]
+    yield Paragraph([Label("Diff:"), " ", what, "."])
 
 
 def caveat_of(result: CouncilResult) -> Text:

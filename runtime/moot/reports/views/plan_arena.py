@@ -38,7 +38,14 @@ def _ranking(result: ArenaResult) -> Iterator[Block]:
         ]
         for contestant in result.contestants
     ]
-    yield Table(["Rank", "Contestant", *marks, "Own risk", "Time"], rows)
+    header = ["Rank", "Contestant", *marks, "Own risk", "Time"]
+    # The first reason is the score. The others say how the strategy or a tie changed the order.
+    adjustments = ["; ".join(contestant.reasons[1:]) for contestant in result.contestants]
+    if any(adjustments):
+        header.insert(2, "Why this rank")
+        for row, adjustment in zip(rows, adjustments, strict=True):
+            row.insert(2, adjustment or "its score")
+    yield Table(header, rows)
     yield Paragraph([basis, ", under the strategy ", Code(result.strategy), "."], "quiet")
 
 

@@ -1,14 +1,30 @@
 """The reports of a single agent's run, and of undoing it."""
 
+import re
 from collections.abc import Iterator
 
-from moot.reports.document import Block, Bullets, Code, Exhibit, Heading, Listing, Paragraph, codes, passage
+from moot.reports.document import (
+    Block,
+    Bullets,
+    Code,
+    Exhibit,
+    Folded,
+    Heading,
+    Listing,
+    Paragraph,
+    codes,
+    passage,
+)
 from moot.reports.views.common import closing, opening, status_mark
 from moot.reports.views.implement_arena import isolation_section, transcript_step
 from moot_actors.agent.results import AgentResult, UndoResult
+from moot_records.wording import count
 
 MAX_FILES_LISTED = 100
 MAX_DIFF_LINES = 400
+"""For each file."""
+
+_FILE_START = re.compile(r"^(?=diff --git )", re.M)
 
 
 def run_report(result: AgentResult) -> Iterator[Block]:
@@ -63,11 +79,13 @@ def _file_list(title: str, paths: list[str]) -> Iterator[Block]:
 
 def _changes(result: AgentResult) -> Iterator[Block]:
     yield from _file_list("Changed files", result.changed_files)
-    if result.diff:
-        lines = result.diff.removesuffix("\n").split("\n")
+    for of_one_file in filter(None, _FILE_START.split(result.diff)):
+        lines = of_one_file.removesuffix("\n").split("\n")
         yield Listing("\n".join(lines[:MAX_DIFF_LINES]), "diff")
-        if len(lines) > MAX_DIFF_LINES:
-            yield Paragraph(f"`moot show {result.run_id} --format json` has the rest of the diff.")
+        if rest := lines[MAX_DIFF_LINES:]:
+            more = count(len(rest), "more line")
+            yield Paragraph(f"This file's diff has {more}, which `moot diff {result.run_id}` prints.")
+            yield Exhibit("", [Folded(f"Show {more}", [Listing("\n".join(rest), "diff")])])
     if result.undone:
         yield Paragraph("These changes have been undone.")
     elif result.changed_files:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from moot.reports.document import Code, Entries, Label, Text, joined, plain
 from moot.reports.views.common import (
+    describe_calls,
     oversized_prompts,
     plan_facts,
     status_mark,
@@ -14,7 +15,7 @@ from moot.reports.views.council import caveat_of, shortfalls
 from moot.reports.views.council_verdict import council_verdict
 from moot_actors.council.results import CouncilResult
 from moot_actors.kernel.results import RunResult
-from moot_records.wording import count, dollars, duration
+from moot_records.wording import dollars, duration
 
 
 def verdict_entries(result: RunResult) -> Iterator[Entries]:
@@ -47,7 +48,7 @@ def verdict_entries(result: RunResult) -> Iterator[Entries]:
         cost = result.cost
         known = f", at least {dollars(cost.known_usd)}" if cost.known_usd else ""
         spent = f"cost unknown{known}" if cost.usd is None else dollars(cost.usd)
-        facts = joined([duration(result.duration_ms), count(cost.calls, "call"), spent], " · ")
+        facts = joined([duration(result.duration_ms), describe_calls(cost), spent], " · ")
         yield Entries(
             [[facts, " · full report: ", Code(f"moot show {result.run_id} --full")]], 2, set_off=not steps
         )

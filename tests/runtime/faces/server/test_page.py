@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import httpx
@@ -14,10 +15,10 @@ from moot.scripted import Answer, Call, Hang
 from moot.scripted.server import ScriptedProvider
 from support.arenas import FIX, IDLE, calc_repo
 from support.arenas import write_config as write_arena_config
-from support.campaigns import Crew, adding, campaign_config, campaign_repo
+from support.campaigns import Crew, adding, campaign_config, campaign_repo, subjects
 from support.mcp_clients import Panel
-from support.product import write_config
-from support.repos import write
+from support.product import moot_json, write_config
+from support.repos import commit, run_git, write
 from support.serving import PATIENCE, TOKEN, Server, eventually, serving
 
 pytestmark = pytest.mark.xdist_group("page")
@@ -195,7 +196,6 @@ def test_an_unavailable_mode_keeps_the_draft_and_sends_nothing(page, site):
         ("Safe?", "Not sent"),
         ("/counsil Safe?", "no /counsil"),
         ("/arena --diff", "not flags"),
-        ("--diff Safe?", "not flags"),
         ("/new words to keep", "takes no arguments"),
     ):
         send(page, text)
@@ -232,7 +232,16 @@ def test_free_text_goes_to_one_agent_with_its_specialist(page, site):
 def test_a_refusal_gives_the_draft_back(page, site):
     visit(page, site.server)
     send(page, "/arena Fix it.")
-    expect(report(page)).to_contain_text("Arenas are off")
+    expect(page.locator("#run-notice")).to_have_text("Arenas are off. Set modes.arena.enabled to true.")
+    expect(page.get_by_label("Prompt")).to_have_value("/arena Fix it.")
+
+    page.get_by_label("Prompt").clear()
+    page.get_by_role("button", name="New", exact=True).click()
+    page.locator("#runs a").first.click()
+    edit = page.get_by_role("button", name="Edit the prompt")
+    expect(edit).to_be_visible()
+    expect(page.get_by_label("Prompt")).to_be_empty()
+    edit.click()
     expect(page.get_by_label("Prompt")).to_have_value("/arena Fix it.")
 
 
@@ -291,6 +300,9 @@ def test_a_send_whose_answer_is_lost_makes_one_run(page, site):
     page.route("**/v1/runs", lose_the_answer, times=1)
     send(page, "Only once?")
     expect(page.locator("#problem")).to_have_text("The server cannot be reached. Your draft is kept.")
+    expect(page.locator("#runs li").first).to_contain_text("Only once?done")
+    expect(page.locator("#problem")).to_contain_text("cannot be reached")
+    page.reload()
     page.get_by_role("button", name="Send").click()
     expect(page.locator("#run-status")).to_have_text("done")
     assert site.run_count() == before + 1
@@ -522,3 +534,191 @@ def test_a_campaigns_progress_is_shown(page, tmp_path):
             expect(row(page, "Add a")).to_contain_text("landed")
             page.get_by_role("button", name="Cancel run").click()
             expect(report(page)).to_contain_text("git merge moot/campaign-")
+            expect(page.get_by_label("Prompt")).to_be_empty()
+
+            run_id = page.url.partition("#run=")[2]
+            provider.script = crew
+            assert moot_json("resume", run_id, cwd=tmp_path / "project")[0] == 0
+            expect(page.get_by_role("heading", name="Landed (2)")).to_be_visible()
+            events = server.client.get(f"/v1/runs/{run_id}/events").text
+            first, resumed = (json.loads(line[6:]) for line in events.splitlines() if '"run_started"' in line)
+            assert (first["atMs"], resumed["atMs"] > 0) == (0, True)
+
+
+def card(page, title):
+    return page.get_by_role("article", name=re.compile(title))
+
+
+def is_on_screen(page):
+    return page.evaluate(
+        "(({top}) => top >= 0 && top < innerHeight)(document.activeElement.getBoundingClientRect())"
+    )
+
+
+def test_the_morning_review_accepts_drops_answers_and_resumes(page, tmp_path):
+    crew, repo = Crew(), campaign_repo(tmp_path)
+    unsure = {
+        "ruling": "unsure",
+        "reason": f"Is X right? {MARKUP}",
+        "requirements": [{"text": "It exports X.", "met": True}],
+        "openChoices": ["X is an integer."],
+    }
+    crew.examine = lambda request: unsure if "Add b" in request.text else {"ruling": "right"}
+    tasks = [adding("a"), adding("b"), "Make it better\nSAY: QUESTION: Faster, or smaller?"]
+    (file := tmp_path / "tasks.json").write_text(json.dumps(tasks))
+    with ScriptedProvider(crew) as provider:
+        (config := tmp_path / "moot.json").write_text(json.dumps(campaign_config(provider)))
+        _, night = moot_json("campaign", str(file), "--yes", "--config", str(config), cwd=repo)
+        with serving(repo, config, "--yes") as server:
+            visit(page, server)
+            page.locator("#runs a").first.click()
+            groups = page.locator("#review h2")
+            expect(groups).to_have_text(["Needs your answer (1)", "Held for your review (1)", "Landed (1)"])
+            held, asking = card(page, "Add b"), card(page, "Make it better")
+            held.scroll_into_view_if_needed()
+            expect(held.locator(".diff")).to_contain_text("+++ b/b.py")
+            expect(held).to_contain_text(f"the examiner is unsure: Is X right? {MARKUP}")
+            words, diff = (part.bounding_box() for part in held.locator(".beside > *").all())
+            assert (words["y"], words["x"] + words["width"] < diff["x"]) == (diff["y"], True)
+            page.screenshot(path=tmp_path / "wide.png")
+
+            page.set_viewport_size({"width": 360, "height": 640})
+            asking.get_by_label("Your answer").fill("Smaller.\n" + adding("c").partition("\n")[2])
+            page.screenshot(path=tmp_path / "narrow.png", full_page=True)
+            assert page.evaluate("document.documentElement.scrollWidth") <= 360
+            held.get_by_role("button", name="Accept").press("Enter")
+            expect(held).to_contain_text("Task 2 landed on")
+            expect(held.get_by_role("heading", level=3)).to_be_focused()
+            assert is_on_screen(page)
+            expect(held.locator(".diff")).to_contain_text("+++ b/b.py")
+
+            page.once("dialog", lambda dialog: dialog.accept())
+            card(page, "Add a").get_by_role("button", name="Drop").press("Enter")
+            expect(groups).to_have_text(["Needs your answer (1)", "Landed (1)", "Failed (1)"])
+            expect(card(page, "Add a")).to_contain_text("Task 1 was dropped")
+
+            expect(page.locator("#resume")).to_be_hidden()
+            asking.get_by_label("Your answer").press("Tab")
+            page.keyboard.press("Enter")
+            expect(asking).to_contain_text("You answered: Smaller.")
+            expect(asking).to_contain_text("Task 3 has your answer")
+            page.get_by_role("button", name="Resume").press("Enter")
+            expect(groups).to_have_text(["Landed (2)", "Failed (1)"])
+            assert subjects(repo, night["branch"]) == ["Add b", "Make it better"]
+            asking.get_by_role("link", name="Open its arena").press("Enter")
+            expect(page.locator("#run-facts")).to_contain_text("Arena")
+
+
+def test_an_agent_that_a_restart_cut_off_shows_its_diff_and_can_be_undone_by_force(page, tmp_path):
+    repo = calc_repo(tmp_path)
+    files = {"long.txt": "line\n" * 500, "new.txt": "fresh line\n"}
+    edits = Answer(
+        tool_calls=[Call("write", {"path": path, "content": text}) for path, text in files.items()]
+    )
+    with ScriptedProvider(lambda request: edits if len(request.messages) == 1 else Hang()) as provider:
+        config = write_config(tmp_path / "moot.json", provider)
+        with serving(repo, config, "--yes") as server:
+            visit(page, server)
+            send(page, "Write it.")
+            eventually(lambda: len(provider.requests) == 2)
+            server.kill()
+        with serving(repo, config, "--yes", "--port", server.port):
+            expect(report(page).locator(".diff").last).to_contain_text("+fresh line")
+            expect(report(page).locator("summary")).to_contain_text("Show 105 more lines")
+            write(repo, {"new.txt": "my own edit\n"})
+            page.get_by_role("button", name="Undo").click()
+            expect(page.locator("#run-notice")).to_contain_text("later edit of new.txt. You can undo anyway.")
+            page.get_by_role("button", name="Undo anyway").click()
+            expect(page.locator("#run-notice")).to_contain_text("that undo replaced or removed are in")
+    assert not (repo / "new.txt").exists()
+
+
+def test_a_dirty_checkout_gets_a_control_and_a_winner_that_was_reset_is_offered_again(page, tmp_path):
+    repo = calc_repo(tmp_path)
+    config = write_arena_config(
+        tmp_path, {"fixer": FIX, "other": "echo 'X = 1' >> calc.py"}, verify=["grep -q 'a + b' calc.py"]
+    )
+    write(repo, {"notes.txt": "mine\n"})
+    with serving(repo, config, "--yes") as server:
+        visit(page, server, "Arena")
+        page.get_by_label("Arena mode").select_option("implement")
+        send(page, "Fix add.")
+        expect(page.locator("#run-notice")).to_contain_text(re.compile(r"notes.txt. Commit or stash them\.$"))
+        page.get_by_role("button", name="Start from the last commit").click()
+        page.get_by_role("button", name="Apply the winner").click()
+        commit(repo, {"notes.txt": "mine\n"}, "Later")
+        page.get_by_role("dialog").get_by_role("button", name="Apply").click()
+        expect(page.locator("#run-notice")).to_contain_text("the combination was not checked")
+        expect(page.locator("#run-notice")).to_have_attribute("data-state", "noted")
+
+        run_git(repo, "reset", "--hard")
+        page.get_by_role("button", name="Apply a patch…").click()
+        expect(page.get_by_label("Patch", exact=True)).to_have_value("fixer/x")
+        page.get_by_label("First run the checks").check()
+        page.get_by_role("dialog").get_by_role("button", name="Apply").click()
+        expect(page.locator("#run-notice")).to_contain_text("The combined tree passed")
+    assert "a + b" in (repo / "calc.py").read_text()
+
+
+def test_a_review_on_a_phone_is_led_from_each_refusal_to_its_control(page, site, tmp_path):
+    repo = calc_repo(tmp_path)
+    run_git(repo, "branch", "-m", "master")
+    run_git(repo, "switch", "-c", "work")
+    commit(repo, {"draft.py": "UNREVIEWED = 1\n"}, "Draft")
+    site.configure(council={"factCheck": False})
+    page.set_viewport_size({"width": 360, "height": 640})
+    with serving(repo, site.config, "--yes") as server:
+        visit(page, server, "Council")
+        page.get_by_label("Changes to review").select_option("uncommitted")
+        page.get_by_role("button", name="Members", exact=True).click()
+        page.get_by_label("Prompt").fill("--force is safe here?")
+        page.get_by_label("mock/a").press("Enter")
+        expect(page.get_by_label("mock/a")).to_be_checked()
+        assert server.client.get("/v1/runs").json()["runs"] == []
+        page.get_by_label("Prompt").press("Enter")
+        notice = page.locator("#run-notice")
+        expect(notice).to_have_text("The diff is empty; there are no uncommitted changes.")
+        page.screenshot(path=tmp_path / "refusal.png")
+        page.get_by_role("button", name="Choose a branch to compare with").press("Enter")
+        expect(page.get_by_label("Branch to compare with")).to_have_value("master")
+        page.keyboard.press("Enter")
+        page.get_by_role("button", name="Choose members").press("Enter")
+        assert " -m" not in notice.text_content()
+        page.get_by_label("mock/b").press("Space")
+        page.get_by_label("Prompt").press("Enter")
+
+        expect(report(page)).to_contain_text(
+            f"Diff: the commits {run_git(repo, 'rev-parse', 'master')[:12]}.."
+        )
+        expect(page.locator("#run-facts")).to_contain_text("changes since master")
+        eventually(lambda: page.locator("#report").bounding_box()["height"] > 640)
+        expect(page.locator("#run-title")).to_be_focused()
+        assert is_on_screen(page)
+        overflows = (
+            report(page)
+            .locator(".scroll")
+            .evaluate_all("all => all.map(it => it.scrollWidth - it.clientWidth)")
+        )
+        assert set(overflows) == {0}
+        page.screenshot(path=tmp_path / "report.png", full_page=True)
+
+
+def test_a_refusal_keeps_its_cause_and_the_flags_of_the_users_own_commands(page, site):
+    cause = "`tool --force` and python -m unittest cannot start. Install what is missing"
+    visit(page, site.server)
+    reword = "text => import('/page/remedies.js').then(it => it.withoutFlags(text))"
+    assert page.evaluate(reword, f"{cause}, or name the checks with --verify.") == {
+        "text": f"{cause}. List the check commands under modes.arena.verify in the config.",
+        "controls": [],
+    }
+
+
+def test_the_clock_of_a_resumed_run_is_right_when_it_is_opened_late(page, site):
+    resumed = datetime.now(UTC) - timedelta(minutes=10)
+    started = {"type": "run_started", "tool": "council", "members": [], "time": resumed.isoformat()}
+    working = {"type": "member_changed", "member": "a/x", "phase": "review", "state": "running"}
+    visit(page, site.server)
+    feed = "(board => (events.forEach(event => board.update(event)), board.draw()))(new it.Board())"
+    events = [{**event, "atMs": 300_000} for event in (started, working)]
+    page.evaluate(f"events => import('/page/board.js').then(it => {feed})", events)
+    expect(row(page, "a/x")).to_contain_text(re.compile("running1[01] min"))

@@ -192,6 +192,26 @@ async def test_a_patch_is_read_and_applied_with_a_key(tmp_path):
 
 
 @piloted
+async def test_a_question_is_shown_at_once_and_a_patch_with_its_decision(tmp_path, server):
+    crew, repo = Crew(), campaign_repo(tmp_path)
+    crew.examine = lambda request: {"ruling": "unsure", "reason": "Is X right?", "openChoices": ["X is 1."]}
+    server.script = lambda request: Hang() if "Add slow" in request.text else crew(request)
+    (config := tmp_path / "moot.json").write_text(json.dumps(campaign_config(server)))
+    tasks = ["Make it better\nSAY: QUESTION: Faster, or smaller?", adding("slow")]
+    (file := tmp_path / "tasks.json").write_text(json.dumps(tasks))
+    async with open_terminal(repo, config) as terminal:
+        await terminal.send(f"/campaign {file}")
+        await terminal.sees("Task 1 asks: Faster, or smaller?")
+        await terminal.press("escape")
+        await terminal.sees("Needs your answer (1)")
+        await terminal.until(lambda: not terminal.app.chat.busy)
+        await terminal.finish(f"/arena --mode implement {adding('a')}")
+        await terminal.press("f4")
+        await terminal.sees("X is 1.")
+        assert "passed · needs review · winner" in terminal.text
+
+
+@piloted
 async def test_the_prompt_completes_commands_takes_new_lines_and_recalls(tmp_path, configure):
     async with open_terminal(tmp_path, configure()) as terminal:
         await terminal.press("/", "c", "tab", "a", "ctrl+j", "b")

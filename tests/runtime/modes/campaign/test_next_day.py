@@ -219,6 +219,26 @@ async def test_accept_lands_a_held_patch_on_the_tip(scene):
         await perform(scene, "accept", "1")
 
 
+def test_an_answer_outlasts_a_new_run_of_the_list_until_its_task_is_reworded(scene):
+    vague = "Make it better\nSAY: QUESTION: Faster, or smaller?"
+
+    def run(task):
+        scene.server.requests.clear()
+        arguments = ("campaign", str(save(scene, task)), "--yes", "--config", str(scene.file))
+        return moot_json(*arguments, cwd=scene.repo)[1]["runId"]
+
+    run_id = run(vague)
+    with serving(scene.repo, scene.file) as server:
+        answer = {"task": "1", "text": "Smaller, please."}
+        assert server.client.post(f"/v1/runs/{run_id}/answer", json=answer).json()["status"] == "ok"
+        assert server.client.post(f"/v1/runs/{run_id}/answer", json=answer).status_code == 422
+    run(vague)
+    assert prompts(scene, "Smaller, please.")
+    run(f"{vague}\nFaster, after all.")
+    assert prompts(scene, "Faster, after all.")
+    assert not prompts(scene, "Smaller, please.")
+
+
 async def test_accept_refuses_a_patch_that_fails_on_the_tip(scene):
     unsure_of(scene, "Add a")
     await scene.run(

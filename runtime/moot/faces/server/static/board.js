@@ -12,7 +12,6 @@ export class Board {
   #rows = new Map();
   /** When the run began, by this browser's clock. Events give their times from then. */
   #began = Infinity;
-  #started = false;
   /** The models that may speak as the single agent. Contestants and helpers all speak at once. */
   #agents = [];
   #speaking = false;
@@ -21,15 +20,10 @@ export class Board {
     this.#clear();
   }
 
-  get hasStarted() {
-    return this.#started;
-  }
-
-  /** `began` is for a run that was going before it was opened. */
-  update(event, began = Date.now()) {
+  update(event) {
     if (event.type === "run_started") {
       this.#clear();
-      [this.#began, this.#started] = [began, true];
+      this.#began = event.time ? Date.parse(event.time) - event.atMs : Infinity;
       // Only one of an agent's models is likely to work, so the others are not shown as waiting.
       if (event.tool === "run") this.#agents = event.members;
       else if (event.tool !== "campaign") event.members.forEach((member) => this.#row(member));
@@ -62,10 +56,10 @@ export class Board {
     setText(byId("members").tHead.rows[0].cells[0], "Member");
   }
 
-  #changeTask({ number, title, state, detail, done, total, cost, atMs }) {
+  #changeTask({ number, title, state, detail, questions, done, total, cost, atMs }) {
     const row = this.#row(`${number}. ${title}`, "span");
     if (state === "running") row.startedMs ??= atMs;
-    Object.assign(row, { state, detail, endedMs: state === "running" ? null : atMs });
+    Object.assign(row, { state, detail: questions.join(" ") || detail, endedMs: state === "running" ? null : atMs });
     const [bar, words] = byId("progress").children;
     Object.assign(bar, { max: total, value: done });
     const spent = cost.usd === null ? "cost unknown" : dollars(cost.usd);

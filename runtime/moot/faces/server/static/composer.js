@@ -1,11 +1,13 @@
 // The prompt, its context and its options, and sending them.
-import { post } from "./api.js";
-import { byId, kept, setProblem, setText } from "./dom.js";
+import { getJson, post } from "./api.js";
+import { byId, kept, setText } from "./dom.js";
 import { drawMembers, parse, readDraft, toRequest, writeDraft } from "./draft.js";
 import { AddedFiles } from "./files.js";
 import { Modes } from "./modes.js";
+import { withoutFlags } from "./remedies.js";
 
-const FLAG = /^\s*--?[a-z]/;
+// After a slash command, these are meant as options. Any other text may begin with a dash.
+const OPTION = /^\s*(?:-m|--(?:diff|member|mode|kind|file|context|debate|verify))(?:[=\s]|$)/;
 const SENDS_KEPT = 10;
 const PLACEHOLDERS = {
   agent: "Ask one agent, or begin with /council, /arena or /campaign",
@@ -19,8 +21,8 @@ export class Composer {
   modes = new Modes((byUser) => (byUser ? this.#focus() : this.#drawMembers()));
   /** What was sent, by run, so that a refusal or a failure loses nothing. */
   #sent = new Map(kept.get("sent"));
-  /** A request that got no answer may have arrived, so sending it again uses the same key. */
-  #unanswered = null;
+  /** A request that got no answer may have arrived, so sending it again uses the same key, also after a reload. */
+  #unanswered = kept.get("unanswered");
   #files = new AddedFiles();
   /** Settles when every file that was added so far is in the context. */
   #attaching = Promise.resolve();
@@ -40,6 +42,12 @@ export class Composer {
       byId("composer").requestSubmit();
     };
     byId("composer").oninput = ({ target }) => ["checkbox", "file"].includes(target.type) || this.#draw();
+    byId("member-list").onkeydown = (event) => {
+      if (event.key !== "Enter") return;
+      event.preventDefault(); // The browser would submit the form.
+      event.target.click();
+    };
+    byId("diff").onchange = ({ target }) => target.value === "branch" && this.#offerBranches();
     byId("show-context").onclick = () => this.#showContext(!isOpen("show-context"));
     byId("show-members").onclick = ({ target }) => {
       target.ariaExpanded = String(!isOpen("show-members"));
@@ -68,14 +76,71 @@ export class Composer {
     }
   }
 
-  /** Put back what a run was sent, unless something else has been typed since. */
+  /** Only the run that was just sent gives its draft back unasked, and only while it stays open. */
+  noteOpened(runId) {
+    if (kept.get("awaited") !== runId) kept.set("awaited", null);
+  }
+
+  /** Put back what the awaited run was sent, unless something else has been typed since. */
   restore(runId) {
+    if (kept.get("awaited") !== runId || draft.value || context.value) return;
+    this.#putBack(runId);
+  }
+
+  /** The run has its result, so a reload must not bring its draft back again. */
+  noteEnded() {
+    kept.set("awaited", null);
+  }
+
+  /** The controls that can fix a refusal of this run, by name. Most need the draft that this tab sent. */
+  remediesFor(runId) {
     const sent = this.#sent.get(runId);
-    if (!sent || draft.value || context.value) return;
+    if (!sent) return {};
+    const edit = (then) => () => {
+      if (!draft.value && !context.value) this.#putBack(runId);
+      return then();
+    };
+    const request = toRequest(sent.mode, parse(sent.draft.draft).text, sent.draft);
+    const resend = (options) => () => this.#send(sent.mode, sent.draft, { ...request, ...options });
+    return {
+      edit: ["Edit the prompt", edit(() => draft.focus())],
+      context: ["Edit the context", edit(() => this.#showContext(true))],
+      members: ["Choose members", edit(() => this.#showMembers())],
+      branch: ["Choose a branch to compare with", edit(() => this.#chooseBranch())],
+      attempts: ["Send again with two attempts per model", resend({ attempts: 2 })],
+      head: ["Start from the last commit", resend({ base: "HEAD" })],
+      uncommitted: sent.mode === "arena" && ["Start from my uncommitted changes", resend({ includeUncommitted: true })],
+    };
+  }
+
+  #putBack(runId) {
+    const sent = this.#sent.get(runId);
+    if (!sent) return;
     writeDraft(sent.draft);
     kept.set("draftOf", runId);
-    if (parse(draft.value).command) this.#draw();
-    else this.modes.arm(sent.mode);
+    if (!parse(draft.value).command) this.modes.arm(sent.mode, { byUser: false });
+    this.#draw();
+  }
+
+  #showMembers() {
+    byId("show-members").ariaExpanded = "true";
+    this.#draw();
+    byId("member-list").querySelector("input")?.focus();
+  }
+
+  async #chooseBranch() {
+    byId("diff").value = "branch";
+    this.#draw();
+    byId("diff-base").focus();
+    await this.#offerBranches();
+  }
+
+  /** Without the list, a branch can still be typed. */
+  async #offerBranches() {
+    const branches = await getJson("/v1/branches").catch(() => ({ names: [] }));
+    byId("branches").replaceChildren(...branches.names.map((name) => new Option(name)));
+    byId("diff-base").value ||= branches.default ?? "";
+    kept.set("draft", readDraft());
   }
 
   async #submit() {
@@ -88,7 +153,11 @@ export class Composer {
     }
     if (!mode) return complain(`There is no /${command} here. Use /council, /arena, /campaign, /work-mode or /new.`);
     if (!text.trim()) return complain(command ? `Say what the ${command} is to work on.` : "");
-    if (mode !== "agent" && FLAG.test(text)) return complain("Options are the controls below, and not flags.");
+    if (command && OPTION.test(text)) return complain("Options are the controls below, and not flags.");
+    if (!byId("diff-base").hidden && !byId("diff-base").value.trim()) {
+      byId("diff-base").focus();
+      return complain("Name the branch to compare with.");
+    }
     if (!command && this.modes.armed.blocked) return complain("Not sent. Your draft is kept.");
     if (this.#excess()) return complain(`Not sent. ${this.#excess()}`);
     return this.#send(mode, readDraft(), toRequest(mode, text, readDraft()));
@@ -104,11 +173,14 @@ export class Composer {
     const body = JSON.stringify(request);
     if (this.#unanswered?.body !== body) {
       this.#unanswered = { body, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+      kept.set("unanswered", this.#unanswered);
     }
     byId("send").disabled = true;
     try {
       const { runId } = await post("/v1/runs", request, { "Idempotency-Key": this.#unanswered.key });
       this.#unanswered = null;
+      kept.set("unanswered", null);
+      kept.set("awaited", runId);
       this.#sent = new Map([...this.#sent, [runId, { mode, draft: sent }]].slice(-SENDS_KEPT));
       kept.set("sent", [...this.#sent]);
       kept.set("draftOf", null);
@@ -118,7 +190,7 @@ export class Composer {
       this.#showContext(false);
       await this.#onStarted(runId);
     } catch (error) {
-      return complain(`${error.message} Your draft is kept.`, error.code);
+      return complain(`${withoutFlags(error.message).text} Your draft is kept.`);
     } finally {
       byId("send").disabled = false;
     }
@@ -173,6 +245,6 @@ export class Composer {
 
 const isOpen = (id) => byId(id).ariaExpanded === "true";
 
-function complain(problem, code) {
-  setProblem(byId("problem"), problem, code);
+function complain(problem) {
+  setText(byId("problem"), problem);
 }

@@ -38,10 +38,23 @@ export function setState(target, state) {
   setText(target, WORDS[state] ?? state.replaceAll("_", " "));
 }
 
-/** Show what went wrong. One that is only about the connection goes once that is back. */
-export function setProblem(target, text, code) {
-  setText(target, text);
-  target.toggleAttribute("data-unreachable", code === "unreachable");
+/** The button cannot be pressed again while it acts. Not `disabled`, which would take the keyboard's focus away. */
+export function onPress(button, action) {
+  button.ariaDisabled = "false";
+  button.onclick = async () => {
+    if (button.ariaDisabled === "true") return;
+    button.ariaDisabled = "true";
+    try {
+      await action();
+    } finally {
+      button.ariaDisabled = "false";
+    }
+  };
+  return button;
+}
+
+export function actionButton(label, action, className = "") {
+  return onPress(Object.assign(element("button", className, label), { type: "button" }), action);
 }
 
 /** What the tab keeps across a reload. A full or forbidden storage only costs that. */

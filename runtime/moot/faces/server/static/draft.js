@@ -55,7 +55,7 @@ export function toRequest(mode, text, draft) {
     return { tool: "run", text: context ? `${text}\n\n${context}` : text, specialist: draft.specialist || null };
   }
   if (mode === "campaign") return { tool: mode, markdown: text, context, members };
-  const diff = { none: null, uncommitted: "", branch: draft["diff-base"].trim() || "main" }[draft.diff];
+  const diff = { none: null, uncommitted: "", branch: draft["diff-base"].trim() }[draft.diff];
   if (mode === "council") return { tool: mode, question: text, kind: draft.kind, context, members, diff };
   return { tool: mode, task: text, mode: draft["arena-mode"], context, members };
 }

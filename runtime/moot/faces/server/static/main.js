@@ -2,7 +2,7 @@
 
 import { token } from "./api.js";
 import { Composer } from "./composer.js";
-import { byId, setProblem, setText } from "./dom.js";
+import { byId, setText } from "./dom.js";
 import { RunList } from "./run-list.js";
 import { RunView } from "./run-view.js";
 
@@ -29,7 +29,6 @@ async function refresh(name, part) {
   try {
     await part.refresh();
     problems[name] = "";
-    for (const stale of document.querySelectorAll("[data-unreachable]")) setProblem(stale, "");
     if (name === "runs" && problems.modes.endsWith(RETRYING)) problems.modes = "";
   } catch (error) {
     if (error.code === "unauthorized") {
@@ -64,10 +63,13 @@ async function enter(given) {
 function openRun() {
   const runId = /^#run=([\w-]+)$/.exec(location.hash)?.[1];
   view?.close();
+  composer.noteOpened(runId);
   view = runId ? new RunView(runId, list, composer) : null;
   list.select(runId);
   showRuns(false);
   [byId("welcome").hidden, byId("run").hidden] = [Boolean(runId), !runId];
+  // On a small screen the prompt is below the run, which is about to push it out of sight.
+  if (runId && byId("show-runs").checkVisibility()) byId("run-title").focus();
 }
 
 /** On a narrow screen the list is folded away. */

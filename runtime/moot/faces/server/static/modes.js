@@ -30,12 +30,12 @@ export class Modes {
     return this.#described.maxContextChars ?? Infinity;
   }
 
-  arm(mode) {
+  arm(mode, { byUser = true } = {}) {
     this.#armed = mode;
     kept.set("mode", mode);
     byId("picker").close();
     this.#draw();
-    this.#onChange(true);
+    this.#onChange(byUser);
   }
 
   pick() {

@@ -1,30 +1,30 @@
 // What can be done with the run that is open: approve it, apply a patch, undo it.
 import { post } from "./api.js";
-import { TOOL_NAMES, byId, dollars, element, setProblem, setText } from "./dom.js";
+import { TOOL_NAMES, actionButton, byId, dollars, element, onPress, setText } from "./dom.js";
 
 const VERDICTS = { pass: "passed", fail: "failed", unknown: "not verified", changed_checks: "changed the checks" };
 const DECISIONS = { needs_review: "passed, but needs review", rejected: "passed, but rejected" };
 
-export function notify(message, state = "ok", code = undefined) {
-  setProblem(byId("run-notice"), message, code);
+/** `controls` are buttons that act on the message. Each is a label and a function. */
+export function notify(message, state = "ok", controls = []) {
+  setText(byId("run-notice"), message);
   byId("run-notice").dataset.state = state;
+  withdraw("remedies");
+  byId("remedies").replaceChildren(...controls.map(([label, action]) => actionButton(label, reporting(action))));
+  byId("remedies").hidden = !controls.length;
 }
 
-/** Show a button that cannot be pressed again while it acts, and says so if it fails. */
+const reporting = (action) => async () => {
+  try {
+    await action();
+  } catch (error) {
+    notify(error.message, "failed");
+  }
+};
+
+/** Show a button, which says so if it fails. */
 export function offer(id, action) {
-  const button = Object.assign(byId(id), { hidden: false, ariaDisabled: "false" });
-  // Not `disabled`, which would take the keyboard's focus away.
-  button.onclick = async () => {
-    if (button.ariaDisabled === "true") return;
-    button.ariaDisabled = "true";
-    try {
-      await action();
-    } catch (error) {
-      notify(error.message, "failed", error.code);
-    } finally {
-      button.ariaDisabled = "false";
-    }
-  };
+  onPress(byId(id), reporting(action)).hidden = false;
 }
 
 /** The focus goes to the run's title if it was on what is hidden. */
@@ -63,20 +63,24 @@ export function askApproval({ runId, tool, mode, status, plan }) {
 }
 
 export function offerApply({ runId, winner, applied, contestants }, onDone) {
-  const patches = contestants.filter(({ id, changedFiles }) => changedFiles.length && !applied.includes(id));
+  // A patch that was applied stays on offer, since it may have been reset in git. The server knows.
+  const patches = contestants.filter(({ changedFiles }) => changedFiles.length);
   if (!patches.length) return withdraw("apply");
-  const isWinner = patches[0].id === winner && !applied.length;
-  setText(byId("apply"), isWinner ? "Apply the winner" : applied.length ? "Another patch…" : "Apply a patch…");
+  const isWinner = Boolean(winner) && !applied.length;
+  setText(byId("apply"), isWinner ? "Apply the winner" : "Apply a patch…");
   byId("apply").className = isWinner ? "primary" : "";
   offer("apply", () => {
     const [dialog, choice] = [byId("confirm"), byId("confirm-patch")];
     const verdict = ({ verification, decision }) => (verification === "pass" && DECISIONS[decision]) || VERDICTS[verification];
     const label = (patch) => `${patch.id} · ${patch.id === winner ? "winner" : verdict(patch)}`;
-    choice.replaceChildren(...patches.map((patch) => new Option(label(patch), patch.id)));
+    const before = ({ id }) => (applied.includes(id) ? " · applied before" : "");
+    choice.replaceChildren(...patches.map((patch) => new Option(label(patch) + before(patch), patch.id, false, patch.id === winner)));
     byId("confirm-no").onclick = () => dialog.close();
     offer("confirm-yes", async () => {
       dialog.close();
-      await onDone(await post(`/v1/runs/${runId}/apply`, { contestant: choice.value }));
+      const verify = byId("confirm-verify").checked;
+      if (verify) notify("Running the checks…", "running");
+      await onDone(await post(`/v1/runs/${runId}/apply`, { contestant: choice.value, verify }));
     });
     dialog.showModal();
   });

@@ -3,11 +3,16 @@ import { getJson, getText, post, readEvents } from "./api.js";
 import { Board } from "./board.js";
 import { TOOL_NAMES, byId, dollars, dotted, setState, setText } from "./dom.js";
 import { saveReport, showReport } from "./report.js";
+import { withoutFlags } from "./remedies.js";
+import { Review } from "./review.js";
 import { askApproval, notify, offer, offerApply, offerUndo, withdraw } from "./run-actions.js";
 
 const PENDING = ["queued", "running", "interrupted"];
 const RETRY_MS = 1000;
 const TICK_MS = 500;
+// The list of runs shows most changes to a finished run sooner than this.
+const REREAD_MS = 15000;
+const RESULT_PARTS = ["apply", "undo", "resume", "save", "review", "show-report", "report"];
 
 /** Made anew for each run that is opened. All that it shows comes from the server. */
 export class RunView {
@@ -17,6 +22,12 @@ export class RunView {
   #hasPrompt = false;
   /** The refusal whose plan is on screen, by when it was made. */
   #askedAt = null;
+  /** The result on screen as JSON, when it was read, and what the list said of the run then. */
+  #shown = null;
+  /** While this page changes a campaign, the server reports it as running. */
+  #isChanging = false;
+  #diffRead = "";
+  #review;
   #runId;
   #path;
   #list;
@@ -24,7 +35,8 @@ export class RunView {
 
   constructor(runId, list, composer) {
     [this.#runId, this.#path, this.#list, this.#composer] = [runId, `/v1/runs/${runId}`, list, composer];
-    withdraw("cancel", "apply", "undo", "save", "question", "live", "report", "asked");
+    this.#review = new Review(runId, (request) => this.#change(request));
+    withdraw("cancel", "question", "live", "asked", ...RESULT_PARTS);
     byId("run-status").className = "";
     for (const id of ["run-status", "run-facts"]) setText(byId(id), "");
     setText(byId("run-title"), list.entry(runId)?.title ?? `Run ${runId}`);
@@ -42,7 +54,7 @@ export class RunView {
     const ticking = setInterval(() => signal.aborted || this.#board.draw(), TICK_MS);
     while (!signal.aborted) {
       try {
-        if (await this.#step(signal)) break;
+        if (this.#mayHaveChanged()) await this.#step(signal);
       } catch (error) {
         if (signal.aborted) break;
         // A server that is away may come back, and go on with the run. Until then no clock should run.
@@ -57,23 +69,49 @@ export class RunView {
     clearInterval(ticking);
   }
 
-  /** Whether the run's result is now shown. */
+  /** A finished run can be resumed or amended from the command line, or in another tab. */
+  #mayHaveChanged() {
+    if (this.#isChanging) return false;
+    if (!this.#shown) return true;
+    return this.#shown.listed !== this.#listed() || (!document.hidden && Date.now() > this.#shown.readAt + REREAD_MS);
+  }
+
+  #listed() {
+    return JSON.stringify(this.#list.entry(this.#runId));
+  }
+
   async #step(signal) {
     if (!this.#hasPrompt) this.#showPrompt(await getJson(`${this.#path}/prompt`, signal));
     let state = await getJson(this.#path, signal);
+    if (this.#isChanging) return;
+    if (PENDING.includes(state.status) && this.#shown) {
+      this.#shown = null;
+      withdraw(...RESULT_PARTS);
+      notify("");
+    }
     if (state.status === "queued" || state.status === "running") {
       await this.#watch(state, signal);
       state = await getJson(this.#path, signal);
     }
     if (state.status === "interrupted") this.#showInterrupted(state);
-    if (PENDING.includes(state.status)) return false;
-    // It may be approved here or in another tab, so it is followed further.
-    if (state.status === "approval_required" && state.plan && !state.timeline.length) {
-      await this.#showApproval(state);
-      return false;
+    if (PENDING.includes(state.status)) return;
+    if (state.status === "approval_required" && state.plan && !state.timeline.length) await this.#showApproval(state);
+    else await this.#showResult(state, signal);
+  }
+
+  /** Change the campaign, and show it as it then is. The server takes one change at a time. */
+  async #change(request) {
+    if (this.#isChanging) throw new Error("Another change to this campaign is in progress. Wait for it to end.");
+    const { signal } = this.#closing;
+    this.#isChanging = true;
+    try {
+      const response = await request();
+      const state = await getJson(this.#path, signal);
+      if (!PENDING.includes(state.status)) await this.#showResult(state, signal);
+      return response;
+    } finally {
+      this.#isChanging = false;
     }
-    await this.#showResult(state, signal);
-    return true;
   }
 
   async #showApproval(result) {
@@ -87,7 +125,8 @@ export class RunView {
     await this.#list.refresh();
   }
 
-  #showPrompt({ text, context }) {
+  #showPrompt({ text, context, diff }) {
+    if (diff !== null) this.#diffRead = diff ? `changes since ${diff}` : "uncommitted changes";
     setText(byId("asked-text"), text);
     setText(byId("asked-context"), context);
     setText(byId("run-title"), text.slice(0, 200));
@@ -101,12 +140,9 @@ export class RunView {
     withdraw("question");
     byId("live").hidden = false;
     offer("cancel", () => post(`${this.#path}/cancel`));
-    // Events do not say when a run began, and one that did not wait for a turn began when it was made.
-    const createdAt = pending.status === "running" && this.#list.entry(this.#runId)?.createdAt;
     for await (const batch of readEvents(this.#runId, this.#lastEvent, signal)) {
       for (const { id, event } of batch) {
-        const isFirstStart = createdAt && !this.#board.hasStarted;
-        this.#board.update(event, isFirstStart ? Date.parse(createdAt) : undefined);
+        this.#board.update(event);
         this.#lastEvent = id;
         if (event.type === "run_started") {
           this.#composer.noteStarted(this.#runId);
@@ -127,25 +163,74 @@ export class RunView {
   }
 
   async #showResult(result, signal) {
+    const json = JSON.stringify(result);
+    if (json !== this.#shown?.json) await this.#drawResult(result, signal);
+    // What the list says from here on is news, even if it is only catching up.
+    this.#shown = { json, listed: this.#listed(), readAt: Date.now() };
+    await this.#list.refresh();
+  }
+
+  async #drawResult(result, signal) {
     const html = await getText(`${this.#path}/report?format=html`, signal);
-    if (result.status === "ok" || result.status === "cancelled") this.#composer.noteStarted(this.#runId);
-    else this.#composer.restore(this.#runId);
+    const hasReview = result.tool === "campaign" && Boolean(result.branch);
+    const hasFailed = !hasReview && result.status !== "ok" && result.status !== "cancelled";
+    const didNothing = hasFailed && !result.timeline.length && !result.cost.calls && !result.changedFiles?.length;
+    if (hasFailed) this.#composer.restore(this.#runId);
+    else this.#composer.noteStarted(this.#runId);
+    this.#composer.noteEnded();
     if (byId("run-notice").dataset.state === "interrupted") notify("");
     withdraw("question");
     await showReport(html, signal);
     withdraw("live", "cancel");
     this.#showHeader(result);
     offer("save", () => saveReport(html, `moot-${this.#runId}.html`));
+    if (hasReview) {
+      setText(byId("run-title"), result.title);
+      this.#review.draw(result);
+    }
+    if (didNothing) this.#showRefusal(result);
+    this.#foldReport(hasReview || didNothing);
+    this.#offerResume(result);
     if (result.mode === "implement") offerApply(result, (outcome) => this.#showOutcome(outcome));
     if (result.tool === "run") offerUndo(result, (outcome) => this.#showOutcome(outcome));
-    await this.#list.refresh();
+  }
+
+  #showRefusal({ message, notes, status }) {
+    const { text, controls } = withoutFlags([message, ...notes].join(" "));
+    const remedies = this.#composer.remediesFor(this.#runId);
+    notify(text, status, [...controls, "edit"].map((name) => remedies[name]).filter(Boolean));
+  }
+
+  /** Where the page says the same with controls, the report is one press away. */
+  #foldReport(isFolded) {
+    const button = byId("show-report");
+    const show = (isShown) => ([button.ariaExpanded, byId("report").hidden] = [String(isShown), !isShown]);
+    show(!isFolded || (!button.hidden && button.ariaExpanded === "true"));
+    if (isFolded) offer("show-report", () => show(byId("report").hidden));
+    else withdraw("show-report");
+  }
+
+  #offerResume({ tool, status, stopped }) {
+    // A campaign's arenas and reviews, whose ids have a dash, are resumed with it.
+    const canResume = tool !== "run" && !this.#runId.includes("-") && (status === "cancelled" || stopped);
+    if (!canResume) return withdraw("resume");
+    offer("resume", async () => {
+      await post(`${this.#path}/resume`);
+      this.#shown = null;
+      withdraw(...RESULT_PARTS);
+      notify("");
+    });
   }
 
   /** After an apply or an undo, which the run's own result then shows too. */
-  async #showOutcome({ status, message, conflicts }) {
+  async #showOutcome({ status, message, notes, conflicts }) {
     const { signal } = this.#closing;
     if (signal.aborted) return;
-    notify(conflicts.length ? `${message} Conflicts: ${conflicts.join(", ")}` : message, status);
+    const parts = [message, ...notes, conflicts.length && `Conflicts: ${conflicts.join(", ")}`].filter(Boolean).map(withoutFlags);
+    const force = async () => this.#showOutcome(await post(`${this.#path}/undo`, { force: true }));
+    const canForce = parts.some(({ controls }) => controls.includes("force"));
+    const state = status === "ok" && notes.length ? "noted" : status;
+    notify(parts.map(({ text }) => text).join("\n"), state, canForce ? [["Undo anyway", force]] : []);
     await this.#showResult(await getJson(this.#path, signal), signal);
   }
 
@@ -153,6 +238,6 @@ export class RunView {
     setState(byId("run-status"), status);
     const spent = cost && (cost.usd === null ? "cost unknown" : dollars(cost.usd));
     const since = applied?.length ? `applied ${applied.join(", ")}` : undone && "undone";
-    setText(byId("run-facts"), dotted(TOOL_NAMES[tool], this.#runId, spent, since));
+    setText(byId("run-facts"), dotted(TOOL_NAMES[tool], this.#runId, this.#diffRead, spent, since));
   }
 }
