@@ -77,8 +77,9 @@ def test_http_and_mcp_take_the_same_arguments(name):
 def test_every_option_has_help(name):
     callers = ("cli", "python", "remote")
     assert [each.name for caller in callers for each in load(name).parameters(caller) if not each.help] == []
-    command = root.get_command(click.Context(root), name)
-    assert load(name).help.split()[0] in command.get_help(click.Context(command))
+    if name in offered_by("cli"):
+        command = root.get_command(click.Context(root), name)
+        assert load(name).help.split()[0] in command.get_help(click.Context(command))
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)

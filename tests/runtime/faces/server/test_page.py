@@ -339,7 +339,7 @@ def test_an_arena_is_approved_outlives_a_crash_and_is_applied(page, tmp_path):
         assert "a - b" in (repo / "calc.py").read_text()
         page.get_by_role("dialog").get_by_role("button", name="Apply").click()
         expect(page.locator("#run-notice")).to_contain_text("Applied the patch of fixer/x")
-        expect(page.locator("#run-title")).to_be_focused()
+        expect(page.get_by_role("button", name="Apply a patch…")).to_be_focused()
         expect(page.locator("#offline")).to_be_hidden()
         page.reload()
         expect(report(page)).to_contain_text("Applied: fixer/x")
