@@ -217,6 +217,9 @@ def test_a_slash_command_works_once_and_its_run_can_be_cancelled(page, site):
     expect(page.locator("#run-status")).to_have_text("cancelled")
     expect(page.locator("#run-title")).to_be_focused()
     expect(report(page)).to_contain_text("The token is never checked.")
+    site.provider.script.held.clear()
+    page.get_by_role("button", name="Resume").press("Enter")
+    expect(page.locator("#run-status")).to_have_text("done")
 
 
 def test_free_text_goes_to_one_agent_with_its_specialist(page, site):
@@ -607,6 +610,24 @@ def test_the_morning_review_accepts_drops_answers_and_resumes(page, tmp_path):
             assert subjects(repo, night["branch"]) == ["Add b", "Make it better"]
             asking.get_by_role("link", name="Open its arena").press("Enter")
             expect(page.locator("#run-facts")).to_contain_text("Arena")
+
+
+def test_an_incomplete_campaign_leaves_the_prompt_empty_and_a_held_patch_is_sent_back(page, tmp_path):
+    crew, repo = Crew(), campaign_repo(tmp_path)
+    crew.examine = lambda request: {"ruling": "right" if "Export X too." in request.text else "unsure"}
+    with ScriptedProvider(crew) as provider:
+        (config := tmp_path / "moot.json").write_text(json.dumps(campaign_config(provider)))
+        with serving(repo, config, "--yes") as server:
+            visit(page, server)
+            send(page, f"/campaign - {adding('a', 'echo Y = 1 >> a.py')}")
+            page.get_by_text("Ask for changes").press("Enter")
+            expect(page.locator("#run-status")).to_have_text("incomplete")
+            expect(page.get_by_label("Prompt")).to_be_empty()
+            page.get_by_label("What should be different").fill("Export X too.")
+            page.reload()
+            page.get_by_role("button", name="Answer").click()
+            page.get_by_role("button", name="Resume").click()
+            expect(page.locator("#review h2")).to_have_text(["Landed (1)"])
 
 
 def test_an_agent_that_a_restart_cut_off_shows_its_diff_and_can_be_undone_by_force(page, tmp_path):
