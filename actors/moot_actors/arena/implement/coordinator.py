@@ -31,8 +31,8 @@ from moot_actors.verdict.evidence import Examined, Missing
 from moot_records.wording import listed
 
 Answer = Work | CommitChecks | Verified
-Errand = Callable[[], Awaitable[Answer]]
-"""A seat's actor runs one errand at a time, and reports its answer or its crash."""
+SeatJob = Callable[[], Awaitable[Answer]]
+"""A seat's actor runs one job at a time, and reports its answer or its crash."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class ImplementArena:
         self._history: dict[str, list[Submission]] = {}
         """Each seat's submissions. A seat that has not joined an adaptive arena is not here."""
         starters = self._waiting[:1] if contest.policy.adaptive else self._waiting
-        self._errands = {seat: self._enter(seat) for seat in starters}
+        self._next_jobs = {seat: self._enter(seat) for seat in starters}
         self._unverified: dict[str, Patch] = {}
         self._baseline: CommitChecks | None = None
         self._unusable: str | None = None
@@ -86,11 +86,11 @@ class ImplementArena:
         await self._discard_worktrees()
 
     async def _hold_rounds(self) -> None:
-        actors = Supervisor[Errand, Answer]()
+        actors = Supervisor[SeatJob, Answer]()
         try:
             async with self._executor.open(), actors:
                 for name in (BASELINE, *self._seats):
-                    actors.spawn(name, lambda errand: errand())
+                    actors.spawn(name, lambda seat_job: seat_job())
                 actors.ask(BASELINE, self._verifier.check_base)
                 if self._contest.checks_base_first and not await self._base_allows_landing(actors):
                     return
@@ -112,7 +112,7 @@ class ImplementArena:
                 if not isinstance(report.outcome, Crashed):
                     self._hear(report)
 
-    async def _base_allows_landing(self, actors: Supervisor[Errand, Answer]) -> bool:
+    async def _base_allows_landing(self, actors: Supervisor[SeatJob, Answer]) -> bool:
         self._hear(await actors.receive())
         if self._baseline and not self._unusable:
             task = f"{self._contest.task}\n{self._contest.context}"
@@ -151,8 +151,10 @@ class ImplementArena:
     def _waiting(self) -> list[str]:
         return [seat for seat in self._seats if seat not in self._history]
 
-    def _enter(self, seat_id: str, repair: Repair | None = None, forerunner: Repair | None = None) -> Errand:
-        """`repair` is the seat's own earlier patch, and `forerunner` the first of an adaptive arena."""
+    def _enter(
+        self, seat_id: str, repair: Repair | None = None, first_attempt: Repair | None = None
+    ) -> SeatJob:
+        """`repair` is the seat's own earlier patch, and `first_attempt` the first of an adaptive arena."""
         contest, seat = self._contest, self._seats[seat_id]
         history = self._history.setdefault(seat_id, [])
         round, start, guidance = len(history), None, GUIDANCE
@@ -177,17 +179,17 @@ class ImplementArena:
         find_guidance = None
         if repair:
             find_guidance = partial(repair.guidance, self._verifier)
-        elif forerunner:
-            find_guidance = partial(forerunner.guidance_for_rival, self._verifier, guidance)
+        elif first_attempt:
+            find_guidance = partial(first_attempt.guidance_for_rival, self._verifier, guidance)
         elif round and self._claim:
             find_guidance = partial(guidance_after_claim, self._claim.examination, self._verifier, guidance)
         work = partial(work_once, is_program=bool(seat.member.command))
         return partial(work, self._run, self._executor, job, contest.work_key, self._take_work, find_guidance)
 
-    async def _compete(self, actors: Supervisor[Errand, Answer]) -> None:
+    async def _compete(self, actors: Supervisor[SeatJob, Answer]) -> None:
         """Each patch is verified as soon as it and the baseline are in."""
-        for seat, errand in self._errands.items():
-            actors.ask(seat, errand)
+        for seat, seat_job in self._next_jobs.items():
+            actors.ask(seat, seat_job)
         while not actors.idle:
             self._hear(await actors.receive())
             if self._unusable:
@@ -360,23 +362,23 @@ class ImplementArena:
         )
 
     def _begin_next_round(self) -> bool:
-        """Set the errands of those who repair and those who join, and tell whether there are any."""
+        """Set the jobs of those who repair and those who join, and tell whether there are any."""
         standings = self._standings()
-        self._errands = {}
+        self._next_jobs = {}
         for seat in self._seats_to_repair(standings):
             if len(self._history[seat]) > self._contest.policy.repair_rounds:
                 continue
             if self._pay_for_repair(seat, standings):
                 has_patch = seat not in standings.done_claims
-                self._errands[seat] = self._enter(seat, _repair_of(seat, standings) if has_patch else None)
+                self._next_jobs[seat] = self._enter(seat, _repair_of(seat, standings) if has_patch else None)
             else:
                 self._run.note(f"{seat} had no round of repair: {OVER_BUDGET}.")
         for seat in self._seats_to_join(standings):
-            forerunner = _repair_of(next(iter(self._seats)), standings)
-            self._errands[seat] = self._enter(seat, forerunner=forerunner)
-        if self._errands and not standings.has_accepted and self._judge.status == "ok":
+            first_attempt = _repair_of(next(iter(self._seats)), standings)
+            self._next_jobs[seat] = self._enter(seat, first_attempt=first_attempt)
+        if self._next_jobs and not standings.has_accepted and self._judge.status == "ok":
             self._judge, self._ruling = Judge(status="skipped"), Ruling()
-        return bool(self._errands)
+        return bool(self._next_jobs)
 
     def _seats_to_join(self, standings: Standings) -> list[str]:
         if standings.has_accepted or self._spend_exhausted or (self._claim and self._claim.is_confirmed):
