@@ -47,7 +47,6 @@ def test_a_field_is_closed_to_remote_callers_unless_it_says_otherwise():
         ("council", "max_context", 10**9),
         ("arena", "sandbox", "full-access"),
         ("campaign", "verify", ["true"]),
-        ("campaign", "branch", "main"),
         ("campaign", "allow_check_changes", True),
         ("campaign", "require_fix", False),
         ("campaign", "tasks", "/etc/hostname"),

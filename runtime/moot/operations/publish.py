@@ -10,7 +10,7 @@ from moot_actors.campaign.results import PublishResult
 
 
 class PublishRequest(Arguments):
-    """Push a campaign's branch, and open or update its pull request on GitHub.
+    """Push a campaign's branch, and open a pull request for it.
 
     It uses `gh`, and asks every time before anything is pushed or posted.
     """

@@ -10,6 +10,7 @@ import pytest
 
 from moot.scripted.script import Answer, Call, Hang
 from moot.scripted.server import ScriptedProvider
+from moot_actors.arena.implement.verification.reruns import FAILURE_RERUNS
 from moot_actors.calls.model import Usage
 from support.models import review
 from support.product import write_config
@@ -194,6 +195,7 @@ def test_an_arena_killed_in_each_phase_finishes(tmp_path):
     assert result["status"] == "ok"
     assert [contestant["verification"] for contestant in result["contestants"]] == ["pass", "pass"]
     checks = dict.fromkeys(["base+", "a+a", "b+b", "a+b", "b+a"], 1)
-    checks |= {"base+a": 2, "base+b": 2}  # A failure on the base is evidence only if it repeats.
+    # A failure on the base is evidence only if it repeats.
+    checks |= dict.fromkeys(["base+a", "base+b"], 1 + FAILURE_RERUNS)
     assert contest.answered == {**checks, "a0": 1, "a1": 1, "b0": 1, "b1": 1}
     assert (result["cost"]["calls"], result["cost"]["usd"]) == (4, pytest.approx(4 * USD_A_CALL))

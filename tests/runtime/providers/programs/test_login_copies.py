@@ -40,7 +40,19 @@ async def test_the_copy_is_deleted_when_moots_process_group_is_killed(tmp_path, 
     }
     config.write_text(json.dumps({"discover": False, "provider": {"a": provider, "b": provider}}))
     moot = await trio.lowlevel.open_process(
-        [MOOT, "council", "Is it right?", "-m", "a/default", "-m", "b/default", "--yes"],
+        # Under nohup, it would inherit that SIGHUP is ignored.
+        [
+            "env",
+            "--default-signal",
+            MOOT,
+            "council",
+            "Is it right?",
+            "-m",
+            "a/default",
+            "-m",
+            "b/default",
+            "--yes",
+        ],
         env={**os.environ, "TMPDIR": str(temporary), "MOOT_CONFIG": str(config)},
         cwd=tmp_path / "bin",
         stdin=subprocess.DEVNULL,
