@@ -46,7 +46,7 @@ async def test_the_extras_give_way_and_never_cause_a_refusal(scene):
         True,
         False,
     )
-    assert any("no room" in note for note in result.notes)
+    assert any("too small to show" in note for note in result.notes)
 
 
 async def test_what_is_excluded_is_in_no_excerpt(scene):

@@ -9,6 +9,7 @@ import trio
 
 import moot
 from moot.reports.render import render
+from moot_actors.arena.implement.verification.verifier import BASELINE
 from support.arenas import FIX, by_name
 from support.repos import read_blob
 from support.sandboxes import processes_with, until
@@ -32,6 +33,13 @@ async def started(repo, settings, members, **options):
 
 def sleeping(word):
     return f"sh -c 'sleep 600; :' {word}"
+
+
+async def base_is_checked(handle):
+    async for event in handle:
+        if isinstance(event, moot.MemberChanged) and (event.member, event.state) == (BASELINE, "ok"):
+            return
+    pytest.fail("The run ended before its base was checked.")
 
 
 async def test_a_cancel_ends_the_remote_processes_and_brings_the_partial_work_home(pool, repo):
@@ -80,6 +88,8 @@ async def test_the_job_of_a_killed_worker_is_retried_on_the_other_until_that_is_
         assert processes_with(word) == []
 
         async with started(repo, settings, ["last/x"], attempts=2) as handle:
+            # Otherwise the stop may cost the arena its baseline first, which ends it for another reason.
+            await base_is_checked(handle)
             await until(lambda: processes_with(word))
             steady.stop()
             lost = await handle.result()
