@@ -158,7 +158,7 @@ def last_attempt(
         else:
             findings += best.decision_reasons
     if best and (examination := best.examination):
-        findings += [f"Not met: {each.text}" for each in examination.requirements if not each.met]
+        findings += [f"Not met: {text}" for text in examination.unmet]
         findings += [f"Fault: {fault}" for fault in examination.faults]
     if not (best or findings):
         return None

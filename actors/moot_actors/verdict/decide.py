@@ -96,7 +96,7 @@ def _objections(evidence: PatchEvidence, require_fix: bool) -> Iterator[str]:
 def _doubts(evidence: PatchEvidence) -> Iterator[str]:
     match evidence.examination:
         case Examined() as examined:
-            yield from _examiners_doubts(examined)
+            yield from examiners_doubts(examined)
         case Missing(why=why):
             yield f"it was not examined: {why}"
         case Off():
@@ -121,7 +121,7 @@ def _doubts(evidence: PatchEvidence) -> Iterator[str]:
         yield "the same patch was rejected before, and the task has not changed"
 
 
-def _examiners_doubts(examined: Examined) -> Iterator[str]:
+def examiners_doubts(examined: Examined) -> Iterator[str]:
     found = examined.examination
     if found.ruling == "unsure":
         yield _with_reason("the examiner is unsure", found.reason)
@@ -129,7 +129,7 @@ def _examiners_doubts(examined: Examined) -> Iterator[str]:
         yield _with_reason(
             "the examiner called it wrong, but the counterexample did not reproduce", found.reason
         )
-    elif unmet := [requirement.text for requirement in found.requirements if not requirement.met]:
+    elif unmet := found.unmet:
         yield f"the examiner called it right, but listed a requirement as not met: {unmet[0]}"
     elif found.counterexample:
         yield "the examiner called it right, but also gave a counterexample"

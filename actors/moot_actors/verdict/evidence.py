@@ -49,6 +49,10 @@ class Examination(Record):
     justified_test_changes: Annotated[bool, BeforeValidator(lambda given: given or False)] = False
     """True only if the patch contradicts existing tests, and the task itself asks for that."""
 
+    @property
+    def unmet(self) -> list[str]:
+        return [requirement.text for requirement in self.requirements if not requirement.met]
+
 
 class Examined(Record):
     """An examiner answered."""

@@ -10,7 +10,7 @@ from moot_actors.arena.implement.jobs import CommitChecks
 from moot_actors.arena.implement.patches.patch import Patch
 from moot_actors.arena.implement.standings import Standings
 from moot_actors.calls.replies import clip
-from moot_actors.verdict.decide import Accepted
+from moot_actors.verdict.decide import Accepted, examiners_doubts
 from moot_actors.verdict.evidence import Examination, Examined, Missing
 from moot_records.wording import listed
 
@@ -35,9 +35,9 @@ class DoneClaim:
         if isinstance(found, Missing):
             return cls(seat, f"it was not examined: {found.why}")
         examination = found.examination
-        unmet = [requirement.text for requirement in examination.requirements if not requirement.met]
-        if examination.ruling == "right" and not unmet and not examination.counterexample:
+        if not any(examiners_doubts(found)):
             return cls(seat, None, examination)
+        unmet = examination.unmet
         why = clip(unmet[0] if unmet else examination.reason, MAX_REASON_CHARS).rstrip(".")
         doubt = "the examiner did not confirm it" + (f": {why}" if why else "")
         return cls(seat, doubt, examination, is_refuted=examination.ruling == "wrong" or bool(unmet))

@@ -119,7 +119,7 @@ async def guidance_after_claim(examination: Examination | None, verifier: Verifi
 
 
 def _shortcomings(examination: Examination) -> list[str]:
-    unmet = [f"Not met: {each.text}" for each in examination.requirements if not each.met]
+    unmet = [f"Not met: {text}" for text in examination.unmet]
     return [*unmet, *(f"Fault: {fault}" for fault in examination.faults)]
 
 
