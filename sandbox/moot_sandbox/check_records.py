@@ -101,6 +101,8 @@ class SingleTests(Record):
     """Some runners name only their failures."""
     damaged_reports: int = 0
     """The number of JUnit reports that could be read only in part."""
+    selects_by_title: bool = False
+    """Whether the runner is one of JavaScript's that can run a test by its title."""
 
     @classmethod
     def of(cls, verdicts: Sequence[tuple[str, bool]]) -> Self:
@@ -158,6 +160,8 @@ class CheckRun(Record):
     duration_ms: int = 0
     longest_idle_ms: int = 0
     tests: SingleTests | None = None
+    repetitions: list[SingleTests] = []
+    """Of a rerun whose one command ran its tests several times: the results of each time."""
     diagnostics: list[str] = []
     """Of a lint or type check, without line numbers, so that moved code reads the same."""
     flaky: list[str] = []

@@ -61,7 +61,7 @@ class _Runner:
             return self._run(job.commit, spec, re.findall(r"\./(test_suite\S+)", command))
 
         if job.rerun:
-            return CommitChecks(reruns=await repeat(spec, job.rerun, run_command))
+            return CommitChecks(reruns=await repeat(spec, job.rerun, job.limit_of(spec.name), run_command))
         run = await run_command(spec.command)
         self.first_failures[job.commit] = run.failed_tests
         return CommitChecks(runs=[run])

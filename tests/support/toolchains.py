@@ -16,6 +16,7 @@ POSTGRES = max(Path("/usr/lib/postgresql").glob("*/bin"), default=Path("/usr/lib
 GRADLE = Path(__file__).parents[2] / ".cache/gradle/bin"
 ACTIONLINT = Path(__file__).parents[2] / ".cache/actionlint/bin/actionlint"
 NODE_TOOLS = Path(__file__).parents[2] / ".cache/node/node_modules/.bin"
+JS_RUNNERS = Path(__file__).parents[2] / ".cache/js-runners/node_modules"
 PYTHON_TOOLS = Path(__file__).parents[2] / ".cache/python-tools/bin"
 DEBIAN_MAVEN = Path("/usr/share/maven-repo")
 MAVEN_PLUGINS = ("maven-resources-plugin", "maven-compiler-plugin", "maven-surefire-plugin")
@@ -48,6 +49,13 @@ TOOLCHAINS = {
         "Gradle in .cache/gradle": f"test -x '{GRADLE}/gradle'",
         **_JDK,
         "Debian's junit4": "ls /usr/share/java/junit4.jar /usr/share/java/hamcrest.jar",
+    },
+    "js_runners": {
+        "npm": "npm --version",
+        **{
+            f"{name} in .cache/js-runners": f"test -x '{JS_RUNNERS}/.bin/{name}'"
+            for name in ("jest", "mocha", "vitest")
+        },
     },
     "make": {"make": "make --version"},
     "maven": {

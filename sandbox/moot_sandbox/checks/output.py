@@ -95,6 +95,7 @@ def read_single_tests(
         skipped=[name for report in found for name in report.skipped],
         unnamed_passes=sum(report.unnamed_passes for report in found),
         damaged_reports=sum(report.damaged_reports for report in found),
+        selects_by_title=all(report.selects_by_title for report in found),
     )
 
 

@@ -211,4 +211,5 @@ def _all_tests(parts: Sequence[SingleTests]) -> SingleTests | None:
         **lists,
         unnamed_passes=sum(part.unnamed_passes for part in parts),
         damaged_reports=sum(part.damaged_reports for part in parts),
+        selects_by_title=all(part.selects_by_title for part in parts),
     )

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Awaitable, Callable, Sequence
 
-from moot_sandbox.check_records import CheckRun, CheckSpec, Rerun
+from moot_sandbox.check_records import CheckRun, CheckSpec, Rerun, TimeLimit
+from moot_sandbox.checks.by_title import fits_in_a_command, repeating_command
 from moot_sandbox.ecosystems.registry import ECOSYSTEMS
 
 # With more, the command line gets long, and the run is most of the suite anyway.
@@ -17,12 +18,15 @@ _PLAIN_RUNNER = re.compile(
     r"( [^;&|\n]*)?"
 )
 
+RunCommand = Callable[[str], Awaitable[CheckRun]]
+
 
 def can_run_alone(run: CheckRun, tests: Sequence[str]) -> bool:
-    """A runner that names only its failures could not show that a selected test really ran."""
-    if run.tests is None or run.tests.unnamed_passes or run.spec.name in tests:
+    if run.tests is None or run.spec.name in tests or not 0 < len(tests) <= MAX_SELECTED_TESTS:
         return False
-    return _command_for(run.spec, tests) is not None
+    if run.tests.selects_by_title:
+        return fits_in_a_command(tests)
+    return not run.tests.unnamed_passes and _command_for(run.spec, tests) is not None
 
 
 def ends_with_its_tests(spec: CheckSpec) -> bool:
@@ -30,14 +34,43 @@ def ends_with_its_tests(spec: CheckSpec) -> bool:
     return bool(_PLAIN_RUNNER.fullmatch(spec.command))
 
 
-async def repeat(
-    spec: CheckSpec, rerun: Rerun, run_command: Callable[[str], Awaitable[CheckRun]]
-) -> list[CheckRun]:
-    """Run one batch of reruns."""
-    command = (_command_for(spec, rerun.tests) if rerun.alone else None) or spec.command
+async def repeat(spec: CheckSpec, rerun: Rerun, limit: TimeLimit, run_command: RunCommand) -> list[CheckRun]:
+    """Run one batch of reruns. `limit` is that of each command."""
+    command = _command_for(spec, rerun.tests) if rerun.alone else spec.command
+    if command is None:
+        return await _repeat_by_title(spec, rerun, limit, run_command)
     runs: list[CheckRun] = []
     while not is_complete(rerun, runs):
         runs.append(await run_command(command))
+    return runs
+
+
+async def _repeat_by_title(
+    spec: CheckSpec, rerun: Rerun, limit: TimeLimit, run_command: RunCommand
+) -> list[CheckRun]:
+    # The script's other steps, and the runners of other packages, must fit in the limit too.
+    budget_ms = min(MAX_BATCH_MS, limit.total_ms // 5)
+    runs: list[CheckRun] = []
+    while not is_complete(rerun, runs):
+        command = repeating_command(spec.command, rerun.tests, rerun.times - len(runs), budget_ms)
+        run = await run_command(command)
+        runs += _each_repetition(run)
+        if not run.repetitions and (run.tests is None or run.found_no_test):
+            break  # The tests are not in this tree, or cannot be selected.
+    return runs
+
+
+def _each_repetition(run: CheckRun) -> list[CheckRun]:
+    """The status of the whole script says nothing, since the runner's own is hidden from it."""
+    runs = []
+    for tests in run.repetitions:
+        status = "pass" if tests.executed and not tests.failed else "fail"
+        share_ms = run.duration_ms // len(run.repetitions)
+        runs.append(CheckRun(spec=run.spec, status=status, duration_ms=share_ms, tests=tests))
+    if not runs:
+        return [run]
+    if run.status == "timeout":
+        runs.append(run.model_copy(update={"tests": None, "repetitions": []}))
     return runs
 
 
@@ -58,6 +91,4 @@ def is_complete(rerun: Rerun, runs: Sequence[CheckRun]) -> bool:
 
 
 def _command_for(spec: CheckSpec, tests: Sequence[str]) -> str | None:
-    if not 0 < len(tests) <= MAX_SELECTED_TESTS:
-        return None
     return next(filter(None, (each.select_named_tests(spec, tests) for each in ECOSYSTEMS)), None)

@@ -14,6 +14,7 @@ import trio
 
 from moot_records.wording import duration
 from moot_sandbox.check_records import CheckRun, CheckSpec, CheckStatus, ProbeRun, SingleTests, TimeLimit
+from moot_sandbox.checks.by_title import split_runs
 from moot_sandbox.checks.hooks import hook_check
 from moot_sandbox.checks.junit import read_report_files, read_report_stream
 from moot_sandbox.checks.obstacles import find_clues
@@ -163,6 +164,7 @@ async def _run(
             duration_ms=duration_ms,
             longest_idle_ms=round(ended.longest_idle_seconds * 1000),
             tests=tests,
+            repetitions=[read_single_tests(each) or SingleTests() for each in split_runs(output)],
             diagnostics=diagnostics,
             output_tail=without_noise(shown)[-MAX_TAIL_CHARACTERS:],
         )

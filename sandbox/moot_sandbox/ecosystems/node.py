@@ -332,7 +332,9 @@ def _tap(output: str) -> SingleTests | None:
     if subtests := set(re.findall(r"^ *# Subtest: (.*)$", output, re.M)):
         points = re.findall(rf"{_TAP_POINT}(\n *---\n *duration_ms: .*\n *type: 'suite')?", output, re.M)
         named = ((text.partition(" # time=")[0], not failed) for failed, text, suite in points if not suite)
-        return SingleTests.of([(name, ok) for name, ok in named if name in subtests])
+        tests = SingleTests.of([(name, ok) for name, ok in named if name in subtests])
+        is_node = bool(re.search(r"^# duration_ms ", output, re.M))
+        return tests.model_copy(update={"selects_by_title": is_node})
     # tape puts a test's name in a comment above its assertions.
     untitled, *titled = re.split(r"^# (.*)$", output, flags=re.M)
     verdicts = _tap_points(untitled)
@@ -364,7 +366,7 @@ def _ticks(output: str) -> SingleTests | None:
         own = [(n, ok) for n, ok in named if (ok or any_failed) and n not in suites and "# TODO" not in n]
         verdicts += own
         unnamed += 0 if any(ok for _, ok in own) else int(passes)
-    return SingleTests.of(verdicts).model_copy(update={"unnamed_passes": unnamed})
+    return SingleTests.of(verdicts).model_copy(update={"unnamed_passes": unnamed, "selects_by_title": True})
 
 
 def _jest(output: str) -> SingleTests | None:
@@ -376,6 +378,7 @@ def _jest(output: str) -> SingleTests | None:
     return SingleTests(
         failed=failed,
         unnamed_passes=sum(int(count) for count in re.findall(r"(\d+) passed", " ".join(totals))),
+        selects_by_title=True,
     )
 
 

@@ -1,16 +1,23 @@
 """Selecting single tests, with the real runners."""
 
+import json
 import os
 import subprocess
 import sys
 
 import pytest
 
-from moot_sandbox.check_records import CheckSpec, Rerun
+from moot_sandbox.check_records import CheckSpec, Rerun, TimeLimit
 from moot_sandbox.checks.output import read_single_tests
-from moot_sandbox.checks.repeating import MAX_BATCH_MS, is_complete, repeat, uncached
+from moot_sandbox.checks.repeating import MAX_BATCH_MS, can_run_alone, is_complete, repeat, uncached
+from moot_sandbox.checks.running import run_check
+from moot_sandbox.confinement.policy import Grant, Mount
 from support.fake_executor import exited, ran
+from support.repos import write
+from support.sandboxes import make_sandbox
+from support.toolchains import JS_RUNNERS
 
+LIMIT = TimeLimit(total_ms=300_000)
 GO = {
     "go.mod": "module example.test/m\n",
     "m_test.go": 'package m\nimport "testing"\nfunc TestA(*testing.T) {}\nfunc TestAB(*testing.T) {}\n',
@@ -47,9 +54,93 @@ async def test_one_test_runs_alone_each_time(files, command, test, tmp_path):
     async def run_command(narrowed):
         return run(narrowed)
 
-    runs = await repeat(spec, Rerun(tests=[test], alone=True, times=2), run_command)
+    runs = await repeat(spec, Rerun(tests=[test], alone=True, times=2), LIMIT, run_command)
 
     assert [run.tests.passed for run in runs] == [[test], [test]]
+
+
+# The odd title fails in the first run and passes in the second, and so on. Each test logs that it ran.
+JS_SUITE = r"""
+const log = (name) => { fs.appendFileSync("ran", name); return fs.readFileSync("ran", "utf8") };
+describe("a > b", () => {
+  it("is (odd|even) $1 \\d #2; go test", () => {
+    if (log("m").split("m").length % 2 == 0) throw Error("odd");
+  });
+  it("is another", () => { log("o") });
+});
+"""
+COMMON_JS = {"test/a.test.js": f'const fs = require("fs");{JS_SUITE}'}
+NODE_TEST = {
+    "test/a.test.js": f'const fs = require("fs"), {{ describe, it }} = require("node:test");{JS_SUITE}'
+}
+VITEST = {"test/a.test.mjs": f'import fs from "fs"; import {{ describe, it }} from "vitest";{JS_SUITE}'}
+# Like `ts-scripts`, it takes no arguments for the runner, and starts it by its path.
+WRAPPER = {
+    "wrapper.js": 'process.exit(require("child_process").spawnSync(process.execPath, '
+    '["node_modules/vitest/vitest.mjs", "run", "--passWithNoTests"], { stdio: "inherit" }).status)'
+}
+JS_TESTS = CheckSpec(name="npm test", kind="test", command="npm run test")
+
+
+async def js_project(folder, files, script):
+    env = {"PATH": os.environ["PATH"]}
+    sandbox = (await make_sandbox("bubblewrap", folder, env=env)).granted(Grant((Mount(JS_RUNNERS, "read"),)))
+    scripts = {"pretest": "printf b >> ran", "test": script}
+    write(sandbox.cwd, files | {"package.json": json.dumps({"scripts": scripts})})
+    (sandbox.cwd / "node_modules").mkdir()
+    for name in (".bin", "vitest"):
+        (sandbox.cwd / "node_modules" / name).symlink_to(JS_RUNNERS / name)
+    return sandbox
+
+
+async def rerun_alone(sandbox, tests, times, limit=LIMIT):
+    def run_command(command):
+        return run_check(JS_TESTS, sandbox, LIMIT, uncached(command))
+
+    return await repeat(JS_TESTS, Rerun(tests=tests, alone=True, times=times), limit, run_command)
+
+
+def with_runners(files, script):
+    return pytest.param(files, script, marks=pytest.mark.needs("js_runners"), id=script)
+
+
+@pytest.mark.needs("bubblewrap")
+@pytest.mark.parametrize(
+    ("files", "script"),
+    [
+        with_runners(VITEST | WRAPPER, "node wrapper.js && true"),
+        with_runners(COMMON_JS, "NODE_OPTIONS=--no-warnings jest"),
+        with_runners(COMMON_JS | {"other/a.js": "it('x', () => {})"}, "mocha other && mocha test"),
+        with_runners(NODE_TEST, "node --test"),
+    ],
+)
+async def test_a_javascript_test_is_repeated_alone_within_one_run_of_its_script(files, script, tmp_path):
+    sandbox = await js_project(tmp_path, files, script)
+    first = await run_check(JS_TESTS, sandbox, LIMIT)
+    (test,) = first.failed_tests
+    assert can_run_alone(first, [test])
+
+    runs = await rerun_alone(sandbox, [test], 2)
+
+    assert [(run.tests.passing([test]), run.failed_tests) for run in runs] == [([test], []), ([], [test])]
+    assert (sandbox.cwd / "ran").read_text() == "bmo" + "bmm"
+
+
+@pytest.mark.needs("bubblewrap", "js_runners")
+async def test_a_script_is_started_again_if_its_limit_is_short_but_not_for_a_missing_test(tmp_path):
+    sandbox = await js_project(tmp_path, COMMON_JS, "mocha")
+
+    await rerun_alone(sandbox, ["is another"], 2, TimeLimit(total_ms=1))
+    (missing,) = await rerun_alone(sandbox, ["is not there"], 4)
+
+    assert (sandbox.cwd / "ran").read_text() == "bobo" + "b"
+    assert missing.tests.passing(["is not there"]) == []
+
+
+def test_a_runner_that_cannot_select_by_title_is_rerun_whole():
+    tape = read_single_tests("TAP version 13\n# adds\nnot ok 1 equal\n1..1\n")
+
+    assert not can_run_alone(exited("fail", JS_TESTS, tests=tape), ["adds"])
 
 
 def test_a_batch_of_a_slow_suite_ends_after_two_runs():

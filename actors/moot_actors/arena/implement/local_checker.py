@@ -266,7 +266,8 @@ class LocalChecker:
             run = run or await run_uncached(job.limit_of(spec.name), workspace.localised(command))
             return run.model_copy(update={"clues": []})
 
-        return CommitChecks(reruns=await repeat(spec, rerun, run_command), secrets=self.run.secrets.withheld)
+        reruns = await repeat(spec, rerun, job.limit_of(spec.name), run_command)
+        return CommitChecks(reruns=reruns, secrets=self.run.secrets.withheld)
 
     def _probe_timeout_ms(self, policy: VerificationPolicy) -> int:
         if not policy.derives_limits:

@@ -104,6 +104,18 @@ async def test_a_check_that_names_no_tests_is_rerun_whole(base, evidence, autoju
     assert entry.evidence == evidence
 
 
+@pytest.mark.parametrize(("minutes", "runs"), [(5, 1 + 2 + 2), (0, 1 + 4 + 8 + 16 + 32)])
+async def test_a_slow_check_that_stays_in_doubt_fails_after_two_rounds(minutes, runs, autojump_clock):
+    suite = Suite(".", "F.F .")
+
+    def checking(job):
+        return report(exited("fail" if suite.fails(job) else "pass", duration_ms=minutes * 60_000))
+
+    entry = await play(checking)
+
+    assert (entry.verification, suite.runs["a", False]) == ("fail", runs)
+
+
 @pytest.mark.parametrize(("on_base", "evidence"), [("F", "tested"), ("F .F", "no_regression")])
 async def test_a_new_test_must_fail_on_the_base_every_time(on_base, evidence, autojump_clock):
     suite = Suite(on_base, ".")

@@ -57,9 +57,11 @@ def _passed(test: str, run: CheckRun) -> bool | None:
     return False if run.status == "timeout" else None
 
 
-def weigh(patch: Tally, base: Tally, history: History, round: int, *, is_slow: bool = False) -> Ruling | None:
+def weigh(
+    patch: Tally, base: Tally, history: History, round: int, *, is_slow: bool = False, is_last: bool = False
+) -> Ruling | None:
     """Rule on a test that failed on a patch and not in the baseline, or return None to ask for more runs."""
-    is_last = round == len(BATCHES) - 1
+    is_last = is_last or round == len(BATCHES) - 1
     if not patch.runs:
         return "not_run"
     if base.failed and not base.passed and not patch.passed:
@@ -72,7 +74,7 @@ def weigh(patch: Tally, base: Tally, history: History, round: int, *, is_slow: b
     if flaky_on_base and patch.failure_rate <= base.failure_rate + MAX_EXCESS_RATE:
         return "flaky"
     if not patch.failed:
-        rounds_needed = 2 if history == "remembered" or is_slow else 3
+        rounds_needed = 2 if history == "remembered" or is_slow or is_last else 3
         return "flaky" if round + 1 >= rounds_needed else None
     if not is_last:
         return None

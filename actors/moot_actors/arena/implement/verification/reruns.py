@@ -27,6 +27,8 @@ FIX_RERUNS = 2
 SUITE_RERUNS = 3
 # A suite that cannot run single tests is not repeated to confirm a fix if it takes longer than this.
 MAX_QUICK_SUITE_MS = 30_000
+# Once the reruns of the whole check have taken this long on both trees together, no third round begins.
+MAX_SUITE_RERUNS_MS = 600_000
 
 RunJob = Callable[[CheckJob], Awaitable[CommitChecks]]
 
@@ -167,9 +169,13 @@ class Differences:
             in_base = [name for name in undecided if self._history(name) != "new"]
             if alone or any(self.patch.tally(name, alone=False).failed for name in in_base):
                 await self.base.rerun(in_base, times, alone=alone)
+            is_last = not alone and self._is_out_of_time(round)
             for name in undecided:
+                history = self._history(name)
                 on_patch, on_base = self.patch.tally(name, alone=alone), self.base.tally(name, alone=alone)
-                if ruling := weigh(on_patch, on_base, self._history(name), round, is_slow=self.patch.is_slow):
+                if ruling := weigh(
+                    on_patch, on_base, history, round, is_slow=self.patch.is_slow, is_last=is_last
+                ):
                     self._rulings[name] = ruling
 
     async def _unexplained_in_suite(self, suspects: Sequence[str]) -> list[str]:
@@ -197,11 +203,15 @@ class Differences:
         """In `tests && lint`, the second step has not run until a run has no failing test."""
         if ends_with_its_tests(self.patch.first.spec):
             return True
-        for times in BATCHES:
-            if any(map(got_past_tests, self.patch.whole)):
-                return True
+        for round, times in enumerate(BATCHES):
+            if any(map(got_past_tests, self.patch.whole)) or self._is_out_of_time(round - 1):
+                break
             await self.patch.rerun(self.patch.first.failed_tests, times, alone=False)
         return any(map(got_past_tests, self.patch.whole))
+
+    def _is_out_of_time(self, finished_round: int) -> bool:
+        spent_ms = sum(run.duration_ms for run in (*self.patch.whole, *self.base.whole))
+        return finished_round > 0 and spent_ms > MAX_SUITE_RERUNS_MS
 
     async def _settle_fixes(self, run: CheckRun) -> CheckRun:
         """The baseline's failures were confirmed in this run, so it remains to see that the passes hold."""
