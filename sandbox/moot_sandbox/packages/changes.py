@@ -14,6 +14,7 @@ from moot_sandbox.packages.compiled import compiled_project
 from moot_sandbox.packages.manager import Declared, Manager, Request, Requirement, within
 from moot_sandbox.packages.node import node_project
 from moot_sandbox.packages.python import python_project
+from moot_sandbox.packages.unsupported import unsupported_project
 
 _NOT_A_PROJECT = re.compile(r"(^|/)(_*fixtures?_*|testdata|templates?|vendor|node_modules)/|(^|/)tests?/.*/")
 _LOCK_FILE = re.compile(r"(\.lock|\.sum|[-.](lock|shrinkwrap)\.(json|yaml))$")
@@ -136,6 +137,7 @@ def dependency_changes(before: Files, after: Files, changed_paths: Iterable[str]
     projects: dict[tuple[str, str], tuple[Manager, list[str]]] = {}
     for path in changed_paths:
         found = python_project(either, path) or node_project(either, path) or compiled_project(either, path)
+        found = found or unsupported_project(path)
         if found and not _NOT_A_PROJECT.search(path):
             manager, folder = found
             _, manifests = projects.setdefault((folder, manager.name), (manager, []))

@@ -105,6 +105,9 @@ class Installer:
                 else await trio.to_thread.run_sync(changes_since, checkout.commit)
             )
             outdated = {each.lock for each in own if each.outdates_lock and each.lock}
+            # These are not staged, so they need not keep the project's other package managers from running.
+            unsupported = [each.refusal for each in changes if not each.manager.is_supported]
+            changes = [each for each in changes if each.manager.is_supported]
             refused = [each.refusal for each in changes if each.refusal]
             if changes and not self.settings.is_allowed:
                 installed = _Installed(problems=["modes.arena.installDependencies is false"])
@@ -128,7 +131,7 @@ class Installer:
             self._config_with(installed),
             updates,
             [readable(path) for path in (*updates, *not_updated) if path],
-            "; ".join(installed.problems) or None,
+            "; ".join(dict.fromkeys(filter(None, [*installed.problems, *unsupported]))) or None,
             installed.identity,
         )
 

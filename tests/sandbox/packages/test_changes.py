@@ -111,6 +111,82 @@ def test_a_change_that_is_not_installed(before, edits, said):
     assert said in change.refusal
 
 
+POM = """<project><version>1.0</version>
+<properties><lib>2.0</lib><child.version>3.0</child.version></properties>
+<dependencies><!-- more --><dependency><groupId>g</groupId><artifactId>a</artifactId><version>${lib}</version>
+</dependency></dependencies></project>
+"""
+GRADLE = """version = "1.0"
+val lib = "2.0"
+dependencies {
+    implementation("g:a:${lib}") { exclude(module = "x") }
+    // more
+}
+tasks.test { maxHeapSize = "1g" }
+"""
+CONDA = "name: app\ndependencies:\n  - python=3.12\n  - pip:\n    - a\n# more\n"
+GEMFILE = "source 'https://example.test'\ngem 'a', '~> 1.0'\n# more\n"
+NEW_IN_POM = "<dependency><groupId>g</groupId><artifactId>b</artifactId><version>1</version></dependency>"
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "old", "new", "manager", "packages"),
+    [
+        ("pom.xml", POM, "<!-- more -->", NEW_IN_POM, "Maven", ["g:b:1"]),
+        ("core/pom.xml", POM, "2.0", "2.1", "Maven", ["g:a:2.1"]),
+        ("pom.xml", POM, "3.0", "3.1", "Maven", []),
+        ("build.gradle.kts", GRADLE, "// more", 'testImplementation("g:b:1")', "Gradle", ["g:b:1"]),
+        ("app/build.gradle", GRADLE, "// more", "api 'g:b:1'", "Gradle", ["g:b:1"]),
+        ("build.gradle.kts", GRADLE, "// more", "api(libs.b)", "Gradle", ["api libs.b"]),
+        ("build.gradle.kts", GRADLE, "2.0", "2.1", "Gradle", []),
+        ("gradle.properties", "junitVersion=5.1\n", "5.1", "5.2", "Gradle", []),
+        ("gradle/libs.versions.toml", '[versions]\na = "1"\n', '"1"', '"2"', "Gradle", ["a 2"]),
+        ("environment.yml", CONDA, "# more", "  - numpy>=2", "conda", ["numpy>=2"]),
+        ("ci/environment-dev.yaml", CONDA, "# more", "    - b", "conda", ["b"]),
+        ("Gemfile", GEMFILE, "# more", 'gem "b", ">= 2", require: false', "Bundler", ["b >= 2"]),
+        ("a.gemspec", "# more", "# more", "s.add_dependency('b')", "RubyGems", ["b"]),
+        ("composer.json", '{"require": {}}', "{}", '{"v/b": "^1"}', "Composer", ["v/b ^1"]),
+        ("a.csproj", "<a/>", "<a/>", '<PackageReference Include="B" />', "NuGet", ["Include= B"]),
+        ("pubspec.yaml", "dependencies: {}", "{}", "{b: ^1.0.0}", "pub", ["b ^1.0.0"]),
+        ("mix.exs", "[]", "[]", '[{:b, "~> 1.0"}]', "Mix", ["b ~> 1.0"]),
+        ("Package.swift", "[]", "[]", '[.package(id: "v.b")]', "SwiftPM", ["id: v.b"]),
+        ("vcpkg.json", '{"dependencies": []}', "[]", '["b"]', "vcpkg", ["b"]),
+        ("conanfile.txt", "[requires]\n# more", "# more", "b/1.2", "Conan", ["b/1.2"]),
+    ],
+)
+def test_a_change_is_noticed_where_moot_has_no_installer(path, text, old, new, manager, packages):
+    (change,) = changes({path: text}, {path: text.replace(old, new)})
+
+    assert (change.refusal, change.new_packages) == (f"Moot does not install with {manager}", packages)
+    assert changes({path: text}, {path: "\ufeff" + text.replace("\n", "\r\n")}) == []
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "old", "new"),
+    [
+        ("pom.xml", POM, "1.0", "1.1"),
+        ("pom.xml", POM, "more", NEW_IN_POM),
+        ("build.gradle.kts", GRADLE, "1.0", "1.1"),
+        ("build.gradle.kts", GRADLE, "1g", "2g"),
+        ("build.gradle.kts", GRADLE, "more", 'api("g:b:1")'),
+        ("build.gradle.kts", GRADLE, "// more", 'api(project(":core"))'),
+        ("environment.yml", CONDA, "app", "other"),
+        ("config/environment.yml", "debug: true", "true", "false"),
+        ("Gemfile", GEMFILE, "'", '"'),
+        ("composer.json", '{"name": "one"}', "one", "two"),
+    ],
+)
+def test_other_edits_to_those_manifests_are_no_change(path, text, old, new):
+    assert changes({path: text}, {path: text.replace(old, new)}) == []
+
+
+def test_a_lock_file_that_moot_cannot_update_is_stale_until_the_patch_updates_it():
+    before, adds = {"Gemfile": GEMFILE, "Gemfile.lock": ""}, {"Gemfile": GEMFILE + "gem 'b'"}
+
+    assert changes(before, adds)[0].has_stale_lock
+    assert not changes(before, adds | {"Gemfile.lock": "b (1.0)"})[0].has_stale_lock
+
+
 @pytest.mark.parametrize(
     "text", ["", "[", "[]", '{"dependencies": 1, "pnpm": 1}', "project = 1\ntool = 1", "\0"]
 )

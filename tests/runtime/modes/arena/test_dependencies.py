@@ -276,6 +276,20 @@ async def test_a_test_that_would_skip_runs_and_no_package_is_built(tmp_path, reg
     assert not (repo / ".venv").exists()
 
 
+async def test_a_change_with_no_installer_needs_review_and_the_others_are_installed(tmp_path, registry):
+    repo = calc_repo(tmp_path, **{"environment.yml": "dependencies:\n  - python\n"})
+    files = {"requirements.txt": "answer\n", "tests/test_new.py": "import answer\ndef test_new(): pass\n"}
+    patch = f"{FIX}; {writing(files)}; echo '  - numpy' >> environment.yml"
+
+    result = await run_arena(repo, {"adds": patch}, config=ALONE)
+
+    (adds,) = result.contestants
+    assert (adds.verification, adds.decision) == ("pass", "needs_review")
+    (reason,) = adds.decision_reasons
+    assert reason == "its dependencies could not be installed: Moot does not install with conda"
+    assert adds.new_packages == ["numpy", "answer"]
+
+
 async def test_a_test_that_only_needs_the_new_package_is_no_evidence(tmp_path, registry):
     repo = calc_repo(tmp_path, **{"calc.py": "add = lambda a, b: a + b\ndouble = lambda a: 2 * a\n"})
     files = {"requirements.txt": "answer\n", "tests/test_new.py": "import answer\ndef test_new(): pass\n"}
