@@ -144,6 +144,13 @@ class Poetry(_Locking):
     def declared(self, files: Files, manifest: str) -> Declared:
         return _pyproject(files, manifest, is_locked=True, locks_own_version=False)
 
+    def variables(self) -> Mapping[str, str]:
+        """Locking builds a source distribution to read its metadata, and Poetry has no setting against that.
+
+        It builds in a new environment from virtualenv, which this makes fail before any package's code runs.
+        """
+        return {**super().variables(), "VIRTUALENV_DISCOVERY": "Moot does not build source distributions"}
+
     def _sync(self, groups: list[str], extras: list[str]) -> str:
         chosen = [*(f"--with={name}" for name in groups), *(f"--extras={name}" for name in extras)]
         return f"poetry install --no-root --no-directory {shlex.join(chosen)}"

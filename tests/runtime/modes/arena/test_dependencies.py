@@ -276,6 +276,19 @@ async def test_a_test_that_would_skip_runs_and_no_package_is_built(tmp_path, reg
     assert not (repo / ".venv").exists()
 
 
+@pytest.mark.needs("python_tools")
+async def test_poetry_builds_no_package_to_read_its_metadata(tmp_path, registry):
+    registry.python("source", wheel=False)
+    files, install, patch, _ = poetry(registry.url)
+    repo = installed_repo(tmp_path, files, install)
+
+    result = await run_arena(repo, {"adds": patch.replace('"answer"', '"source"')}, config=ALONE)
+
+    assert "/script-ran" not in registry.requests
+    assert result.winner is None
+    assert "Moot does not build source distributions" in result.contestants[0].reasons[1]
+
+
 async def test_a_change_with_no_installer_needs_review_and_the_others_are_installed(tmp_path, registry):
     repo = calc_repo(tmp_path, **{"environment.yml": "dependencies:\n  - python\n"})
     files = {"requirements.txt": "answer\n", "tests/test_new.py": "import answer\ndef test_new(): pass\n"}
