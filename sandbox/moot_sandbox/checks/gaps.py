@@ -10,6 +10,7 @@ from typing import Any
 
 from moot_sandbox.check_records import CheckRun, CheckSpec, UncoveredStep
 from moot_sandbox.checks.paths import is_test
+from moot_sandbox.checks.tox import tox_commands
 from moot_sandbox.ecosystems.make import recipe_of
 from moot_sandbox.ecosystems.project import Files, read_table, tables_in
 from moot_sandbox.ecosystems.tables import COMMAND_START
@@ -60,6 +61,7 @@ _NAMED_LIKE_A_CHECK = re.compile(
     r"(?<![a-z])((unit|doc)?tests?|lint|(type|style)?check|verify|typ(es|ing)|fmt|format|style|e2e|spec|vet"
     r"|mypy|pyright|py\d*|pre.commit)(?![a-z])|Test|Check"
 )
+_SESSION_RUNNERS = ("tox", "nox")
 _TEST_SESSION = re.compile(r"tests?(-.*)?|py[\d.]*(-.*)?|")
 
 
@@ -105,13 +107,28 @@ def uncovered_steps(files: Files, checks: Iterable[CheckSpec]) -> list[Uncovered
             covered.update(_all_uses(files, folder, command))
     steps = []
     for workflow, job, start, script in _ci_steps(files):
-        for folder, command in _simple_commands(script, start):
-            if not _is_covered(files, folder, command, covered):
+        for outer in _simple_commands(script, start):
+            for folder, command in _uncovered_parts(files, *outer, covered):
                 covered.update(_uses(folder, command))  # Each is named once.
                 offline = _DOWNLOADS_THE_TOOL.sub("", command)
                 whole = offline if folder == "." else f"cd {shlex.quote(folder)} && {offline}"
                 steps.append(UncoveredStep(workflow=workflow, job=job, command=whole))
     return steps
+
+
+def _uncovered_parts(
+    files: Files, folder: str, command: str, covered: set[_Use]
+) -> Iterator[tuple[str, str]]:
+    """Yield an uncovered command, or for tox those that it runs, since its environments need the network."""
+    if _is_covered(files, folder, command, covered):
+        return
+    uses = [use for use in _uses(folder, command) if use not in covered]
+    recipes = [_recipe(files, use) for use in uses if use.name.startswith("tox ")]
+    if not recipes or not all(_has_a_check(files, recipe) for recipe in recipes):
+        yield folder, command
+        return
+    for recipe in recipes:
+        yield from (inner for inner in recipe if not _is_covered(files, *inner, covered))
 
 
 def outside_workflows(files: Files) -> list[str]:
@@ -189,7 +206,7 @@ def _bare(command: str) -> str:
 def _uses(folder: str, command: str) -> list[_Use]:
     """Return the tools that a command runs itself, or the tasks that it asks a runner for."""
     bare = _bare(command)
-    if re.search(r" --(version|help)\b", bare):
+    if re.search(r" --(version|help|notest)\b", bare):
         return []
     if tool := _TOOL.match(bare) or _TOOL.match(re.sub(r"^(pnpm|yarn) ", "", bare)):
         name = _SAME_TOOL.get(tool[0], tool[0])
@@ -201,8 +218,8 @@ def _uses(folder: str, command: str) -> list[_Use]:
         is_script = "/" in program or is_code(program)
         is_check = is_script and _NAMED_LIKE_A_CHECK.search(posixpath.basename(program))
         return [_Use(folder, posixpath.normpath(program))] if is_check else []
-    if runner[1] in ("tox", "nox") and "doctest" in words:
-        return [_Use(folder, "session doctest")]
+    if runner[1] in _SESSION_RUNNERS and "doctest" in words:
+        return [_Use(folder, f"{runner[1]} doctest")]
     words = words[: words.index("--")] if "--" in words else words
     pairs = zip(["", *words], words, strict=False)
     tasks = [word for before, word in pairs if before not in _TAKES_A_VALUE and not re.search("^-|=", word)]
@@ -211,17 +228,20 @@ def _uses(folder: str, command: str) -> list[_Use]:
             return []
         tasks = [task for task in tasks if task not in ("run", "run-script", "workspaces", "foreach")]
         return [_Use(folder, f"script {task}") for task in tasks[:1]]
-    if runner[1] in ("tox", "nox"):
-        sessions = [name for task in tasks if task not in ("run", "r", "p") for name in task.split(",")]
-        return [_Use(folder, f"session {name}") for name in sessions or [""]]
+    if runner[1] in _SESSION_RUNNERS:
+        commands = ("run", "r", "run-parallel", "p")
+        sessions = [name for task in tasks if task not in commands for name in task.split(",")]
+        return [_Use(folder, f"{runner[1]} {name}") for name in sessions or [""]]
     if runner[1] in ("mvn", "gradle"):  # These phases include the tests.
         tasks = ["test" if task in ("package", "install", "build") else task for task in tasks]
     return [_Use(folder, f"{runner[1]} {task}") for task in tasks]
 
 
 def _recipe(files: Files, use: _Use) -> list[tuple[str, str]]:
-    """Return the commands behind a package script or a Make target."""
+    """Return the commands behind a package script, a Make target or a tox environment."""
     runner, _, task = use.name.partition(" ")
+    if runner == "tox":  # A name from the CI's matrix is taken to be any of the default environments.
+        return tox_commands(files, use.folder, None if "$" in task else task)
     script: object = ""
     if runner == "script":
         script = read_table(files, posixpath.normpath(f"{use.folder}/package.json"), "scripts").get(task, "")
@@ -244,17 +264,24 @@ def _is_covered(files: Files, folder: str, command: str, covered: set[_Use], dep
             continue  # In a CMake project, these targets run CTest.
         runner, _, task = use.name.partition(" ")
         recipe = _recipe(files, use) if depth < MAX_RECIPE_DEPTH else []
-        if any(_checks_something(each.name) for inner in recipe for each in _all_uses(files, *inner)):
+        if _has_a_check(files, recipe):
             if not all(_is_covered(files, *inner, covered, depth + 1) for inner in recipe):
                 return False
-        elif runner == "session" and (_TEST_SESSION.fullmatch(task) or "$" in task):
+        elif runner in _SESSION_RUNNERS and (_TEST_SESSION.fullmatch(task) or "$" in task):
             if covered.isdisjoint(_Use(folder, name) for name in ("pytest", "unittest")):
                 return False
-        elif runner == "session" and _Use(folder, task.replace("pre-commit", "pre-commit run")) in covered:
+        elif (
+            runner in _SESSION_RUNNERS
+            and _Use(folder, task.replace("pre-commit", "pre-commit run")) in covered
+        ):
             continue
         elif _checks_something(use.name):
             return False
     return True
+
+
+def _has_a_check(files: Files, recipe: Sequence[tuple[str, str]]) -> bool:
+    return any(_checks_something(each.name) for inner in recipe for each in _all_uses(files, *inner))
 
 
 def _checks_something(name: str) -> bool:

@@ -56,6 +56,65 @@ def test_commands_that_test_or_lint_are_named_unless_a_check_covers_them(files, 
     assert uncovered(files, [{"run": script}], more_checks=missing) == []
 
 
+TOX_INI = """\ufeff[tox]\r
+envlist = py{312,313}-{plain,cov}, lint\r
+[base]
+commands = flake8 {toxinidir}/src  # style
+[testenv]
+changedir = .tox
+commands =
+    !cov: pytest --doctest-modules \\
+        {env_site_packages_dir}/app {posargs:{tox_root}/tests}
+    cov: coverage run -m pytest {posargs}
+[testenv:{lint,style}]
+commands =
+    {[base]commands}
+    {envpython} -m mypy .
+[testenv:types]
+commands = mypy .
+[testenv:web]
+changedir = {toxinidir}/web
+commands = eslint {toxinidir}/shared
+[testenv:verify]
+commands = own-tool
+"""
+TOX_TOML = """env_list = ["3.13", "lint"]
+[env_run_base]
+commands = [["pytest", "--doctest-modules", { replace = "posargs", default = ["src"], extend = true }]]
+[env.lint]
+commands = [["mypy", "."], ["ruff", "check"]]
+"""
+DOCTESTS = "pytest --doctest-modules ./src/app ./tests"
+
+
+@pytest.mark.parametrize(
+    ("config", "script", "missing"),
+    [
+        ({"tox.ini": TOX_INI}, "tox", [DOCTESTS, "flake8 ./src"]),
+        ({"tox.ini": TOX_INI}, "uvx --with tox-uv tox -e ${{ matrix.tox }}", [DOCTESTS, "flake8 ./src"]),
+        ({"tox.ini": TOX_INI}, "tox run -e py313-cov,types; tox --notest", []),
+        ({"tox.ini": TOX_INI}, "python -m tox -e style", ["flake8 ./src"]),
+        ({"tox.ini": TOX_INI}, "tox -e web", ["cd web && eslint ../shared"]),
+        ({"tox.ini": TOX_INI}, "tox -e verify; nox -s tests", ["tox -e verify"]),
+        ({"setup.cfg": TOX_INI.replace("[tox]", "[tox:tox]")}, "tox -e py", [DOCTESTS]),
+        ({"pyproject.toml": f"[tool.tox]\nlegacy_tox_ini = '''{TOX_INI[1:]}'''"}, "tox -e py", [DOCTESTS]),
+        ({"tox.toml": TOX_TOML}, "tox", ["pytest --doctest-modules src", "ruff check"]),
+        (
+            {"pyproject.toml": "[tool.tox]\n" + TOX_TOML.replace("\n[env", "\n[tool.tox.env")},
+            "tox -e lint",
+            ["ruff check"],
+        ),
+        ({"tox.ini": "[testenv]\nnot a setting"}, "tox -e py,lint", ["tox -e py,lint"]),
+    ],
+)
+def test_the_commands_that_tox_runs_are_named_unless_a_check_covers_them(config, script, missing):
+    files = PYTHON | {"src/app/a.py": "", "web/a.js": ""} | config
+
+    assert uncovered(files, [{"run": script}]) == missing
+    assert uncovered(files, [{"run": script}], more_checks=missing) == []
+    assert uncovered(files, [{"run": script}], more_checks=[script]) == []
+
+
 def test_actions_working_folders_and_gitlab_are_read():
     steps = [{"uses": "golangci/golangci-lint-action@v6"}, {"run": "go vet", "working-directory": "./b"}]
     gitlab = {".gitlab-ci.yml": "lint:\n  script:\n    - !reference [.setup, script]\n    - shellcheck a.sh"}
