@@ -58,7 +58,7 @@ _DOWNLOADS_THE_TOOL = re.compile(
 _TASK_RUNNER = re.compile(r"(npm|pnpm|yarn|bun|make|just|task|rake|tox|nox|mvn|gradle)w?")
 _TAKES_A_VALUE = {"-C", "-f", "-j", "--filter", "--prefix", "--workspace", "--python", "-pl"}
 _NAMED_LIKE_A_CHECK = re.compile(
-    r"(?<![a-z])((unit|doc)?tests?|lint|(type|style)?check|verify|typ(es|ing)|fmt|format|style|e2e|spec|vet"
+    r"(?<![a-z])((unit|doc|run)?tests?|lint|(type|style)?check|verify|typ(es|ing)|fmt|format|style|e2e|spec|vet"
     r"|mypy|pyright|py\d*|pre.commit)(?![a-z])|Test|Check"
 )
 _SESSION_RUNNERS = ("tox", "nox")
@@ -216,7 +216,7 @@ def _uses(folder: str, command: str) -> list[_Use]:
     runner = _TASK_RUNNER.fullmatch(program.removeprefix("./"))
     if not runner:
         is_script = "/" in program or is_code(program)
-        is_check = is_script and _NAMED_LIKE_A_CHECK.search(posixpath.basename(program))
+        is_check = is_script and _NAMED_LIKE_A_CHECK.search(posixpath.basename(program).removesuffix(".py"))
         return [_Use(folder, posixpath.normpath(program))] if is_check else []
     if runner[1] in _SESSION_RUNNERS and "doctest" in words:
         return [_Use(folder, f"{runner[1]} doctest")]

@@ -42,6 +42,7 @@ def uncovered(files, steps, on="push", more_checks=()):
         (PYTHON, "pytest --doctest-modules", ["pytest --doctest-modules"]),
         (PYTHON, "tox -e py312,mypy; nox -s docs; uvx nox -s lint", ["nox -s lint"]),
         (PYTHON, "bash ci/run_tests.sh; ./ci/publish.sh", ["bash ci/run_tests.sh"]),
+        (PYTHON, "python runtests.py; python setup.py sdist", ["python runtests.py"]),
         (PYTHON, "cd web && npm ci && npm test", ["cd web && npm test"]),
         (NODE, "npm ci\nnpm run build\nnpm test\nnpm run all\nnpx vitest", []),
         (NODE, "npm run ci\nyarn test:e2e", ["npm run ci", "yarn test:e2e"]),
