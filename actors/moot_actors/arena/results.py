@@ -81,6 +81,9 @@ class CrossTest(Record):
 
     author: str
     passed: bool
+    """Whether this patch passes those that fail on the base."""
+    broke: list[str] = []
+    """Those that pass on the base and on their author's patch, but fail on this one."""
 
 
 class RepairRound(Record):

@@ -273,6 +273,8 @@ def _findings(submission: Submission, patch: Patch) -> str:
         lines.append(
             f"It passes the new tests of {sum(each.passed for each in results)} of {len(results)} rivals."
         )
+    if any(each.broke for each in results):
+        lines.append("It fails a rival's new test that passes on the base, so it may have a regression.")
     if not patch.changes_code:
         lines.append("It changes no code that the project uses, so choose it only if that was the task.")
     return "\n".join([*lines, *(f"Flagged as gaming the tests: {flag}" for flag in patch.flags)])

@@ -212,6 +212,12 @@ class Standings:
     def _authors_satisfied(self, seat: str) -> int:
         return authors_satisfied(seat, self.submissions[seat].cross_tests, self._test_authors)
 
+    def _broken_rival_tests(self, seat: str) -> list[str]:
+        """Return the contenders' new tests that pass on the base, and fail on this seat's patch."""
+        results = self.submissions[seat].cross_tests
+        names = (name for each in results if each.author in self.contenders for name in each.broke)
+        return list(dict.fromkeys(names))
+
     def _votes(self, seat: str) -> int:
         patch = self.submissions[seat].work.patch
         return self.ruling.votes.get(patch.identity, 0) if patch else 0
@@ -242,6 +248,7 @@ class Standings:
                 -get_args(Evidence).index(verdict.evidence or "no_regression"),
                 verdict.fixes,
                 self._authors_satisfied(seat) if seat in self.contenders else 0,
+                not self._broken_rival_tests(seat),
                 bool(submission.tests),
             ),
             score=self._scores[seat].points if seat in self._scores else 0,
@@ -263,6 +270,8 @@ class Standings:
             yield "revised to fix the faults that the examiner found in its first version"
         elif seat in self.contenders and self._test_authors:
             yield self._cross_test_reason(seat)
+            if broken := self._broken_rival_tests(seat):
+                yield f"breaks a rival's new tests that pass on the base: {listed(broken)}"
         if submission.tests and verdict.evidence == "fixed":
             yield "adds tests that fail on the base"
         if votes := self._votes(seat):

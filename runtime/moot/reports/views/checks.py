@@ -111,12 +111,12 @@ def cross_test_grid(contestants: list[Contestant]) -> Iterator[Block]:
         ["New tests by", *headers],
         [[Code(author), *(_cross_cell(author, entry) for entry in contestants)] for author in authors],
     )
-    meaning = "Each row is one author's new tests, which fail on the base, run on the other passing patches. "
+    meaning = "Each row is one author's new tests, run on the other passing patches. "
     yield Paragraph([meaning, key], "quiet")
 
 
 def _cross_cell(author: str, contestant: Contestant) -> Mark:
     if author == contestant.id:
         return Mark("own", "quiet")
-    outcomes = (test.passed for test in contestant.cross_tests if test.author == author)
+    outcomes = (test.passed and not test.broke for test in contestant.cross_tests if test.author == author)
     return next((status_mark("pass" if passed else "fail") for passed in outcomes), _NOT_RUN)

@@ -239,3 +239,38 @@ async def test_authors_who_edit_one_test_file_share_a_run_unless_that_would_be_u
             ("a/x", True),
             ("b/x", False),
         ]
+
+
+@pytest.mark.parametrize("bystanders", [(), ("c",)], ids=["apart", "in one run"])
+async def test_a_patch_that_breaks_a_rivals_test_of_working_behaviour_loses(tmp_path, bystanders):
+    keeps_sign = "printf 'def test_sign():\\n    assert calc.add(-1, 0) == -1\\n' >> tests/test_calc.py"
+    contestants = {
+        "a": f"sed -i 's/a - b/abs(a + b)/' calc.py; {TEST_ADD}",
+        "b": f"{FIX}; {TEST_ADD}; {keeps_sign}",
+        **dict.fromkeys(bystanders, f"sed -i 's/a - b/abs(a) + b/' calc.py; {TEST_ADD}"),
+    }
+    result = await run_arena(green_repo(tmp_path), contestants, config=ONE_ROUND)
+
+    loser = by_name(result)["a"]
+    assert result.winner == "b/x"
+    assert (loser.cross_tests[0].passed, loser.cross_tests[0].broke) == (
+        True,
+        ["tests/test_calc.py::test_sign"],
+    )
+    assert "breaks a rival's new tests that pass on the base: tests/test_calc.py::test_sign" in loser.reasons
+
+
+async def test_a_rivals_tests_of_the_old_behaviour_do_not_outweigh_a_test_of_the_fix(tmp_path):
+    def test(name, a, b, expected):
+        source = f"def test_{name}():\\n    assert calc.add({a}, {b}) == {expected}\\n"
+        return f"printf '{source}' >> tests/test_calc.py"
+
+    half_fix = "sed -i 's/a - b/a + b if a > 0 else a - b/' calc.py"
+    contestants = {
+        "a": f"{half_fix}; {TEST_ADD}; {test('pins_the_bug', -1, 1, -2)}",
+        "b": f"{FIX}; {test('negative', -1, 1, 0)}",
+    }
+    result = await run_arena(green_repo(tmp_path), contestants, config=ONE_ROUND)
+
+    assert by_name(result)["b"].cross_tests[0].broke == ["tests/test_calc.py::test_pins_the_bug"]
+    assert result.winner == "b/x"

@@ -26,6 +26,8 @@ class AuthoredTests:
     """With no names where the runner reports none: the whole check then has to pass."""
     names_all: bool = True
     """Whether the runners name the tests that pass, too."""
+    pass_to_pass: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """Its new tests that pass on the base too. They show no fix, but can catch a rival's regression."""
 
     @property
     def names(self) -> list[str]:
@@ -40,20 +42,34 @@ def fail_to_pass_tests(
     `on_base` is the run of the author's tests on the base's code.
     """
     by_check: dict[str, Sequence[str]] = {}
+    pass_to_pass: dict[str, Sequence[str]] = {}
     for base in baseline.runs:
         own, bare = on_patch.run_of(base.spec.name), on_base.run_of(base.spec.name)
-        if not base.spec.essential or own is None or bare is None or bare.status in ("pass", "unavailable"):
+        if not base.spec.essential or own is None or bare is None:
+            continue
+        pass_to_pass[base.spec.name] = _pass_to_pass_names(base, own, bare)
+        if bare.status in ("pass", "unavailable"):
             continue
         if names := _fail_to_pass_names(patch, base, own, bare):
             by_check[base.spec.name] = names
         elif own.tests is None and own.status == "pass" and base.status == "pass":
             by_check[base.spec.name] = []
     named = (run.tests and not run.tests.unnamed_passes for run in on_patch.runs if run.spec.name in by_check)
-    return AuthoredTests(author, patch, by_check, all(named)) if by_check else None
+    return AuthoredTests(author, patch, by_check, all(named), pass_to_pass) if by_check else None
 
 
-def passes(tests: AuthoredTests, baseline: CommitChecks, report: CommitChecks) -> bool:
-    """Tell whether an author's tests passed in `report`, their run on another patch."""
+def cross_result(tests: AuthoredTests, baseline: CommitChecks, report: CommitChecks) -> CrossTest:
+    """Read how an author's tests did in `report`, their run on another patch."""
+    broke = [
+        name
+        for run in report.runs
+        for name in run.failed_tests
+        if name in tests.pass_to_pass.get(run.spec.name, ())
+    ]
+    return CrossTest(author=tests.author, passed=_passes(tests, baseline, report), broke=broke)
+
+
+def _passes(tests: AuthoredTests, baseline: CommitChecks, report: CommitChecks) -> bool:
     for check, names in tests.by_check.items():
         if (run := report.run_of(check)) is None:
             return False
@@ -86,6 +102,14 @@ def authors_satisfied(seat: str, results: Sequence[CrossTest], groups: Sequence[
     """Count the groups whose tests a seat passes. Its own count, or good ones would help only its rivals."""
     passed = {seat, *(result.author for result in results if result.passed)}
     return sum(passed.issuperset(group) for group in groups)
+
+
+def _pass_to_pass_names(base: CheckRun, own: CheckRun, bare: CheckRun) -> list[str]:
+    """Old tests are left out: a patch that fails one is in a dispute, which the examiner settles."""
+    if base.tests is None or own.tests is None or bare.tests is None:
+        return []
+    old = {*base.tests.passed, *base.tests.failed}
+    return own.tests.passing([name for name in bare.tests.passed if name not in old])
 
 
 def _fail_to_pass_names(patch: Patch, base: CheckRun, own: CheckRun, bare: CheckRun) -> list[str]:

@@ -20,9 +20,9 @@ from moot_actors.arena.implement.verification.comparison import compare
 from moot_actors.arena.implement.verification.cross_tests import (
     AuthoredTests,
     Batch,
+    cross_result,
     fail_to_pass_tests,
     gather,
-    passes,
 )
 from moot_actors.arena.implement.verification.functions import run_function_check, with_function_checks
 from moot_actors.arena.implement.verification.reruns import (
@@ -232,19 +232,20 @@ class Verifier:
         self, authored: Sequence[AuthoredTests], patches: Mapping[str, Patch], baseline: CommitChecks
     ) -> dict[str, list[CrossTest]]:
         """Return, for each seat, how its patch did under the tests of each other author."""
-        passed: dict[tuple[str, str], bool] = {}
+        crossed: dict[tuple[str, str], CrossTest] = {}
         alone = list(authored)
         if batch := gather(authored):
             everyone = {seat: [batch] for seat in (BASELINE, *patches)}
             reports = await self._run_batches(everyone, patches, baseline)
             for tests in (each for each in authored if each.author in batch.patches):
                 outcomes = {
-                    seat: passes(tests, baseline, batch.part_of(tests.author, report))
+                    seat: cross_result(tests, baseline, batch.part_of(tests.author, report))
                     for seat, (report,) in reports.items()
                 }
                 # Sharing a run did them no harm if they still fail on the base and pass on their own patch.
-                if outcomes.get(tests.author) and outcomes.get(BASELINE) is False:
-                    passed |= {(seat, tests.author): outcome for seat, outcome in outcomes.items()}
+                own, on_base = outcomes.get(tests.author), outcomes.get(BASELINE)
+                if own and on_base and own.passed and not own.broke and not on_base.passed:
+                    crossed |= {(seat, tests.author): outcome for seat, outcome in outcomes.items()}
                     alone.remove(tests)
 
         rivals = {seat: [tests for tests in alone if tests.author != seat] for seat in patches}
@@ -255,13 +256,13 @@ class Verifier:
         }
         for seat, found in (await self._run_batches(batches, patches, baseline)).items():
             for tests, report in zip(rivals[seat], found, strict=True):
-                passed[seat, tests.author] = passes(tests, baseline, report)
+                crossed[seat, tests.author] = cross_result(tests, baseline, report)
 
         results: dict[str, list[CrossTest]] = {seat: [] for seat in patches}
         for seat in patches:
             for author in (tests.author for tests in authored):
-                if author != seat and (seat, author) in passed:
-                    results[seat].append(CrossTest(author=author, passed=passed[seat, author]))
+                if author != seat and (seat, author) in crossed:
+                    results[seat].append(crossed[seat, author])
         return results
 
     async def _run_batches(
