@@ -116,6 +116,15 @@ async def test_a_slow_check_that_stays_in_doubt_fails_after_two_rounds(minutes, 
     assert (entry.verification, suite.runs["a", False]) == ("fail", runs)
 
 
+async def test_a_slow_check_that_fails_on_the_base_too_gets_more_rounds(autojump_clock):
+    suite = Suite(". F.", "FFFFF .")
+
+    def checking(job):
+        return report(exited("fail" if suite.fails(job) else "pass", duration_ms=300_000))
+
+    assert (await play(checking)).verification == "pass"
+
+
 @pytest.mark.parametrize(("on_base", "evidence"), [("F", "tested"), ("F .F", "no_regression")])
 async def test_a_new_test_must_fail_on_the_base_every_time(on_base, evidence, autojump_clock):
     suite = Suite(on_base, ".")

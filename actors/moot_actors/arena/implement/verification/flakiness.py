@@ -58,10 +58,12 @@ def _passed(test: str, run: CheckRun) -> bool | None:
 
 
 def weigh(
-    patch: Tally, base: Tally, history: History, round: int, *, is_slow: bool = False, is_last: bool = False
+    patch: Tally, base: Tally, history: History, round: int, *, is_slow: bool = False, is_late: bool = False
 ) -> Ruling | None:
     """Rule on a test that failed on a patch and not in the baseline, or return None to ask for more runs."""
-    is_last = is_last or round == len(BATCHES) - 1
+    # A test that is known to be flaky gets every round, since a few runs would blame it on the patch.
+    is_cut_short = is_late and history == "steady" and not base.failed
+    is_last = is_cut_short or round == len(BATCHES) - 1
     if not patch.runs:
         return "not_run"
     if base.failed and not base.passed and not patch.passed:

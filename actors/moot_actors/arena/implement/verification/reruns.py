@@ -27,7 +27,7 @@ FIX_RERUNS = 2
 SUITE_RERUNS = 3
 # A suite that cannot run single tests is not repeated to confirm a fix if it takes longer than this.
 MAX_QUICK_SUITE_MS = 30_000
-# Once the reruns of the whole check have taken this long on both trees together, no third round begins.
+# Once reruns of the whole check have taken this long on both trees, a steady test gets no third round.
 MAX_SUITE_RERUNS_MS = 600_000
 
 RunJob = Callable[[CheckJob], Awaitable[CommitChecks]]
@@ -169,12 +169,12 @@ class Differences:
             in_base = [name for name in undecided if self._history(name) != "new"]
             if alone or any(self.patch.tally(name, alone=False).failed for name in in_base):
                 await self.base.rerun(in_base, times, alone=alone)
-            is_last = not alone and self._is_out_of_time(round)
+            is_late = not alone and self._is_out_of_time(round)
             for name in undecided:
                 history = self._history(name)
                 on_patch, on_base = self.patch.tally(name, alone=alone), self.base.tally(name, alone=alone)
                 if ruling := weigh(
-                    on_patch, on_base, history, round, is_slow=self.patch.is_slow, is_last=is_last
+                    on_patch, on_base, history, round, is_slow=self.patch.is_slow, is_late=is_late
                 ):
                     self._rulings[name] = ruling
 
