@@ -42,6 +42,10 @@ Text = Piece | Sequence["Text"]
 """One line."""
 
 
+class Advice(list[Text]):
+    """A line in which Moot may name a flag or a command. The web page offers its own controls instead."""
+
+
 @dataclass(frozen=True)
 class Heading:
     level: int
@@ -72,6 +76,8 @@ class Listing:
 
     text: str
     language: Literal["", "sh", "diff"] = ""
+    is_advice: bool = False
+    """Whether it lists commands to run next. The web page folds them away."""
 
 
 @dataclass(frozen=True)
@@ -179,6 +185,10 @@ def joined(items: Iterable[Text | None], separator: str = ", ") -> Text:
 
 def codes(items: Iterable[str]) -> Text:
     return joined(map(Code, items))
+
+
+def advice(text: Text) -> Advice:
+    return Advice([text] if text else [])
 
 
 def passage(text: str, lead: Text = "") -> list[Block]:

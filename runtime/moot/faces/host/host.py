@@ -16,6 +16,7 @@ from moot.errors import MootError, StateError
 from moot.faces.host.hosted_run import HostedRun
 from moot.faces.host.manager import OnResult, RunManager
 from moot.faces.host.queue import Queue, QueueLimits
+from moot.faces.host.submissions import as_run_submission
 from moot.operations import Action, Call
 from moot.operations.show import report_so_far
 from moot.providers.connection import NotConnected
@@ -73,6 +74,8 @@ class RunPrompt(Record):
     context: str
     diff: str | None = None
     """The revision whose changes were added. Empty for the uncommitted ones, and null for no diff."""
+    request: dict[str, Any] | None = None
+    """A body for `POST /v1/runs` that asks the same again. Null if it had options that HTTP does not take."""
 
 
 def _pending(entry: RunEntry, failure: str | None, plan: RunPlan | None = None) -> Pending:
@@ -276,7 +279,12 @@ class Host:
         request = json.loads(await store.request(run_id) or "{}")
         tasks = "\n".join(f"- {each['task']}" for each in request.get("tasks", ()))
         text = request.get("question") or request.get("task") or request.get("text") or tasks or entry.title
-        return RunPrompt(text=text, context=request.get("context", ""), diff=request.get("diff"))
+        return RunPrompt(
+            text=text,
+            context=request.get("context", ""),
+            diff=request.get("diff"),
+            request=as_run_submission(entry.tool, request),
+        )
 
     async def forget(self, run_id: str) -> RunEntry:
         """Delete a run that was refused. Raises `RunConflict` for any other."""

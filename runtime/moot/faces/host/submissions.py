@@ -23,6 +23,8 @@ MAX_WAIT_SECONDS = 3_600
 MAX_PROBLEMS_SHOWN = 5
 MCP_WAIT_SECONDS = 45
 
+_SET_BY_MOOT = {"remote", "evidence", "list_notes", "list_context"}
+
 Channel = Literal["body", "query", "mcp"]
 """How the arguments come: as an HTTP request's JSON body, in its query, or in an MCP tool call."""
 
@@ -108,6 +110,22 @@ def read_run_submission(arguments: object) -> Submission:
     if (tool := arguments.get("tool")) not in (tools := run_tools()):
         raise UsageError(f"tool must be {', '.join(tools[:-1])} or {tools[-1]}.")
     return read_submission(str(tool), arguments, "body")
+
+
+def as_run_submission(tool: str, stored: dict[str, Any]) -> dict[str, Any] | None:
+    """Return the body that would start a stored request again, or None if no body can say all of it."""
+    if tool not in run_tools():
+        return None
+    try:
+        request = load(tool).request.model_validate(stored)
+        body: dict[str, Any] = request.model_dump(mode="json", exclude_defaults=True, exclude=_SET_BY_MOOT)
+        body["tool"] = tool
+        if evidence := getattr(request, "evidence", None):  # The next run reads its files and diff anew.
+            body["context"] = request.context[: evidence.own_length]
+        submission_model(tool, "body").model_validate(body)
+    except ValidationError:
+        return None
+    return body
 
 
 def read_submission(name: str, arguments: object, channel: Channel, run_id: str | None = None) -> Submission:

@@ -18,6 +18,7 @@ from moot.reports.document import (
     Mark,
     Paragraph,
     Text,
+    advice,
     codes,
     joined,
     passage,
@@ -58,7 +59,9 @@ def campaign_report(result: CampaignResult) -> Iterator[Block]:
         yield Bullets([["Task ", _landed_line(task)] for task in earlier])
     if steps := next_steps(result):
         yield Heading(2, "Next steps")
-        yield Listing("\n".join(f"# {purpose}\n{command}" for purpose, command in steps), "sh")
+        yield Listing(
+            "\n".join(f"# {purpose}\n{command}" for purpose, command in steps), "sh", is_advice=True
+        )
     if details := [_details(task) for task in result.tasks if task.run_id]:
         yield Exhibit("Details", details)
     yield from closing(result)
@@ -71,9 +74,9 @@ def task_sections(result: CampaignResult, *, commands: bool = True) -> Iterator[
             continue
         yield Heading(2, f"{title} ({len(tasks)})")
         if commands and "needs_answer" in statuses:
-            yield Paragraph([_how_to_answer(result), "."])
+            yield Paragraph(advice([_how_to_answer(result), "."]))
         for task in tasks:
-            facts = [*task_facts(task), *(_commands(task) if commands else [])]
+            facts = [*task_facts(task), *map(advice, _commands(task) if commands else [])]
             is_flawed = task.status == "landed" and _cautions(task)
             blocks = [Heading(3, _name(task)), *_lead(task), Bullets(facts)]
             yield Card(blocks, "warning" if is_flawed else tone(task.status))
@@ -112,7 +115,7 @@ def _lead(task: TaskResult) -> Iterator[Block]:
     elif task.status in ("landed", "held"):
         yield Paragraph(what_was_done(task))
     else:
-        yield Paragraph(task.reason)
+        yield Paragraph(advice(task.reason))
 
 
 def what_was_done(task: TaskResult) -> Text:
@@ -126,7 +129,7 @@ def _size(task: TaskResult) -> str:
 
 def task_facts(task: TaskResult) -> Iterator[Text]:
     if task.status == "held":
-        yield [Label("Why it is held:"), " ", _why_held(task)]
+        yield advice([Label("Why it is held:"), " ", _why_held(task)])
     yield from _cautions(task)
     if task.status in ("landed", "held"):
         choices = _choices(task)
@@ -141,7 +144,7 @@ def task_facts(task: TaskResult) -> Iterator[Text]:
         yield [Label("Evidence:"), " ", _evidence(task)]
     for note in task.notes:
         if note != EDITED_SINCE_LANDING:
-            yield [Label("Note:"), " ", note]
+            yield advice([Label("Note:"), " ", note])
 
 
 def _why_held(task: TaskResult) -> str:

@@ -18,6 +18,7 @@ from moot.reports.document import (
     Text,
     Timeline,
     Tone,
+    advice,
     codes,
     joined,
     passage,
@@ -115,10 +116,12 @@ def opening(
     if caveat:
         yield Card([Paragraph(caveat)], "warning")
     if not caveat or result.status != "ok":
-        yield from passage(result.message)
+        for block in passage(result.message):
+            yield Paragraph(advice(block.text)) if isinstance(block, Paragraph) else block
     yield from verdict
     if items := [*shortfalls, *result.notes, *oversized_prompts(result), *_unknown_limits(result)]:
-        yield Card([Paragraph(Label("Shortfall" if shortfalls else "Notes")), Bullets(items)], "warning")
+        title = Label("Shortfall" if shortfalls else "Notes")
+        yield Card([Paragraph(title), Bullets([advice(item) for item in items])], "warning")
     if lines := withheld_lines(result):
         more = [f"{len(lines) - MAX_WITHHELD_LINES:,} more, which the JSON result lists"]
         shown = lines if len(lines) <= MAX_WITHHELD_LINES else lines[:MAX_WITHHELD_LINES] + more

@@ -180,6 +180,5 @@ def _next_steps(result: ArenaResult) -> Iterator[Block]:
     steps.append(("free the worktrees; the branches stay", ["moot", "clean"]))
     yield Heading(2, "Next steps")
     yield Paragraph(["Applied: ", codes(result.applied), "."] if result.applied else "Nothing was merged.")
-    yield Listing(
-        "\n".join(f"# {purpose.capitalize()}\n{shlex.join(command)}" for purpose, command in steps), "sh"
-    )
+    commands = "\n".join(f"# {purpose.capitalize()}\n{shlex.join(command)}" for purpose, command in steps)
+    yield Listing(commands, "sh", is_advice=True)

@@ -12,6 +12,7 @@ from moot.reports.document import (
     Heading,
     Listing,
     Paragraph,
+    advice,
     codes,
     passage,
 )
@@ -74,7 +75,7 @@ def _file_list(title: str, paths: list[str]) -> Iterator[Block]:
         yield Heading(2, title)
         yield Bullets([Code(path) for path in paths[:MAX_FILES_LISTED]])
     if len(paths) > MAX_FILES_LISTED:
-        yield Paragraph(f"And {len(paths) - MAX_FILES_LISTED:,} more, which `--format json` lists.")
+        yield Paragraph(advice(f"And {len(paths) - MAX_FILES_LISTED:,} more, which `--format json` lists."))
 
 
 def _changes(result: AgentResult) -> Iterator[Block]:
@@ -84,12 +85,12 @@ def _changes(result: AgentResult) -> Iterator[Block]:
         yield Listing("\n".join(lines[:MAX_DIFF_LINES]), "diff")
         if rest := lines[MAX_DIFF_LINES:]:
             more = count(len(rest), "more line")
-            yield Paragraph(f"This file's diff has {more}, which `moot diff {result.run_id}` prints.")
+            yield Paragraph(advice(f"This file's diff has {more}, which `moot diff {result.run_id}` prints."))
             yield Exhibit("", [Folded(f"Show {more}", [Listing("\n".join(rest), "diff")])])
     if result.undone:
         yield Paragraph("These changes have been undone.")
     elif result.changed_files:
-        yield Paragraph(f"To undo them: `moot undo {result.run_id}`")
+        yield Paragraph(advice(f"To undo them: `moot undo {result.run_id}`"))
     if result.uncovered:
         more = " and others" if len(result.uncovered) > 10 else ""
         folders = [codes(result.uncovered[:10]), more]

@@ -11,8 +11,9 @@ import httpx
 import pytest
 from playwright.sync_api import Error, expect, sync_playwright
 
-from moot.scripted import Answer, Call, Hang
+from moot.scripted import Answer, Call, Hang, Status
 from moot.scripted.server import ScriptedProvider
+from support.advice import NAMES_THE_COMMAND_LINE, advice_in_source
 from support.arenas import FIX, IDLE, calc_repo
 from support.arenas import write_config as write_arena_config
 from support.campaigns import Crew, adding, campaign_config, campaign_repo, subjects
@@ -220,6 +221,36 @@ def test_a_slash_command_works_once_and_its_run_can_be_cancelled(page, site):
     site.provider.script.held.clear()
     page.get_by_role("button", name="Resume").press("Enter")
     expect(page.locator("#run-status")).to_have_text("done")
+
+
+def test_a_council_that_is_cancelled_before_any_answer_does_not_claim_that_it_made_no_call(page, site):
+    site.provider.script.held = {"a", "b", "c"}
+    visit(page, site.server)
+    send(page, "/council Safe?")
+    eventually(lambda: len(site.provider.requests) == 3)
+    page.get_by_role("button", name="Cancel run").click()
+    expect(report(page)).to_contain_text("calls cut off before any answer · cost unknown")
+
+
+def test_a_plan_arenas_table_says_why_a_lower_score_ranks_higher(page, site):
+    def script(request):
+        if request.schema_name == "proposal":
+            approach = "Rewrite every caller." if request.model == "c" else "Check the token."
+            return {"approach": approach, "steps": [approach], "risks": [], "riskScore": 2}
+        marks = {"feasibility": 6, "verificationPlan": 6, "riskEvidence": 6}
+        scores = [
+            {"id": label, "requirementCoverage": 6 if "Rewrite" in plan else 7, **marks}
+            for label, plan in re.findall(r"^(P\d): (.*)", request.text, re.M)
+        ]
+        return {"scores": scores}
+
+    site.provider.script = script
+    site.configure(arena={"enabled": True})
+    visit(page, site.server)
+    send(page, "/arena Secure it.")
+    expect(report(page).locator("tbody tr")).to_contain_text(
+        ["25/40", "24/40", "near-duplicate of mock/a (-1.5)25/40"]
+    )
 
 
 def test_free_text_goes_to_one_agent_with_its_specialist(page, site):
@@ -646,6 +677,7 @@ def test_an_agent_that_a_restart_cut_off_shows_its_diff_and_can_be_undone_by_for
         with serving(repo, config, "--yes", "--port", server.port):
             expect(report(page).locator(".diff").last).to_contain_text("+fresh line")
             expect(report(page).locator("summary")).to_contain_text("Show 105 more lines")
+            assert "moot " not in report(page).inner_text()
             write(repo, {"new.txt": "my own edit\n"})
             page.get_by_role("button", name="Undo").click()
             expect(page.locator("#run-notice")).to_contain_text("later edit of new.txt. You can undo anyway.")
@@ -724,14 +756,108 @@ def test_a_review_on_a_phone_is_led_from_each_refusal_to_its_control(page, site,
         page.screenshot(path=tmp_path / "report.png", full_page=True)
 
 
+def reworded(page, messages):
+    reword = "texts => import('/page/remedies.js').then(it => texts.map(it.inPageWords))"
+    return page.evaluate(reword, messages)
+
+
 def test_a_refusal_keeps_its_cause_and_the_flags_of_the_users_own_commands(page, site):
-    cause = "`tool --force` and python -m unittest cannot start. Install what is missing"
+    cause = "a/x passed, but --force is ignored. python -m unittest cannot start. Install what is missing"
     visit(page, site.server)
-    reword = "text => import('/page/remedies.js').then(it => it.withoutFlags(text))"
-    assert page.evaluate(reword, f"{cause}, or name the checks with --verify.") == {
-        "text": f"{cause}. List the check commands under modes.arena.verify in the config.",
-        "controls": [],
-    }
+    assert reworded(page, [f"{cause}, or name the checks with --verify."]) == [
+        f"{cause}, or name the checks under modes.arena.verify in the config."
+    ]
+
+
+def test_no_advice_that_the_page_can_show_names_a_flag_or_a_command_that_it_has_a_control_for(page, site):
+    messages = list(advice_in_source())
+    visit(page, site.server)
+    assert len(messages) > 40
+    assert [text for text in reworded(page, messages) if NAMES_THE_COMMAND_LINE.search(text)] == []
+
+
+def test_a_refusal_has_its_controls_in_a_tab_that_did_not_send_it(page, tmp_path):
+    repo = calc_repo(tmp_path)
+    config = write_arena_config(tmp_path, {"fixer": FIX}, verify=["grep -q 'a + b' calc.py"])
+    write(repo, {"notes.txt": "mine\n"})
+    with serving(repo, config, "--yes") as server:
+        request = {"tool": "arena", "task": "Fix add.", "mode": "implement", "context": "See calc.py."}
+        run_id = server.client.post("/v1/runs", json=request).json()["runId"]
+        visit(page, server)
+        page.goto(f"{server.url}#run={run_id}")
+        page.get_by_role("button", name="Edit the prompt").click()
+        expect(page.get_by_label("Prompt")).to_have_value("Fix add.")
+        expect(page.locator("#context")).to_have_value("See calc.py.")
+        expect(page.get_by_label("Arena mode")).to_have_value("implement")
+        page.screenshot(path=tmp_path / "refusal-wide.png")
+
+        # Each control keeps what the one before it added.
+        for control in ("Start from the last commit", "Send again with two attempts per model"):
+            page.evaluate("sessionStorage.removeItem('moot.sent')")
+            page.reload()
+            page.get_by_role("button", name=control).click()
+            expect(page.get_by_role("button", name=control)).to_be_hidden()
+        expect(page.get_by_role("button", name="Apply the winner")).to_be_visible()
+        expect(report(page).get_by_text("Commands for a terminal")).to_be_visible()
+        assert "moot apply" not in report(page).inner_text()
+
+
+def test_a_refused_request_is_never_sent_again_without_one_of_its_options(page, tmp_path):
+    repo = calc_repo(tmp_path)
+    config = write_arena_config(tmp_path, {"a": FIX, "b": FIX})
+    write(repo, {"notes.txt": "mine\n"})
+    with serving(repo, config, "--yes") as server:
+        request = {"tool": "arena", "task": "Fix add.", "mode": "implement", "sandbox": "read-only"}
+        run_id = server.client.post("/v1/runs", json=request).json()["runId"]
+        assert server.client.get(f"/v1/runs/{run_id}/prompt").json()["request"] == request
+        visit(page, server)
+        page.goto(f"{server.url}#run={run_id}")
+        expect(page.locator("#remedies button")).to_have_text(
+            ["Start from my uncommitted changes", "Start from the last commit"]
+        )
+
+
+def test_a_campaign_on_a_red_base_offers_to_run_the_checks(page, tmp_path):
+    repo = campaign_repo(tmp_path)
+    config = write_arena_config(tmp_path, {"a": FIX, "b": FIX}, verify=["echo it is broken; exit 1"])
+    with serving(repo, config, "--yes") as server:
+        visit(page, server)
+        send(page, "/campaign - Add a module")
+        expect(page.locator("#run")).to_contain_text("running the checks on the base shows its output")
+        assert not NAMES_THE_COMMAND_LINE.search(page.locator("#run").inner_text())
+        expect(page.get_by_role("button", name="Send again as a fix for those checks")).to_be_visible()
+        page.get_by_role("button", name="Run the checks on the base").click()
+        expect(page.locator("#run-facts")).to_contain_text("Check")
+        expect(report(page)).to_be_visible()
+        expect(report(page)).to_contain_text("it is broken")
+
+
+def test_a_campaign_that_is_resumed_in_a_terminal_is_followed_and_its_branch_rebased(page, tmp_path):
+    crew, repo = Crew(), campaign_repo(tmp_path)
+    (file := tmp_path / "tasks.json").write_text(json.dumps([adding("a")]))
+    with ScriptedProvider(crew) as provider:
+        (config := tmp_path / "moot.json").write_text(json.dumps(campaign_config(provider)))
+        moot_json("campaign", file, "--yes", "--config", config, cwd=repo)
+        commit(repo, {"later.txt": "later\n"}, "Later")
+        file.write_text(json.dumps([adding("a"), adding("b")]))
+        provider.script = lambda request: Status(401, "Incorrect API key")
+        _, night = moot_json("campaign", file, "--yes", "--config", config, cwd=repo)
+        provider.script = crew
+        with serving(repo, config, "--yes") as server:
+            visit(page, server)
+            page.goto(f"{server.url}#run={night['runId']}")
+            groups = page.locator("#review h2")
+            expect(groups).to_have_text(["Not done yet (1)", "Done in an earlier run (1)"])
+            moot_json("resume", night["runId"], "--yes", "--config", config, cwd=repo)
+            expect(groups).to_have_text(["Landed (1)", "Done in an earlier run (1)"])
+            assert not NAMES_THE_COMMAND_LINE.search(page.locator("#run").inner_text())
+
+            page.once("dialog", lambda dialog: dialog.accept())
+            page.get_by_role("button", name="Rebase the branch").click()
+            expect(page.locator("#run-notice")).to_have_attribute("data-state", "ok")
+            expect(page.locator("#run-notice")).to_contain_text(night["branch"])
+    assert run_git(repo, "show", f"{night['branch']}:later.txt").strip() == "later"
+    assert subjects(repo, night["branch"]) == ["Add a", "Add b"]
 
 
 def test_the_clock_of_a_resumed_run_is_right_when_it_is_opened_late(page, site):

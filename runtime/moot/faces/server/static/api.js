@@ -1,4 +1,5 @@
 // The HTTP API. The token travels in a header alone, so events and reports are read with fetch too.
+import { inPageWords } from "./remedies.js";
 
 const TOKEN = "moot.token";
 
@@ -25,7 +26,7 @@ async function send(path, { headers, ...options } = {}) {
   if (response.ok) return response;
   // A proxy's error has a body of its own.
   const { error } = await response.json().catch(() => ({}));
-  throw new ApiError(error?.code ?? "unreachable", error?.message ?? `The server answered ${response.status}.`);
+  throw new ApiError(error?.code ?? "unreachable", inPageWords(error?.message ?? `The server answered ${response.status}.`));
 }
 
 export async function getJson(path, signal) {

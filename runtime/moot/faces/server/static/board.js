@@ -1,6 +1,7 @@
 // A run as it goes: a row a member, its notes, and an agent's words.
 
 import { byId, dollars, dotted, duration, element, setState, setText } from "./dom.js";
+import { inPageWords } from "./remedies.js";
 
 const WORKING = ["running", "verifying"];
 const CHECKS = ["verify", "cross-tests"];
@@ -33,7 +34,7 @@ export class Board {
     if (event.type === "task_changed") this.#changeTask(event);
     if (event.type === "tool_used") this.#row(event.member).detail = `${event.tool}: ${event.summary}`;
     if (this.#agents.includes(event.member)) this.#listen(event);
-    if (event.type === "noted") byId("notes").append(element("li", "", event.text));
+    if (event.type === "noted") byId("notes").append(element("li", "", inPageWords(event.text)));
   }
 
   draw() {
@@ -59,7 +60,7 @@ export class Board {
   #changeTask({ number, title, state, detail, questions, done, total, cost, atMs }) {
     const row = this.#row(`${number}. ${title}`, "span");
     if (state === "running") row.startedMs ??= atMs;
-    Object.assign(row, { state, detail: questions.join(" ") || detail, endedMs: state === "running" ? null : atMs });
+    Object.assign(row, { state, detail: questions.join(" ") || inPageWords(detail ?? ""), endedMs: state === "running" ? null : atMs });
     const [bar, words] = byId("progress").children;
     Object.assign(bar, { max: total, value: done });
     const spent = cost.usd === null ? "cost unknown" : dollars(cost.usd);

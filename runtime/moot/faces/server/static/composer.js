@@ -1,10 +1,9 @@
 // The prompt, its context and its options, and sending them.
 import { getJson, post } from "./api.js";
 import { byId, kept, setText } from "./dom.js";
-import { drawMembers, parse, readDraft, toRequest, writeDraft } from "./draft.js";
+import { drawMembers, fromRequest, parse, readDraft, toRequest, writeDraft } from "./draft.js";
 import { AddedFiles } from "./files.js";
 import { Modes } from "./modes.js";
-import { withoutFlags } from "./remedies.js";
 
 // After a slash command, these are meant as options. Any other text may begin with a dash.
 const OPTION = /^\s*(?:-m|--(?:diff|member|mode|kind|file|context|debate|verify))(?:[=\s]|$)/;
@@ -84,7 +83,7 @@ export class Composer {
   /** Put back what the awaited run was sent, unless something else has been typed since. */
   restore(runId) {
     if (kept.get("awaited") !== runId || draft.value || context.value) return;
-    this.#putBack(runId);
+    this.#putBack(runId, this.#sent.get(runId));
   }
 
   /** The run has its result, so a reload must not bring its draft back again. */
@@ -92,29 +91,34 @@ export class Composer {
     kept.set("awaited", null);
   }
 
-  /** The controls that can fix a refusal of this run, by name. Most need the draft that this tab sent. */
-  remediesFor(runId) {
-    const sent = this.#sent.get(runId);
-    if (!sent) return {};
-    const edit = (then) => () => {
-      if (!draft.value && !context.value) this.#putBack(runId);
-      return then();
+  /** The controls that can fix this run, by name. `request` is the server's copy, so they work in any tab. */
+  remediesFor(runId, request) {
+    if (!request) return {};
+    const sent = this.#sent.get(runId) ?? fromRequest(request);
+    const edit = (label, then) => {
+      const action = () => {
+        if (!draft.value && !context.value) this.#putBack(runId, sent);
+        return then();
+      };
+      return sent && [label, action];
     };
-    const request = toRequest(sent.mode, parse(sent.draft.draft).text, sent.draft);
-    const resend = (options) => () => this.#send(sent.mode, sent.draft, { ...request, ...options });
+    const resend = (label, options) => [label, () => this.#send({ ...request, ...options }, sent)];
+    const { tool, base, includeUncommitted, sandbox } = request;
     return {
-      edit: ["Edit the prompt", edit(() => draft.focus())],
-      context: ["Edit the context", edit(() => this.#showContext(true))],
-      members: ["Choose members", edit(() => this.#showMembers())],
-      branch: ["Choose a branch to compare with", edit(() => this.#chooseBranch())],
-      attempts: ["Send again with two attempts per model", resend({ attempts: 2 })],
-      head: ["Start from the last commit", resend({ base: "HEAD" })],
-      uncommitted: sent.mode === "arena" && ["Start from my uncommitted changes", resend({ includeUncommitted: true })],
+      edit: edit("Edit the prompt", () => draft.focus()),
+      context: edit("Edit the context", () => this.#showContext(true)),
+      members: edit("Choose members", () => this.#showMembers()),
+      branch: edit("Choose a branch to compare with", () => this.#chooseBranch()),
+      attempts: resend("Send again with two attempts per model", { attempts: 2 }),
+      adaptive: resend("Send again as an adaptive arena", { adaptive: true }),
+      requireFix: resend("Send again as a fix for those checks", { requireFix: true }),
+      head: resend("Start from the last commit", { base: "HEAD" }),
+      uncommitted: tool !== "campaign" && resend("Start from my uncommitted changes", { includeUncommitted: true }),
+      check: ["Run the checks on the base", () => this.#send({ tool: "check", base, includeUncommitted, sandbox })],
     };
   }
 
-  #putBack(runId) {
-    const sent = this.#sent.get(runId);
+  #putBack(runId, sent) {
     if (!sent) return;
     writeDraft(sent.draft);
     kept.set("draftOf", runId);
@@ -160,7 +164,7 @@ export class Composer {
     }
     if (!command && this.modes.armed.blocked) return complain("Not sent. Your draft is kept.");
     if (this.#excess()) return complain(`Not sent. ${this.#excess()}`);
-    return this.#send(mode, readDraft(), toRequest(mode, text, readDraft()));
+    return this.#send(toRequest(mode, text, readDraft()), { mode, draft: readDraft() });
   }
 
   #read() {
@@ -169,7 +173,8 @@ export class Composer {
     return { command, mode: ["council", "arena", "campaign"].includes(command) ? command : null, text };
   }
 
-  async #send(mode, sent, request) {
+  /** `sent` is the mode and the draft that the request was made from, if there are any. */
+  async #send(request, sent = null) {
     const body = JSON.stringify(request);
     if (this.#unanswered?.body !== body) {
       this.#unanswered = { body, key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
@@ -180,20 +185,24 @@ export class Composer {
       const { runId } = await post("/v1/runs", request, { "Idempotency-Key": this.#unanswered.key });
       this.#unanswered = null;
       kept.set("unanswered", null);
-      kept.set("awaited", runId);
-      this.#sent = new Map([...this.#sent, [runId, { mode, draft: sent }]].slice(-SENDS_KEPT));
-      kept.set("sent", [...this.#sent]);
-      kept.set("draftOf", null);
-      if (draft.value === sent.draft) draft.value = "";
-      if (context.value === sent.context) context.value = "";
+      if (sent) this.#remember(runId, sent);
       byId("show-members").ariaExpanded = "false";
       this.#showContext(false);
       await this.#onStarted(runId);
     } catch (error) {
-      return complain(`${withoutFlags(error.message).text} Your draft is kept.`);
+      return complain(`${error.message} Your draft is kept.`);
     } finally {
       byId("send").disabled = false;
     }
+  }
+
+  #remember(runId, sent) {
+    kept.set("awaited", runId);
+    this.#sent = new Map([...this.#sent, [runId, sent]].slice(-SENDS_KEPT));
+    kept.set("sent", [...this.#sent]);
+    kept.set("draftOf", null);
+    if (draft.value === sent.draft.draft) draft.value = "";
+    if (context.value === sent.draft.context) context.value = "";
   }
 
   #attach(files) {

@@ -4,6 +4,9 @@ import { byId, element, setText } from "./dom.js";
 const FIELDS = ["draft", "context", "specialist", "kind", "arena-mode", "diff", "diff-base"];
 const COMMANDS = ["council", "arena", "campaign", "work-mode", "new"];
 const SLASH_WORD = /^\s*\/([A-Za-z][\w-]*)(?:\s+|$)/;
+/** What a draft has a place for, and the options that a refusal's controls add. */
+const DRAFTED = ["tool", "text", "question", "task", "tasks", "name", "context", "members", "specialist", "kind", "mode", "diff"];
+const ADDED_BY_CONTROLS = ["attempts", "adaptive", "base", "includeUncommitted", "requireFix"];
 let members = [];
 
 export function readDraft() {
@@ -58,4 +61,25 @@ export function toRequest(mode, text, draft) {
   const diff = { none: null, uncommitted: "", branch: draft["diff-base"].trim() }[draft.diff];
   if (mode === "council") return { tool: mode, question: text, kind: draft.kind, context, members, diff };
   return { tool: mode, task: text, mode: draft["arena-mode"], context, members };
+}
+
+/** The mode and draft of a stored request. Null if they would lose an option, such as `localOnly` or `exclude`. */
+export function fromRequest(request) {
+  const { tool, tasks = [], diff = null } = request;
+  const isPlain = Object.keys(request).every((key) => DRAFTED.includes(key) || ADDED_BY_CONTROLS.includes(key));
+  if (tool === "check" || !isPlain || tasks.some((task) => Object.keys(task).length > 1)) return null;
+  const list = tasks.map(({ task }) => `- ${task.replaceAll("\n", "\n  ")}`).join("\n");
+  const draft = {
+    draft: request.text ?? request.question ?? request.task ?? list,
+    context: request.context ?? "",
+    members: request.members ?? [],
+    specialist: request.specialist ?? "",
+    kind: request.kind ?? "review",
+    "arena-mode": request.mode ?? "plan",
+    diff: diff === null ? "none" : diff ? "branch" : "uncommitted",
+    "diff-base": diff ?? "",
+  };
+  if (tool !== "council" && diff !== null) return null;
+  if (tool === "campaign") return { mode: "agent", draft: { ...draft, draft: `/campaign ${list}` } };
+  return { mode: tool === "run" ? "agent" : tool, draft };
 }

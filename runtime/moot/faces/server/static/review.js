@@ -1,7 +1,7 @@
 // The morning review of a campaign: what needs an answer, what is held, and what has landed.
 import { getJson, post } from "./api.js";
 import { actionButton, byId, dollars, dotted, element, kept, setState, setText } from "./dom.js";
-import { withoutFlags } from "./remedies.js";
+import { inPageWords } from "./remedies.js";
 
 const GROUPS = {
   "Needs your answer": ["needs_answer"],
@@ -131,11 +131,10 @@ export class Review {
     this.#say(id, progress, "running");
     try {
       const request = () => post(`/v1/runs/${this.#runId}/${operation}`, { task: id, ...body });
-      const { status, message, notes, lost } = await this.#change(request);
-      const losses = lost.map((task) => `Task ${task.id} was left out: ${task.reason}.`);
-      this.#say(id, [message, ...losses, ...notes].join("\n"), status);
+      const change = await this.#change(request);
+      this.#say(id, describeChange(change), change.status);
       this.#cards.get(id)?.heading.focus();
-      return status === "ok";
+      return change.status === "ok";
     } catch (error) {
       this.#say(id, error.message, "failed");
       return false;
@@ -150,7 +149,11 @@ export class Review {
   }
 }
 
-const inPageWords = (text) => withoutFlags(text).text;
+/** What an accept, a drop, an answer or a rebase did. */
+export function describeChange({ message, notes, lost }) {
+  const losses = lost.map((task) => `Task ${task.id} was left out: ${task.reason}.`);
+  return [message, ...losses, ...notes].map(inPageWords).join("\n");
+}
 
 function describeSize({ size, cost, winner }) {
   const files = size && `${size.files} file${size.files === 1 ? "" : "s"}, +${size.addedLines} −${size.removedLines}`;
@@ -160,7 +163,7 @@ function describeSize({ size, cost, winner }) {
 function examination(task) {
   if (task.status === "needs_answer") return task.questions.map((question) => element("p", "question", question));
   const found = task.examination;
-  const parts = [task.summary, task.status === "landed" ? "" : task.reason].filter(Boolean).map((text) => element("p", "", text));
+  const parts = [task.summary, task.status === "landed" ? "" : inPageWords(task.reason)].filter(Boolean).map((text) => element("p", "", text));
   const why = found && task.status !== "landed" && task.reason.includes(found.reason) ? "" : found?.reason;
   if (found) parts.push(element("p", "", element("strong", "", `The examiner ${RULINGS[found.ruling]}. `), why));
   else if (task.status === "landed" || task.status === "held") parts.push(element("p", "caution", "It was not examined."));
@@ -177,7 +180,7 @@ function examination(task) {
     ...list("Choices made for you", found?.openChoices),
     ...list("Requirements met", requirements(true)),
     ...list("Evidence", task.evidence ? [EVIDENCE[task.evidence], ...fixed, ...checks] : []),
-    ...list("Notes", task.notes),
+    ...list("Notes", task.notes.map(inPageWords)),
   ];
 }
 

@@ -3,8 +3,8 @@ import { getJson, getText, post, readEvents } from "./api.js";
 import { Board } from "./board.js";
 import { TOOL_NAMES, byId, dollars, dotted, setState, setText } from "./dom.js";
 import { saveReport, showReport } from "./report.js";
-import { withoutFlags } from "./remedies.js";
-import { Review } from "./review.js";
+import { inPageWords, withoutFlags } from "./remedies.js";
+import { Review, describeChange } from "./review.js";
 import { askApproval, notify, offer, offerApply, offerUndo, withdraw } from "./run-actions.js";
 
 const PENDING = ["queued", "running", "interrupted"];
@@ -27,6 +27,8 @@ export class RunView {
   /** While this page changes a campaign, the server reports it as running. */
   #isChanging = false;
   #diffRead = "";
+  /** The run's request, if the page could send it again. */
+  #request = null;
   #review;
   #runId;
   #path;
@@ -120,12 +122,13 @@ export class RunView {
     this.#composer.restore(this.#runId);
     withdraw("live", "cancel");
     this.#showHeader(result);
-    notify(result.notes.join(" "), "interrupted");
+    notify(inPageWords(result.notes.join(" ")), "interrupted");
     askApproval(result);
     await this.#list.refresh();
   }
 
-  #showPrompt({ text, context, diff }) {
+  #showPrompt({ text, context, diff, request }) {
+    this.#request = request;
     if (diff !== null) this.#diffRead = diff ? `changes since ${diff}` : "uncommitted changes";
     setText(byId("asked-text"), text);
     setText(byId("asked-context"), context);
@@ -157,7 +160,7 @@ export class RunView {
   #showInterrupted(state) {
     this.#showHeader(state);
     withdraw("live");
-    notify(state.plan ? "The server was restarted, and this run now needs approval." : state.message, state.status);
+    notify(state.plan ? "The server was restarted, and this run now needs approval." : inPageWords(state.message), state.status);
     if (byId("cancel").hidden) offer("cancel", () => post(`${this.#path}/cancel`));
     if (state.plan && byId("question").hidden) askApproval(state);
   }
@@ -174,7 +177,8 @@ export class RunView {
     const html = await getText(`${this.#path}/report?format=html`, signal);
     const hasReview = result.tool === "campaign" && Boolean(result.branch);
     const hasFailed = !hasReview && result.status !== "ok" && result.status !== "cancelled";
-    const didNothing = hasFailed && !result.timeline.length && !result.cost.calls && !result.changedFiles?.length;
+    const didWork = result.timeline.length || result.cost.calls || result.changedFiles?.length || result.checks?.length;
+    const didNothing = hasFailed && !didWork;
     if (hasFailed) this.#composer.restore(this.#runId);
     else this.#composer.noteStarted(this.#runId);
     this.#composer.noteEnded();
@@ -189,6 +193,7 @@ export class RunView {
       this.#review.draw(result);
     }
     if (didNothing) this.#showRefusal(result);
+    else if (!byId("run-notice").textContent) notify("", "ok", this.#controls(controlsNamedIn(result)));
     this.#foldReport(hasReview || didNothing);
     this.#offerResume(result);
     if (result.mode === "implement") offerApply(result, (outcome) => this.#showOutcome(outcome));
@@ -196,9 +201,24 @@ export class RunView {
   }
 
   #showRefusal({ message, notes, status }) {
-    const { text, controls } = withoutFlags([message, ...notes].join(" "));
-    const remedies = this.#composer.remediesFor(this.#runId);
-    notify(text, status, [...controls, "edit"].map((name) => remedies[name]).filter(Boolean));
+    const said = [message, ...notes].join(" ");
+    // It has options that only a terminal or a program can give, so that is where to send it again.
+    if (!this.#request) return notify(said, status);
+    const { text, controls } = withoutFlags(said);
+    notify(text, status, this.#controls([...controls, "edit"]));
+  }
+
+  #controls(names) {
+    const remedies = this.#composer.remediesFor(this.#runId, this.#request);
+    remedies.rebase = ["Rebase the branch", () => this.#rebase()];
+    return [...new Set(names)].map((name) => remedies[name]).filter(Boolean);
+  }
+
+  async #rebase() {
+    if (!confirm("Rebuild the branch on the latest commit? Tasks that no longer pass the checks are left out.")) return;
+    notify("Checking each commit again…", "running");
+    const change = await this.#change(() => post(`${this.#path}/rebase`));
+    notify(describeChange(change), change.status);
   }
 
   /** Where the page says the same with controls, the report is one press away. */
@@ -240,4 +260,8 @@ export class RunView {
     const since = applied?.length ? `applied ${applied.join(", ")}` : undone && "undone";
     setText(byId("run-facts"), dotted(TOOL_NAMES[tool], this.#runId, this.#diffRead, spent, since));
   }
+}
+
+function controlsNamedIn({ message, notes }) {
+  return [message, ...notes].flatMap((text) => withoutFlags(text).controls);
 }
