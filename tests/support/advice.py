@@ -9,7 +9,9 @@ import moot_actors
 import moot_sandbox
 
 # `moot doctor`, `moot clean` and `moot serve` look after the machine, and the page has no control for them.
-NAMES_THE_COMMAND_LINE = re.compile(r"(?<!`moot serve )(?<![\w-])--[a-z]| -m |`moot (?!doctor|clean|serve)")
+NAMES_THE_COMMAND_LINE = re.compile(
+    r"(?<!`moot serve )(?<![\w-])--[a-z]|(?:own|pass) -m\b|`moot (?!doctor|clean|serve)"
+)
 _SENTENCE = re.compile(r"[a-z]+ [a-z]+ .*[.)]\s*$|(?:with|pass|use) --[a-z]")
 _NOT_ON_THE_PAGE = re.compile(
     r"faces/(cli|doctor|mcp|server|tui)|/(operations|requests|ecosystems|packages)/"
