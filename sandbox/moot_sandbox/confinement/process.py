@@ -71,8 +71,6 @@ class Completed:
     """The limit that ended it."""
     limit_message: str | None = None
     """That limit in words, to follow a subject: "exceeded the memory limit of ..."."""
-    truncated: bool = False
-    """Whether the middle of a stream was left out. A line in its place says so."""
     longest_idle_seconds: float = 0
     """Measured only if there was a limit on it."""
 
@@ -158,7 +156,6 @@ async def run_kept(
         stderr=stderr.kept(),
         limit=reached[0] if reached else None,
         limit_message=bounds.describe(reached[0]) if reached else None,
-        truncated=bool(stdout.left_out or stderr.left_out),
         longest_idle_seconds=longest_idle,
     )
 

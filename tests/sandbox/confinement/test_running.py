@@ -19,7 +19,7 @@ async def sandbox(request, tmp_path):
 async def test_bytes_go_through_unchanged(sandbox):
     data = bytes(range(256)) * 8192
     done = await sandbox.run(["sh", "-c", "cat; echo oops >&2; exit 3"], stdin=data)
-    assert (done.stdout, done.stderr, done.exit_code, done.truncated) == (data, b"oops\n", 3, False)
+    assert (done.stdout, done.stderr, done.exit_code) == (data, b"oops\n", 3)
 
 
 async def test_a_command_need_not_read_its_input(sandbox):
@@ -70,7 +70,6 @@ async def test_a_flood_is_ended_and_named(sandbox):
 async def test_long_output_keeps_its_head_and_tail(sandbox):
     done = await sandbox.run(["seq", "100000"], keep=14)
     assert done.ok
-    assert done.truncated
     assert done.stdout == b"1\n2\n3\n4\n[... 588,881 bytes left out ...]\n100000\n"
 
 
