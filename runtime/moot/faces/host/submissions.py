@@ -121,6 +121,8 @@ def as_run_submission(tool: str, stored: dict[str, Any]) -> dict[str, Any] | Non
         body: dict[str, Any] = request.model_dump(mode="json", exclude_defaults=True, exclude=_SET_BY_MOOT)
         body["tool"] = tool
         if evidence := getattr(request, "evidence", None):  # The next run reads its files and diff anew.
+            if evidence.own_length is None:  # Release 0.1.0 did not record where they begin.
+                return None
             body["context"] = request.context[: evidence.own_length]
         submission_model(tool, "body").model_validate(body)
     except ValidationError:

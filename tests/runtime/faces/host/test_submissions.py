@@ -1,7 +1,7 @@
 import pytest
 
 from moot.errors import UsageError
-from moot.faces.host.submissions import read_run_submission
+from moot.faces.host.submissions import as_run_submission, read_run_submission
 from moot.requests.agent import AgentRequest
 from moot.requests.arena import ArenaRequest
 from moot.requests.council import CouncilRequest
@@ -72,3 +72,21 @@ def test_a_wrong_argument_is_named(arguments, message):
     with pytest.raises(UsageError) as raised:
         read_request(arguments)
     assert str(raised.value).startswith(message)
+
+
+@pytest.mark.parametrize(
+    ("stored", "again"),
+    [
+        ({"localOnly": True, "remote": True, "kind": "review"}, {"localOnly": True}),
+        (
+            {"context": "Mine. GATHERED", "files": ["a.py"], "evidence": {"ownLength": 5}},
+            {"context": "Mine.", "files": ["a.py"]},
+        ),
+        ({"context": "Mine. GATHERED", "files": ["a.py"], "evidence": {}}, None),
+        ({"sandbox": "full-access"}, None),
+        ({"maxContext": 100}, None),
+    ],
+)
+def test_a_stored_request_is_offered_again_only_if_a_body_can_say_all_of_it(stored, again):
+    asked = {"tool": "council", "question": "Safe?"}
+    assert as_run_submission("council", asked | stored) == (again and asked | again)
