@@ -850,7 +850,8 @@ def test_a_campaign_that_is_resumed_in_a_terminal_is_followed_and_its_branch_reb
             expect(groups).to_have_text(["Not done yet (1)", "Done in an earlier run (1)"])
             moot_json("resume", night["runId"], "--yes", "--config", config, cwd=repo)
             expect(groups).to_have_text(["Landed (1)", "Done in an earlier run (1)"])
-            assert not NAMES_THE_COMMAND_LINE.search(page.locator("#run").inner_text())
+            expect(page.locator("#review > ul")).to_contain_text("lacks the latest commits of your checkout.")
+            expect(page.locator("#review > ul")).not_to_contain_text(NAMES_THE_COMMAND_LINE)
 
             page.once("dialog", lambda dialog: dialog.accept())
             page.get_by_role("button", name="Rebase the branch").click()
