@@ -4,6 +4,7 @@ import time
 from collections import Counter
 
 import pytest
+import trio
 
 from moot_actors.arena.implement import flaky_memory
 from moot_actors.arena.implement.flaky_memory import FlakyMemory
@@ -72,6 +73,22 @@ async def test_only_a_real_difference_decides(scripts, verification, evidence, a
     entry = await play(Suite(*scripts))
 
     assert (entry.verification, entry.evidence) == (verification, evidence)
+
+
+@pytest.mark.parametrize(("on_b", "verification"), [("F.F .", "pass"), ("F", "fail")])
+async def test_what_one_patch_saw_on_the_base_counts_for_the_next(on_b, verification, autojump_clock):
+    suite = Suite(". .", "F .", base_alone=".F .")  # The base fails only in its first batch of reruns.
+    suite.scripts |= {("b", False): on_b, ("b", True): on_b}
+    stage = Stage(prompt("a", "b"), suite)
+    check = stage.executor.check
+
+    async def b_comes_later(job):
+        await trio.sleep(60 if job.commit == "b" else 0)
+        return await check(job)
+
+    stage.executor.check = b_comes_later
+
+    assert (await stage.play()).places["b"].verification == verification
 
 
 @pytest.mark.parametrize("patch", ["F", "F ...F"])

@@ -127,6 +127,8 @@ class Differences:
     base: Tree
     baseline: CheckRun
     remembered: Collection[str]
+    all_bases: Sequence[Tree]
+    """The reruns of this check on the base for every patch so far, `base` among them."""
     _rulings: dict[str, Ruling] = field(default_factory=dict)
 
     async def settle(self, *, confirms_fixes: bool) -> CheckRun:
@@ -183,11 +185,7 @@ class Differences:
         if self._has_broken_test:
             return []
         cleared = [name for name in suspects if self._rulings[name] == "flaky"]
-        known = [
-            name
-            for name in cleared
-            if self.base.is_flaky(name) or self._history(name) == "flaky_on_this_base"
-        ]
+        known = [name for name in cleared if self._history(name) == "flaky_on_this_base"]
         unknown = [name for name in cleared if name not in known]
         await self.patch.rerun(unknown, SUITE_RERUNS, alone=False)
         unseen = [name for name in known if not self.patch.tally(name, alone=False).passed]
@@ -252,9 +250,15 @@ class Differences:
         return any(tally.passed for tally in tallies) and not any(tally.failed for tally in tallies)
 
     def _history(self, name: str) -> History:
-        if name in self.baseline.flaky:
+        if name in self.baseline.flaky or self._was_flaky_on_base(name):
             return "flaky_on_this_base"
         tests = self.baseline.tests
         if name != self.baseline.spec.name and not (tests and tests.passing([name])):
             return "new"
         return "remembered" if name in self.remembered else "steady"
+
+    def _was_flaky_on_base(self, name: str) -> bool:
+        """A test may fail only while the machine is busy, so the reruns for other patches count too."""
+        alone = [run for tree in self.all_bases for run in tree.alone]
+        whole = [run for tree in self.all_bases for run in tree.whole]
+        return Tally.of(name, alone).is_mixed or Tally.of(name, whole).is_mixed

@@ -98,6 +98,8 @@ class Verifier:
     policy: VerificationPolicy
     _identities: dict[str, str] = field(default_factory=dict)
     """By commit. Jobs that differ only in commits with the same files are one job."""
+    _base_reruns: dict[str, list[Tree]] = field(default_factory=lambda: defaultdict(list))
+    """For each check, with the files that are added to the base for it."""
     _locks: dict[str, trio.Lock] = field(default_factory=lambda: defaultdict(trio.Lock))
 
     async def check_base(self) -> CommitChecks:
@@ -377,8 +379,11 @@ class Verifier:
             if (base := baseline.run_of(run.spec.name)) is None:
                 runs.append(run)
                 continue
-            trees = Tree(self._check, job, report, run), Tree(self._check, on_base, report, run)
-            differences = Differences(*trees, base, remembered)
+            base_tree = Tree(self._check, on_base, report, run)
+            all_bases = self._base_reruns[repr((run.spec, on_base.all_overlays))]
+            all_bases.append(base_tree)
+            patch_tree = Tree(self._check, job, report, run)
+            differences = Differences(patch_tree, base_tree, base, remembered, all_bases)
             settled = await differences.settle(confirms_fixes=confirms_fixes)
             if job.policy.acceptance:  # A known failure can be excused, and an acceptance test never is.
                 settled = settled.model_copy(update={"fails_on_base_now": []})
