@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from graphlib import CycleError, TopologicalSorter
+from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -29,6 +30,9 @@ from moot_sandbox.ecosystems.project import (
 from moot_sandbox.ecosystems.tables import TASK_NAMES, Layout, ManagedFolder, OutputPatterns, Toolchain
 from moot_sandbox.git.program import readable
 from moot_sandbox.syntax.parsing import descendants, parse
+
+# Each pair of braces multiplies the patterns that a workspace glob stands for.
+MAX_GLOB_CHOICES = 100
 
 _BUILD_FOLDERS = ("dist", "build", "lib", "out")
 _LOCK_FILES = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock": "bun", "bun.lockb": "bun"}
@@ -298,6 +302,26 @@ def _workspace_globs(files: Files) -> list[str]:
     return [each for each in globs if isinstance(each, str)] if isinstance(globs, list) else []
 
 
+def _without_braces(glob: str) -> Iterator[str]:
+    """Yield `a/c` and `b/c` for `{a,b}/c`."""
+    if not (braces := re.search(r"\{([^{}]*)\}", glob)):
+        yield glob
+        return
+    for choice in braces[1].split(","):
+        yield from _without_braces(glob[: braces.start()] + choice + glob[braces.end() :])
+
+
+def _matches(folder: Sequence[str], glob: Sequence[str]) -> bool:
+    """Match part by part. `**` stands for any number of folders, including none."""
+    reached = {0}
+    for part in glob:
+        if part == "**" and reached:
+            reached = set(range(min(reached), len(folder) + 1))
+        else:
+            reached = {at + 1 for at in reached if at < len(folder) and fnmatchcase(folder[at], part)}
+    return len(folder) in reached
+
+
 def workspace_folders(files: Files) -> list[str]:
     """Return the folders of the workspace's packages, each after the packages that it depends on."""
     if not (globs := _workspace_globs(files)):
@@ -306,8 +330,10 @@ def workspace_folders(files: Files) -> list[str]:
     def is_listed(folder: str) -> bool:
         listed = False
         for glob in globs:
-            pattern = posixpath.normpath(glob.removeprefix("!"))
-            if fnmatchcase(folder, pattern) and ("**" in pattern or folder.count("/") == pattern.count("/")):
+            patterns = map(
+                posixpath.normpath, islice(_without_braces(glob.removeprefix("!")), MAX_GLOB_CHOICES)
+            )
+            if any(_matches(folder.split("/"), pattern.split("/")) for pattern in patterns):
                 listed = not glob.startswith("!")
         return listed
 

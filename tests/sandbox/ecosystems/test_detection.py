@@ -254,6 +254,28 @@ def test_yarn_runs_each_workspace_itself_after_those_that_it_needs():
     assert commands_for(files) == ["cd ./p/b && yarn run test", "cd ./p/a && yarn run test"]
 
 
+@pytest.mark.parametrize(
+    ("globs", "folders"),
+    [
+        (["p/**/*"], ["p/a", "p/a/test", "p/group/b"]),
+        (["p/**", "!**/test/**"], ["p/a", "p/group/b"]),
+        (["**/c"], ["c", "q/c"]),
+        (["./{p,q}/*/"], ["p/a", "q/c"]),
+        (["*/b/**"], []),
+        (["{q,q}" * 40], []),
+    ],
+)
+def test_workspace_globs_are_read_as_package_managers_read_them(globs, folders):
+    manifests = [f"{folder}/package.json" for folder in ("c", "p/a", "p/a/test", "p/group/b", "q/c")]
+    files = {
+        "package.json": json.dumps({"workspaces": globs}),
+        "yarn.lock": "",
+        **dict.fromkeys(manifests, package(test="x")),
+    }
+
+    assert commands_for(files) == [f"cd ./{folder} && yarn run test" for folder in folders]
+
+
 def test_hooks_that_run_on_a_commit_become_checks_and_malformed_ones_are_skipped():
     config = """\ufeff# Hooks\r
 repos:\r
