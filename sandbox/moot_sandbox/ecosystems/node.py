@@ -311,15 +311,15 @@ def _without_braces(glob: str) -> Iterator[str]:
         yield from _without_braces(glob[: braces.start()] + choice + glob[braces.end() :])
 
 
-def _matches(folder: Sequence[str], glob: Sequence[str]) -> bool:
+def _matches(folder: str, glob: str) -> bool:
     """Match part by part. `**` stands for any number of folders, including none."""
-    reached = {0}
-    for part in glob:
+    names, reached = folder.split("/"), {0}
+    for part in posixpath.normpath(glob).split("/"):
         if part == "**" and reached:
-            reached = set(range(min(reached), len(folder) + 1))
+            reached = set(range(min(reached), len(names) + 1))
         else:
-            reached = {at + 1 for at in reached if at < len(folder) and fnmatchcase(folder[at], part)}
-    return len(folder) in reached
+            reached = {at + 1 for at in reached if at < len(names) and fnmatchcase(names[at], part)}
+    return len(names) in reached
 
 
 def workspace_folders(files: Files) -> list[str]:
@@ -330,10 +330,8 @@ def workspace_folders(files: Files) -> list[str]:
     def is_listed(folder: str) -> bool:
         listed = False
         for glob in globs:
-            patterns = map(
-                posixpath.normpath, islice(_without_braces(glob.removeprefix("!")), MAX_GLOB_CHOICES)
-            )
-            if any(_matches(folder.split("/"), pattern.split("/")) for pattern in patterns):
+            patterns = islice(_without_braces(glob.removeprefix("!")), MAX_GLOB_CHOICES)
+            if any(_matches(folder, pattern) for pattern in patterns):
                 listed = not glob.startswith("!")
         return listed
 
