@@ -77,9 +77,13 @@ async def test_only_a_real_difference_decides(scripts, verification, evidence, a
 
 @pytest.mark.parametrize(("on_b", "verification"), [("F.F .", "pass"), ("F", "fail")])
 async def test_what_one_patch_saw_on_the_base_counts_for_the_next(on_b, verification, autojump_clock):
-    suite = Suite(". .", "F .", base_alone=".F .")  # The base fails only in its first batch of reruns.
+    suite = Suite(".", ".", base_alone=".F .")  # The base fails only in its first batch of reruns.
     suite.scripts |= {("b", False): on_b, ("b", True): on_b}
-    stage = Stage(prompt("a", "b"), suite)
+
+    def checking(job):  # With other failures than b's, so that the two do not share their jobs on the base.
+        return report(ran("", f"{OTHER} {TEST}")) if job.commit == "a" and not job.rerun else suite(job)
+
+    stage = Stage(prompt("a", "b"), checking)
     check = stage.executor.check
 
     async def b_comes_later(job):
