@@ -108,7 +108,7 @@ async def test_a_test_that_has_begun_to_fail_on_the_base_is_a_known_failure(auto
     assert (entry.verification, entry.checks[0].broke) == ("pass", [])
 
 
-@pytest.mark.parametrize(("scripts", "alone"), [((".", "."), 0), (("F", "."), 7), ((".", "F"), 8)])
+@pytest.mark.parametrize(("scripts", "alone"), [((".", "."), 0), (("F", "."), 9), ((".", "F"), 8)])
 async def test_a_steady_suite_runs_once_on_each_tree(scripts, alone, autojump_clock):
     await play(suite := Suite(*scripts))
 

@@ -20,6 +20,7 @@ from moot_sandbox.checks.unstable_ids import aligned, unstable_functions
 
 # How often a test must fail again before its failure counts towards `fixed` or `tested`.
 FAILURE_RERUNS = 5
+BASELINE_FAILURE_RERUNS = 7  # More, since any test of the suite may have failed there by chance.
 REMEMBERED_FAILURE_RERUNS = 20
 # How often a fixed test must pass again.
 FIX_RERUNS = 2

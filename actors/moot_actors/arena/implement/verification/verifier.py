@@ -26,6 +26,7 @@ from moot_actors.arena.implement.verification.cross_tests import (
 )
 from moot_actors.arena.implement.verification.functions import run_function_check, with_function_checks
 from moot_actors.arena.implement.verification.reruns import (
+    BASELINE_FAILURE_RERUNS,
     FAILURE_RERUNS,
     Differences,
     Tree,
@@ -127,7 +128,9 @@ class Verifier:
         if not self.policy.checks and not self.policy.setup:
             return CommitChecks()
         report = await self._check_steadily(
-            CheckJob(commit=self.base, policy=self.policy, is_baseline=True), CommitChecks()
+            CheckJob(commit=self.base, policy=self.policy, is_baseline=True),
+            CommitChecks(),
+            BASELINE_FAILURE_RERUNS,
         )
         if not self.policy.acceptance:
             self._remember([name for run in report.runs for name in run.flaky])
