@@ -48,7 +48,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         prog="scripts/bench",
         description=__doc__,
-        epilog="`scripts/bench soak --help` describes the soak of a server.",
+        epilog="`scripts/bench soak` and `scripts/bench accuracy` each have a --help of their own.",
         allow_abbrev=False,
     )
     parser.add_argument(
