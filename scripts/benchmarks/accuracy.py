@@ -39,6 +39,11 @@ async def run_task(task: Task, arms: Sequence[Arm], results: Path, config: Path 
         return
     async with moot.open_runtime(config, project=task.folder / "repo", approve=moot.approve_runs) as runtime:
         runner = TaskRunner(task, runtime)
+        try:
+            await runner.require_failure_on_base()
+        except (TrialError, moot.UsageError) as error:
+            print(f"{task.name}: {error}", file=sys.stderr)
+            return
 
         async def run_arm(arm: Arm) -> None:
             try:

@@ -66,9 +66,11 @@ def _by_task(trials: Sequence[Trial]) -> Table:
 
 
 def _unchecked(trial: Trial) -> Delivery:
-    contestant = trial.result.contestants[0]
-    is_right = trial.is_right[contestant.commit] if contestant.commit and contestant.changed_files else None
-    return Delivery(is_right, trial.tokens.get("implement", 0))
+    contestant, tokens = trial.result.contestants[0], trial.tokens.get("implement", 0)
+    if not contestant.commit or not contestant.changed_files:
+        return Delivery(None, tokens)
+    # The hidden tests replace the patch's own, but a patch that leaves the suite failing cannot be merged.
+    return Delivery(trial.is_right[contestant.commit] and contestant.verification != "fail", tokens)
 
 
 def _accepted(trial: Trial) -> Delivery:

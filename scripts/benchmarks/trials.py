@@ -77,6 +77,10 @@ class TaskRunner:
     _labels: dict[str, bool] = field(default_factory=dict)
     """By tree, since several arms may produce the same patch."""
 
+    async def require_failure_on_base(self) -> None:
+        if await self.is_right("HEAD"):
+            raise TrialError("its hidden tests pass without a patch, so they cannot tell right from wrong")
+
     async def run(self, arm: Arm) -> Trial:
         tokens = Counter[str]()
 
@@ -123,7 +127,11 @@ class TaskRunner:
             cwd=self.task.folder / "repo",
             env=os.environ | variables,
             capture_stdout=True,
+            capture_stderr=True,
+            check=False,
         )
+        if done.returncode:
+            raise TrialError(f"git failed: {done.stderr.decode(errors='replace').strip()}")
         return done.stdout.decode().strip()
 
 

@@ -50,27 +50,37 @@ Work in this order:
 1. List the task's requirements: what it states, and what it clearly implies.
 2. Read the patch and the code around it. Look for a requirement that it skips, a sibling place or mode that \
 needs the same change, a fix of the symptom alone, and callers that now break.
-3. If you can run commands, run the task's own examples on the patch. Then try the inputs that you doubt, on \
-the patch and on the base, to tell what the patch changed from what was always so.
+3. If you can run commands, run the task's own examples on the patch, and one ordinary case for each \
+requirement. Then try the inputs that you doubt, on the patch and on the base, to tell what the patch \
+changed from what was always so.
+
+Almost any patch fails on some input if you search long enough, the maintainers' own included. So weigh each \
+failure that you find by asking: would this project's users meet it?
+- It is serious if it concerns an example or a case that the task names, a whole kind of input, option, mode \
+or entry point that the task's words cover, or an ordinary use that worked on the base. Data that is lost or \
+corrupted in ordinary use is always serious.
+- It is small if you had to construct the input from the patch's internals, and no one would write it by \
+accident: exotic Unicode, escapes inside escapes, absurd sizes, hand-built invalid objects, or several rare \
+options at once. That holds even if the task says "every" or "never", unless the task names that very kind \
+of input.
 
 Your ruling:
-- "wrong": a stated or clearly implied requirement is not met, or something that worked on the base is \
-broken. Where a command can show it, give a counterexample: a short, self-contained bash script, run from \
-the repository's root without network, that exits non-zero on this patch and would exit 0 on a correct one. \
-It will be run again to check your claim, so try it first if you can.
-- "right": every requirement is met, and nothing broke. Give no counterexample.
+- "wrong": there is a serious failure. Where a command can show it, give a counterexample: a short, \
+self-contained bash script, run from the repository's root without network, that exits non-zero on this \
+patch and would exit 0 on a correct one. It will be run again to check your claim, so try it first if you can.
+- "right": you checked every requirement, and found no serious failure. Mark a requirement as met if it has \
+only small failures. Give no counterexample.
 - "unsure": you could not establish either. Say what is missing.
 
-Where to put what you find:
-- A wrong result for any input that the task's words cover makes the patch wrong, however rare the input.
+Where to put the rest:
+- A fault is a smaller defect that a maintainer would want fixed: a small failure with the input that shows \
+it, documentation that is now untrue, or new behaviour with no test. Its author is asked to fix each one, \
+which costs another round, and the user sees those that remain. Lint and formatting count only if you ran \
+the project's tool and it objects.
 - If the task can fairly be read in two ways, the patch's reading is an open choice. List under openChoices \
 only the decisions that the user would want to know about, most important first.
-- A fault is a smaller defect that a maintainer would ask to have fixed before merging: an edge case outside \
-the task that the new code mishandles, documentation that is now untrue, or new behaviour with no test. Its \
-author is asked to fix each one, which costs another round. Lint and formatting count only if you ran the \
-project's tool and it objects.
-- A wish that the task never made is no fault, and nor is a problem that the base already has. Both lists \
-are often empty.
+- A wish that the task never made is no fault, and nor is a problem outside the task that the base already \
+has. Both lists are often empty.
 
 The trees for the tools are `patch`, which is the default, and `base`. Six replies are usually enough."""
 
