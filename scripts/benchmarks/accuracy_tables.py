@@ -8,6 +8,7 @@ from statistics import NormalDist, mean
 
 from benchmarks.harness import Table, against
 from benchmarks.trials import Trial
+from moot_records.wording import count
 
 ALONE, TOGETHER, ADAPTIVE = "alone", "together", "adaptive"
 MAX_WRONG_SHARE = 0.05
@@ -32,7 +33,7 @@ class FirstPatch:
 
 def report(name: str, trials: Sequence[Trial]) -> str:
     tasks = len({trial.task for trial in trials})
-    parts = [f"## {name or 'All tasks'}: {tasks} tasks", _by_task(trials)]
+    parts = [f"## {name or 'All tasks'}: {count(tasks, 'task')}", _by_task(trials)]
     if patches := list(_first_patches(trials)):
         parts.append(_by_patch(patches))
     parts.append(_small_repairs(trials))
