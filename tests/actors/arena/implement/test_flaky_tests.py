@@ -146,14 +146,27 @@ async def test_a_slow_check_that_fails_on_the_base_too_gets_more_rounds(autojump
     assert (await play(checking)).verification == "pass"
 
 
-@pytest.mark.parametrize(("on_base", "evidence"), [("F", "tested"), ("F .F", "no_regression")])
-async def test_a_new_test_must_fail_on_the_base_every_time(on_base, evidence, autojump_clock):
-    suite = Suite(on_base, ".")
+@pytest.mark.parametrize(
+    ("on_base", "options", "evidence"),
+    [
+        ("F", {}, "tested"),
+        ("FFFFF .", {}, "no_regression"),
+        ("FFFFF .", {"examiner": "right", "require_fix": True}, "no_regression"),
+        ("FF .", {"examiner": "right"}, "tested"),
+        ("F .", {"examiner": "right"}, "no_regression"),
+    ],
+)
+async def test_a_new_test_must_fail_on_the_base_again_and_more_often_if_that_can_decide(
+    on_base, options, evidence, autojump_clock
+):
+    suite = Suite(on_base, ".", base_alone=on_base[1:])
+    if "examiner" in options:
+        options = {**options, "examiner": examination(options["examiner"])}
 
     def checking(job):
         return report(ran(OTHER)) if job.commit == BASE and not job.overlays else suite(job)
 
-    entry = await play(checking, patches={"a": make_patch("a", adds=["test_a.py"])})
+    entry = await play(checking, patches={"a": make_patch("a", adds=["test_a.py"])}, **options)
 
     assert entry.evidence == evidence
 

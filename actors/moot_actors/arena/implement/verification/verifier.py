@@ -56,8 +56,8 @@ from moot_sandbox.git.user_checkout import UserCheckout
 
 # The name under which the base's checks report progress. No seat can have it: a member's id has a slash.
 BASELINE = "base commit"
-# A rival's tests only affect the ranking, so their failures need less confirmation.
-CROSS_TEST_RERUNS = 2
+# A failure that only breaks a tie in the ranking needs less confirmation.
+RANKING_RERUNS = 1
 
 
 @dataclass(frozen=True)
@@ -201,7 +201,8 @@ class Verifier:
         job = self._tests_on(None, Batch.of(author, patch))
         if patch.new_packages:  # A test that fails only for want of a package shows nothing.
             job = job.model_copy(update={"installed_for": patch.commit})
-        on_base = await self._check_steadily(job, baseline)
+        can_decide = self.policy.require_fix or not self.policy.patch_judge
+        on_base = await self._check_steadily(job, baseline, FAILURE_RERUNS if can_decide else RANKING_RERUNS)
         return fail_to_pass_tests(author, patch, baseline, checked.own, on_base)
 
     async def probe(self, commit: str, command: str) -> CommitChecks:
@@ -282,7 +283,7 @@ class Verifier:
             try:
                 with self._progress(Step(seat, "cross-tests")) as conclude:
                     reports[seat] = [
-                        await self._check_steadily(job, baseline, CROSS_TEST_RERUNS) for job in jobs
+                        await self._check_steadily(job, baseline, RANKING_RERUNS) for job in jobs
                     ]
                     conclude(f"ran the tests of {count(authors, 'author')}")
             except Exception as error:
