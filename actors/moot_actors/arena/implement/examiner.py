@@ -114,7 +114,7 @@ class RunArguments(Arguments):
 
     command: str = Field(min_length=1, max_length=MAX_COUNTEREXAMPLE_CHARS)
     tree: Literal["patch", "base"] = "patch"
-    """`patch` has the patch applied, and `base` does not."""
+    """`patch` has the patch applied as its last commit, and `base` does not have it."""
 
     @property
     def summary(self) -> str:

@@ -28,6 +28,8 @@ class AuthoredTests:
     """Whether the runners name the tests that pass, too."""
     pass_to_pass: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """Its new tests that pass on the base too. They show no fix, but can catch a rival's regression."""
+    has_unloaded_file: bool = False
+    """Whether one of its test files does not load on the base, so that the tests in it have no names."""
 
     @property
     def names(self) -> list[str]:
@@ -43,6 +45,7 @@ def fail_to_pass_tests(
     """
     by_check: dict[str, Sequence[str]] = {}
     pass_to_pass: dict[str, Sequence[str]] = {}
+    has_unloaded_file = False
     for base in baseline.runs:
         own, bare = on_patch.run_of(base.spec.name), on_base.run_of(base.spec.name)
         if not base.spec.essential or own is None or bare is None:
@@ -52,10 +55,13 @@ def fail_to_pass_tests(
             continue
         if names := _fail_to_pass_names(patch, base, own, bare):
             by_check[base.spec.name] = names
+            has_unloaded_file |= bare.tests is not None and not set(names).isdisjoint(bare.tests.unloaded)
         elif own.tests is None and own.status == "pass" and base.status == "pass":
             by_check[base.spec.name] = []
     named = (run.tests and not run.tests.unnamed_passes for run in on_patch.runs if run.spec.name in by_check)
-    return AuthoredTests(author, patch, by_check, all(named), pass_to_pass) if by_check else None
+    if not by_check:
+        return None
+    return AuthoredTests(author, patch, by_check, all(named), pass_to_pass, has_unloaded_file)
 
 
 def cross_result(tests: AuthoredTests, baseline: CommitChecks, report: CommitChecks) -> CrossTest:
@@ -76,7 +82,11 @@ def _passes(tests: AuthoredTests, baseline: CommitChecks, report: CommitChecks) 
         if not names or run.tests is None:
             passed = not names and run.status == "pass"
         elif run.tests.unnamed_passes:
-            passed = not newly_failing(baseline.run_of(check), run)
+            failing = set(newly_failing(baseline.run_of(check), run))
+            if not tests.has_unloaded_file:
+                # The author's files also hold old tests, which a rival may have had good reason to change.
+                failing &= {*names, *run.tests.unloaded}
+            passed = not failing
         else:
             passed = len(run.tests.passing(list(names))) == len(names)
         if not passed:
