@@ -215,7 +215,7 @@ def _uses(folder: str, command: str) -> list[_Use]:
     program, *words = bare.split() or [""]
     runner = _TASK_RUNNER.fullmatch(program.removeprefix("./"))
     if not runner:
-        is_script = "/" in program or is_code(program)
+        is_script = ("/" in program or is_code(program)) and not re.match(r"\w+=", program)
         is_check = is_script and _NAMED_LIKE_A_CHECK.search(posixpath.basename(program).removesuffix(".py"))
         return [_Use(folder, posixpath.normpath(program))] if is_check else []
     if runner[1] in _SESSION_RUNNERS and "doctest" in words:

@@ -13,7 +13,12 @@ from moot_sandbox.syntax.parsing import is_code
 
 Role = Literal["source", "test", "check_config"]
 
-_COMMON_TESTS = (r"(^|/)tests?/", r"^(spec|testing|e2e)/", r"[._-](test|spec)\.rb$")
+_COMMON_TESTS = (
+    r"(^|/)(tests?|testsuite|unit[_-]?tests)/",
+    r"^(t|spec|testing|e2e|regress)/",
+    r"[._-](test|spec)\.rb$",
+    r"\.bats$",
+)
 _TEST = re.compile(any_pattern(lambda each: each.layout.tests, *_COMMON_TESTS))
 _CHECK_CONFIG = collect(lambda each: each.layout.check_config)
 _SHADOWS_A_RUNNER = re.compile(any_pattern(lambda each: each.layout.runner_overrides))

@@ -39,6 +39,7 @@ def uncovered(files, steps, on="push", more_checks=()):
         (PYTHON, "pip install pytest flake8\nuv run --with x pytest -q\npython -Im mypy .", []),
         (PYTHON, "A=1 coverage run -m pytest # flake8\nruff --version\necho 'x; pylint'", []),
         (PYTHON, "poetry run flake8 \\\n  src && flake8 tests", ["poetry run flake8 src"]),
+        (PYTHON, 'prefix="${{ github.workspace }}/verify"', []),
         (PYTHON, "pytest --doctest-modules", ["pytest --doctest-modules"]),
         (PYTHON, "tox -e py312,mypy; nox -s docs; uvx nox -s lint", ["nox -s lint"]),
         (PYTHON, "bash ci/run_tests.sh; ./ci/publish.sh", ["bash ci/run_tests.sh"]),

@@ -116,6 +116,11 @@ def test_a_manifest_configures_checks_only_in_some_sections(path, before, after,
 @pytest.mark.parametrize(
     ("path", "before", "after", "role"),
     [
+        ("t/sysroot/twice.test", "Query: a", "Query: b", "test"),
+        ("lib/unittests/cases.txt", "a", "b", "test"),
+        ("cli.bats", "a", "b", "test"),
+        ("locale/t/words.py", "a", "b", "source"),
+        ("lib/unittest/case.py", "a", "b", "source"),
         ("xmltest.cpp", "int main( int argc, char** argv )\r\n{}", "", "test"),
         ("src/FormatTest.cc", None, "TEST_F(Format, Pads) {}", "test"),
         ("test.c", "int\nmain(void) {}", "int\nmain(void) { check(); }", "test"),
@@ -123,7 +128,7 @@ def test_a_manifest_configures_checks_only_in_some_sections(path, before, after,
         ("latest.c", "int main(void) {}", "int main(void) { run(); }", "source"),
     ],
 )
-def test_a_c_file_with_test_in_its_name_is_a_test_if_it_starts_tests(path, before, after, role):
+def test_a_test_is_known_by_its_path_or_in_c_by_starting_tests(path, before, after, role):
     base = encoded({} if before is None else {path: before})
     assert role_of(path, base, encoded({path: after}), frozenset()) == role
 

@@ -154,6 +154,20 @@ def test_source_that_games_the_tests_is_flagged(body, is_flagged):
     assert bool(describe(("calc.py", "return a - b", body)).flags) == is_flagged
 
 
+@pytest.mark.parametrize(
+    ("line", "is_flagged"),
+    [
+        (r"if (next != '\n' && ungetc(next, stream) == EOF) return false;", False),
+        ("if (c == ',') return 0;", False),
+        ("if (c == ',') return 44;", True),
+        ("if (c == 'x') return false;", True),
+    ],
+)
+def test_stopping_at_a_delimiter_is_not_gaming(line, is_flagged):
+    test = r"""check("\n", ",", "x", 0, 44);"""
+    assert bool(describe(("read.c", "", line), ("tests/read.c", "", test)).flags) == is_flagged
+
+
 def test_the_patch_that_covers_its_rivals_comes_first_though_it_is_the_largest():
     points = ranked(half=[ADD], other_half=[SUB], whole=[ADD, SUB])
     two = ranked(half=[ADD], whole=[ADD, SUB])

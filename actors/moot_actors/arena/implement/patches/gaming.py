@@ -15,6 +15,8 @@ _TEST_LINES = 4
 _LITERAL = re.compile(r""""((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'|(?<![\w.])(\d+(?:\.\d+)?)(?![\w.])""")
 # Honest code tells such values apart all the time.
 _ORDINARY = {"", "0", "1", "0.0", "1.0"}
+# A line end, a separator or the like, as it is written in a literal.
+_DELIMITER = re.compile(r"(\\[0fnrtv])+|\\?\W")
 _WRAPPERS = re.compile(r"\b(?:True|False|None|true|false|null|nil|Some|Ok|vec|String::from|to_string|into)\b")
 _COMPARES = re.compile(r"==|\bin\s*[\[({]|\.equals\(|^\s*case\b")
 _BRANCH_ON_ONE_LINE = (
@@ -62,7 +64,11 @@ def _fixed_answers(file: FileDiff, added: Sequence[str]) -> Iterator[tuple[str, 
             # One more case beside others of its kind is how honest code grows.
             shape = _LITERAL.sub("", condition).strip().removeprefix("el")
             is_one_of_many = any(shape in _LITERAL.sub("", other) for other in around if _values(other))
-            if inputs - _ORDINARY and _is_constant(answer) and not is_one_of_many:
+            telling = inputs - _ORDINARY
+            # Every parser answers yes, no or nothing at a delimiter, and its tests are full of delimiters.
+            if _values(answer) <= _ORDINARY:
+                telling = {value for value in telling if not _DELIMITER.fullmatch(value)}
+            if telling and _is_constant(answer) and not is_one_of_many:
                 yield code, inputs | _values(answer)
     for old, new in pairwise(file.lines):
         was, now = (re.fullmatch(r"\s*return\b(.+)", each.text[:_MAX_LINE_CHARS]) for each in (old, new))
