@@ -67,15 +67,15 @@ async def run_task(task: Task, arms: Sequence[Arm], results: Path, config: Path 
 
 
 async def run_tasks(tasks: Sequence[Task], arms: Sequence[Arm], options: argparse.Namespace) -> None:
-    turns = trio.CapacityLimiter(options.jobs)
+    waiting = iter(tasks)
 
-    async def run_in_turn(task: Task) -> None:
-        async with turns:
+    async def work() -> None:
+        for task in waiting:
             await run_task(task, arms, options.results, options.config)
 
     async with trio.open_nursery() as nursery:
-        for task in tasks:
-            nursery.start_soon(run_in_turn, task)
+        for _ in range(options.jobs):
+            nursery.start_soon(work)
 
 
 def _saved(results: Path, task: Task, arm: Arm) -> Path:

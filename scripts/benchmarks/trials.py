@@ -102,7 +102,7 @@ class TaskRunner:
         return Trial(task=self.task.name, arm=arm.name, result=result, tokens=tokens, is_right=is_right)
 
     async def is_right(self, commit: str) -> bool:
-        """Run the hidden tests in Moot's sandbox, since a model wrote the code."""
+        """Run the hidden tests in Moot's sandbox, since a model wrote the code. Failures are rerun."""
         tree = await self._tree_with_hidden_tests(commit)
         if tree not in self._labels:
             identity = ("-c", "user.name=Moot", "-c", "user.email=moot@localhost")

@@ -34,6 +34,11 @@ def limit_for_patch(base: CheckRun) -> TimeLimit:
     return TimeLimit(total_ms=total_ms, idle_ms=idle_ms)
 
 
+def limit_for_new_tests(passed_in_ms: int) -> TimeLimit:
+    """Limit a patch's new tests on another tree. If the task is to fix a hang, they hang there."""
+    return TimeLimit(total_ms=MAX_SLOWDOWN * passed_in_ms + MINUTE_MS // 2)
+
+
 def contestant_allowance(baseline_seconds: float) -> float:
     """Return the seconds to add to a contestant's deadline, so that it can run a slow suite twice."""
     return 2 * baseline_seconds if baseline_seconds * 1000 > MINUTE_MS else 0

@@ -131,6 +131,10 @@ class CommitChecks(Record):
     def some_test_passes(self) -> bool:
         return any(run.tests and (run.tests.passed or run.tests.unnamed_passes) for run in self.runs)
 
+    @property
+    def duration_ms(self) -> int:
+        return sum(run.duration_ms for run in self.runs)
+
     def run_of(self, name: str) -> CheckRun | None:
         return next((run for run in self.runs if run.spec.name == name), None)
 

@@ -9,7 +9,7 @@ import trio
 from moot_actors.arena.implement import flaky_memory
 from moot_actors.arena.implement.flaky_memory import FlakyMemory
 from moot_sandbox.check_records import Overlay
-from support.fake_executor import BASE, exited, make_patch, ran, report
+from support.fake_executor import BASE, TESTS, exited, make_patch, ran, report
 from support.stages import Stage, examination, prompt
 
 TEST, OTHER = "test_a.py::test_it", "test_a.py::test_other"
@@ -213,3 +213,23 @@ def test_a_test_is_forgotten_after_a_month_and_a_damaged_file_is_replaced(memory
     later = time.time() + flaky_memory.KEPT_SECONDS + 1
     monkeypatch.setattr(time, "time", lambda: later)
     assert memory.recall().last_seen == {}
+
+
+@pytest.mark.parametrize(("require_fix", "seconds"), [(False, 36), (True, 300)])
+async def test_new_tests_that_hang_on_the_base_are_stopped_early_unless_they_can_decide(
+    require_fix, seconds, autojump_clock
+):
+    limits = []
+
+    def checking(job):
+        if job.commit == BASE and job.overlays:
+            limits.append(job.limit_of(TESTS.name).total_ms)
+            return report(exited("timeout"))
+        passing = OTHER if job.commit == BASE else f"{OTHER} {TEST}"
+        return report(ran(passing).model_copy(update={"duration_ms": 2_000}))
+
+    patches = {"a": make_patch("a", adds=["test_a.py"])}
+    options = {"examiner": examination(), "derives_limits": True, "require_fix": require_fix}
+    entry = await play(checking, patches=patches, **options)
+
+    assert (entry.evidence, limits) == ("tested", [seconds * 1000])

@@ -30,6 +30,8 @@ class AuthoredTests:
     """Its new tests that pass on the base too. They show no fix, but can catch a rival's regression."""
     has_unloaded_file: bool = False
     """Whether one of its test files does not load on the base, so that the tests in it have no names."""
+    duration_ms: int = 0
+    """How long the checks took on the author's own patch."""
 
     @property
     def names(self) -> list[str]:
@@ -61,7 +63,9 @@ def fail_to_pass_tests(
     named = (run.tests and not run.tests.unnamed_passes for run in on_patch.runs if run.spec.name in by_check)
     if not by_check:
         return None
-    return AuthoredTests(author, patch, by_check, all(named), pass_to_pass, has_unloaded_file)
+    return AuthoredTests(
+        author, patch, by_check, all(named), pass_to_pass, has_unloaded_file, on_patch.duration_ms
+    )
 
 
 def cross_result(tests: AuthoredTests, baseline: CommitChecks, report: CommitChecks) -> CrossTest:

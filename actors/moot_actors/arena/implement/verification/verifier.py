@@ -50,7 +50,7 @@ from moot_actors.verdict.decide import not_installed_reason
 from moot_records.wording import count, listed
 from moot_sandbox.check_records import Overlay
 from moot_sandbox.checks.detection import select_tests
-from moot_sandbox.checks.scheduling import limit_for_patch
+from moot_sandbox.checks.scheduling import limit_for_new_tests, limit_for_patch
 from moot_sandbox.checks.unstable_ids import aligned
 from moot_sandbox.git.user_checkout import UserCheckout
 
@@ -201,8 +201,10 @@ class Verifier:
         job = self._tests_on(None, Batch.of(author, patch))
         if patch.new_packages:  # A test that fails only for want of a package shows nothing.
             job = job.model_copy(update={"installed_for": patch.commit})
-        can_decide = self.policy.require_fix or not self.policy.patch_judge
-        on_base = await self._check_steadily(job, baseline, FAILURE_RERUNS if can_decide else RANKING_RERUNS)
+        if self.policy.require_fix or not self.policy.patch_judge:  # Then `tested` can get it accepted.
+            on_base = await self._check_steadily(job, baseline)
+        else:
+            on_base = await self._check_for_ranking(job, baseline, checked.own.duration_ms)
         return fail_to_pass_tests(author, patch, baseline, checked.own, on_base)
 
     async def probe(self, commit: str, command: str) -> CommitChecks:
@@ -239,10 +241,10 @@ class Verifier:
     ) -> dict[str, list[CrossTest]]:
         """Return, for each seat, how its patch did under the tests of each other author."""
         crossed: dict[tuple[str, str], CrossTest] = {}
-        alone = list(authored)
+        alone, passed_in_ms = list(authored), sum(tests.duration_ms for tests in authored)
         if batch := gather(authored):
             everyone = {seat: [batch] for seat in (BASELINE, *patches)}
-            reports = await self._run_batches(everyone, patches, baseline)
+            reports = await self._run_batches(everyone, patches, baseline, passed_in_ms)
             for tests in (each for each in authored if each.author in batch.patches):
                 outcomes = {
                     seat: cross_result(tests, baseline, batch.part_of(tests.author, report))
@@ -260,7 +262,7 @@ class Verifier:
             for seat, theirs in rivals.items()
             if theirs
         }
-        for seat, found in (await self._run_batches(batches, patches, baseline)).items():
+        for seat, found in (await self._run_batches(batches, patches, baseline, passed_in_ms)).items():
             for tests, report in zip(rivals[seat], found, strict=True):
                 crossed[seat, tests.author] = cross_result(tests, baseline, report)
 
@@ -272,7 +274,11 @@ class Verifier:
         return results
 
     async def _run_batches(
-        self, batches: Mapping[str, Sequence[Batch]], patches: Mapping[str, Patch], baseline: CommitChecks
+        self,
+        batches: Mapping[str, Sequence[Batch]],
+        patches: Mapping[str, Patch],
+        baseline: CommitChecks,
+        passed_in_ms: int,
     ) -> dict[str, list[CommitChecks]]:
         """Run each seat's batches on its patch, side by side. A seat whose jobs crash is left out."""
         reports = {}
@@ -283,7 +289,7 @@ class Verifier:
             try:
                 with self._progress(Step(seat, "cross-tests")) as conclude:
                     reports[seat] = [
-                        await self._check_steadily(job, baseline, RANKING_RERUNS) for job in jobs
+                        await self._check_for_ranking(job, baseline, passed_in_ms) for job in jobs
                     ]
                     conclude(f"ran the tests of {count(authors, 'author')}")
             except Exception as error:
@@ -353,6 +359,13 @@ class Verifier:
             policy=self.policy.model_copy(update={"checks": checks, "acceptance": None}),
         )
 
+    async def _check_for_ranking(
+        self, job: CheckJob, baseline: CommitChecks, passed_in_ms: int
+    ) -> CommitChecks:
+        """Run new tests on a tree other than their author's, where the result only breaks a tie."""
+        limits = {spec.name: limit_for_new_tests(passed_in_ms) for spec in job.policy.checks}
+        return await self._check_steadily(job.model_copy(update={"limits": limits}), baseline, RANKING_RERUNS)
+
     async def _check_steadily(
         self, job: CheckJob, baseline: CommitChecks, times: int = FAILURE_RERUNS
     ) -> CommitChecks:
@@ -400,7 +413,7 @@ class Verifier:
         """Return the job with its time limits, and its report with tests named as in the baseline."""
         limits = {run.spec.name: limit_for_patch(run) for run in baseline.runs if self.policy.derives_limits}
         known = {run.spec.name: run.failed_tests for run in baseline.runs}
-        job = job.model_copy(update={"known_failures": known, "limits": limits})
+        job = job.model_copy(update={"known_failures": known, "limits": limits | job.limits})
         report = await self._check(job)
         runs = []
         for run in report.runs:
