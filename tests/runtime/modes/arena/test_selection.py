@@ -274,3 +274,30 @@ async def test_a_rivals_tests_of_the_old_behaviour_do_not_outweigh_a_test_of_the
 
     assert by_name(result)["b"].cross_tests[0].broke == ["tests/test_calc.py::test_pins_the_bug"]
     assert result.winner == "b/x"
+
+
+async def test_tests_with_random_titles_are_neither_lost_nor_new(tmp_path):
+    suite = (
+        "const { test } = require('node:test'), assert = require('assert'), add = require('../add');\n"
+        "const word = () => Math.random().toString(26).slice(2).replace(/./g, c => 'q' + c);\n"
+        "for (const title of [word(), word()]) test(`reads ${title}`, () => {});\n"
+        "test('zero', () => assert.equal(add(1, 0), 1));\n"
+    )
+    files = {
+        "package.json": json.dumps({"scripts": {"test": "node --test"}}),
+        "add.js": "module.exports = (a, b) => a - b;\n",
+        "test/add.test.js": suite,
+    }
+    fix = "sed -i 's/a - b/a + b/' add.js"
+    test_sum = "require('node:test')('sum', () => require('assert').equal(require('../add')(2, 3), 5));"
+    contestants = {
+        "old_file": f'{fix}; echo "{test_sum}" >> test/add.test.js',
+        "new_file": f'{fix}; echo "{test_sum}" > test/sum.test.js',
+        "replaces": f"{fix}; sed -i s/zero/other/ test/add.test.js",
+    }
+    config = ONE_ROUND | {"crossTests": False}
+    result = await run_arena(make_repo(tmp_path / "project", files), contestants, config=config)
+
+    assert verdicts(result) == {"old_file": "pass", "new_file": "pass", "replaces": "changed_checks"}
+    assert by_name(result)["old_file"].reasons[0] == "tested: adds 1 test that the base fails: sum"
+    assert by_name(result)["replaces"].reasons[0].endswith("leaving out zero")

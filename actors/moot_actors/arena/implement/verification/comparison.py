@@ -72,12 +72,17 @@ class Comparison:
         is_green = self.run.status == "pass" and self.finding == "passed"
         return was_red and is_green and not self._failures_skipped and not self.run.spec.hook
 
-    def tests_lost(self, *, by_name: bool, in_source: bool = False) -> str | None:
+    def tests_lost(
+        self, *, by_name: bool, in_source: bool = False, restored: CheckRun | None = None
+    ) -> str | None:
         """Say which of the base's tests were not executed, or return None if all were.
 
         A name may be made from the source, and change with it. So a test's parameters are left out of its
         name. Unless `by_name`, a loss is a drop in the number of tests, or a failing test that is gone, or
         any that is gone where the tests are `in_source`. They may then have moved to another module.
+
+        `restored` is the same check with the base's tests. A name that is gone there too was not removed by
+        the patch's edits to the tests. It may be drawn at random in each run.
         """
         before, after = self.base.tests, self.run.tests
         if not before or not after:
@@ -88,7 +93,11 @@ class Comparison:
         if before.unnamed_passes or after.unnamed_passes:
             return count(fewer, "test") if fewer > 0 else None
         gone = _functions(before) - _functions(after)
-        if by_name or fewer > 0:
+        if fewer > 0:
+            return listed(list(gone)) or None
+        if by_name:
+            if restored and restored.tests and restored.tests.executed >= before.executed:
+                gone -= _functions(before) - _functions(restored.tests)
             return listed(list(gone)) or None
         arrived = {bare_test_name(name) for name in _functions(after) - _functions(before)}
         failing = {_function(name) for name in before.failed}

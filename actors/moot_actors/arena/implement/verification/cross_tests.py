@@ -126,12 +126,25 @@ def _pass_to_pass_names(base: CheckRun, own: CheckRun, bare: CheckRun) -> list[s
     return own.tests.passing([name for name in bare.tests.passed if name not in old])
 
 
+def _has_names_of_its_own(run: CheckRun, *others: CheckRun) -> bool:
+    """Tell whether tests are named anew in each run. A name that the base lacks then shows nothing."""
+    known = {
+        name.partition("[")[0]
+        for other in others
+        if other.tests
+        for name in (*other.tests.passed, *other.tests.failed, *other.tests.skipped)
+    }
+    return run.tests is not None and any(name.partition("[")[0] not in known for name in run.tests.passed)
+
+
 def _fail_to_pass_names(patch: Patch, base: CheckRun, own: CheckRun, bare: CheckRun) -> list[str]:
     if own.tests is None:
         return []
     failing = set(newly_failing(base, bare))
     if own.tests.unnamed_passes:
         return own.tests.passing(sorted(failing))
+    if _has_names_of_its_own(bare, base, own):
+        return [name for name in own.tests.passed if name in failing]
     # A test in a file that cannot even be loaded on the base is not among the failures by name.
     seen = {name for run in (base, bare) if run.tests for name in run.tests.passed + run.tests.failed}
     # A parameter such as the current time renames a test in each run, which does not make it new.

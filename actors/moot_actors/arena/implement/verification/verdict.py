@@ -239,7 +239,9 @@ class _Reading:
         for check in self.own:
             name = check.run.spec.name
             lost = check.tests_lost(
-                by_name=bool(self.patch.test_material), in_source=self.patch.may_hold_tests
+                by_name=bool(self.patch.test_material),
+                in_source=self.patch.may_hold_tests,
+                restored=self.checked.restored.run_of(name) if self.checked.restored else None,
             )
             if check.finding == "tests_vanished":
                 yield check.sentence

@@ -333,10 +333,14 @@ class Verifier:
         own = await self._check_against_base(job, baseline)
         so_far = verify(patch, baseline, PatchChecks(own), self.policy)
         may_be_excused = so_far.only_known_failures and self.policy.patch_judge
+        # Only a whole run of the base's tests tells a test that was removed from one that renames itself.
+        lost_tests = so_far.verification == "changed_checks" and bool(patch.test_material)
+        if lost_tests and not overlays:
+            overlays = [Overlay(source=self.base, paths=patch.test_material)]
         if not overlays or (so_far.verification == "fail" and not may_be_excused):
             return PatchChecks(own)
         restoring = job.model_copy(update={"overlays": overlays})
-        if narrowed := narrow_restored_tests(patch, overlays, own, baseline):
+        if not lost_tests and (narrowed := narrow_restored_tests(patch, overlays, own, baseline)):
             policy = self.policy.model_copy(update={"checks": narrowed.checks})
             narrow = await self._check_against_base(restoring.model_copy(update={"policy": policy}), baseline)
             if restored := narrowed.completed(narrow):
