@@ -215,10 +215,16 @@ class _TreeFiles:
         return Folder(list(entries))
 
     async def search(self, arguments: SearchArguments, context: TurnContext) -> Found:
+        start = posixpath.normpath(arguments.path or ".")
+        is_file = await self.tree.read(start) is not None
         try:
-            matches = await self.tree.search(arguments.pattern, _pathspec(arguments))
+            pathspec = _pathspec(start, "" if is_file else arguments.glob)
+            matches = await self.tree.search(arguments.pattern, pathspec)
         except GitError as error:
             raise ToolError(f"The search failed: {error}") from None
+        if not matches.lines and not is_file:
+            # This raises for a mistaken path, which a reviewer must not take for "nothing uses it".
+            await self.open(arguments.path, context)
         # Whether a pattern matches in a file of secrets would itself reveal them.
         paths = [path for path in matches.lines if not is_secret_file(path)]
         rows, is_complete = [], matches.is_whole and len(paths) <= MAX_FILES_FOUND
@@ -231,8 +237,8 @@ class _TreeFiles:
         return Found(rows, is_complete)
 
 
-def _pathspec(arguments: SearchArguments) -> str:
-    folder, glob = posixpath.normpath(arguments.path or "."), arguments.glob.rpartition("/")[2]
-    if glob:
-        return f":(glob)**/{glob}" if folder == "." else f":(glob){folder}/**/{glob}"
+def _pathspec(folder: str, glob: str) -> str:
+    if name := glob.rpartition("/")[2]:
+        escaped = re.sub(r"[][*?\\]", r"\\\g<0>", folder)
+        return f":(glob)**/{name}" if folder == "." else f":(glob){escaped}/**/{name}"
     return "." if folder == "." else f":(literal){folder}"
