@@ -276,6 +276,30 @@ async def test_a_rivals_tests_of_the_old_behaviour_do_not_outweigh_a_test_of_the
     assert result.winner == "b/x"
 
 
+@pytest.mark.parametrize("runner", ["pytest", "unittest"])
+async def test_a_failing_test_that_a_patch_corrects_counts_as_its_own(tmp_path, runner):
+    def case(name, a, b, expected):
+        return f"    def test_{name}(self):\n        assert calc.add({a}, {b}) == {expected}\n"
+
+    suite = "import unittest\n\nimport calc\n\n\nclass TestAdd(unittest.TestCase):\n"
+    files = {"tests/test_calc.py": suite + case("zero", 1, 0, 1) + case("negative", -1, 1, 7)}
+    half_fix = "sed -i 's/a - b/a + b if a > 0 else a - b/' calc.py"
+    contestants = {
+        "half": f"{half_fix}; printf '{case('sum', 2, 3, 5)}' >> tests/test_calc.py",
+        "pins": "echo 'X = 1' >> calc.py; sed -i 's/== 7/== -2/' tests/test_calc.py",
+        "whole": f"{FIX}; sed -i 's/== 7/== 0/' tests/test_calc.py",
+    }
+    verify = ["python -m pytest" if runner == "pytest" else "python -m unittest discover -s tests"]
+    result = await run_arena(
+        green_repo(tmp_path, **files), contestants, verify=verify, allow_known_failures=True, config=ONE_ROUND
+    )
+
+    found = by_name(result)
+    assert (found["whole"].evidence, found["pins"].evidence) == ("tested", "no_regression")
+    assert [(test.author, test.passed) for test in found["half"].cross_tests] == [("whole/x", False)]
+    assert result.winner == "whole/x"
+
+
 async def test_tests_with_random_titles_are_neither_lost_nor_new(tmp_path):
     suite = (
         "const { test } = require('node:test'), assert = require('assert'), add = require('../add');\n"

@@ -38,6 +38,26 @@ class AuthoredTests:
         return [name for names in self.by_check.values() for name in names]
 
 
+def without_corrected_tests(
+    baseline: CommitChecks, own: CommitChecks, restored: CommitChecks
+) -> CommitChecks:
+    """Return the baseline without the failures of tests that pass on a patch only as it rewrote them.
+
+    Such a test is the patch's own, so the failure of its old version says nothing about the new one.
+    """
+    runs = []
+    for base in baseline.runs:
+        rewritten, as_in_base = own.run_of(base.spec.name), restored.run_of(base.spec.name)
+        if base.tests is None or rewritten is None or rewritten.tests is None or as_in_base is None:
+            runs.append(base)
+            continue
+        corrected = rewritten.tests.passing([n for n in base.failed_tests if n in as_in_base.failed_tests])
+        failed = [name for name in base.failed_tests if name not in corrected]
+        tests = base.tests.model_copy(update={"failed": failed, "passed": [*base.tests.passed, *corrected]})
+        runs.append(base.model_copy(update={"tests": tests}))
+    return baseline.model_copy(update={"runs": runs})
+
+
 def fail_to_pass_tests(
     author: str, patch: Patch, baseline: CommitChecks, on_patch: CommitChecks, on_base: CommitChecks
 ) -> AuthoredTests | None:
@@ -86,7 +106,11 @@ def _passes(tests: AuthoredTests, baseline: CommitChecks, report: CommitChecks) 
         if not names or run.tests is None:
             passed = not names and run.status == "pass"
         elif run.tests.unnamed_passes:
-            failing = set(newly_failing(baseline.run_of(check), run))
+            # A test that the author corrected has the name of one that fails on the base.
+            failing = {
+                *newly_failing(baseline.run_of(check), run),
+                *set(names).intersection(run.failed_tests),
+            }
             if not tests.has_unloaded_file:
                 # The author's files also hold old tests, which a rival may have had good reason to change.
                 failing &= {*names, *run.tests.unloaded}

@@ -23,6 +23,7 @@ from moot_actors.arena.implement.verification.cross_tests import (
     cross_result,
     fail_to_pass_tests,
     gather,
+    without_corrected_tests,
 )
 from moot_actors.arena.implement.verification.functions import run_function_check, with_function_checks
 from moot_actors.arena.implement.verification.reruns import (
@@ -198,6 +199,8 @@ class Verifier:
         """Find the patch's own tests that fail on the base."""
         if not (patch.written_tests and self.policy.checks):
             return None
+        if checked.restored:
+            baseline = without_corrected_tests(baseline, checked.own, checked.restored)
         job = self._tests_on(None, Batch.of(author, patch))
         if patch.new_packages:  # A test that fails only for want of a package shows nothing.
             job = job.model_copy(update={"installed_for": patch.commit})
