@@ -33,6 +33,16 @@ async def test_a_slow_suite_needs_no_setting_and_a_patch_that_hangs_is_stopped(t
     assert any(str(getattr(event, "detail", "")).endswith(": half way") for event in events)
 
 
+async def test_reruns_of_a_slow_baseline_are_announced(tmp_path, monkeypatch):
+    monkeypatch.setattr(running, "PROGRESS_SECONDS", 0.05)
+    events = []
+
+    await run_arena(calc_repo(tmp_path), {"a": "true", "b": "true"}, config=PLAIN, on_event=events.append)
+
+    details = [getattr(event, "detail", None) for event in events]
+    assert "pytest had 1 failure, so those tests are run again" in details
+
+
 async def test_a_timeout_on_the_base_is_not_blamed_on_failing_tests(tmp_path):
     config = {**PLAIN, "verifyTimeoutMs": 300}
 

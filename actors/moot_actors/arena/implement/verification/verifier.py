@@ -50,6 +50,7 @@ from moot_actors.kernel.supervision import describe_crash
 from moot_actors.verdict.decide import not_installed_reason
 from moot_records.wording import count, listed
 from moot_sandbox.check_records import Overlay
+from moot_sandbox.checks import running
 from moot_sandbox.checks.detection import select_tests
 from moot_sandbox.checks.scheduling import limit_for_new_tests, limit_for_patch
 from moot_sandbox.checks.unstable_ids import aligned
@@ -383,9 +384,18 @@ class Verifier:
             return report
         remembered, runs = await self._remembered(), []
         for run in report.runs:
-            tree = Tree(self._check, job, report, run)
+            is_watched = job.is_baseline and run.duration_ms > running.PROGRESS_SECONDS * 1000
+            tree = Tree(self._rerun_baseline if is_watched else self._check, job, report, run)
             runs.append(await confirm_failures(tree, baseline.run_of(run.spec.name), remembered, times))
         return report.model_copy(update={"runs": runs})
+
+    async def _rerun_baseline(self, job: CheckJob) -> CommitChecks:
+        """Say what is being rerun. On a slow suite, the run would otherwise seem to have hung."""
+        if rerun := job.rerun:
+            what = "those tests are run again" if rerun.alone else "the whole check is run again"
+            detail = f"{job.policy.checks[-1].name} had {count(len(rerun.tests), 'failure')}, so {what}"
+            self.run.report(Step(BASELINE, "verify"), "verifying", detail=detail)
+        return await self._check(job)
 
     async def _check_against_base(
         self,
