@@ -104,6 +104,11 @@ def _doubts(evidence: PatchEvidence) -> Iterator[str]:
                 yield "no test shows that it works, and the examiner is off (patchJudge is false)"
             if evidence.flags:
                 yield "it seems to game the tests, and the examiner is off (patchJudge is false)"
+            if evidence.fails_disputed_rivals_tests:
+                yield (
+                    "it fails the new tests of a rival whose effect on existing tests needs a ruling, "
+                    "and the examiner is off (patchJudge is false)"
+                )
     if evidence.checks.not_installed:
         yield not_installed_reason(evidence.checks.not_installed)
     if evidence.checks.unrun_tests:

@@ -118,6 +118,8 @@ class PatchEvidence(Record):
     """Each says how its source seems to game the tests."""
     rival_is_disputed: bool = False
     """Whether a rival changes the code together with an existing test, and nothing says who is right."""
+    fails_disputed_rivals_tests: bool = False
+    """Whether it fails the new tests of a rival that only an unsettled change to the tests keeps out."""
     examination: Annotated[Examined | Missing | Off, Field(discriminator="kind")]
     review: Annotated[Reviewed | Missing | Off, Field(discriminator="kind")] = Off.model_construct()
     turned_down_by: Literal["user", "examination"] | None = None

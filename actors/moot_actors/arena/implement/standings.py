@@ -106,7 +106,11 @@ class Standings:
     def evidence(self, seat: str) -> PatchEvidence:
         evidence = self._own_evidence(self.submissions[seat])
         has_disputed_rival = any(other != seat for other in self.open_disputes)
-        return evidence.model_copy(update={"rival_is_disputed": has_disputed_rival})
+        failed = (each.author for each in self.submissions[seat].cross_tests if not each.passed)
+        fails_disputed = any(self._dispute(self.submissions[author]) == "open" for author in failed)
+        return evidence.model_copy(
+            update={"rival_is_disputed": has_disputed_rival, "fails_disputed_rivals_tests": fails_disputed}
+        )
 
     def verdict(self, submission: Submission) -> Verdict:
         """Return what its checks showed, without the failures that the examiner has excused."""

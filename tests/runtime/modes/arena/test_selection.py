@@ -98,6 +98,21 @@ async def test_without_a_judge_a_dispute_has_no_winner_and_is_shown(tmp_path):
     assert "`+ assert calc.double(2) == 6`" in result.message
 
 
+@pytest.mark.parametrize(
+    ("fix", "decision"),
+    [(FIX, "accepted"), ("sed -i 's/a - b/a + b if a > 0 else a - b/' calc.py", "needs_review")],
+    ids=["passes them", "fails them"],
+)
+async def test_without_an_examiner_a_disputed_rivals_new_tests_still_count(tmp_path, fix, decision):
+    negative = "printf 'def test_negative():\\n    assert calc.add(-1, 1) == 0\\n' >> tests/test_calc.py"
+    skips = "sed -i 's/^def test_double.*/&\\n    __import__(\"pytest\").skip()/' tests/test_calc.py"
+    contestants = {"plain": f"{fix}; {TEST_ADD}", "disputed": f"{FIX}; {negative}; {skips}"}
+    result = await run_arena(green_repo(tmp_path), contestants, config=ONE_ROUND)
+
+    assert by_name(result)["disputed"].dispute == "open"
+    assert (result.winner, result.decision) == ("plain/x", decision)
+
+
 async def test_an_outside_judge_searches_the_trees_and_as_the_examiner_justifies_a_changed_test(tmp_path):
     def judge(request):
         if "examination" in request.tools:
