@@ -141,13 +141,14 @@ class Python(Ecosystem):
 
     def guess_checks(self, files: Files) -> Iterator[CheckSpec]:
         tests = {path: read_text(files, path) for path in files if _PYTHON_TEST.search(path)}
-        pytest_style = re.compile(r"^(def test|async def test|import pytest|from pytest)", re.M)
+        # `test_suite()` gathers a module's unittest cases.
+        pytest_style = re.compile(r"^(def test(?!_suite\(\))|async def test|import pytest|from pytest)", re.M)
         if any(map(pytest_style.search, tests.values())):
             yield PYTEST
         elif cases := [path for path, text in tests.items() if "TestCase" in text]:
             # Discovery enters only packages, so a plain folder of tests has to be named.
             folder = Counter(p.partition("/")[0] if "/" in p else "" for p in cases).most_common(1)[0][0]
-            plain_folder = folder in ("test", "tests") and f"{folder}/__init__.py" not in files
+            plain_folder = folder in ("test", "tests", "src") and f"{folder}/__init__.py" not in files
             start = f" -s {folder}" if plain_folder else ""
             yield CheckSpec(name="unittest", kind="test", command=f"python3 -m unittest discover -v{start}")
         elif any(re.search(r"^class Test", text, re.M) for text in tests.values()):

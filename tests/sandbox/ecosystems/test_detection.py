@@ -30,6 +30,8 @@ def package(**scripts):
         ({"tests/test_a.py": FUNCTION}, [PYTEST]),
         ({"tests/test_a.py": CASE}, ["python3 -m unittest discover -v -s tests"]),
         ({"tests/test_a.py": CASE, "tests/__init__.py": ""}, ["python3 -m unittest discover -v"]),
+        ({"src/app/tests/test_a.py": CASE}, ["python3 -m unittest discover -v -s src"]),
+        ({"test_a.py": f"{CASE}\ndef test_suite():\n    pass\n"}, ["python3 -m unittest discover -v"]),
         ({"tests/test_a.py": CASE, "requirements/dev.txt": "pytest"}, [PYTEST]),
         ({"tests/test_a.py": FUNCTION, "pyproject.toml": "not [toml"}, [PYTEST]),
         (
