@@ -134,7 +134,7 @@ class AsyncMethods(Generic[Handle]):
             judges: Who ranks and examines the patches, if not as in the config.
             attempts: How many contestants each model provides.
             enable_if_disabled: Turn arenas on in the config, once the run is approved.
-            adaptive: Start one contestant. The others join only if its patch is not accepted.
+            adaptive: Start one contestant. The others join only if its patch is not accepted. By default, a campaign does this, and a single arena does not.
             repair_rounds: Rounds in which contestants fix what the checks or the examiner found.
             allow_check_changes: The task is to change the tests, so a patch's own version counts.
             allow_known_failures: Tests that fail on the base may still fail, with no ruling by the examiner.
@@ -206,7 +206,7 @@ class AsyncMethods(Generic[Handle]):
             judges: Who ranks and examines the patches, if not as in the config.
             attempts: How many contestants each model provides.
             enable_if_disabled: Turn arenas on in the config, once the run is approved.
-            adaptive: Start one contestant. The others join only if its patch is not accepted.
+            adaptive: Start one contestant. The others join only if its patch is not accepted. By default, a campaign does this, and a single arena does not.
             repair_rounds: Rounds in which contestants fix what the checks or the examiner found.
             allow_check_changes: The task is to change the tests, so a patch's own version counts.
             allow_known_failures: Tests that fail on the base may still fail, with no ruling by the examiner.
@@ -607,7 +607,7 @@ class BlockingMethods(Generic[Handle]):
             judges: Who ranks and examines the patches, if not as in the config.
             attempts: How many contestants each model provides.
             enable_if_disabled: Turn arenas on in the config, once the run is approved.
-            adaptive: Start one contestant. The others join only if its patch is not accepted.
+            adaptive: Start one contestant. The others join only if its patch is not accepted. By default, a campaign does this, and a single arena does not.
             repair_rounds: Rounds in which contestants fix what the checks or the examiner found.
             allow_check_changes: The task is to change the tests, so a patch's own version counts.
             allow_known_failures: Tests that fail on the base may still fail, with no ruling by the examiner.
@@ -679,7 +679,7 @@ class BlockingMethods(Generic[Handle]):
             judges: Who ranks and examines the patches, if not as in the config.
             attempts: How many contestants each model provides.
             enable_if_disabled: Turn arenas on in the config, once the run is approved.
-            adaptive: Start one contestant. The others join only if its patch is not accepted.
+            adaptive: Start one contestant. The others join only if its patch is not accepted. By default, a campaign does this, and a single arena does not.
             repair_rounds: Rounds in which contestants fix what the checks or the examiner found.
             allow_check_changes: The task is to change the tests, so a patch's own version counts.
             allow_known_failures: Tests that fail on the base may still fail, with no ruling by the examiner.

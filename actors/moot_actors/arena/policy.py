@@ -30,9 +30,10 @@ class PerRun:
 class VerificationOptions(Record):
     """Each field is a key under `modes.arena`. Its description is also the help of its flag."""
 
-    adaptive: Annotated[bool, PerRun(remote=bool)] = Field(
-        default=False,
-        description="Start one contestant. The others join only if its patch is not accepted.",
+    adaptive: Annotated[bool | None, PerRun(remote=bool)] = Field(
+        default=None,
+        description="Start one contestant. The others join only if its patch is not accepted. "
+        "By default, a campaign does this, and a single arena does not.",
     )
     cross_tests: bool = Field(
         default=True, description="Run each contestant's new tests on the other patches."

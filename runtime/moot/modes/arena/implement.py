@@ -90,7 +90,7 @@ class ImplementJob(Job[ArenaRequest]):
         request = self.request
         self._checkout = checkout = await find_start(self, request.base, request.include_uncommitted)
         workload = implement_workload()
-        adaptive = chosen_options(self.config.modes.arena, request)["adaptive"]
+        adaptive = bool(chosen_options(self.config.modes.arena, request)["adaptive"])
         self._seats = await choose_seats(self, self.roster, workload, implement_timeout, adaptive=adaptive)
         self._judges = await self._choose_judges()
         self._contest = self._define_contest(checkout, await trio.to_thread.run_sync(self._checks, checkout))

@@ -55,7 +55,8 @@ class CampaignJob(Job[CampaignRequest]):
     _is_new = True
 
     async def prepare(self) -> RunPlan:
-        request, is_resumed = self.request, self.base_commit is not None
+        self.request = request = self._adaptive_by_default(self.request)
+        is_resumed = self.base_commit is not None
         self._is_new = not is_resumed
         require_arenas_enabled(self)
         preflight.admit_context(self)
@@ -86,6 +87,13 @@ class CampaignJob(Job[CampaignRequest]):
         )
         self._parts = Parts(self, self._services_for_parts(plan.judges), plan)
         return plan
+
+    def _adaptive_by_default(self, request: CampaignRequest) -> CampaignRequest:
+        """Stopping at the first accepted patch is only safe with an examiner. `attempts` asks for several."""
+        settings = self.config.modes.arena
+        if request.adaptive is None and settings.adaptive is None:
+            return request.model_copy(update={"adaptive": settings.patch_judge and request.attempts == 1})
+        return request
 
     async def write_inputs(self) -> None:
         store, branch = self.services.state.store, self._branch

@@ -4,7 +4,7 @@ import pytest
 
 import moot
 from support.arenas import FIX, by_name, calc_repo, run_arena
-from support.campaigns import adding, statuses
+from support.campaigns import CHECK, adding, statuses
 
 
 async def test_a_campaign_needs_only_one_model(scene):
@@ -57,3 +57,24 @@ async def test_clean_frees_the_pool_that_a_campaign_leaves(scene, home):
         await runtime.clean()
 
     assert list(pool.glob("*/*")) == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "options", "started"),
+    [
+        ({}, {}, 1),
+        ({}, {"adaptive": False}, 2),
+        ({"adaptive": False}, {}, 2),
+        ({"patchJudge": False}, {}, 2),
+        ({}, {"members": ["mock/a"], "attempts": 2}, 2),
+    ],
+)
+async def test_a_campaign_with_an_examiner_starts_one_contestant_by_default(
+    scene, settings, options, started
+):
+    scene.configure(arena={"enabled": True, "verify": [CHECK], **settings})
+
+    result = await scene.run(adding("a"), **options)
+
+    assert statuses(result) == ["landed"]
+    assert list(scene.crew.started.values()) == [started]
