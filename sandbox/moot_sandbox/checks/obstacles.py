@@ -21,8 +21,9 @@ MAX_OF_A_KIND = 3
 MAX_CLUES_OF_A_KIND = 40
 
 _REFUSED = re.compile(
-    r"(?i)connection refused|ECONNREFUSED|error 111|(?:not|n't|failed to|unable to) connect"
+    r"(?i)connection refused|ECONNREFUSED|error 111|(?:not|n't|failed to|unable to) connect(?: to\b|(?! \w))"
 )
+_ABOUT_A_PORT = re.compile(r"(?i)(?<!im)(?<!ex)(?<!re)(?<!sup)port|localhost|127\.0\.0\.1|0\.0\.0\.0|::1|://")
 _ADDRESS = re.compile(
     r"""(?:127\.0\.0\.1|localhost|::1\]?|0\.0\.0\.0)(?::|['"], ?(?:port=)?| port )(\d{2,5})\b"""
     r"""|\bport["']?[ =:]{1,3}(\d{2,5})\b|\.s\.PGSQL\.(\d+)"""
@@ -141,8 +142,11 @@ async def _named_by_the_project(listening: Collection[int], around: Surroundings
     if not listening:
         return []
     patterns = [word for port in listening for word in ("-e", str(port))]
-    found, _ = await git_head(around.root, "grep", "-ohwIF", *patterns, most=100_000, seconds=20)
-    named = set(re.findall(r"\d+", " ".join([found.decode(errors="replace"), *around.sandbox.env.values()])))
+    found, _ = await git_head(around.root, "grep", "-hwIF", *patterns, most=1_000_000, seconds=20)
+    variables = (f"{name}={value}" for name, value in around.sandbox.env.items())
+    # Elsewhere, the same number may be a year or a size, and the port would be opened for nothing.
+    lines = filter(_ABOUT_A_PORT.search, [*found.decode(errors="replace").splitlines(), *variables])
+    named = set(re.findall(r"\d+", " ".join(lines)))
     return [port for port in sorted(listening, reverse=True) if str(port) in named and port > 1_023]
 
 

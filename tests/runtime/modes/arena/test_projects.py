@@ -84,6 +84,26 @@ async def test_a_refused_port_is_named_and_stops_the_arena_until_it_is_forwarded
     assert any(str(host_port) in line for line in with_port.plan.commands)
 
 
+@pytest.mark.parametrize(
+    ("error", "mention", "is_blamed"),
+    [
+        ("Connection refused", "PGPORT = {}", True),
+        ("Unable to connect.", "URL = 'redis://cache:{}/0'", True),
+        ("Connection refused", "REPORT_YEAR = {}", False),
+        ("cannot connect two parsers", "PGPORT = {}", False),
+    ],
+)
+async def test_an_open_port_is_blamed_only_if_the_project_uses_it_as_one(
+    tmp_path, host_port, error, mention, is_blamed
+):
+    test = f"def test_a():\n    raise OSError({error!r})\n"
+    repo = calc_repo(tmp_path, **{"tests/test_a.py": test, "settings.py": mention.format(host_port)})
+
+    result = await run_arena(repo, {"a": FIX, "b": IDLE})
+
+    assert (f'"hostPorts": [{host_port}]' in moot.render(result)) == is_blamed
+
+
 async def test_a_suite_that_fails_too_slowly_to_finish_is_diagnosed(tmp_path):
     slow = "import time\ndef test_a():\n    raise OSError('Connection refused: localhost:6379')\n"
     repo = calc_repo(tmp_path, **{"tests/test_a.py": f"{slow}def test_b():\n    time.sleep(600)\n"})
