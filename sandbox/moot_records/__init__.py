@@ -12,6 +12,8 @@ from pydantic.alias_generators import to_camel
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema
 
+from moot_records.python_source import parse_python
+
 
 class Record(BaseModel):
     """Frozen, with snake_case attributes and camelCase JSON."""
@@ -60,7 +62,7 @@ def _own_docstrings(owner: type) -> Iterator[tuple[str, str]]:
 @cache
 def _definitions(module: str) -> dict[str, ast.ClassDef]:
     try:
-        tree = ast.parse(inspect.getsource(sys.modules[module]))
+        tree = parse_python(inspect.getsource(sys.modules[module]))
     except (OSError, TypeError, KeyError):
         return {}
     return {node.name: node for node in tree.body if isinstance(node, ast.ClassDef)}

@@ -9,7 +9,6 @@ import os
 import re
 import shlex
 import sys
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -17,6 +16,7 @@ from pathlib import Path, PurePosixPath
 
 import platformdirs
 
+from moot_records.python_source import parse_python
 from moot_sandbox.check_records import CheckSpec, SingleTests
 from moot_sandbox.confinement.host import home_folder
 from moot_sandbox.confinement.policy import Grant, Mount
@@ -416,8 +416,7 @@ def _linked_code(libraries: Iterable[Path]) -> Iterator[Path]:
 
 def _side_effects(test_code: bytes) -> set[str]:
     """Return the modules that it loads, and its statements that call into one and discard the result."""
-    with warnings.catch_warnings(action="ignore"):  # Invalid escapes are the project's business.
-        nodes = list(ast.walk(ast.parse(test_code)))
+    nodes = list(ast.walk(parse_python(test_code)))
     effects, imported = set(), set()
     for node in nodes:
         if isinstance(node, ast.Import | ast.ImportFrom):

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
+from moot_records.python_source import parse_python
 from moot_sandbox.ecosystems.project import Files, read_table, read_text
 from moot_sandbox.packages.manager import (
     Declared,
@@ -299,7 +300,7 @@ def _setup_cfg(text: str) -> Iterator[Requirement]:
 def _setup_py(text: str) -> Iterator[Requirement]:
     """The script is never run, so only lists that are written out in the call are seen."""
     with suppress(SyntaxError, ValueError, RecursionError):
-        for node in ast.walk(ast.parse(text)):
+        for node in ast.walk(parse_python(text)):
             if isinstance(node, ast.keyword) and node.arg in ("install_requires", "extras_require"):
                 with suppress(ValueError, TypeError):
                     value = ast.literal_eval(node.value)

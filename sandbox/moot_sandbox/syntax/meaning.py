@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ast
 import re
-import warnings
 from collections.abc import Hashable, Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
+from moot_records.python_source import parse_python
 from moot_sandbox.syntax.parsing import MAX_SOURCE_BYTES, descendants, is_code, parse
 
 if TYPE_CHECKING:
@@ -119,8 +119,7 @@ def _python_tree(path: str, source: bytes) -> Hashable | None:
     if not path.endswith((".py", ".pyi")) or len(source) > MAX_SOURCE_BYTES:
         return None
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
+        tree = parse_python(source)
         keeps_docstrings = bool(_READS_DOCSTRINGS.search(source))
         for node in ast.walk(tree):
             if isinstance(body := getattr(node, "body", None), list):
