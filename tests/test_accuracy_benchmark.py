@@ -22,7 +22,8 @@ def script(request):
         return {"choice": None}
     if request.messages[-1].role == "tool":
         return "Done."
-    return Answer(tool_calls=[Call("bash", {"command": f"echo 'X = {VALUES[request.model]}' > app.py"})])
+    command = f"echo 'X = {VALUES[request.model]}' > app.py; echo 'import app' > test_app.py"
+    return Answer(tool_calls=[Call("bash", {"command": command})])
 
 
 @pytest.fixture
@@ -30,7 +31,7 @@ def task(tmp_path):
     folder = tmp_path / "tasks/set-x"
     make_repo(folder / "repo", {"app.py": "X = 1\n"})
     settings = {"test": "sh label.sh", "verify": ["true"], "set": "held out"}
-    files = {"task.md": "Set X to 2", "hidden/label.sh": "grep 'X = 2' app.py"}
+    files = {"task.md": "Set X to 2", "hidden/label.sh": "grep 'X = 2' app.py && test ! -e test_app.py"}
     write(folder, {**files, "task.json": "\ufeff" + json.dumps(settings)})
     return folder
 

@@ -7,8 +7,8 @@ A task is a folder with:
     hidden/     test files that are copied over a patch to label it
     task.json   {"test": COMMAND, "verify": [COMMAND, ...], "set": NAME}
 
-A patch is right if `test` exits 0 with the hidden files in place. `verify` replaces the checks that Moot
-would detect, and `set` names a group of tasks to report on its own. Both are optional.
+A patch is right if `test` exits 0 with the hidden files in place of the patch's own tests. `verify` replaces
+the checks that Moot would detect, and `set` names a group of tasks to report on its own. Both are optional.
 """
 
 import json
@@ -24,6 +24,7 @@ import trio
 import moot
 from benchmarks.harness import require
 from moot_records import Record
+from moot_sandbox.checks.paths import is_test
 
 
 class Task(Record):
@@ -117,6 +118,10 @@ class TaskRunner:
         with tempfile.TemporaryDirectory() as scratch:
             index = {"GIT_INDEX_FILE": f"{scratch}/index"}
             await self._git("read-tree", commit, **index)
+            # The patch's own tests prove nothing, and their names may clash with those of the hidden ones.
+            changed = await self._git("diff", "--name-only", "--no-renames", "-z", "HEAD", commit)
+            if own_tests := list(filter(is_test, changed.split("\0"))):
+                await self._git("--literal-pathspecs", "reset", "--quiet", "HEAD", "--", *own_tests, **index)
             hidden = f"--work-tree={self.task.folder / 'hidden'}"
             await self._git(hidden, "add", "--force", "--ignore-removal", ":/", **index)
             return await self._git("write-tree", **index)
