@@ -32,6 +32,7 @@ _CONVENTIONAL = re.compile(
 )
 _AREA = re.compile(r"(?P<area>[\w./-]+): +|\[(?P<bracketed>[\w ./-]+)\] +")
 _TICKET = re.compile(r"\[?[A-Z][A-Z0-9]+-\d+\]?:? +")
+_HEADING_MARK = re.compile(r"^#+ +")
 _GENERATED = re.compile(r'Revert "|Merge |fixup! |squash! ')
 _DOCS = re.compile(r"(^|/)docs?/|\.(md|rst|adoc)$", re.I)
 _TESTS = re.compile(r"(^|[/._-])(tests?|specs?|__tests__)[/._-]", re.I)
@@ -89,6 +90,7 @@ async def describe_change(
 ) -> str:
     """Return the message: the task's title, what the patch does, the rest of the task, and the trailers."""
     title, _, detail = printable(task).strip().partition("\n")
+    title = _HEADING_MARK.sub("", title)  # To `git commit --amend`, such a subject would be a comment.
     if issue:  # Anyone may have written an issue, so refer to it instead of quoting it.
         title, detail = inert(title), f"Fixes #{issue}"
     paths = [change.path for change in await changes_between(checkout.root, parent, tree)]

@@ -40,6 +40,7 @@ async def message_for(tmp_path, log, task, path="src/2.py", summary="", **more):
         (["Add a", "Mind b", "Bump c"], "add a tip.", "src/2.py", "Add a tip"),
         (["add a.", "mind b.", "bump c."], "Add a tip", "src/2.py", "add a tip."),
         (CONVENTIONAL, "Add a tip", "src/2.py", "feat: add a tip"),
+        (CONVENTIONAL, "## Add a tip", "src/2.py", "feat: add a tip"),
         (CONVENTIONAL, "HTTP client crashes on a 204", "src/2.py", "fix: HTTP client crashes on a 204"),
         (CONVENTIONAL, "Fix a typo", "docs/a.md", "docs: fix a typo"),
         (CONVENTIONAL, "perf: Cache rates", "src/2.py", "perf: cache rates"),
