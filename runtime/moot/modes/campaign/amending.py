@@ -200,6 +200,11 @@ class Amendment:
             raise Refused(
                 "failed", f"Task {task_id} has no commit of its own there: {why}. Revert it with git."
             )
+        start = await self._starting_branch()
+        if start and start != self.branch.name and await is_ancestor(self.root, commit, start):
+            raise Refused(
+                "failed", f"Task {task_id} is already merged into {start}. Revert it there with git."
+            )
         if await git_text(self.root, "rev-list", "--merges", f"{commit}..{tip}", "--"):
             raise Refused("failed", f"A merge commit follows task {task_id}. Run `moot rebase` first.")
         parent = await git_text(self.root, "rev-parse", f"{commit}^")
@@ -216,10 +221,8 @@ class Amendment:
         return self._rebuilt(replay, f"Task {task_id} was dropped from {self.branch.name}.", kept)
 
     async def rebase(self, onto: str | None) -> BranchChange:
-        tip, listing = await self.branch.tip(), self.agenda.listing
-        if onto is None and listing.started_from and await resolve(self.root, listing.started_from):
-            onto = listing.started_from
-        onto = onto or "HEAD"
+        tip = await self.branch.tip()
+        onto = onto or await self._starting_branch() or "HEAD"
         if onto.startswith("-") or not (base := await resolve(self.root, f"{onto}^{{commit}}")):
             raise UsageError(f"{onto!r} is not a commit of this repository.")
         is_straight = not await git_text(self.root, "rev-list", "--merges", f"{base}..{tip}", "--")
@@ -233,6 +236,11 @@ class Amendment:
             self.branch.checkout = self.branch.checkout.model_copy(update={"commit": base})
             await self._record_replay(replay)
         return self._rebuilt(replay, f"{self.branch.name} was rebuilt on {onto}.", kept)
+
+    async def _starting_branch(self) -> str | None:
+        """Return what the campaign was started from, if that still exists."""
+        name = self.agenda.listing.started_from
+        return name if name and await resolve(self.root, name) else None
 
     async def _require_sound_base(self, base: str, name: str) -> None:
         """Tasks must not be lost to a base on which no patch can pass."""

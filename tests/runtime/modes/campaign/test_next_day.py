@@ -278,6 +278,17 @@ async def test_drop_rebuilds_the_branch_and_says_what_no_longer_holds(scene):
     )
 
 
+async def test_a_task_that_is_already_merged_is_not_reported_as_dropped(scene):
+    await scene.run(adding("a"), adding("b"), branch="work")
+    run_git(scene.repo, "merge", "work~")
+
+    merged, _ = await perform(scene, "drop", "1")
+    unmerged, after = await perform(scene, "drop", "2")
+
+    assert (merged.status, "already merged into main" in merged.message) == ("failed", True)
+    assert (unmerged.status, statuses(after)) == ("ok", ["landed", "failed"])
+
+
 async def test_a_commit_of_the_users_is_never_left_out(scene):
     await scene.run(adding("a"), branch="work")
     run_git(scene.repo, "switch", "work")
