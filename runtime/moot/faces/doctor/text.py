@@ -86,7 +86,7 @@ def _model(model: ModelDiagnosis) -> tuple[str, ...]:
     traits = [trait for trait, has_it in (("local", model.local), ("reasoning", model.reasoning)) if has_it]
     return (
         model.id,
-        f"{model.family} family",
+        f"family: {model.family}",
         limits or "limits unknown",
         cost or "price unknown",
         ", ".join(traits),

@@ -229,7 +229,7 @@ class _Application:
         self.amend(verification=verdict.verification, checks=list(verdict.checks), isolation=isolation)
         if verdict.verification != "pass":
             raise Refused("failed", f"The combined tree did not pass: {'; '.join(verdict.reasons)}.")
-        self.note(f"The combined tree passed: {'; '.join(verdict.reasons)}.")
+        self.note("The combined tree passed the checks.")
         unseen = await landing.not_as_in(checkout, combined)
         if own := [path for path in unseen if path not in checkout.config_paths]:
             self.note(f"The checks did not see your uncommitted changes: {list_paths(own)}.")

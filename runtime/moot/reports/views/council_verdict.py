@@ -25,7 +25,7 @@ def summing_up(result: CouncilResult) -> Iterator[Text]:
         "raised by several members": agreed,
         "raised by one": len(standing) - confirmed - agreed,
         "older than the change": older,
-        "set aside": len(result.findings) - len(standing) - disputed - older,
+        "dismissed or ruled out": len(result.findings) - len(standing) - disputed - older,
     }
     if severe:
         lead = Mark(f"{count(severe, 'high-severity finding')}.", "bad")
