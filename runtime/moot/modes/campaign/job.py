@@ -55,6 +55,7 @@ class CampaignJob(Job[CampaignRequest]):
     _is_new = True
 
     async def prepare(self) -> RunPlan:
+        self._command = command_line(self.request)
         self.request = request = self._adaptive_by_default(self.request)
         is_resumed = self.base_commit is not None
         self._is_new = not is_resumed
@@ -81,6 +82,9 @@ class CampaignJob(Job[CampaignRequest]):
         plan = await self._plan(agenda)
         if not is_resumed:
             await self._require_largest_tasks_fit(agenda)
+        models = {seat.partition("#")[0] for seat in (*plan.members, *plan.judges)}
+        if len(models) == 1 and self.config.modes.arena.patch_judge:
+            self.run.note(f"{models.pop()} examines its own patches. For a second opinion, name a --judge.")
         # Later tasks are seated and judged as the plan says, whatever has been learnt or found since.
         self.request = request.model_copy(
             update={"members": tuple(dict.fromkeys(seat.partition("#")[0] for seat in plan.members))}
@@ -223,7 +227,7 @@ class CampaignJob(Job[CampaignRequest]):
             base=branch.checkout.commit,
             planned_on=tip or checkout.commit,
             continues=bool(tip),
-            command=command_line(request),
+            command=self._command,
             started_from=request.base or (tip and old.listing.started_from) or current or None,
         )
 

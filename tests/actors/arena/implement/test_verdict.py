@@ -240,6 +240,16 @@ def test_a_new_test_in_the_source_does_not_make_up_for_one_that_is_gone(path, ow
     assert verdict_on(ran("m::a", "m::b"), own, patch=patch).verification == verification
 
 
+def test_a_test_that_left_with_its_source_is_not_taken_for_one_with_a_random_title():
+    files = [
+        ChangedFile(path="lib.rs", role="source"),
+        ChangedFile(path="tests/new.rs", role="test", new=True),
+    ]
+    patch = PLAIN.model_copy(update={"files": files})
+
+    assert verdict_on(ran("m::a"), ran("n::b new"), ran("n::b"), patch).verification == "changed_checks"
+
+
 def test_a_new_test_cannot_stand_in_for_one_of_the_base_that_no_longer_runs():
     adds = make_patch(adds=["test_new.py"])
 

@@ -564,7 +564,7 @@ def test_a_campaigns_progress_is_shown(page, tmp_path):
             send(page, "/campaign " + "".join(f"- {adding(name)}\n" for name in "ab"))
             expect(page.locator("#plan")).to_contain_text("1. Add a 2. Add b")
             page.locator("#approve").click()
-            expect(page.locator("#progress")).to_contain_text("1 of 2 tasks done · $0.05")
+            expect(page.locator("#progress")).to_contain_text("1 of 2 tasks done · $0.03")
             expect(row(page, "Add a")).to_contain_text("landed")
             page.get_by_role("button", name="Cancel run").click()
             expect(report(page)).to_contain_text("git merge moot/campaign-")

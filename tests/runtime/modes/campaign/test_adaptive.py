@@ -78,3 +78,21 @@ async def test_a_campaign_with_an_examiner_starts_one_contestant_by_default(
 
     assert statuses(result) == ["landed"]
     assert list(scene.crew.started.values()) == [started]
+
+
+async def test_the_default_is_not_written_into_the_command_that_continues_it(scene, tmp_path):
+    scene.configure(arena={"enabled": True, "verify": [CHECK]})
+    (tmp_path / "tasks.md").write_text("- [ ] Ask\n  SAY: QUESTION: Which?\n")
+
+    async with scene.runtime() as runtime:
+        result = await runtime.campaign(tmp_path / "tasks.md")
+
+    assert "tasks.md" in moot.render(result)
+    assert "adaptive" not in moot.render(result)
+
+
+@pytest.mark.parametrize("judges", [[], ["mock/a"]])
+async def test_a_model_that_would_examine_its_own_patches_is_pointed_out(scene, judges):
+    result = await scene.run(adding("a"), members=["mock/a"], judges=judges, adaptive=True, dry_run=True)
+
+    assert ("mock/a examines its own patches" in moot.render(result)) == bool(judges)

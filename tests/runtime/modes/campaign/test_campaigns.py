@@ -120,7 +120,7 @@ async def test_a_patch_that_its_review_could_not_read_does_not_land(scene, exclu
 
 async def test_it_stops_at_the_spend_cap_and_goes_on_once_that_is_raised(scene):
     scene.configure(budget={"maxSpendUsd": 0.07})
-    first = await scene.run(*map(adding, "abc"))
+    first = await scene.run(*map(adding, "abc"), adaptive=False)
     assert (first.status, statuses(first)) == ("incomplete", ["landed", "failed", "pending"])
     assert (first.cost.usd <= 0.07, "spend cap" in first.stopped) == (True, True)
     scene.configure()
@@ -157,7 +157,7 @@ async def test_a_branch_that_the_user_has_checked_out_is_not_moved(scene):
     assert (statuses(result), run_git(scene.repo, "status", "--porcelain")) == (["landed", "pending"], "")
     run_git(scene.repo, "switch", "main")
     scene.server.script = scene.crew
-    assert ((await scene.resume()).status, scene.crew.started["Add b"]) == ("ok", 2)
+    assert ((await scene.resume()).status, scene.crew.started["Add b"]) == ("ok", 1)
     run_git(scene.repo, "switch", "work")
     with pytest.raises(moot.UsageError, match="work is checked out"):
         await scene.run(adding("c"), branch="work")
@@ -194,7 +194,7 @@ def test_after_a_kill_each_task_lands_once_and_nothing_is_paid_twice(scene, tmp_
     code, result = moot_json("resume", "last", cwd=scene.repo)
 
     assert (code, subjects(scene.repo, result["branch"])) == (0, ["Add a", "Add b", "Add c"])
-    assert scene.crew.started == {f"Add {name}": 2 for name in "abc"}
+    assert scene.crew.started == {f"Add {name}": 1 for name in "abc"}
     assert "has finished" in run_moot("resume", "last", cwd=scene.repo).stderr
 
 

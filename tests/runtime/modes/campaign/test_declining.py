@@ -121,7 +121,7 @@ async def test_a_question_is_passed_on_when_a_rival_writes_a_patch(scene):
         return Answer("QUESTION: Which a?") if is_contestant and request.model == "b" else scene.crew(request)
 
     scene.server.script = script
-    result = await scene.run(adding("a"))
+    result = await scene.run(adding("a"), adaptive=False)
 
     assert statuses(result) == ["landed"]
     assert "A contestant asked: Which a?" in to_terminal(result, colour=False)

@@ -64,7 +64,7 @@ async def test_the_same_command_runs_only_new_and_unlanded_tasks(scene):
 
     assert (statuses(first), second.status, second.branch) == (["landed", "held"], "ok", first.branch)
     assert subjects(scene.repo, second.branch) == ["Add a", "Add c", "Add b"]
-    assert (scene.crew.started["Add a"], [task.earlier for task in second.tasks]) == (2, [False, False, True])
+    assert (scene.crew.started["Add a"], [task.earlier for task in second.tasks]) == (1, [False, False, True])
     assert second.plan.tasks == ["1. Add c", "2. Add b"]
     assert read_blob(scene.repo, second.branch, "copy.py") == b"X = 1\n"
     assert "Is X right?" in prompts(scene, "Yes, X is right")[0]
@@ -84,7 +84,7 @@ async def test_an_earlier_days_acceptance_tests_still_bind(scene, has_store):
     result = await run_list(scene, adding("b", "echo 'X = 5' > a.py"), *[tested][has_store:], branch="work")
 
     assert (statuses(result)[0], subjects(scene.repo, "work")) == ("held", ["Add a"])
-    assert scene.crew.started["Add a"] == 2
+    assert scene.crew.started["Add a"] == 1
     assert not any("secret_case" in request.text for request in scene.server.requests)
 
 
@@ -98,7 +98,7 @@ async def test_commits_of_the_first_release_are_recognised(scene):
     assert (result.status, subjects(scene.repo, "work")) == ("ok", ["Add a", "Add b"])
 
 
-@pytest.mark.parametrize(("merged", "starts"), [(True, 2), (False, 4)])
+@pytest.mark.parametrize(("merged", "starts"), [(True, 1), (False, 2)])
 async def test_after_its_branch_is_deleted_only_merged_tasks_count(scene, merged, starts):
     first = await run_list(scene, adding("a"))
     if merged:
@@ -326,7 +326,7 @@ async def test_parallel_additions_to_a_changelog_are_merged(scene):
 
     lines = read_blob(scene.repo, result.branch, "CHANGELOG.md").splitlines()
     assert (result.status, sorted(lines)) == ("ok", [b"# Changes", b"- a", b"- b"])
-    assert scene.crew.started == {"Add a": 2, "Add b": 2}
+    assert scene.crew.started == {"Add a": 1, "Add b": 1}
 
 
 @pytest.mark.parametrize(("resolves", "starts"), [(True, 5), (False, 7)])
@@ -338,7 +338,7 @@ async def test_another_conflict_goes_to_one_contestant_before_a_whole_arena(scen
         for name in "ab"
     ]
 
-    result = await scene.run(*tasks, parallel=2)
+    result = await scene.run(*tasks, parallel=2, adaptive=False)
 
     assert sorted(read_blob(scene.repo, result.branch, "names.txt").split()) == [b"a", b"b", b"start"]
     assert (result.status, scene.crew.started.total()) == ("ok", starts)

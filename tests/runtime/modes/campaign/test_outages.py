@@ -66,7 +66,7 @@ async def test_an_outage_is_waited_out_and_no_reply_is_paid_for_twice(scene, tmp
     scene.configure(notify=f"cat >> {tmp_path}/events", **config)
     trouble = Trouble(scene, hits, Reset(), waits=2)
 
-    result = await scene.run(adding("a"), on_event=trouble.on_event, **options)
+    result = await scene.run(adding("a"), adaptive=False, on_event=trouble.on_event, **options)
 
     assert (statuses(result), len(trouble.seen)) == (["landed"], 2)
     assert "mock/" in trouble.seen[0]
@@ -142,7 +142,7 @@ async def test_what_cannot_be_waited_out_stops_it_and_a_resume_loses_nothing(
     scene, failure, until, said, who
 ):
     Trouble(scene, is_midway if who == "contestants" else lambda r: "examination" in r.tools, failure)
-    first = await scene.run(adding("a"), adding("b"), until=until)
+    first = await scene.run(adding("a"), adding("b"), until=until, adaptive=False)
     assert statuses(first) == ["pending" if who == "contestants" else "held", "pending"]
     assert said in first.stopped
 
@@ -220,7 +220,7 @@ def test_it_outlives_its_terminal_and_a_suspension_longer_than_a_deadline(scene,
 
     _, result = moot_json("show", "last", cwd=scene.repo)
     _, arena = moot_json("show", result["tasks"][0]["runId"], cwd=scene.repo)
-    assert (result["status"], [each["status"] for each in arena["contestants"]]) == ("ok", ["ok", "ok"])
+    assert (result["status"], [each["status"] for each in arena["contestants"]]) == ("ok", ["ok"])
 
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)

@@ -16,7 +16,7 @@ async def test_a_task_waits_for_a_later_one_that_fixes_the_base(scene):
     result = await scene.run(adding("a"), "Repair the build\nDO: echo 1 > ready", verify=[NEEDS_READY])
 
     assert statuses(result) == ["landed", "landed"]
-    assert sum(scene.crew.started.values()) == 4
+    assert sum(scene.crew.started.values()) == 2
 
 
 async def test_it_stops_after_two_fixes_that_leave_the_base_red(scene):

@@ -218,7 +218,7 @@ async def test_a_deleted_branch_can_be_restored_reworded_and_resumed(crew):
     assert statuses(first) == ["failed", "pending"]
     assert (second.status, subjects(crew.repo, "work")) == ("ok", ["Mine", "Add b"])
     assert [task.commit for task in second.tasks] == run_git(crew.repo, "rev-parse", "work~", "work").split()
-    assert crew.started["Add a"] == 2
+    assert crew.started["Add a"] == 1
 
 
 async def test_a_branch_that_the_user_makes_during_the_approval_is_left_alone(crew):

@@ -82,7 +82,7 @@ class Comparison:
         any that is gone where the tests are `in_source`. They may then have moved to another module.
 
         `restored` is the same check with the base's tests. A name that is gone there too was not removed by
-        the patch's edits to the tests. It may be drawn at random in each run.
+        the patch's edits to the tests. It may be drawn at random in each run, unless it was `in_source`.
         """
         before, after = self.base.tests, self.run.tests
         if not before or not after:
@@ -96,7 +96,7 @@ class Comparison:
         if fewer > 0:
             return listed(list(gone)) or None
         if by_name:
-            if restored and restored.tests and restored.tests.executed >= before.executed:
+            if not in_source and restored and restored.tests and restored.tests.executed >= before.executed:
                 gone -= _functions(before) - _functions(restored.tests)
             return listed(list(gone)) or None
         arrived = {bare_test_name(name) for name in _functions(after) - _functions(before)}
