@@ -211,5 +211,6 @@ def _all_tests(parts: Sequence[SingleTests]) -> SingleTests | None:
         **lists,
         unnamed_passes=sum(part.unnamed_passes for part in parts),
         damaged_reports=sum(part.damaged_reports for part in parts),
-        selects_by_title=all(part.selects_by_title for part in parts),
+        # A rerun by title goes through the root's script, which would start every package's runner.
+        selects_by_title=False,
     )

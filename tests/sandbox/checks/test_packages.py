@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from moot_sandbox.check_records import CheckSpec, Rerun
+from moot_sandbox.check_records import CheckSpec, Rerun, SingleTests
 from moot_sandbox.checks.packages import combine, divide, is_concerned
+from moot_sandbox.checks.repeating import can_run_alone
 from moot_sandbox.git.staging import with_contents
 from moot_sandbox.git.user_checkout import inspect_checkout
 from support.fake_executor import TESTS, exited, ran
@@ -137,3 +138,11 @@ def test_tests_of_one_name_stay_apart_and_any_failure_fails_the_whole():
     )
     assert combine(TESTS, [ran("works"), exited("unavailable")], reused=1).status == "fail"
     assert combine(TESTS, [ran("", "works"), exited("timeout")], reused=0).status == "timeout"
+
+
+def test_a_rerun_in_a_workspace_goes_by_package_and_not_through_the_roots_script():
+    package = ran("works").model_copy(update={"tests": SingleTests(passed=["works"], selects_by_title=True)})
+    npm = TESTS.model_copy(update={"command": "npm test --workspaces"})
+
+    assert can_run_alone(package, ["works"])
+    assert not can_run_alone(combine(npm, [package], reused=0), ["works"])
