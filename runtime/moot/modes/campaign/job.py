@@ -84,7 +84,7 @@ class CampaignJob(Job[CampaignRequest]):
             await self._require_largest_tasks_fit(agenda)
         models = {seat.partition("#")[0] for seat in (*plan.members, *plan.judges)}
         if len(models) == 1 and self.config.modes.arena.patch_judge:
-            self.run.note(f"{models.pop()} examines its own patches. For a second opinion, name a --judge.")
+            self.run.note(f"{models.pop()} examines its own patches. A second model would be a better check.")
         # Later tasks are seated and judged as the plan says, whatever has been learnt or found since.
         self.request = request.model_copy(
             update={"members": tuple(dict.fromkeys(seat.partition("#")[0] for seat in plan.members))}
