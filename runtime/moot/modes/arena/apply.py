@@ -230,6 +230,8 @@ class _Application:
         if verdict.verification != "pass":
             raise Refused("failed", f"The combined tree did not pass: {'; '.join(verdict.reasons)}.")
         self.note("The combined tree passed the checks.")
+        if verdict.caveats:
+            self.note(f"About that pass: {'; '.join(verdict.caveats)}.")
         unseen = await landing.not_as_in(checkout, combined)
         if own := [path for path in unseen if path not in checkout.config_paths]:
             self.note(f"The checks did not see your uncommitted changes: {list_paths(own)}.")

@@ -100,6 +100,14 @@ async def test_a_patch_follows_later_commits_renames_and_rewritten_history(tmp_p
     assert (arena.repo / "the-sum.txt").read_text() == f"right\n{LINES}later\n"
 
 
+async def test_a_second_verification_says_what_its_pass_overlooks(tmp_path):
+    arena = await hold_arena(tmp_path, first=f"{FIX}; printf '\\n# Checks the sum.\\ntrue' >> check.sh")
+
+    result = await arena.apply(contestant="first/x", verify=True)
+
+    assert "About that pass: changes the checks: check.sh" in "".join(result.notes)
+
+
 async def test_a_failed_check_or_a_conflict_changes_nothing(tmp_path):
     arena = await hold_arena(tmp_path)
 

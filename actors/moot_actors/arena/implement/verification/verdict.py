@@ -35,6 +35,8 @@ class Verdict:
     reasons: Sequence[str]
     checks: Sequence[Check] = ()
     evidence: Evidence | None = None
+    caveats: Sequence[str] = ()
+    """Those of the reasons that say what a pass overlooks."""
     fixes: int = 0
     """The base's failing tests that now pass. A check that names no tests counts as one."""
     only_known_failures: bool = False
@@ -166,10 +168,9 @@ class _Reading:
                 "unknown", [f"the checks may have run other code than this patch: {doubt}"], checks
             )
         verdict = self._weigh()
-        reasons = list(verdict.reasons)
         if flaky := [name for check in self.own for name in check.run.flaky]:
-            reasons.append(f"flaky, and not counted: {listed(flaky)}")
-        return replace(verdict, reasons=reasons, checks=[*checks, *self._failing_restored_checks()])
+            verdict = _with_caveats(verdict, [f"flaky, and not counted: {listed(flaky)}"])
+        return replace(verdict, checks=[*checks, *self._failing_restored_checks()])
 
     def blocking(self, checks: Sequence[Comparison]) -> list[Comparison]:
         return [check for check in checks if self._blocks(check)]
@@ -221,12 +222,11 @@ class _Reading:
             said = [check.sentence for check in self.own] or ["no check was given or detected"]
             return Verdict("unknown", [f"nothing was verified: {'; '.join(said)}"])
 
-        reasons = [check.sentence for check in self.own if _saw_a_pass(check)]
-        reasons += [f"{self.changes_allowed_by}: {weakening}" for weakening in weakenings]
-        reasons += edits if weakenings else [f"{edit}; it passes the base's version too" for edit in edits]
+        caveats = [f"{self.changes_allowed_by}: {weakening}" for weakening in weakenings]
+        caveats += edits if weakenings else [f"{edit}; it passes the base's version too" for edit in edits]
         if essential and all(check.base.found_no_test for check in essential):
-            reasons.append("the base has no tests, so only its own ran")
-        return self._passed(reasons)
+            caveats.append("the base has no tests, so only its own ran")
+        return _with_caveats(self._passed([c.sentence for c in self.own if _saw_a_pass(c)]), caveats)
 
     def _weakenings(self) -> Iterator[str]:
         """Yield the ways in which the checks that it passed are weaker than the base's."""
@@ -293,6 +293,10 @@ class _Reading:
 
     def _compared(self, report: CommitChecks) -> list[Comparison]:
         return [compare(base, run) for base in self.baseline.runs if (run := report.run_of(base.spec.name))]
+
+
+def _with_caveats(verdict: Verdict, caveats: Sequence[str]) -> Verdict:
+    return replace(verdict, reasons=[*verdict.reasons, *caveats], caveats=[*verdict.caveats, *caveats])
 
 
 def _saw_a_pass(check: Comparison) -> bool:
