@@ -21,7 +21,9 @@ MAX_OF_A_KIND = 3
 MAX_CLUES_OF_A_KIND = 40
 
 _REFUSED = re.compile(
-    r"(?i)connection refused|ECONNREFUSED|error 111|(?:not|n't|failed to|unable to) connect(?: to\b|(?! \w))"
+    r"(?i)connection refused|ECONNREFUSED|error 111"
+    # With an object, as in "cannot connect two parsers", it is not about a socket.
+    r"|(?:not|n't|failed to|unable to) connect(?: (?:to|with|on|at|via|after|because|host|server)\b|(?! \w))"
 )
 _ABOUT_A_PORT = re.compile(r"(?i)(?<!im)(?<!ex)(?<!re)(?<!sup)port|localhost|127\.0\.0\.1|0\.0\.0\.0|::1|://")
 _ADDRESS = re.compile(

@@ -89,6 +89,7 @@ async def test_a_refused_port_is_named_and_stops_the_arena_until_it_is_forwarded
     [
         ("Connection refused", "PGPORT = {}", True),
         ("Unable to connect.", "URL = 'redis://cache:{}/0'", True),
+        ("Could not connect after 3 tries", "PGPORT = {}", True),
         ("Connection refused", "REPORT_YEAR = {}", False),
         ("cannot connect two parsers", "PGPORT = {}", False),
     ],
