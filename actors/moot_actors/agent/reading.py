@@ -216,13 +216,13 @@ class _TreeFiles:
 
     async def search(self, arguments: SearchArguments, context: TurnContext) -> Found:
         start = posixpath.normpath(arguments.path or ".")
-        is_file = await self.tree.read(start) is not None
+        is_filtered = bool(arguments.glob) and await self.tree.read(start) is None  # A file needs no glob.
         try:
-            pathspec = _pathspec(start, "" if is_file else arguments.glob)
+            pathspec = _pathspec(start, arguments.glob if is_filtered else "")
             matches = await self.tree.search(arguments.pattern, pathspec)
         except GitError as error:
             raise ToolError(f"The search failed: {error}") from None
-        if not matches.lines and not is_file:
+        if not matches.lines and await self.tree.read(start) is None:
             # This raises for a mistaken path, which a reviewer must not take for "nothing uses it".
             await self.open(arguments.path, context)
         # Whether a pattern matches in a file of secrets would itself reveal them.
