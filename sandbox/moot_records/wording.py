@@ -1,5 +1,6 @@
 """Counts, lists, durations and costs, formatted for messages and reports."""
 
+import re
 from collections.abc import Sequence
 
 
@@ -36,3 +37,7 @@ def dollars(usd: float) -> str:
 
 def phase_name(phase: str, round_number: int) -> str:
     return f"{phase} {round_number}" if round_number else phase
+
+
+def without_heading_mark(line: str) -> str:
+    return re.sub(r"^#+ +", "", line)

@@ -13,6 +13,7 @@ from pydantic import Field, field_validator, model_validator
 
 from moot.requests import INTERNAL, REMOTE, EnsembleRequest, Name, Option, Text, Words
 from moot.requests.arena import AcceptanceOptions, CheckOptions, ContestOptions, Overrides
+from moot_records.wording import without_heading_mark
 
 MAX_TASKS = 1_000
 MAX_PARALLEL = 16
@@ -69,8 +70,12 @@ class CampaignTask(AcceptanceOptions, Overrides):
         return fields
 
     @property
-    def title(self) -> str:
+    def first_line(self) -> str:
         return self.task.strip().partition("\n")[0].strip()
+
+    @property
+    def title(self) -> str:
+        return without_heading_mark(self.first_line)
 
     @property
     def has_acceptance_tests(self) -> bool:

@@ -12,6 +12,7 @@ from typing import Literal
 import trio
 
 from moot.reports.text import inert, one_line, printable
+from moot_records.wording import without_heading_mark
 from moot_sandbox.git import landing
 from moot_sandbox.git.program import GitError, git, git_text, readable
 from moot_sandbox.git.staging import changes_between, make_commit
@@ -32,7 +33,6 @@ _CONVENTIONAL = re.compile(
 )
 _AREA = re.compile(r"(?P<area>[\w./-]+): +|\[(?P<bracketed>[\w ./-]+)\] +")
 _TICKET = re.compile(r"\[?[A-Z][A-Z0-9]+-\d+\]?:? +")
-_HEADING_MARK = re.compile(r"^#+ +")
 _GENERATED = re.compile(r'Revert "|Merge |fixup! |squash! ')
 _DOCS = re.compile(r"(^|/)docs?/|\.(md|rst|adoc)$", re.I)
 _TESTS = re.compile(r"(^|[/._-])(tests?|specs?|__tests__)[/._-]", re.I)
@@ -90,7 +90,7 @@ async def describe_change(
 ) -> str:
     """Return the message: the task's title, what the patch does, the rest of the task, and the trailers."""
     title, _, detail = printable(task).strip().partition("\n")
-    title = _HEADING_MARK.sub("", title)  # To `git commit --amend`, such a subject would be a comment.
+    title = without_heading_mark(title)  # To `git commit --amend`, such a subject would be a comment.
     if issue:  # Anyone may have written an issue, so refer to it instead of quoting it.
         title, detail = inert(title), f"Fixes #{issue}"
     paths = [change.path for change in await changes_between(checkout.root, parent, tree)]

@@ -38,7 +38,7 @@ def keys_of(task: CampaignTask) -> list[Key]:
     keys = [
         ("whole", _digest(f"{task.task}\0{task.context}")),
         ("text", _digest(task.task)),
-        ("title", _digest(task.title)),
+        ("title", _digest(task.first_line)),
     ]
     # A plain number is only a place in the list, which another task may take.
     if task.issue or (task.id and not task.id.rstrip("+").isdigit()):
@@ -54,7 +54,9 @@ def keys_of_commit(key: str | None, subject: str) -> list[Key]:
 
 def match_tasks(tasks: Sequence[CampaignTask], known: Mapping[int, Sequence[Key]]) -> dict[int, int]:
     """Return the known task that each of `tasks` is, by its place. Closer matches are made first."""
-    keys = [{**dict(keys_of(task)), "subject": one_line(task.title, _OLD_SUBJECT_LENGTH)} for task in tasks]
+    keys = [
+        {**dict(keys_of(task)), "subject": one_line(task.first_line, _OLD_SUBJECT_LENGTH)} for task in tasks
+    ]
     found: dict[int, int] = {}
     for kind in _KINDS_OF_KEYS:
         taken = set(found.values())

@@ -82,13 +82,11 @@ class CampaignJob(Job[CampaignRequest]):
         plan = await self._plan(agenda)
         if not is_resumed:
             await self._require_largest_tasks_fit(agenda)
-        models = {seat.partition("#")[0] for seat in (*plan.members, *plan.judges)}
-        if len(models) == 1 and self.config.modes.arena.patch_judge:
-            self.run.note(f"{models.pop()} examines its own patches. A second model would be a better check.")
+        members = tuple(dict.fromkeys(seat.partition("#")[0] for seat in plan.members))
+        if len({*members, *plan.judges}) == 1 and self.config.modes.arena.patch_judge:
+            self.run.note(f"{members[0]} examines its own patches. A second model would be a better check.")
         # Later tasks are seated and judged as the plan says, whatever has been learnt or found since.
-        self.request = request.model_copy(
-            update={"members": tuple(dict.fromkeys(seat.partition("#")[0] for seat in plan.members))}
-        )
+        self.request = request.model_copy(update={"members": members})
         self._parts = Parts(self, self._services_for_parts(plan.judges), plan)
         return plan
 

@@ -202,6 +202,12 @@ def test_tasks_are_matched_by_the_closest_likeness():
     assert match_tasks(new, {n: keys_of(each) for n, each in enumerate(old, 1)}) == {0: 2, 1: 1, 2: 3}
 
 
+def test_a_heading_is_shown_without_its_mark_and_keeps_its_stored_key():
+    task = CampaignTask(task="## Add a\nMore")
+
+    assert (task.title, trailer_key(task)) == ("Add a", "b80debc63187-bbc9590e2b85")
+
+
 async def test_accept_lands_a_held_patch_on_the_tip(scene):
     unsure_of(scene, "Add a")
     first = await scene.run(adding("a"), adding("b"), {"task": adding("c"), "after": 1}, branch="work")
