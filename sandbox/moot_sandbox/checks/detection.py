@@ -41,7 +41,7 @@ def detect_checks(files: Files, started_in: str = "") -> list[CheckSpec]:
 
 
 def detect_build(files: Files, ignored: Sequence[str]) -> list[CheckSpec]:
-    """Return the steps that build what the checkout has among its `ignored` paths and a worktree lacks."""
+    """Return the steps that build what a worktree lacks, such as the checkout's `ignored` paths."""
     return list(collect(lambda each: each.detect_build(files, ignored)))
 
 

@@ -125,8 +125,9 @@ class Node(Ecosystem):
             yield CheckSpec(name="bun test", kind="test", command="bun test")
 
     def detect_build(self, files: Files, ignored: Sequence[str]) -> Iterator[CheckSpec]:
-        """The build script runs where the checkout has built code, which a fresh worktree lacks."""
-        if any(path.rstrip("/").rpartition("/")[2] in _BUILD_FOLDERS for path in ignored):
+        """A fresh worktree lacks built code, so the build script runs wherever the tests may need that."""
+        is_built = any(path.rstrip("/").rpartition("/")[2] in _BUILD_FOLDERS for path in ignored)
+        if is_built or _imports_a_built_package(files):
             for name, command in _script_commands(files, "build").items():
                 yield CheckSpec(name=name, kind="typecheck", command=command, builds=True)
 
@@ -271,6 +272,26 @@ def _script_commands(files: Files, script: str) -> dict[str, str]:
     }
 
 
+def _imports_a_built_package(files: Files) -> bool:
+    """Tell whether a package of the workspace depends on another whose entry point is not in git."""
+    manifests = {folder: read_table(files, f"{folder}/package.json") for folder in workspace_folders(files)}
+    needed = {name for folder in manifests for name in _dependencies(files, folder)}
+    for folder, manifest in manifests.items():
+        entry_points = str([manifest.get("main"), manifest.get("exports")])
+        built = {
+            f"{folder}/{name}/" for name in _BUILD_FOLDERS if re.search(rf"'(\./)?{name}/", entry_points)
+        }
+        is_missing = any(not any(path.startswith(each) for path in files) for each in built)
+        if is_missing and str(manifest.get("name")) in needed:
+            return True
+    return False
+
+
+def _dependencies(files: Files, folder: str) -> Iterator[str]:
+    for section in ("dependencies", "devDependencies"):
+        yield from read_table(files, f"{folder}/package.json", section)
+
+
 def _has_plain_workspaces(files: Files) -> bool:
     """Tell whether the globs alone say which packages there are."""
     settings = read_text(files, ".npmrc") + read_text(files, "pnpm-workspace.yaml")
@@ -340,9 +361,7 @@ def workspace_folders(files: Files) -> list[str]:
     by_name = {str(read_table(files, f"{folder}/package.json").get("name")): folder for folder in folders}
     order: TopologicalSorter[str] = TopologicalSorter()
     for folder in folders:
-        for section in ("dependencies", "devDependencies"):
-            needed = read_table(files, f"{folder}/package.json", section)
-            order.add(folder, *(by_name[name] for name in needed if name in by_name))
+        order.add(folder, *(by_name[name] for name in _dependencies(files, folder) if name in by_name))
     try:
         return list(order.static_order())
     except CycleError:

@@ -78,11 +78,32 @@ def test_a_subfolder_counts_only_where_the_root_is_no_project():
     assert commands(files | {"Makefile": "test:\n"}) == ["make test"]
 
 
-def test_a_build_runs_only_where_the_checkout_has_built_code():
+def test_a_build_runs_where_the_checkout_has_built_code():
     files = encoded({"package.json": package(build="tsc")})
 
     assert detect_build(files, ["node_modules"]) == []
     assert [check.command for check in detect_build(files, ["packages/a/dist"])] == ["npm run build"]
+
+
+@pytest.mark.parametrize(
+    ("core", "uses", "builds"),
+    [
+        ({"exports": {".": {"default": "./dist/index.mjs"}}}, "core", True),
+        ({"main": "build/index.js"}, "core", True),
+        ({"main": "lib/index.js"}, "core", False),
+        ({"main": "src/index.ts"}, "core", False),
+        ({"main": "dist/index.js"}, "left-pad", False),
+    ],
+)
+def test_a_workspace_is_built_if_one_package_imports_the_built_code_of_another(core, uses, builds):
+    files = {
+        "package.json": json.dumps({"workspaces": ["packages/*"], "scripts": {"build": "tsc -b"}}),
+        "packages/core/package.json": json.dumps({"name": "core", **core}),
+        "packages/core/lib/index.js": "",
+        "packages/app/package.json": json.dumps({"name": "app", "dependencies": {uses: "*"}}),
+    }
+
+    assert bool(detect_build(encoded(files), ["node_modules"])) == builds
 
 
 @pytest.mark.parametrize(
