@@ -64,6 +64,8 @@ def role_of(path: str, base: Files, patched: Files, scripts: frozenset[str]) -> 
         return "test"
     if any(each.changes_test_setup(path, base, patched) for each in ECOSYSTEMS):
         return "check_config"
+    if any(each.only_registers_tests(path, base, patched) for each in ECOSYSTEMS):
+        return "test"
     # A manifest also says how the project is built and what it needs, which a patch may have to change.
     sections = collect(lambda each: each.layout.check_sections.get(name, ()))
     if path in scripts or any(_section(base, path, s) != _section(patched, path, s) for s in sections):

@@ -48,6 +48,10 @@ class Ecosystem:
         """Tell whether the edit to a build file changes how the existing tests are run."""
         return False
 
+    def only_registers_tests(self, path: str, base: Files, patched: Files) -> bool:
+        """Tell whether the edit to a build file only adds tests, which do not run without it."""
+        return False
+
     def inline_test_rows(self, path: str, source: bytes) -> Iterable[int]:
         """Return the lines of a source file that are tests, counted from 0."""
         return ()

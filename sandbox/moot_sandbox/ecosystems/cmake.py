@@ -19,6 +19,7 @@ _CMAKE_COMMAND = re.compile(rf"^[ \t]*(\w+)[ \t]*\(({_ARGUMENTS})\)", re.M)
 _MESON_TEST = re.compile(rf"^[ \t]*test[ \t]*\({_ARGUMENTS}\)", re.M)
 _MESON_OPTION = re.compile(rf"^[ \t]*option\s*\(\s*'([\w-]+)'({_ARGUMENTS})\)", re.M)
 _ADDS_TESTS = re.compile(r"(\w+_)?(add|discover)_(\w+_)?tests?")
+_TEST_SWITCH = re.compile(r"(\w+_)?(BUILD|ENABLE|WITH)_(UNIT_?)?TEST(S|ING)?")
 _NEEDS_MORE_SOFTWARE = re.compile(
     r"find_\w+|fetchcontent_\w+|externalproject_add|pkg_\w+|enable_language|cpm\w+"
 )
@@ -61,7 +62,7 @@ class CMake(Ecosystem):
 
     def detect_checks(self, files: Files) -> Iterator[CheckSpec]:
         commands = list(_reachable_commands(files, "CMakeLists.txt", frozenset(), set()))
-        if any(each.adds_tests for each in commands):
+        if any(_ADDS_TESTS.fullmatch(each.name) for each in commands):
             options = "".join(f" -D{name}=ON" for name in _options_for_tests(commands))
             prepare = ""
             if any(each.name.startswith("fetchcontent_") for each in commands):
@@ -83,6 +84,18 @@ class CMake(Ecosystem):
             return False
         before, after = (_test_commands(read_text(files, path)) for files in (base, patched))
         return bool(before - after) or any(name.startswith("set_") for name, _ in after - before)
+
+    def only_registers_tests(self, path: str, base: Files, patched: Files) -> bool:
+        if not path.endswith("CMakeLists.txt"):
+            return False
+        before, after = (
+            Counter((name, *words) for name, words in _parse(read_text(files, path)))
+            for files in (base, patched)
+        )
+        added = after - before
+        # A command's first argument is its target, as in `add_executable(parser_test ...)`.
+        are_about_tests = all("test" in " ".join(command[:2]).lower() for command in added)
+        return before <= after and are_about_tests and any("test" in name for name, *_ in added)
 
     def read_tests(self, output: str, command: str) -> Iterator[SingleTests]:
         results = _CTEST_RESULT.findall(output)
@@ -147,11 +160,15 @@ class Meson(Ecosystem):
     def changes_test_setup(self, path: str, base: Files, patched: Files) -> bool:
         if not path.endswith("meson.build"):
             return False
-        before, after = (
-            Counter("".join(call.split()) for call in _MESON_TEST.findall(read_text(files, path)))
-            for files in (base, patched)
-        )
+        before, after = (_meson_tests(read_text(files, path)) for files in (base, patched))
         return bool(before - after)
+
+    def only_registers_tests(self, path: str, base: Files, patched: Files) -> bool:
+        if not path.endswith("meson.build"):
+            return False
+        before, after = (read_text(files, path) for files in (base, patched))
+        rest, new_rest = (_MESON_TEST.sub("", text).split() for text in (before, after))
+        return rest == new_rest and _meson_tests(before) < _meson_tests(after)
 
 
 @dataclass(frozen=True)
@@ -160,10 +177,6 @@ class _Command:
     words: list[str]
     guards: frozenset[str]
     """The variables that the conditions around it want to be true."""
-
-    @property
-    def adds_tests(self) -> bool:
-        return bool(_ADDS_TESTS.fullmatch(self.name))
 
 
 def _parse(text: str) -> Iterator[tuple[str, list[str]]]:
@@ -200,10 +213,27 @@ def _reachable_commands(
         wanted = guards.union(*(_variables(each, negated=False) for each in conditions))
         yield _Command(name, words, wanted)
         if name in ("add_subdirectory", "include") and words:
-            target = re.sub(r"^\$\{\w+_DIR\}/", "", words[0])
-            target += "/CMakeLists.txt" if name == "add_subdirectory" else ""
-            inner = posixpath.normpath(posixpath.join(posixpath.dirname(path), target))
-            yield from _reachable_commands(files, inner, wanted, seen)
+            for inner in _files_brought_in(files, path, name, words[0]):
+                yield from _reachable_commands(files, inner, wanted, seen)
+
+
+def _files_brought_in(files: Files, path: str, command: str, target: str) -> list[str]:
+    if command == "include" and re.fullmatch(r"[\w-]+", target):  # A module, found by CMAKE_MODULE_PATH.
+        return [each for each in files if posixpath.basename(each) == f"{target}.cmake"]
+    target = re.sub(r"^\$\{\w+_DIR\}/", "", target)
+    target += "/CMakeLists.txt" if command == "add_subdirectory" else ""
+    return [posixpath.normpath(posixpath.join(posixpath.dirname(path), target))]
+
+
+def _commands_for_tests(commands: Sequence[_Command]) -> Iterator[_Command]:
+    """Yield those that enable or add tests, directly or through a function of the project's own."""
+    helpers, defining = {"enable_testing"}, None
+    for each in commands:
+        if each.name in ("function", "macro", "endfunction", "endmacro"):
+            defining = each.words[0].lower() if each.words and not each.name.startswith("end") else None
+        elif _ADDS_TESTS.fullmatch(each.name) or each.name in helpers:
+            helpers |= {defining} if defining else set()
+            yield each
 
 
 def _variables(condition: list[str], *, negated: bool) -> set[str]:
@@ -226,8 +256,10 @@ def _options_for_tests(commands: Sequence[_Command]) -> list[str]:
         for each in commands
         if each.name in ("option", "cmake_dependent_option") and each.words
     }
-    if not any(each.name == "include" and each.words == ["CTest"] for each in commands):
-        is_on.setdefault("BUILD_TESTING", False)
+    if any(each.name == "include" and each.words == ["CTest"] for each in commands):
+        is_on.setdefault("BUILD_TESTING", True)
+    for name in filter(_TEST_SWITCH.fullmatch, {name for each in commands for name in each.guards}):
+        is_on.setdefault(name, False)  # It need not be declared as an option.
     off = {name for name in is_on if not is_on[name] and re.fullmatch(r"\w+", name)}
     demanding = {
         name for each in commands if _NEEDS_MORE_SOFTWARE.fullmatch(each.name) for name in each.guards
@@ -237,8 +269,12 @@ def _options_for_tests(commands: Sequence[_Command]) -> list[str]:
         for name in off
         if not _SPECIAL_OPTION.search(name) and ("TEST" in name.upper() or name not in demanding)
     }
-    needed = [each.guards & off for each in commands if each.adds_tests or each.name == "enable_testing"]
+    needed = [each.guards & off for each in _commands_for_tests(commands)]
     return sorted({name for options in needed if options <= allowed for name in options})
+
+
+def _meson_tests(text: str) -> Counter[str]:
+    return Counter("".join(call.split()) for call in _MESON_TEST.findall(text))
 
 
 def _meson_test_options(files: Files) -> Iterator[str]:

@@ -226,11 +226,16 @@ def commands_for(files):
         ('option(ZIP "")\nif(ZIP)\nfind_package(ZLIB)\nadd_test(a a)\nendif()', []),
         ('option(FUZZ_TESTS "")\nif(FUZZ_TESTS)\nadd_test(a a)\nendif()', []),
         ('option(TINY "")\nif(TINY)\nmessage(a)\nelse()\ngtest_discover_tests(a)\nendif()', []),
+        ("if(X_ENABLE_TESTS AND GTEST_FOUND)\nadd_test(a a)\nendif()", ["X_ENABLE_TESTS"]),
+        ("if(BUILD_TESTING)\nadd_test(a a)\nendif()", ["BUILD_TESTING"]),
+        ('include(Cases)\noption(CHECKS "")\nif(CHECKS)\ncase(a)\nendif()', ["CHECKS"]),
+        ('include(Cases)\noption(DOCS "")\nif(DOCS)\nmanual(a)\nendif()', []),
         ("# add_test(a a)\n#[[\nadd_test(a a)\n]]\nadd_subdirectory(third_party/b)", None),
     ],
 )
 def test_cmake_turns_on_the_options_that_tests_need(text, options):
     others = dict.fromkeys(["tests/CMakeLists.txt", "third_party/b/CMakeLists.txt"], "add_test(NAME a)")
+    others["cmake/Cases.cmake"] = "macro(manual a)\nendmacro()\nfunction(Case a)\nadd_test(a)\nendfunction()"
 
     (command,) = commands_for({"CMakeLists.txt": text, "Makefile": "test:\n", **others})
 
@@ -241,9 +246,14 @@ def test_cmake_turns_on_the_options_that_tests_need(text, options):
     ("path", "after", "role"),
     [
         ("CMakeLists.txt", "add_library(a a.c b.c)\nadd_test(a a)\nadd_test(b b)", "source"),
+        ("CMakeLists.txt", "add_library(a a.c)\nadd_test(a a)\nadd_executable(t_test)\nadd_test(t)", "test"),
+        ("CMakeLists.txt", "add_library(a a.c)\nadd_test(a a)\nadd_library(b b.c)\nadd_test(b b)", "source"),
+        ("CMakeLists.txt", "add_library(a a.c)\nadd_test(a a)\nadd_library(latest b.c)", "source"),
+        ("CMakeLists.txt", "add_test(a a)\nadd_test(b b)", "source"),
         ("CMakeLists.txt", "add_test(a true)", "check_config"),
         ("CMakeLists.txt", "add_test(a a)\nset_tests_properties(a PROPERTIES WILL_FAIL 1)", "check_config"),
-        ("meson.build", "test('a',\n a)\ntest('b', b)", "source"),
+        ("meson.build", "test('a',\n a)\ntest('b', b)", "test"),
+        ("meson.build", "test('a', a)\nb = library('b')\ntest('b', b)", "source"),
         ("meson.build", "test('a', a, should_fail: true)", "check_config"),
     ],
 )

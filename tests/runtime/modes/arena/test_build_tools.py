@@ -57,6 +57,27 @@ async def test_the_real_c_tests_run_and_not_the_demo_target(tmp_path, build):
 
 
 @pytest.mark.needs("cmake")
+async def test_a_new_c_test_is_run_on_the_base_and_on_rivals_with_the_lines_that_register_it(tmp_path):
+    def fixing(name, body, total):
+        test = f"int add(int, int); int main(void) {{ return add({total}) != 4; }}"
+        lines = f"add_executable({name}_test tests/{name}.c calc.c)\\nadd_test({name} {name}_test)\\n"
+        adding = f"echo '{test}' >tests/{name}.c; printf '{lines}' >>CMakeLists.txt"
+        return f"sed -i 's/a - b/{body}/' calc.c; {adding}"
+
+    cmake = CMAKE.replace("add_test(NAME add COMMAND add)", "")
+    repo = make_repo(tmp_path / "p", C_PROJECT | {"CMakeLists.txt": cmake})
+    contestants = {"double": fixing("twos", "a + a", "2, 2"), "sum": fixing("odd", "a + b", "1, 3")}
+
+    result = await run_arena(repo, contestants, config=PLAIN)
+
+    assert [(each.id, each.evidence) for each in result.contestants] == [
+        ("sum/x", "tested"),
+        ("double/x", "tested"),
+    ]
+    assert [cross.passed for cross in by_name(result)["double"].cross_tests] == [False]
+
+
+@pytest.mark.needs("cmake")
 async def test_fetch_content_uses_what_the_users_own_build_has_downloaded(tmp_path):
     framework = make_repo(
         tmp_path / "unit", {"CMakeLists.txt": "add_custom_target(unit)\nadd_test(fetched true)"}
