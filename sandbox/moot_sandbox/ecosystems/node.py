@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from moot_sandbox.check_records import CheckSpec, SingleTests
+from moot_sandbox.check_records import CheckSpec, SingleTests, numbered
 from moot_sandbox.confinement.policy import Grant, Mount
 from moot_sandbox.confinement.sandbox import Sandbox
 from moot_sandbox.ecosystems.base import Ecosystem
@@ -95,6 +95,7 @@ class Node(Ecosystem):
         whole_suites=[
             r'^"(before|after) (all|each)" hook',
             r"^Test suite failed to run$",
+            r"^Suite error: ",
             r" \[ \S+ \]$",
             r"^\S+\.[cm]?[jt]sx?$",
         ],
@@ -189,7 +190,7 @@ class Node(Ecosystem):
         return [_package(folder, manifests, commands.get(folder)) for folder in manifests] if commands else ()
 
     def read_tests(self, output: str, command: str) -> Iterable[SingleTests | None]:
-        return _tap(output), _ticks(output), _jest(output), _bun(output)
+        return _tap(output), _ticks(output), _jest(output), _bun(output), _jasmine(output), _uvu(output)
 
     def installed_with(self, program: Path) -> Sequence[Path]:
         return [folder for folder in program.parents if folder.name == "node_modules"][-1:]
@@ -450,3 +451,32 @@ def _bun(output: str) -> SingleTests | None:
         skipped=skipped,
         unnamed_passes=0 if named.passed else passes,
     )
+
+
+def _jasmine(output: str) -> SingleTests | None:
+    """It prints a dot for a pass, and lists the failed and the pending specs by their full names."""
+    totals = r"^(?:(\d+) specs?, \d+ failures?(?:, (\d+) pending specs?)?|No specs found)\n"
+    parts = re.split(rf"{totals}(?:Ran in parallel .*\n)?Finished in ", output, flags=re.M)
+    if len(parts) == 1:
+        return None
+    failed, skipped, suite_errors, executed = [], [], [], 0
+    for body, specs, pending in zip(parts[::3], parts[1::3], parts[2::3], strict=False):
+        failed += re.findall(r"^\d+\) (.*)\n  Message:$", body, re.M)
+        suite_errors += re.findall(r"^Suite error: .*", body, re.M)
+        skipped += re.findall(r"^\d+\) (.*)", body.partition("\nPending:\n")[2], re.M)
+        executed += int(specs or 0) - int(pending or 0)
+    return SingleTests(
+        failed=numbered(failed) + suite_errors,
+        skipped=skipped,
+        unnamed_passes=max(0, executed - len(failed)),
+    )
+
+
+def _uvu(output: str) -> SingleTests | None:
+    """It prints a dot for a pass, and names a failure with its suite, if that has a name."""
+    passes = re.findall(r"^  Total: +\d+\n  Passed: +(\d+)\n  Skipped: +\d+$", output, re.M)
+    if not passes:
+        return None
+    failures = re.findall(r'^   FAIL (?: (.*?) )? "(.*)"$', output, re.M)
+    failed = numbered(f"{suite} > {title}" if suite else title for suite, title in failures)
+    return SingleTests(failed=failed, unnamed_passes=sum(map(int, passes)))

@@ -17,7 +17,7 @@ from pathlib import Path, PurePosixPath
 import platformdirs
 
 from moot_records.python_source import parse_python
-from moot_sandbox.check_records import CheckSpec, SingleTests
+from moot_sandbox.check_records import CheckSpec, SingleTests, numbered
 from moot_sandbox.confinement.host import home_folder
 from moot_sandbox.confinement.policy import Grant, Mount
 from moot_sandbox.ecosystems.base import Ecosystem
@@ -54,6 +54,8 @@ _REACHES_OTHER_TESTS = re.compile(
 )
 _RUNS_PYTEST = re.compile(r"(^|/bin/|&& |-m |run )pytest( |$)")
 _RUNS_UNITTEST = re.compile(r"-m unittest( [^;&|<>#\n]*)?$")
+# `method (owner)`. A generated test may have any name, which Python 3.11 and later repeat after the owner.
+_UNITTEST_NAME = r"(\S+|test.*?) \(([\w.<>-]*(?:\1)?)\)"
 # The base environment's table in tox.ini, tox.toml and pyproject.toml. tox ignores the other two names.
 _TOX_TABLES = ("testenv", "env_run_base", "tool.tox.env_run_base")
 _PASSED_TO_TOX = "PYTHONPATH,PYTEST_ADDOPTS,CI"
@@ -249,8 +251,9 @@ class Python(Ecosystem):
     def select_named_tests(self, spec: CheckSpec, tests: Sequence[str]) -> str | None:
         """A test is selected with all its parameters, since their ids may change from run to run."""
         functions = list(dict.fromkeys(re.split(r"\[| \(\d+\)$", name)[0] for name in tests))
-        if _RUNS_UNITTEST.search(spec.command) and all(re.fullmatch(r"[\w.]+", each) for each in functions):
-            return spec.command + "".join(f" -k {each}" for each in functions)
+        is_dotted = all(re.fullmatch(r"[\w.<>]+", each) for each in functions)
+        if is_dotted and _RUNS_UNITTEST.search(spec.command):
+            return spec.command + "".join(f" -k {shlex.quote(each)}" for each in functions)
         if not all(re.fullmatch(r".+\.py(::\w+)+", each) for each in functions):
             return None
         if spec.takes_files:
@@ -348,23 +351,30 @@ def _unittest(output: str) -> SingleTests | None:
 
     def test_id(method: str, owner: str) -> str:
         owner = owner.replace("loader.ModuleSkipped", "loader._FailedTest")
-        return owner if owner.endswith(f".{method}") else f"{owner}.{method}"
+        return owner if owner.endswith(f".{method}") else f"{owner}.{method}".lstrip(".")
 
-    failures = re.findall(r"^(?:FAIL|ERROR): (\S+) \(([\w.]+)\)", output, re.M)
-    failed = list(dict.fromkeys(test_id(*failure) for failure in failures))
+    failures = re.findall(rf"^(?:FAIL|ERROR): {_UNITTEST_NAME}", output, re.M)
+    listed = dict.fromkeys(test_id(*failure) for failure in failures)
     # With -v, a test's docstring may come between its name and its result.
-    _, *started = re.split(r"^(\w+) \(([\w.]+)\)(?:\n.*?)?? \.\.\. ", output, flags=re.M)
-    passed, skipped = [], []
-    for method, owner, printed in zip(started[::3], started[1::3], started[2::3], strict=True):
-        name = test_id(method, owner)
+    _, *started = re.split(rf"^{_UNITTEST_NAME}(?:\n.*)?? \.\.\. ", output, flags=re.M)
+    # Classes that a function makes share one name, so their tests are told apart by their order.
+    ids = list(map(test_id, started[::3], started[1::3]))
+    namesakes = Counter(ids)
+    passed, failed, skipped = [], [], []
+    for shared, name, printed in zip(ids, numbered(ids), started[2::3], strict=True):
+        printed = re.split(r"^(?:={70}|-{70}\nRan .*)$", printed, maxsplit=1, flags=re.M)[0]
         # What the test printed comes before its result, and so do the results of its subtests.
         result = re.search(r"^(?:ok|(skipped ['\"].*|expected failure))$", printed, re.M)
         if result and result[1]:
             skipped.append(name)
-        elif name not in failed:
+        elif shared in listed and (namesakes[shared] == 1 or not printed.rstrip().endswith("ok")):
+            failed.append(name)
+        else:
             passed.append(name)
-        subtests = re.findall(r"^  \w+ \([\w.]+\) (.+?)(?:\n(?!  ).*)?? \.\.\. skipped ", printed, re.M)
+        subtests = re.findall(r"^  \S+ \(\S+\) (.+?)(?:\n(?!  ).*)?? \.\.\. skipped ", printed, re.M)
         skipped += [f"{name}[{subtest}]" for subtest in subtests]
+    located = {re.sub(r" \(\d+\)$", "", name) for name in failed}
+    failed += [name for name in listed if name not in located]
     left_out = sum(
         int(n) for _, end in totals for n in re.findall(r"(?:skipped|expected failures)=(\d+)", end)
     )

@@ -11,6 +11,7 @@ from moot_sandbox.checks import running, scheduling
 from moot_sandbox.checks.detection import given_checks
 from moot_sandbox.checks.running import run_check
 from moot_sandbox.confinement.policy import Mechanism
+from moot_sandbox.ecosystems.python import Python
 from support.repos import write
 from support.sandboxes import make_sandbox
 
@@ -165,3 +166,40 @@ async def test_progress_shows_neither_a_secret_nor_the_start_of_one(tmp_path, mo
     await run_check(spec, sandbox, TimeLimit(total_ms=60_000), hide=hide, on_progress=lines.append)
 
     assert lines[-1].endswith(": key [hidden] and")
+
+
+GENERATED = """
+import unittest
+
+def case(number):
+    class Even(unittest.TestCase):
+        def test_even(self):
+            "Divide ... and look at what is left."
+            if number < 0:
+                self.skipTest("negative")
+            self.assertEqual(number % 2, 0, "it is not ok")
+
+    return unittest.defaultTestLoader.loadTestsFromTestCase(Even)
+
+class Named(unittest.TestCase):
+    pass
+
+setattr(Named, "test_1.5 a-b", lambda self: None)
+setattr(Named, "test_2.5 a-b", lambda self: self.fail())
+
+def load_tests(loader, tests, pattern):
+    return unittest.TestSuite([tests, *map(case, (2, -1, 4, 5))])
+"""
+
+
+async def test_generated_unittest_tests_are_named_and_keep_their_names_when_run_alone(tmp_path):
+    even, command = "test_a.case.<locals>.Even.test_even", "python3 -m unittest discover -v"
+
+    run = await check(tmp_path, command, {"test_a.py": GENERATED})
+    narrowed = Python().select_named_tests(run.spec, [f"{even} (4)"])
+    alone = await check(tmp_path, narrowed)
+
+    assert run.tests.passed == ["test_a.Named.test_1.5 a-b", even, f"{even} (3)"]
+    assert run.tests.failed == ["test_a.Named.test_2.5 a-b", f"{even} (4)"]
+    assert run.tests.skipped == [f"{even} (2)"]
+    assert (alone.tests.passed, alone.tests.failed) == ([even, f"{even} (3)"], [f"{even} (4)"])

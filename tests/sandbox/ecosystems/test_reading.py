@@ -66,6 +66,36 @@ JEST = "  ● Console\n  ● calc › adds\nTests:       1 failed, 1 skipped, 1 
 VITEST = (
     " FAIL  a.test.js > adds\n Test Files  1 failed (1)\n      Tests  1 failed | 1 passed | 1 skipped (3)\n"
 )
+JASMINE = """Started
+F1) printed by a test
+.*
+
+Failures:
+1) calc adds
+  Message:
+    Expected 'a
+    1) x' to be 2.
+  Stack:
+
+Pending:
+
+1) calc later
+  Temporarily disabled with xit
+
+3 specs, 1 failure, 1 pending spec
+Finished in 0.021 seconds
+"""
+UVU = """a.js
+ calc  ✘ •   (1 / 2)
+
+   FAIL  calc  "adds"
+    Expected values to be strictly equal:  (is)
+
+  Total:     2
+  Passed:    1
+  Skipped:   1
+  Duration:  8.38ms
+"""
 CARGO = """test later ... ignored
 test adds ... FAILED
 test result: FAILED. 0 passed; 1 failed; 1 ignored
@@ -93,6 +123,8 @@ FAIL\tex/g\t0.002s
         (MOCHA, ["doubles"], ["adds"]),
         (JEST, [], ["calc › adds"]),
         (VITEST, [], ["a.test.js > adds"]),
+        (JASMINE, [], ["calc adds"]),
+        (UVU, [], ["calc > adds"]),
         (CARGO, ["src/lib.rs - doubles"], ["adds"]),
         (GO, ["ex/g.TestDoubles"], ["ex/g.TestAdds"]),
     ],
@@ -190,3 +222,19 @@ def test_ctest_and_bun_tell_failures_from_skips_and_files_that_do_not_load():
     assert ctest.failed == ["crash", "wordy", "absent"]
     assert (bun.passed, bun.skipped) == (["a.test.ts::c > doubles"], ["a.test.ts::later"])
     assert (bun.failed, bun.unloaded) == (["a.test.ts::c > adds", "b.test.ts"], ["b.test.ts"])
+
+
+def test_jasmine_tells_pending_specs_and_failed_hooks_from_failures_in_every_package():
+    hook = "Suite error: db\n  Message:\n    Error: no\n\n2 specs, 1 failure\nFinished in 0.1 seconds\n"
+
+    tests = read_single_tests(JASMINE + hook)
+
+    assert (tests.failed, tests.unloaded) == (["calc adds", "Suite error: db"], ["Suite error: db"])
+    assert (tests.skipped, tests.unnamed_passes) == (["calc later"], 3)
+    assert read_single_tests("Started\n\nNo specs found\nFinished in 0.002 seconds\n").executed == 0
+
+
+def test_uvus_failures_need_no_suite_and_may_share_a_title():
+    tests = read_single_tests('   FAIL  "says "no""\n    y\n' * 2 + UVU)
+
+    assert tests.failed == ['says "no"', 'says "no" (2)', "calc > adds"]

@@ -3,7 +3,7 @@
 import pytest
 
 from moot_actors.arena.implement.verification.cross_tests import cross_result, fail_to_pass_tests
-from support.fake_executor import make_patch, ran, report
+from support.fake_executor import exited, make_patch, ran, report
 
 FILE = "a.test.js"
 FAILS = {"failed": "new"}
@@ -28,3 +28,11 @@ def test_only_the_authors_new_tests_count_against_a_rival(on_base, on_rival, pas
     tests = fail_to_pass_tests("a", make_patch("a", edits=[FILE]), run(), run(), run(**on_base))
 
     assert cross_result(tests, run(), run(**on_rival)).passed is passed
+
+
+def test_the_whole_check_decides_if_the_authors_tests_crash_the_runner_on_the_base():
+    green, crashed = report(ran(unnamed_passes=3)), report(exited("fail"))
+
+    tests = fail_to_pass_tests("a", make_patch("a", edits=[FILE]), green, green, crashed)
+
+    assert [cross_result(tests, green, rival).passed for rival in (green, crashed)] == [True, False]

@@ -78,7 +78,10 @@ def fail_to_pass_tests(
         if names := _fail_to_pass_names(patch, base, own, bare):
             by_check[base.spec.name] = names
             has_unloaded_file |= bare.tests is not None and not set(names).isdisjoint(bare.tests.unloaded)
-        elif own.tests is None and own.status == "pass" and base.status == "pass":
+        elif own.status == base.status == "pass" and (
+            # Some runners report nothing at all if one file does not load.
+            own.tests is None or (own.tests.unnamed_passes and bare.tests is None)
+        ):
             by_check[base.spec.name] = []
     named = (run.tests and not run.tests.unnamed_passes for run in on_patch.runs if run.spec.name in by_check)
     if not by_check:
