@@ -45,6 +45,8 @@ class CheckSpec(Record):
     """For `sh -c`, in the repository's root."""
     takes_files: bool = False
     """Whether test files can be appended to the command, to run only those."""
+    may_bail: bool = False
+    """Whether a JavaScript runner may be set to stop at its first failure, which is then overridden."""
     builds: bool = False
     """Whether the other checks need what it writes."""
     hidden: bool = False

@@ -41,8 +41,15 @@ async def repeat(spec: CheckSpec, rerun: Rerun, limit: TimeLimit, run_command: R
         return await _repeat_by_title(spec, rerun, limit, run_command)
     runs: list[CheckRun] = []
     while not is_complete(rerun, runs):
-        runs.append(await run_command(command))
+        runs.append(await run_command(_reseeded(command, rerun.tests)))
     return runs
+
+
+def _reseeded(command: str, tests: Sequence[str]) -> str:
+    """With the first run's seeds, a result that depends on them would only repeat itself."""
+    for ecosystem in ECOSYSTEMS:
+        command = ecosystem.reseeded_command(command, tests)
+    return command
 
 
 async def _repeat_by_title(

@@ -14,6 +14,7 @@ import trio
 
 from moot_records.wording import duration
 from moot_sandbox.check_records import CheckRun, CheckSpec, CheckStatus, ProbeRun, SingleTests, TimeLimit
+from moot_sandbox.checks.bailing import without_bail
 from moot_sandbox.checks.by_title import split_runs
 from moot_sandbox.checks.hooks import hook_check
 from moot_sandbox.checks.junit import read_report_files, read_report_stream
@@ -108,6 +109,7 @@ def _report_name() -> str:
 def _for_checks(sandbox: Sandbox, report: str) -> Sandbox:
     # NO_COLOR is not set: it overrides the FORCE_COLOR of a suite whose snapshots have colours.
     env = {
+        **dict(collect(lambda each: each.default_variables().items())),
         **sandbox.env,
         "CI": "true",  # no watch mode, and no snapshot is written to make a test pass
         **dict(collect(lambda each: each.check_variables(sandbox.scratch_inside / report).items())),
@@ -130,7 +132,7 @@ async def _run(
         if on_progress:
             nursery.start_soon(progress.report_to, on_progress)
         ended = await _for_checks(sandbox, report).run(
-            ["sh", "-c", command],
+            ["sh", "-c", without_bail(command) if spec.may_bail else command],
             timeout=limit.total_ms / 1000,
             idle_timeout=limit.idle_ms / 1000 if limit.idle_ms else None,
             merge_stderr=True,

@@ -64,6 +64,14 @@ class Ecosystem:
         """Return a path at which a copy of this test file runs too, with `tag` in its tests' names."""
         return None
 
+    def default_variables(self) -> Mapping[str, str]:
+        """Return variables for every check, which the user's own replace."""
+        return {}
+
+    def reseeded_command(self, command: str, tests: Sequence[str]) -> str:
+        """Return the command with a new value for a seed among those variables, if `tests` keep their ids."""
+        return command
+
     def check_variables(self, report: Path) -> Mapping[str, str]:
         """Return variables for every check. JUnit XML that a runner writes to `report` is read."""
         return {}

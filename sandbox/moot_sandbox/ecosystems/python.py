@@ -6,6 +6,7 @@ import ast
 import base64
 import hashlib
 import os
+import random
 import re
 import shlex
 import sys
@@ -59,6 +60,8 @@ _UNITTEST_NAME = r"(\S+|test.*?) \(([\w.<>-]*(?:\1)?)\)"
 # The base environment's table in tox.ini, tox.toml and pyproject.toml. tox ignores the other two names.
 _TOX_TABLES = ("testenv", "env_run_base", "tool.tox.env_run_base")
 _PASSED_TO_TOX = "PYTHONPATH,PYTEST_ADDOPTS,CI"
+# Unlike one that a user would choose, so that a rerun can tell the two apart.
+_HASH_SEED = "1806240713"
 _MODULE = re.compile(r"(.*?/)??(\w+)(?:/__init__)?\.(?:pyc?|(?:[\w-]+\.)?so)")
 
 
@@ -191,6 +194,17 @@ class Python(Ecosystem):
         if not _PYTEST_FILE.search(path):
             return None
         return re.sub(r"(_test)?\.py$", lambda end: tag + end[0], path, count=1)
+
+    def default_variables(self) -> Mapping[str, str]:
+        """Tests that are made from a set must get the same ids on every tree, and in every xdist worker."""
+        return {"PYTHONHASHSEED": _HASH_SEED}
+
+    def reseeded_command(self, command: str, tests: Sequence[str]) -> str:
+        """A number in a test's name may be its place in a set, which another seed gives to another case."""
+        if any(re.search(r"\d", name.split("::", 1)[-1]) for name in tests):
+            return command
+        seed = random.randrange(1, 1 << 32)
+        return f'[ "$PYTHONHASHSEED" != {_HASH_SEED} ] || PYTHONHASHSEED={seed}; {command}'
 
     def check_variables(self, report: Path) -> Mapping[str, str]:
         # Set through the environment, these reach pytest behind any script or Make target. One failure must

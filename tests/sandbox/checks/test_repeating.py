@@ -4,10 +4,12 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from moot_sandbox.check_records import CheckSpec, Rerun, TimeLimit
+from moot_sandbox.checks.bailing import with_bailing_marked
 from moot_sandbox.checks.output import read_single_tests
 from moot_sandbox.checks.repeating import MAX_BATCH_MS, can_run_alone, is_complete, repeat, uncached
 from moot_sandbox.checks.running import run_check
@@ -149,3 +151,98 @@ def test_a_batch_of_a_slow_suite_ends_after_two_runs():
 
     assert [is_complete(rerun, [slow] * runs) for runs in (1, 2)] == [False, True]
     assert not is_complete(rerun, [ran("a")] * 7)
+
+
+BAILING_SUITE = 'it("first", () => { throw Error("no") }); it("second", () => { throw Error("no") });'
+TWO_FAILURES = {"test/a.test.js": BAILING_SUITE}
+
+
+@pytest.mark.needs("bubblewrap")
+@pytest.mark.parametrize(
+    ("files", "script"),
+    [
+        with_runners(TWO_FAILURES, "mocha --check-leaks -b test"),
+        with_runners(TWO_FAILURES | {".mocharc.yml": "bail: true"}, "mocha"),
+        with_runners(
+            {f"test/{name}.test.js": f'it("{name}", () => {{ throw Error("no") }})' for name in ("a", "b")},
+            "jest --bail 1 --runInBand",
+        ),
+        with_runners(
+            TWO_FAILURES | {"vitest.config.mjs": "export default { test: { globals: true, bail: 1 } }"},
+            "vitest run",
+        ),
+    ],
+)
+async def test_a_javascript_runner_goes_on_after_a_failure_also_in_a_rerun(files, script, tmp_path):
+    sandbox = await js_project(tmp_path, files, script)
+    settings = {path: (sandbox.cwd / path).read_bytes() for path in (*files, "package.json")}
+    (spec,) = with_bailing_marked([JS_TESTS], settings)
+
+    first = await run_check(spec, sandbox, LIMIT)
+    rerun = Rerun(tests=first.failed_tests, alone=True, times=1)
+    (again,) = await repeat(spec, rerun, LIMIT, lambda command: run_check(spec, sandbox, LIMIT, command))
+
+    assert len(first.failed_tests) == 2
+    assert sorted(again.failed_tests) == sorted(first.failed_tests)
+
+
+def test_nothing_is_loaded_into_node_unless_a_runner_is_set_to_stop():
+    files = {"package.json": b'{"scripts": {"test": "tsc -b && pnpm -r --no-bail test"}}', "a.js": b"bail()"}
+    given = CheckSpec(name="given", kind="custom", command="npx mocha --bail")
+
+    assert [spec.may_bail for spec in with_bailing_marked([JS_TESTS, given], files)] == [False, True]
+
+
+FROM_A_SET = """
+import os, pytest
+WORDS = set("abcdefghijklmnop")
+
+@pytest.mark.parametrize("value", [[word] for word in WORDS])
+def test_by_place(value):
+    assert value != ["a"]
+
+@pytest.mark.parametrize("joined", ["-".join(WORDS)])
+def test_by_text(joined):
+    pass
+
+def test_seed():
+    with open("seeds", "a") as log:
+        print(os.environ["PYTHONHASHSEED"], file=log)
+"""
+PYTEST = CheckSpec(name="pytest", kind="test", command="python3 -m pytest", takes_files=True)
+
+
+async def python_project(folder, **env):
+    env |= {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    sandbox = await make_sandbox("bubblewrap", folder, env=env)
+    write(sandbox.cwd, {"test_a.py": FROM_A_SET})
+    return sandbox
+
+
+async def rerun_twice(sandbox, tests):
+    rerun = Rerun(tests=tests, alone=True, times=2)
+    return await repeat(PYTEST, rerun, LIMIT, lambda command: run_check(PYTEST, sandbox, LIMIT, command))
+
+
+@pytest.mark.needs("bubblewrap")
+async def test_tests_made_from_a_set_keep_their_ids_in_every_run_and_xdist_worker(tmp_path):
+    sandbox = await python_project(tmp_path)
+
+    first = await run_check(PYTEST, sandbox, LIMIT)
+    shared = await run_check(PYTEST, sandbox, LIMIT, f"{PYTEST.command} -p xdist.plugin -n 2")
+    reruns = await rerun_twice(sandbox, first.failed_tests)
+
+    assert sorted(shared.tests.passed) == sorted(first.tests.passed)
+    assert len(first.failed_tests) == 1
+    assert [run.failed_tests for run in (shared, *reruns)] == [first.failed_tests] * 3
+
+
+@pytest.mark.needs("bubblewrap")
+@pytest.mark.parametrize(("env", "seeds"), [({}, 3), ({"PYTHONHASHSEED": "7"}, 1)])
+async def test_each_rerun_has_another_hash_order_unless_the_user_chose_one(env, seeds, tmp_path):
+    sandbox = await python_project(tmp_path, **env)
+
+    await run_check(PYTEST, sandbox, LIMIT)
+    await rerun_twice(sandbox, ["test_a.py::test_seed"])
+
+    assert len(set((sandbox.cwd / "seeds").read_text().split())) == seeds

@@ -12,6 +12,7 @@ from moot_actors.arena.implement.check_memory import CheckMemory
 from moot_actors.arena.policy import VerificationPolicy, chosen_options
 from moot_actors.kernel.results import IsolationReport
 from moot_sandbox.check_records import CheckSpec
+from moot_sandbox.checks.bailing import with_bailing_marked
 from moot_sandbox.checks.detection import detect_build, detect_checks, with_given_checks
 from moot_sandbox.checks.hooks import with_hooks
 from moot_sandbox.checks.scheduling import BASELINE_LIMIT
@@ -32,7 +33,10 @@ def checks_of(checkout: UserCheckout, settings: ArenaConfig, given: Sequence[str
         files = trees.files(checkout.commit)
         detected = with_hooks(detect_checks(files, checkout.prefix), files) if given is None else []
         checks = with_given_checks(detected, [*(given or ()), *settings.extra_checks])
-        return [*(detect_build(files, checkout.ignored) if checks else []), *checks]
+        return [
+            *(detect_build(files, checkout.ignored) if checks else []),
+            *with_bailing_marked(checks, files),
+        ]
 
 
 def policy_of(

@@ -1,6 +1,7 @@
 """One check on a patch, read beside the same check on the base."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -167,6 +168,15 @@ def newly_failing(base: CheckRun | None, run: CheckRun) -> list[str]:
     """Return the tests that fail in `run` and did not fail on the base."""
     known = set(base.failed_tests if base else ())
     return [name for name in run.failed_tests if name not in known]
+
+
+def unreached(run: CheckRun, names: Sequence[str]) -> list[str]:
+    """Return those of `names` that have no result, unless one failed or a file did not load."""
+    tests = run.tests
+    if not tests or tests.unloaded or tests.unnamed_passes or set(names) & {*tests.failed}:
+        return []
+    reported = {*tests.passed, *tests.skipped}
+    return [name for name in names if name not in reported]
 
 
 def compare(base: CheckRun, run: CheckRun) -> Comparison:

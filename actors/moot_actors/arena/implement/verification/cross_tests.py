@@ -6,7 +6,7 @@ from typing import Self
 
 from moot_actors.arena.implement.jobs import CommitChecks
 from moot_actors.arena.implement.patches.patch import Patch
-from moot_actors.arena.implement.verification.comparison import newly_failing
+from moot_actors.arena.implement.verification.comparison import newly_failing, unreached
 from moot_actors.arena.ranking import near_duplicates
 from moot_actors.arena.results import CrossTest
 from moot_sandbox.check_records import CheckRun, Overlay
@@ -170,7 +170,9 @@ def _fail_to_pass_names(patch: Patch, base: CheckRun, own: CheckRun, bare: Check
     failing = set(newly_failing(base, bare))
     if own.tests.unnamed_passes:
         return own.tests.passing(sorted(failing))
-    if _has_names_of_its_own(bare, base, own):
+    # A runner that stops at one of the base's own failures may never reach the new tests.
+    may_have_stopped = bare.tests and bare.tests.failed and not bare.tests.unloaded and not failing
+    if may_have_stopped or _has_names_of_its_own(bare, base, own):
         return [name for name in own.tests.passed if name in failing]
     # A test in a file that cannot even be loaded on the base is not among the failures by name.
     seen = {name for run in (base, bare) if run.tests for name in run.tests.passed + run.tests.failed}
@@ -190,10 +192,12 @@ class Batch:
     patches: Mapping[str, Patch]
     tags: Mapping[str, str] = field(default_factory=dict)
     """Those authors' files are added as copies with this in their names, since rivals edit the same files."""
+    deciding: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By check, the tests that must have a result, even if the runner stops before it reaches them."""
 
     @classmethod
-    def of(cls, author: str, patch: Patch) -> Self:
-        return cls({author: patch})
+    def of(cls, tests: AuthoredTests) -> Self:
+        return cls({tests.author: tests.patch}, deciding=tests.by_check)
 
     @property
     def written_tests(self) -> list[str]:
@@ -229,6 +233,13 @@ class Batch:
             return run.model_copy(update={"tests": run.tests.model_copy(update=lists)})
 
         return report.model_copy(update={"runs": [untagged(run) for run in report.runs]})
+
+    def reached(self, tests: AuthoredTests, report: CommitChecks) -> bool:
+        """Tell whether an author's tests had their turn. A runner may have stopped at any other test."""
+        return not any(
+            run.failed_tests and unreached(part, tests.by_check.get(run.spec.name, ()))
+            for run, part in zip(report.runs, self.part_of(tests.author, report).runs, strict=True)
+        )
 
     def _copies(self, author: str) -> dict[str, str]:
         tag = self.tags.get(author)

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 from moot_actors.arena.implement.jobs import CheckJob, CommitChecks
-from moot_actors.arena.implement.verification.comparison import compare, newly_failing
+from moot_actors.arena.implement.verification.comparison import compare, newly_failing, unreached
 from moot_actors.arena.implement.verification.flakiness import (
     BATCHES,
     History,
@@ -118,6 +118,19 @@ async def confirm_failures(
     await tree.rerun(in_suite, times, alone=False, until_passed=True)
     flaky = [name for name in failures if tree.is_flaky(name) or tree.tally(name, alone=False).passed]
     return without_flakes(run.model_copy(update={"unstable": sorted(tree.unstable)}), flaky, tree.whole)
+
+
+async def reach(tree: Tree, run: CheckRun, names: Sequence[str]) -> CheckRun:
+    """Return the run with the passes of those of `names` that the tree's first run stopped short of."""
+    missing = unreached(tree.first, names) if tree.first.failed_tests else []
+    if run.tests is None or not can_run_alone(run, missing):
+        return run
+    await tree.rerun(missing, 1, alone=True)
+    passed = [
+        name for name in missing if name not in run.tests.passed and tree.tally(name, alone=True).passed
+    ]
+    tests = run.tests.model_copy(update={"passed": [*run.tests.passed, *passed]})
+    return run.model_copy(update={"tests": tests})
 
 
 @dataclass

@@ -32,6 +32,7 @@ from moot_actors.arena.implement.verification.reruns import (
     Differences,
     Tree,
     confirm_failures,
+    reach,
 )
 from moot_actors.arena.implement.verification.restored_tests import narrow_restored_tests
 from moot_actors.arena.implement.verification.verdict import (
@@ -202,7 +203,7 @@ class Verifier:
             return None
         if checked.restored:
             baseline = without_corrected_tests(baseline, checked.own, checked.restored)
-        job = self._tests_on(None, Batch.of(author, patch))
+        job = self._tests_on(None, Batch({author: patch}))
         if patch.new_packages:  # A test that fails only for want of a package shows nothing.
             job = job.model_copy(update={"installed_for": patch.commit})
         if self.policy.require_fix or not self.policy.patch_judge:  # Then `tested` can get it accepted.
@@ -250,6 +251,8 @@ class Verifier:
             everyone = {seat: [batch] for seat in (BASELINE, *patches)}
             reports = await self._run_batches(everyone, patches, baseline, passed_in_ms)
             for tests in (each for each in authored if each.author in batch.patches):
+                if not all(batch.reached(tests, report) for (report,) in reports.values()):
+                    continue
                 outcomes = {
                     seat: cross_result(tests, baseline, batch.part_of(tests.author, report))
                     for seat, (report,) in reports.items()
@@ -261,11 +264,7 @@ class Verifier:
                     alone.remove(tests)
 
         rivals = {seat: [tests for tests in alone if tests.author != seat] for seat in patches}
-        batches = {
-            seat: [Batch.of(tests.author, tests.patch) for tests in theirs]
-            for seat, theirs in rivals.items()
-            if theirs
-        }
+        batches = {seat: [Batch.of(tests) for tests in theirs] for seat, theirs in rivals.items() if theirs}
         for seat, found in (await self._run_batches(batches, patches, baseline, passed_in_ms)).items():
             for tests, report in zip(rivals[seat], found, strict=True):
                 crossed[seat, tests.author] = cross_result(tests, baseline, report)
@@ -288,12 +287,13 @@ class Verifier:
         reports = {}
 
         async def run_on(seat: str) -> None:
-            jobs = [self._tests_on(patches.get(seat), batch) for batch in batches[seat]]
+            jobs = [(self._tests_on(patches.get(seat), batch), batch.deciding) for batch in batches[seat]]
             authors = sum(len(batch.patches) for batch in batches[seat])
             try:
                 with self._progress(Step(seat, "cross-tests")) as conclude:
                     reports[seat] = [
-                        await self._check_for_ranking(job, baseline, passed_in_ms) for job in jobs
+                        await self._check_for_ranking(job, baseline, passed_in_ms, deciding)
+                        for job, deciding in jobs
                     ]
                     conclude(f"ran the tests of {count(authors, 'author')}")
             except Exception as error:
@@ -368,14 +368,23 @@ class Verifier:
         )
 
     async def _check_for_ranking(
-        self, job: CheckJob, baseline: CommitChecks, passed_in_ms: int
+        self,
+        job: CheckJob,
+        baseline: CommitChecks,
+        passed_in_ms: int,
+        deciding: Mapping[str, Sequence[str]] = {},
     ) -> CommitChecks:
         """Run new tests on a tree other than their author's, where the result only breaks a tie."""
         limits = {spec.name: limit_for_new_tests(passed_in_ms) for spec in job.policy.checks}
-        return await self._check_steadily(job.model_copy(update={"limits": limits}), baseline, RANKING_RERUNS)
+        job = job.model_copy(update={"limits": limits})
+        return await self._check_steadily(job, baseline, RANKING_RERUNS, deciding)
 
     async def _check_steadily(
-        self, job: CheckJob, baseline: CommitChecks, times: int = FAILURE_RERUNS
+        self,
+        job: CheckJob,
+        baseline: CommitChecks,
+        times: int = FAILURE_RERUNS,
+        deciding: Mapping[str, Sequence[str]] = {},
     ) -> CommitChecks:
         """Run a job, and keep only those failures, beyond the baseline's, that happen every time."""
         job, report = await self._first_run(job, baseline)
@@ -386,7 +395,8 @@ class Verifier:
         for run in report.runs:
             is_watched = job.is_baseline and run.duration_ms > running.PROGRESS_SECONDS * 1000
             tree = Tree(self._rerun_baseline if is_watched else self._check, job, report, run)
-            runs.append(await confirm_failures(tree, baseline.run_of(run.spec.name), remembered, times))
+            steady = await confirm_failures(tree, baseline.run_of(run.spec.name), remembered, times)
+            runs.append(await reach(tree, steady, deciding.get(run.spec.name, ())))
         return report.model_copy(update={"runs": runs})
 
     async def _rerun_baseline(self, job: CheckJob) -> CommitChecks:
