@@ -238,3 +238,33 @@ def test_uvus_failures_need_no_suite_and_may_share_a_title():
     tests = read_single_tests('   FAIL  "says "no""\n    y\n' * 2 + UVU)
 
     assert tests.failed == ['says "no"', 'says "no" (2)', "calc > adds"]
+
+
+def test_ava_names_a_test_without_its_file_its_time_or_its_message():
+    output = """
+  - [skip] a › later
+  ✔ a › adds (201ms)
+    ℹ ✔ printed by a test
+  ✘ [fail]: a › rounds up to even numbers expected 2
+  ✘ [fail]: a › rounds Error thrown in test
+  ✔ [expected fail] a › known
+  ✘ test/b.js exited with a non-zero exit code: 1
+  ─
+
+  a › rounds up to even numbers
+
+  expected 2
+
+  a › rounds
+
+  ─
+
+  2 tests failed
+"""
+
+    tests = read_single_tests(output)
+
+    assert (tests.passed, tests.skipped, tests.unloaded) == (["adds"], ["later", "known"], ["test/b.js"])
+    assert tests.failed == ["rounds up to even numbers", "rounds", "test/b.js"]
+    assert read_single_tests("  ✔ adds\n  ─\n\n  1 test passed\n").passed == ["adds"]
+    assert read_single_tests("  ✔ built\n") is None
