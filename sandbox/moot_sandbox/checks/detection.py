@@ -8,9 +8,12 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from moot_sandbox.check_records import CheckSpec
+from moot_sandbox.checks.gaps import paths_in_ci
 from moot_sandbox.ecosystems.project import Files, TestSelection
 from moot_sandbox.ecosystems.registry import ECOSYSTEMS, collect
 from moot_sandbox.ecosystems.tables import TASK_NAMES
+
+_LINTS_ANY_PATH = {"mypy": "mypy", "ruff": "ruff check"}
 
 
 def given_checks(commands: Sequence[str]) -> list[CheckSpec]:
@@ -62,8 +65,16 @@ def renamed_test(path: str, tag: str) -> str | None:
     return next(filter(None, (each.renamed_test(path, tag) for each in ECOSYSTEMS)), None)
 
 
+def _on_the_paths_of_ci(check: CheckSpec, files: Files) -> CheckSpec:
+    """A project that lints only `src` need not keep to the same rules in its tests."""
+    tool = _LINTS_ANY_PATH.get(check.name)
+    if not (tool and check.command.endswith(" .") and (paths := paths_in_ci(files, tool))):
+        return check
+    return check.model_copy(update={"command": check.command.removesuffix(".") + shlex.join(paths)})
+
+
 def _detect(files: Files) -> list[CheckSpec]:
-    checks = list(collect(lambda each: each.detect_checks(files)))
+    checks = [_on_the_paths_of_ci(check, files) for check in collect(lambda each: each.detect_checks(files))]
     for ecosystem in reversed(ECOSYSTEMS):
         kinds = {check.kind for check in checks}
         checks += [check for check in ecosystem.guess_checks(files) if check.kind not in kinds]

@@ -57,6 +57,15 @@ _DOWNLOADS_THE_TOOL = re.compile(
 )
 _TASK_RUNNER = re.compile(r"(npm|pnpm|yarn|bun|make|just|task|rake|tox|nox|mvn|gradle)w?")
 _TAKES_A_VALUE = {"-C", "-f", "-j", "--filter", "--prefix", "--workspace", "--python", "-pl"}
+# Options of mypy and ruff whose value is not a path to check.
+_LINT_OPTIONS = {
+    "--config",
+    "--config-file",
+    "--exclude",
+    "--output-format",
+    "--python-version",
+    "--platform",
+}
 _NAMED_LIKE_A_CHECK = re.compile(
     r"(?<![a-z])((unit|doc|run)?tests?|lint|(type|style)?check|verify|typ(es|ing)|fmt|format|style|e2e|spec|vet"
     r"|mypy|pyright|py\d*|pre.commit)(?![a-z])|Test|Check"
@@ -129,6 +138,37 @@ def _uncovered_parts(
         return
     for recipe in recipes:
         yield from (inner for inner in recipe if not _is_covered(files, *inner, covered))
+
+
+def paths_in_ci(files: Files, tool: str) -> list[str]:
+    """Return the paths that the CI limits a linter to. If it has no limit, or an unclear one, return none."""
+    paths: list[str] = []
+    for *_, start, script in _ci_steps(files):
+        for folder, command in _with_recipes(files, _simple_commands(script, start)):
+            if _Use(folder, tool) not in _uses(folder, command):
+                continue
+            words = _bare(command).split()[len(tool.split()) :]
+            pairs = zip(["", *words], words, strict=False)
+            named = [word for before, word in pairs if word[0] != "-" and before not in _LINT_OPTIONS]
+            targets = [posixpath.normpath(f"{folder}/{word}") for word in named]
+            if not targets or not all(_is_tracked(files, target) for target in targets):
+                return []
+            paths += targets
+    # mypy refuses a file that it is given twice.
+    return [path for path in dict.fromkeys(paths) if not any(path.startswith(f"{each}/") for each in paths)]
+
+
+def _with_recipes(
+    files: Files, commands: Iterable[tuple[str, str]], depth: int = 0
+) -> Iterator[tuple[str, str]]:
+    for folder, command in commands:
+        yield folder, command
+        for use in _uses(folder, command) if depth < MAX_RECIPE_DEPTH else ():
+            yield from _with_recipes(files, _recipe(files, use), depth + 1)
+
+
+def _is_tracked(files: Files, path: str) -> bool:
+    return path in files or any(each.startswith(f"{path}/") for each in files)
 
 
 def outside_workflows(files: Files) -> list[str]:
@@ -220,6 +260,8 @@ def _uses(folder: str, command: str) -> list[_Use]:
         return [_Use(folder, posixpath.normpath(program))] if is_check else []
     if runner[1] in _SESSION_RUNNERS and "doctest" in words:
         return [_Use(folder, f"{runner[1]} doctest")]
+    if runner[1] == "tox":  # A number of workers is not an environment.
+        words = re.sub(r"(?<!\S)(-p|--parallel) (auto|all|\d+)(?!\S)", "", " ".join(words)).split()
     words = words[: words.index("--")] if "--" in words else words
     pairs = zip(["", *words], words, strict=False)
     tasks = [word for before, word in pairs if before not in _TAKES_A_VALUE and not re.search("^-|=", word)]
@@ -250,11 +292,8 @@ def _recipe(files: Files, use: _Use) -> list[tuple[str, str]]:
     return list(_simple_commands(str(script), use.folder))
 
 
-def _all_uses(files: Files, folder: str, command: str, depth: int = 0) -> Iterator[_Use]:
-    for use in _uses(folder, command):
-        yield use
-        for inner in _recipe(files, use) if depth < MAX_RECIPE_DEPTH else ():
-            yield from _all_uses(files, *inner, depth + 1)
+def _all_uses(files: Files, folder: str, command: str) -> list[_Use]:
+    return [use for inner in _with_recipes(files, [(folder, command)]) for use in _uses(*inner)]
 
 
 def _is_covered(files: Files, folder: str, command: str, covered: set[_Use], depth: int = 0) -> bool:

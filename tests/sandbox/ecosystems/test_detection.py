@@ -333,3 +333,30 @@ repos:\r
 
     assert [check.name for check in checks] == ["pre-commit ruff", "pre-commit ruff (2)"]
     assert [check.name for check in detect_checks(files)] == ["ruff"]
+
+
+@pytest.mark.parametrize(
+    ("steps", "mypy", "ruff"),
+    [
+        (["tox --parallel auto"], "src", "src"),
+        (["tox -p 0"], "src", "src"),
+        (["uv run mypy --strict --config-file pyproject.toml src/a.py src", "make lint"], "src", "src a.py"),
+        (["mypy src", "mypy tests", "cd src && ruff check ."], "src tests", "src"),
+        (["mypy src", "mypy", "ruff check src", "ruff check ."], ".", "."),
+        (["mypy -p calc tests", "ruff check src $EXTRA"], ".", "."),
+        (["pytest tests"], ".", "."),
+    ],
+)
+def test_mypy_and_ruff_check_the_paths_that_the_ci_gives_them(steps, mypy, ruff):
+    workflow = {"on": "push", "jobs": {"ci": {"steps": [{"run": step} for step in steps]}}}
+    files = dict.fromkeys(["src/a.py", "tests/a.py", "a.py"], "") | {
+        ".github/workflows/ci.yml": json.dumps(workflow),
+        "pyproject.toml": "[tool.mypy]\n[tool.ruff]\n",
+        "tox.ini": "[tox]\nenvlist = lint\n[testenv:lint]\ncommands =\n ruff check src/\n mypy src/\n",
+        "Makefile": "lint:\n\truff check --output-format github src a.py\n",
+    }
+
+    assert commands_for(files) == [
+        f"python3 -m mypy {mypy}",
+        f"ruff check --no-fix --output-format concise {ruff}",
+    ]
