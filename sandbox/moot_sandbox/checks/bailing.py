@@ -20,7 +20,8 @@ _BAILS = re.compile(r"(?<!no-)\bbail\b|(^|(mocha|jest|uvu)\b.* )-b\b|jasmine.* -
 
 def with_bailing_marked(checks: Sequence[CheckSpec], files: Files) -> list[CheckSpec]:
     """Mark the checks whose runner may be set to stop, by their command or by the project's files."""
-    in_files = any(_BAILS.search(read_text(files, path)) for path in files if _SETTINGS.search(path))
+    settings = filter(_SETTINGS.search, files) if any(path.endswith("package.json") for path in files) else ()
+    in_files = any(_BAILS.search(read_text(files, path)) for path in settings)
     return [
         check.model_copy(update={"may_bail": True})
         if check.essential and (in_files or _BAILS.search(check.command))

@@ -9,11 +9,15 @@ from pathlib import PurePosixPath
 
 from moot_sandbox.check_records import CheckSpec
 from moot_sandbox.checks.gaps import paths_in_ci
+from moot_sandbox.checks.paths import is_test
 from moot_sandbox.ecosystems.project import Files, TestSelection
 from moot_sandbox.ecosystems.registry import ECOSYSTEMS, collect
 from moot_sandbox.ecosystems.tables import TASK_NAMES
 
 _LINTS_ANY_PATH = {"mypy": "mypy", "ruff": "ruff check"}
+_NOT_SHIPPED = re.compile(
+    r"^(\.\w+|docs?|examples?|scripts?|tools|utils|bench\w*)/|^(setup|noxfile|conftest|tasks)\.py$"
+)
 
 
 def given_checks(commands: Sequence[str]) -> list[CheckSpec]:
@@ -69,6 +73,11 @@ def _on_the_paths_of_ci(check: CheckSpec, files: Files) -> CheckSpec:
     """A project that lints only `src` need not keep to the same rules in its tests."""
     tool = _LINTS_ANY_PATH.get(check.name)
     if not (tool and check.command.endswith(" .") and (paths := paths_in_ci(files, tool))):
+        return check
+    # If the paths leave out the project's own code, the CI also checks it in a way that was not understood.
+    covered = tuple(f"{path}/" for path in paths)
+    left_out = (path for path in files if path.endswith(".py") and not f"{path}/".startswith(covered))
+    if not all(is_test(path) or _NOT_SHIPPED.search(path) for path in left_out):
         return check
     return check.model_copy(update={"command": check.command.removesuffix(".") + shlex.join(paths)})
 

@@ -12,7 +12,7 @@ const BAIL = /^(-b|--bail|--fail-fast)(=|$)/;
 
 function main() {
   const entry = ENTRY_POINT.exec(fs.realpathSync(process.argv[1]));
-  if (!entry) {
+  if (!entry || !fs.existsSync(`${entry[1]}/package.json`)) {
     return;
   }
   const [, folder, runner, script] = entry;

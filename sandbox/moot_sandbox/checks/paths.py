@@ -64,8 +64,6 @@ def role_of(path: str, base: Files, patched: Files, scripts: frozenset[str]) -> 
         return "test"
     if any(each.changes_test_setup(path, base, patched) for each in ECOSYSTEMS):
         return "check_config"
-    if any(each.only_registers_tests(path, base, patched) for each in ECOSYSTEMS):
-        return "test"
     # A manifest also says how the project is built and what it needs, which a patch may have to change.
     sections = collect(lambda each: each.layout.check_sections.get(name, ()))
     if path in scripts or any(_section(base, path, s) != _section(patched, path, s) for s in sections):
@@ -76,6 +74,11 @@ def role_of(path: str, base: Files, patched: Files, scripts: frozenset[str]) -> 
 def is_self_contained(test_file: str, base: Files, patched: Files) -> bool:
     """Tell whether the change to a test file leaves the tests in all other files as they were."""
     return any(each.is_self_contained(test_file, base, patched) for each in ECOSYSTEMS)
+
+
+def only_registers_tests(path: str, base: Files, patched: Files) -> bool:
+    """Tell whether the change to a build file only adds tests, which do not run without it."""
+    return any(each.only_registers_tests(path, base, patched) for each in ECOSYSTEMS)
 
 
 def is_test(path: str) -> bool:

@@ -6,19 +6,24 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from moot_sandbox.check_records import CheckRun, CheckSpec, Obstacle, SingleTests, numbered
 from moot_sandbox.ecosystems.base import Ecosystem
 from moot_sandbox.ecosystems.project import Dependency, Files, read_text
 from moot_sandbox.ecosystems.tables import VENDORED, Layout, OutputPatterns, Toolchain
 
+_Item = TypeVar("_Item")
+
 _STRING = r'"(?:\\[\s\S]|[^"\\])*+"'
 _STRING_OR_COMMENT = re.compile(rf"({_STRING})|#\[(=*)\[[\s\S]*?(?:\]\2\]|\Z)|#.*")
 _ARGUMENTS = rf'(?:{_STRING}|[^()"]|\((?:[^()]|\([^()]*\))*+\))*+'
 _CMAKE_COMMAND = re.compile(rf"^[ \t]*(\w+)[ \t]*\(({_ARGUMENTS})\)", re.M)
 _MESON_TEST = re.compile(rf"^[ \t]*test[ \t]*\({_ARGUMENTS}\)", re.M)
+_MESON_TEST_OR_PROGRAM = re.compile(rf"^[ \t]*(?:test|\w+ *= *executable)[ \t]*\({_ARGUMENTS}\)|\S+", re.M)
 _MESON_OPTION = re.compile(rf"^[ \t]*option\s*\(\s*'([\w-]+)'({_ARGUMENTS})\)", re.M)
 _ADDS_TESTS = re.compile(r"(\w+_)?(add|discover)_(\w+_)?tests?")
+_REGISTERS_A_TEST = re.compile(r"(?!set_)(\w+_)?tests?(_\w+)?")
 _TEST_SWITCH = re.compile(r"(\w+_)?(BUILD|ENABLE|WITH)_(UNIT_?)?TEST(S|ING)?")
 _NEEDS_MORE_SOFTWARE = re.compile(
     r"find_\w+|fetchcontent_\w+|externalproject_add|pkg_\w+|enable_language|cpm\w+"
@@ -88,14 +93,14 @@ class CMake(Ecosystem):
     def only_registers_tests(self, path: str, base: Files, patched: Files) -> bool:
         if not path.endswith("CMakeLists.txt"):
             return False
-        before, after = (
-            Counter((name, *words) for name, words in _parse(read_text(files, path)))
-            for files in (base, patched)
+        added = _inserted(*(list(_parse(read_text(files, path))) for files in (base, patched)))
+        programs = {words[0] for name, words in added if name == "add_executable" and words}
+        others = [(name, words) for name, words in added if not _REGISTERS_A_TEST.fullmatch(name)]
+        # The first argument of such a command is the target that it is about.
+        return len(others) < len(added) and all(
+            name.startswith(("add_executable", "target_")) and programs.intersection(words[:1])
+            for name, words in others
         )
-        added = after - before
-        # A command's first argument is its target, as in `add_executable(parser_test ...)`.
-        are_about_tests = all("test" in " ".join(command[:2]).lower() for command in added)
-        return before <= after and are_about_tests and any("test" in name for name, *_ in added)
 
     def read_tests(self, output: str, command: str) -> Iterator[SingleTests]:
         results = _CTEST_RESULT.findall(output)
@@ -160,15 +165,20 @@ class Meson(Ecosystem):
     def changes_test_setup(self, path: str, base: Files, patched: Files) -> bool:
         if not path.endswith("meson.build"):
             return False
-        before, after = (_meson_tests(read_text(files, path)) for files in (base, patched))
+        before, after = (
+            Counter("".join(call.split()) for call in _MESON_TEST.findall(read_text(files, path)))
+            for files in (base, patched)
+        )
         return bool(before - after)
 
     def only_registers_tests(self, path: str, base: Files, patched: Files) -> bool:
         if not path.endswith("meson.build"):
             return False
-        before, after = (read_text(files, path) for files in (base, patched))
-        rest, new_rest = (_MESON_TEST.sub("", text).split() for text in (before, after))
-        return rest == new_rest and _meson_tests(before) < _meson_tests(after)
+        versions = (_MESON_TEST_OR_PROGRAM.findall(read_text(files, path)) for files in (base, patched))
+        added = _inserted(*(["".join(part.split()) for part in parts] for parts in versions))
+        return any(part.startswith("test(") for part in added) and all(
+            re.fullmatch(r"(test|\w+=executable)\(.*\)", part) for part in added
+        )
 
 
 @dataclass(frozen=True)
@@ -183,6 +193,17 @@ def _parse(text: str) -> Iterator[tuple[str, list[str]]]:
     code = _STRING_OR_COMMENT.sub(lambda found: found[1] or "", text)
     for name, arguments in _CMAKE_COMMAND.findall(code):
         yield name.lower(), [word.strip('"') for word in re.findall(rf"{_STRING}|[^\s()]+", arguments)]
+
+
+def _inserted(before: Sequence[_Item], after: Sequence[_Item]) -> list[_Item]:
+    """Return what `after` adds, or nothing if it also removes or reorders any of `before`."""
+    added, kept = [], 0
+    for item in after:
+        if kept < len(before) and item == before[kept]:
+            kept += 1
+        else:
+            added.append(item)
+    return added if kept == len(before) else []
 
 
 def _test_commands(text: str) -> Counter[tuple[str, str]]:
@@ -219,7 +240,7 @@ def _reachable_commands(
 
 def _files_brought_in(files: Files, path: str, command: str, target: str) -> list[str]:
     if command == "include" and re.fullmatch(r"[\w-]+", target):  # A module, found by CMAKE_MODULE_PATH.
-        return [each for each in files if posixpath.basename(each) == f"{target}.cmake"]
+        return [each for each in files if f"/{each}".endswith(f"/{target}.cmake")]
     target = re.sub(r"^\$\{\w+_DIR\}/", "", target)
     target += "/CMakeLists.txt" if command == "add_subdirectory" else ""
     return [posixpath.normpath(posixpath.join(posixpath.dirname(path), target))]
@@ -271,10 +292,6 @@ def _options_for_tests(commands: Sequence[_Command]) -> list[str]:
     }
     needed = [each.guards & off for each in _commands_for_tests(commands)]
     return sorted({name for options in needed if options <= allowed for name in options})
-
-
-def _meson_tests(text: str) -> Counter[str]:
-    return Counter("".join(call.split()) for call in _MESON_TEST.findall(text))
 
 
 def _meson_test_options(files: Files) -> Iterator[str]:

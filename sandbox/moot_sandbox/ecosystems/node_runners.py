@@ -126,22 +126,21 @@ def _uvu(output: str) -> SingleTests | None:
 
 
 def _ava(output: str) -> SingleTests | None:
-    """It puts the file before a title only if there are several files, so that prefix is dropped."""
+    """Its passes are only counted, because a second test file puts a prefix before every title."""
     totals = r"^  ─\n\n  \d+ (tests? (passed|failed|skipped|todo)|hooks? failed|uncaught|known|unhandled)"
     if not re.search(totals, output, re.M):
         return None
     # A failure's line has its message after the title. The title alone heads the details further down.
     headings = set(re.findall(r"^  (\S.*)$", output, re.M))
-    verdicts, skipped = [], []
-    for mark, text in re.findall(r"^  (✔|✘ \[fail\]:|- \[(?:skip|todo)\]) (.*)$", output, re.M):
-        if mark.startswith("✘"):
-            starts = (text[: space.start()] for space in re.finditer(" |$", text))
-            text = max(headings.intersection(starts), key=len, default=text)
-        title = re.sub(r" \((\d+m )?[\d.]+m?s\)$", "", text).rpartition(" › ")[2]
-        if mark.startswith("-") or text.startswith("[expected fail]"):
-            skipped.append(title.removeprefix("[expected fail] "))
-        else:
-            verdicts.append((title, mark == "✔"))
+    failed = []
+    for text in re.findall(r"^  ✘ \[fail\]: (.*)$", output, re.M):
+        starts = (text[: space.start()] for space in re.finditer(" |$", text))
+        failed.append(max(headings.intersection(starts), key=len, default=text))
     crashed = re.findall(r"^  ✘ (\S+) exited with a non-zero exit code", output, re.M)
-    tests = SingleTests.of(verdicts)
-    return SingleTests(passed=tests.passed, failed=tests.failed + crashed, unloaded=crashed, skipped=skipped)
+    crashed += re.findall(r"^  (?:Uncaught exception|Unhandled rejection) in (\S+)$", output, re.M)
+    return SingleTests(
+        failed=failed + crashed,
+        unloaded=crashed,
+        skipped=re.findall(r"^  (?:- \[skip\]|- \[todo\]|✔ \[expected fail\]) (.*)$", output, re.M),
+        unnamed_passes=len(re.findall(r"^  ✔ (?!\[expected fail\])", output, re.M)),
+    )

@@ -200,8 +200,8 @@ class Python(Ecosystem):
         return {"PYTHONHASHSEED": _HASH_SEED}
 
     def reseeded_command(self, command: str, tests: Sequence[str]) -> str:
-        """A number in a test's name may be its place in a set, which another seed gives to another case."""
-        if any(re.search(r"\d", name.split("::", 1)[-1]) for name in tests):
+        """A number in a test's id may be its place in a set, which another seed gives to another case."""
+        if any(re.search(r"\[.*\d|[\W_]\d+\)?$", name) for name in tests):
             return command
         seed = random.randrange(1, 1 << 32)
         return f'[ "$PYTHONHASHSEED" != {_HASH_SEED} ] || PYTHONHASHSEED={seed}; {command}'
@@ -367,16 +367,18 @@ def _unittest(output: str) -> SingleTests | None:
         owner = owner.replace("loader.ModuleSkipped", "loader._FailedTest")
         return owner if owner.endswith(f".{method}") else f"{owner}.{method}".lstrip(".")
 
-    failures = re.findall(rf"^(?:FAIL|ERROR): {_UNITTEST_NAME}", output, re.M)
-    listed = dict.fromkeys(test_id(*failure) for failure in failures)
+    # Without unittest's rule above it, a line with an unusual name is more likely from a test's own log.
+    heading = r"^(?:={70}\n(?:FAIL|ERROR): |(?:FAIL|ERROR): (?=\w+ \([\w.]+\)))"
+    listed = dict.fromkeys(test_id(*found) for found in re.findall(heading + _UNITTEST_NAME, output, re.M))
     # With -v, a test's docstring may come between its name and its result.
-    _, *started = re.split(rf"^{_UNITTEST_NAME}(?:\n.*)?? \.\.\. ", output, flags=re.M)
+    docstring = r"""\n(?!\S+ \([\w.<>]+\) \.\.\. )(?:(?! \.\.\. skipped ['"]).)*"""
+    _, *started = re.split(rf"^{_UNITTEST_NAME}(?:{docstring})?? \.\.\. ", output, flags=re.M)
     # Classes that a function makes share one name, so their tests are told apart by their order.
     ids = list(map(test_id, started[::3], started[1::3]))
     namesakes = Counter(ids)
     passed, failed, skipped = [], [], []
     for shared, name, printed in zip(ids, numbered(ids), started[2::3], strict=True):
-        printed = re.split(r"^(?:={70}|-{70}\nRan .*)$", printed, maxsplit=1, flags=re.M)[0]
+        printed = re.split(r"^(?:={70}\n(?:FAIL|ERROR): |-{70}\nRan )", printed, maxsplit=1, flags=re.M)[0]
         # What the test printed comes before its result, and so do the results of its subtests.
         result = re.search(r"^(?:ok|(skipped ['\"].*|expected failure))$", printed, re.M)
         if result and result[1]:

@@ -191,6 +191,7 @@ def test_nothing_is_loaded_into_node_unless_a_runner_is_set_to_stop():
     given = CheckSpec(name="given", kind="custom", command="npx mocha --bail")
 
     assert [spec.may_bail for spec in with_bailing_marked([JS_TESTS, given], files)] == [False, True]
+    assert not with_bailing_marked([JS_TESTS], {"Makefile": b"# bail out early"})[0].may_bail
 
 
 FROM_A_SET = """
@@ -205,7 +206,7 @@ def test_by_place(value):
 def test_by_text(joined):
     pass
 
-def test_seed():
+def test_utf8_seed():
     with open("seeds", "a") as log:
         print(os.environ["PYTHONHASHSEED"], file=log)
 """
@@ -243,6 +244,6 @@ async def test_each_rerun_has_another_hash_order_unless_the_user_chose_one(env, 
     sandbox = await python_project(tmp_path, **env)
 
     await run_check(PYTEST, sandbox, LIMIT)
-    await rerun_twice(sandbox, ["test_a.py::test_seed"])
+    await rerun_twice(sandbox, ["test_a.py::test_utf8_seed"])
 
     assert len(set((sandbox.cwd / "seeds").read_text().split())) == seeds

@@ -203,3 +203,35 @@ async def test_generated_unittest_tests_are_named_and_keep_their_names_when_run_
     assert run.tests.failed == ["test_a.Named.test_2.5 a-b", f"{even} (4)"]
     assert run.tests.skipped == [f"{even} (2)"]
     assert (alone.tests.passed, alone.tests.failed) == ([even, f"{even} (3)"], [f"{even} (4)"])
+
+
+TALKATIVE = """
+import sys, unittest
+
+class Cases(unittest.TestCase):
+    def test_a(self):
+        print("\\nERROR: test server is down (retrying)", file=sys.stderr)
+
+    @unittest.skip("todo ... later")
+    def test_b(self):
+        "Has a docstring."
+
+    def test_c(self):
+        print("\\n" + "=" * 70, file=sys.stderr)
+        self.skipTest("no")
+
+class Later(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        print("testing with backend (sqlite)", file=sys.stderr)
+
+    def test_d(self):
+        pass
+"""
+
+
+async def test_what_a_unittest_test_prints_is_not_taken_for_a_result(tmp_path):
+    run = await check(tmp_path, "python3 -m unittest discover -v", {"test_a.py": TALKATIVE})
+
+    assert (run.status, run.tests.passed) == ("pass", ["test_a.Cases.test_a", "test_a.Later.test_d"])
+    assert run.tests.skipped == ["test_a.Cases.test_b", "test_a.Cases.test_c"]

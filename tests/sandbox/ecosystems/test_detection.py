@@ -7,7 +7,7 @@ import pytest
 
 from moot_sandbox.checks.detection import detect_build, detect_checks, given_checks
 from moot_sandbox.checks.hooks import with_hooks
-from moot_sandbox.checks.paths import check_scripts, role_of
+from moot_sandbox.checks.paths import check_scripts, only_registers_tests, role_of
 from moot_sandbox.ecosystems.registry import ECOSYSTEMS
 
 FUNCTION = "def test_it():\n    pass\n"
@@ -246,14 +246,9 @@ def test_cmake_turns_on_the_options_that_tests_need(text, options):
     ("path", "after", "role"),
     [
         ("CMakeLists.txt", "add_library(a a.c b.c)\nadd_test(a a)\nadd_test(b b)", "source"),
-        ("CMakeLists.txt", "add_library(a a.c)\nadd_test(a a)\nadd_executable(t_test)\nadd_test(t)", "test"),
-        ("CMakeLists.txt", "add_library(a a.c)\nadd_test(a a)\nadd_library(b b.c)\nadd_test(b b)", "source"),
-        ("CMakeLists.txt", "add_library(a a.c)\nadd_test(a a)\nadd_library(latest b.c)", "source"),
-        ("CMakeLists.txt", "add_test(a a)\nadd_test(b b)", "source"),
         ("CMakeLists.txt", "add_test(a true)", "check_config"),
         ("CMakeLists.txt", "add_test(a a)\nset_tests_properties(a PROPERTIES WILL_FAIL 1)", "check_config"),
-        ("meson.build", "test('a',\n a)\ntest('b', b)", "test"),
-        ("meson.build", "test('a', a)\nb = library('b')\ntest('b', b)", "source"),
+        ("meson.build", "test('a',\n a)\ntest('b', b)", "source"),
         ("meson.build", "test('a', a, should_fail: true)", "check_config"),
     ],
 )
@@ -261,6 +256,31 @@ def test_a_build_file_configures_checks_only_where_it_changes_an_existing_test(p
     base = encoded({"CMakeLists.txt": "add_library(a a.c)\nadd_test(a a)", "meson.build": "test('a', a)"})
 
     assert role_of(path, base, encoded({path: after}), frozenset()) == role
+
+
+@pytest.mark.parametrize(
+    ("path", "after", "only_tests"),
+    [
+        ("CMakeLists.txt", "lib(a)\nadd_test(a a)\ncreate_test(b)", True),
+        (
+            "CMakeLists.txt",
+            "lib(a)\nadd_executable(b b.c)\ntarget_sources(b c.c)\nadd_test(b b)\nadd_test(a a)",
+            True,
+        ),
+        ("CMakeLists.txt", "lib(a)\nadd_test(a a)\nadd_executable(b b.c)", False),
+        ("CMakeLists.txt", "lib(a)\nadd_test(a a)\ntarget_sources(a_test new.c)\nadd_test(b b)", False),
+        ("CMakeLists.txt", "lib(a)\nadd_test(a a)\nadd_test(b b)\nset_tests_properties(a)", False),
+        ("CMakeLists.txt", "add_test(a a)\nlib(a)\nadd_test(b b)", False),
+        ("CMakeLists.txt", "lib(a)\nadd_test(b b)", False),
+        ("meson.build", "test('a', a)\nb = executable('b',\n 'b.c')\ntest('b', b)", True),
+        ("meson.build", "test('a', a)\nb = executable('b')", False),
+        ("meson.build", "test('a', a)\nb = library('b')\ntest('b', b)", False),
+    ],
+)
+def test_a_build_file_goes_with_the_tests_if_it_only_registers_new_ones(path, after, only_tests):
+    base = encoded({"CMakeLists.txt": "lib(a)\nadd_test(a a)", "meson.build": "test('a', a)"})
+
+    assert only_registers_tests(path, base, encoded({path: after})) == only_tests
 
 
 def test_each_go_module_has_its_own_checks():
@@ -340,20 +360,25 @@ repos:\r
     [
         (["tox --parallel auto"], "src", "src"),
         (["tox -p 0"], "src", "src"),
-        (["uv run mypy --strict --config-file pyproject.toml src/a.py src", "make lint"], "src", "src a.py"),
+        (
+            ["uv run mypy --strict --config-file pyproject.toml src/a.py src", "make lint"],
+            "src",
+            "src setup.py",
+        ),
         (["mypy src", "mypy tests", "cd src && ruff check ."], "src tests", "src"),
         (["mypy src", "mypy", "ruff check src", "ruff check ."], ".", "."),
         (["mypy -p calc tests", "ruff check src $EXTRA"], ".", "."),
         (["pytest tests"], ".", "."),
+        (["nox -s lint", "mypy tests", "ruff check --extend-exclude docs"], ".", "."),
     ],
 )
 def test_mypy_and_ruff_check_the_paths_that_the_ci_gives_them(steps, mypy, ruff):
     workflow = {"on": "push", "jobs": {"ci": {"steps": [{"run": step} for step in steps]}}}
-    files = dict.fromkeys(["src/a.py", "tests/a.py", "a.py"], "") | {
+    files = dict.fromkeys(["src/a.py", "tests/a.py", "docs/conf.py", "setup.py"], "") | {
         ".github/workflows/ci.yml": json.dumps(workflow),
         "pyproject.toml": "[tool.mypy]\n[tool.ruff]\n",
         "tox.ini": "[tox]\nenvlist = lint\n[testenv:lint]\ncommands =\n ruff check src/\n mypy src/\n",
-        "Makefile": "lint:\n\truff check --output-format github src a.py\n",
+        "Makefile": "lint:\n\truff check --output-format github src setup.py\n",
     }
 
     assert commands_for(files) == [

@@ -240,7 +240,7 @@ def test_uvus_failures_need_no_suite_and_may_share_a_title():
     assert tests.failed == ['says "no"', 'says "no" (2)', "calc > adds"]
 
 
-def test_ava_names_a_test_without_its_file_its_time_or_its_message():
+def test_ava_names_a_failure_with_its_file_and_without_its_message():
     output = """
   - [skip] a › later
   ✔ a › adds (201ms)
@@ -249,6 +249,7 @@ def test_ava_names_a_test_without_its_file_its_time_or_its_message():
   ✘ [fail]: a › rounds Error thrown in test
   ✔ [expected fail] a › known
   ✘ test/b.js exited with a non-zero exit code: 1
+  Unhandled rejection in test/c.js
   ─
 
   a › rounds up to even numbers
@@ -264,7 +265,8 @@ def test_ava_names_a_test_without_its_file_its_time_or_its_message():
 
     tests = read_single_tests(output)
 
-    assert (tests.passed, tests.skipped, tests.unloaded) == (["adds"], ["later", "known"], ["test/b.js"])
-    assert tests.failed == ["rounds up to even numbers", "rounds", "test/b.js"]
-    assert read_single_tests("  ✔ adds\n  ─\n\n  1 test passed\n").passed == ["adds"]
+    assert (tests.unnamed_passes, tests.skipped) == (1, ["a › later", "a › known"])
+    assert tests.unloaded == ["test/b.js", "test/c.js"]
+    assert tests.failed == ["a › rounds up to even numbers", "a › rounds", *tests.unloaded]
+    assert read_single_tests("  ✔ adds\n  ─\n\n  1 test passed\n").executed == 1
     assert read_single_tests("  ✔ built\n") is None

@@ -77,3 +77,9 @@ async def test_a_rivals_test_that_the_runner_never_reached_is_run_alone(seats, p
     entry = (await stage.play()).places["a"]
 
     assert [result.passed for result in entry.cross_tests] == [passes_alone] * (len(seats) - 1)
+
+
+def test_a_timeout_on_the_base_with_no_results_shows_no_fix():
+    green = report(ran(unnamed_passes=3))
+
+    assert not fail_to_pass_tests("a", make_patch("a", edits=[FILE]), green, green, report(exited("timeout")))

@@ -67,14 +67,17 @@ async def test_a_new_c_test_is_run_on_the_base_and_on_rivals_with_the_lines_that
     cmake = CMAKE.replace("add_test(NAME add COMMAND add)", "")
     repo = make_repo(tmp_path / "p", C_PROJECT | {"CMakeLists.txt": cmake})
     contestants = {"double": fixing("twos", "a + a", "2, 2"), "sum": fixing("odd", "a + b", "1, 3")}
+    contestants["build"] = "sed -i 's/a - b/b + a/' calc.c; echo 'add_library(more calc.c)' >>CMakeLists.txt"
 
     result = await run_arena(repo, contestants, config=PLAIN)
 
     assert [(each.id, each.evidence) for each in result.contestants] == [
         ("sum/x", "tested"),
         ("double/x", "tested"),
+        ("build/x", "no_regression"),
     ]
     assert [cross.passed for cross in by_name(result)["double"].cross_tests] == [False]
+    assert by_name(result)["build"].cross_tests == []
 
 
 @pytest.mark.needs("cmake")

@@ -17,7 +17,14 @@ from moot_actors.arena.implement.patches.patch import ChangedFile, Effect, Patch
 from moot_sandbox.check_records import CheckSpec
 from moot_sandbox.checks.detection import declared_tests
 from moot_sandbox.checks.overlays import inline_tests, without_inline_tests, without_new_silencers
-from moot_sandbox.checks.paths import check_scripts, is_self_contained, is_test, may_hold_tests, role_of
+from moot_sandbox.checks.paths import (
+    check_scripts,
+    is_self_contained,
+    is_test,
+    may_hold_tests,
+    only_registers_tests,
+    role_of,
+)
 from moot_sandbox.ecosystems.project import Files
 from moot_sandbox.git.program import readable
 from moot_sandbox.git.trees import Trees, line_counts, patch
@@ -107,6 +114,7 @@ class PatchReader:
                 added_tests=list((new_tests - old_tests).elements()),
                 removed_tests=list((old_tests - new_tests).elements()),
                 silences=role == "source" and is_code(path) and without_new_silencers(before, after) != after,
+                registers_tests=role == "source" and only_registers_tests(path, *versions),
                 is_self_contained=role == "test" and is_self_contained(path, self.base, self.patched),
             )
 

@@ -26,6 +26,8 @@ class ChangedFile(Record):
     removed_tests: list[str] = []
     silences: bool = False
     """Whether it adds something that turns a linter or a type checker off."""
+    registers_tests: bool = False
+    """Whether it is a build file whose change only adds tests."""
     is_self_contained: bool = False
     """Whether it is a test file whose change cannot affect the tests in other files."""
 
@@ -67,8 +69,13 @@ class Patch(Record):
 
     @property
     def test_material(self) -> list[str]:
-        """Return its test files, old and new, and their configuration."""
-        return [file.path for file in self.files if file.role != "source"]
+        """Return its test files, old and new, their configuration, and the files that register them."""
+        return [file.path for file in self.files if file.role != "source" or file.registers_tests]
+
+    def can_run_tests_of(self, author: "Patch") -> bool:
+        """It cannot if the author's version of a build file would undo its own change to the build."""
+        changed = {file.path for file in self.files} - set(self.test_material)
+        return changed.isdisjoint(file.path for file in author.files if file.registers_tests)
 
     @property
     def inline_tests(self) -> list[str]:

@@ -80,7 +80,7 @@ def fail_to_pass_tests(
             has_unloaded_file |= bare.tests is not None and not set(names).isdisjoint(bare.tests.unloaded)
         elif own.status == base.status == "pass" and (
             # Some runners report nothing at all if one file does not load.
-            own.tests is None or (own.tests.unnamed_passes and bare.tests is None)
+            own.tests is None or (own.tests.unnamed_passes and (bare.status, bare.tests) == ("fail", None))
         ):
             by_check[base.spec.name] = []
     named = (run.tests and not run.tests.unnamed_passes for run in on_patch.runs if run.spec.name in by_check)

@@ -263,7 +263,10 @@ class Verifier:
                     crossed |= {(seat, tests.author): outcome for seat, outcome in outcomes.items()}
                     alone.remove(tests)
 
-        rivals = {seat: [tests for tests in alone if tests.author != seat] for seat in patches}
+        rivals = {
+            seat: [tests for tests in alone if tests.author != seat and patch.can_run_tests_of(tests.patch)]
+            for seat, patch in patches.items()
+        }
         batches = {seat: [Batch.of(tests) for tests in theirs] for seat, theirs in rivals.items() if theirs}
         for seat, found in (await self._run_batches(batches, patches, baseline, passed_in_ms)).items():
             for tests, report in zip(rivals[seat], found, strict=True):
