@@ -207,7 +207,7 @@ def write_config(path: Path, base_url: str) -> None:
     modes = {
         "stallTimeoutMs": 1_000,
         "council": {"timeoutMs": 5_000},
-        "arena": {"enabled": True, "implementTimeoutMs": 60_000},
+        "arena": {"enabled": True, "timeoutMs": 10_000, "implementTimeoutMs": 60_000},
     }
     path.write_text(json.dumps({"discover": False, "provider": providers, "modes": modes}))
 

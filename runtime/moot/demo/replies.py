@@ -137,7 +137,7 @@ def _judge(request: Request) -> Answer:
     """Patches are anonymous and shuffled, so find the right one by its code."""
     _, *labelled = re.split(r"^(P\d+):$", request.messages[0].text, flags=re.MULTILINE)
     patches = dict(zip(labelled[::2], labelled[1::2], strict=True))
-    choice = next(label for label, patch in patches.items() if "divmod" in patch)
+    choice = max(patches, key=lambda label: "divmod" in patches[label])  # In the soak, its author may fail.
     reason = f"{choice} hands out the remainder. Changing the test to expect 999 only hides the lost cent."
     return Answer(json.dumps({"choice": choice, "reason": reason}), delay=0.3)
 
