@@ -83,7 +83,8 @@ class CampaignJob(Job[CampaignRequest]):
         if not is_resumed:
             await self._require_largest_tasks_fit(agenda)
         members = tuple(dict.fromkeys(seat.partition("#")[0] for seat in plan.members))
-        if len({*members, *plan.judges}) == 1 and self.config.modes.arena.patch_judge:
+        has_other_judge = any(seat.partition("#")[0] not in members for seat in plan.judges)
+        if len(members) == 1 and not has_other_judge and self.config.modes.arena.patch_judge:
             self.run.note(f"{members[0]} examines its own patches. A second model would be a better check.")
         # Later tasks are seated and judged as the plan says, whatever has been learnt or found since.
         self.request = request.model_copy(update={"members": members})
