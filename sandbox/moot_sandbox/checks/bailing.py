@@ -4,12 +4,11 @@ No argument or variable reaches every runner behind a package script, so `no_bai
 Node process. That is done only in a project that asks a runner to stop.
 """
 
-import base64
 import re
 from collections.abc import Sequence
-from importlib import resources
 
 from moot_sandbox.check_records import CheckSpec
+from moot_sandbox.checks.node_hooks import preloading, writing_hook
 from moot_sandbox.ecosystems.project import Files, read_text
 
 _SETTINGS = re.compile(
@@ -32,10 +31,9 @@ def with_bailing_marked(checks: Sequence[CheckSpec], files: Files) -> list[Check
 
 def without_bail(command: str) -> str:
     """Return the command in a form whose JavaScript runners go on after a failure."""
-    hook = base64.b64encode(resources.files(__package__).joinpath("no_bail.cjs").read_bytes()).decode()
     lines = [
-        f'moot_hook=$(mktemp -d)/no_bail.cjs && echo {hook} | base64 -d > "$moot_hook" || exit 127',
-        r'export NODE_OPTIONS="$NODE_OPTIONS --require \"$moot_hook\""',
+        f"moot_hook=$(mktemp -d)/no_bail.cjs && {writing_hook('$moot_hook', 'no_bail.cjs')} || exit 127",
+        preloading("$moot_hook"),
         command,
     ]
     return "\n".join(lines)

@@ -5,11 +5,11 @@ runs. So the script runs unchanged, with `repeat_tests.cjs` loaded into each Nod
 process, that selects the tests and runs them several times, with all that the script has prepared.
 """
 
-import base64
 import json
 import re
 from collections.abc import Sequence
-from importlib.resources import files
+
+from moot_sandbox.checks.node_hooks import preloading, writing, writing_hook
 
 # The request is part of a command line, whose length is limited.
 MAX_TITLE_BYTES = 25_000
@@ -35,19 +35,14 @@ def fits_in_a_command(tests: Sequence[str]) -> bool:
 def repeating_command(command: str, tests: Sequence[str], times: int, budget_ms: int) -> str:
     """Return `command` with each runner running `tests` up to `times`, or until the budget is spent."""
     request = {**_selection(tests), "times": times, "budgetMs": budget_ms}
-    contents = {
-        "repeat_tests.cjs": files(__package__).joinpath("repeat_tests.cjs").read_bytes(),
-        "request.json": json.dumps(request).encode(),
-        "node": _NODE.encode(),
-    }
-    lines = ["moot_folder=$(mktemp -d) && MOOT_NODE=$(command -v node) || exit 127"]
-    for name, content in contents.items():
-        # Encoded, since commands are rewritten before they run, and a title may look like one.
-        lines.append(f'echo {base64.b64encode(content).decode()} | base64 -d > "$moot_folder/{name}"')
-    lines += [
+    lines = [
+        "moot_folder=$(mktemp -d) && MOOT_NODE=$(command -v node) || exit 127",
+        writing_hook("$moot_folder/repeat_tests.cjs", "repeat_tests.cjs"),
+        writing("$moot_folder/request.json", json.dumps(request).encode()),
+        writing("$moot_folder/node", _NODE.encode()),
         'chmod +x "$moot_folder/node"',
         'export MOOT_NODE MOOT_PRELOAD="$moot_folder/repeat_tests.cjs" PATH="$moot_folder:$PATH"',
-        r'export NODE_OPTIONS="$NODE_OPTIONS --require \"$MOOT_PRELOAD\""',
+        preloading("$MOOT_PRELOAD"),
         command,
     ]
     return "\n".join(lines)
