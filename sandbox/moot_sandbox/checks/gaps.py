@@ -12,7 +12,7 @@ from moot_sandbox.check_records import CheckRun, CheckSpec, UncoveredStep
 from moot_sandbox.checks.paths import is_test
 from moot_sandbox.checks.tox import tox_commands
 from moot_sandbox.ecosystems.make import recipe_of
-from moot_sandbox.ecosystems.project import Files, read_table, tables_in
+from moot_sandbox.ecosystems.project import Files, has_folder, read_table, tables_in
 from moot_sandbox.ecosystems.tables import COMMAND_START
 from moot_sandbox.syntax.parsing import is_code
 
@@ -151,7 +151,7 @@ def paths_in_ci(files: Files, tool: str) -> list[str]:
             pairs = zip(["", *words], words, strict=False)
             named = [word for before, word in pairs if word[0] != "-" and before not in _LINT_OPTIONS]
             targets = [posixpath.normpath(f"{folder}/{word}") for word in named]
-            if not targets or not all(_is_tracked(files, target) for target in targets):
+            if not targets or not all(each in files or has_folder(files, each) for each in targets):
                 return []
             paths += targets
     # mypy refuses a file that it is given twice.
@@ -165,10 +165,6 @@ def _with_recipes(
         yield folder, command
         for use in _uses(folder, command) if depth < MAX_RECIPE_DEPTH else ():
             yield from _with_recipes(files, _recipe(files, use), depth + 1)
-
-
-def _is_tracked(files: Files, path: str) -> bool:
-    return path in files or any(each.startswith(f"{path}/") for each in files)
 
 
 def outside_workflows(files: Files) -> list[str]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from moot_sandbox.ecosystems.project import Files, read_table, read_text
+from moot_sandbox.ecosystems.project import Files, has_folder, read_table, read_text
 
 MAX_ENVIRONMENTS = 200
 MAX_REFERENCE_DEPTH = 3
@@ -147,7 +147,7 @@ def _start_folder(files: Files, root: str, change_dir: str) -> str:
     """A scratch folder, or that of the tests, only keeps the source off Python's path."""
     relative = re.sub(r"^\{tox(inidir|_root)\}(/|\{/\})?", "", change_dir)
     folder = posixpath.normpath(posixpath.join(root, relative))
-    is_tracked = any(path.startswith(f"{folder}/") for path in files)
+    is_tracked = has_folder(files, folder)
     return folder if is_tracked and not re.fullmatch(r"test(s|ing)?/?", relative) else root
 
 

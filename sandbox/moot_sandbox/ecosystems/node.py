@@ -25,6 +25,7 @@ from moot_sandbox.ecosystems.project import (
     Package,
     Project,
     TestSelection,
+    has_folder,
     read_table,
     read_text,
 )
@@ -278,12 +279,11 @@ def _imports_a_built_package(files: Files) -> bool:
     manifests = {folder: read_table(files, f"{folder}/package.json") for folder in workspace_folders(files)}
     needed = {name for folder in manifests for name in _dependencies(files, folder)}
     for folder, manifest in manifests.items():
+        if str(manifest.get("name")) not in needed:
+            continue
         entry_points = str([manifest.get("main"), manifest.get("exports")])
-        built = {
-            f"{folder}/{name}/" for name in _BUILD_FOLDERS if re.search(rf"'(\./)?{name}/", entry_points)
-        }
-        is_missing = any(not any(path.startswith(each) for path in files) for each in built)
-        if is_missing and str(manifest.get("name")) in needed:
+        built = (name for name in _BUILD_FOLDERS if re.search(rf"'(\./)?{name}/", entry_points))
+        if not all(has_folder(files, f"{folder}/{name}") for name in built):
             return True
     return False
 

@@ -85,6 +85,10 @@ class ImportGuard:
         raise NotImplementedError
 
 
+def has_folder(files: Files, folder: str) -> bool:
+    return any(path.startswith(f"{folder}/") for path in files)
+
+
 def read_text(files: Files, path: str) -> str:
     """Return a file's text with plain line ends. A missing file reads as an empty one."""
     return files.get(path, b"").decode("utf-8-sig", "replace").replace("\r\n", "\n")
